@@ -1,0 +1,1 @@
+"""What the supervisor, its workers and its clients agree on."""

@@ -1,0 +1,19 @@
+"""The stated limits. Past them comes a quick refusal."""
+
+MIB = 2**20
+
+VALUE_BYTES = 16 * MIB
+"""One run's arguments, or its result."""
+VALUE_DEPTH = 100
+MESSAGE_BYTES = 64 * MIB
+BATCH_RUNS = 100_000
+"""Runs in one `enqueue_many`."""
+PARENT_RUNS = 100_000
+"""Runs in one `after=`."""
+NAME_CHARACTERS = 500
+"""The name of a job, queue, schedule or channel, and a `unique` or `limit_key` key."""
+EVENT_BYTES = 256 * 1024
+OUTPUT_BYTES = MIB
+"""Output kept for one attempt."""
+ERROR_CHARACTERS = 2_000
+TRACEBACK_CHARACTERS = 32_000
