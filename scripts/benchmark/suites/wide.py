@@ -1,0 +1,53 @@
+"""Ours alone, through each interface and feature. Where the job itself sets a limit, the title gives it."""
+
+from benchmark.rows import P50, RATE, Row
+from benchmark.trials import Trial
+
+
+def _case(name, title, workload, metric=RATE, **settings):
+    return Row(name, title, metric, Trial("ours", workload, settings))
+
+
+def _feature(name, title, job, runs, **options):
+    return _case(name, title, "wide.feature", job=job, runs=runs, **options)
+
+
+def _command(*arguments):
+    return _case(
+        "command", f"`sched {' '.join(arguments)}`", "wide.command", P50, arguments=arguments, samples=7
+    )
+
+
+ROWS = [
+    _case("sync", "`enqueue`", "throughput.single", runs=10_000),
+    _case("sync", "`enqueue_many`", "throughput.bulk", runs=100_000),
+    _case("sync", "`enqueue().result()`, p50", "wide.round_trip", P50, samples=500),
+    _case("asyncio", "`aenqueue`, 1 task", "wide.asyncio_calls", runs=5000, tasks=1),
+    _case("asyncio", "`aenqueue`, 100 tasks", "wide.asyncio_calls", runs=10_000, tasks=100),
+    _case("asyncio", "`aenqueue_many`", "wide.asyncio_bulk", runs=100_000),
+    _command("--help"),
+    _command("status"),
+    _command("runs"),
+    _command("run", "perform", '"count"', "--wait"),
+    _case("scheduler", "`Scheduler`, 1 job", "wide.embedded", jobs=1, ticks=5000),
+    _case("scheduler", "`Scheduler`, 1,000 jobs", "wide.embedded", jobs=1000, ticks=10),
+    _feature("1ms", "1 ms jobs (at best 2,000/s)", "sleep_1ms", 3000),
+    _feature("100ms", "100 ms jobs (at best 20/s)", "sleep_100ms", 40),
+    _case("arguments", "100 KB arguments, single calls", "wide.large_arguments", runs=1000, size=100_000),
+    _case("many-jobs", "1,000 jobs in 100 queues", "wide.many_jobs", runs_each=20),
+    _feature("concurrency", "`concurrency=1`", "one_at_a_time", 5000),
+    _feature("rate", '`rate="2000/s"`', "rate_limited", 8000),
+    _case("limit-keys", "`concurrency=1` for each of 1,000 keys", "wide.limit_keys", keys=1000, runs_each=5),
+    _feature("retries", "Two failures before each success", "third_time_lucky", 2000),
+    _feature("at-most-once", '`on_crash="fail"`', "at_most_once", 5000),
+    _feature("timeout", "With a timeout", "with_timeout", 20_000),
+    _feature("async-jobs", "Async no-op jobs", "async_no_op", 20_000),
+    _feature("async-jobs", "Async 100 ms jobs", "async_sleep_100ms", 2000),
+    _feature("threads", "No-op jobs on 16 threads", "no_op", 20_000, flags=["--threads", "16"]),
+    _feature(
+        "threads", "100 ms jobs on 16 threads (at best 320/s)", "sleep_100ms", 640, flags=["--threads", "16"]
+    ),
+    _feature("printing", "Jobs that print 10 lines", "printing", 10_000),
+    _feature("64-workers", "No-op jobs on 64 workers", "no_op", 50_000, workers=64),
+    _feature("64-workers", "100 ms jobs on 64 workers (at best 640/s)", "sleep_100ms", 1280, workers=64),
+]

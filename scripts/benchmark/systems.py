@@ -1,0 +1,30 @@
+"""The configurations that can be measured."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class System:
+    label: str
+    adapter: str  # a module of benchmark.adapters
+    server: str | None = None  # a key of servers.SERVERS
+    env: dict = field(default_factory=dict)
+
+
+DRAMATIQ_TUNING = {"dramatiq_queue_prefetch": "1000", "dramatiq_worker_timeout": "10"}
+
+OURS = {
+    "ours": System("ours", "ours"),
+    "ours-postgres": System("ours (PostgreSQL)", "ours", "postgres"),
+}
+PEERS = {
+    "pgqueuer": System("PgQueuer", "pgqueuer", "postgres"),
+    "huey-sqlite": System("Huey (SQLite, fsync)", "huey"),
+    "huey-redis": System("Huey (Redis, fsync)", "huey", "redis-fsync"),
+    "dramatiq": System("Dramatiq (Redis, fsync)", "dramatiq", "redis-fsync", DRAMATIQ_TUNING),
+    "celery": System("Celery (Redis, no fsync)", "celery", "redis"),
+    "rq": System("RQ (Redis, no fsync)", "rq", "redis"),
+    "apscheduler-sqlite": System("APScheduler (SQLite)", "apscheduler", env={"BENCH_JOB_STORE": "sqlite"}),
+    "apscheduler-memory": System("APScheduler (memory)", "apscheduler", env={"BENCH_JOB_STORE": "memory"}),
+}
+SYSTEMS = OURS | PEERS

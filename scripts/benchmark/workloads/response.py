@@ -1,0 +1,60 @@
+"""How soon a quiet system reacts, and what it costs while it waits."""
+
+import os
+import random
+import signal
+import time
+
+from benchmark import probe, processes
+from benchmark.processes import BenchError
+from benchmark.workloads import percentiles
+
+
+def latency(rig, samples):
+    """From the enqueue call to the job's first line. Uneven gaps keep clear of any polling rhythm."""
+    rig.warm_up()
+    gaps, delays = random.Random(0), []
+    for number in range(1, samples + 1):
+        sent = time.time()
+        rig.adapter.enqueue("stamp")
+        time.sleep(gaps.uniform(0.02, 0.06))
+        delays.append(rig.wait_for_stamp(number).at - sent)
+    return percentiles(delays)
+
+
+def crash(rig, kills):
+    """From SIGKILL of the process that executes a job to that job's next start."""
+    rig.warm_up()
+    delays = []
+    for kill in range(kills):
+        rig.adapter.enqueue("linger")
+        victim = rig.wait_for_stamp(2 * kill + 1).pid
+        time.sleep(probe.LINGER_SECONDS / 3)
+        if victim not in {member.pid for member in rig.members()}:
+            raise BenchError("the job ended before it could be killed")
+        killed = time.time()
+        os.kill(victim, signal.SIGKILL)
+        delays.append(rig.wait_for_stamp(2 * kill + 2).at - killed)
+        time.sleep(probe.LINGER_SECONDS)
+        rig.settle()
+    return percentiles(delays)
+
+
+def launch(rig, needs_supervisor=False):
+    """From the command's launch to its first job, with the server up and that job already queued."""
+    rig.warm_up()  # so that every system starts from a warm page cache and an existing store
+    rig.stop()
+    if needs_supervisor:
+        rig.start(workers=0)
+    rig.adapter.enqueue("stamp")
+    rig.stop()
+    began = time.time()
+    rig.launch()
+    return {"ms": 1000 * (rig.wait_for_stamp(1).at - began)}
+
+
+def idle(rig, seconds):
+    """Memory, CPU and wake-ups of all the system's processes, the server included."""
+    rig.warm_up()
+    cores, wake_ups = rig.activity(seconds)
+    return {"mib": processes.pss_mib(rig.members()), "cpu_percent": 100 * cores, "wake_ups": wake_ups}
