@@ -1,0 +1,72 @@
+"""A cron pattern in English.
+
+cron-descriptor words each part from the parsed values. The parts are joined here, because it reads two
+restricted day fields by a rule of its own.
+"""
+
+from collections.abc import Sequence
+from itertools import groupby
+
+from cron_descriptor import DescriptionTypeEnum, ExpressionDescriptor, Options
+
+from sched_protocol.cron_syntax import LAST, Days, Pattern
+
+_OPTIONS = Options(locale_code="en_US", use_24hour_time_format=True, six_field_expression_has_seconds=True)
+_MOST_TIMES_LISTED = 6
+
+
+def describe(pattern: Pattern) -> str:
+    return ", ".join(part for part in (_time(pattern), _days(pattern.days), _months(pattern.days)) if part)
+
+
+def _time(pattern: Pattern) -> str:
+    seconds, minutes, hours = pattern.seconds, pattern.minutes, pattern.hours
+    if len(hours) * len(minutes) * len(seconds) > _MOST_TIMES_LISTED:
+        fields = f"{_cycle(seconds, 60)} {_cycle(minutes, 60)} {_cycle(hours, 24)}"
+        return _worded(f"{fields} * * *", DescriptionTypeEnum.FULL)
+    endings = [""] if seconds == (0,) else [f":{second:02}" for second in seconds]
+    *others, last = (f"{hour:02}:{minute:02}{end}" for hour in hours for minute in minutes for end in endings)
+    return f"At {', '.join(others)} and {last}" if others else f"At {last}"
+
+
+def _days(days: Days) -> str:
+    dates = [day for day in days.of_month if day != LAST]
+    nth = [f"{day}L" if week == LAST else f"{day}#{week}" for day, week in days.nth_weekdays]
+    by_date, by_weekday = [], []
+    if len(dates) < 31:
+        items = [_ranges(dates), "L" if LAST in days.of_month else ""]
+        by_date = [_worded(f"0 0 0 {item} * *", DescriptionTypeEnum.DAYOFMONTH) for item in items if item]
+    if len(days.weekdays) < 7:
+        items = [_ranges(days.weekdays), *nth]
+        worded = (_worded(f"0 0 0 * * {item}", DescriptionTypeEnum.DAYOFWEEK) for item in items if item)
+        by_weekday = [f"on {text.removeprefix('only ').removeprefix('on ')}" for text in worded]
+    if days.either:
+        return ", or ".join(by_date + by_weekday) if by_date and by_weekday else ""
+    return ", but only ".join(" or ".join(ways) for ways in (by_date, by_weekday) if ways)
+
+
+def _months(days: Days) -> str:
+    if len(days.months) == 12:
+        return ""
+    return _worded(f"0 0 0 * {_ranges(days.months)} *", DescriptionTypeEnum.MONTH)
+
+
+def _worded(expr: str, part: DescriptionTypeEnum) -> str:
+    text = ExpressionDescriptor(expr, _OPTIONS).get_description(part).removeprefix(", ")
+    return text if part is DescriptionTypeEnum.FULL else text[:1].lower() + text[1:]
+
+
+def _cycle(values: tuple[int, ...], size: int) -> str:
+    """A step only if it is even all the way round: `*/7` is not every 7 minutes across the hour."""
+    step, uneven = divmod(size, len(values))
+    if len(values) > 1 and not uneven and values == tuple(range(0, size, step)):
+        return "*" if step == 1 else f"*/{step}"
+    return _ranges(values)
+
+
+def _ranges(values: Sequence[int]) -> str:
+    items = []
+    for _, consecutive in groupby(enumerate(values), lambda pair: pair[1] - pair[0]):
+        run = [str(value) for _, value in consecutive]
+        items += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
+    return ",".join(items)

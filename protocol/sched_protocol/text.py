@@ -1,0 +1,45 @@
+"""Users' text, made safe to print and to store."""
+
+import re
+
+_SURROGATES = r"\ud800-\udfff"
+_CONTROLS = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029"
+_BIDI_CONTROLS = r"\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069"
+
+_UNPRINTABLE = re.compile(f"[{_CONTROLS}{_BIDI_CONTROLS}{_SURROGATES}]")
+_UNSTORABLE = re.compile(rf"[\x00{_SURROGATES}]")
+
+
+def printable(text: str) -> str:
+    """Show as escapes the characters that could steer a terminal. Newlines and tabs stay."""
+    return _UNPRINTABLE.sub(_escape, text)
+
+
+def one_line(text: str) -> str:
+    """Like `printable`, with newlines escaped too, so that text cannot forge a line of a log."""
+    return printable(text).replace("\n", r"\n")
+
+
+def clip(text: str, limit: int) -> str:
+    """Cut the middle out of `text` to leave at most `limit` characters, which any database can store."""
+    text = _UNSTORABLE.sub(_escape, text)
+    if len(text) <= limit:
+        return text
+    kept = limit - len(_cut_notice(len(text)))
+    if kept <= 0:
+        return text[:limit]
+    tail = kept // 2
+    return text[: kept - tail] + _cut_notice(len(text) - kept) + text[len(text) - tail :]
+
+
+def quoted(value: object) -> str:
+    """A short, printable repr of bad input, for the message that refuses it."""
+    return one_line(clip(repr(value), 120))
+
+
+def _escape(match: re.Match[str]) -> str:
+    return ascii(match[0])[1:-1]
+
+
+def _cut_notice(count: int) -> str:
+    return f"[... {count:,} characters cut ...]"
