@@ -7,7 +7,7 @@ restricted day fields by a rule of its own.
 from collections.abc import Sequence
 from itertools import groupby
 
-from cron_descriptor import DescriptionTypeEnum, ExpressionDescriptor, Options
+from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
 
 from sched_protocol.cron_syntax import LAST, Days, Pattern
 
@@ -23,7 +23,7 @@ def _time(pattern: Pattern) -> str:
     seconds, minutes, hours = pattern.seconds, pattern.minutes, pattern.hours
     if len(hours) * len(minutes) * len(seconds) > _MOST_TIMES_LISTED:
         fields = f"{_cycle(seconds, 60)} {_cycle(minutes, 60)} {_cycle(hours, 24)}"
-        return _worded(f"{fields} * * *", DescriptionTypeEnum.FULL)
+        return str(ExpressionDescriptor(f"{fields} * * *", _OPTIONS).get_description())
     endings = [""] if seconds == (0,) else [f":{second:02}" for second in seconds]
     *others, last = (f"{hour:02}:{minute:02}{end}" for hour in hours for minute in minutes for end in endings)
     return f"At {', '.join(others)} and {last}" if others else f"At {last}"
@@ -35,11 +35,10 @@ def _days(days: Days) -> str:
     by_date, by_weekday = [], []
     if len(dates) < 31:
         items = [_ranges(dates), "L" if LAST in days.of_month else ""]
-        by_date = [_worded(f"0 0 0 {item} * *", DescriptionTypeEnum.DAYOFMONTH) for item in items if item]
+        by_date = [_worded(f"{item} * *") for item in items if item]
     if len(days.weekdays) < 7:
         items = [_ranges(days.weekdays), *nth]
-        worded = (_worded(f"0 0 0 * * {item}", DescriptionTypeEnum.DAYOFWEEK) for item in items if item)
-        by_weekday = [f"on {text.removeprefix('only ').removeprefix('on ')}" for text in worded]
+        by_weekday = ["on " + _worded(f"* * {item}").removeprefix("on ") for item in items if item]
     if days.either:
         return ", or ".join(by_date + by_weekday) if by_date and by_weekday else ""
     return ", but only ".join(" or ".join(ways) for ways in (by_date, by_weekday) if ways)
@@ -48,12 +47,12 @@ def _days(days: Days) -> str:
 def _months(days: Days) -> str:
     if len(days.months) == 12:
         return ""
-    return _worded(f"0 0 0 * {_ranges(days.months)} *", DescriptionTypeEnum.MONTH)
+    return "only in " + _worded(f"* {_ranges(days.months)} *").removeprefix("in ")
 
 
-def _worded(expr: str, part: DescriptionTypeEnum) -> str:
-    text = ExpressionDescriptor(expr, _OPTIONS).get_description(part).removeprefix(", ")
-    return text if part is DescriptionTypeEnum.FULL else text[:1].lower() + text[1:]
+def _worded(date_fields: str) -> str:
+    text: str = ExpressionDescriptor(f"0 0 0 {date_fields}", _OPTIONS).get_description()
+    return text.removeprefix("At 00:00, ").removeprefix("only ")
 
 
 def _cycle(values: tuple[int, ...], size: int) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from math import isfinite
 from numbers import Real
 from typing import TypeAlias
 
@@ -77,6 +78,8 @@ def _read(text: str, field: str) -> float | None:
 
 def spell(seconds: float) -> str:
     """Write a duration as `seconds()` reads it, to the millisecond (to the microsecond below a second)."""
+    if not isfinite(seconds):
+        return str(seconds)
     if seconds < 0:
         return f"-{spell(-seconds)}"
     if 0 < round(seconds, 6) < 1:

@@ -196,7 +196,7 @@ def every(duration: Duration, run_at_start: bool = False, after_finish: bool = F
 def daily(at: str | time, tz: str | tzinfo | None = None) -> Daily:
     """Run once a day at "HH:MM" or "HH:MM:SS", also on the days when the clocks change."""
     match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", str(at).strip())
-    if not match:
+    if not match or getattr(at, "tzinfo", None):
         raise ValueError(f"daily time must be from '00:00' to '23:59', with any zone in tz, not {quoted(at)}")
     hour, minute, second = map(int, match.groups("0"))
     return Daily(f"{second or ''} {minute} {hour} * * *".lstrip(), zone_name(tz))

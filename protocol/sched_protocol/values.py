@@ -1,7 +1,7 @@
 """Arguments and results as bytes. A value arrives equal and of the same type, or is refused.
 
 The exceptions arrive equal, as their plain type: a defaultdict, a subclass of str that is not an Enum, and
-another library's fixed-offset zone. Unpacking never runs or imports code that the bytes name.
+another library's zone with a fixed offset or an IANA key. Unpacking runs no code that the bytes name.
 """
 
 from collections.abc import Collection, Sequence
