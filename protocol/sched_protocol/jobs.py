@@ -1,0 +1,90 @@
+"""What the supervisor knows of a job, whose code it never imports."""
+
+from functools import lru_cache
+from inspect import Parameter, Signature
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from .errors import InvalidArguments
+from .limits import NAME_CHARACTERS
+from .schedules import Schedule
+
+Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS, pattern=r"^[^\x00]*$")]
+Priority = Annotated[int, Meta(gt=-(2**31), lt=2**31)]
+Seconds = Annotated[float, Meta(ge=0, le=1e11)]
+Instant = Annotated[float, Meta(ge=0, le=2.5e11)]
+Id = Annotated[int, Meta(ge=0, le=2**62)]
+
+Missed = Literal["latest", "skip", "all"]
+Overlap = Literal["skip", "queue", "allow"]
+OnCrash = Literal["requeue", "fail"]
+
+Sharing = Literal["sync", "async", "alone"]
+"""How a run occupies a worker: a thread, a place on the event loop, or the whole process."""
+
+Shape = tuple[Annotated[int, Meta(ge=0, le=2**16)], tuple[str, ...]]
+"""Of a call: how many positional arguments it has, and the names of the others."""
+
+Parameters = tuple[tuple[str, int, bool], ...]
+"""Of a function: each parameter's name, its `inspect` kind, and whether it has a default."""
+
+DEFAULT_QUEUE = "default"
+
+
+class RetryPolicy(Struct, frozen=True):
+    attempts: int = 1
+    backoff: Seconds = 1.0
+    max_backoff: Seconds = 600.0
+
+
+class Rate(Struct, frozen=True):
+    count: Annotated[int, Meta(ge=1)]
+    period: Seconds
+
+
+class JobSpec(Struct, frozen=True, omit_defaults=True):
+    name: Name
+    schedule: Schedule | None = None
+    aliases: tuple[Name, ...] = ()
+    missed: Missed = "latest"
+    overlap: Overlap = "skip"
+    retry: RetryPolicy = RetryPolicy()
+    on_crash: OnCrash = "requeue"
+    max_crashes: int = 5
+    timeout: Seconds | None = None
+    stop_grace: Seconds = 1.0
+    queue: Name = DEFAULT_QUEUE
+    priority: Priority = 0
+    concurrency: Annotated[int, Meta(ge=1)] | None = None
+    rate: Rate | None = None
+    sharing: Sharing = "sync"
+    parameters: Parameters | None = None
+    summary: str = ""
+    slot_window: Seconds = 0.0
+    """A slot counts as on time for this long, even if it passed before the schedule could fire."""
+
+
+def parameters_of(signature: Signature) -> Parameters:
+    return tuple((p.name, int(p.kind), p.default is not p.empty) for p in signature.parameters.values())
+
+
+@lru_cache(maxsize=1024)
+def check_call(job: str, parameters: Parameters | None, shape: Shape) -> None:
+    """Raise InvalidArguments unless a call of this shape fits the parameters."""
+    if parameters is None:
+        return
+    kind_of = type(Parameter.POSITIONAL_ONLY)
+    signature = Signature(
+        [
+            Parameter(name, kind_of(kind), default=... if optional else Parameter.empty)
+            for name, kind, optional in parameters
+        ]
+    )
+    positional, keywords = shape
+    try:
+        signature.bind(*[None] * positional, **dict.fromkeys(keywords))
+    except TypeError as error:
+        unknown = [name for name in keywords if name not in signature.parameters]
+        hint = f" (given: {', '.join(unknown)})" if unknown and "missing" in str(error) else ""
+        raise InvalidArguments(f"{job}{signature}: {error}{hint}".replace("=Ellipsis", "=...")) from None

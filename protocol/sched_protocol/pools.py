@@ -1,0 +1,179 @@
+"""What the engine and a pool of workers say to each other: orders go down, and facts come up."""
+
+from msgspec import Struct
+
+from .jobs import Id, Instant, JobSpec, Seconds
+from .records import Ending, Progress
+
+
+class Task(Struct, array_like=True, gc=False):
+    """One attempt to make."""
+
+    run: int
+    attempt: int
+    job: str
+    call: bytes
+    scheduled_for: float | None = None
+    timeout: float | None = None
+
+
+class Outcome(Struct, array_like=True, gc=False):
+    """How an attempt ended. A success with an error is one whose result could not be carried."""
+
+    run: Id
+    attempt: Id
+    ending: Ending
+    started_at: Instant
+    finished_at: Instant
+    result: bytes | None = None
+    error: str | None = None
+    traceback: str | None = None
+    retryable: bool = True
+    retry_after: Seconds = 0.0
+
+
+class Message(Struct, tag=True, array_like=True):
+    pass
+
+
+class Execute(Message):
+    worker: str
+    tasks: list[Task]
+    shared: bool
+    """Whether the tasks start together, beside others, or one after another on the main thread."""
+
+
+class Cancel(Message):
+    worker: str
+    run: int
+    attempt: int
+
+
+class ReloadWorkers(Message):
+    pass
+
+
+Order = Execute | Cancel | ReloadWorkers
+
+
+class Defined(Message):
+    """The jobs of a fully booted start or reload. They replace what this source defined before."""
+
+    source: str | None
+    jobs: list[JobSpec]
+
+
+class WorkerStarted(Message):
+    worker: str
+    pid: int
+    host: str
+    started_at: Instant
+    queues: list[str] | None
+    """None: all but the excluded."""
+    excluded: list[str]
+    threads: int
+    async_limit: int
+
+
+class WorkerReady(Message):
+    worker: str
+    jobs: frozenset[str]
+
+
+class WorkerDraining(Message):
+    worker: str
+
+
+class WorkerGone(Message):
+    """Follows the endings and returns of all that it held."""
+
+    worker: str
+
+
+class Measured(Message):
+    worker: str
+    memory: int
+
+
+class Ended(Message):
+    worker: str
+    outcomes: list[Outcome]
+
+
+class Returned(Message):
+    """These attempts never started, and never will."""
+
+    worker: str
+    attempts: list[tuple[int, int]]
+
+
+class Wrote(Message):
+    worker: str
+    run: Id
+    attempt: Id
+    position: Id
+    text: str
+
+
+class Progressed(Message):
+    worker: str
+    run: Id
+    attempt: Id
+    progress: Progress
+
+
+class Emitted(Message):
+    run: Id | None
+    job: str | None
+    channel: str
+    event: str
+    data: bytes
+
+
+class BootTrouble(Message):
+    """Replacement workers cannot boot or, with no error, can again."""
+
+    error: str | None
+
+
+class Reloaded(Message):
+    error: str | None
+
+
+class Holding(Message):
+    """Closes a roll call: the pool has these workers and attempts, and no others."""
+
+    attempts: dict[str, list[tuple[int, int]]]
+    sharing: tuple[str, ...] = ()
+    """The workers whose attempts execute side by side."""
+
+
+Fact = (
+    Defined
+    | WorkerStarted
+    | WorkerReady
+    | WorkerDraining
+    | WorkerGone
+    | Measured
+    | Ended
+    | Returned
+    | Wrote
+    | Progressed
+    | Emitted
+    | BootTrouble
+    | Reloaded
+    | Holding
+)
+
+
+def worker_id(pid: int, pool: str) -> str:
+    return f"{pid}@{pool}"
+
+
+def pool_of(worker: str) -> str:
+    return worker.partition("@")[2]
+
+
+def home_of(pool: str) -> str:
+    """A pool is named HOME.LIFE. A home has one pool at a time, which first ends what the last one left."""
+    return pool.rpartition(".")[0]

@@ -1,0 +1,224 @@
+"""What the supervisor tells its clients about jobs, runs and workers. Times are aware, in UTC."""
+
+from datetime import UTC, datetime
+from typing import Any, Literal, overload
+
+from msgspec import Struct
+
+from .jobs import JobSpec
+from .schedules import Schedule
+from .values import unpack, unpack_call
+
+JobState = Literal["pending", "running", "idle", "failed", "paused", "cancelled"]
+RunState = Literal["queued", "running", "succeeded", "failed", "cancelled", "skipped"]
+WorkerState = Literal["booting", "idle", "busy", "draining"]
+
+Ending = Literal[
+    "succeeded",
+    "raised",
+    "gave_up",  # raised Fail
+    "deferred",  # raised RetryAfter
+    "timed_out",
+    "cancelled",
+    "crashed",  # its worker died with nothing else executing
+    "suspected",  # its worker died with several runs executing
+    "interrupted",  # ended through no fault of its own
+]
+
+RUNS_CHANNEL = "runs"
+"""Carries the life cycle of every run."""
+
+BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600)
+"""Upper bounds of a Histogram, in seconds."""
+
+
+@overload
+def moment(timestamp: float) -> datetime: ...
+@overload
+def moment(timestamp: float | None) -> datetime | None: ...
+def moment(timestamp: float | None) -> datetime | None:
+    return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
+
+
+class Progress(Struct, frozen=True):
+    done: float | None = None
+    total: float | None = None
+    message: str | None = None
+
+
+class AttemptInfo(Struct, frozen=True):
+    number: int
+    worker: str | None
+    ending: Ending | None
+    started_at: datetime | None
+    finished_at: datetime | None
+    error: str | None = None
+    traceback: str | None = None
+
+
+class RunInfo(Struct, frozen=True, kw_only=True):
+    id: int
+    job: str
+    queue: str
+    priority: int
+    state: RunState
+    attempts: int
+    error: str | None
+    """Why it failed, was cancelled or was skipped; while it awaits a retry, why the last attempt failed."""
+    worker: str | None
+    enqueued_at: datetime
+    due_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    schedule: str | None
+    """The schedule that made it: "" for the one in the job's code."""
+    scheduled_for: datetime | None
+    slots: int
+    """A skipped run stands for this many slots, from `scheduled_for` to `last_slot`."""
+    last_slot: datetime | None
+    progress: Progress | None
+
+    @property
+    def finished(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+class RunStatus(RunInfo, frozen=True, kw_only=True):
+    """A run with its values and attempts, which listings leave out."""
+
+    history: list[AttemptInfo]
+    waiting_for: list[int]
+    packed_call: bytes
+    packed_result: bytes | None
+
+    @property
+    def args(self) -> tuple[Any, ...]:
+        return tuple(unpack_call(self.packed_call)[0])
+
+    @property
+    def kwargs(self) -> dict[str, Any]:
+        return unpack_call(self.packed_call)[1]
+
+    @property
+    def result(self) -> Any:
+        return None if self.packed_result is None else unpack(self.packed_result)
+
+    @property
+    def traceback(self) -> str | None:
+        return self.history[-1].traceback if self.history else None
+
+
+class JobInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    state: JobState
+    next_at: datetime | None
+    spec: JobSpec
+    schedules: int
+    runs: dict[RunState, int]
+    workers: int
+    """How many workers have the job and serve its queue. With none, its runs are kept and wait."""
+    last_state: RunState | None
+    last_success_at: datetime | None
+
+
+class ScheduleInfo(Struct, frozen=True, kw_only=True):
+    job: str
+    name: str
+    rule: Schedule | None
+    """None if the stored rule cannot be read."""
+    anchor: datetime
+    next_at: datetime | None
+    packed_call: bytes
+
+
+class QueueInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    paused: bool
+    ready: int
+    delayed: int
+    """Queued for later, or behind other runs."""
+    running: int
+    failed: int
+    workers: int
+
+
+class WorkerInfo(Struct, frozen=True, kw_only=True):
+    id: str
+    pid: int
+    host: str
+    state: WorkerState
+    queues: list[str] | None
+    """None: every queue that has no pool of its own."""
+    runs: list[int]
+    jobs: list[str]
+    """The jobs of those runs."""
+    memory: int
+    """Resident bytes."""
+    attempts: int
+    started_at: datetime
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    pid: int
+    host: str
+    store: str
+    started_at: datetime
+    ready: bool
+    """Its workers have booted."""
+    stopping: bool
+    paused: bool
+    jobs: int
+    workers: int
+    runs: dict[RunState, int]
+
+
+class Problem(Struct, frozen=True):
+    kind: Literal["store", "boot", "no_worker", "hung", "crash_loop", "schedule"]
+    subject: str
+    text: str
+
+
+class Explanation(Struct, frozen=True, kw_only=True):
+    job: JobInfo
+    schedules: list[ScheduleInfo]
+    """The ones that are due soonest."""
+    holds: list[str]
+    """Sentences on what keeps the job from running now."""
+    recent: list[RunInfo]
+
+
+class OutputChunk(Struct, frozen=True, array_like=True):
+    attempt: int
+    position: int
+    text: str
+
+
+class Event(Struct, frozen=True):
+    channel: str
+    event: str
+    at: datetime
+    run: int | None
+    job: str | None
+    packed_data: bytes
+
+    @property
+    def data(self) -> Any:
+        return unpack(self.packed_data)
+
+
+class Histogram(Struct):
+    counts: list[int]
+    """One for each of BUCKETS, and one for all above."""
+    sum: float
+
+
+class JobMeter(Struct):
+    """Counted since the supervisor started."""
+
+    runs: dict[str, int]
+    """By final state."""
+    attempts: dict[str, int]
+    """By ending."""
+    lateness: Histogram
+    wait: Histogram
+    duration: Histogram

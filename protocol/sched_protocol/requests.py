@@ -1,0 +1,222 @@
+"""What a client can ask. Each request names the type of its answer."""
+
+from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from .jobs import DEFAULT_QUEUE, Id, Instant, Name, Priority, Seconds, Shape
+from .limits import BATCH_RUNS, PARENT_RUNS, VALUE_BYTES
+from .records import (
+    Event,
+    Explanation,
+    JobInfo,
+    JobMeter,
+    OutputChunk,
+    Problem,
+    QueueInfo,
+    RunInfo,
+    RunState,
+    RunStatus,
+    ScheduleInfo,
+    Status,
+    WorkerInfo,
+)
+from .schedules import Schedule
+
+Answer = TypeVar("Answer")
+
+PIECE = 500
+"""Listings and bulk changes go this many rows at a time, so that they never make a slot late."""
+
+PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
+Wait = Annotated[float, Meta(ge=0, le=60)]
+Limit = Annotated[int, Meta(ge=1, le=PIECE)]
+Action = Literal["cancel", "retry", "delete"]
+
+
+class Request(Struct, Generic[Answer], tag=True, array_like=True, frozen=True):
+    once: ClassVar[bool] = False
+    """Its answer is stored with its effect, so that sending it again does not repeat the effect."""
+    admin: ClassVar[bool] = False
+
+
+class Options(Struct, frozen=True, omit_defaults=True):
+    delay: Seconds | None = None
+    at: Instant | None = None
+    slot: Instant | None = None
+    priority: Priority | None = None
+    queue: Name | None = None
+    timeout: Seconds | None = None
+    unique: Name | None = None
+    unique_for: Seconds | None = None
+    limit_key: Name | None = None
+    after: Annotated[tuple[Id, ...], Meta(max_length=PARENT_RUNS)] = ()
+
+
+class Declared(Struct, frozen=True, array_like=True):
+    """Sent by a client that has the job's code, which may be newer than the supervisor's."""
+
+    queue: Name = DEFAULT_QUEUE
+    priority: Priority = 0
+
+
+Origin = Declared | Annotated[dict[Shape, None], Meta(max_length=BATCH_RUNS)]
+"""A client without the code sends the shapes of its calls instead, for the supervisor to check."""
+
+
+class Enqueue(Request[int], frozen=True):
+    """Answers with the first run's id; the others follow it."""
+
+    once = True
+    job: Name
+    calls: Annotated[list[PackedCall], Meta(min_length=1, max_length=BATCH_RUNS)]
+    origin: Origin
+    options: Options = Options()
+
+
+class GetRun(Request[RunStatus], frozen=True):
+    run: Id
+    wait: Wait = 0
+    """For the run to finish."""
+
+
+class Selector(Struct, frozen=True, omit_defaults=True):
+    ids: Annotated[tuple[Id, ...], Meta(max_length=PIECE)] | None = None
+    job: Name | None = None
+    queue: Name | None = None
+    state: RunState | None = None
+    since: Instant | None = None
+
+
+class RunPage(Struct, frozen=True):
+    runs: list[RunInfo]
+    cursor: int | None
+    """Where to go on, or None at the end. A page before the end may be empty."""
+
+
+class ListRuns(Request[RunPage], frozen=True):
+    selector: Selector
+    before: Id | None = None
+    limit: Limit = PIECE
+
+
+class Changed(Struct, frozen=True):
+    count: int
+    cursor: int | None
+
+
+class ChangeRuns(Request[Changed], frozen=True):
+    once = admin = True
+    action: Action
+    selector: Selector
+    before: Id | None = None
+    dry_run: bool = False
+
+
+class OutputPage(Struct, frozen=True):
+    chunks: list[OutputChunk]
+    finished: bool
+
+
+class ReadOutput(Request[OutputPage], frozen=True):
+    run: Id
+    after: tuple[Id, Id] = (0, 0)
+    """The attempt and position of the last chunk read."""
+    wait: Wait = 0
+
+
+class PutSchedule(Request[ScheduleInfo], frozen=True):
+    once = True
+    job: Name
+    name: Name
+    rule: Schedule
+    call: PackedCall
+    origin: Origin
+
+
+class RemoveSchedule(Request[bool], frozen=True):
+    once = True
+    job: Name
+    name: Name
+
+
+class ListSchedules(Request[list[ScheduleInfo]], frozen=True):
+    job: Name | None = None
+    after: tuple[str, str] = ("", "")
+    """The job and name of the last one read."""
+    limit: Limit = PIECE
+
+
+class SetPaused(Request[None], frozen=True):
+    """With neither a job nor a queue, of everything."""
+
+    once = admin = True
+    paused: bool
+    job: Name | None = None
+    queue: Name | None = None
+
+
+class CancelJob(Request[bool], frozen=True):
+    """Drop the job's schedules and mark it cancelled. Answers whether the job existed."""
+
+    once = admin = True
+    job: Name
+
+
+class GetStatus(Request[Status], frozen=True):
+    pass
+
+
+class ListJobs(Request[list[JobInfo]], frozen=True):
+    after: str = ""
+
+
+class Explain(Request[Explanation], frozen=True):
+    job: Name
+
+
+class ListQueues(Request[list[QueueInfo]], frozen=True):
+    pass
+
+
+class ListWorkers(Request[list[WorkerInfo]], frozen=True):
+    pass
+
+
+class ListProblems(Request[list[Problem]], frozen=True):
+    pass
+
+
+class ReadMeters(Request[dict[str, JobMeter]], frozen=True):
+    pass
+
+
+class EventPage(Struct, frozen=True):
+    events: list[Event]
+    cursor: int
+    missed: int | None
+    """How many were dropped before these. None: an unknown number, as the subscription had lapsed."""
+
+
+class ReadEvents(Request[EventPage], frozen=True):
+    """The first one, with no cursor, opens the subscription."""
+
+    subscription: Name
+    channel: Name
+    names: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
+    cursor: Id | None = None
+    wait: Wait = 0
+
+
+class Unsubscribe(Request[None], frozen=True):
+    subscription: Name
+
+
+class Reload(Request[None], frozen=True):
+    """Answers once the new workers have booted."""
+
+    admin = True
+
+
+class Stop(Request[None], frozen=True):
+    admin = True

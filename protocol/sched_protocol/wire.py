@@ -1,0 +1,134 @@
+"""How requests and replies are written down, whatever link carries them."""
+
+import os
+import struct
+import time
+from functools import cache, reduce
+from operator import or_
+from typing import TYPE_CHECKING, Any, cast, get_args
+
+import msgspec
+from msgspec import Raw, Struct
+
+from .errors import REFUSALS, InvalidRequest, Refused
+from .limits import MESSAGE_BYTES, MIB
+from .requests import Answer, Request
+
+VERSION = 1
+
+if TYPE_CHECKING:
+    AnyRequest = Request[Any]
+else:
+    AnyRequest = reduce(or_, Request.__subclasses__())
+
+encode = msgspec.msgpack.Encoder().encode
+
+
+class _Envelope(Struct, array_like=True, gc=False):
+    """The same in every version, so that a mismatch can be answered."""
+
+    version: int
+    token: bytes
+    request: Raw
+
+
+class Reply(Struct, array_like=True, gc=False):
+    token: bytes
+    answer: Raw
+    refusal: tuple[str, str] | None = None
+
+    @classmethod
+    def refusing(cls, token: bytes, error: Refused) -> "Reply":
+        return cls(token, Raw(encode(None)), (type(error).__name__, str(error)))
+
+    def answer_to(self, request: Request[Answer]) -> Answer:
+        if self.refusal:
+            kind, message = self.refusal
+            raise REFUSALS.get(kind, Refused)(message)
+        return cast(Answer, _answer_decoder(type(request)).decode(self.answer))
+
+
+class Unreadable(Exception):
+    """A message that is not a request, with the reply that says so."""
+
+    def __init__(self, token: bytes, cause: str) -> None:
+        super().__init__(cause)
+        self.reply = Reply.refusing(token, InvalidRequest(cause))
+
+
+_TOKEN_BYTES = 16
+_MALFORMED = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_decode_envelope = msgspec.msgpack.Decoder(_Envelope).decode
+decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+def new_token() -> bytes:
+    """Unique, and rising with time, so that the store appends its receipts."""
+    return time.time_ns().to_bytes(8) + os.urandom(8)
+
+
+def encode_request(token: bytes, request: Request[Any]) -> bytes:
+    message = encode((VERSION, token, request))
+    check_size(len(message))
+    return message
+
+
+def decode_request(message: bytes) -> tuple[bytes, Request[Any]]:
+    token = b""
+    try:
+        envelope = _decode_envelope(message)
+        token = envelope.token[:_TOKEN_BYTES]
+        if envelope.version != VERSION:
+            versions = f"the client speaks protocol {envelope.version} and the supervisor speaks {VERSION}"
+            raise Unreadable(token, f"{versions}: install the same release on both")
+        return token, _request_decoder().decode(envelope.request)
+    except _MALFORMED as error:
+        raise Unreadable(token, f"the request is not valid: {error}") from None
+
+
+def check_size(size: int) -> None:
+    if size > MESSAGE_BYTES:
+        raise InvalidRequest(
+            f"the request takes {size / MIB:.0f} MiB and the limit is {MESSAGE_BYTES // MIB} MiB: send it in parts"
+        )
+
+
+@cache
+def _request_decoder() -> "msgspec.msgpack.Decoder[AnyRequest]":
+    return msgspec.msgpack.Decoder(AnyRequest)
+
+
+@cache
+def _answer_decoder(kind: Any) -> "msgspec.msgpack.Decoder[Any]":
+    (answer,) = get_args(kind.__orig_bases__[0])
+    return msgspec.msgpack.Decoder(answer)
+
+
+_LENGTH = struct.Struct("!I")
+
+
+def frame(message: bytes) -> bytes:
+    """Prefix a message with its length, for a byte stream."""
+    return _LENGTH.pack(len(message)) + message
+
+
+class Deframer:
+    """Cuts a byte stream back into messages."""
+
+    def __init__(self, limited: bool = False) -> None:
+        self._buffer = bytearray()
+        self._limited = limited
+
+    def feed(self, data: bytes) -> list[bytes]:
+        buffer, messages = self._buffer, []
+        buffer += data
+        while len(buffer) >= _LENGTH.size:
+            (size,) = _LENGTH.unpack_from(buffer)
+            if self._limited:
+                check_size(size)
+            end = _LENGTH.size + size
+            if len(buffer) < end:
+                break
+            messages.append(bytes(buffer[_LENGTH.size : end]))
+            del buffer[:end]
+        return messages

@@ -1,0 +1,1 @@
+"""The state machine. It does no I/O: its clock, randomness and ledger are handed to it."""

@@ -1,0 +1,25 @@
+"""The time, as the core is told it."""
+
+from typing import NamedTuple
+
+_SMALLEST_STEP = 0.25
+
+
+class Now(NamedTuple):
+    wall: float
+    """For slots and the history."""
+    monotonic: float
+    """For waits."""
+
+
+class Clock:
+    """Stands still for the length of a turn."""
+
+    def __init__(self, now: Now) -> None:
+        self.wall, self.monotonic = now
+
+    def move_to(self, now: Now) -> float:
+        """Returns how far the wall clock was set back since the last reading, if at all."""
+        setback = (now.monotonic - self.monotonic) - (now.wall - self.wall)
+        self.wall, self.monotonic = now
+        return setback if setback >= _SMALLEST_STEP else 0.0

@@ -1,0 +1,72 @@
+"""Brings the stored jobs in line with the code that has just booted."""
+
+from sched_protocol.jobs import JobSpec
+from sched_protocol.pools import Defined
+from sched_protocol.schedules import Every
+from sched_protocol.values import pack_call
+
+from .catalog import Catalog
+from .lanes import Lanes
+from .ledger import Ledger
+from .roster import Roster
+from .timetable import Timetable
+
+CODE_SCHEDULE = ""
+
+
+class Definitions:
+    def __init__(self, ledger: Ledger, catalog: Catalog, roster: Roster, lanes: Lanes, timetable: Timetable) -> None:
+        self._ledger, self._catalog, self._roster = ledger, catalog, roster
+        self._lanes, self._timetable = lanes, timetable
+
+    def define(self, defined: Defined, starting: bool) -> None:
+        if defined.source is None:
+            return
+        names = {spec.name for spec in defined.jobs}
+        for spec in defined.jobs:
+            for alias in spec.aliases:
+                if alias in self._catalog.jobs and alias not in names:
+                    self._rename(alias, spec.name)
+            self._put(spec, defined.source, starting)
+        for name, job in list(self._catalog.jobs.items()):
+            if defined.source in job.sources and name not in names:
+                self._withdraw(name, defined.source)
+        self._lanes.regroup()
+        self._timetable.resume()  # a job may have left a paused queue
+
+    def _put(self, spec: JobSpec, source: str, starting: bool) -> None:
+        known = self._catalog.jobs.get(spec.name)
+        had_schedule = known is not None and known.spec.schedule is not None
+        if known is None or known.spec != spec or source not in known.sources or known.cancelled:
+            job = self._catalog.put(spec)
+            job.sources.add(source)
+            job.cancelled = False
+        if spec.schedule is not None:
+            plan = self._timetable.put(spec, CODE_SCHEDULE, spec.schedule, pack_call((), {}))
+            if starting and isinstance(spec.schedule, Every) and spec.schedule.run_at_start:
+                self._timetable.run_at_start(plan)
+        elif had_schedule:
+            self._timetable.remove(spec.name, CODE_SCHEDULE)
+
+    def _withdraw(self, name: str, source: str) -> None:
+        """A job that left the code stops firing. What clients gave it is kept, in case it comes back."""
+        job = self._catalog.jobs[name]
+        job.sources.discard(source)
+        self._catalog.touch(job)
+        if not job.sources:
+            self._timetable.remove(name, CODE_SCHEDULE)
+
+    def _rename(self, old: str, new: str) -> None:
+        former = self._catalog.jobs[old]
+        self._catalog.remove(old)
+        if new not in self._catalog.jobs:
+            self._catalog.jobs[new] = former  # its new definition follows at once
+        if ("job", old) in self._catalog.pauses:
+            self._catalog.set_paused(("job", old), False)
+            self._catalog.set_paused(("job", new), True)
+        self._ledger.runs.rename(old, new)
+        self._ledger.plans.rename(old, new)
+        for run in self._roster.running():
+            if run.job == old:
+                run.job = new
+        self._lanes.reset(self._ledger.runs.heads())

@@ -1,0 +1,123 @@
+"""Says in plain words what holds a job, and what is wrong with the whole."""
+
+from collections.abc import Iterator
+
+from sched_protocol.durations import spell
+from sched_protocol.records import Explanation, Problem
+from sched_protocol.requests import Selector
+
+from .catalog import EVERYTHING
+from .core import Core
+from .model import Job, Run
+from .stages import QUEUED
+from .views import job_infos, schedule_info
+
+_SHOWN = 10
+_HUNG_SLOTS = 3
+_HUNG_TIMES_USUAL = 3
+
+
+def explain(core: Core, name: str) -> Explanation:
+    job = core.catalog.find(name)
+    name = job.spec.name
+    recent, _ = core.ledger.history.scan(Selector(job=name), None, _SHOWN)
+    return Explanation(
+        job=job_infos(core, [name])[0],
+        schedules=[schedule_info(plan) for plan in core.ledger.plans.soonest(name, _SHOWN)],
+        holds=[*_pauses(core, job), *_absences(core, job), *_occupations(core, job), *_waits(core, job)],
+        recent=core.ledger.history.describe(recent),
+    )
+
+
+def problems(core: Core) -> Iterator[Problem]:
+    census = core.ledger.runs.census
+    if shortage := core.ledger.shortage(0):
+        yield Problem("store", "store", shortage)
+    for name, counts in census.by_job.items():
+        for (queue, stage), count in counts.items():
+            if stage == "ready" and not core.catalog.paused(name, queue) and _has_no_worker(core, name, queue):
+                text = f"{_runs(count)} of {name} cannot start: no worker has that job and serves queue {queue}."
+                yield Problem("no_worker", name, text)
+    for run in core.roster.running():
+        if _is_hung(core, run):
+            yield Problem("hung", run.job, f"{run.job} is not firing. {_describe(core, run)}")
+    for plan in core.ledger.plans.broken(_SHOWN):
+        text = f"The schedule {plan.name or 'in the code'} of {plan.job} cannot be read, and has stopped."
+        yield Problem("schedule", plan.job, text)
+
+
+def _has_no_worker(core: Core, job: str, queue: str) -> bool:
+    """A worker that is being replaced counts, if the code defines the job."""
+    known = core.catalog.get(job)
+    coming = any(worker.jobs is None and worker.serves(queue) for worker in core.roster.workers.values())
+    return not core.roster.able(job, queue) and not (coming and known and known.sources)
+
+
+def _is_hung(core: Core, run: Run) -> bool:
+    usual = core.dispatcher.durations.get(run.job, 0.0)
+    bounded = run.timeout or core.catalog.spec(run.job).timeout
+    overdue = core.clock.wall - run.started_at > _HUNG_TIMES_USUAL * usual
+    return run.blocked_slots >= _HUNG_SLOTS and overdue and not bounded
+
+
+def _describe(core: Core, run: Run) -> str:
+    text = f"Run {run.id} has been running for {spell(round(max(core.clock.wall - run.started_at, 0), 1))}"
+    if run.blocked_slots:
+        text += f", and has made the schedule skip {run.blocked_slots} of its slots"
+    return f"{text}. It may be hung: `sched cancel {run.id}` ends it." if _is_hung(core, run) else f"{text}."
+
+
+def _pauses(core: Core, job: Job) -> Iterator[str]:
+    name, pauses = job.spec.name, core.catalog.pauses
+    if EVERYTHING in pauses:
+        yield "Everything is paused: `sched resume` lets it go on."
+    if ("job", name) in pauses:
+        yield f"The job is paused: `sched resume {name}` lets it go on."
+    for queue in _queues(core, job):
+        if ("queue", queue) in pauses:
+            yield f"Queue {queue} is paused: `sched resume --queue {queue}` lets it go on."
+
+
+def _absences(core: Core, job: Job) -> Iterator[str]:
+    if job.cancelled:
+        yield "The job was cancelled."
+    if not job.sources:
+        yield "No worker has this job: it is not in the code that they booted. Its runs are kept until one has."
+        return
+    for queue in _queues(core, job):
+        able = core.roster.able(job.spec.name, queue)
+        if not able:
+            yield f"No worker has this job and serves queue {queue}."
+        elif all(worker.runs for worker in able) and core.ledger.runs.census.by_job[job.spec.name][queue, "ready"]:
+            yield f"Every worker that could take it from queue {queue} is busy."
+
+
+def _occupations(core: Core, job: Job) -> Iterator[str]:
+    spec = job.spec
+    running = [run for run in core.roster.running() if run.job == spec.name]
+    for run in sorted(running, key=lambda run: -run.blocked_slots)[:_SHOWN]:
+        yield _describe(core, run)
+    keys = [gate[1] for gate in core.lanes.held if isinstance(gate, tuple) and gate[0] == spec.name]
+    for key in keys[:_SHOWN]:
+        scope = f" for key {key}" if key else ""
+        if spec.concurrency and sum(run.limit_key == key for run in running) >= spec.concurrency:
+            yield f"It is at its concurrency limit of {spec.concurrency}{scope}."
+        elif spec.rate:
+            yield f"It is at its rate limit of {spec.rate.count} in {spell(spec.rate.period)}{scope}."
+
+
+def _waits(core: Core, job: Job) -> Iterator[str]:
+    census = core.ledger.runs.census
+    if delayed := census.count(job.spec.name, ("delayed",)):
+        yield f"It has {_runs(delayed)} queued for later, by a delay or a retry."
+    if waiting := census.count(job.spec.name, ("waiting",)):
+        yield f"It has {_runs(waiting)} waiting for other runs to finish."
+
+
+def _queues(core: Core, job: Job) -> list[str]:
+    counts = core.ledger.runs.census.by_job.get(job.spec.name, ())
+    return sorted({job.spec.queue} | {queue for queue, stage in counts if stage in QUEUED})
+
+
+def _runs(count: int) -> str:
+    return "1 run" if count == 1 else f"{count:,} runs"

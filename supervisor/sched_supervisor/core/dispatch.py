@@ -1,0 +1,176 @@
+"""Which worker gets which runs."""
+
+from collections.abc import Sequence
+
+from sched_protocol.jobs import JobSpec, Sharing
+from sched_protocol.pools import Execute, Task
+
+from .catalog import Catalog
+from .clock import Clock
+from .lanes import Lanes, Route
+from .ledger import RunLedger
+from .limits import Limits
+from .model import Run
+from .roster import Roster, Worker
+from .runs import Runs
+from .supply import BATCH_BYTES, Supply
+
+BATCH_SECONDS = 0.004
+"""Short runs go out together, up to this much measured work. The pool takes a batch back if it stalls."""
+BATCH_RUNS = 256
+_UNMEASURED_SECONDS = BATCH_SECONDS / 32
+_LONGEST_DRAIN = 60.0
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        ledger: RunLedger,
+        catalog: Catalog,
+        roster: Roster,
+        lanes: Lanes,
+        limits: Limits,
+        runs: Runs,
+        clock: Clock,
+        batch_runs: int,
+    ) -> None:
+        self._ledger, self._catalog, self._roster, self._lanes = ledger, catalog, roster, lanes
+        self._limits, self._runs, self._clock, self._batch_runs = limits, runs, clock, batch_runs
+        self.durations: dict[str, float] = {}
+        """How long each job's recent runs took."""
+
+    def measure(self, job: str, seconds: float) -> None:
+        self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
+
+    def dispatch(self) -> list[Execute]:
+        workers = [w for w in self._roster.workers.values() if w.on_duty and (w.shared or not w.runs)]
+        if not workers or not self._lanes.routes:
+            return []
+        supply = Supply(self._ledger, self._lanes, self._catalog, self._limits)
+        given: dict[Worker, list[Run]] = {}
+        idle = [worker for worker in workers if not worker.runs]
+        for worker in idle:
+            if runs := self._start(worker, supply, last=worker is idle[-1]):
+                given[worker] = runs
+        portion = 1
+        while sharing := [worker for worker in workers if worker.shared and worker.runs]:
+            sharing.sort(key=lambda worker: len(worker.runs))
+            workers = []
+            for worker in sharing:
+                if runs := self._add(worker, supply, portion):
+                    given.setdefault(worker, []).extend(runs)
+                    workers.append(worker)
+            portion *= 2
+        self._limits.save()
+        return [self._order(worker, runs) for worker, runs in given.items()]
+
+    def _start(self, worker: Worker, supply: Supply, last: bool) -> list[Run]:
+        """Give an idle worker its first run and, if that is short, the short ones that follow it."""
+        routes = self._routes(worker)
+        if last and self._is_spare(worker):
+            routes = [route for route in routes if not self._can_join_others(route)]
+        batch: list[Run] = []
+        seconds, size = BATCH_SECONDS, 0
+        # A run of unknown length may be long, so none is put behind it while another worker is idle.
+        unmeasured = _UNMEASURED_SECONDS if last else BATCH_SECONDS
+
+        def wanted(spec: JobSpec, route: Route) -> int:
+            if route.sharing == "alone" or _places(worker, route.sharing):
+                return 0 if batch else 1
+            fitting = int(seconds / (self.durations.get(spec.name, unmeasured) or 1e-6))
+            return min(fitting if batch else max(fitting, 1), self._batch_runs - len(batch))
+
+        while seconds > 0 and size < BATCH_BYTES and (drawn := supply.draw(routes, wanted)):
+            runs, route = drawn
+            batch += runs
+            self._hand(worker, runs, shared=bool(_places(worker, route.sharing)))
+            if worker.shared or route.sharing == "alone":
+                break
+            seconds -= len(runs) * self.durations.get(runs[0].job, unmeasured)
+            size += len(runs) * len(runs[0].call or b"")
+        return batch
+
+    def _add(self, worker: Worker, supply: Supply, portion: int) -> list[Run]:
+        """Give more runs to a worker that is executing some side by side."""
+        routes = self._routes(worker)
+        if not routes or self._must_drain(worker, routes, supply):
+            return []
+        room = self._room(worker)
+        added: list[Run] = []
+        while len(added) < portion:
+            open_routes = [route for route in routes if room[route.sharing] > 0]
+            drawn = supply.draw(open_routes, lambda _, route: min(room[route.sharing], portion - len(added)))
+            if not drawn:
+                break
+            runs, route = drawn
+            room[route.sharing] -= len(runs)
+            added += runs
+            self._hand(worker, runs, shared=True)
+        return added
+
+    def _routes(self, worker: Worker) -> list[Route]:
+        return [route for route in self._lanes.routes if _takes(worker, route)]
+
+    def _room(self, worker: Worker) -> dict[Sharing, int]:
+        on_loop = sum(self._catalog.spec(run.job).sharing == "async" for run in worker.runs.values())
+        return {
+            "async": _places(worker, "async") - on_loop,
+            "sync": _places(worker, "sync") - (len(worker.runs) - on_loop),
+            "alone": 0,
+        }
+
+    def _is_spare(self, worker: Worker) -> bool:
+        """Whether the last idle worker should be kept for jobs that need a worker to themselves."""
+        if not any(other.shared and other.runs for other in self._roster.workers.values()):
+            return False
+        return any(not _places(worker, self._catalog.spec(job).sharing) for job in worker.jobs or ())
+
+    def _can_join_others(self, route: Route) -> bool:
+        return any(
+            other.shared and other.runs and _takes(other, route) and self._room(other)[route.sharing] > 0
+            for other in self._roster.workers.values()
+        )
+
+    def _must_drain(self, worker: Worker, routes: Sequence[Route], supply: Supply) -> bool:
+        """Whether the most urgent run needs an empty worker, and no other is in sight.
+
+        Waiting is no use behind a run that has already been executing for long.
+        """
+        first = supply.first(routes)
+        if first is None or _places(worker, first[2].sharing):
+            return False
+        rivals = [other for other in self._roster.workers.values() if _takes(other, first[2])]
+        if any(not (other.shared and other.runs) for other in rivals):
+            return False
+        recent = [other for other in rivals if self._clock.wall - other.busy_since < _LONGEST_DRAIN]
+        return worker is min(recent, key=lambda other: len(other.runs), default=None)
+
+    def _hand(self, worker: Worker, runs: Sequence[Run], shared: bool) -> None:
+        if not worker.runs:
+            worker.shared = shared
+        for run in runs:
+            run.started_at = self._clock.wall
+            run.attempts += 1
+            worker.runs[run.id] = run
+
+    def _order(self, worker: Worker, runs: list[Run]) -> Execute:
+        attempts = {"attempts": [run.attempts for run in runs]}
+        self._runs.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
+        timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
+        tasks = [
+            Task(run.id, run.attempts, run.job, run.call or b"", run.scheduled_for, run.timeout or timeouts[run.job])
+            for run in runs
+        ]
+        return Execute(worker.id, tasks, worker.shared)
+
+
+def _takes(worker: Worker, route: Route) -> bool:
+    return worker.on_duty and worker.jobs in route.repertoires and worker.serves(route.queue)
+
+
+def _places(worker: Worker, sharing: Sharing) -> int:
+    """How many such runs the worker executes side by side; 0 if each needs it empty."""
+    if worker.profile is None or sharing == "alone":
+        return 0
+    places = worker.profile.async_limit if sharing == "async" else worker.profile.threads
+    return places if places > 1 else 0

@@ -1,0 +1,96 @@
+"""The records that the core reads from its ledger and writes to it."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
+
+from sched_protocol.jobs import JobSpec
+from sched_protocol.pools import Outcome
+from sched_protocol.records import RunState
+from sched_protocol.schedules import Schedule
+
+from .stages import Stage
+
+Rank = tuple[int, int]
+"""Negated priority, then id. The smallest goes first."""
+
+
+class Lane(NamedTuple):
+    """Ready runs that are held or let through together."""
+
+    job: str
+    queue: str
+    limit_key: str
+    alone: bool
+
+
+class Run(Struct, gc=False):
+    id: int
+    job: str
+    queue: str
+    priority: int
+    stage: Stage
+    due_at: float
+    call: bytes | None
+    """None once stored, if it is too large to travel with the row."""
+    limit_key: str = ""
+    attempts: int = 0
+    alone: bool = False
+    """It was executing when a worker died."""
+    cancelling: bool = False
+    timeout: float | None = None
+    schedule: str | None = None
+    scheduled_for: float | None = None
+    # Known only while it is running:
+    started_at: float = 0.0
+    blocked_slots: int = 0
+    """How many slots were skipped because of this attempt."""
+
+    @property
+    def lane(self) -> Lane:
+        return Lane(self.job, self.queue, self.limit_key, self.alone)
+
+    @property
+    def rank(self) -> Rank:
+        return -self.priority, self.id
+
+
+class Plan(Struct):
+    """One schedule of one job, and how far it has come."""
+
+    job: str
+    name: str
+    """Empty for the schedule in the job's code."""
+    rule: Schedule | None
+    """None if what is stored cannot be read."""
+    call: bytes
+    anchor: float
+    next_at: float | None
+    seen_at: float
+    """The clock when it was last touched."""
+    resumed_at: float = 0.0
+    skip: int | None = None
+    """The skipped run that covers its latest slot, which the next skip may extend."""
+
+
+class Job(Struct):
+    spec: JobSpec
+    sources: set[str] = field(default_factory=set)
+    """Whose code defines it now."""
+    cancelled: bool = False
+    last_state: RunState | None = None
+    last_success_at: float | None = None
+
+
+Milestone = Literal["queued", "started", "retrying", "succeeded", "failed", "cancelled", "skipped"]
+
+
+class Change(NamedTuple):
+    """News of runs that took the same step."""
+
+    milestone: Milestone
+    runs: Sequence[Run]
+    reason: str | None = None
+    outcomes: Sequence[Outcome] = ()
+    """One for each run, if the step ended an attempt."""

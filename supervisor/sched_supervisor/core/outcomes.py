@@ -1,0 +1,130 @@
+"""What becomes of a run when an attempt ends."""
+
+from collections.abc import Callable, Iterable
+from random import Random
+from typing import Any
+
+from sched_protocol.jobs import JobSpec
+from sched_protocol.pools import Outcome
+
+from .catalog import Catalog
+from .clock import Clock
+from .ledger import History
+from .limits import Limits
+from .model import Run
+from .roster import Worker
+from .runs import Runs
+
+CANCELLED = "cancelled on request"
+_REQUEUE_BACKOFF = 0.1
+_LONGEST_REQUEUE_BACKOFF = 30.0
+
+
+class Outcomes:
+    def __init__(
+        self,
+        history: History,
+        catalog: Catalog,
+        limits: Limits,
+        runs: Runs,
+        clock: Clock,
+        random: Random,
+        measure: Callable[[str, float], None],
+    ) -> None:
+        self._history, self._catalog, self._limits, self._runs = history, catalog, limits, runs
+        self._clock, self._random, self._measure = clock, random, measure
+
+    def settle(self, worker: Worker, outcomes: Iterable[Outcome]) -> None:
+        runs, successes = [], []
+        durations: dict[str, list[float]] = {}
+        for outcome in outcomes:
+            if run := worker.release(outcome.run, outcome.attempt):
+                worker.attempts += 1
+                durations.setdefault(run.job, []).append(outcome.finished_at - outcome.started_at)
+                if outcome.ending == "succeeded":
+                    runs.append(run)
+                    successes.append(outcome)
+                else:
+                    self._succeed(runs, successes)  # first, so that the job's last state is the latest
+                    runs, successes = [], []
+                    self._judge(worker, run, outcome)
+        self._succeed(runs, successes)
+        for job, seconds in durations.items():
+            self._measure(job, max(sum(seconds) / len(seconds), 0.0))
+
+    def take_back(self, worker: Worker, attempts: Iterable[tuple[int, int]]) -> None:
+        """Requeue runs that never started, as if they had not been dispatched."""
+        runs = [run for attempt in attempts if (run := worker.release(*attempt))]
+        self._limits.refund(runs)
+        for run in runs:
+            run.attempts -= 1
+        for cancelling in (False, True):
+            group = [run for run in runs if run.cancelling == cancelling]
+            fields: dict[str, Any] = {"error": CANCELLED} if cancelling else {}
+            each = {"attempts": [run.attempts for run in group]}
+            self._runs.move(group, "cancelled" if cancelling else "ready", each, worker=None, started_at=None, **fields)
+
+    def abandon(self, worker: Worker, cause: str) -> None:
+        """The worker is dead, and nobody saw how far it had come.
+
+        Its journal has told what it finished, so in a batch only the next run can have started.
+        """
+        runs = list(worker.runs.values())
+        started = [run for run in runs if run is runs[0] or worker.shared or self._is_async(run)]
+        now = self._clock.wall
+        self.settle(worker, [Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause) for r in started])
+        self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
+
+    def _is_async(self, run: Run) -> bool:
+        return self._catalog.spec(run.job).sharing == "async"
+
+    def _succeed(self, runs: list[Run], outcomes: list[Outcome]) -> None:
+        each: dict[str, list[Any]] = {
+            "started_at": [outcome.started_at for outcome in outcomes],
+            "finished_at": [outcome.finished_at for outcome in outcomes],
+            "result": [outcome.result for outcome in outcomes],
+            "error": [outcome.error for outcome in outcomes],
+        }
+        self._runs.move(runs, "succeeded", each, outcomes)
+        for job in {run.job for run in runs}:
+            self._catalog.note_finish(job, "succeeded", self._clock.wall)
+
+    def _judge(self, worker: Worker, run: Run, outcome: Outcome) -> None:
+        self._history.add_attempt(worker.id, outcome)
+        spec = self._catalog.spec(run.job)
+        fields: dict[str, Any] = {"outcomes": [outcome], "started_at": outcome.started_at, "error": outcome.error}
+        if run.cancelling or outcome.ending == "cancelled":
+            self._runs.move([run], "cancelled", **fields | {"error": CANCELLED})
+        elif (delay := self._delay(spec, run, outcome)) is None:
+            if outcome.ending == "crashed" and spec.on_crash == "requeue":
+                fields["error"] = f"{outcome.error}; gave up after max_crashes={spec.max_crashes}"
+            stage: Any = "undone" if run.schedule is None else "failed"
+            self._runs.move([run], stage, result=outcome.result, **fields)
+            self._catalog.note_finish(run.job, "failed", self._clock.wall)
+        else:
+            run.due_at = self._clock.wall + delay
+            run.alone = run.alone or outcome.ending in ("crashed", "suspected")
+            self._runs.move([run], "delayed" if delay else "ready", due_at=run.due_at, alone=run.alone, **fields)
+
+    def _delay(self, spec: JobSpec, run: Run, outcome: Outcome) -> float | None:
+        """How long until the next attempt. None if there is to be none."""
+        match outcome.ending:
+            case "deferred":
+                return outcome.retry_after
+            case "raised" | "timed_out" if outcome.retryable and spec.retry.attempts > 1:
+                failures = self._history.charged(run.id, ("raised", "timed_out"))
+                if failures >= spec.retry.attempts:
+                    return None
+                longest = _backoff(spec.retry.backoff, failures, spec.retry.max_backoff)
+                return longest * self._random.uniform(0.75, 1.0)
+            case "crashed" | "suspected" | "interrupted" if spec.on_crash == "requeue":
+                repeats = self._history.charged(run.id, (outcome.ending,))
+                if outcome.ending == "crashed" and repeats >= spec.max_crashes:
+                    return None
+                return _backoff(_REQUEUE_BACKOFF, repeats - 1, _LONGEST_REQUEUE_BACKOFF) if repeats > 1 else 0.0
+            case _:
+                return None
+
+
+def _backoff(first: float, times: int, longest: float) -> float:
+    return min(first * 2.0 ** min(times - 1, 64), longest)

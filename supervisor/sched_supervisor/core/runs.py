@@ -1,0 +1,98 @@
+"""The one place where a run comes to be or changes its stage."""
+
+from collections.abc import Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+from sched_protocol.pools import Outcome
+
+from .clock import Clock
+from .lanes import Lanes
+from .ledger import RunLedger
+from .model import Change, Lane, Milestone, Run
+from .stages import TRANSITIONS, UNFINISHED, Stage
+
+_PIECE = 1000
+_MILESTONE_OF: dict[Stage, Milestone] = {
+    "running": "started",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "undone": "failed",
+    "cancelled": "cancelled",
+    "skipped": "skipped",
+}
+_stage_of = attrgetter("stage")
+
+
+class Runs:
+    def __init__(self, ledger: RunLedger, lanes: Lanes, clock: Clock) -> None:
+        self._ledger, self._lanes, self._clock = ledger, lanes, clock
+        self.next_due = ledger.next_due()
+        """No delayed run is due before this."""
+        self.changes: list[Change] = []
+        self.finished: list[Run] = []
+        """Those whose consequences have yet to be drawn."""
+
+    def add(self, runs: Sequence[Run], alike: bool = False) -> None:
+        """Queue new runs. If they are `alike`, they differ in their arguments alone."""
+        self._ledger.add(runs, self._clock.wall)
+        self._await(runs[:1] if alike else runs)
+        self.changes.append(Change("queued", runs))
+
+    def skip(self, run: Run, reason: str, slots: int, last_slot: float) -> None:
+        now = self._clock.wall
+        self._ledger.add([run], now)
+        self._ledger.amend(run.id, error=reason, finished_at=now, slots=slots, last_slot=last_slot)
+        self.changes.append(Change("skipped", [run], reason))
+
+    def move(
+        self,
+        runs: Sequence[Run],
+        stage: Stage,
+        each: Mapping[str, Sequence[Any]] = {},
+        outcomes: Sequence[Outcome] = (),
+        **same: Any,
+    ) -> None:
+        """Take one step with these runs, and store the given fields with it."""
+        if not runs:
+            return
+        origins = set(map(_stage_of, runs))
+        for origin in origins:
+            if stage not in TRANSITIONS[origin]:
+                raise AssertionError(f"a run cannot go from {origin} to {stage}")
+        if stage not in UNFINISHED:
+            self.finished += runs
+            if "finished_at" not in each:
+                same["finished_at"] = self._clock.wall
+        self._ledger.move(runs, stage, same, each)
+        if stage in ("ready", "delayed"):
+            self._await(runs)
+        if "running" in origins and self._lanes.held:
+            for gate in {(run.job, run.limit_key) for run in runs}:
+                self._lanes.reopen(gate)
+        if stage in _MILESTONE_OF or not origins <= {"waiting", "delayed"}:
+            milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
+            self.changes.append(Change(milestone, runs, same.get("error"), outcomes))
+
+    def release(self, runs: Sequence[Run]) -> None:
+        """Let waiting runs go on."""
+        now = self._clock.wall
+        due, later = [run for run in runs if run.due_at <= now], [run for run in runs if run.due_at > now]
+        self.move(due, "ready", due_at=now)
+        self.move(later, "delayed")
+
+    def promote_due(self) -> None:
+        if self.next_due is not None and self.next_due <= self._clock.wall:
+            self.move(self._ledger.due(self._clock.wall, _PIECE), "ready")
+            self.next_due = self._ledger.next_due()
+
+    def set_back(self, seconds: float) -> None:
+        self._ledger.shift_delays(-seconds)
+        self.next_due = self._ledger.next_due()
+
+    def _await(self, runs: Sequence[Run]) -> None:
+        for run in runs:
+            if run.stage == "ready":
+                self._lanes.offer(Lane(run.job, run.queue, run.limit_key, run.alone), (-run.priority, run.id))
+            elif run.stage == "delayed" and (self.next_due is None or run.due_at < self.next_due):
+                self.next_due = run.due_at

@@ -1,0 +1,46 @@
+"""The life of a run."""
+
+from typing import Literal
+
+from sched_protocol.records import RunState
+
+Stage = Literal[
+    "waiting",  # for other runs
+    "delayed",  # for its time
+    "ready",  # for a worker
+    "running",
+    "succeeded",
+    "failed",  # a slot's run: the next slot takes its place
+    "undone",  # an enqueued run that failed: never pruned
+    "cancelled",
+    "skipped",
+]
+
+TRANSITIONS: dict[Stage, set[Stage]] = {
+    "waiting": {"ready", "delayed", "cancelled"},
+    "delayed": {"ready", "failed", "cancelled"},
+    "ready": {"running", "cancelled"},
+    "running": {"succeeded", "failed", "undone", "cancelled", "ready", "delayed"},
+    "failed": {"ready", "waiting"},
+    "undone": {"ready", "waiting"},
+    "cancelled": {"ready", "waiting"},
+    "succeeded": set(),
+    "skipped": set(),
+}
+
+STATE_OF: dict[Stage, RunState] = {
+    "waiting": "queued",
+    "delayed": "queued",
+    "ready": "queued",
+    "running": "running",
+    "succeeded": "succeeded",
+    "failed": "failed",
+    "undone": "failed",
+    "cancelled": "cancelled",
+    "skipped": "skipped",
+}
+"""What users see."""
+
+QUEUED: frozenset[Stage] = frozenset({"waiting", "delayed", "ready"})
+UNFINISHED: frozenset[Stage] = QUEUED | {"running"}
+PRUNABLE: frozenset[Stage] = frozenset({"succeeded", "failed", "cancelled", "skipped"})
