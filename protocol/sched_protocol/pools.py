@@ -108,26 +108,30 @@ class Returned(Message):
 
 
 class Wrote(Message):
-    worker: str
     run: Id
     attempt: Id
     position: Id
     text: str
 
 
-class Progressed(Message):
-    worker: str
+class Reached(Message):
     run: Id
     attempt: Id
     progress: Progress
 
 
-class Emitted(Message):
-    run: Id | None
-    job: str | None
+class Announced(Message):
+    """A job has emitted an event."""
+
+    run: Id
+    job: str
     channel: str
     event: str
     data: bytes
+
+
+Note = Reached | Announced
+"""What a job tells while it runs."""
 
 
 class BootTrouble(Message):
@@ -158,8 +162,8 @@ Fact = (
     | Ended
     | Returned
     | Wrote
-    | Progressed
-    | Emitted
+    | Reached
+    | Announced
     | BootTrouble
     | Reloaded
     | Holding

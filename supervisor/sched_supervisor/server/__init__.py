@@ -1,0 +1,1 @@
+"""The supervisor process: its loop, sockets, signals and log."""

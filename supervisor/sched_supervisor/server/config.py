@@ -1,0 +1,24 @@
+"""What a supervisor is told to be."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from sched_protocol.places import DEFAULT_STATE
+from sched_worker.config import PoolConfig
+
+
+class Config(Struct, frozen=True):
+    pool: PoolConfig = PoolConfig()
+    state: str = DEFAULT_STATE
+    store: str | None = None
+    """A URL. None: SQLite, in the state folder."""
+    paused: bool = False
+    keep_runs: int = 10_000
+    keep_for: float = 3600.0
+    socket_group: str | None = None
+    listen: str | None = None
+    web: tuple[str, int] | None = None
+    notify: tuple[str, ...] = ()
+    log_format: Literal["text", "json"] = "text"
+    log_level: Literal["debug", "info", "warning", "error"] = "info"

@@ -1,0 +1,106 @@
+"""What a running job knows of its attempt, and what it can tell the world."""
+
+import threading
+from collections.abc import Callable
+from contextvars import ContextVar
+from datetime import datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from sched_protocol.durations import Duration, seconds
+from sched_protocol.limits import ERROR_CHARACTERS, EVENT_BYTES, NAME_CHARACTERS
+from sched_protocol.pools import Announced, Note, Reached, Task
+from sched_protocol.records import RUNS_CHANNEL, Progress, moment
+from sched_protocol.text import clip, quoted
+from sched_protocol.values import UnsupportedValue, pack
+
+if TYPE_CHECKING:
+    from logging import Logger
+
+_tripped = threading.Condition()
+"""Shared by all tokens, as most are never waited on and an Event costs more than a short job."""
+
+
+class CancelToken:
+    """Set when the run is cancelled or times out. A job that then returns soon is not killed."""
+
+    _is_set = False
+
+    def is_set(self) -> bool:
+        return self._is_set
+
+    def wait(self, timeout: Duration | None = None) -> bool:
+        """Sleep until the token is set, or for `timeout`. Returns whether it is set."""
+        with _tripped:
+            return _tripped.wait_for(self.is_set, None if timeout is None else seconds(timeout, "timeout"))
+
+    def set(self) -> None:
+        with _tripped:
+            self._is_set = True
+            _tripped.notify_all()
+
+
+class Context:
+    """In a plain call there is no task: `run_id` is None, and events and progress go nowhere."""
+
+    def __init__(self, task: Task | None = None, tell: Callable[[Note], None] = lambda note: None) -> None:
+        self._task, self._tell = task, tell
+        self.cancelled = CancelToken()
+
+    @property
+    def run_id(self) -> int | None:
+        return self._task.run if self._task else None
+
+    @property
+    def job(self) -> str | None:
+        return self._task.job if self._task else None
+
+    @property
+    def attempt(self) -> int:
+        """From 1."""
+        return self._task.attempt if self._task else 1
+
+    @property
+    def scheduled_for(self) -> datetime | None:
+        """The slot that this run is for, in UTC."""
+        return moment(self._task.scheduled_for) if self._task else None
+
+    @cached_property
+    def log(self) -> "Logger":
+        """What it logs at INFO and above is kept with the attempt."""
+        import logging
+
+        logger = logging.getLogger(f"sched.job.{self.job}" if self.job else "sched.job")
+        logger.setLevel(logger.level or logging.INFO)
+        return logger
+
+    def emit(self, channel: str, event: str, data: Any = None) -> None:
+        """Tell whoever is subscribed to the channel now. Events are not stored."""
+        for field, name in ("channel", channel), ("event", event):
+            if not isinstance(name, str) or not 0 < len(name) <= NAME_CHARACTERS or not name.isprintable():
+                raise ValueError(f"{field} must be 1 to {NAME_CHARACTERS} printable characters, not {quoted(name)}")
+        if channel == RUNS_CHANNEL:
+            raise ValueError(f"the channel {RUNS_CHANNEL!r} is kept for the life cycle of runs")
+        packed = pack(data, "the event's data")
+        if len(packed) > EVENT_BYTES:
+            raise UnsupportedValue(f"cannot carry the event's data: it is over {EVENT_BYTES // 1024} KiB")
+        if self._task:
+            self._tell(Announced(self._task.run, self._task.job, channel, event, packed))
+
+    def progress(self, done: float | None = None, total: float | None = None, message: str | None = None) -> None:
+        """Show how far the run has come: `progress(3, 10)`, `progress(0.3)` or `progress(message="...")`."""
+        progress = Progress(
+            None if done is None else float(done),
+            None if total is None else float(total),
+            None if message is None else clip(str(message), ERROR_CHARACTERS),
+        )
+        if self._task:
+            self._tell(Reached(self._task.run, self._task.attempt, progress))
+
+
+current: ContextVar[Context | None] = ContextVar("sched_attempt", default=None)
+
+
+def context() -> Context:
+    """The attempt that the calling code belongs to."""
+    return current.get() or Context()

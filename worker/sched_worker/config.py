@@ -1,0 +1,30 @@
+"""What a pool of workers is told to be."""
+
+from msgspec import Struct
+
+DEFAULT_GRACE = 30.0
+
+
+class Code(Struct, frozen=True):
+    """Where the jobs come from, beside the entry points."""
+
+    modules: tuple[str, ...] = ()
+    """Module names, and paths that end in .py."""
+    setup: str | None = None
+    """MODULE:FUNCTION, called before job modules are imported."""
+    crontabs: tuple[str, ...] = ()
+
+
+class PoolConfig(Struct, frozen=True):
+    code: Code = Code()
+    workers: int = 1
+    queues: tuple[str, ...] | None = None
+    """What those workers serve. None: every queue that has no workers of its own."""
+    dedicated: dict[str, int] = {}
+    """More workers, each for one queue."""
+    threads: int = 1
+    async_limit: int = 100
+    max_runs: int | None = None
+    max_memory: int | None = None
+    grace: float = DEFAULT_GRACE
+    """How long running jobs may take to finish at a stop."""
