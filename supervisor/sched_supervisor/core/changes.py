@@ -1,6 +1,6 @@
 """Cancelling, retrying and deleting runs, a piece at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.pools import Cancel
@@ -23,11 +23,28 @@ _APPLIES_TO: dict[Action, frozenset[Stage]] = {
 
 
 class Changes:
-    def __init__(self, ledger: Ledger, roster: Roster, runs: Runs, intake: Intake, clock: Clock) -> None:
-        self._ledger, self._roster, self._runs, self._intake, self._clock = ledger, roster, runs, intake, clock
+    def __init__(
+        self,
+        ledger: Ledger,
+        roster: Roster,
+        runs: Runs,
+        intake: Intake,
+        clock: Clock,
+        conclude: Callable[[], None],
+    ) -> None:
+        self._ledger, self._roster, self._runs, self._intake, self._clock = (
+            ledger,
+            roster,
+            runs,
+            intake,
+            clock,
+        )
+        self._conclude = conclude
         self.orders: list[Cancel] = []
 
     def apply(self, request: ChangeRuns) -> Changed:
+        # What ended earlier in this turn must take effect before it can be retried or deleted.
+        self._conclude()
         named = request.selector.ids or ()
         if missing := set(named) - {run.id for run in self._ledger.runs.get(named)}:
             raise UnknownRun(f"Run {min(missing)} is not in the history.")
@@ -56,10 +73,10 @@ class Changes:
             groups["waiting" if run.id in blocked else "ready"].append(run)
         for stage, group in groups.items():
             self._runs.move(group, stage, {}, (), due_at=self._clock.wall, cancelling=False, **fresh)
+        self._intake.review(blocked)
 
     def delete(self, runs: Sequence[Run]) -> None:
         self.cancel(runs)
-        doomed = {run.id for run in runs}
         if self._ledger.runs.census.by_stage["waiting"]:
-            self._intake.abandon(dict.fromkeys(doomed, "was deleted"))
+            self._intake.abandon({run.id: "was deleted" for run in runs})
         self._ledger.runs.delete(runs)

@@ -40,13 +40,19 @@ class Core:
         self.lanes = lanes = Lanes(self._route_of, ledger.runs.heads())
         self.limits = limits = Limits(ledger.ties, roster, clock)
         self.runs = runs = Runs(ledger.runs, lanes, clock)
-        self.dispatcher = Dispatcher(ledger.runs, catalog, roster, lanes, limits, runs, clock, settings.batch_runs)
-        self.outcomes = Outcomes(ledger.history, catalog, limits, runs, clock, random, self.dispatcher.measure)
+        self.dispatcher = Dispatcher(
+            ledger.runs, catalog, roster, lanes, limits, runs, clock, settings.batch_runs
+        )
+        self.outcomes = Outcomes(
+            ledger.history, catalog, limits, runs, clock, random, self.dispatcher.measure
+        )
         self.intake = Intake(ledger, catalog, runs, clock)
         self.timetable = Timetable(ledger, catalog, roster, runs, clock)
         self.definitions = Definitions(ledger, catalog, roster, lanes, self.timetable)
-        self.changes = Changes(ledger, roster, runs, self.intake, clock)
-        self.pruner = Pruner(ledger, catalog, clock, self.changes.delete, settings.keep_runs, settings.keep_for)
+        self.changes = Changes(ledger, roster, runs, self.intake, clock, self._conclude)
+        self.pruner = Pruner(
+            ledger, catalog, clock, self.changes.delete, settings.keep_runs, settings.keep_for
+        )
         if (seen_at := ledger.plans.last_seen()) and seen_at > clock.wall + 1:
             self.set_back(seen_at - clock.wall)
 
@@ -116,10 +122,6 @@ class Core:
                 self.outcomes.settle(worker, fact.outcomes)
             case pools.Returned():
                 self.outcomes.take_back(worker, fact.attempts)
-            case pools.Wrote() if _holds(worker, fact.run, fact.attempt):
-                self.ledger.history.add_output(fact)
-            case pools.Progressed() if _holds(worker, fact.run, fact.attempt):
-                self.ledger.history.set_progress(fact.run, fact.progress)
             case pools.WorkerStarted():
                 worker.profile = fact
             case pools.WorkerReady():
@@ -132,6 +134,16 @@ class Core:
             case pools.WorkerGone():
                 self._dismiss(worker)
 
+    def note(self, fact: pools.Wrote | pools.Reached) -> None:
+        """Keep what an attempt has to say, unless it is no longer the run's current one."""
+        worker = self.roster.holder(fact.run)
+        if worker is None or not worker.holds(fact.run, fact.attempt):
+            return
+        if isinstance(fact, pools.Wrote):
+            self.ledger.history.add_output(fact)
+        else:
+            self.ledger.history.set_progress(fact.run, fact.progress)
+
     def reconcile(self, pool: str, holding: pools.Holding) -> None:
         """What the roll call lacks never reached the pool. What it has unasked must end."""
         for worker in self.roster.of_pool(pool):
@@ -142,7 +154,7 @@ class Core:
             self._take_back_all_but(worker, held)
             worker.shared = worker.id in holding.sharing
             for run_id, attempt in held:
-                if not _holds(worker, run_id, attempt) or worker.runs[run_id].cancelling:
+                if not worker.holds(run_id, attempt) or worker.runs[run_id].cancelling:
                     self.changes.orders.append(pools.Cancel(worker.id, run_id, attempt))
 
     def lose_pool(self, pool: str, cause: str) -> None:
@@ -169,7 +181,3 @@ class Core:
     def _route_of(self, lane: Lane) -> Route:
         sharing = "alone" if lane.alone else self.catalog.spec(lane.job).sharing
         return Route(lane.queue, sharing, tuple(jobs for jobs in self.roster.repertoires if lane.job in jobs))
-
-
-def _holds(worker: Worker, run_id: int, attempt: int) -> bool:
-    return run_id in worker.runs and worker.runs[run_id].attempts == attempt

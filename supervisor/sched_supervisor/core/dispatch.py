@@ -97,14 +97,18 @@ class Dispatcher:
             return []
         room = self._room(worker)
         added: list[Run] = []
+
+        def wanted(_: JobSpec, route: Route) -> int:
+            return min(room[route.sharing], portion - len(added))
+
         while len(added) < portion:
             open_routes = [route for route in routes if room[route.sharing] > 0]
-            drawn = supply.draw(open_routes, lambda _, route: min(room[route.sharing], portion - len(added)))
+            drawn = supply.draw(open_routes, wanted)
             if not drawn:
                 break
             runs, route = drawn
             room[route.sharing] -= len(runs)
-            added += runs
+            added.extend(runs)
             self._hand(worker, runs, shared=True)
         return added
 
@@ -158,7 +162,14 @@ class Dispatcher:
         self._runs.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
         tasks = [
-            Task(run.id, run.attempts, run.job, run.call or b"", run.scheduled_for, run.timeout or timeouts[run.job])
+            Task(
+                run.id,
+                run.attempts,
+                run.job,
+                run.call or b"",
+                run.scheduled_for,
+                run.timeout or timeouts[run.job],
+            )
             for run in runs
         ]
         return Execute(worker.id, tasks, worker.shared)

@@ -35,7 +35,22 @@ class Intake:
         priority = spec.priority if options.priority is None else options.priority
         slot = options.at if options.slot is None else options.slot
         runs = [
-            Run(0, spec.name, queue, priority, stage, due_at, call, key, 0, False, False, options.timeout, None, slot)
+            Run(
+                0,
+                spec.name,
+                queue,
+                priority,
+                stage,
+                due_at,
+                call,
+                key,
+                0,
+                False,
+                False,
+                options.timeout,
+                None,
+                slot,
+            )
             for call in request.calls
         ]
         self._runs.add(runs, alike=True)
@@ -43,16 +58,22 @@ class Intake:
             self._ledger.ties.hold_key(spec.name, options.unique, runs[0].id, now + (options.unique_for or 0))
         if parents:
             self._ledger.ties.need([run.id for run in runs], [parent.id for parent in parents])
-            self.resolve([parent for parent in parents if parent.stage not in UNFINISHED])
+            self.resolve(parents)
         return runs[0].id
 
     def resolve(self, finished: Sequence[Run]) -> None:
         """Release or cancel the runs that wait for these."""
-        succeeded = [run.id for run in finished if run.stage == "succeeded"]
         self.abandon({run.id: _fate(run) for run in finished if run.stage not in (*UNFINISHED, "succeeded")})
-        if succeeded and (dependents := self._ledger.ties.dependents(succeeded)):
-            self._ledger.ties.satisfy(succeeded)
-            self._runs.release(self._waiting(dependents.keys() - self._ledger.ties.blocked(dependents)))
+        self._satisfy([run.id for run in finished if run.stage == "succeeded"])
+
+    def review(self, ids: Collection[int]) -> None:
+        """These runs wait again, and what they follow may have ended since they last did."""
+        if not ids:
+            return
+        needed = self._ledger.ties.parents(ids)
+        parents = self._ledger.runs.get(needed)
+        self.resolve(parents)
+        self._satisfy(needed - {parent.id for parent in parents})
 
     def abandon(self, fates: dict[int, str]) -> None:
         """Cancel the runs that wait for these, which will not succeed."""
@@ -60,14 +81,23 @@ class Intake:
             parent_of = self._ledger.ties.dependents(fates)
             for run in self._waiting(parent_of):
                 parent = parent_of[run.id]
-                self._runs.move([run], "cancelled", error=f"it was to follow run {parent}, which {fates[parent]}")
+                self._runs.move(
+                    [run], "cancelled", error=f"it was to follow run {parent}, which {fates[parent]}"
+                )
+
+    def _satisfy(self, parents: Collection[int]) -> None:
+        if parents and (dependents := self._ledger.ties.dependents(parents)):
+            self._ledger.ties.satisfy(parents)
+            self._runs.release(self._waiting(dependents.keys() - self._ledger.ties.blocked(dependents)))
 
     def _waiting(self, ids: Collection[int]) -> list[Run]:
         return [run for run in self._ledger.runs.get(ids) if run.stage == "waiting"]
 
     def _unmet(self, ids: Collection[int], followers: int) -> list[Run]:
         if len(ids) * followers > 10 * PARENT_RUNS:
-            raise InvalidRequest(f"runs times after= is over {10 * PARENT_RUNS:,}: put one run between the two groups")
+            raise InvalidRequest(
+                f"runs times after= is over {10 * PARENT_RUNS:,}: put one run between the two groups"
+            )
         parents = self._ledger.runs.get(ids)
         if missing := set(ids) - {parent.id for parent in parents}:
             raise UnknownRun(f"after= names run {min(missing)}, which is not in the history")

@@ -58,6 +58,9 @@ class Ties(Protocol):
     def dependents(self, parents: Collection[int]) -> dict[int, int]:
         """Each run that needs one of these, with one that it needs."""
 
+    def parents(self, runs: Collection[int]) -> set[int]:
+        """The runs that these still need."""
+
     def blocked(self, runs: Collection[int]) -> set[int]: ...
     def key_holder(self, job: str, key: str) -> tuple[int, float] | None:
         """The last run with this unique key, and until when it keeps it."""

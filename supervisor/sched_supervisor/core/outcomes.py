@@ -14,6 +14,7 @@ from .limits import Limits
 from .model import Run
 from .roster import Worker
 from .runs import Runs
+from .stages import Stage
 
 CANCELLED = "cancelled on request"
 _REQUEUE_BACKOFF = 0.1
@@ -62,7 +63,9 @@ class Outcomes:
             group = [run for run in runs if run.cancelling == cancelling]
             fields: dict[str, Any] = {"error": CANCELLED} if cancelling else {}
             each = {"attempts": [run.attempts for run in group]}
-            self._runs.move(group, "cancelled" if cancelling else "ready", each, worker=None, started_at=None, **fields)
+            self._runs.move(
+                group, "cancelled" if cancelling else "ready", each, worker=None, started_at=None, **fields
+            )
 
     def abandon(self, worker: Worker, cause: str) -> None:
         """The worker is dead, and nobody saw how far it had come.
@@ -72,7 +75,10 @@ class Outcomes:
         runs = list(worker.runs.values())
         started = [run for run in runs if run is runs[0] or worker.shared or self._is_async(run)]
         now = self._clock.wall
-        self.settle(worker, [Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause) for r in started])
+        self.settle(
+            worker,
+            [Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause) for r in started],
+        )
         self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
 
     def _is_async(self, run: Run) -> bool:
@@ -92,19 +98,26 @@ class Outcomes:
     def _judge(self, worker: Worker, run: Run, outcome: Outcome) -> None:
         self._history.add_attempt(worker.id, outcome)
         spec = self._catalog.spec(run.job)
-        fields: dict[str, Any] = {"outcomes": [outcome], "started_at": outcome.started_at, "error": outcome.error}
+        fields: dict[str, Any] = {
+            "outcomes": [outcome],
+            "started_at": outcome.started_at,
+            "error": outcome.error,
+        }
         if run.cancelling or outcome.ending == "cancelled":
-            self._runs.move([run], "cancelled", **fields | {"error": CANCELLED})
+            fields["error"] = CANCELLED
+            self._runs.move([run], "cancelled", **fields)
         elif (delay := self._delay(spec, run, outcome)) is None:
             if outcome.ending == "crashed" and spec.on_crash == "requeue":
                 fields["error"] = f"{outcome.error}; gave up after max_crashes={spec.max_crashes}"
-            stage: Any = "undone" if run.schedule is None else "failed"
+            stage: Stage = "undone" if run.schedule is None else "failed"
             self._runs.move([run], stage, result=outcome.result, **fields)
             self._catalog.note_finish(run.job, "failed", self._clock.wall)
         else:
             run.due_at = self._clock.wall + delay
             run.alone = run.alone or outcome.ending in ("crashed", "suspected")
-            self._runs.move([run], "delayed" if delay else "ready", due_at=run.due_at, alone=run.alone, **fields)
+            self._runs.move(
+                [run], "delayed" if delay else "ready", due_at=run.due_at, alone=run.alone, **fields
+            )
 
     def _delay(self, spec: JobSpec, run: Run, outcome: Outcome) -> float | None:
         """How long until the next attempt. None if there is to be none."""
@@ -121,7 +134,9 @@ class Outcomes:
                 repeats = self._history.charged(run.id, (outcome.ending,))
                 if outcome.ending == "crashed" and repeats >= spec.max_crashes:
                     return None
-                return _backoff(_REQUEUE_BACKOFF, repeats - 1, _LONGEST_REQUEUE_BACKOFF) if repeats > 1 else 0.0
+                return (
+                    _backoff(_REQUEUE_BACKOFF, repeats - 1, _LONGEST_REQUEUE_BACKOFF) if repeats > 1 else 0.0
+                )
             case _:
                 return None
 

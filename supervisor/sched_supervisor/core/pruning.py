@@ -49,7 +49,9 @@ class Pruner:
                 cursor: int | None = 0
                 while cursor is not None and (excess := census.count(job, PRUNABLE) - self._keep_runs) > 0:
                     now = self._clock.wall
-                    ids, cursor = self._ledger.history.prunable(job, cursor, now - self._keep_for, now, min(excess, _PIECE))
+                    ids, cursor = self._ledger.history.prunable(
+                        job, cursor, now - self._keep_for, now, min(excess, _PIECE)
+                    )
                     self._delete(self._ledger.runs.get(ids))
                     yield True
         for name in [name for name, job in self._catalog.jobs.items() if not job.sources]:

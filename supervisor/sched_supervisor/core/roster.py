@@ -47,14 +47,19 @@ class Worker:
     def serves(self, queue: str) -> bool:
         if self.profile is None:
             return False
-        return queue not in self.profile.excluded if self.profile.queues is None else queue in self.profile.queues
+        return (
+            queue not in self.profile.excluded
+            if self.profile.queues is None
+            else queue in self.profile.queues
+        )
+
+    def holds(self, run_id: int, attempt: int) -> bool:
+        """Whether it has that very attempt. A report on any other is stale."""
+        run = self.runs.get(run_id)
+        return run is not None and run.attempts == attempt
 
     def release(self, run_id: int, attempt: int) -> Run | None:
-        """The run, if this worker holds that very attempt. Any other report is stale."""
-        run = self.runs.get(run_id)
-        if run is None or run.attempts != attempt:
-            return None
-        return self.runs.pop(run_id)
+        return self.runs.pop(run_id) if self.holds(run_id, attempt) else None
 
 
 class Roster:

@@ -44,7 +44,9 @@ class Supply:
                 return first
         return None
 
-    def draw(self, routes: Sequence[Route], wanted: Callable[[JobSpec, Route], int]) -> tuple[list[Run], Route] | None:
+    def draw(
+        self, routes: Sequence[Route], wanted: Callable[[JobSpec, Route], int]
+    ) -> tuple[list[Run], Route] | None:
         """The next runs in order that come from one lane, as many as are wanted of it."""
         while first := self.first(routes):
             rank, lane, route = first
