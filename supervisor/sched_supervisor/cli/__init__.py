@@ -1,0 +1,1 @@
+"""The commands: `sched-supervisor`, `sched-worker` and `sched`."""
