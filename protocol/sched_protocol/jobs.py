@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 from inspect import Parameter, Signature
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -74,7 +74,7 @@ def check_call(job: str, parameters: Parameters | None, shape: Shape) -> None:
     """Raise InvalidArguments unless a call of this shape fits the parameters."""
     if parameters is None:
         return
-    kind_of = type(Parameter.POSITIONAL_ONLY)
+    kind_of: Any = type(Parameter.POSITIONAL_ONLY)
     signature = Signature(
         [
             Parameter(name, kind_of(kind), default=... if optional else Parameter.empty)

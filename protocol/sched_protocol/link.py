@@ -12,6 +12,9 @@ from msgspec import Struct
 
 from .pools import Fact, Order
 
+LEASE = 20.0
+"""A pool that may be cut off ends its runs within this long of sending its last acknowledged report."""
+
 
 class Report(Struct, array_like=True):
     pool: str

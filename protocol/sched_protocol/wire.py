@@ -88,9 +88,8 @@ def decode_request(message: bytes) -> tuple[bytes, Request[Any]]:
 
 def check_size(size: int) -> None:
     if size > MESSAGE_BYTES:
-        raise InvalidRequest(
-            f"the request takes {size / MIB:.0f} MiB and the limit is {MESSAGE_BYTES // MIB} MiB: send it in parts"
-        )
+        sizes = f"the request takes {size / MIB:.0f} MiB and the limit is {MESSAGE_BYTES // MIB} MiB"
+        raise InvalidRequest(f"{sizes}: send it in parts")
 
 
 @cache

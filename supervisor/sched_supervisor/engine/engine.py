@@ -1,0 +1,193 @@
+"""The life of a turn: take in the events, do what is due, commit, and only then speak."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import NamedTuple
+
+from sched_protocol.errors import Refused, StoreFailed, TryAgain
+from sched_protocol.link import LEASE, Report
+from sched_protocol.records import Problem, Status, moment
+
+from ..core import diagnosis
+from ..core.clock import Clock, Now
+from ..core.core import Core, Settings
+from ..core.ledger import StoreError
+from ..store import NotLeader, Store
+from .desk import Desk, Mishap, refuse
+from .feed import Feed
+from .mail import Ask, Event, InboxRang, Outbox
+from .meters import Meters
+from .pools import Pools
+
+_RETRY_SECONDS = 0.25
+_UPKEEP_SECONDS = 1.0
+
+
+class Identity(NamedTuple):
+    pid: int
+    host: str
+    pool: str
+    """The pool that lives and dies with this engine. Slots fire once it has defined its jobs."""
+
+
+class Engine:
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        identity: Identity,
+        now: Now,
+        random: Random,
+        lease: float = LEASE,
+    ) -> None:
+        self._store, self._settings, self._identity, self._random = store, settings, identity, random
+        self._clock, self._started_at = Clock(now), now.wall
+        self._next_upkeep = self._next_retry = now.monotonic
+        self._stale = False
+        self.stopping = False
+        """Once set, no slot fires and no run starts."""
+        self.trouble: Refused | None = None
+        """While the store cannot be written, the answer to those who would write."""
+        self.core = Core(store, settings, self._clock, random)
+        self.meters, self._feed = Meters(self._clock), Feed(self._clock)
+        self.pools = Pools(self.core, identity.pool, random, lease)
+        self._desk = Desk(self, self._feed, self._clock)
+
+    def turn(self, events: Sequence[Event], now: Now, dispatch: bool = True) -> Outbox:
+        """Raises NotLeader if another supervisor has taken the store over, and nothing else.
+
+        Reports that come while the store is in `trouble` are dropped: a pool should report again after it.
+        """
+        setback = self._clock.move_to(now)
+        asks = [event for event in events if type(event) is Ask]
+        outbox = Outbox()
+        if self.trouble and now.monotonic < self._next_retry:
+            return self._stand_in(asks, outbox)
+        try:
+            if self.trouble:
+                self._recover()
+            self._work(events, asks, setback, dispatch, outbox)
+            self._store.commit()
+        except NotLeader:
+            raise
+        except Exception as error:  # a fault in one request must not stop the supervisor
+            return self._fail(error, asks)
+        self.pools.seal(outbox)
+        self.meters.count(outbox.changes)
+        self._feed.publish(outbox)
+        self._desk.seal(outbox)
+        return outbox
+
+    def wait(self, now: Now) -> float:
+        """Seconds until a turn is needed even if nothing happens."""
+        waits = self._desk.deadline - self._clock.monotonic
+        if self.trouble:
+            waits = min(waits, self._next_retry - self._clock.monotonic)
+        else:
+            waits = min(waits, self.pools.wait(), self.core.wait(self._awake_since is not None))
+        return max(waits - (now.monotonic - self._clock.monotonic), 0.0)
+
+    def status(self) -> Status:
+        return Status(
+            pid=self._identity.pid,
+            host=self._identity.host,
+            store=self._store.label,
+            started_at=moment(self._started_at),
+            ready=self.pools.booted_at is not None,
+            stopping=self.stopping,
+            paused=self.core.catalog.paused("", ""),
+            jobs=sum(bool(job.sources) for job in self.core.catalog.jobs.values()),
+            workers=sum(worker.on_duty for worker in self.core.roster.workers.values()),
+            runs=self.core.ledger.runs.census.states(),
+        )
+
+    def problems(self) -> Iterator[Problem]:
+        if self.trouble:
+            yield Problem("store", "store", str(self.trouble))
+            return  # until the pools report again, the rest would be guesswork
+        yield from self.pools.problems()
+        yield from self.meters.problems()
+        if self.pools.booted_at is not None:
+            yield from diagnosis.problems(self.core)
+
+    @property
+    def _awake_since(self) -> float | None:
+        return None if self.stopping else self.pools.booted_at
+
+    def _work(
+        self, events: Sequence[Event], asks: list[Ask], setback: float, dispatch: bool, outbox: Outbox
+    ) -> None:
+        core = self.core
+        if self._clock.monotonic >= self._next_upkeep:
+            self._next_upkeep = self._clock.monotonic + _UPKEEP_SECONDS
+            self._store.keep_alive()
+            self._store.tidy()
+        if setback:
+            core.set_back(setback)
+            self.pools.set_back(setback)
+        for event in events:
+            if type(event) is Report:
+                self.pools.receive(event, outbox)
+            elif type(event) is InboxRang:
+                self._desk.take_inbox(self._store.take_inbox(), outbox)
+        self.pools.expire(outbox)
+        for ask in asks:
+            self._desk.serve(ask, outbox)
+        core.advance(self._awake_since)
+        if dispatch and not self.stopping:
+            self.pools.send(core.dispatcher.dispatch())
+        if core.changes.orders:
+            self.pools.send(core.changes.orders)
+            core.changes.orders = []
+        outbox.changes, core.runs.changes = core.runs.changes, []
+        self._desk.revisit(outbox)
+
+    def _fail(self, error: Exception, asks: list[Ask]) -> Outbox:
+        outbox = Outbox(failure=error)
+        asks = self._suspend(error, asks)
+        if isinstance(error, Mishap):
+            asks.remove(error.ask)
+            refuse([error.ask], Refused(f"internal error {error}: {error.__cause__!r}"), outbox)
+        return self._stand_in(asks, outbox)
+
+    def _suspend(self, error: Exception, asks: list[Ask]) -> list[Ask]:
+        """The core is ahead of the store now, and must be built again. Returns all who lack an answer."""
+        passing = error.passing if isinstance(error, StoreError) else isinstance(error, Mishap)
+        cause = str(error) if isinstance(error, StoreError) else f"internal error: {error!r}"
+        self.trouble = (TryAgain if passing else StoreFailed)(cause)
+        self._stale = True
+        self._next_retry = self._clock.monotonic + (0 if isinstance(error, Mishap) else _RETRY_SECONDS)
+        return list(dict.fromkeys(asks + self._desk.recall()))
+
+    def _stand_in(self, asks: list[Ask], outbox: Outbox) -> Outbox:
+        """Answer what can be answered without writing. Pools will repeat themselves."""
+        answers = Outbox()
+        try:
+            if asks and self._stale:
+                self._rebuild()
+            for ask in asks:
+                self._desk.serve(ask, answers)
+            self._desk.revisit(answers)
+            if not self._stale:
+                self._store.commit()
+            outbox.replies += answers.replies
+        except NotLeader:
+            raise
+        except Exception as error:
+            asks = self._suspend(error, asks)
+            assert self.trouble
+            refuse(asks, self.trouble, outbox)
+        self._desk.seal(outbox)
+        return outbox
+
+    def _recover(self) -> None:
+        self._rebuild()
+        self._store.registry.add_receipt(self._random.randbytes(16), b"", self._clock.wall)  # a trial write
+        self._store.commit()
+        self.trouble = None
+
+    def _rebuild(self) -> None:
+        self._store.reload()
+        self.core = Core(self._store, self._settings, self._clock, self._random)
+        self.pools.restart(self.core)
+        self._stale = False

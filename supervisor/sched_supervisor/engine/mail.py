@@ -1,0 +1,43 @@
+"""What goes into a turn, and what comes out of it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from sched_protocol.link import Orders, Report
+from sched_protocol.pools import Fact
+from sched_protocol.requests import Request
+from sched_protocol.wire import Reply
+
+from ..core.model import Change
+
+
+class Ask(Struct, eq=False):
+    asker: Any
+    """Where the reply is to go. The engine only hands it back."""
+    token: bytes
+    request: Request[Any]
+    admin: bool = True
+    until: float | None = None
+    """When its wait is over, once it has begun."""
+
+
+class InboxRang(Struct):
+    """Applications have committed enqueues of their own to the store."""
+
+
+Event = Ask | Report | InboxRang
+
+
+class Outbox(Struct):
+    """All of it is on disk."""
+
+    replies: list[tuple[Any, Reply]] = []
+    """With their askers. A request that waits for something is answered in a later turn."""
+    orders: list[tuple[str, Orders]] = []
+    """With their pools."""
+    changes: list[Change] = []
+    facts: list[Fact] = []
+    warnings: list[str] = []
+    failure: Exception | None = None
+    """What voided the turn."""

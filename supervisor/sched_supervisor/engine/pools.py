@@ -1,0 +1,174 @@
+"""The engine's end of its links to pools of workers: sessions, leases, and the facts that they bring."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+from random import Random
+
+from sched_protocol import pools
+from sched_protocol.link import Orders, Report
+from sched_protocol.pools import home_of, pool_of
+from sched_protocol.records import Problem
+
+from ..core.core import Core
+from .mail import Outbox
+
+_QUIET_SECONDS = 3.0
+"""A pool that has been silent this long gets no more runs."""
+_LEASE_MARGIN = 2.0
+"""A deposed leader may go on acknowledging reports until its next check of the store."""
+
+
+@dataclass(slots=True)
+class _Session:
+    heard_at: float
+    number: int = 0
+    is_open: bool = False
+    superseded: bool = False
+    received: int = 0
+    sent: int = 0
+    orders: list[pools.Order] = field(default_factory=list)
+    boot_error: str | None = None
+
+
+class Pools:
+    def __init__(self, core: Core, own: str, random: Random, lease: float) -> None:
+        self._own, self._random, self._lease, self._clock = own, random, lease + _LEASE_MARGIN, core.clock
+        self.booted_at: float | None = None
+        """When the engine's own pool first defined its jobs."""
+        self._defined: set[str] = set()
+        self.restart(core)
+
+    def restart(self, core: Core) -> None:
+        """Begin a new life, in which every pool must open a new session."""
+        self._core = core
+        self.life = self._random.randrange(1, 2**62)
+        absent = (worker.pool for worker in core.roster.workers.values())
+        self._sessions = {pool: _Session(self._clock.monotonic) for pool in absent}
+        """In the order in which they were first heard of."""
+        self._owed: dict[str, _Session] = {}
+        self._defining: set[str] = set()
+        self._next_check = self._clock.monotonic
+
+    def receive(self, report: Report, outbox: Outbox) -> None:
+        session = self._sessions.get(report.pool)
+        if session is None:
+            session = self._sessions[report.pool] = _Session(self._clock.monotonic)
+        believed = report.engine == self.life
+        if session.superseded or (believed and report.session < session.number):
+            return
+        opening = believed and report.session > session.number and report.number == 1
+        if opening:
+            session.number, session.is_open, session.received, session.sent = report.session, True, 0, 0
+            session.orders = []
+        in_session = believed and session.is_open and report.session == session.number
+        if in_session and report.number <= session.received:
+            return
+        if not in_session or report.number > session.received + 1:
+            outbox.orders.append((report.pool, Orders(self.life, report.session, 0, 0, [])))
+            return
+        session.received, session.heard_at = report.number, self._clock.monotonic
+        self._owed[report.pool] = session
+        for fact in report.facts:
+            self._learn(report.pool, fact, outbox)
+        if opening:
+            self._supersede_those_before(report.pool)
+            self._next_check = self._clock.monotonic
+
+    def send(self, orders: Iterable[pools.Execute | pools.Cancel]) -> None:
+        """An order for a pool with no session is dropped: its roll call will set things right."""
+        for order in orders:
+            self._post(pool_of(order.worker), order)
+
+    def reload(self) -> bool:
+        return self._post(self._own, pools.ReloadWorkers())
+
+    def seal(self, outbox: Outbox) -> None:
+        """The turn is committed: acknowledge its reports, and let its orders go."""
+        for pool, session in self._owed.items():
+            session.sent += 1
+            outbox.orders.append(
+                (pool, Orders(self.life, session.number, session.sent, session.received, session.orders))
+            )
+            session.orders = []
+        self._owed.clear()
+        self._defined |= self._defining
+
+    def expire(self, outbox: Outbox) -> None:
+        now = self._clock.monotonic
+        if now < self._next_check:
+            return
+        self._next_check = inf
+        for pool, session in self._sessions.items():
+            if pool == self._own or not (session.is_open or self._core.roster.of_pool(pool)):
+                continue
+            if session.is_open and now >= session.heard_at + _QUIET_SECONDS:
+                self._close(pool, session)
+                outbox.warnings.append(f"Pool {pool} has fallen silent, and gets no more runs.")
+            if now >= session.heard_at + self._lease:
+                self._core.lose_pool(pool, "its pool was out of reach until its lease ran out")
+            else:
+                patience = _QUIET_SECONDS if session.is_open else self._lease
+                self._next_check = min(self._next_check, session.heard_at + patience)
+
+    def wait(self) -> float:
+        return self._next_check - self._clock.monotonic
+
+    def set_back(self, seconds: float) -> None:
+        if self.booted_at is not None:
+            self.booted_at -= seconds
+
+    def problems(self) -> Iterator[Problem]:
+        for pool, session in self._sessions.items():
+            if session.is_open and session.boot_error:
+                yield Problem("boot", home_of(pool), f"Workers cannot boot: {session.boot_error}")
+
+    def _learn(self, pool: str, fact: pools.Fact, outbox: Outbox) -> None:
+        core = self._core
+        outbox.facts.append(fact)
+        match fact:
+            case pools.Defined():
+                core.definitions.define(
+                    fact, starting=pool not in self._defined and pool not in self._defining
+                )
+                self._defining.add(pool)
+                if pool == self._own and self.booted_at is None:
+                    self.booted_at = self._clock.wall
+            case pools.Wrote() | pools.Reached():
+                core.note(fact)
+            case pools.Holding():
+                core.reconcile(pool, fact)
+            case pools.BootTrouble():
+                self._sessions[pool].boot_error = fact.error
+            case pools.Announced():
+                pass
+            case pools.Reloaded():
+                if pool != self._own:
+                    outbox.facts.pop()  # nobody here asked for it
+            case _ if pool_of(fact.worker) == pool:
+                core.observe(core.roster.enlist(fact.worker), fact)
+            case _ if home_of(pool_of(fact.worker)) == home_of(pool) and fact.worker in core.roster.workers:
+                core.observe(core.roster.workers[fact.worker], fact)  # from the journal of the pool before
+
+    def _post(self, pool: str, order: pools.Order) -> bool:
+        session = self._sessions.get(pool)
+        if session is None or not session.is_open:
+            return False
+        session.orders.append(order)
+        self._owed[pool] = session
+        return True
+
+    def _close(self, pool: str, session: _Session) -> None:
+        session.is_open = False
+        self._owed.pop(pool, None)
+        for worker in self._core.roster.of_pool(pool):
+            worker.profile = worker.jobs = None
+
+    def _supersede_those_before(self, successor: str) -> None:
+        for pool, session in self._sessions.items():
+            if pool == successor:
+                return
+            if home_of(pool) == home_of(successor) and not session.superseded:
+                session.superseded = True
+                self._close(pool, session)
+                self._core.lose_pool(pool, "its supervisor or pool was killed")
