@@ -1,0 +1,48 @@
+"""Copies a SQLite store, even while a supervisor is using it."""
+
+import os
+import sqlite3
+from contextlib import closing
+
+from ..core.ledger import StoreError
+from . import sqlite_file
+from .location import MEMORY, postgres_url, sqlite_path
+
+
+def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> None:
+    """Write one moment of the store to a file. It replaces an earlier backup, but nothing else."""
+    if postgres_url(os.fspath(source)):
+        raise StoreError("A PostgreSQL store is backed up with its database: use pg_dump --schema=sched.")
+    path, copy = existing_store(os.fspath(source)), os.path.realpath(target)
+    try:
+        if os.path.exists(copy):
+            _check_replaceable(path, copy)
+        with (
+            sqlite_file.drafting(copy) as draft,
+            closing(sqlite_file.connect(path, "ro")) as connection,
+        ):
+            connection.execute("VACUUM INTO ?", [draft])
+    except (sqlite3.Error, OSError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise StoreError(f"Cannot back up {path} to {copy}: {cause}.") from error
+
+
+def existing_store(location: str) -> str:
+    path = sqlite_path(location)
+    if path == MEMORY or not os.path.isfile(path):
+        raise StoreError(f"There is no store file at {path}.")
+    with sqlite_file.reporting(path):
+        sqlite_file.check(path)
+    return path
+
+
+def _check_replaceable(path: str, copy: str) -> None:
+    if os.path.samefile(path, copy) or os.path.exists(f"{copy}.lock"):
+        raise StoreError(f"{copy} is a supervisor's own store. Back up to another file.")
+    if not os.path.isfile(copy):
+        raise StoreError(f"{copy} is not a file. Name the file to write.")
+    if os.path.getsize(copy):
+        try:
+            existing_store(copy)
+        except StoreError:
+            raise StoreError(f"{copy} exists and is not an earlier backup. It was left as it is.") from None

@@ -1,0 +1,71 @@
+"""What the tables need of a database. All that differs between SQLite and PostgreSQL is behind this."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from ..core.ledger import StoreError
+
+Row = tuple[Any, ...]
+Fields = Mapping[str, Any]
+"""Columns with one value for all rows."""
+Columns = Mapping[str, Sequence[Any]]
+"""Columns with a value for each row."""
+
+
+class NotLeader(StoreError):
+    """Another supervisor leads this store."""
+
+
+class Database(Protocol):
+    """Statements take `?` for a value and `IN ?` for a collection.
+
+    The first write begins a transaction. A write may be held back, and then fails at a later call.
+    """
+
+    label: str
+    is_new: bool
+    shared: bool
+
+    def read(self, sql: str, *values: Any) -> list[Row]: ...
+    def write(self, sql: str, *values: Any) -> None: ...
+    def insert(self, table: str, same: Fields, each: Columns) -> None: ...
+    def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None: ...
+    def commit(self) -> None: ...
+    def rollback(self) -> None:
+        """Never fails."""
+
+    def recover(self) -> None:
+        """Get ready to go on after a failure."""
+
+    def close(self) -> None: ...
+    def keep_alive(self) -> None: ...
+    def tidy(self) -> None: ...
+    def shortage(self, incoming: int) -> str | None: ...
+
+    @property
+    def inbox_fd(self) -> int | None: ...
+    def take_inbox(self) -> list[Row]: ...
+
+
+def fold(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:
+    """Treat columns whose values are all equal as single values, which cost nothing for each row."""
+    constant, varying = dict(same), {}
+    for name, values in each.items():
+        first = values[0]
+        if first == values[-1] and values.count(first) == len(values):
+            constant[name] = first
+        else:
+            varying[name] = values
+    return constant, varying
+
+
+def put(database: Database, table: str, key: Fields, fields: Fields) -> None:
+    """Add a row, or replace these fields of the one that has this key."""
+    names = [*key, *fields]
+    replaced = ", ".join(f"{name} = excluded.{name}" for name in fields)
+    database.write(
+        f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
+        f" ON CONFLICT ({', '.join(key)}) DO {f'UPDATE SET {replaced}' if fields else 'NOTHING'}",
+        *key.values(),
+        *fields.values(),
+    )

@@ -1,0 +1,30 @@
+"""Reads the name of a store."""
+
+import os
+import re
+
+from ..core.ledger import StoreError
+
+MEMORY = ":memory:"
+DEFAULT_FILE = "sched.db"
+
+_URL = re.compile(r"\s*([a-z][a-z0-9+.-]*)://(.*?)\s*", re.IGNORECASE | re.DOTALL)
+
+
+def postgres_url(location: str) -> str | None:
+    """The URL as libpq takes it, if this names a PostgreSQL database."""
+    url = _URL.fullmatch(location)
+    return f"postgresql://{url[2]}" if url and url[1].lower() in ("postgresql", "postgres") else None
+
+
+def sqlite_path(location: str) -> str:
+    """The full path of the file, or MEMORY."""
+    path = location
+    if url := _URL.fullmatch(location):
+        if url[1].lower() != "sqlite":
+            # Only the scheme is repeated, as the rest may hold a password.
+            raise StoreError(f"A store is a path, sqlite:///PATH or postgresql://..., not {url[1]}://...")
+        path = url[2]
+    if not path.strip("/") or "\0" in path:
+        raise StoreError(f"The store {location!r} names no file.")
+    return MEMORY if path.lstrip("/") == MEMORY else os.path.realpath(os.path.expanduser(path))

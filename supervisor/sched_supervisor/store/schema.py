@@ -1,0 +1,97 @@
+"""The tables and indexes, the same in both databases."""
+
+from collections.abc import Iterator, Mapping
+
+from ..core.ledger import StoreError
+
+FORMAT = 1
+
+# SQLite reads a row from the left, so values that may be large come last.
+TABLES = {
+    "tally": "counted_to {integer} NOT NULL",
+    "census": """
+        job {text}, queue {text}, stage {text}, runs {integer} NOT NULL,
+        PRIMARY KEY (job, queue, stage)""",
+    "runs": """
+        id {integer} PRIMARY KEY,
+        stage {text} NOT NULL,
+        job {text} NOT NULL,
+        queue {text} NOT NULL,
+        limit_key {text} NOT NULL,
+        alone {flag} NOT NULL,
+        niceness {integer} NOT NULL,  -- the negated priority, so that one direction orders a lane
+        schedule {text},
+        due_at {real} NOT NULL,
+        attempts {integer} NOT NULL,
+        cancelling {flag} NOT NULL,
+        timeout {real},
+        scheduled_for {real},
+        enqueued_at {real} NOT NULL,
+        started_at {real},
+        finished_at {real},
+        worker {text},
+        slots {integer},
+        last_slot {real},
+        error {text},
+        progress {bytes},
+        call {bytes},
+        result {bytes}""",
+    "calls": "run {integer} PRIMARY KEY, call {bytes} NOT NULL",
+    "attempts": """
+        run {integer}, number {integer}, ending {text} NOT NULL, forgiven {flag} NOT NULL, worker {text},
+        started_at {real}, finished_at {real}, error {text}, traceback {text},
+        PRIMARY KEY (run, number)""",
+    "outputs": """
+        run {integer}, attempt {integer}, position {integer}, chunk {bytes} NOT NULL,
+        PRIMARY KEY (run, attempt, position)""",
+    "needs": "parent {integer}, run {integer}, PRIMARY KEY (parent, run)",
+    "unique_keys": """
+        job {text}, digest {bytes}, run {integer} NOT NULL, until {real} NOT NULL,
+        PRIMARY KEY (job, digest)""",
+    "rate_marks": "until {real} NOT NULL, job {text} NOT NULL, limit_key {text} NOT NULL",
+    "plans": """
+        job {text}, name {text}, parked {flag} NOT NULL, next_at {real}, anchor {real} NOT NULL,
+        seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer}, rule {bytes}, call {bytes} NOT NULL,
+        PRIMARY KEY (job, name)""",
+    "jobs": "name {text} PRIMARY KEY, record {bytes} NOT NULL",
+    "pauses": "scope {text}, name {text}, PRIMARY KEY (scope, name)",
+    "receipts": "token {bytes} PRIMARY KEY, given_at {real} NOT NULL, answer {bytes} NOT NULL",
+}
+_NARROW = {"census", "needs", "unique_keys", "pauses", "receipts"}
+"""Tables that SQLite keeps in their key's index, which saves a page in each commit."""
+
+# A query must repeat a partial index's condition word for word, or SQLite will not use the index.
+READY = "stage = 'ready'"
+NOT_READY = "stage <> 'ready'"
+DELAYED = "stage = 'delayed'"
+OPEN_SLOT = "schedule IS NOT NULL AND stage IN ('waiting', 'delayed', 'ready', 'running')"
+
+_INDEXES = {
+    "runs_by_lane": f"runs (job, queue, limit_key, alone, niceness, id) WHERE {READY}",
+    "runs_by_stage": f"runs (stage, job, id) WHERE {NOT_READY}",
+    "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
+    "runs_by_schedule": f"runs (job, schedule) WHERE {OPEN_SLOT}",
+    "needs_by_run": "needs (run, parent)",
+    "unique_keys_by_run": "unique_keys (run)",
+    "rate_marks_by_time": "rate_marks (until)",
+    "plans_by_time": "plans (parked, next_at, job, name)",
+    "plans_by_job": "plans (job, next_at, name)",
+    "plans_broken": "plans (job, name) WHERE rule IS NULL",
+}
+
+
+def statements(types: Mapping[str, str], narrow: str = "") -> Iterator[str]:
+    """What makes an empty store, given a database's names for the types and its option for narrow tables."""
+    for name, columns in TABLES.items():
+        yield f"CREATE TABLE {name} ({columns.format_map(types)}) {narrow if name in _NARROW else ''}"
+    for name, definition in _INDEXES.items():
+        yield f"CREATE INDEX {name} ON {definition}"
+    yield "INSERT INTO tally VALUES (0)"
+
+
+def check_format(label: str, found: int) -> None:
+    if found > FORMAT:
+        raise StoreError(
+            f"The store {label} has format {found}, which is newer than this release's format {FORMAT}."
+            " It was left untouched: upgrade sched-supervisor."
+        )

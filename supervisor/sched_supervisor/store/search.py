@@ -1,0 +1,127 @@
+"""Finds runs, looking at a bounded number of rows in each call."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from sched_protocol.requests import PIECE, Selector
+
+from ..core.census import Census
+from ..core.stages import PRUNABLE, STATE_OF, Stage
+from .database import Database
+from .runs import in_stage
+
+WINDOW = 2000
+_BEYOND_ALL = 2**63 - 1
+_LAST_ACTIVE = "coalesce(finished_at, started_at, enqueued_at)"
+
+Found = tuple[list[int], int | None]
+"""The matches, and where to go on."""
+
+
+class Search:
+    def __init__(self, database: Database, census: Census) -> None:
+        self._database, self._census = database, census
+
+    def scan(self, selector: Selector, before: int | None, limit: int) -> Found:
+        before = _BEYOND_ALL if before is None else before
+        if selector.ids is not None:
+            named = sorted({run for run in selector.ids if run < before}, reverse=True)
+            return _piece(self._matching(selector, named), limit, None)
+        counts = self._stage_counts(selector)
+        if not counts:
+            return [], None
+        # The stage index gives a job's runs in order of id. Any other use of an index needs a sort.
+        unsorted = counts.get("ready", 0) if selector.job else sum(counts.values())
+        if unsorted > WINDOW:
+            return self._scan_window(selector, before, limit)
+        filtered = selector.queue is not None or selector.since is not None
+        size = max(limit, PIECE) if filtered else limit
+        ids = self._from_indexes(counts, selector.job, "id < ?", before, "DESC", size + 1)
+        cursor = ids[size - 1] if len(ids) > size else None
+        return _piece(self._matching(selector, ids[:size]) if filtered else ids[:size], limit, cursor)
+
+    def prunable(self, job: str, after: int, finished_by: float, now: float, limit: int) -> Found:
+        ids = self._from_indexes(sorted(PRUNABLE), job, "id > ?", after, "ASC", PIECE)
+        if not ids:
+            return [], None
+        # A run stays while it holds a unique key, or while another could still be retried after it.
+        rows = self._database.read(
+            "SELECT id, enqueued_at, finished_at <= ?"
+            " AND (SELECT 1 FROM unique_keys WHERE run = id AND until > ? LIMIT 1) IS NULL"
+            " AND (stage = 'succeeded' OR (SELECT 1 FROM needs WHERE parent = id LIMIT 1) IS NULL)"
+            " FROM runs WHERE id IN ? ORDER BY id",
+            finished_by,
+            now,
+            ids,
+        )
+        rest_too_young = finished_by < rows[-1][1] <= now
+        cursor = None if len(ids) < PIECE or rest_too_young else ids[-1]
+        return _piece([run for run, _, expired in rows if expired], limit, cursor)
+
+    def _stage_counts(self, selector: Selector) -> dict[Stage, int]:
+        """The stages in which there can be matches, with how many runs their index holds for the job."""
+        jobs = self._census.by_job
+        if selector.job is None and selector.queue is None:
+            present = {stage for stage, count in self._census.by_stage.items() if count}
+        else:
+            groups = jobs.values() if selector.job is None else [jobs.get(selector.job, ())]
+            present = {stage for group in groups for queue, stage in group if selector.queue in (None, queue)}
+        return {
+            stage: self._census.count(selector.job, (stage,))
+            if selector.job
+            else self._census.by_stage[stage]
+            for stage, state in STATE_OF.items()
+            if stage in present and selector.state in (None, state)
+        }
+
+    def _from_indexes(
+        self, stages: Iterable[Stage], job: str | None, bound: str, edge: int, order: str, limit: int
+    ) -> list[int]:
+        ids: list[int] = []
+        for stage in stages:
+            of_job, values = ("", ()) if job is None else (" AND job = ?", (job,))
+            # Where there must be a sort, `+ 0` keeps the planner from walking the whole table instead.
+            by_id = job is not None and stage != "ready"
+            condition, key = (bound, "id") if by_id else (f"0 + {bound}", "0 + id")
+            rows = self._database.read(
+                f"SELECT id FROM runs WHERE {in_stage(stage)}{of_job} AND {condition}"
+                f" ORDER BY {key} {order} LIMIT ?",
+                *values,
+                edge,
+                limit,
+            )
+            ids += [run for (run,) in rows]
+        return sorted(ids, reverse=order == "DESC")[:limit]
+
+    def _scan_window(self, selector: Selector, before: int, limit: int) -> Found:
+        condition, values = _condition(selector)
+        rows = self._database.read(
+            f"SELECT id, {condition} FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?",
+            *values,
+            before,
+            size := WINDOW if values else limit + 1,
+        )
+        cursor = rows[-1][0] if len(rows) == size else None
+        return _piece([run for run, matches in rows if matches], limit, cursor)
+
+    def _matching(self, selector: Selector, ids: list[int]) -> list[int]:
+        condition, values = _condition(selector)
+        rows = self._database.read(f"SELECT id, {condition} FROM runs WHERE id IN ?", *values, ids)
+        return sorted((run for run, matches in rows if matches), reverse=True)
+
+
+def _condition(selector: Selector) -> tuple[str, list[Any]]:
+    """It is selected as a column, so that it has no say in the choice of index."""
+    stages = [stage for stage, state in STATE_OF.items() if state == selector.state] or None
+    tests = {
+        "job = ?": selector.job,
+        "queue = ?": selector.queue,
+        "stage IN ?": stages,
+        f"{_LAST_ACTIVE} >= ?": selector.since,
+    }
+    asked = {test: value for test, value in tests.items() if value is not None}
+    return " AND ".join(asked) or "TRUE", list(asked.values())
+
+
+def _piece(ids: list[int], limit: int, cursor: int | None) -> Found:
+    return (ids[:limit], ids[limit - 1]) if len(ids) > limit else (ids, cursor)

@@ -1,0 +1,192 @@
+"""The SQLite database: one connection does all the writing and checkpointing."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, suppress
+from functools import lru_cache
+from itertools import chain, repeat
+from typing import Any
+
+import msgspec
+
+from sched_protocol.limits import MIB
+
+from . import sqlite_file
+from .database import Columns, Fields, Row, fold
+from .location import MEMORY
+from .lock import PidLock
+from .sqlite_file import failure, reporting
+
+_RESERVE = 64 * MIB
+_PAGE = 4096
+_LOG_PAGES = 1000
+_VACUUM_PAGES = 1000
+_SPARE_PAGES = 256
+_INSERT_ROWS = 256
+
+
+class Sqlite:
+    shared = False
+    inbox_fd = None
+
+    def __init__(self, path: str) -> None:
+        self.label = path
+        self._folder = None if path == MEMORY else os.path.dirname(path)
+        self._untidy = True
+        with reporting(path), ExitStack() as held:
+            if self._folder is None:
+                self.is_new = True
+                self._connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
+                held.callback(self._connection.close)
+                sqlite_file.lay_out(self._connection)
+            else:
+                os.makedirs(self._folder, mode=0o700, exist_ok=True)
+                held.callback(PidLock(f"{path}.lock").release)
+                self.is_new = not os.path.exists(path)
+                (sqlite_file.create if self.is_new else sqlite_file.check)(path)
+                self._connection = sqlite_file.connect(path, "rw")
+                held.callback(self._connection.close)
+                self._configure(_space(self._folder)[1])
+            self._cursor = self._connection.cursor()
+            self._held = held.pop_all()
+
+    def read(self, sql: str, *values: Any) -> list[Row]:
+        try:
+            return self._cursor.execute(*_bind(sql, values)).fetchall()
+        except sqlite3.Error as error:
+            raise failure(self.label, error) from error
+
+    def write(self, sql: str, *values: Any) -> None:
+        sql, bound = _bind(sql, values)
+        self._write_rows(sql, (bound,))
+
+    def insert(self, table: str, same: Fields, each: Columns) -> None:
+        if not each:
+            self._write_rows(_insertion(table, tuple(same), (), 1), (tuple(same.values()),))
+            return
+        # Many rows to a statement, so that the common values are bound once. Sizes are powers of two,
+        # which keeps the number of distinct statements small.
+        values, width, start = list(chain.from_iterable(zip(*each.values(), strict=True))), len(each), 0
+        while left := (len(values) - start) // width:
+            rows = min(_INSERT_ROWS, 1 << (left.bit_length() - 1))
+            sql = _insertion(table, tuple(same), tuple(each), rows)
+            self._write_rows(sql, ([*same.values(), *values[start : start + rows * width]],))
+            start += rows * width
+
+    def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
+        same, each = fold(same, each)
+        # Python is slow to bind None.
+        given = {name: value for name, value in same.items() if value is not None}
+        changes = [f"{name} = ?" for name in (*given, *each)]
+        changes += [f"{name} = NULL" for name in same if name not in given]
+        head = f"UPDATE {table} SET {', '.join(changes)} WHERE "
+        if each or len(keys) > 1:
+            rows = zip(*map(repeat, given.values()), *each.values(), *keys.values(), strict=False)
+            self._write_rows(head + " AND ".join(f"{name} = ?" for name in keys), rows)
+        else:
+            ((key, values),) = keys.items()
+            if len(values) == 1:
+                self.write(f"{head}{key} = ?", *given.values(), values[0])
+            else:
+                self.write(f"{head}{key} IN ?", *given.values(), values)
+
+    def commit(self) -> None:
+        if self._connection.in_transaction:
+            self.read("COMMIT")
+            self._untidy = True
+
+    def rollback(self) -> None:
+        with suppress(sqlite3.Error):
+            self._connection.rollback()
+
+    def recover(self) -> None:
+        # On a full disk, a log that has been folded in can be written over without growing.
+        with suppress(sqlite3.Error):
+            self._cursor.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+
+    def close(self) -> None:
+        self._held.close()
+
+    def keep_alive(self) -> None:
+        """The lock needs no renewal."""
+
+    def tidy(self) -> None:
+        """Give some free pages back to the disk, unless they are few enough to be used again soon."""
+        if not self._untidy or self._connection.in_transaction:
+            return
+        ((free,),), ((pages,),) = self.read("PRAGMA freelist_count"), self.read("PRAGMA page_count")
+        self._untidy = free > (0 if self.shortage(0) else max(_SPARE_PAGES, pages // 8))
+        if self._untidy:
+            with reporting(self.label):
+                piece = _VACUUM_PAGES if not self.shortage(0) else _SPARE_PAGES
+                self._connection.executescript(f"PRAGMA incremental_vacuum({piece}); PRAGMA wal_checkpoint")
+
+    def shortage(self, incoming: int) -> str | None:
+        if self._folder is None:
+            return None
+        try:
+            free, reserve = _space(self._folder)
+        except OSError as error:
+            return str(failure(self.label, error))
+        if free - 2 * incoming >= reserve:  # written to the log, and then to the file
+            return None
+        return (
+            f"The disk of {self.label} is too full for new work: {free / MIB:,.1f} MiB of space is free,"
+            f" and {reserve / MIB:,.1f} MiB is kept for finishing and pruning runs."
+        )
+
+    def take_inbox(self) -> list[Row]:
+        return []
+
+    def _configure(self, reserve: int) -> None:
+        log_pages = max(min(_LOG_PAGES, reserve // _PAGE // 4), 1)  # a checkpoint must fit in the reserve
+        self._connection.executescript(
+            f"""PRAGMA synchronous = FULL;
+            PRAGMA fullfsync = ON;
+            PRAGMA journal_mode = WAL;
+            PRAGMA wal_autocheckpoint = {log_pages};
+            PRAGMA journal_size_limit = {2 * log_pages * _PAGE};
+            PRAGMA cache_size = -8192;
+            PRAGMA temp_store = MEMORY;
+            PRAGMA secure_delete = FAST"""
+        )
+
+    def _write_rows(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        try:
+            if not self._connection.in_transaction:
+                self._cursor.execute("BEGIN IMMEDIATE")
+            self._cursor.executemany(sql, rows)
+        except sqlite3.Error as error:
+            raise failure(self.label, error) from error
+
+
+def _space(folder: str) -> tuple[int, int]:
+    """The bytes that are free, and those to keep free."""
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize, min(_RESERVE, disk.f_blocks * disk.f_frsize // 10)
+
+
+def _bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    sql, collections = _translate(sql)
+    if collections:
+        values = list(values)
+        for place in collections:
+            values[place] = msgspec.json.encode(list(values[place])).decode()
+    return sql, values
+
+
+@lru_cache(maxsize=512)
+def _translate(sql: str) -> tuple[str, list[int]]:
+    collections = [place for place, before in enumerate(sql.split("?")[:-1]) if before.endswith(" IN ")]
+    return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))"), collections
+
+
+@lru_cache(maxsize=256)
+def _insertion(table: str, same: tuple[str, ...], each: tuple[str, ...], rows: int) -> str:
+    # OR FAIL spares SQLite a journal for the statement: any failure voids the whole transaction anyway.
+    head = f"INSERT OR FAIL INTO {table} ({', '.join(same + each)})"
+    if not each:
+        return f"{head} VALUES ({', '.join('?' * len(same))})"
+    row = f"({', '.join('?' * len(each))})"
+    return f"{head} SELECT {'?, ' * len(same)}* FROM (VALUES {', '.join([row] * rows)})"

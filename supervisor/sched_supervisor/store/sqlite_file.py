@@ -1,0 +1,108 @@
+"""Making, checking and connecting to a SQLite store's file."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from ..core.ledger import StoreError
+from . import schema
+
+_APPLICATION_ID = int.from_bytes(b"schd")
+_TYPES = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "bytes": "BLOB", "flag": "INTEGER"}
+_ADVICE = "It was left as it is: restore a backup, or move it away to start with an empty store."
+
+
+def connect(path: str, mode: str) -> sqlite3.Connection:
+    return sqlite3.connect(
+        f"{Path(path).absolute().as_uri()}?mode={mode}",
+        uri=True,
+        timeout=1.0,
+        isolation_level=None,
+        check_same_thread=False,
+        cached_statements=512,
+    )
+
+
+def lay_out(connection: sqlite3.Connection) -> None:
+    connection.executescript(
+        f"""PRAGMA auto_vacuum = INCREMENTAL;
+        BEGIN;
+        PRAGMA application_id = {_APPLICATION_ID};
+        PRAGMA user_version = {schema.FORMAT};
+        {";".join(schema.statements(_TYPES, narrow="WITHOUT ROWID"))};
+        COMMIT"""
+    )
+
+
+def create(path: str) -> None:
+    if os.path.exists(f"{path}-wal"):
+        raise StoreError(
+            f"The store {path} is missing, but its log {path}-wal is there."
+            " Put the store back, or remove the log to start with an empty one."
+        )
+    with drafting(path) as draft, closing(connect(draft, "rw")) as connection:
+        lay_out(connection)
+
+
+@contextmanager
+def drafting(path: str) -> Iterator[str]:
+    """An empty private file that takes the place of `path` once it is whole and on disk."""
+    folder = os.path.dirname(path)
+    with TemporaryDirectory(prefix=".sched-draft-", dir=folder) as drafts:
+        draft = Path(drafts, "store")
+        draft.touch(0o600)
+        yield str(draft)
+        _sync(str(draft))
+        draft.replace(path)
+    _sync(folder)
+
+
+def check(path: str) -> None:
+    """Raise StoreError unless this is a store that this release can use. Nothing is written."""
+    if not os.path.getsize(path):  # SQLite would take it for a new database
+        raise StoreError(f"The store {path} is damaged: the file is empty. {_ADVICE}")
+    # Closing a writable connection would fold a log into the file. A read-only one would leave a new log.
+    with closing(connect(path, "ro" if os.path.exists(f"{path}-wal") else "rw")) as connection:
+        (application,) = connection.execute("PRAGMA application_id").fetchone()
+        (version,) = connection.execute("PRAGMA user_version").fetchone()
+        if application != _APPLICATION_ID:
+            raise StoreError(
+                f"{path} is a database, but not a store of this scheduler. It was left as it is."
+            )
+        schema.check_format(path, version)
+        (page_size,) = connection.execute("PRAGMA page_size").fetchone()
+        if os.path.getsize(path) % page_size and not os.path.getsize(f"{path}-wal"):
+            raise StoreError(f"The store {path} is damaged: the file ends in the middle of a page. {_ADVICE}")
+
+
+def failure(path: str, error: sqlite3.Error | OSError) -> StoreError:
+    if isinstance(error, OSError):
+        return StoreError(f"The store {path} cannot be used: {error.strerror}.")
+    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+        case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
+            return StoreError(f"The store {path} is damaged: {error}. {_ADVICE}")
+        case sqlite3.SQLITE_FULL:
+            return StoreError(f"The store {path} cannot be written: the disk is full.")
+        case sqlite3.SQLITE_BUSY:
+            return StoreError(f"The store {path} is locked by another program.", passing=True)
+        case _:
+            return StoreError(f"The store {path} cannot be used: {error}.")
+
+
+@contextmanager
+def reporting(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        raise failure(path, error) from error
+
+
+def _sync(path: str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,86 @@
+"""Puts the tables together on a database."""
+
+import os
+
+from msgspec import msgpack
+
+from sched_protocol.requests import Enqueue
+
+from .database import Database
+from .history import HistoryTables
+from .location import DEFAULT_FILE, sqlite_path
+from .plans import PlanTable
+from .registry import RegistryTables
+from .runs import RunTable
+from .sqlite import Sqlite
+from .tally import Tally
+from .ties import TieTables
+
+
+class Store:
+    """A Ledger with transactions. The first write begins one, so a turn that only reads costs no commit."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.label = database.label
+        """For logs: it holds no password."""
+        self.is_new = database.is_new
+        self.shared = database.shared
+        """Whether supervisors on other machines may use it too."""
+        self._tally = Tally(database)
+        self.runs = RunTable(database, self._tally)
+        self.ties = TieTables(database)
+        self.history = HistoryTables(database, self.runs)
+        self.plans = PlanTable(database)
+        self.registry = RegistryTables(database)
+
+    def shortage(self, incoming: int) -> str | None:
+        return self.database.shortage(incoming)
+
+    def commit(self) -> None:
+        self._tally.commit()
+
+    def rollback(self) -> None:
+        """Undo the turn, in the census too. Never fails."""
+        self._tally.rollback()
+
+    def reload(self) -> None:
+        """Start afresh after a failure, which may have hidden a commit that did land."""
+        self.rollback()
+        self.database.recover()
+        self._tally.load()
+
+    def keep_alive(self) -> None:
+        """Call about once a second, to stay the leader."""
+        self.database.keep_alive()
+
+    def tidy(self) -> None:
+        """Call about once a second, between turns. It does a short piece of upkeep if there is any."""
+        self.database.tidy()
+
+    @property
+    def inbox_fd(self) -> int | None:
+        """Turns readable when an application has enqueued in its own transaction. `reload` may change it."""
+        return self.database.inbox_fd
+
+    def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
+        """Some of those requests with their tokens, removed as part of this turn."""
+        return [(token, msgpack.decode(body, type=Enqueue)) for token, body in self.database.take_inbox()]
+
+    def close(self) -> None:
+        """What was not committed is dropped."""
+        self.database.close()
+
+
+def open_store(url: str | None, state: str) -> Store:
+    """Open or create the store that `url` names or, with none, the one in the state folder."""
+    database = open_database(url or os.path.join(os.path.abspath(state), DEFAULT_FILE))
+    try:
+        return Store(database)
+    except BaseException:
+        database.close()
+        raise
+
+
+def open_database(location: str) -> Database:
+    return Sqlite(sqlite_path(location))

@@ -1,0 +1,78 @@
+"""Keeps the census and the last id in the store, so that a start never counts the queue."""
+
+from collections import Counter
+
+from ..core.census import Census
+from ..core.stages import Stage
+from .database import Database, put
+
+Group = tuple[str, str, Stage]
+"""A job, a queue and a stage."""
+
+_UNCOUNTED = 1000
+
+
+class Tally:
+    """The stored census covers the runs up to `counted_to`, and a start counts the few after that.
+
+    So a commit that only adds runs usually writes nothing here.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.census = Census()
+        self.load()
+
+    def load(self) -> None:
+        read = self._database.read
+        ((self._counted_to,),) = read("SELECT counted_to FROM tally")
+        stored = read("SELECT job, queue, stage, runs FROM census")
+        recent = read(
+            "SELECT job, queue, stage, count(*), max(id) FROM runs WHERE id > ? GROUP BY job, queue, stage",
+            self._counted_to,
+        )
+        self.census.by_job.clear()
+        self.census.by_stage.clear()
+        for row in stored + recent:
+            self.census.add(*row[:4])
+        self.last_id: int = max([self._counted_to, *(row[4] for row in recent)])
+        self._unsaved: set[Group] = {row[:3] for row in recent}
+        self._turn: Counter[Group] = Counter()
+        self._committed_id = self.last_id
+        self._must_save = False
+
+    def add(self, group: Group, count: int) -> None:
+        self.census.add(*group, count)
+        self._turn[group] += count
+        if count < 0:
+            self._must_save = True
+
+    def commit(self) -> None:
+        self._unsaved.update(self._turn)
+        if self._must_save or self.last_id - self._counted_to > _UNCOUNTED:
+            self._save()
+            self._database.commit()
+            self._counted_to, self._must_save = self.last_id, False
+            self._unsaved.clear()
+        else:
+            self._database.commit()
+        self._turn.clear()
+        self._committed_id = self.last_id
+
+    def rollback(self) -> None:
+        self._database.rollback()
+        for group, count in self._turn.items():
+            self.census.add(*group, -count)
+        self._turn.clear()
+        self.last_id, self._must_save = self._committed_id, False
+
+    def _save(self) -> None:
+        for job, queue, stage in self._unsaved:
+            if count := self.census.by_job[job][queue, stage]:
+                put(self._database, "census", {"job": job, "queue": queue, "stage": stage}, {"runs": count})
+            else:
+                self._database.write(
+                    "DELETE FROM census WHERE job = ? AND queue = ? AND stage = ?", job, queue, stage
+                )
+        if self.last_id != self._counted_to:
+            self._database.write("UPDATE tally SET counted_to = ?", self.last_id)
