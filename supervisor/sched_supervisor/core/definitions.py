@@ -15,7 +15,9 @@ CODE_SCHEDULE = ""
 
 
 class Definitions:
-    def __init__(self, ledger: Ledger, catalog: Catalog, roster: Roster, lanes: Lanes, timetable: Timetable) -> None:
+    def __init__(
+        self, ledger: Ledger, catalog: Catalog, roster: Roster, lanes: Lanes, timetable: Timetable
+    ) -> None:
         self._ledger, self._catalog, self._roster = ledger, catalog, roster
         self._lanes, self._timetable = lanes, timetable
 
@@ -23,16 +25,20 @@ class Definitions:
         if defined.source is None:
             return
         names = {spec.name for spec in defined.jobs}
+        changed = False
         for spec in defined.jobs:
             for alias in spec.aliases:
                 if alias in self._catalog.jobs and alias not in names:
                     self._rename(alias, spec.name)
+            known = self._catalog.jobs.get(spec.name)
+            changed |= known is not None and known.spec != spec
             self._put(spec, defined.source, starting)
-        for name, job in list(self._catalog.jobs.items()):
-            if defined.source in job.sources and name not in names:
+        for name in [name for name, job in self._catalog.jobs.items() if defined.source in job.sources]:
+            if name not in names:
                 self._withdraw(name, defined.source)
-        self._lanes.regroup()
-        self._timetable.resume()  # a job may have left a paused queue
+        if changed:
+            self._lanes.regroup()
+            self._timetable.resume()  # a job may have left a paused queue
 
     def _put(self, spec: JobSpec, source: str, starting: bool) -> None:
         known = self._catalog.jobs.get(spec.name)
@@ -44,7 +50,7 @@ class Definitions:
         if spec.schedule is not None:
             plan = self._timetable.put(spec, CODE_SCHEDULE, spec.schedule, pack_call((), {}))
             if starting and isinstance(spec.schedule, Every) and spec.schedule.run_at_start:
-                self._timetable.run_at_start(plan)
+                self._timetable.run_at_start(spec, plan)
         elif had_schedule:
             self._timetable.remove(spec.name, CODE_SCHEDULE)
 
@@ -70,3 +76,4 @@ class Definitions:
             if run.job == old:
                 run.job = new
         self._lanes.reset(self._ledger.runs.heads())
+        self._timetable.resume()

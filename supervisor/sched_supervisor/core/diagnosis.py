@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import HOUR, spell
 from sched_protocol.records import Explanation, Problem
 from sched_protocol.requests import Selector
+from sched_protocol.schedules import Every
 
 from .catalog import EVERYTHING
 from .core import Core
+from .definitions import CODE_SCHEDULE
 from .model import Job, Run
 from .stages import QUEUED
 from .views import job_infos, schedule_info
 
 _SHOWN = 10
 _HUNG_SLOTS = 3
+_HUNG_SECONDS = HOUR
 _HUNG_TIMES_USUAL = 3
 
 
@@ -35,8 +38,14 @@ def problems(core: Core) -> Iterator[Problem]:
         yield Problem("store", "store", shortage)
     for name, counts in census.by_job.items():
         for (queue, stage), count in counts.items():
-            if stage == "ready" and not core.catalog.paused(name, queue) and _has_no_worker(core, name, queue):
-                text = f"{_runs(count)} of {name} cannot start: no worker has that job and serves queue {queue}."
+            if (
+                stage == "ready"
+                and not core.catalog.paused(name, queue)
+                and _has_no_worker(core, name, queue)
+            ):
+                text = (
+                    f"{_runs(count)} of {name} cannot start: no worker has that job and serves queue {queue}."
+                )
                 yield Problem("no_worker", name, text)
     for run in core.roster.running():
         if _is_hung(core, run):
@@ -54,10 +63,16 @@ def _has_no_worker(core: Core, job: str, queue: str) -> bool:
 
 
 def _is_hung(core: Core, run: Run) -> bool:
+    """Whether it keeps its schedule from firing, for far longer than usual, with no end in sight."""
+    spec, elapsed = core.catalog.spec(run.job), core.clock.wall - run.started_at
     usual = core.dispatcher.durations.get(run.job, 0.0)
-    bounded = run.timeout or core.catalog.spec(run.job).timeout
-    overdue = core.clock.wall - run.started_at > _HUNG_TIMES_USUAL * usual
-    return run.blocked_slots >= _HUNG_SLOTS and overdue and not bounded
+    if run.timeout or spec.timeout or elapsed <= _HUNG_TIMES_USUAL * usual:
+        return False
+    slots = run.blocked_slots
+    if run.schedule == CODE_SCHEDULE and isinstance(spec.schedule, Every) and spec.schedule.after_finish:
+        # It skips nothing, and a long run is the very reason for such a schedule, so only the hour counts.
+        slots = int(elapsed > spec.schedule.interval)
+    return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
 
 
 def _describe(core: Core, run: Run) -> str:
@@ -88,7 +103,10 @@ def _absences(core: Core, job: Job) -> Iterator[str]:
         able = core.roster.able(job.spec.name, queue)
         if not able:
             yield f"No worker has this job and serves queue {queue}."
-        elif all(worker.runs for worker in able) and core.ledger.runs.census.by_job[job.spec.name][queue, "ready"]:
+        elif (
+            all(worker.runs for worker in able)
+            and core.ledger.runs.census.by_job[job.spec.name][queue, "ready"]
+        ):
             yield f"Every worker that could take it from queue {queue} is busy."
 
 

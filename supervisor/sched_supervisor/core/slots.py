@@ -1,9 +1,11 @@
-"""Which of a schedule's due slots get a run, and why the others do not."""
+"""Which of a schedule's due slots get a run, why the others do not, and what a step of the clock does."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
+from sched_protocol.durations import HOUR, MINUTE
 from sched_protocol.jobs import JobSpec
-from sched_protocol.schedules import Schedule
+from sched_protocol.schedules import Cron, Every, Schedule
 
 from .model import Plan
 
@@ -12,6 +14,9 @@ _LATE = 10.0
 """A slot that is noticed later than this was missed."""
 _JITTER = 0.1
 """Several slots that fall due within this are all on time."""
+_WILDCARD_SETBACK = MINUTE
+_FIXED_SETBACK = 25 * HOUR
+"""After a step back of more than this, a schedule follows the new clock, even through slots it has had."""
 
 
 class Missed(NamedTuple):
@@ -28,8 +33,9 @@ class Due(NamedTuple):
     catching_up: bool = False
 
 
-def due_slots(spec: JobSpec, plan: Plan, rule: Schedule, first: float, now: float, awake_since: float) -> Due:
-    """Apply the job's `missed` policy to the slots from `first` up to now."""
+def due_slots(spec: JobSpec, plan: Plan, first: float, now: float, awake_since: float) -> Due:
+    """Apply the job's `missed` policy to the slots from `first` up to now. ValueError: the rule is bad."""
+    rule = _rule_of(plan)
     on_time_from = min(max(now - _LATE, awake_since, plan.resumed_at), now - spec.slot_window)
     slots, following = [first], rule.next_slot(first, plan.anchor)
     if first >= on_time_from and (following is None or following > now or now - first <= _JITTER):
@@ -51,7 +57,66 @@ def due_slots(spec: JobSpec, plan: Plan, rule: Schedule, first: float, now: floa
     return Due(slots, rule.next_slot(now, plan.anchor), missed, catching_up=spec.missed == "all")
 
 
+def missed_until(plan: Plan, now: float, reason: str) -> Missed | None:
+    """All the slots that are overdue."""
+    if plan.next_at is not None and plan.next_at < now:
+        with suppress(ValueError):
+            span = _rule_of(plan).span(plan.next_at, now, plan.anchor, 1)
+            return Missed(plan.next_at, span.latest[-1], span.count, reason)
+    return None
+
+
+def follows_rule(plan: Plan, rule: Schedule) -> bool:
+    """False too if the rule reads the same, but the local zone or its clock changes are no longer those."""
+    if plan.rule != rule:
+        return False
+    slot = plan.next_at
+    return slot is None or not isinstance(rule, Cron) or rule.next_slot(slot - 1, plan.anchor) == slot
+
+
+def set_back(spec: JobSpec, plan: Plan, now: float, seconds: float) -> bool:
+    """Intervals keep their pace. Calendar schedules repeat no slot, unless they would fall silent.
+
+    Returns whether the plan was touched.
+    """
+    overdue = plan.next_at is not None and plan.next_at <= now + seconds
+    if plan.seen_at <= now and (overdue or not isinstance(plan.rule, Every)):
+        return False  # it has done nothing in the time that is taken back
+    plan.seen_at, plan.resumed_at = now, plan.resumed_at - seconds
+    if plan.next_at is not None:
+        with suppress(ValueError):  # a bad rule is reported when it falls due
+            rule = _rule_of(plan)
+            if isinstance(rule, Every):
+                plan.anchor -= seconds
+                plan.next_at = rule.next_slot(plan.next_at - seconds - rule.interval / 2, plan.anchor)
+            elif isinstance(rule, Cron):
+                plan.next_at = _next_after_setback(rule, plan, plan.next_at, now - spec.slot_window, seconds)
+    return True
+
+
+def _next_after_setback(rule: Cron, plan: Plan, expected: float, now: float, seconds: float) -> float:
+    first = rule.next_slot(now, plan.anchor)
+    if first is None or first >= expected:
+        return expected
+    if rule.follows_wall_clock:
+        silent = seconds > _WILDCARD_SETBACK and rule.next_slot(first, plan.anchor) != expected
+    else:
+        silent = seconds > _FIXED_SETBACK
+    never_had = rule.next_slot(plan.anchor, plan.anchor) == expected
+    return first if silent or never_had else expected
+
+
+def _rule_of(plan: Plan) -> Schedule:
+    if plan.rule is None:
+        raise ValueError("its stored rule cannot be read")
+    if isinstance(plan.rule, Every):
+        plan.rule.validate()  # the others raise as they are used
+    return plan.rule
+
+
 def _cause(plan: Plan, first: float, awake_since: float) -> str:
+    if first < plan.anchor:
+        return "its time had passed when the schedule was added"
     if first < plan.resumed_at:
         return "missed while paused"
     if first < awake_since:

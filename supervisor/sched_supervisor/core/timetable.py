@@ -13,15 +13,14 @@ from .ledger import Ledger
 from .model import Plan, Run
 from .roster import Roster
 from .runs import Runs
-from .slots import Missed, due_slots
+from .slots import Missed, due_slots, follows_rule, missed_until, set_back
 from .stages import UNFINISHED, Stage
 
 _PIECE = 500
+_MOST_RUNS = 5000
+"""A turn stops firing once it has made this many, which only catching up can reach."""
 _AT_ONCE = {"skip": 1, "queue": 2, "allow": math.inf}
 """How many unfinished runs a schedule may have, by its `overlap`."""
-_WILDCARD_SETBACK = 60.0
-_FIXED_SETBACK = 25 * 3600.0
-"""After a step back of more than this, a schedule follows the new clock, even through slots that it has had."""
 
 
 class Timetable:
@@ -30,13 +29,17 @@ class Timetable:
         self._catalog, self._roster, self._runs, self._clock = catalog, roster, runs, clock
         self.next_due = self._plans.next_due()
         """No slot is due before this."""
+        self.held = False
+        """While set, nothing fires. For an owner that names the instants at which to look."""
         self._backlog_since: float | None = None
 
     def put(self, spec: JobSpec, name: str, rule: Schedule, call: bytes) -> Plan:
         """Add or replace a schedule. One whose rule is unchanged keeps its place in time."""
         now = self._clock.wall
         plan = next(iter(self._plans.get(spec.name, [name])), None)
-        if plan is None or plan.rule != rule:
+        if plan is None or not follows_rule(plan, rule):
+            if plan is not None:
+                self._forgo(spec, plan, "the schedule was edited before it could fire")
             start = now if isinstance(rule, Every) else now - spec.slot_window
             plan = Plan(spec.name, name, rule, call, start, rule.first_slot(start), now)
         elif plan.call == call:
@@ -49,40 +52,44 @@ class Timetable:
     def remove(self, job: str, name: str | None = None) -> bool:
         return self._plans.remove(job, name) > 0
 
-    def run_at_start(self, plan: Plan) -> None:
-        """Add a slot now. The anchor stays, so the slots that follow are the usual ones."""
-        if plan.next_at is not None and plan.next_at > self._clock.wall:
-            plan.next_at = self._clock.wall
-            self._plans.advance([plan])
-            self._expect(plan.next_at)
+    def run_at_start(self, spec: JobSpec, plan: Plan) -> None:
+        """Add a slot now, unless a catch-up serves as one. The anchor stays, so the usual slots follow."""
+        now = self._clock.wall
+        if plan.next_at is None or plan.next_at == now or (plan.next_at < now and spec.missed != "skip"):
+            return
+        self._forgo(spec, plan, 'missed while the supervisor was down (missed="skip")')
+        plan.next_at = now
+        self._plans.advance([plan])
+        self._expect(now)
 
     def resume(self) -> None:
-        jobs = self._catalog.jobs
-        self._plans.unpark([n for n, job in jobs.items() if not self._catalog.paused(n, job.spec.queue)], self._clock.wall)
+        catalog = self._catalog
+        free = [name for name, job in catalog.jobs.items() if not catalog.paused(name, job.spec.queue)]
+        self._plans.unpark(free, self._clock.wall)
         self.next_due = self._plans.next_due()
 
     def fire(self, awake_since: float) -> None:
         now = self._clock.wall
-        if self.next_due is None or self.next_due > now:
+        if self.held or self.next_due is None or self.next_due > now:
             return
         # Slots that wait their turn in a crowd are judged by the time when the crowd was noticed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
-        plans = self._plans.due(noticed, _PIECE)
-        self._backlog_since = noticed if len(plans) == _PIECE else None
         fired, parked, new_runs = [], [], []
-        for job, of_job in _by_job(plans).items():
+        for job, plans in _by_job(self._plans.due(noticed, _PIECE)).items():
             spec = self._catalog.spec(job)
             if self._catalog.paused(job, spec.queue):
-                parked += of_job
+                parked += plans
                 continue
-            unfinished = self._unfinished(job, [plan.name for plan in of_job])
-            for plan in of_job:
-                new_runs += self._fire(spec, plan, unfinished.get(plan.name, []), noticed, awake_since)
-            fired += of_job
+            unfinished = self._unfinished(job, [plan.name for plan in plans])
+            for plan in plans:
+                if len(new_runs) < _MOST_RUNS:
+                    new_runs += self._fire(spec, plan, unfinished.get(plan.name, []), noticed, awake_since)
+                    fired.append(plan)
         self._plans.park(parked)
         self._plans.advance(fired)
         self._add(new_runs)
         self.next_due = self._plans.next_due()
+        self._backlog_since = noticed if self.next_due is not None and self.next_due <= noticed else None
 
     def follow_up(self, finished: Iterable[Run]) -> None:
         """Start what waited for these runs: the schedule's next run, or its `after_finish` interval."""
@@ -92,7 +99,9 @@ class Timetable:
                 names[run.job].add(run.schedule)
         for job, schedules in names.items():
             unfinished = self._unfinished(job, list(schedules))
-            self._runs.release([runs[0] for runs in unfinished.values() if all(r.stage == "waiting" for r in runs)])
+            self._runs.release(
+                [runs[0] for runs in unfinished.values() if all(r.stage == "waiting" for r in runs)]
+            )
             restarted = []
             for plan in self._plans.stopped(job, schedules - unfinished.keys()):
                 if isinstance(plan.rule, Every) and plan.rule.after_finish:
@@ -103,36 +112,26 @@ class Timetable:
             self._plans.advance(restarted)
 
     def set_back(self, seconds: float) -> None:
-        """Intervals keep their pace. Calendar schedules repeat no slot, unless they would fall silent."""
         now, after = self._clock.wall, ("", "")
         while plans := self._plans.page(None, after, _PIECE):
             after = plans[-1].job, plans[-1].name
-            for plan in plans:
-                plan.seen_at, plan.resumed_at = now, plan.resumed_at - seconds
-                if plan.rule is None or plan.next_at is None:
-                    continue
-                if isinstance(plan.rule, Every):
-                    plan.anchor -= seconds
-                    plan.next_at = plan.rule.next_slot(plan.next_at - seconds - plan.rule.interval / 2, plan.anchor)
-                elif seconds > (_WILDCARD_SETBACK if plan.rule.follows_wall_clock else _FIXED_SETBACK):
-                    plan.next_at = min(plan.next_at, self._next_or_never(plan, plan.rule) or plan.next_at)
-            self._plans.advance(plans)
+            self._plans.advance(
+                [plan for plan in plans if set_back(self._catalog.spec(plan.job), plan, now, seconds)]
+            )
         self.next_due = self._plans.next_due()
 
-    def _next_or_never(self, plan: Plan, rule: Schedule) -> float | None:
-        try:
-            return rule.next_slot(self._clock.wall, plan.anchor)
-        except ValueError:
-            return None  # it is reported when it falls due
+    def _forgo(self, spec: JobSpec, plan: Plan, reason: str) -> None:
+        if missed := missed_until(plan, self._clock.wall, reason):
+            self._skip(spec, plan, missed)
 
-    def _fire(self, spec: JobSpec, plan: Plan, unfinished: list[Run], now: float, awake_since: float) -> list[Run]:
+    def _fire(
+        self, spec: JobSpec, plan: Plan, unfinished: list[Run], now: float, awake_since: float
+    ) -> list[Run]:
         first = plan.next_at
         assert first is not None
         plan.seen_at = self._clock.wall
         try:
-            if plan.rule is None:
-                raise ValueError("its stored rule cannot be read")
-            due = due_slots(spec, plan, plan.rule, first, now, awake_since)
+            due = due_slots(spec, plan, first, now, awake_since)
         except ValueError as error:
             reason = f"the schedule has stopped: {error}"
             self._skip(spec, plan, Missed(first, first, 1, reason))
@@ -152,7 +151,9 @@ class Timetable:
         new_runs = []
         for slot in due.slots:
             if due.catching_up or len(unfinished) < _AT_ONCE[spec.overlap]:
-                run = _run_for(spec, plan, slot, "waiting" if unfinished and spec.overlap != "allow" else "ready")
+                run = _run_for(
+                    spec, plan, slot, "waiting" if unfinished and spec.overlap != "allow" else "ready"
+                )
                 new_runs.append(run)
                 unfinished.append(run)
                 plan.skip = None
@@ -180,7 +181,9 @@ class Timetable:
 
     def _skip(self, spec: JobSpec, plan: Plan, missed: Missed) -> None:
         history, now = self._ledger.history, self._clock.wall
-        if plan.skip is None or not history.extend_skip(plan.skip, missed.reason, missed.count, missed.last, now):
+        if plan.skip is None or not history.extend_skip(
+            plan.skip, missed.reason, missed.count, missed.last, now
+        ):
             run = _run_for(spec, plan, missed.first, "skipped")
             self._runs.skip(run, missed.reason, missed.count, missed.last)
             plan.skip = run.id
@@ -198,7 +201,9 @@ class Timetable:
 
 
 def _run_for(spec: JobSpec, plan: Plan, slot: float, stage: Stage) -> Run:
-    return Run(0, spec.name, spec.queue, spec.priority, stage, slot, plan.call, schedule=plan.name, scheduled_for=slot)
+    run = Run(0, spec.name, spec.queue, spec.priority, stage, slot, plan.call)
+    run.schedule, run.scheduled_for = plan.name, slot
+    return run
 
 
 def _by_job(plans: Iterable[Plan]) -> dict[str, list[Plan]]:

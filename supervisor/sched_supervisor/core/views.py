@@ -4,7 +4,16 @@ from collections import Counter, defaultdict
 from heapq import nsmallest
 
 from sched_protocol.errors import UnknownRun
-from sched_protocol.records import JobInfo, JobState, QueueInfo, RunState, RunStatus, ScheduleInfo, WorkerInfo, moment
+from sched_protocol.records import (
+    JobInfo,
+    JobState,
+    QueueInfo,
+    RunState,
+    RunStatus,
+    ScheduleInfo,
+    WorkerInfo,
+    moment,
+)
 from sched_protocol.requests import PIECE, ListRuns, ListSchedules, OutputPage, ReadOutput, RunPage
 
 from .catalog import EVERYTHING
