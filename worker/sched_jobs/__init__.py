@@ -1,0 +1,67 @@
+"""What applications import: to define jobs, to enqueue them, and to talk to the supervisor."""
+
+from sched_protocol.errors import (
+    Forbidden,
+    InvalidArguments,
+    InvalidRequest,
+    Refused,
+    ReloadFailed,
+    SchedError,
+    StoreFailed,
+    UnknownJob,
+    UnknownRun,
+    Unreachable,
+)
+from sched_protocol.records import Event, RunInfo, RunStatus
+from sched_protocol.schedules import Schedule, cron, daily, every, once
+from sched_protocol.values import UnsupportedValue
+
+from .attempt import CancelToken, Context, context
+from .client import AsyncClient, Client
+from .definition import Job, job
+from .hooks import around_run, on_boot, on_shutdown
+from .policy import Retry
+from .run import AsyncRun, NotCommitted, ResultUnavailable, Run, RunFailed
+from .signals import Fail, RetryAfter
+from .subscription import MISSED
+
+__all__ = [
+    "MISSED",
+    "AsyncClient",
+    "AsyncRun",
+    "CancelToken",
+    "Client",
+    "Context",
+    "Event",
+    "Fail",
+    "Forbidden",
+    "InvalidArguments",
+    "InvalidRequest",
+    "Job",
+    "NotCommitted",
+    "Refused",
+    "ReloadFailed",
+    "ResultUnavailable",
+    "Retry",
+    "RetryAfter",
+    "Run",
+    "RunFailed",
+    "RunInfo",
+    "RunStatus",
+    "SchedError",
+    "Schedule",
+    "StoreFailed",
+    "UnknownJob",
+    "UnknownRun",
+    "Unreachable",
+    "UnsupportedValue",
+    "around_run",
+    "context",
+    "cron",
+    "daily",
+    "every",
+    "job",
+    "on_boot",
+    "on_shutdown",
+    "once",
+]

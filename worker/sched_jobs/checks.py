@@ -1,0 +1,72 @@
+"""Checks of what users write as options. Each raises ValueError with the option's name."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import Any, TypeVar, get_args
+
+from sched_protocol.durations import timestamp
+from sched_protocol.limits import NAME_CHARACTERS
+from sched_protocol.schedules import Schedule
+from sched_protocol.text import clip, quoted
+
+T = TypeVar("T")
+
+_LARGEST = 2**31 - 1
+_LAST_INSTANT = 2.5e11
+
+
+def name(value: object, field: str) -> str:
+    if not isinstance(value, str) or not 0 < len(value) <= NAME_CHARACTERS:
+        raise ValueError(f"{field} must be text of 1 to {NAME_CHARACTERS} characters, not {quoted(value)}")
+    if clip(value, NAME_CHARACTERS) != value:
+        raise ValueError(f"{field} cannot hold a NUL or a lone surrogate, as {quoted(value)} does")
+    return str.__str__(value)  # The plain text of a StrEnum or another subclass.
+
+
+def key(value: object, field: str) -> str:
+    """A name that may also be written as a number, such as a row's id."""
+    return name(str(value) if type(value) is int else value, field)
+
+
+def whole(value: object, field: str, least: int = 1) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not least <= value <= _LARGEST:
+        raise ValueError(
+            f"{field} must be a whole number from {least:,} to {_LARGEST:,}, not {quoted(value)}"
+        )
+    return int(value)
+
+
+def priority(value: object, field: str) -> int:
+    return whole(value, field, least=-_LARGEST)
+
+
+def instant(value: datetime, field: str) -> float:
+    if not 0 <= (at := timestamp(value, field)) <= _LAST_INSTANT:
+        raise ValueError(f"{field} must lie between the years 1970 and 9890, not in {value.year}")
+    return at
+
+
+def choice(value: T, field: str, literal: Any) -> T:
+    if value not in (allowed := get_args(literal)):
+        raise ValueError(f"{field} must be one of {', '.join(map(repr, allowed))}, not {quoted(value)}")
+    return value
+
+
+def schedule(value: object) -> Schedule:
+    if not isinstance(value, Schedule):
+        raise ValueError(
+            f"a schedule is made by every(), daily(), cron() or once(), and {quoted(value)} is not"
+        )
+    return value
+
+
+def given(options: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:
+    """The options that are not None. An unknown one raises TypeError, as for any other function."""
+    for option in options:
+        if option not in known:
+            from difflib import get_close_matches
+
+            close = get_close_matches(option, known, 1)
+            hint = f"Did you mean {close[0]!r}?" if close else f"It has: {', '.join(sorted(known))}."
+            raise TypeError(f"{where} has no option {option!r}. {hint}")
+    return {option: value for option, value in options.items() if value is not None}

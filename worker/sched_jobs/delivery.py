@@ -1,0 +1,124 @@
+"""Gets a request answered over a link that may break: resends it, for a bounded time, with one token."""
+
+import threading
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Protocol
+
+from msgspec.structs import replace
+
+from sched_protocol.durations import spell
+from sched_protocol.errors import TryAgain, Unreachable
+from sched_protocol.requests import Answer, Reload, Request
+from sched_protocol.wire import decode_reply, encode_request, new_token
+
+from .steps import POLL
+from .waits import Waits, in_thread, on_loop, pause
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+_RELOAD = 3600.0
+_LATE_POLL = 3.0
+_SHORTEST_TRY = 1.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.2
+
+# Each request in flight takes a descriptor at both ends, and one `gather` can start thousands.
+_REQUESTS_PER_LOOP = 32
+_POLLS_PER_LOOP = 96
+_CROWDED_POLL = 0.5
+
+
+class Lost(Exception):
+    """A link brought no reply. `sent` tells whether the whole message may have reached the supervisor."""
+
+    def __init__(self, cause: str, sent: bool) -> None:
+        super().__init__(cause)
+        self.sent = sent
+
+
+class Link(Protocol):
+    """Carries bytes to a supervisor and back. It is shared by threads and loops, and survives a fork."""
+
+    address: str
+
+    def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
+        """Try once to get the reply by a monotonic deadline. Raise Lost if another try may help."""
+
+
+class Courier:
+    """The transport to a supervisor in another process."""
+
+    def __init__(self, link: Link, patience: float) -> None:
+        self._link, self._patience = link, patience
+        self._per_thread = threading.local()
+
+    def request(self, request: Request[Answer]) -> Answer:
+        return in_thread(self._deliver(request, monotonic()))
+
+    async def arequest(self, request: Request[Answer]) -> Answer:
+        import asyncio
+
+        seats = self._seats(asyncio.get_running_loop())
+        wait = _wait_of(request)
+        if wait and seats.polls.locked():
+            await asyncio.sleep(min(wait, _CROWDED_POLL))
+            request, wait = replace(request, wait=0), 0
+        start = monotonic()
+        async with seats.polls if wait else seats.requests:
+            return await on_loop(self._deliver(request, start))
+
+    def _deliver(self, request: Request[Answer], start: float) -> Waits[Answer]:
+        token = new_token()
+        message = encode_request(token, request)
+        deadline = start + self._time_for(request)
+        one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._patience)
+        sent, delay = False, 0.0
+        while True:
+            try:
+                reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
+                return decode_reply(reply).answer_to(request)
+            except Lost as lost:
+                cause, sent = str(lost), sent or lost.sent
+            except TryAgain as refusal:
+                cause = str(refusal)
+            now = monotonic()
+            deadline = min(deadline, now + self._patience)
+            if now >= deadline:
+                raise self._unreachable(request, now - start, cause, sent)
+            if _wait_of(request):
+                # What is left of the time is for getting through. The caller polls again.
+                message = encode_request(token, replace(request, wait=0))
+            yield pause(min(delay, deadline - now))
+            delay = min(2 * delay or _FIRST_PAUSE, _LONGEST_PAUSE)
+
+    def _time_for(self, request: Request[Any]) -> float:
+        wait = _wait_of(request)
+        # A short poll is the end of the caller's own timeout, which an outage should not stretch far.
+        return wait + (min(self._patience, _LATE_POLL) if 0 < wait < POLL else self._patience)
+
+    def _unreachable(self, request: Request[Any], waited: float, cause: str, sent: bool) -> Unreachable:
+        text = f"No supervisor answered at {self._link.address} within {spell(round(waited, 1))}: {cause}."
+        if not (request.once or request.admin):
+            return Unreachable(text)
+        fate = "was sent, and may have taken effect" if sent else "had no effect"
+        return Unreachable(f"{text} The request {fate}.", may_have_landed=sent)
+
+    def _seats(self, loop: "AbstractEventLoop") -> "_Seats":
+        seats: _Seats | None = getattr(self._per_thread, "seats", None)
+        if seats is None or seats.loop is not loop:
+            seats = self._per_thread.seats = _Seats(loop)
+        return seats
+
+
+class _Seats:
+    """Polls have their own, so that tasks that wait for results never hold up an enqueue."""
+
+    def __init__(self, loop: "AbstractEventLoop") -> None:
+        from asyncio import Semaphore
+
+        self.loop = loop
+        self.requests, self.polls = Semaphore(_REQUESTS_PER_LOOP), Semaphore(_POLLS_PER_LOOP)
+
+
+def _wait_of(request: Request[Any]) -> float:
+    return getattr(request, "wait", 0)

@@ -1,0 +1,61 @@
+"""What can be learned of a job from its function."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable, Hashable
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from sched_protocol.jobs import Parameters, parameters_of
+from sched_protocol.text import clip, quoted
+
+_SUMMARY_CHARACTERS = 200
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    # Annotations may name what is imported only for type checkers.
+    _signature = partial(inspect.signature, annotation_format=Format.STRING)
+else:
+    _signature = inspect.signature
+
+
+class Traits(NamedTuple):
+    is_async: bool
+    parameters: Parameters | None
+    summary: str
+
+
+def traits_of(function: Callable[..., Any]) -> Traits:
+    return _remembered(function) if isinstance(function, Hashable) else _inspect(function)
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    """`module.function`, with the module named as a worker will import it."""
+    if not hasattr(function, "__name__"):
+        raise ValueError(f"{quoted(function)} has no name of its own: give the job one with name=")
+    module = function.__module__
+    if module in ("__main__", "__mp_main__"):
+        main = sys.modules[module]
+        if main.__spec__:
+            module = main.__spec__.name
+        elif path := getattr(main, "__file__", None):
+            module = os.path.splitext(os.path.basename(path))[0]
+    return f"{module}.{function.__name__}"
+
+
+def _inspect(function: Callable[..., Any]) -> Traits:
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{quoted(function)} cannot be a job: it yields, so calling it would run none of it")
+    try:
+        parameters = parameters_of(_signature(function))
+    except ValueError:  # Some functions that are written in C do not tell.
+        parameters = None
+    is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    documented = function.func if isinstance(function, partial) else function
+    summary = (documented.__doc__ or "").strip().partition("\n")[0]
+    return Traits(is_async, parameters, clip(summary, _SUMMARY_CHARACTERS))
+
+
+_remembered = lru_cache(maxsize=64)(_inspect)

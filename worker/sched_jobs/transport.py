@@ -1,0 +1,75 @@
+"""Where requests go: to a supervisor that the environment names, or into an engine in this process."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Protocol, TypeVar, runtime_checkable
+
+from sched_protocol.durations import Duration, positive_seconds, spell
+from sched_protocol.places import DEFAULT_STATE
+from sched_protocol.requests import Answer, Request
+from sched_protocol.text import quoted
+
+DEFAULT_TIMEOUT = 15.0
+LONGEST_TIMEOUT = 120.0
+"""The supervisor remembers a request's token for longer than this, so a resend is never taken twice."""
+
+
+@runtime_checkable
+class Transport(Protocol):
+    """Answers a request, or raises its refusal. A request that may `wait` can be answered sooner.
+
+    One that runs on a virtual clock also has a method `monotonic()`, by which timeouts are then measured.
+    """
+
+    def request(self, request: Request[Answer]) -> Answer: ...
+
+    async def arequest(self, request: Request[Answer]) -> Answer: ...
+
+
+_T = TypeVar("_T", bound=Transport)
+
+_in_use: dict[object, Transport] = {}
+
+
+@contextmanager
+def use(transport: _T) -> Iterator[_T]:
+    """Send here every `enqueue()` of this process, and the requests of every Client that has no address."""
+    ticket = object()
+    _in_use[ticket] = transport
+    try:
+        yield transport
+    finally:
+        del _in_use[ticket]
+
+
+def default(timeout: Duration | None = None) -> Transport:
+    if _in_use and (overrides := [*_in_use.values()]):
+        return overrides[-1]
+    environment = os.environ
+    return to(environment.get("SCHED_ADDRESS") or environment.get("SCHED_STATE") or DEFAULT_STATE, timeout)
+
+
+def to(address: str, timeout: Duration | None = None) -> Transport:
+    """The transport to an address. All who ask for it share its connections."""
+    base = "" if address.startswith("/") else os.getcwd()
+    if timeout is None:
+        return _courier(base, address, os.environ.get("SCHED_TIMEOUT") or DEFAULT_TIMEOUT, "SCHED_TIMEOUT")
+    return _courier(base, address, timeout, "timeout")
+
+
+def patience(timeout: Duration, field: str) -> float:
+    if (seconds := positive_seconds(timeout, field)) > LONGEST_TIMEOUT:
+        raise ValueError(f"{field} cannot be longer than {spell(LONGEST_TIMEOUT)}")
+    return seconds
+
+
+@lru_cache(maxsize=16)
+def _courier(base: str, address: str, timeout: Duration, field: str) -> Transport:
+    from .delivery import Courier
+    from .unix_link import UnixLink
+
+    if "://" in address:
+        raise ValueError(f"the address must be a supervisor's state folder, not {quoted(address)}")
+    return Courier(UnixLink(os.path.join(base, os.path.expanduser(address))), patience(timeout, field))
