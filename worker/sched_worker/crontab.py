@@ -1,0 +1,134 @@
+"""Reads a user crontab, as cron does. docs/crontab.md lists the forms."""
+
+import pwd
+import re
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+from sched_protocol.schedules import Cron, cron
+from sched_protocol.text import quoted
+from sched_protocol.zones import zone_name
+
+_SETTING = re.compile(r"""(?P<quote>["']?)(?P<name>[^\W\d][\w.-]*)(?P=quote)\s*=\s*(?P<value>.*)""")
+_SIXTH_FIELD = re.compile(r"[\d*?][\d*?,/-]*|((sun|mon|tue|wed|thu|fri|sat)[,-]?)+", re.IGNORECASE)
+
+
+class Line(NamedTuple):
+    schedule: Cron | None
+    """None for @reboot."""
+    command: str
+    stdin: str
+    environment: dict[str, str]
+    """The settings above the line."""
+
+
+class Crontab(NamedTuple):
+    lines: list[Line]
+    notices: list[str]
+
+
+def read_crontab(path: str) -> Crontab:
+    """Raises ValueError, with the number and the cause of every line that it refuses."""
+    try:
+        # Bytes that are not UTF-8 reach the shell as they are, as under cron.
+        text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
+    except OSError as error:
+        raise ValueError(f"cannot read the crontab {path}: {error.strerror}") from None
+    if "\0" in text:
+        raise ValueError(f"the crontab {path} has NUL bytes, as UTF-16 does: save it as UTF-8")
+    crontab, refusals = Crontab([], []), []
+    environment: dict[str, str] = {}
+    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+        try:
+            if setting := _SETTING.fullmatch(line):
+                name, value = setting["name"], _unquoted(setting["value"])
+                _check_setting(name, value)
+                environment = environment | {name: value}
+                if notice := _notice(name, value):
+                    crontab.notices.append(f"{path}, line {number}: {notice}")
+            elif line and not line.startswith("#"):
+                crontab.lines.append(_read_line(line, environment))
+        except ValueError as error:
+            refusals.append(f"{path}, line {number}: {error}")
+    if refusals:
+        raise ValueError("\n".join(refusals))
+    return crontab
+
+
+def _unquoted(value: str) -> str:
+    if not value.startswith(("'", '"')):
+        return value
+    if len(value) == 1 or value[-1] != value[0]:
+        raise ValueError(f"a value that starts with {value[0]} must end with it; a setting takes no comment")
+    return value[1:-1]
+
+
+def _check_setting(name: str, value: str) -> None:
+    if name == "CRON_TZ" and value:
+        zone_name(value)
+    if name == "SHELL" and not shutil.which(value):
+        raise ValueError(f"SHELL is {quoted(value)}, which is not a program on this machine")
+
+
+def _notice(name: str, value: str) -> str | None:
+    if name == "MAILTO" and value:
+        return (
+            f"MAILTO={value} sends no mail. Failures go to the log, to `sched runs --state failed` "
+            "and to each --notify URL, which may be a mailto:// one; output goes to `sched logs RUN`"
+        )
+    if name == "RANDOM_DELAY":
+        return "RANDOM_DELAY delays nothing: lines start on time"
+    if re.search(r"\$[{A-Z]", value):
+        return f"as under cron, variables in the value of {name} are not expanded"
+    return None
+
+
+def _read_line(line: str, environment: dict[str, str]) -> Line:
+    count = 1 if line.startswith("@") else 5
+    words = line.split(maxsplit=count)
+    if len(words) <= count:
+        raise ValueError("expected NAME=value, or five time fields (or a macro such as @daily) and a command")
+    when = " ".join(words[:count])
+    schedule = None if when.lower() == "@reboot" else cron(when, environment.get("CRON_TZ") or None)
+    command, *stdin = _split_at_percent_signs(words[count])
+    _check_command(command, environment)
+    text = "\n".join(stdin)
+    return Line(schedule, command, text.removesuffix("\n") + "\n" if text else "", environment)
+
+
+def _split_at_percent_signs(text: str) -> list[str]:
+    parts = [""]
+    for token in re.findall(r"\\.|.", text):
+        if token == "%":
+            parts.append("")
+        else:
+            parts[-1] += "%" if token == r"\%" else token
+    return parts
+
+
+def _check_command(command: str, environment: dict[str, str]) -> None:
+    """Refuse the forms of other crons, which the shell would take for a program's name."""
+    first, *rest = command.split() or [""]
+    if not first:
+        raise ValueError("there is no command before the %")
+    if first.startswith("-"):
+        raise ValueError(f"flags such as {quoted(first)} are not supported: remove it")
+    if not rest or shutil.which(first, path=environment.get("PATH")):
+        return
+    if _SIXTH_FIELD.fullmatch(first):
+        raise ValueError(
+            f"{quoted(first)} is a sixth time field, but a crontab has five: no seconds, no year"
+        )
+    if _is_user(first):
+        raise ValueError(
+            f"{quoted(first)} is a user, as in /etc/crontab: remove it, as lines run as the supervisor's user"
+        )
+
+
+def _is_user(name: str) -> bool:
+    try:
+        pwd.getpwnam(name)
+    except KeyError:
+        return False
+    return True

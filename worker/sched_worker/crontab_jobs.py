@@ -1,0 +1,67 @@
+"""Each line of a crontab is a job without parameters, so that no request can supply a command."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from hashlib import sha256
+
+from sched_jobs.definition import Job
+from sched_protocol.durations import DAY
+from sched_protocol.jobs import JobSpec
+from sched_protocol.schedules import every
+from sched_protocol.text import clip
+
+from .crontab import Line, read_crontab
+from .discovery_sources import BootError
+from .shell import run_command
+
+CRONTAB_QUEUE = "crontab"
+
+_AT_START = every(36_500 * DAY, run_at_start=True)
+_STOP_GRACE = 10.0
+"""Ample for ending a command. Past it the worker would be killed, under the other lines too."""
+
+
+def define_crontab_jobs(paths: Iterable[str], notices: list[str]) -> None:
+    lines: list[Line] = []
+    for path in dict.fromkeys(paths):
+        try:
+            crontab = read_crontab(path)
+        except ValueError as error:
+            raise BootError(str(error)) from None
+        lines += crontab.lines
+        notices += crontab.notices
+    # Lines that differ only in their settings are numbered by those, and so not by their places.
+    seen = Counter[str]()
+    for line in sorted(lines, key=lambda line: sorted(line.environment.items())):
+        name = _name_of(line)
+        seen[name] += 1
+        _define(line, name if seen[name] == 1 else f"{name}-{seen[name]}")
+
+
+def _name_of(line: Line) -> str:
+    """A few words of the command, for people, and a digest of what the line does and when."""
+    plain = [os.path.basename(word) for word in line.command.split() if "=" not in word]
+    words = "-".join(re.findall(r"[A-Za-z0-9]+", " ".join(plain))[:3])[:30]
+    identity = ascii((str(line.schedule).lower(), line.command, line.stdin))
+    return f"crontab.{words or 'line'}-{sha256(identity.encode()).hexdigest()[:8]}"
+
+
+def _define(line: Line, name: str) -> None:
+    async def run_line() -> None:
+        await run_command(line.command, line.stdin, line.environment)
+
+    spec = JobSpec(
+        name,
+        line.schedule or _AT_START,
+        missed="skip",
+        overlap="allow",
+        on_crash="fail",
+        stop_grace=_STOP_GRACE,
+        queue=CRONTAB_QUEUE,
+        sharing="async",
+        parameters=(),
+        summary=clip(line.command, 1000),
+    )
+    Job(run_line, spec)
