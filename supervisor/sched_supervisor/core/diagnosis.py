@@ -97,7 +97,7 @@ def _absences(core: Core, job: Job) -> Iterator[str]:
     if job.cancelled:
         yield "The job was cancelled."
     if not job.sources:
-        yield "No worker has this job: it is not in the code that they booted. Its runs are kept until one has."
+        yield "No worker has this job: it is not in the code they booted. Its runs are kept until one has."
         return
     for queue in _queues(core, job):
         able = core.roster.able(job.spec.name, queue)
@@ -126,9 +126,9 @@ def _occupations(core: Core, job: Job) -> Iterator[str]:
 
 def _waits(core: Core, job: Job) -> Iterator[str]:
     census = core.ledger.runs.census
-    if delayed := census.count(job.spec.name, ("delayed",)):
+    if delayed := census.count(job.spec.name, {"delayed"}):
         yield f"It has {_runs(delayed)} queued for later, by a delay or a retry."
-    if waiting := census.count(job.spec.name, ("waiting",)):
+    if waiting := census.count(job.spec.name, {"waiting"}):
         yield f"It has {_runs(waiting)} waiting for other runs to finish."
 
 

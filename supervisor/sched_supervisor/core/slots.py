@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from sched_protocol.durations import HOUR, MINUTE
 from sched_protocol.jobs import JobSpec
-from sched_protocol.schedules import Cron, Every, Schedule
+from sched_protocol.schedules import Cron, Every, Once, Schedule
 
 from .model import Plan
 
@@ -22,7 +22,7 @@ _FIXED_SETBACK = 25 * HOUR
 class Missed(NamedTuple):
     first: float
     last: float
-    count: int
+    slots: int
     reason: str
 
 
@@ -115,7 +115,7 @@ def _rule_of(plan: Plan) -> Schedule:
 
 
 def _cause(plan: Plan, first: float, awake_since: float) -> str:
-    if first < plan.anchor:
+    if isinstance(plan.rule, Once) and first < plan.anchor:
         return "its time had passed when the schedule was added"
     if first < plan.resumed_at:
         return "missed while paused"

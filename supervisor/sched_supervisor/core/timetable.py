@@ -74,7 +74,8 @@ class Timetable:
             return
         # Slots that wait their turn in a crowd are judged by the time when the crowd was noticed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
-        fired, parked, new_runs = [], [], []
+        fired, parked = [], []
+        new_runs: list[Run] = []
         for job, plans in _by_job(self._plans.due(noticed, _PIECE)).items():
             spec = self._catalog.spec(job)
             if self._catalog.paused(job, spec.queue):
@@ -182,10 +183,10 @@ class Timetable:
     def _skip(self, spec: JobSpec, plan: Plan, missed: Missed) -> None:
         history, now = self._ledger.history, self._clock.wall
         if plan.skip is None or not history.extend_skip(
-            plan.skip, missed.reason, missed.count, missed.last, now
+            plan.skip, missed.reason, missed.slots, missed.last, now
         ):
             run = _run_for(spec, plan, missed.first, "skipped")
-            self._runs.skip(run, missed.reason, missed.count, missed.last)
+            self._runs.skip(run, missed.reason, missed.slots, missed.last)
             plan.skip = run.id
 
     def _unfinished(self, job: str, names: list[str]) -> dict[str, list[Run]]:
