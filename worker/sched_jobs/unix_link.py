@@ -3,6 +3,7 @@
 import os
 import socket
 import weakref
+from contextlib import suppress
 from time import monotonic
 
 from sched_protocol.errors import Forbidden
@@ -39,6 +40,8 @@ class UnixLink:
                 replies = connection.receive()
         except BaseException as error:  # Even after Ctrl-C, the next request must not get this one's reply.
             connection.close()
+            if isinstance(error, ConnectionError):
+                _close_all(self._idle)  # They led to the same supervisor.
             if isinstance(error, OSError):
                 raise Lost(_cause(error), sent) from None
             raise
@@ -110,8 +113,9 @@ class _Connection:
 
 
 def _close_all(connections: list[_Connection]) -> None:
-    while connections:
-        connections.pop().close()
+    with suppress(IndexError):
+        while True:
+            connections.pop().close()
 
 
 def _time_left(deadline: float) -> float:
