@@ -26,6 +26,9 @@ class TieTables:
         rows = self._database.read("SELECT run, parent FROM needs WHERE parent IN ?", parents)
         return dict(sorted(rows))
 
+    def parents(self, runs: Collection[int]) -> set[int]:
+        return {parent for (parent,) in self._database.read("SELECT parent FROM needs WHERE run IN ?", runs)}
+
     def blocked(self, runs: Collection[int]) -> set[int]:
         first_unmet = f"SELECT parent FROM needs WHERE run = runs.id AND {UNMET} LIMIT 1"
         rows = self._database.read(f"SELECT id FROM runs WHERE id IN ? AND ({first_unmet}) IS NOT NULL", runs)
