@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
+from sched_protocol.requests import Enqueue
+
 from ..core.ledger import StoreError
 
 Row = tuple[Any, ...]
@@ -42,9 +44,12 @@ class Database(Protocol):
     def tidy(self) -> None: ...
     def shortage(self, incoming: int) -> str | None: ...
 
+    def check_key(self, *names: str) -> None:
+        """Raise InvalidRequest if these are too long to be indexed together."""
+
     @property
     def inbox_fd(self) -> int | None: ...
-    def take_inbox(self) -> list[Row]: ...
+    def take_inbox(self) -> list[tuple[bytes, Enqueue]]: ...
 
 
 def fold(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:

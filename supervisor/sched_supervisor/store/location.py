@@ -9,12 +9,14 @@ MEMORY = ":memory:"
 DEFAULT_FILE = "sched.db"
 
 _URL = re.compile(r"\s*([a-z][a-z0-9+.-]*)://(.*?)\s*", re.IGNORECASE | re.DOTALL)
+_POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")
+_MISWRITTEN_URL = re.compile(r"(^|\s|/)(postgres(ql)?:|(host|dbname|password)\s*=)", re.IGNORECASE)
 
 
 def postgres_url(location: str) -> str | None:
     """The URL as libpq takes it, if this names a PostgreSQL database."""
     url = _URL.fullmatch(location)
-    return f"postgresql://{url[2]}" if url and url[1].lower() in ("postgresql", "postgres") else None
+    return f"postgresql://{url[2]}" if url and url[1].lower() in _POSTGRES else None
 
 
 def sqlite_path(location: str) -> str:
@@ -25,6 +27,8 @@ def sqlite_path(location: str) -> str:
             # Only the scheme is repeated, as the rest may hold a password.
             raise StoreError(f"A store is a path, sqlite:///PATH or postgresql://..., not {url[1]}://...")
         path = url[2]
+    elif _MISWRITTEN_URL.search(location):
+        raise StoreError("Name a PostgreSQL store by a URL: postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
     if not path.strip("/") or "\0" in path:
         raise StoreError(f"The store {location!r} names no file.")
     return MEMORY if path.lstrip("/") == MEMORY else os.path.realpath(os.path.expanduser(path))

@@ -20,6 +20,7 @@ class PlanTable:
         self._database = database
 
     def put(self, plan: Plan) -> None:
+        self._database.check_key(plan.job, plan.name)
         rule = None if plan.rule is None else msgpack.encode(plan.rule)
         fields = {name: getattr(plan, name) for name in _PROGRESS}
         fields |= {"rule": rule, "call": plan.call, "parked": False}

@@ -53,7 +53,7 @@ class RegistryTables:
     def prune_receipts(self, before: float) -> bool:
         """A token starts with its client's time, so the sweep leaps over those that look fresh.
 
-        That spares an index by age. Tokens from clocks that are wrong are still met, on one side or the other.
+        That spares an index by age. Tokens from a wrong clock are still met, on one side or the other.
         """
         start = self._swept_to
         rows = self._database.read(

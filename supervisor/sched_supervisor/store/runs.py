@@ -39,6 +39,8 @@ class RunTable:
     def add(self, runs: Sequence[Run], now: float) -> None:
         if not runs:
             return
+        if runs[0].schedule is None:
+            self._database.check_key(runs[0].job, runs[0].queue, runs[0].limit_key)
         ids = range(self._tally.last_id + 1, self._tally.last_id + 1 + len(runs))
         self._tally.last_id = ids[-1]
         for run, run_id in zip(runs, ids, strict=True):
@@ -48,6 +50,7 @@ class RunTable:
             for run in large:
                 run.call = None
 
+        each: dict[str, Sequence[Any]]
         traits = list(map(_traits_of, runs))
         if traits.count(traits[0]) == len(runs):
             same, each = dict(zip(_TRAITS, traits[0], strict=True)), {}

@@ -1,5 +1,6 @@
 """The tables and indexes, the same in both databases."""
 
+import re
 from collections.abc import Iterator, Mapping
 
 from ..core.ledger import StoreError
@@ -51,7 +52,8 @@ TABLES = {
     "rate_marks": "until {real} NOT NULL, job {text} NOT NULL, limit_key {text} NOT NULL",
     "plans": """
         job {text}, name {text}, parked {flag} NOT NULL, next_at {real}, anchor {real} NOT NULL,
-        seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer}, rule {bytes}, call {bytes} NOT NULL,
+        seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer},
+        rule {bytes}, call {bytes} NOT NULL,
         PRIMARY KEY (job, name)""",
     "jobs": "name {text} PRIMARY KEY, record {bytes} NOT NULL",
     "pauses": "scope {text}, name {text}, PRIMARY KEY (scope, name)",
@@ -65,10 +67,12 @@ READY = "stage = 'ready'"
 NOT_READY = "stage <> 'ready'"
 DELAYED = "stage = 'delayed'"
 OPEN_SLOT = "schedule IS NOT NULL AND stage IN ('waiting', 'delayed', 'ready', 'running')"
+PLACE = "id + 0"
+"""The id, in a form that cannot lure a planner into walking the primary key past other runs."""
 
 _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, niceness, id) WHERE {READY}",
-    "runs_by_stage": f"runs (stage, job, id) WHERE {NOT_READY}",
+    "runs_by_stage": f"runs (stage, job, ({PLACE})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (job, schedule) WHERE {OPEN_SLOT}",
     "needs_by_run": "needs (run, parent)",
@@ -87,6 +91,11 @@ def statements(types: Mapping[str, str], narrow: str = "") -> Iterator[str]:
     for name, definition in _INDEXES.items():
         yield f"CREATE INDEX {name} ON {definition}"
     yield "INSERT INTO tally VALUES (0)"
+
+
+def columns(table: str) -> dict[str, str]:
+    """The name and type of each."""
+    return dict(re.findall(r"(\w+) \{(\w+)\}", TABLES[table]))
 
 
 def check_format(label: str, found: int) -> None:

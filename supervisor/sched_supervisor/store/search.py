@@ -9,6 +9,7 @@ from ..core.census import Census
 from ..core.stages import PRUNABLE, STATE_OF, Stage
 from .database import Database
 from .runs import in_stage
+from .schema import PLACE
 
 WINDOW = 2000
 _BEYOND_ALL = 2**63 - 1
@@ -36,12 +37,12 @@ class Search:
             return self._scan_window(selector, before, limit)
         filtered = selector.queue is not None or selector.since is not None
         size = max(limit, PIECE) if filtered else limit
-        ids = self._from_indexes(counts, selector.job, "id < ?", before, "DESC", size + 1)
+        ids = self._from_indexes(counts, selector.job, before, "DESC", size + 1)
         cursor = ids[size - 1] if len(ids) > size else None
         return _piece(self._matching(selector, ids[:size]) if filtered else ids[:size], limit, cursor)
 
     def prunable(self, job: str, after: int, finished_by: float, now: float, limit: int) -> Found:
-        ids = self._from_indexes(sorted(PRUNABLE), job, "id > ?", after, "ASC", PIECE)
+        ids = self._from_indexes(sorted(PRUNABLE), job, after, "ASC", PIECE)
         if not ids:
             return [], None
         # A run stays while it holds a unique key, or while another could still be retried after it.
@@ -75,17 +76,15 @@ class Search:
         }
 
     def _from_indexes(
-        self, stages: Iterable[Stage], job: str | None, bound: str, edge: int, order: str, limit: int
+        self, stages: Iterable[Stage], job: str | None, edge: int, order: str, limit: int
     ) -> list[int]:
+        of_job, values = ("", ()) if job is None else (" AND job = ?", (job,))
+        beyond = "<" if order == "DESC" else ">"
         ids: list[int] = []
         for stage in stages:
-            of_job, values = ("", ()) if job is None else (" AND job = ?", (job,))
-            # Where there must be a sort, `+ 0` keeps the planner from walking the whole table instead.
-            by_id = job is not None and stage != "ready"
-            condition, key = (bound, "id") if by_id else (f"0 + {bound}", "0 + id")
             rows = self._database.read(
-                f"SELECT id FROM runs WHERE {in_stage(stage)}{of_job} AND {condition}"
-                f" ORDER BY {key} {order} LIMIT ?",
+                f"SELECT id FROM runs WHERE {in_stage(stage)}{of_job} AND {PLACE} {beyond} ?"
+                f" ORDER BY {PLACE} {order} LIMIT ?",
                 *values,
                 edge,
                 limit,

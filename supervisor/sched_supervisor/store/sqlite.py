@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 
 from sched_protocol.limits import MIB
+from sched_protocol.requests import Enqueue
 
 from . import sqlite_file
 from .database import Columns, Fields, Row, fold
@@ -136,7 +137,10 @@ class Sqlite:
             f" and {reserve / MIB:,.1f} MiB is kept for finishing and pruning runs."
         )
 
-    def take_inbox(self) -> list[Row]:
+    def check_key(self, *names: str) -> None:
+        """Any length will do."""
+
+    def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
         return []
 
     def _configure(self, reserve: int) -> None:

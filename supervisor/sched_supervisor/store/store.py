@@ -1,14 +1,14 @@
 """Puts the tables together on a database."""
 
 import os
-
-from msgspec import msgpack
+from importlib.util import find_spec
 
 from sched_protocol.requests import Enqueue
 
+from ..core.ledger import StoreError
 from .database import Database
 from .history import HistoryTables
-from .location import DEFAULT_FILE, sqlite_path
+from .location import DEFAULT_FILE, postgres_url, sqlite_path
 from .plans import PlanTable
 from .registry import RegistryTables
 from .runs import RunTable
@@ -60,12 +60,12 @@ class Store:
 
     @property
     def inbox_fd(self) -> int | None:
-        """Turns readable when an application has enqueued in its own transaction. `reload` may change it."""
+        """Readable while `take_inbox` may have something. It stays the same until `close`."""
         return self.database.inbox_fd
 
     def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
-        """Some of those requests with their tokens, removed as part of this turn."""
-        return [(token, msgpack.decode(body, type=Enqueue)) for token, body in self.database.take_inbox()]
+        """Some of what applications have enqueued in their own transactions, removed as part of this turn."""
+        return self.database.take_inbox()
 
     def close(self) -> None:
         """What was not committed is dropped."""
@@ -83,4 +83,11 @@ def open_store(url: str | None, state: str) -> Store:
 
 
 def open_database(location: str) -> Database:
-    return Sqlite(sqlite_path(location))
+    url = postgres_url(location)
+    if url is None:
+        return Sqlite(sqlite_path(location))
+    if find_spec("psycopg") is None:
+        raise StoreError("A PostgreSQL store needs psycopg: pip install 'sched-supervisor[postgres]'")
+    from .postgres import Postgres
+
+    return Postgres(url)

@@ -1,0 +1,131 @@
+"""Which supervisor may write to a PostgreSQL store.
+
+The leader holds an advisory lock on the very connection that it writes through, so it cannot outlive the
+lock. Each new leader also raises the epoch, which every transaction checks.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sched_jobs.outbox import LOCKS, MAKE_INBOX, SCHEMA
+
+from ..core.ledger import StoreError
+from . import schema
+from .database import NotLeader
+from .postgres_address import SILENCE, Address
+from .postgres_session import DEPOSED, Session, deposed
+
+TYPES = {
+    "integer": "bigint",
+    "real": "float8",
+    "text": 'text COLLATE "C"',
+    "bytes": "bytea",
+    "flag": "boolean",
+}
+
+_SETTINGS = {
+    "search_path": SCHEMA,
+    "idle_session_timeout": f"{SILENCE}s",
+    "idle_in_transaction_session_timeout": f"{SILENCE}s",
+    "tcp_user_timeout": f"{SILENCE}s",
+    "tcp_keepalives_idle": SILENCE // 2,
+    "tcp_keepalives_interval": 1,
+    "tcp_keepalives_count": SILENCE // 2,
+    "client_connection_check_interval": "1s",
+    "statement_timeout": 0,
+    "default_transaction_isolation": "read committed",
+    # A queue's size changes faster than its statistics, so leave the planner nothing but the indexes.
+    "plan_cache_mode": "force_generic_plan",
+    **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"), "off"),
+    **dict.fromkeys(("enable_hashjoin", "enable_mergejoin"), "off"),
+}
+_DURABLE = (
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+)
+_TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCKS}, 1)"
+# The server's timeouts miss a leader that froze in the middle of sending or receiving.
+_EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
+    WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCKS}, 1, 2) AND granted
+    AND datname = current_database() AND usename = session_user AND wait_event_type = 'Client'
+    AND state_change < now() - interval '{SILENCE + 2} s'"""
+_LEADER = [
+    "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL)",
+    f"INSERT INTO leader VALUES ({schema.FORMAT}, 0)",
+    # FOR SHARE makes a takeover wait for the transaction that has passed the check.
+    f"""CREATE FUNCTION fence(mine bigint) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
+        PERFORM FROM leader WHERE epoch = mine FOR SHARE;
+        IF NOT FOUND THEN RAISE SQLSTATE '{DEPOSED}'; END IF;
+    END $$""",
+]
+
+_standing_by: dict[str, Session] = {}
+"""Kept between tries, so that a try costs a query and not a new server process."""
+
+
+def take_over(address: Address) -> tuple[Session, int, bool]:
+    """Become the leader. Returns the session, its epoch, and whether the store had to be made."""
+    session = _standing_by.pop(address.url, None)
+    if session is None or not _answers(session):
+        session = _open(address)
+    with _closing_on_failure(session):
+        locked = _lock(session)
+    if not locked:
+        _standing_by[address.url] = session
+        raise NotLeader(f"Another supervisor leads the store {address.label}.")
+    with _closing_on_failure(session):
+        ((is_new,),) = session.run("SELECT to_regclass('leader') IS NULL")
+        if is_new:
+            layout = ["BEGIN", MAKE_INBOX, *schema.statements(TYPES), *_LEADER]
+            session.held += [(sql, ()) for sql in layout]
+            session.run("COMMIT")
+        formats = session.run("SELECT format FROM leader")
+        if len(formats) != 1:
+            raise StoreError(f"The store {address.label} is damaged: its table `leader` must have one row.")
+        schema.check_format(address.label, formats[0][0])
+        ((epoch,),) = session.run("UPDATE leader SET epoch = epoch + 1 RETURNING epoch")
+    return session, epoch, is_new
+
+
+def resume(address: Address, epoch: int) -> Session:
+    """Lead again after a lost connection, unless another has led in the meantime."""
+    session = _open(address)
+    with _closing_on_failure(session):
+        locked = _lock(session)
+        if session.run("SELECT epoch FROM leader") != [(epoch,)]:
+            raise deposed(address.label)
+        if not locked:
+            raise StoreError(f"{address.label} has yet to notice that the last connection is gone.", True)
+    return session
+
+
+def _open(address: Address) -> Session:
+    session = Session(address)
+    with _closing_on_failure(session):
+        session.held += [("SELECT set_config($1, $2, false)", (n, str(v))) for n, v in _SETTINGS.items()]
+        session.run(_DURABLE)
+    return session
+
+
+def _answers(session: Session) -> bool:
+    try:
+        session.run("SELECT", patience=SILENCE)
+    except StoreError:
+        session.close()
+        return False
+    return True
+
+
+def _lock(session: Session) -> bool:
+    ((locked,),) = session.run(_TRY_LOCK, patience=SILENCE)
+    if not locked:
+        session.run(_EVICT, patience=SILENCE)
+    return bool(locked)
+
+
+@contextmanager
+def _closing_on_failure(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        session.close()
+        raise

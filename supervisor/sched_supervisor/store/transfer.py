@@ -1,0 +1,59 @@
+"""Moves a SQLite store to PostgreSQL."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+
+from sched_protocol.limits import MIB
+
+from ..core.ledger import StoreError
+from . import schema, sqlite_file
+from .backup import existing_store
+from .database import Database, Row
+from .location import postgres_url
+from .lock import PidLock
+from .store import open_database
+
+_PIECE = 2000
+_PIECE_BYTES = 4 * MIB
+
+
+def transfer(source: str | os.PathLike[str], target: str) -> int:
+    """Copy everything into an empty store, in one transaction. Returns the number of runs.
+
+    No supervisor may be using either store. The source is left as it is.
+    """
+    if postgres_url(os.fspath(source)) or not postgres_url(target):
+        raise StoreError("A store is moved from a SQLite file to a postgresql:// URL.")
+    path = existing_store(os.fspath(source))
+    with ExitStack() as held, sqlite_file.reporting(path):
+        held.callback(PidLock(f"{path}.lock").release)
+        old = held.enter_context(closing(sqlite_file.connect(path, "ro")))
+        new = held.enter_context(closing(open_database(target)))
+        if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "plans", "jobs")):
+            raise StoreError(f"The store {new.label} is not empty. It was left as it is.")
+        for table in schema.TABLES:
+            names = list(schema.columns(table))
+            new.write(f"DELETE FROM {table}")
+            for piece in _pieces(old.execute(f"SELECT {', '.join(names)} FROM {table}")):
+                _send(new, table, names, piece)
+        ((runs,),) = old.execute("SELECT count(*) FROM runs")
+        new.commit()
+    return int(runs)
+
+
+def _send(database: Database, table: str, names: list[str], rows: list[Row]) -> None:
+    database.insert(table, {}, dict(zip(names, zip(*rows, strict=True), strict=True)))
+    database.read("SELECT")  # so that the pieces do not pile up in memory
+
+
+def _pieces(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    piece, size = [], 0
+    for row in rows:
+        piece.append(row)
+        size += sum(len(value) for value in row if isinstance(value, bytes | str))
+        if len(piece) == _PIECE or size > _PIECE_BYTES:
+            yield piece
+            piece, size = [], 0
+    if piece:
+        yield piece

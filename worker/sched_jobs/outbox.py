@@ -1,0 +1,76 @@
+"""Enqueuing inside the application's own PostgreSQL transaction. The leader empties the table."""
+
+import logging
+from typing import Any
+
+import psycopg
+from psycopg.rows import TupleRow, tuple_row
+
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.requests import Enqueue
+from sched_protocol.wire import Unreadable, decode_request, encode_request, new_token
+
+SCHEMA = "sched"
+CHANNEL = "sched_inbox"
+LOCKS = int.from_bytes(b"schd")
+"""The first key of all our advisory locks."""
+
+MAKE_INBOX = f"""DO $$ BEGIN
+    PERFORM pg_advisory_xact_lock({LOCKS}, 0);
+    -- Even with IF NOT EXISTS, CREATE SCHEMA needs a right that the schema's owner may lack.
+    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{SCHEMA}') THEN CREATE SCHEMA {SCHEMA}; END IF;
+    CREATE TABLE IF NOT EXISTS {SCHEMA}.inbox (token bytea PRIMARY KEY, request bytea NOT NULL, refusal text);
+END $$"""
+
+_LOOK = f"""SELECT to_regclass('{SCHEMA}.inbox') IS NOT NULL, to_regclass('{SCHEMA}.leader') IS NOT NULL"""
+_PUT = f"""WITH put AS (INSERT INTO {SCHEMA}.inbox (token, request) VALUES (%b, %b))
+    SELECT pg_notify('{CHANNEL}', '')"""
+
+_log = logging.getLogger("sched")
+
+
+def put(connection: psycopg.Connection[Any], request: Enqueue) -> None:
+    """The runs come to exist, and get their ids, only once the connection's transaction has committed."""
+    _require(connection, psycopg.Connection)
+    row = _row(request)
+    # A cursor of our own, as the connection's may have other placeholders or rows.
+    with psycopg.Cursor(connection, row_factory=tuple_row) as cursor:
+        if _lacks_inbox(cursor.execute(_LOOK).fetchall()[0], connection):
+            cursor.execute(MAKE_INBOX)
+        cursor.execute(_PUT, row)
+
+
+async def aput(connection: psycopg.AsyncConnection[Any], request: Enqueue) -> None:
+    _require(connection, psycopg.AsyncConnection)
+    row = _row(request)
+    async with psycopg.AsyncCursor(connection, row_factory=tuple_row) as cursor:
+        await cursor.execute(_LOOK)
+        if _lacks_inbox((await cursor.fetchall())[0], connection):
+            await cursor.execute(MAKE_INBOX)
+        await cursor.execute(_PUT, row)
+
+
+def _require(connection: object, kind: type) -> None:
+    if not isinstance(connection, kind):
+        given = f"{type(connection).__module__}.{type(connection).__name__}"
+        raise TypeError(f"connection must be a psycopg.{kind.__name__} for this call, not a {given}")
+
+
+def _row(request: Enqueue) -> tuple[bytes, bytes]:
+    token = new_token()
+    message = encode_request(token, request)
+    try:
+        decode_request(message)  # nobody will be there to hear the supervisor refuse it
+    except Unreadable as error:
+        raise InvalidRequest(str(error)) from None
+    return token, message
+
+
+def _lacks_inbox(found: TupleRow, connection: psycopg.BaseConnection[Any]) -> bool:
+    has_inbox, has_store = found
+    if not has_store:
+        _log.warning(
+            "No supervisor has used the database %s yet. The run will wait there until one does.",
+            connection.info.dbname,
+        )
+    return not has_inbox
