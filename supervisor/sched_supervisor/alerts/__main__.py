@@ -1,0 +1,36 @@
+"""`python -m sched_supervisor.alerts [--check]`: notify the URLs in SCHED_NOTIFY_URLS, or only check them."""
+
+import json
+import os
+import sys
+import time
+
+from sched_jobs import Client
+
+from .. import sidecar
+from .delivery import Endpoint
+from .watch import Watch
+
+_PATIENCE_SECONDS = 30
+_FAREWELL_SECONDS = 1.0
+
+
+def main() -> None:
+    urls = json.loads(os.environ["SCHED_NOTIFY_URLS"])
+    try:
+        endpoints = [Endpoint(url, number) for number, url in enumerate(urls, 1)]
+    except ValueError as error:
+        sys.exit(str(error))
+    if sys.argv[1:] == ["--check"]:
+        return
+
+    def farewell() -> None:
+        deadline = time.monotonic() + _FAREWELL_SECONDS
+        for endpoint in endpoints:
+            endpoint.flush(deadline - time.monotonic())
+
+    watch = Watch(Client(os.environ["SCHED_STATE"], timeout=_PATIENCE_SECONDS), endpoints)
+    sidecar.run(watch.follow, *(endpoint.serve for endpoint in endpoints), farewell=farewell)
+
+
+main()

@@ -1,0 +1,143 @@
+"""Looks at the supervisor once a second, and words what is wrong."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import NoReturn
+
+from sched_jobs import Client, Event, SchedError, UnknownJob, Unreachable
+from sched_jobs.subscription import Subscription
+from sched_protocol.durations import MINUTE, spell
+from sched_protocol.records import RunState
+from sched_protocol.requests import PIECE
+
+from .delivery import Endpoint
+from .incidents import Incidents, Notice
+
+STARVED_SECONDS = 5 * MINUTE
+_ROUND_SECONDS = 1.0
+_JOBS_A_ROUND = 50
+_LOOK_BACK = timedelta(seconds=30)
+_TROUBLES: tuple[RunState, ...] = ("failed", "skipped")
+_TITLES = {
+    "store": ("The store refuses writes", "The store takes writes again"),
+    "boot": ("Workers cannot boot on {}", "Workers boot again on {}"),
+    "no_worker": ("{} is not running: no worker has it", "{} no longer waits for a worker"),
+    "hung": ("The schedule of {} is not running: a run hangs", "{} no longer hangs"),
+    "crash_loop": ("{} is in a crash loop", "{} has stopped crashing"),
+    "schedule": ("A schedule of {} is not running", "The schedules of {} can be read again"),
+    "starved": ("The schedule of {} is not running: its run cannot start", "{} no longer waits"),
+    "stalled": ("The supervisor does not answer", "The supervisor answers again"),
+}
+
+Conditions = dict[tuple[str, str], str]
+"""What is wrong just now: by kind and subject, its description."""
+
+
+class Watch:
+    def __init__(self, client: Client, endpoints: Sequence[Endpoint]) -> None:
+        self._client, self._endpoints = client, endpoints
+        self._incidents = Incidents()
+        self._events: Subscription | None = None
+        self._caught_up: set[tuple[int, datetime | None]] = set()
+        self._conditions: Conditions = {}
+        self._awaiting_success: dict[tuple[str, str], datetime] = {}
+        self._skipping: set[str] = set()
+        self._host = ""
+
+    def follow(self) -> NoReturn:
+        while True:
+            with suppress(SchedError):  # refused for now, as while the store is away
+                self._look()
+            if notices := self._incidents.due(time.monotonic()):
+                for endpoint in self._endpoints:
+                    endpoint.post(notices, self._host)
+            time.sleep(_ROUND_SECONDS)
+
+    def _look(self) -> None:
+        try:
+            problems: Conditions = {(p.kind, p.subject): p.text for p in self._client.health()}
+            self._weigh(problems | self._starved())
+            self._read_events()
+            self._seek_successes()
+        except Unreachable as error:
+            self._weigh(self._conditions | {("stalled", ""): str(error)})
+
+    def _read_events(self) -> None:
+        if self._events is None:
+            self._events = self._subscribe()
+        deadline = time.monotonic() + _ROUND_SECONDS
+        while time.monotonic() < deadline and (event := self._events.get(0)):
+            self._hear(event)
+
+    def _subscribe(self) -> Subscription:
+        """The first runs can fail before this process has started, so they are looked up."""
+        status = self._client.status()
+        self._host = status.host
+        events = self._client.events(names=_TROUBLES)
+        since = max(status.started_at, datetime.now(UTC) - _LOOK_BACK)
+        for state in _TROUBLES:
+            for run in reversed(self._client.runs(state=state, since=since, limit=PIECE)):
+                self._note(state, run.job, run.id, run.error or "", run.finished_at or since)
+                self._caught_up.add((run.id, run.finished_at))
+        return events
+
+    def _hear(self, event: Event) -> None:
+        # An event without a run stands for dropped ones, and the flood that dropped them is told anyway.
+        if event.job and event.run and (event.run, event.at) not in self._caught_up:
+            self._note(event.event, event.job, event.run, event.data["error"] or "", event.at)
+
+    def _note(self, state: str, job: str, run: int, error: str, at: datetime) -> None:
+        if state == "failed":
+            notice = Notice(
+                f"{job} failed", f"Run {run} of {job} failed for good: {error}\nSee `sched show {run}`."
+            )
+        elif error.startswith("missed") and not error.startswith("missed while paused"):
+            title, text = f"{job} missed slots", f"Slots of {job} were {error}."
+        else:
+            self._skipping.add(job)
+            return
+        self._incidents.occur(
+            (state, job), Notice(title, f"{text}\nSee `sched show {run}`."), time.monotonic()
+        )
+        self._awaiting_success[state, job] = at
+
+    def _seek_successes(self) -> None:
+        """A few jobs a round, in turn, so that many failing jobs are no burden."""
+        for key in list(self._awaiting_success)[:_JOBS_A_ROUND]:
+            with suppress(UnknownJob):
+                job = self._client.why(key[1]).job
+                success = job.last_success_at
+                if not (job.last_state == "succeeded" and success and success >= self._awaiting_success[key]):
+                    self._awaiting_success[key] = self._awaiting_success.pop(key)
+                    continue
+                self._incidents.mend(
+                    key, Notice(f"{job.name} recovered", f"A run of {job.name} has succeeded.", True)
+                )
+            del self._awaiting_success[key]
+
+    def _starved(self) -> Conditions:
+        """Schedules that skip their slots behind a run that has yet to start."""
+        conditions: Conditions = {}
+        for job in list(self._skipping):
+            queued = self._client.runs(job=job, state="queued", limit=_JOBS_A_ROUND)
+            slots = [run.due_at.timestamp() for run in queued if run.schedule is not None]
+            if not slots:
+                self._skipping.remove(job)
+            elif (waited := time.time() - min(slots)) >= STARVED_SECONDS:
+                why = self._client.why(job)
+                if why.job.state != "paused" and why.job.workers and not why.job.runs["running"]:
+                    text = f"A run of {job} has waited for {spell(round(waited))}, so slots are skipped."
+                    conditions["starved", job] = " ".join([text, *why.holds])
+        return conditions
+
+    def _weigh(self, conditions: Conditions) -> None:
+        for key in conditions.keys() | self._conditions.keys():
+            kind, subject = key
+            bad, good = (title.format(subject) for title in _TITLES[kind])
+            if key not in conditions:
+                self._incidents.mend(key, Notice(f"Recovered: {good}", f"{good}.", good=True))
+            elif key in self._conditions:  # seen twice, so more than a worker being replaced
+                self._incidents.occur(key, Notice(bad, conditions[key]), time.monotonic(), lasting=True)
+        self._conditions = conditions

@@ -1,0 +1,34 @@
+"""The life of a child process that is a client of the supervisor which started it."""
+
+import logging
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+from typing import NoReturn
+
+log = logging.getLogger(__name__)
+
+
+def run(*tasks: Callable[[], object], farewell: Callable[[], object] = lambda: None) -> NoReturn:
+    """Run each task in a thread until SIGTERM, the end of standard input, or the end of a task."""
+    logging.basicConfig(format="%(message)s")
+    statuses: SimpleQueue[int] = SimpleQueue()
+
+    def attend(task: Callable[[], object], status: int) -> None:
+        try:
+            task()
+        except Exception:
+            log.exception("Stopping after an internal error.")
+        finally:
+            statuses.put(status)
+
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda *_: statuses.put(0))
+    for task, status in [(sys.stdin.buffer.read, 0), *((task, 1) for task in tasks)]:
+        threading.Thread(target=attend, args=(task, status), daemon=True).start()
+    status = statuses.get()
+    farewell()
+    os._exit(status)  # an orderly exit would wait for open streams and for dead endpoints

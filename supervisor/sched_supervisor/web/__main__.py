@@ -1,0 +1,25 @@
+"""`python -m sched_supervisor.web FD HOST`: serve on a socket that the supervisor has bound."""
+
+import os
+import socket
+import sys
+
+import uvicorn
+
+from .. import sidecar
+from .app import build_app
+from .guard import Access
+
+
+def main() -> None:
+    descriptor, host = sys.argv[1:]
+    listener = socket.socket(fileno=int(descriptor))
+    address, port = listener.getsockname()[:2]
+    names = [host, *os.environ.get("SCHED_WEB_HOSTS", "").split(",")]
+    app = build_app(os.environ["SCHED_STATE"], Access(os.environ["SCHED_WEB_TOKEN"], address, port, names))
+    # No access log: the link carries the token.
+    config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none")
+    sidecar.run(lambda: uvicorn.Server(config).run([listener]))
+
+
+main()

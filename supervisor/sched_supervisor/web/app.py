@@ -1,0 +1,73 @@
+"""The routes, and what becomes of errors."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+from starlette.types import ASGIApp
+
+from sched_jobs import AsyncClient
+from sched_protocol.errors import Forbidden, SchedError, StoreFailed, UnknownJob, UnknownRun, Unreachable
+from sched_protocol.limits import MIB
+
+from . import actions, events, metrics, pages, run_pages
+from .guard import Access, Guard
+from .pulse import Pulse
+from .rendering import refusal
+
+_PATIENCE_SECONDS = 5
+_REFUSALS: dict[type[Exception], tuple[int, str]] = {
+    UnknownJob: (404, "No such job"),
+    UnknownRun: (404, "No such run"),
+    Forbidden: (403, "Not allowed"),
+    StoreFailed: (503, "The store cannot be written"),
+    Unreachable: (503, "The supervisor does not answer"),
+}
+_ROUTES = [
+    Route("/", pages.overview),
+    Route("/timeline", pages.timeline),
+    Route("/jobs", pages.jobs),
+    Route("/job", pages.job),  # the name is in the query, since a path cannot hold every name
+    Route("/queues", pages.queues),
+    Route("/workers", pages.workers),
+    Route("/runs", run_pages.runs),
+    Route("/runs/{run}", run_pages.run),
+    Route("/runs/{run}/output", run_pages.more_output),
+    Route("/runs/{run}/output.txt", run_pages.whole_output),
+    Route("/actions/{action}", actions.act, methods=["POST"]),
+    Route("/events", events.events),
+    Route("/metrics", metrics.metrics),
+    Mount("/static", StaticFiles(packages=[(__package__, "static")])),
+]
+
+
+def build_app(address: str, access: Access) -> ASGIApp:
+    @asynccontextmanager
+    async def lifespan(app: Starlette) -> AsyncIterator[dict[str, object]]:
+        client, pulse = AsyncClient(address, timeout=_PATIENCE_SECONDS), Pulse()
+        async with asyncio.TaskGroup() as tasks:
+            sampling = tasks.create_task(pulse.follow(client))
+            yield {"client": client, "pulse": pulse}
+            sampling.cancel()
+
+    handlers = dict.fromkeys((SchedError, HTTPException, Exception), _explain)
+    app = Starlette(routes=_ROUTES, exception_handlers=handlers, lifespan=lifespan, max_body_size=MIB)
+    return Guard(app, access)
+
+
+async def _explain(request: Request, error: Exception) -> Response:
+    if isinstance(error, SchedError):
+        code, title = _REFUSALS.get(type(error), (400, "That cannot be done"))
+        return refusal(request, code, title, str(error))
+    if isinstance(error, HTTPException):
+        message = "There is no page at this address." if error.status_code == 404 else f"{error.detail}."
+        response = refusal(request, error.status_code, error.detail.capitalize(), message)
+        response.headers.update(error.headers or {})
+        return response
+    return refusal(request, 500, "The dashboard met an error", "The supervisor's log has the traceback.")

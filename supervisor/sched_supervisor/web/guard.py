@@ -1,0 +1,119 @@
+"""Who gets in: a known Host, the token, and for changes a request from our own pages."""
+
+import hmac
+import re
+import socket
+from collections.abc import Iterable
+from ipaddress import ip_address
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from .rendering import refusal
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::[0-9]{1,5})?")
+
+
+class Access:
+    def __init__(self, token: str, address: str, port: int, names: Iterable[str]) -> None:
+        if not token.strip():
+            raise ValueError("SCHED_WEB_TOKEN is empty, and the dashboard always needs a token")
+        self.token = token.strip()
+        # Browsers share cookies between a host's ports: so each port has its own, and none holds the token.
+        self.cookie = f"sched_{port}"
+        self.session = hmac.new(_encode(self.token), b"session", "sha256").hexdigest()
+        self._loopback = ip_address(address).is_loopback
+        names = ["localhost", *names] if self._loopback else ["localhost", socket.gethostname(), *names]
+        self._names = {_host_name(name.strip()) for name in names} - {""}
+
+    def serves(self, host: str) -> bool:
+        """A page elsewhere can point a name of its own at this machine, but not an address."""
+        name = _host_name(host)
+        try:
+            return name in self._names or ip_address(name).is_loopback or not self._loopback
+        except ValueError:
+            return False
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request, access = Request(scope), self._access
+        linked = _same(request.query_params.get("token", "").strip(), access.token)
+
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                headers["Cache-Control"] = "no-cache" if _is_static(request) else "no-store"
+                if linked and app is self._app:
+                    secure = "; Secure" if scope["scheme"] == "https" else ""
+                    cookie = f"{access.cookie}={access.session}; Path=/; HttpOnly; SameSite=Lax{secure}"
+                    headers.append("Set-Cookie", cookie)
+            await send(message)
+
+        app = self._refuse(request, linked) or self._app
+        await app(scope, receive, send_guarded)
+
+    def _refuse(self, request: Request, linked: bool) -> Response | None:
+        access = self._access
+        if not access.serves(request.headers.get("host", "")):
+            text = "The dashboard does not answer to this host name. To allow it, list it in SCHED_WEB_HOSTS."
+            return refusal(request, 400, "Unknown host", text, framed=False)
+        if _is_static(request):
+            return None  # the page that asks for the token needs its styles
+        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
+        has_token = linked or (scheme.lower() == "bearer" and _same(bearer.strip(), access.token))
+        if not has_token and not _same(request.cookies.get(access.cookie, ""), access.session):
+            wrong = bearer or "token" in request.query_params
+            text = "Open the link in the supervisor's log, or give the token from it."
+            response = refusal(request, 401, "Wrong token" if wrong else "Token needed", text, framed=False)
+            response.headers["WWW-Authenticate"] = "Bearer"
+            return response
+        if request.method not in ("GET", "HEAD") and not _is_ours(request, has_token):
+            text = "Changes are taken only from the dashboard's own pages, or with a Bearer token."
+            return refusal(request, 403, "Cross-site request refused", text, framed=False)
+        return None
+
+
+def _is_ours(request: Request, has_token: bool) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site == "same-origin"
+    if origin := request.headers.get("origin"):
+        return origin.partition("://")[2].lower() == request.headers["host"].lower()
+    return has_token  # not a browser, so the cookie proves nothing
+
+
+def _is_static(request: Request) -> bool:
+    return str(request.scope["path"]).startswith("/static/")
+
+
+def _host_name(host: str) -> str:
+    match = _HOST.fullmatch(host.lower())
+    return match[1] or match[2] if match else ""
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(_encode(given), _encode(secret))
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")

@@ -1,0 +1,69 @@
+"""Reads what a request asks for, and fetches listings that come in pieces."""
+
+import time
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.requests import Request
+
+from sched_jobs import AsyncClient
+from sched_protocol.durations import seconds
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.jobs import Id
+from sched_protocol.records import RunInfo
+from sched_protocol.requests import ListRuns, RunPage, Selector
+from sched_protocol.text import quoted
+
+T = TypeVar("T")
+
+FILTERS = ("state", "job", "queue", "since")
+_SEARCH_SECONDS = 1.0
+
+
+def client_of(request: Request) -> AsyncClient:
+    client: AsyncClient = request.state.client
+    return client
+
+
+def checked(value: object, kind: Any, field: str) -> Any:
+    try:
+        return msgspec.convert(value, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidRequest(f"{field} cannot be {quoted(value)}: {error}") from None
+
+
+def run_id(text: str, field: str = "the run's id") -> int:
+    return int(checked(text.strip().removeprefix("#"), Id, field))
+
+
+def choice(request: Request, field: str, options: Mapping[str, T], default: str) -> tuple[str, T]:
+    name = request.query_params.get(field) or default
+    if name not in options:
+        raise InvalidRequest(f"{field} must be one of {', '.join(options)}, not {quoted(name)}")
+    return name, options[name]
+
+
+def selector_of(query: Mapping[str, str]) -> Selector:
+    fields: dict[str, object] = {name: query[name] for name in ("job", "queue", "state") if query.get(name)}
+    if query.get("since"):
+        try:
+            fields["since"] = max(time.time() - seconds(query["since"], "since"), 0.0)
+        except ValueError as error:
+            raise InvalidRequest(str(error)) from None
+    selector: Selector = checked(fields, Selector, "the filter")
+    return selector
+
+
+async def find_runs(
+    client: AsyncClient, selector: Selector, limit: int, before: int | None = None
+) -> RunPage:
+    """The newest matches. A search for something rare stops after a second, with a cursor to go on from."""
+    runs: list[RunInfo] = []
+    deadline = time.monotonic() + _SEARCH_SECONDS
+    while True:
+        piece = await client.request(ListRuns(selector, before, limit - len(runs)))
+        runs += piece.runs
+        before = piece.cursor
+        if before is None or len(runs) >= limit or time.monotonic() > deadline:
+            return RunPage(runs, before)

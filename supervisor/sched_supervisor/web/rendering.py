@@ -1,0 +1,69 @@
+"""Turns templates and refusals into responses."""
+
+import re
+import time
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
+
+from sched_protocol.durations import spell
+from sched_protocol.text import printable
+from sched_protocol.values import show, show_call
+
+from . import words
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup; this shows the characters that are invisible or reorder their neighbours."""
+    return printable(value.replace("\r\n", "\n")) if type(value) is str else value
+
+
+def _with_commands(sentence: str) -> Markup:
+    """The supervisor's sentences have their commands in backticks."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(sentence))))
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_as_text,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals.update(url=words.url, between=words.between, now=time.time)
+_templates.filters.update(
+    commands=_with_commands,
+    compact=words.compact,
+    counted=words.counted,
+    duration=words.duration,
+    local=words.local,
+    number=words.number,
+    relative=words.relative,
+    show=show,
+    show_call=show_call,
+    size=words.size,
+    spell=spell,
+)
+
+
+def page(template: str, code: int = 200, /, **context: Any) -> Response:
+    return HTMLResponse(_templates.get_template(f"{template}.html").render(context), code)
+
+
+def refusal(request: Request, code: int, title: str, message: str, framed: bool = True) -> Response:
+    """In the form that the asker reads: JSON for our scripts, a page for a browser, else a line."""
+    accepted = request.headers.get("accept", "")
+    if "application/json" in accepted:
+        return JSONResponse({"message": printable(message)}, code)
+    if "text/html" in accepted or is_refresh(request):
+        return page("error" if framed else "gate", code, code=code, title=title, message=message)
+    return PlainTextResponse(f"{title}: {printable(message)}\n", code)
+
+
+def is_refresh(request: Request) -> bool:
+    return "x-refresh" in request.headers

@@ -1,0 +1,48 @@
+// Brings an element up to date in place, so that focus, scrolling and what was typed all survive.
+
+export function morph(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+  } else if (!old.hasAttribute("data-keep")) {
+    copyAttributes(old, fresh);
+    morphChildren(old, fresh);
+  }
+}
+
+function copyAttributes(old, fresh) {
+  for (const { name } of [...old.attributes]) {
+    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+}
+
+function morphChildren(old, fresh) {
+  const kept = keyed(old);
+  const wanted = keyed(fresh);
+  for (const [key, node] of kept) {
+    if (!wanted.has(key)) node.remove();
+  }
+  let place = old.firstChild;
+  for (const [key, node] of wanted) {
+    const match = kept.get(key);
+    if (match) morph(match, node);
+    if (match === place) place = place.nextSibling;
+    else old.insertBefore(match ?? node, place);
+  }
+}
+
+// A node is known by its id or data-key, or else by its place among its kind.
+// Blank text is left out: moving rows past it would take their focus away.
+function keyed(parent) {
+  const nodes = new Map();
+  const seen = new Map();
+  for (const node of parent.childNodes) {
+    if (node.nodeType === Node.TEXT_NODE && /^\s*\n\s*$/.test(node.nodeValue)) continue;
+    const kind = `${node.nodeName} ${node.id || node.dataset?.key || ""}`;
+    seen.set(kind, (seen.get(kind) ?? 0) + 1);
+    nodes.set(`${seen.get(kind)} ${kind}`, node);
+  }
+  return nodes;
+}

@@ -1,0 +1,154 @@
+"""A job's past and coming slots, sorted into the cells of a time axis."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
+
+from sched_jobs import AsyncClient
+from sched_protocol.durations import DAY, HOUR, MINUTE
+from sched_protocol.records import Explanation, RunInfo, RunState, ScheduleInfo
+from sched_protocol.requests import Selector
+from sched_protocol.zones import offset_at, zone
+
+from .queries import find_runs
+from .words import local
+
+MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran", "coming")
+"""A cell shows the first of these that it holds."""
+_PIECE = 200
+_PIECES = 5
+
+
+class Scale(NamedTuple):
+    step: int
+    past: int
+    """Cells."""
+    tick: int
+    form: str = "%H:%M"
+
+
+SCALES = {
+    "5m": Scale(5, 60, MINUTE),
+    "1h": Scale(MINUTE, 60, 10 * MINUTE),
+    "6h": Scale(6 * MINUTE, 60, HOUR),
+    "24h": Scale(20 * MINUTE, 72, 4 * HOUR),
+    "7d": Scale(3 * HOUR, 56, DAY, "%a %d"),
+}
+
+
+@dataclass
+class Cell:
+    start: float
+    ahead: bool
+    tick: str
+    unread: bool = False
+    """Older than the runs that were fetched: only its failures and skips are known."""
+    counts: Counter[str] = field(default_factory=Counter)
+    runs: dict[str, int] = field(default_factory=dict)
+    """One for each mark."""
+
+    @property
+    def mark(self) -> str | None:
+        return next((mark for mark in MARKS if mark in self.counts), None)
+
+    @property
+    def tip(self) -> str:
+        counts = self.counts
+        parts = [mark if mark == "coming" else f"{counts[mark]:,} {mark}" for mark in MARKS if mark in counts]
+        return f"{local(self.start, '%a %H:%M:%S')}: {', '.join(parts)}"
+
+
+class Axis:
+    def __init__(self, scale: Scale, now: float) -> None:
+        self._scale, self._now = scale, now
+        self._offset = offset_at(zone(None), now)
+        present = (now + self._offset) // scale.step * scale.step - self._offset
+        self.start = present - scale.past * scale.step
+        self._starts = [self.start + index * scale.step for index in range(scale.past * 5 // 4 + 1)]
+
+    def cells(self) -> list[Cell]:
+        scale = self._scale
+        return [
+            Cell(
+                start,
+                start > self._now,
+                "" if (start + self._offset) % scale.tick else local(start, scale.form),
+            )
+            for start in self._starts
+        ]
+
+    def lane(
+        self, runs: Iterable[RunInfo], schedules: Iterable[ScheduleInfo], read_from: float
+    ) -> list[Cell]:
+        cells = self.cells()
+        for cell in cells:
+            cell.unread = cell.start + self._scale.step <= read_from
+        for run in runs:
+            mark = _mark(run)
+            for index, slots in self._spread(run):
+                cells[index].counts[mark] += slots
+                cells[index].runs.setdefault(mark, run.id)
+        for schedule in schedules:
+            for index in self._coming(schedule):
+                cells[index].counts["coming"] += 1
+        return cells
+
+    def _index(self, instant: float) -> int:
+        return int((instant - self.start) // self._scale.step)
+
+    def _spread(self, run: RunInfo) -> Iterator[tuple[int, int]]:
+        """The cells of a run, with its slots in each. A range's slots are taken as evenly spaced."""
+        first = (run.scheduled_for or run.due_at).timestamp()
+        gap = (run.last_slot.timestamp() - first) / (run.slots - 1) if run.last_slot and run.slots > 1 else 0
+        if gap <= 0:
+            if 0 <= self._index(first) < len(self._starts):
+                yield self._index(first), run.slots
+            return
+        edges = [*self._starts, self._starts[-1] + self._scale.step]
+        passed = [min(max(-int((first - edge) // gap), 0), run.slots) for edge in edges]
+        yield from ((index, b - a) for index, (a, b) in enumerate(pairwise(passed)) if b > a)
+
+    def _coming(self, schedule: ScheduleInfo) -> Iterator[int]:
+        rule, slot = schedule.rule, schedule.next_at.timestamp() if schedule.next_at else None
+        while (
+            rule
+            and slot is not None
+            and (index := max(self._index(slot), self._scale.past)) < len(self._starts)
+        ):
+            yield index
+            cell_end = self._starts[index] + self._scale.step
+            slot = rule.next_slot(max(cell_end - 1e-4, slot), schedule.anchor.timestamp())
+
+
+async def fetch_lane(client: AsyncClient, axis: Axis, why: Explanation) -> list[Cell]:
+    job = why.job
+    runs, complete = await _runs_since(client, Selector(job=job.name), axis.start)
+    read_from = axis.start if complete or not runs else runs[-1].enqueued_at.timestamp()
+    troubles: tuple[RunState, ...] = () if complete or not runs else ("failed", "skipped")
+    oldest = runs[-1].id if runs else None
+    for state in troubles:
+        if job.runs[state]:
+            runs += (await _runs_since(client, Selector(job=job.name, state=state), axis.start, oldest))[0]
+    return axis.lane(runs, [] if job.state == "paused" else why.schedules, read_from)
+
+
+async def _runs_since(
+    client: AsyncClient, selector: Selector, start: float, before: int | None = None
+) -> tuple[list[RunInfo], bool]:
+    """Reads a little past `start`, since a range of skipped slots can begin long before it ends."""
+    runs: list[RunInfo] = []
+    for _ in range(_PIECES):
+        piece = await find_runs(client, selector, _PIECE, before)
+        runs += piece.runs
+        before = piece.cursor
+        if before is None or (runs and runs[-1].enqueued_at.timestamp() < start):
+            return runs, True
+    return runs, False
+
+
+def _mark(run: RunInfo) -> str:
+    if run.state == "skipped" and (run.error or "").startswith("missed"):
+        return "missed"
+    return "ran" if run.state == "succeeded" else run.state

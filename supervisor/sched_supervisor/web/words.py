@@ -1,0 +1,60 @@
+"""Numbers, times and addresses, as the pages write them."""
+
+import time
+from datetime import datetime
+from urllib.parse import urlencode
+
+from sched_protocol.durations import DAY, HOUR, MINUTE, spell
+from sched_protocol.zones import zone
+
+
+def url(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def compact(value: float) -> str:
+    for size, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if value >= size * 0.9995:
+            return f"{value / size:.3g}{suffix}"
+    return f"{value:.3g}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def size(count: int) -> str:
+    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.0f} MB"
+
+
+def duration(seconds: float) -> str:
+    """At most two units, or three digits."""
+    for length, step in (DAY, HOUR), (HOUR, MINUTE), (MINUTE, 1):
+        if seconds >= length:
+            return spell(seconds // step * step)
+    return spell(float(f"{max(seconds, 0):.{3 if seconds >= 0.01 else 2}g}"))
+
+
+def between(start: datetime, end: datetime | None) -> float:
+    """Seconds, up to now if there is no end yet."""
+    return max((end.timestamp() if end else time.time()) - start.timestamp(), 0.0)
+
+
+def relative(moment: datetime) -> str:
+    ahead = moment.timestamp() - time.time()
+    if abs(ahead) < 1:
+        return "now"
+    step = next((step for step in (HOUR, MINUTE) if abs(ahead) >= step * 5), 1)
+    length = duration(abs(ahead) // step * step)
+    return f"in {length}" if ahead > 0 else f"{length} ago"
+
+
+def local(moment: datetime | float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
+    """In the supervisor's zone, which is also that of schedules that name none."""
+    instant = moment.timestamp() if isinstance(moment, datetime) else moment
+    return datetime.fromtimestamp(instant, zone(None)).strftime(form)
