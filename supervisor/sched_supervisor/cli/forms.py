@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
 
 from sched_protocol.durations import parse_size, seconds
 from sched_protocol.text import quoted
+from sched_protocol.zones import zone, zone_name
 
 Value = TypeVar("Value")
 
@@ -81,6 +83,35 @@ def _tcp_address(text: str) -> str:
     return text
 
 
+def _run_id(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,18}", text):
+        raise ValueError(f"a run's id is a number, not {quoted(text)}; `sched runs --job NAME` lists a job's")
+    return int(text)
+
+
+def _instant(text: str) -> datetime:
+    """ISO 8601 with an offset, or followed by a zone's name or "local"."""
+    named = re.fullmatch(r"(.+?)\s+([A-Za-z][\w/+-]+)", text)
+    try:
+        when = datetime.fromisoformat((named[1] if named else text).upper())
+    except ValueError:
+        raise ValueError(
+            f"it must be a datetime such as '2030-01-31T02:30+01:00', not {quoted(text)}"
+        ) from None
+    if named and when.tzinfo:
+        raise ValueError(f"{quoted(text)} has both an offset and a zone: give one")
+    if named:
+        when = when.replace(tzinfo=zone(None if named[2].lower() == "local" else named[2]))
+        if when.utcoffset() != when.replace(fold=1).utcoffset():
+            raise ValueError(f"a clock change skips or repeats {quoted(text)}: give an offset instead")
+    if not when.tzinfo:
+        raise ValueError(
+            f"{quoted(text)} has no time zone: add an offset ('{when.isoformat()}+01:00'), "
+            f"a zone ('{when.isoformat()} Europe/Berlin') or the word 'local'"
+        )
+    return when
+
+
 DURATION = Form("DURATION", lambda text: seconds(text, "it"))
 SIZE = Form("SIZE", lambda text: parse_size(text, "it"))
 FOLDER = Form("DIR", _filled)
@@ -90,3 +121,7 @@ FUNCTION = Form("MODULE:FUNCTION", _function)
 POOL = Form("QUEUE=N", _pool)
 WEB_ADDRESS = Form("[HOST:]PORT", _web_address)
 TCP_ADDRESS = Form("tcp://HOST:PORT", _tcp_address)
+RUN = Form("RUN", _run_id)
+INSTANT = Form("DATETIME", _instant)
+SINCE = Form("DURATION", lambda text: (INSTANT if re.match(r"[0-9]{4}-", text) else DURATION).read(text))
+ZONE = Form("ZONE", zone_name)

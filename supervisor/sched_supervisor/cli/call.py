@@ -1,0 +1,48 @@
+"""A job's arguments, as they are typed on a command line."""
+
+import json
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+import click
+
+from sched_protocol.text import quoted
+
+TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
+"""Context settings under which `-5` is an argument, and not an unknown flag."""
+
+call_argument = click.argument("arguments", nargs=-1, metavar="[JSON_ARG | NAME=JSON_ARG]...")
+
+
+def read_call(words: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    for word in words:
+        name, equals, text = word.partition("=")
+        if name.startswith("--"):
+            raise _no_such_option(name)
+        if not (equals and name.isidentifier()):
+            args.append(_read_json(word))
+        elif name in kwargs:
+            raise click.UsageError(f"The argument {name} is given twice.")
+        else:
+            kwargs[name] = _read_json(text)
+    return args, kwargs
+
+
+def _read_json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except RecursionError:
+        raise click.UsageError(f"The argument {quoted(text)} is nested too deeply.") from None
+    except ValueError as error:
+        hint = (
+            f": {error}" if text.startswith(("{", "[", '"')) else """. Write text with its quotes: '"text"'"""
+        )
+        raise click.UsageError(f"The argument {quoted(text)} is not JSON{hint}") from None
+
+
+def _no_such_option(flag: str) -> click.NoSuchOption:
+    flags = [known for param in click.get_current_context().command.params for known in param.opts]
+    return click.NoSuchOption(flag, possibilities=get_close_matches(flag, flags))

@@ -1,0 +1,89 @@
+"""The `sched` command. It imports only the subcommand that is used."""
+
+import sys
+from importlib import import_module
+from io import TextIOWrapper
+from typing import Any
+
+import click
+
+from .destination import destination_options
+from .exits import explained
+from .settings import HELP, version_option
+
+# Each section of the help, with the modules that define its commands.
+_SECTIONS = {
+    "Look": {"listings": "jobs queues workers runs", "why": "why", "preview": "next"},
+    "Runs": {"enqueue": "run", "details": "show", "streams": "logs events", "changes": "cancel retry delete"},
+    "Schedules": {"schedules": "schedule", "pauses": "pause resume"},
+    "Supervisor": {"service": "status health reload stop", "storage": "backup migrate"},
+    "Set-up": {"check": "check", "completion": "completion"},
+}
+_MODULES = {
+    name: module
+    for modules in _SECTIONS.values()
+    for module, names in modules.items()
+    for name in names.split()
+}
+
+
+class Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # Click suggests from the commands that are loaded, so a misspelling loads them all.
+        for name in [cmd_name] if cmd_name in _MODULES else _MODULES:
+            self._load(name)
+        return self.commands.get(cmd_name)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for title, modules in _SECTIONS.items():
+            names = " ".join(modules.values()).split()
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(name.ljust(width), self._load(name).get_short_help_str(80)) for name in names]
+                )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with explained():
+            return super().invoke(ctx)
+
+    def _load(self, name: str) -> click.Command:
+        if name not in self.commands:
+            members = vars(import_module(f".{_MODULES[name]}", __package__)).values()
+            command = next(each for each in members if isinstance(each, click.Command) and each.name == name)
+            _accept_destination(command)
+            self.add_command(command)
+        return self.commands[name]
+
+
+def _accept_destination(command: click.Command) -> None:
+    """Take `--state DIR` and its like after the command's name too, unless it has such a flag of its own."""
+    own = {flag for param in command.params for flag in param.opts}
+    command.params += [option for option in destination_options(hidden=True) if own.isdisjoint(option.opts)]
+    if isinstance(command, click.Group):
+        for subcommand in command.commands.values():
+            _accept_destination(subcommand)
+
+
+_EPILOG = """\b
+Examples:
+  sched run mail.send '"a@example.org"' --wait
+  sched runs --state failed --since 1h
+  sched why reports.nightly
+  sched next '30 2 * * MON-FRI' --tz Europe/Berlin
+
+\b
+Exit codes: 0 done, 1 failed, 2 bad input, 3 no supervisor answered,
+4 no such job or run, 5 not allowed, 130 interrupted.
+"""
+
+
+@click.group("sched", cls=Commands, context_settings=HELP, params=destination_options(), epilog=_EPILOG)
+@version_option
+def main() -> None:
+    """See and steer a sched-supervisor. `sched COMMAND --help` tells more."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,0 +1,84 @@
+"""`sched backup` and `migrate`, which read the store's file themselves."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from sched_protocol.limits import MIB
+from sched_protocol.text import one_line
+
+from ..store import StoreError
+from ..store.location import DEFAULT_FILE
+from .connection import connect, is_local, listens
+from .destination import address
+from .exits import Failure
+from .meter import meter
+from .output import say
+from .project import project_settings
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False))
+@click.option("--store", metavar="URL", help="The store to copy.  [default: the supervisor's]")
+def backup(file: str, store: str | None) -> None:
+    """Copy the SQLite store to a file, even while it is in use.
+
+    \b
+    Example:
+      sched backup /backups/sched.db
+      sched-supervisor --store sqlite:////backups/sched.db    # runs on the copy
+    """
+    from ..store.backup import backup
+
+    source = store or _store_in_use()
+    with _reported(), meter() as report:
+        report("Copying the store")
+        backup(source, file)
+    say(one_line(f"Backed up {source} to {file} ({os.path.getsize(file) / MIB:,.1f}MB)."))
+
+
+@click.command()
+@click.argument("url")
+@click.option("--from", "source", metavar="FILE", help="The store to move.  [default: the state folder's]")
+def migrate(url: str, source: str | None) -> None:
+    """Copy the whole SQLite store into PostgreSQL. Stop the supervisor first.
+
+    \b
+    Example:
+      sched stop
+      sched migrate postgresql://sched@db/app
+      sched-supervisor --store postgresql://sched@db/app
+    """
+    from ..store.transfer import transfer
+
+    source = source or os.path.join(_local_folder(), DEFAULT_FILE)
+    with _reported(), meter() as report:
+        report("Copying the store")
+        transfer(source, url)
+    say(one_line(f"Copied {source} into PostgreSQL. Start the supervisor with that URL as its --store."))
+
+
+def _store_in_use() -> str:
+    folder = _local_folder()
+    if listens(folder):
+        return connect().status().store
+    setting = os.environ.get("SCHED_STORE") or project_settings().get("store")
+    return str(setting or os.path.join(folder, DEFAULT_FILE))
+
+
+def _local_folder() -> str:
+    if not is_local(where := address()):
+        raise Failure(
+            "This command reads the store's file: run it on the supervisor's machine, with --state."
+        )
+    return os.path.abspath(where)
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        raise Failure(str(error)) from None

@@ -1,0 +1,72 @@
+"""Times, counts and records in a few words."""
+
+import time
+from collections.abc import Mapping
+from datetime import datetime
+
+from sched_protocol.durations import DAY, HOUR, MINUTE, spell
+from sched_protocol.records import AttemptInfo, Progress, RunInfo, RunState
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def roughly(seconds: float) -> str:
+    """A duration in its two largest units."""
+    for least, unit in (DAY, HOUR), (HOUR, MINUTE), (10, 1), (1, 0.1), (0.001, 0.001):
+        if seconds >= least:
+            return spell(round(seconds / unit) * unit)
+    return "<1ms"
+
+
+def relative(when: datetime | None) -> str | None:
+    if when is None:
+        return None
+    ahead = round(when.timestamp() - time.time())
+    if ahead == 0:
+        return "now"
+    return f"in {roughly(ahead)}" if ahead > 0 else f"{roughly(-ahead)} ago"
+
+
+def local(when: datetime | None) -> str | None:
+    """In this machine's zone, for a column."""
+    return None if when is None else f"{when.astimezone():%Y-%m-%d %H:%M:%S}"
+
+
+def in_full(when: datetime | None) -> str | None:
+    return None if when is None else f"{when.astimezone():%Y-%m-%d %H:%M:%S %Z} ({relative(when)})"
+
+
+def asked_for(run: RunInfo) -> datetime:
+    return run.scheduled_for or run.enqueued_at
+
+
+def took(span: RunInfo | AttemptInfo) -> str | None:
+    """So far, if it has not ended."""
+    going = span.state == "running" if isinstance(span, RunInfo) else span.ending is None
+    end = datetime.now().astimezone() if going else span.finished_at
+    return roughly((end - span.started_at).total_seconds()) if span.started_at and end else None
+
+
+def tally(runs: Mapping[RunState, int]) -> str:
+    return ", ".join(f"{count:,} {state}" for state, count in runs.items() if count) or "none"
+
+
+def progress(report: Progress | None) -> str | None:
+    if report is None:
+        return None
+    amount = "/".join(f"{number:,.10g}" for number in (report.done, report.total) if number is not None)
+    return f"{amount} {report.message or ''}".strip()
+
+
+def remark(run: RunInfo) -> str | None:
+    """What a listing should tell about a run beside its state."""
+    if run.state == "running":
+        return progress(run.progress)
+    parts = [run.error.partition("\n")[0]] if run.error else []
+    if run.state == "queued" and run.due_at.timestamp() > time.time():
+        parts.insert(0, f"due {relative(run.due_at)}")
+    if run.slots > 1:
+        parts.insert(0, f"{run.slots:,} slots, to {local(run.last_slot)}")
+    return "; ".join(parts)
