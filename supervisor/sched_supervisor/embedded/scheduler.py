@@ -1,0 +1,176 @@
+"""`Scheduler`: jobs one after another, on one thread of your own process."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+from datetime import tzinfo
+from functools import partial
+from typing import Unpack
+
+from sched_protocol.durations import MINUTE, Duration, seconds
+from sched_protocol.schedules import Every, daily, every
+from sched_protocol.text import quoted
+from sched_worker.attempt import Attempt
+
+from .agenda import HOST_QUEUE, INSTANT, OWN_QUEUE, Agenda, Policy
+from .host import HostCalls
+
+_LONGEST_SLEEP = 1.0
+"""A sleep does not notice a suspend or a step of the clock."""
+
+_log = logging.getLogger("sched.scheduler")
+
+
+class Scheduler(HostCalls):
+    """The supervisor's engine without its workers. Any thread may call it, and so may its jobs.
+
+    It keeps its state in memory, unless `store` names a file, a folder or a database URL. With `tick`, the
+    loop wakes only that often, and intervals round up to a whole number of ticks.
+    """
+
+    def __init__(
+        self,
+        *,
+        paused: bool = False,
+        store: str | os.PathLike[str] | None = None,
+        tick: Duration | None = None,
+    ) -> None:
+        super().__init__(Agenda(store, None if tick is None else every(seconds(tick, "tick")).interval))
+        self._one_at_a_time = threading.Lock()
+        self._executor: int | None = None
+        self._loop: tuple[threading.Thread, threading.Event] | None = None
+        if paused:
+            self.pause()
+
+    def every(
+        self, name: str, interval: Duration, function: Callable[[], object], **policy: Unpack[Policy]
+    ) -> None:
+        """Run the function on the first tick, and at this interval from then on."""
+        self._agenda.register(name, every(interval, run_at_start=True), _required(function), policy)
+
+    def daily_at(
+        self,
+        name: str,
+        hour: int,
+        minute: int,
+        function: Callable[[], object],
+        tz: str | tzinfo | None = None,
+    ) -> None:
+        """Run the function on a tick inside that minute of each day. A missed day is not replayed."""
+        for field, value, most in ("hour", hour, 23), ("minute", minute, 59):
+            if type(value) is not int or not 0 <= value <= most:
+                raise ValueError(f"{field} must be a whole number from 0 to {most}, not {quoted(value)}")
+        if (self._agenda.tick or 0) > MINUTE:
+            raise ValueError("daily_at needs a tick of a minute or less, or the loop would sleep through it")
+        rule = daily(f"{hour}:{minute:02}", tz)
+        self._agenda.register(name, rule, _required(function), {"missed": "skip"}, window=MINUTE - INSTANT)
+
+    def run_pending(self, unix_time: float | None = None) -> int:
+        """Run what is due at that time, or now, on this thread. Returns how many ran, failures too."""
+        if self._executor == threading.get_ident():
+            raise RuntimeError("run_pending() cannot be called from one of the scheduler's own jobs")
+        return self._run_round(unix_time, real=False, stop=threading.Event())
+
+    def start(self) -> None:
+        """Run the jobs on a daemon thread until `stop`. A second call does nothing."""
+        with self._agenda.lock:
+            if self._loop is None:
+                stop = threading.Event()
+                thread = threading.Thread(
+                    target=self._serve, args=(stop,), name="sched-scheduler", daemon=True
+                )
+                self._loop = thread, stop
+                thread.start()
+
+    def stop(self) -> None:
+        """End the loop, wait for the running job, and let go of the store until the next call."""
+        with self._agenda.lock:
+            loop, self._loop = self._loop, None
+        if loop:
+            loop[1].set()
+            self._agenda.changed.set()
+        if self._executor == threading.get_ident():
+            return  # a job cannot wait for itself
+        if loop:
+            loop[0].join()
+        with self._one_at_a_time:
+            self._agenda.release()
+
+    def _host_queues(self) -> list[str]:
+        return [HOST_QUEUE] if self._loop else super()._host_queues()
+
+    def _serve(self, stop: threading.Event) -> None:
+        origin = now = time.time()
+        while not stop.is_set():
+            self._agenda.changed.clear()
+            try:
+                self._run_round(now if self._agenda.tick else None, real=True, stop=stop)
+                if not self._agenda.tick:
+                    self._sleep_until_needed(stop)
+            except Exception:
+                _log.exception("The scheduler cannot use its store, and will try again.")
+                stop.wait(_LONGEST_SLEEP)
+            if tick := self._agenda.tick:
+                now = _sleep_a_tick(Every(tick), origin, now, stop)
+
+    def _sleep_until_needed(self, stop: threading.Event) -> None:
+        with self._agenda.engine() as engine:
+            wait = engine.next_event() - engine.now.wall
+        if not stop.is_set():
+            self._agenda.changed.wait(min(wait, _LONGEST_SLEEP))
+
+    def _run_round(self, now: float | None, real: bool, stop: threading.Event) -> int:
+        """Slots fire only as it begins, so that a job that is always due cannot starve those after it."""
+        count = 0
+        with self._one_at_a_time:
+            self._executor = threading.get_ident()
+            try:
+                self._agenda.look(now, real)
+                while not stop.is_set() and (attempt := self._next_attempt()):
+                    self._execute(attempt)
+                    count += 1
+            finally:
+                self._executor = None
+        return count
+
+    def _next_attempt(self) -> Attempt | None:
+        agenda = self._agenda
+        with agenda.engine() as engine:
+            agenda.offer_jobs(engine)
+            engine.pool.assign(agenda.own_worker, [OWN_QUEUE])
+            if not (tasks := engine.take()):
+                return None
+            task, offset = tasks[0], engine.now.wall - time.monotonic()
+            attempt = Attempt(
+                task, agenda.functions[task.job], engine.tell, lambda: offset + time.monotonic()
+            )
+            attempt.context.cancelled = agenda.token(task.job)
+            engine.pool.stoppers[task.run] = partial(attempt.halt, "cancelled")
+            return attempt
+
+    def _execute(self, attempt: Attempt) -> None:
+        outcome = attempt.run()
+        with self._agenda.engine() as engine:
+            engine.end(outcome)
+            self._agenda.renew_token(attempt.task.job)
+        if isinstance(attempt.exception, KeyboardInterrupt):
+            raise attempt.exception
+        if attempt.exception:
+            _log.error("Run %s of %s failed.", outcome.run, attempt.task.job, exc_info=attempt.exception)
+
+
+def _sleep_a_tick(ticks: Every, origin: float, last: float, stop: threading.Event) -> float:
+    """Returns the tick's own instant, so that a late waking never costs an interval a whole tick."""
+    now = time.time()
+    target = ticks.next_slot(max(now, last) if last - now < ticks.interval else now, origin) or now
+    stop.wait(target - now)
+    now = time.time()
+    return target if abs(now - target) < ticks.interval else now
+
+
+def _required(function: Callable[[], object]) -> Callable[[], object]:
+    if function is None:
+        raise TypeError("a job's function must be callable, and None is not")
+    return function

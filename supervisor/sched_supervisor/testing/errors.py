@@ -1,0 +1,66 @@
+"""Brings the exceptions of jobs into the test, once no retry can make up for them."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from sched_jobs import Fail
+from sched_worker.attempt import Attempt
+
+from ..core.model import Change
+
+
+class Errors:
+    def __init__(self) -> None:
+        self._unresolved: dict[int, BaseException] = {}
+        self._final: deque[BaseException] = deque()
+        self._expected: int | None = None
+
+    def note(self, attempt: Attempt) -> None:
+        error, task = attempt.exception, attempt.task
+        if error is None or isinstance(error, Fail):
+            self._unresolved.pop(task.run, None)
+            return
+        error.add_note(f"Raised by attempt {task.attempt} at run {task.run} of the job {task.job}.")
+        if _is_for_the_runner(error):
+            self._final.append(error)
+        else:
+            self._unresolved[task.run] = error
+
+    def observe(self, changes: Iterable[Change]) -> None:
+        for change in changes if self._unresolved else ():
+            if change.milestone in ("failed", "cancelled"):
+                for run in change.runs:
+                    error = self._unresolved.pop(run.id, None)
+                    if error is not None and change.milestone == "failed" and run.id != self._expected:
+                        self._final.append(error)
+
+    @contextmanager
+    def expected_of(self, run: int | None) -> Iterator[None]:
+        """The test waits for this run, and so learns of its failure in the usual way."""
+        self._expected = run
+        try:
+            yield
+        finally:
+            self._expected = None
+
+    def settle(self, raising: bool) -> None:
+        __tracebackhide__ = True
+        while self._final:
+            error = self._final.popleft()
+            if raising or _is_for_the_runner(error):
+                raise error
+
+    def raise_unresolved(self) -> None:
+        __tracebackhide__ = True
+        self.settle(raising=True)
+        for error in self._unresolved.values():
+            error.add_note(
+                "The test ended before its retry: advance the clock, or set sched.raise_errors = False."
+            )
+            raise error
+
+
+def _is_for_the_runner(error: BaseException) -> bool:
+    """Ctrl-C, `pytest.fail()` and `pytest.skip()`."""
+    return not isinstance(error, Exception | SystemExit)

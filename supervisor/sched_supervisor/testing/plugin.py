@@ -1,0 +1,62 @@
+"""The pytest plugin. It imports the engine only for a test that asks for the fixture."""
+
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from .sched import Sched
+    from .scope import Scope
+
+_TEST_FILES = pytest.StashKey[set[Path]]()
+_SCOPE = pytest.StashKey["Scope"]()
+_SCHED = pytest.StashKey["Sched"]()
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.stash[_TEST_FILES] = set()
+    config.addinivalue_line(
+        "markers", "sched(start=None, only=None, raise_errors=True): set up the sched fixture for this test"
+    )
+
+
+def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> None:
+    parent.config.stash[_TEST_FILES].add(module_path)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if "sched" in getattr(item, "fixturenames", ()):
+        item.stash[_SCOPE] = _scope_of(item)  # before the test's other fixtures define jobs
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+    result = yield
+    if _SCHED in item.stash:
+        item.stash[_SCHED].check()
+    return result
+
+
+@pytest.fixture
+def sched(request: pytest.FixtureRequest) -> Iterator["Sched"]:
+    """The real engine on a virtual clock. It takes every enqueue() of the test."""
+    from .sched import Sched
+
+    stash = request.node.stash
+    options = {}
+    for marker in reversed(list(request.node.iter_markers("sched"))):
+        if marker.args:
+            raise TypeError("the sched marker takes keywords only: start, only and raise_errors")
+        options.update(marker.kwargs)
+    with Sched(scope=stash.get(_SCOPE, None) or _scope_of(request.node), **options) as stash[_SCHED]:
+        yield stash[_SCHED]
+    del stash[_SCHED]  # pytest keeps its items to the end of the session
+
+
+def _scope_of(item: pytest.Item) -> "Scope":
+    from .scope import Scope
+
+    return Scope(item.path, item.config.stash[_TEST_FILES])

@@ -1,0 +1,184 @@
+"""What the `sched` fixture gives a test."""
+
+import time
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from datetime import datetime
+from fnmatch import fnmatchcase
+from functools import partial
+from random import Random
+from typing import Any, Self
+
+from msgspec.structs import replace
+
+from sched_jobs import Client, Job, checks, transport
+from sched_jobs.definition import defined
+from sched_protocol.durations import Duration, seconds
+from sched_protocol.pools import Announced, Defined, Task
+from sched_protocol.records import Event, RunState, RunStatus, moment
+from sched_worker.attempt import Attempt
+
+from ..core import views
+from ..core.core import Settings
+from ..embedded.local import LocalEngine
+from ..engine import Outbox
+from ..store import open_store
+from ..store.location import MEMORY
+from .errors import Errors
+from .scope import Scope
+from .transport import VirtualTransport
+from .worker import Worker
+
+JobLike = Job[..., Any] | str
+
+_KEEP_EVERYTHING = Settings(keep_runs=2**62)
+_BLUR = 1e-6
+"""Sums of floats miss a slot by less than this."""
+
+
+class Sched:
+    """Nothing runs until the test calls `drain` or `advance`, or waits for a result."""
+
+    def __init__(
+        self,
+        start: datetime | None = None,
+        only: Iterable[JobLike] | None = None,
+        raise_errors: bool = True,
+        scope: Scope | None = None,
+    ) -> None:
+        self.raise_errors = raise_errors
+        """Whether a job's exception is raised in the test."""
+        self._start = int(time.time()) if start is None else checks.instant(start, "start")
+        self._only = None if only is None else _names([only] if isinstance(only, str | Job) else only)
+        self._scope = scope or Scope()
+        self._jobs: dict[str, Job[..., Any]] = {}
+        self._seen = -1
+        self._events: list[Event] = []
+        self._errors = Errors()
+        self._executing = False
+
+    def __enter__(self) -> Self:
+        with ExitStack() as cleanup:
+            self._engine = LocalEngine(
+                open_store(MEMORY, ""), _KEEP_EVERYTHING, float(self._start), Random(0)
+            )
+            cleanup.callback(self._engine.close)
+            self._engine.observer = self._observe
+            self._engine.pool.hire("test")
+            virtual = VirtualTransport(self._engine, self._define, self._wait)
+            self.client = Client(cleanup.enter_context(transport.use(virtual)))
+            self._worker = Worker(self._scope, cleanup)
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    @property
+    def now(self) -> datetime:
+        """The virtual time, in UTC."""
+        return moment(self._engine.now.wall)
+
+    def only(self, *jobs: JobLike) -> None:
+        """From now on, fire the schedules in the code of just these jobs. Any job can still be enqueued."""
+        self._only, self._seen = _names(jobs), -1
+
+    def drain(self) -> int:
+        """Run all that is due now, and all that it enqueues. Returns how many attempts were made."""
+        return self._run_until(self._engine.now.wall)
+
+    def advance(self, duration: Duration) -> int:
+        """Let this much time pass, running everything at its own time. Returns the attempts made."""
+        return self._run_until(round(self._engine.now.wall + seconds(duration, "duration"), 6))
+
+    def advance_to(self, when: datetime) -> int:
+        if (end := checks.instant(when, "the time")) < self._engine.now.wall - _BLUR:
+            raise ValueError(
+                f"{when} is before the virtual time, {self.now}: use the marker sched(start=...)"
+            )
+        return self._run_until(end)
+
+    def runs(self, job: JobLike | None = None, *, state: RunState | None = None) -> list[RunStatus]:
+        """The history, oldest first, with arguments and results."""
+        found = self.client.runs(job=job.name if isinstance(job, Job) else job, state=state)
+        with self._engine.lock:
+            return [views.run_status(self._engine.core, run.id) for run in reversed(found)]
+
+    def events(self, channel: str = "*") -> list[Event]:
+        """What jobs have emitted, oldest first. The channel may be a pattern, such as "day:*"."""
+        return [e for e in self._events if e.channel == channel or fnmatchcase(e.channel, channel)]
+
+    def check(self) -> None:
+        """Raise the exception of any run that still awaits its retry. The fixture does so as the test ends."""
+        __tracebackhide__ = True
+        if self.raise_errors:
+            self._errors.raise_unresolved()
+
+    def _define(self) -> None:
+        """Take in the jobs that were defined since the last call."""
+        if self._seen == len(defined):
+            return
+        self._seen, self._jobs = len(defined), self._worker.jobs()
+        if unknown := (self._only or set()) - self._jobs.keys():
+            self._seen = -1
+            raise LookupError(f"only names {min(unknown)!r}, and there is no such job")
+        specs = [
+            job.spec if self._fires(job) else replace(job.spec, schedule=None) for job in self._jobs.values()
+        ]
+        with self._engine.lock:
+            self._engine.pool.offer(self._jobs)
+            self._engine.tell(Defined("test", specs))
+
+    def _fires(self, job: Job[..., Any]) -> bool:
+        return self._scope.has(job) if self._only is None else job.name in self._only
+
+    def _wait(self, duration: float, answered: Callable[[], bool], run: int | None) -> None:
+        with self._errors.expected_of(run):
+            self._run_until(self._engine.now.wall + duration, answered)
+
+    def _run_until(self, end: float, done: Callable[[], bool] = lambda: False) -> int:
+        __tracebackhide__ = True
+        if self._executing:
+            raise RuntimeError("a job cannot wait for the virtual clock, or move it")
+        engine, attempts = self._engine, 0
+        self._worker.boot()
+        self._define()
+        while not done():
+            if tasks := engine.take():
+                self._execute(tasks[0])
+                attempts += 1
+            elif done():
+                break
+            elif (following := engine.next_event()) <= end + _BLUR:
+                engine.move_to(following)
+            elif engine.now.wall < end:
+                engine.move_to(end)
+            else:
+                break
+            self._errors.settle(self.raise_errors)
+        self._errors.settle(self.raise_errors)
+        return attempts
+
+    def _execute(self, task: Task) -> None:
+        __tracebackhide__ = True
+        engine, job = self._engine, self._jobs[task.job]
+        attempt = Attempt(task, job, engine.tell, lambda: engine.now.wall)
+        engine.pool.stoppers[task.run] = partial(attempt.halt, "cancelled")
+        self._executing = True
+        try:
+            outcome = self._worker.execute(attempt, job)
+        finally:
+            self._executing = False
+        self._errors.note(attempt)
+        engine.end(outcome)
+        self._define()
+
+    def _observe(self, outbox: Outbox) -> None:
+        self._errors.observe(outbox.changes)
+        for fact in outbox.facts:
+            if type(fact) is Announced:
+                self._events.append(Event(fact.channel, fact.event, self.now, fact.run, fact.job, fact.data))
+
+
+def _names(jobs: Iterable[JobLike]) -> set[str]:
+    return {job.name if isinstance(job, Job) else job for job in jobs}

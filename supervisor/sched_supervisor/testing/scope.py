@@ -1,0 +1,25 @@
+"""Which of the process's jobs and hooks belong to a test. pytest imports every test file into one process."""
+
+from collections.abc import Callable, Collection
+from inspect import unwrap
+from pathlib import Path
+from typing import Any
+
+from sched_jobs import hooks
+from sched_jobs.definition import defined
+
+
+class Scope:
+    """Make it before the test begins."""
+
+    def __init__(self, file: Path | None = None, test_files: Collection[Path] = ()) -> None:
+        self._file, self._test_files = file, test_files
+        self._earlier = {*map(id, [*defined, *hooks.boot_hooks, *hooks.shutdown_hooks, *hooks.around_hooks])}
+
+    def has(self, function: Callable[..., Any]) -> bool:
+        """All but what was written in another test file, or was defined by an earlier test of this one."""
+        code = getattr(unwrap(function), "__code__", None)
+        if id(function) not in self._earlier or code is None:
+            return True
+        file = Path(code.co_filename)
+        return "<locals>" not in code.co_qualname if file == self._file else file not in self._test_files

@@ -1,0 +1,44 @@
+"""Takes a test's requests into its engine. A request that waits makes virtual time pass."""
+
+from collections.abc import Callable
+
+from sched_protocol.durations import DAY
+from sched_protocol.requests import Answer, GetRun, Request
+
+from ..embedded.local import LocalEngine
+from ..embedded.transport import ask, post
+
+_LONGEST_WAIT = DAY
+"""Else a wait with no timeout, for something that never comes, would never end."""
+
+Wait = Callable[[float, Callable[[], bool], int | None], None]
+"""Runs jobs for this long or until the function says so, given the run that is waited for."""
+
+
+class VirtualTransport:
+    def __init__(self, engine: LocalEngine, prepare: Callable[[], None], wait: Wait) -> None:
+        self._engine, self._prepare, self._wait = engine, prepare, wait
+        self._in_vain = 0.0
+
+    def monotonic(self) -> float:
+        return self._engine.now.monotonic
+
+    def request(self, request: Request[Answer]) -> Answer:
+        __tracebackhide__ = True
+        self._prepare()
+        if not (wait := getattr(request, "wait", 0)):
+            return ask(self._engine, request)
+        replies, began = post(self._engine, request), self.monotonic()
+        self._wait(wait, lambda: not replies.empty(), request.run if isinstance(request, GetRun) else None)
+        answer = ask(self._engine, request) if replies.empty() else replies.get().answer_to(request)
+        fruitless = self.monotonic() - began >= wait and not getattr(answer, "finished", False)
+        self._in_vain = self._in_vain + wait if fruitless and not getattr(answer, "events", None) else 0.0
+        if self._in_vain > _LONGEST_WAIT:
+            self._in_vain = 0.0
+            raise TimeoutError(
+                "A day of virtual time has passed in this wait. For longer, use sched.advance()."
+            )
+        return answer
+
+    async def arequest(self, request: Request[Answer]) -> Answer:
+        return self.request(request)

@@ -1,0 +1,82 @@
+"""Does for a test what a worker process does: finds the jobs, boots, and executes attempts."""
+
+import asyncio
+import sys
+from collections.abc import Coroutine
+from contextlib import ExitStack
+from functools import cached_property
+from inspect import iscoroutine
+from threading import Thread
+from typing import Any, TypeVar
+
+from sched_jobs import Job, hooks
+from sched_jobs.definition import defined
+from sched_jobs.functions import traits_of
+from sched_protocol.pools import Outcome
+from sched_worker.attempt import Attempt
+from sched_worker.config import Code
+from sched_worker.discovery import Program, discover
+
+from .scope import Scope
+
+T = TypeVar("T")
+
+
+class Worker:
+    def __init__(self, scope: Scope, cleanup: ExitStack) -> None:
+        self._scope, self._cleanup = scope, cleanup
+        self._booted = False
+        self._loop_cleanup = cleanup.enter_context(ExitStack())  # after the shutdown hooks
+        _discover()
+        foreign = [hook for hook in hooks.around_hooks if not scope.has(hook)]
+        hooks.around_hooks[:] = filter(scope.has, hooks.around_hooks)
+        cleanup.callback(hooks.around_hooks.extend, foreign)
+
+    def jobs(self) -> dict[str, Job[..., Any]]:
+        """Of several with one name, the test's own, and then the latest."""
+        return {job.name: job for job in sorted(defined, key=self._scope.has)}
+
+    def boot(self) -> None:
+        """Left until jobs are first run, so that the test can prepare what the hooks need."""
+        if self._booted:
+            return
+        self._booted = True
+        program = _discover()
+        for hook in filter(self._scope.has, program.boot):
+            self._call(hook)
+        self._cleanup.callback(self._shut_down, program)
+
+    def execute(self, attempt: Attempt, job: Job[..., Any]) -> Outcome:
+        return self._await(attempt.arun()) if traits_of(job.function).is_async else attempt.run()
+
+    def _shut_down(self, program: Program) -> None:
+        for hook in filter(self._scope.has, program.shutdown):
+            self._call(hook)
+
+    def _call(self, hook: hooks.Hook) -> None:
+        if iscoroutine(result := hook()):
+            self._await(result)
+
+    def _await(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        """One for all hooks and jobs, as in a worker. It has a thread, as the test may be async."""
+        loop = asyncio.new_event_loop()
+        thread = Thread(target=loop.run_forever, name="sched-async-jobs", daemon=True)
+        thread.start()
+        self._loop_cleanup.callback(loop.close)
+        self._loop_cleanup.callback(thread.join)
+        self._loop_cleanup.callback(loop.call_soon_threadsafe, loop.stop)
+        return loop
+
+
+def _discover() -> Program:
+    """Without the jobs that are already defined, among which tests may have used a name twice."""
+    jobs, path = defined[:], sys.path[:]
+    defined.clear()
+    try:
+        return discover(Code())
+    finally:
+        defined[:0], sys.path[:] = jobs, path

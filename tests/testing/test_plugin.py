@@ -1,0 +1,87 @@
+"""The plugin in a user's own pytest session."""
+
+import os
+import subprocess
+import sys
+from textwrap import dedent
+
+
+def run_pytest(folder, **files):
+    for name, text in files.items():
+        (folder / f"{name}.py").write_text(dedent(text))
+    command = [sys.executable, "-m", "pytest", "-q", "-rA", "--strict-markers", "-p", "sched"]
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True).stdout
+
+
+def test_a_session_that_never_uses_the_fixture_imports_none_of_the_engine(tmp_path):
+    test = """
+        import sys
+        def test_it():
+            ours = {name.partition("sched_")[2] for name in sys.modules if name.startswith("sched_")}
+            assert ours == {"supervisor", "supervisor.testing", "supervisor.testing.plugin"}
+    """
+    assert "1 passed" in run_pytest(tmp_path, test_idle=test)
+
+
+def test_exceptions_fail_the_test_with_the_jobs_traceback(tmp_path):
+    test = """
+        from sched_jobs import job
+        def test_final(sched):
+            job(name="a")(lambda: {}["the key"]).enqueue()
+            sched.drain()
+        def test_awaiting_retry(sched):
+            job(name="a", retry=3)(lambda: 1 / 0).enqueue()
+            sched.drain()
+    """
+    output = run_pytest(tmp_path, test_failing=test)
+    assert "2 failed in" in output
+    assert "KeyError: 'the key'" in output
+    assert "ended before its retry" in output
+
+
+def test_jobs_and_hooks_of_other_tests_stay_out(tmp_path):
+    noisy = """
+        from sched_jobs import around_run, every, job, on_boot
+        @job(every("1s"))
+        def noise(): ...
+        @on_boot
+        @around_run
+        def hook(): raise AssertionError
+    """
+    test = """
+        import pytest
+        from sched_jobs import every, job
+        @job(every("1h"))
+        def hourly(): ...
+        @pytest.mark.parametrize("name", "ab")
+        def test_it(sched, name):
+            job(every("1h"), name=name)(lambda: None)
+            sched.advance("1h")
+            assert {run.job for run in sched.runs()} == {name, "test_quiet.hourly"}
+    """
+    assert "2 passed" in run_pytest(tmp_path, test_noisy=noisy, test_quiet=test)
+
+
+def test_entry_points_are_found_and_booted_for_each_test(tmp_path):
+    metadata = tmp_path / "app-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: app\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[sched.jobs]\napp = app\n")
+    app = """
+        from sched_jobs import daily, job, on_boot, on_shutdown
+        story = []
+        on_boot(lambda: story.append("boot"))
+        on_shutdown(lambda: story.append("shutdown"))
+        @job(daily("12:00", tz="UTC"))
+        def report(): story.append("report")
+    """
+    test = """
+        import sys
+        def test_first(sched):
+            sched.advance("1d")
+        def test_second(sched):
+            sched.advance("1d")
+            assert sys.modules["app"].story == ["boot", "report", "shutdown", "boot", "report"]
+    """
+    assert "2 passed" in run_pytest(tmp_path, app=app, test_app=test)
