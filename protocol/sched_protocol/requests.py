@@ -80,6 +80,13 @@ class GetRun(Request[RunStatus], frozen=True):
     """For the run to finish."""
 
 
+class FindRun(Request[int], frozen=True):
+    """Answers with the id of the job's last run that had this unique key."""
+
+    job: Name
+    unique: Name
+
+
 class Selector(Struct, frozen=True, omit_defaults=True):
     ids: Annotated[tuple[Id, ...], Meta(max_length=PIECE)] | None = None
     job: Name | None = None

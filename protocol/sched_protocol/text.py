@@ -20,9 +20,14 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", r"\n")
 
 
+def storable(text: str) -> str:
+    """Show as escapes the characters that a database or a message cannot hold."""
+    return _UNSTORABLE.sub(_escape, text)
+
+
 def clip(text: str, limit: int) -> str:
     """Cut the middle out of `text` to leave at most `limit` characters, which any database can store."""
-    text = _UNSTORABLE.sub(_escape, text)
+    text = storable(text)
     if len(text) <= limit:
         return text
     kept = limit - len(_cut_notice(len(text)))

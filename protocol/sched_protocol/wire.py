@@ -118,7 +118,7 @@ class Deframer:
         self._buffer = bytearray()
         self._limited = limited
 
-    def feed(self, data: bytes) -> list[bytes]:
+    def feed(self, data: bytes | memoryview) -> list[bytes]:
         buffer, messages = self._buffer, []
         buffer += data
         while len(buffer) >= _LENGTH.size:

@@ -78,7 +78,9 @@ class Context:
         """Tell whoever is subscribed to the channel now. Events are not stored."""
         for field, name in ("channel", channel), ("event", event):
             if not isinstance(name, str) or not 0 < len(name) <= NAME_CHARACTERS or not name.isprintable():
-                raise ValueError(f"{field} must be 1 to {NAME_CHARACTERS} printable characters, not {quoted(name)}")
+                raise ValueError(
+                    f"{field} must be 1 to {NAME_CHARACTERS} printable characters, not {quoted(name)}"
+                )
         if channel == RUNS_CHANNEL:
             raise ValueError(f"the channel {RUNS_CHANNEL!r} is kept for the life cycle of runs")
         packed = pack(data, "the event's data")
@@ -87,7 +89,9 @@ class Context:
         if self._task:
             self._tell(Announced(self._task.run, self._task.job, channel, event, packed))
 
-    def progress(self, done: float | None = None, total: float | None = None, message: str | None = None) -> None:
+    def progress(
+        self, done: float | None = None, total: float | None = None, message: str | None = None
+    ) -> None:
         """Show how far the run has come: `progress(3, 10)`, `progress(0.3)` or `progress(message="...")`."""
         progress = Progress(
             None if done is None else float(done),

@@ -3,6 +3,8 @@
 from msgspec import Struct
 
 DEFAULT_GRACE = 30.0
+CRONTAB_QUEUE = "crontab"
+"""It has a worker of its own, so that no job can hold up a line."""
 
 
 class Code(Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Raw
 
 from sched_protocol import requests
-from sched_protocol.errors import Forbidden, InvalidRequest, Refused, ReloadFailed, TryAgain
+from sched_protocol.errors import Forbidden, InvalidRequest, Refused, ReloadFailed, TryAgain, UnknownRun
 from sched_protocol.pools import Reloaded, Wrote
 from sched_protocol.wire import Reply, encode
 
@@ -158,6 +158,10 @@ class Desk:
         match request:
             case requests.GetStatus():
                 return engine.status()
+            case requests.FindRun():
+                if held := core.ledger.ties.key_holder(request.job, request.unique):
+                    return held[0]
+                raise UnknownRun(f"No run of {request.job} in the history has that unique key.")
             case requests.ListRuns():
                 return views.run_page(core, request)
             case requests.ListJobs():

@@ -1,0 +1,85 @@
+"""Holds the store and runs the engine: feeds it what has come in, and delivers what it says."""
+
+import os
+from collections.abc import Callable
+from random import Random
+from time import monotonic, time
+
+from sched_protocol.link import Orders
+from sched_protocol.requests import SetPaused
+from sched_protocol.wire import new_token
+from sched_worker.loop import Loop
+from sched_worker.pool import Pool
+
+from ..core.clock import Now
+from ..core.core import Settings
+from ..engine import Ask, Engine, Event, Identity
+from ..store import Store
+from .config import Config
+from .narrator import Narrator
+from .pace import Pace
+
+_CLOCK_CHECK_SECONDS = 1.0
+"""A wait knows nothing of a suspend or a step of the clock, so none lasts longer than this."""
+
+
+class Leader:
+    def __init__(
+        self, store: Store, config: Config, loop: Loop, pool: Pool, send: Callable[[str, Orders], None]
+    ) -> None:
+        """`send` delivers orders to other pools."""
+        self._store, self._loop, self._pool, self._send = store, loop, pool, send
+        identity = Identity(os.getpid(), os.uname().nodename, pool.name)
+        settings = Settings(config.keep_runs, config.keep_for)
+        self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random())
+        self._pace, self._narrator = Pace(), Narrator(loop)
+        self._due_at = 0.0
+        self._events: list[Event] = [pool.report()]
+        if store.inbox_fd is not None:
+            loop.watch(store.inbox_fd, lambda: self.submit(InboxRang()))
+        if config.paused:
+            self._events.append(Ask(None, new_token(), SetPaused(True)))
+
+    @property
+    def patience(self) -> float:
+        """How long the loop may wait."""
+        if self._events:
+            return 0.0
+        ends_at = self._pace.ends_at
+        if self._pool.has_news and ends_at == float("inf"):
+            return 0.0
+        return min(self._due_at, ends_at) - monotonic()
+
+    def submit(self, event: Event) -> None:
+        self._events.append(event)
+
+    def step(self) -> None:
+        """Take a turn, if there is a reason to. Raises NotLeader."""
+        engine, pool, pace, now = self.engine, self._pool, self._pace, monotonic()
+        stream_is_over = now >= pace.ends_at
+        streaming = pace.is_streaming(self._events, now)
+        if not (self._events or now >= self._due_at or stream_is_over or (pool.has_news and not streaming)):
+            return
+        events, self._events = self._events, []
+        if pool.has_news or engine.trouble:
+            events.append(pool.report())
+        moment = Now(time(), now)
+        outbox = engine.turn(events, moment, pace.dispatches(now) or now >= self._due_at)
+        for name, orders in outbox.orders:
+            if name == pool.name:
+                pool.receive(orders)
+            else:
+                self._send(name, orders)
+        for asker, reply in outbox.replies:
+            if asker:
+                asker.reply(reply)
+        if outbox.replies:
+            pace.replied(monotonic())
+        self._narrator.tell(outbox, engine)
+        self._due_at = now + min(engine.wait(moment), _CLOCK_CHECK_SECONDS)
+
+    def close(self) -> None:
+        self._narrator.flush()
+        if self._store.inbox_fd is not None:
+            self._loop.unwatch(self._store.inbox_fd)
+        self._store.close()

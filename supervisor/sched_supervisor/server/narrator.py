@@ -1,0 +1,129 @@
+"""Says in the log what each turn did. Past what a person could follow, it only counts."""
+
+import logging
+from collections import Counter
+from datetime import datetime
+
+from sched_protocol import pools
+from sched_protocol.durations import spell
+from sched_protocol.text import one_line
+from sched_worker.loop import Loop
+
+from ..core import views
+from ..core.ledger import StoreError
+from ..core.model import Change
+from ..engine import Engine, Outbox
+
+_LINES_A_SECOND = 20
+"""For each level."""
+_LISTED_JOBS = 50
+_LEVELS = {"failed": logging.ERROR, "retrying": logging.WARNING, "skipped": logging.WARNING}
+_NO_JOBS = (
+    "No jobs were found. Decorate a function with @sched_jobs.job, then name its module or file "
+    "(sched-supervisor jobs.py), or install a project that lists it under "
+    '[project.entry-points."sched.jobs"].'
+)
+
+log = logging.getLogger("sched")
+
+
+class Narrator:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._told: Counter[int] = Counter()
+        self._folded: Counter[str] = Counter()
+        self._trouble: str | None = None
+        self._defined: dict[str | None, pools.Defined] = {}
+
+    def tell(self, outbox: Outbox, engine: Engine) -> None:
+        if outbox.failure or self._trouble:
+            self._tell_trouble(outbox.failure, engine)
+        for warning in outbox.warnings:
+            log.warning("%s", warning)
+        for fact in outbox.facts:
+            self._tell_fact(fact, engine)
+        for change in outbox.changes:
+            if change.milestone != "queued":
+                self._tell_change(change)
+
+    def flush(self) -> None:
+        if self._folded:
+            log.info("Also: %s.", ", ".join(f"{count:,} {what}" for what, count in self._folded.items()))
+        self._told.clear()
+        self._folded.clear()
+
+    def _tell_trouble(self, failure: Exception | None, engine: Engine) -> None:
+        trouble = str(engine.trouble) if engine.trouble else None
+        if trouble is None:
+            log.info("Working again.")
+        elif trouble != self._trouble:
+            bug = None if isinstance(failure, StoreError) else failure
+            log.error("Nothing can be recorded, so no run starts: %s", trouble, exc_info=bug)
+        self._trouble = trouble
+
+    def _tell_fact(self, fact: pools.Fact, engine: Engine) -> None:
+        match fact:
+            case pools.Wrote():
+                extra = {"speaker": f"run {fact.run}", "run": fact.run}
+                log.info("%s", fact.text.removesuffix("\n"), extra=extra)
+            case pools.Defined() if fact.source and fact != self._defined.get(fact.source):
+                self._defined[fact.source] = fact
+                _list_jobs(engine, sorted(spec.name for spec in fact.jobs))
+            case pools.Reloaded(error=None):
+                log.info("Reloaded. The old workers exit when their runs end.")
+            case pools.Reloaded():
+                log.error("The reload failed, and the old code goes on: %s", fact.error)
+            case pools.BootTrouble(error=None):
+                log.info("Workers boot again.")
+            case pools.BootTrouble():
+                log.error("A worker cannot boot: %s", fact.error)
+
+    def _tell_change(self, change: Change) -> None:
+        level = _LEVELS.get(change.milestone, logging.INFO)
+        if not self._told:
+            self._loop.after(1.0, self.flush)
+        count = len(change.runs)
+        told = (
+            count if log.level <= logging.DEBUG else max(min(count, _LINES_A_SECOND - self._told[level]), 0)
+        )
+        self._told[level] += told
+        if count > told:
+            self._folded[change.milestone] += count - told
+        for index, run in enumerate(change.runs[:told]):
+            text = _describe(change, change.outcomes[index] if change.outcomes else None)
+            extra = {"run": run.id, "job": run.job, "event": change.milestone}
+            log.log(level, "Run %d of %s %s", run.id, one_line(run.job), text, extra=extra)
+
+
+def _describe(change: Change, outcome: pools.Outcome | None) -> str:
+    verb = {"retrying": "will run again", "cancelled": "was cancelled", "skipped": "was skipped"}
+    text = verb.get(change.milestone, change.milestone)
+    if outcome is None:
+        return f"{text}: {change.reason}" if change.reason else text
+    if outcome.ending == "succeeded":
+        seconds = round(outcome.finished_at - outcome.started_at, 3)
+        text += f" in {spell(seconds)}" if seconds > 0 else ""
+    reason = change.reason or outcome.error
+    text += f": {reason}" if reason else ""
+    return (
+        f"{text}\n{outcome.traceback.rstrip()}"
+        if outcome.traceback and change.milestone == "failed"
+        else text
+    )
+
+
+def _list_jobs(engine: Engine, names: list[str]) -> None:
+    if not names:
+        log.warning(_NO_JOBS)
+    for job in views.job_infos(engine.core, names[:_LISTED_JOBS]):
+        when = job.spec.schedule or (
+            f"{job.schedules:,} stored schedules" if job.schedules else "when enqueued"
+        )
+        upcoming = f", next at {_local(job.next_at)}" if job.next_at else ""
+        log.info("Job %s: %s%s", one_line(job.name), when, upcoming)
+    if len(names) > _LISTED_JOBS:
+        log.info("... and %d more jobs: see `sched jobs`.", len(names) - _LISTED_JOBS)
+
+
+def _local(moment: datetime) -> str:
+    return moment.astimezone().isoformat(" ", "seconds")

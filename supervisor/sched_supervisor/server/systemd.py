@@ -1,0 +1,26 @@
+"""Tells systemd that the service is ready, alive or stopping. Without systemd it does nothing."""
+
+import os
+import socket
+from contextlib import suppress
+
+from sched_worker.loop import Loop
+
+
+class Systemd:
+    def __init__(self, loop: Loop) -> None:
+        # Taken out of the environment, so that no job speaks for the service.
+        self._address = os.environ.pop("NOTIFY_SOCKET", "")
+        self._loop, self._watchdog_seconds = loop, int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
+        if self._watchdog_seconds:
+            self._feed_watchdog()
+
+    def tell(self, message: str) -> None:
+        if self._address:
+            address = "\0" + self._address[1:] if self._address.startswith("@") else self._address
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
+                sender.sendto(message.encode(), socket.MSG_DONTWAIT, address)
+
+    def _feed_watchdog(self) -> None:
+        self.tell("WATCHDOG=1")
+        self._loop.after(self._watchdog_seconds / 3, self._feed_watchdog)

@@ -1,0 +1,91 @@
+"""A worker's end of its output pipe, which marks what Python code prints with the run that printed it.
+
+Child processes and C code write to the same pipe, unmarked, so everything stays in order.
+"""
+
+import io
+import logging
+import os
+import select
+import sys
+from typing import Any
+
+from sched_jobs.attempt import current
+
+from .messages import FLAG, HEADER
+
+_PIECE = select.PIPE_BUF - len(FLAG) - HEADER.size  # no other writer can cut into a piece
+
+
+class Capture(io.RawIOBase):
+    name = "<output>"
+
+    def __init__(self, reading_end: int, essential: list[int]) -> None:
+        self._pipe = os.dup(1)
+        self._unfinished_lines: dict[int | None, bytes] = {}
+        self._reading_end = reading_end
+        watch = select.poll()
+        for descriptor in (1, 2, self._pipe, *essential):
+            watch.register(descriptor, 0)  # a closed one is reported anyway
+        watch.register(reading_end, select.POLLIN)
+        self._poll = watch.poll
+
+    def install(self) -> None:
+        stream: Any = self
+        sys.stdout = sys.stderr = io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)
+        # As the last resort only, so that the job modules' own `basicConfig` still has its effect.
+        self._handler = logging.lastResort = logging.StreamHandler(sys.stderr)
+        self._handler.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+        logging.root.setLevel(logging.INFO)
+
+    def tap_logging(self) -> None:
+        """Once the job modules have had their say, see that log records reach the output."""
+        if not any(
+            getattr(handler, "stream", None) is self._handler.stream for handler in logging.root.handlers
+        ):
+            logging.root.addHandler(self._handler)
+
+    def end_run(self, run: int) -> None:
+        if self._unfinished_lines:
+            self._send(run, self._unfinished_lines.pop(run, b""))
+
+    def end_sole_run(self, run: int) -> bool:
+        """End a run that had the worker to itself. False if it has closed descriptors that are needed."""
+        if events := self._poll(0):
+            if events != [(self._reading_end, select.POLLIN)]:
+                return False
+            os.write(self._pipe, FLAG + HEADER.pack(run, 0))
+        self.end_run(run)
+        return True
+
+    def write(self, data: Any) -> int:
+        run = _current_run()
+        text = self._unfinished_lines.pop(run, b"") + data
+        if text.endswith(b"\n") or len(text) >= _PIECE:
+            self._send(run, text)
+        else:
+            self._unfinished_lines[run] = text
+        return len(data)
+
+    def flush(self) -> None:
+        run = _current_run()
+        self._send(run, self._unfinished_lines.pop(run, b""))
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 1
+
+    def close(self) -> None:
+        """Later jobs need it."""
+
+    def _send(self, run: int | None, text: bytes) -> None:
+        for start in range(0, len(text), _PIECE):
+            piece = text[start : start + _PIECE]
+            os.write(self._pipe, piece if run is None else FLAG + HEADER.pack(run, len(piece)) + piece)
+
+
+def _current_run() -> int | None:
+    context = current.get()
+    return context.run_id if context else None

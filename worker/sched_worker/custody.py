@@ -1,0 +1,171 @@
+"""The runs in one worker's hands: hands them over, takes them back, stops them, and accounts for each."""
+
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import partial
+
+from sched_protocol.pools import Ended, Fact, Outcome, Returned, Task
+from sched_protocol.records import Ending
+
+from .loop import Loop, Timer
+from .messages import STACK_SIGNAL, Batch, Halt, Stop, reason_for
+from .output import Output
+from .process import WorkerProcess
+
+STALL_SECONDS = 0.02
+"""A batch that is not done by then is taken back, so that no run waits behind a long one."""
+_STACK_DUMP_SECONDS = 0.05
+
+
+@dataclass(slots=True)
+class _Halting:
+    ending: Halt
+    stack: str | None = None
+
+
+class Custody:
+    """Of a batch, one run is held until the worker says that it is done.
+
+    So no new tickets reach the pipe while the worker might still take one for the old batch.
+    """
+
+    def __init__(
+        self,
+        process: WorkerProcess,
+        loop: Loop,
+        tell: Callable[[Fact], None],
+        stop_grace: Callable[[str], float],
+    ) -> None:
+        self._process, self._loop, self._tell, self._stop_grace = process, loop, tell, stop_grace
+        self.held: dict[int, Task] = {}
+        self.shared = False
+        self._started_at: dict[int, float] = {}
+        """Of the runs that are known to have been executing; the others are in a batch."""
+        self._handed_at = 0.0
+        self._journaled: dict[int, Outcome] = {}
+        self._output = Output(process, self.held, tell)
+        self._halting: dict[int, _Halting] = {}
+        self._timers: dict[int, Timer] = {}
+        self._stall: Timer | None = None
+        self._killed_because: str | None = None
+
+    def hand_over(self, tasks: list[Task], shared: bool) -> Batch:
+        self.shared, self._handed_at = shared, time.time()
+        self.held.update({task.run: task for task in tasks})
+        self._process.journal.clear()
+        self._journaled.clear()
+        self._process.issue_tickets(len(tasks))
+        if shared or len(tasks) == 1:
+            for task in tasks:
+                self._watch(task, self._handed_at)
+        else:
+            self._stall = self._loop.after(STALL_SECONDS, self.take_back)
+        return Batch(tasks, shared)
+
+    def accept(self, outcomes: list[Outcome]) -> None:
+        """The worker's word that these are done, and in a batch that it will start no more."""
+        if self._halting and len(self.held) == 1 and self._halting.keys() & self.held:
+            self._process.kill_children_since(min(self._started_at.values()))
+        self._end(outcomes)
+        if not self.shared:
+            self._disarm_stall()
+            self._return_unstarted(len(self.held))
+
+    def take_back(self) -> None:
+        """Leave the worker only the run of its batch that it has reached."""
+        if self._stall is None:
+            return
+        self._disarm_stall()
+        self._return_unstarted(len(self.held) - 1)
+        self._read_journal()
+        *finished, reached = self.held
+        self._end([self._journaled[run] for run in finished])
+        self._watch(self.held[reached], self._start_of_next())
+
+    def halt(self, run: int, attempt: int, ending: Halt) -> None:
+        self.take_back()
+        task = self.held.get(run)
+        if task and task.attempt == attempt and run not in self._halting:
+            self._halting[run] = _Halting(ending)
+            self._process.ask_to_stop(Stop(run, attempt, ending))
+            self._arm(run, self._stop_grace(task.job), partial(self._force, run))
+
+    def note_stack(self, run: int, stack: str) -> None:
+        if halting := self._halting.get(run):
+            halting.stack = stack
+
+    def kill(self, because: str) -> None:
+        """Its runs are not to blame."""
+        self._killed_because = self._killed_because or because
+        self._process.kill()
+
+    def read_output(self) -> None:
+        self._read_journal()  # first: a run that ends after this marks its end in the pipe
+        self._output.collect(self._journaled, self.shared)
+
+    def close(self, fate: str) -> None:
+        """The worker and all that it started are dead."""
+        self._disarm_stall()
+        self._return_unstarted(len(self.held))
+        self._read_journal()
+        self._end(self._journaled.values())
+        last_words = self._process.last_words() or None
+        self._end([self._last_outcome(task, fate, last_words) for task in self.held.values()])
+
+    def _last_outcome(self, task: Task, fate: str, last_words: str | None) -> Outcome:
+        ending: Ending = "crashed" if len(self.held) == 1 else "suspected"
+        error, stack = f"its worker {fate}", last_words
+        if halting := self._halting.get(task.run):
+            ending, stack = halting.ending, halting.stack or last_words
+            error = f"{reason_for(halting.ending, task)}, and was killed"
+        elif self._killed_because:
+            ending, error, stack = "interrupted", self._killed_because, None
+        started_at = self._started_at.get(task.run) or self._start_of_next()
+        return Outcome(task.run, task.attempt, ending, started_at, time.time(), None, error, stack)
+
+    def _watch(self, task: Task, started_at: float) -> None:
+        self._started_at[task.run] = started_at
+        if task.timeout:
+            left = min(task.timeout, task.timeout - (time.time() - started_at))
+            self._arm(task.run, left, partial(self.halt, task.run, task.attempt, "timed_out"))
+
+    def _force(self, run: int) -> None:
+        self._process.signal(STACK_SIGNAL)
+        self._arm(run, _STACK_DUMP_SECONDS, partial(self.kill, f"its worker was killed to stop run {run}"))
+
+    def _arm(self, run: int, seconds: float, callback: Callable[[], None]) -> None:
+        if earlier := self._timers.get(run):
+            earlier.cancel()
+        self._timers[run] = self._loop.after(seconds, callback)
+
+    def _disarm_stall(self) -> None:
+        if self._stall:
+            self._stall.cancel()
+            self._stall = None
+
+    def _start_of_next(self) -> float:
+        return max((outcome.finished_at for outcome in self._journaled.values()), default=self._handed_at)
+
+    def _read_journal(self) -> None:
+        self._journaled.update({outcome.run: outcome for outcome in self._process.journal.read()})
+
+    def _return_unstarted(self, most: int) -> None:
+        if most and (count := self._process.recall_tickets(most)):
+            tasks = [self.held.popitem()[1] for _ in range(count)]
+            self._forget_departed()
+            self._tell(Returned(self._process.id, [(task.run, task.attempt) for task in reversed(tasks)]))
+
+    def _end(self, outcomes: Iterable[Outcome]) -> None:
+        self._output.collect(self._journaled, self.shared)
+        if ended := [outcome for outcome in outcomes if self.held.pop(outcome.run, None)]:
+            self._forget_departed()
+            self._tell(Ended(self._process.id, ended))
+
+    def _forget_departed(self) -> None:
+        for run in self._started_at.keys() - self.held.keys():
+            del self._started_at[run]
+            self._halting.pop(run, None)
+            if timer := self._timers.pop(run, None):
+                timer.cancel()
+        self._output.close_departed()

@@ -1,0 +1,100 @@
+"""Waits for descriptors, timers, signals and the exits of children, without polling."""
+
+import os
+import select
+import selectors
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from heapq import heappop, heappush
+from itertools import count
+from time import monotonic
+
+Callback = Callable[[], object]
+_SELECTOR_GRAIN = 0.002
+
+
+class Timer:
+    __slots__ = ("callback",)
+
+    def __init__(self, callback: Callback) -> None:
+        self.callback: Callback | None = callback
+
+    def cancel(self) -> None:
+        self.callback = None
+
+
+class Loop:
+    """A process has one, on its main thread. Callbacks run inside `wait`, never inside a signal handler."""
+
+    def __init__(self) -> None:
+        self._selector = selectors.DefaultSelector()
+        self._timers: list[tuple[float, int, Timer]] = []
+        self._numbers = count()
+        self._unwatched: set[int] = set()
+        self._on_signal: dict[int, Callback] = {}
+        self._on_exit: dict[int, Callable[[int], object]] = {}
+        self._signals, doorbell = os.pipe()
+        os.set_blocking(doorbell, False)
+        signal.set_wakeup_fd(doorbell, warn_on_full_buffer=False)
+        self.watch(self._signals, self._take_signals)
+        self.on_signal(signal.SIGCHLD, self._reap)
+
+    def watch(self, descriptor: int, callback: Callback, writing: bool = False) -> None:
+        """Call back while it is readable or, with `writing`, writable."""
+        self._selector.register(
+            descriptor, selectors.EVENT_WRITE if writing else selectors.EVENT_READ, callback
+        )
+
+    def unwatch(self, descriptor: int) -> None:
+        self._selector.unregister(descriptor)
+        self._unwatched.add(descriptor)
+
+    def after(self, seconds: float, callback: Callback) -> Timer:
+        timer = Timer(callback)
+        heappush(self._timers, (monotonic() + seconds, next(self._numbers), timer))
+        return timer
+
+    def on_signal(self, number: int, callback: Callback) -> None:
+        self._on_signal[number] = callback
+        signal.signal(number, lambda *_: None)
+
+    def on_exit(self, pid: int, callback: Callable[[int], object]) -> None:
+        """Call back with the child's exit code, or its negated signal."""
+        self._on_exit[pid] = callback
+
+    def wait(self, timeout: float) -> None:
+        """Return once something has happened, and by the timeout."""
+        timers = self._timers
+        while timers and timers[0][2].callback is None:
+            heappop(timers)
+        if timers:
+            timeout = min(timeout, timers[0][0] - monotonic())
+        self._unwatched.clear()
+        for key, _ in self._select(timeout):
+            if key.fd not in self._unwatched:
+                key.data()
+        now = monotonic()
+        while timers and timers[0][0] <= now:
+            if callback := heappop(timers)[2].callback:
+                callback()
+
+    def _select(self, timeout: float) -> list[tuple[selectors.SelectorKey, int]]:
+        # The selector rounds up to milliseconds, so the last stretch is waited out with select().
+        if timeout > _SELECTOR_GRAIN:
+            return self._selector.select(timeout * 0.99 - _SELECTOR_GRAIN / 2)
+        if timeout > 0 and not select.select([self._selector], [], [], timeout)[0]:
+            return []
+        return self._selector.select(0)
+
+    def _take_signals(self) -> None:
+        for number in os.read(self._signals, 256):
+            if callback := self._on_signal.get(number):
+                callback()
+
+    def _reap(self) -> None:
+        """Every child, as PID 1 inherits orphans."""
+        with suppress(ChildProcessError):
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                if callback := self._on_exit.pop(ended[0], None):
+                    callback(os.waitstatus_to_exitcode(ended[1]))

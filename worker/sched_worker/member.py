@@ -1,0 +1,128 @@
+"""One worker's life in its pool: booting, on duty, draining, gone."""
+
+import os
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from sched_protocol import pools
+from sched_protocol.pools import Fact
+
+from .config import PoolConfig
+from .custody import Custody
+from .loop import Loop, Timer
+from .messages import Booted, Exit
+from .process import WorkerProcess
+from .switchboard import Switchboard
+
+_LEAST_EXIT_SECONDS = 5.0
+
+
+class Seat(NamedTuple):
+    """A place that the pool keeps filled."""
+
+    generation: int
+    queues: list[str] | None
+    excluded: list[str]
+    failed_boots: int = 0
+
+
+class Member:
+    def __init__(
+        self,
+        seat: Seat,
+        process: WorkerProcess,
+        config: PoolConfig,
+        loop: Loop,
+        switchboard: Switchboard,
+        tell: Callable[[Fact], None],
+    ) -> None:
+        self.seat, self.process, self._config = seat, process, config
+        self._loop, self._switchboard, self._tell = loop, switchboard, tell
+        self._stop_graces: dict[str, float] = {}
+        self.custody = Custody(process, loop, tell, self._stop_graces.__getitem__)
+        self.booted: Booted | None = None
+        self.draining = False
+        self._on_duty = False
+        self._runs_left = config.max_runs
+        self._memory = 0
+        self._exit_timer: Timer | None = None
+        loop.watch(process.output, self.custody.read_output)
+        tell(self._profile())
+
+    def roll_call(self) -> Iterator[Fact]:
+        yield self._profile()
+        if self._on_duty:
+            yield pools.WorkerReady(self.process.id, frozenset(self._stop_graces))
+        if self.draining:
+            yield pools.WorkerDraining(self.process.id)
+        yield pools.Measured(self.process.id, self._memory)
+
+    def put_on_duty(self) -> None:
+        assert self.booted
+        self._stop_graces.update({spec.name: spec.stop_grace for spec in self.booted.jobs})
+        self._on_duty = True
+        self._tell(pools.WorkerReady(self.process.id, frozenset(self._stop_graces)))
+
+    def execute(self, order: pools.Execute) -> None:
+        custody = self.custody
+        is_open = not self.draining and (not custody.held or (custody.shared and order.shared))
+        count = (self._runs_left if self._runs_left is not None else len(order.tasks)) if is_open else 0
+        if taken := order.tasks[:count]:
+            self._switchboard.send(self.process.pid, custody.hand_over(taken, order.shared))
+        if refused := order.tasks[count:]:
+            self._tell(pools.Returned(self.process.id, [(task.run, task.attempt) for task in refused]))
+        if self._runs_left is not None and order.shared:
+            self._runs_left -= len(taken)
+
+    def finish(self, outcomes: list[pools.Outcome]) -> None:
+        self.custody.accept(outcomes)
+        if self._runs_left is not None and not self.custody.shared:
+            self._runs_left -= len(outcomes)
+        self._exit_if_drained()
+
+    def is_worn_out(self) -> bool:
+        most = self._config.max_memory
+        return self._runs_left == 0 or (most is not None and self.process.memory() > most)
+
+    def measure(self) -> None:
+        if (memory := self.process.memory()) != self._memory:
+            self._memory = memory
+            self._tell(pools.Measured(self.process.id, memory))
+
+    def drain(self) -> None:
+        """Let it finish what it is executing, and then exit."""
+        if not self.draining:
+            self.draining = True
+            self._tell(pools.WorkerDraining(self.process.id))
+            self.custody.take_back()
+            self._exit_if_drained()
+
+    def bury(self, fate: str) -> None:
+        self._loop.unwatch(self.process.output)
+        if self._exit_timer:
+            self._exit_timer.cancel()
+        self.process.sweep()  # first, so that no run is in two places
+        self.custody.close(fate)
+        self.process.close()
+        self._tell(pools.WorkerGone(self.process.id))
+
+    def _exit_if_drained(self) -> None:
+        if not self.draining or self.custody.held or self._exit_timer:
+            return
+        if self.booted:
+            self._switchboard.send(self.process.pid, Exit())
+        patience = max(self._config.grace, _LEAST_EXIT_SECONDS) if self.booted else 0
+        self._exit_timer = self._loop.after(patience, self.process.kill)
+
+    def _profile(self) -> pools.WorkerStarted:
+        process, config = self.process, self._config
+        return pools.WorkerStarted(
+            process.id,
+            process.pid,
+            os.uname().nodename,
+            process.started_at,
+            self.seat.queues,
+            self.seat.excluded,
+            config.threads,
+            config.async_limit,
+        )

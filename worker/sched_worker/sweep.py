@@ -1,0 +1,46 @@
+"""Finds and kills what a worker has started."""
+
+import os
+import signal
+from collections.abc import Collection
+from contextlib import suppress
+
+from .messages import MARK
+
+
+def kill_descendants(pid: int, born_after: float = 0.0) -> None:
+    """With `born_after`, only those that are at least that many seconds younger than the process itself."""
+    import psutil
+
+    with suppress(psutil.Error):
+        ancestor = psutil.Process(pid)
+        for process in ancestor.children(recursive=True):
+            with suppress(psutil.Error):
+                if process.create_time() >= ancestor.create_time() + born_after:
+                    process.kill()
+
+
+def sweep(marks: Collection[str], sessions: Collection[int]) -> None:
+    """Kill what dead workers have left. A process may have left their session or shed their mark."""
+    import psutil
+
+    seen = {os.getpid()}
+    while True:  # until a pass kills nothing, since a process may fork while it is being found
+        found = False
+        for pid in set(psutil.pids()) - seen:
+            seen.add(pid)
+            with suppress(OSError, psutil.Error):
+                session = os.getsid(pid)
+                # Session 0 holds the kernel's threads, and what was started from outside a container.
+                if session in sessions or (session and psutil.Process(pid).environ().get(MARK) in marks):
+                    os.kill(pid, signal.SIGKILL)
+                    found = True
+        if not found:
+            return
+
+
+def is_abandoned_session(leader: int, started_at: float) -> bool:
+    """Whether this number can be trusted to name the session of a worker from before a restart."""
+    import psutil
+
+    return psutil.boot_time() < started_at and not psutil.pid_exists(leader)
