@@ -100,7 +100,7 @@ def _dashboard(host: str, port: int) -> Companion:
         )
     except OSError as error:
         raise CannotStart(f"--web cannot listen on {host}:{port}: {error.strerror}") from None
-    given = os.environ.pop("SCHED_WEB_TOKEN", None)
+    given = os.environ.pop("SCHED_WEB_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)
     link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
     log.info(
