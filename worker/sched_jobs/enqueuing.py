@@ -81,12 +81,12 @@ class Terms:
         if self._connection is not None:
             from . import outbox
 
-            first = outbox.put(self._connection, self._request(job, packed))
-        elif self._on_commit and in_transaction():
+            outbox.put(self._connection, self._request(job, packed))
+            return [Run(None, transport) for _ in packed[0]]
+        if self._on_commit and in_transaction():
             return self._postpone(transport, job, packed)
-        else:
-            first = transport.request(self._request(job, packed))
-        return [Run(run_id, transport, True) for run_id in _ids(first, len(packed[0]))]
+        first = transport.request(self._request(job, packed))
+        return [Run(run_id, transport, True) for run_id in range(first, first + len(packed[0]))]
 
     async def asend(self, transport: Transport, job: str, packed: Packed) -> list[AsyncRun[Any]]:
         if not packed[0]:
@@ -94,10 +94,10 @@ class Terms:
         if self._connection is not None:
             from . import outbox
 
-            first = await outbox.aput(self._connection, self._request(job, packed))
-        else:
-            first = await transport.arequest(self._request(job, packed))
-        return [AsyncRun(run_id, transport, True) for run_id in _ids(first, len(packed[0]))]
+            await outbox.aput(self._connection, self._request(job, packed))
+            return [AsyncRun(None, transport) for _ in packed[0]]
+        first = await transport.arequest(self._request(job, packed))
+        return [AsyncRun(run_id, transport, True) for run_id in range(first, first + len(packed[0]))]
 
     def _postpone(self, transport: Transport, job: str, packed: Packed) -> list[Run[Any]]:
         runs: list[Run[Any]] = [Run(None, transport, True) for _ in packed[0]]
@@ -117,7 +117,3 @@ class Terms:
 
 
 USUAL_TERMS = Terms({})
-
-
-def _ids(first: int | None, count: int) -> Iterable[int | None]:
-    return [None] * count if first is None else range(first, first + count)

@@ -54,7 +54,8 @@ class Handle(Connected, Generic[R_co]):
     def id(self) -> int:
         if self._id is None:
             raise NotCommitted(
-                "This run was enqueued inside a transaction, and gets its id only after the commit."
+                "This run was enqueued in a transaction, so its handle has no id: "
+                "not before Django's commit, and never with using(connection=...)."
             )
         return self._id
 
