@@ -1,6 +1,7 @@
 """Says in plain words what holds a job, and what is wrong with the whole."""
 
 from collections.abc import Iterator
+from shlex import quote
 
 from sched_protocol.durations import HOUR, spell
 from sched_protocol.records import Explanation, Problem
@@ -87,10 +88,10 @@ def _pauses(core: Core, job: Job) -> Iterator[str]:
     if EVERYTHING in pauses:
         yield "Everything is paused: `sched resume` lets it go on."
     if ("job", name) in pauses:
-        yield f"The job is paused: `sched resume {name}` lets it go on."
+        yield f"The job is paused: `sched resume {quote(name)}` lets it go on."
     for queue in _queues(core, job):
         if ("queue", queue) in pauses:
-            yield f"Queue {queue} is paused: `sched resume --queue {queue}` lets it go on."
+            yield f"Queue {queue} is paused: `sched resume --queue {quote(queue)}` lets it go on."
 
 
 def _absences(core: Core, job: Job) -> Iterator[str]:

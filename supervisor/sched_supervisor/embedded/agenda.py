@@ -15,10 +15,11 @@ from msgspec.structs import replace
 
 from sched_jobs import CancelToken, Job, Retry, checks, job
 from sched_jobs.definition import defined
-from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap
+from sched_protocol.durations import spell
+from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap, check_call
 from sched_protocol.pools import Defined
 from sched_protocol.requests import Declared, Enqueue, Options, Request
-from sched_protocol.schedules import Every, Schedule
+from sched_protocol.schedules import SHORTEST_INTERVAL, Every, Schedule
 from sched_protocol.text import quoted
 from sched_protocol.values import pack_call
 from sched_protocol.wire import Reply
@@ -44,6 +45,8 @@ class Policy(TypedDict, total=False):
 
 class Agenda:
     def __init__(self, store: str | os.PathLike[str] | None, tick: float | None) -> None:
+        if tick is not None and tick < SHORTEST_INTERVAL:
+            raise ValueError(f"tick must be at least {spell(SHORTEST_INTERVAL)}")
         self.tick = tick
         self.lock = threading.RLock()
         self.changed = threading.Event()
@@ -91,11 +94,13 @@ class Agenda:
         if isinstance(schedule, Every) and self.tick:
             ticks = max(ceil(round(schedule.interval / self.tick, 9)), 1)
             schedule = replace(schedule, interval=ticks * self.tick)
-        made = job(schedule, name=checks.name(name, "the job's name"), **policy)(function or _by_the_host)
+        made = job(name=checks.name(name, "the job's name"), **policy)(function or _by_the_host)
         defined.remove(made)  # it is this Scheduler's, and no worker's
+        check_call(name, made.spec.parameters, (0, ()))
         with self.engine() as engine:
             spec = replace(
                 made.spec,
+                schedule=schedule,
                 queue=HOST_QUEUE if function is None else OWN_QUEUE,
                 priority=-self._places.setdefault(name, next(self._next_place)),
                 concurrency=1,

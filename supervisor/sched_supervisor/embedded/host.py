@@ -94,9 +94,9 @@ class HostCalls:
             existed = self.client.request(CancelJob(checks.name(name, "the job's name")))
             if existed:
                 self._agenda.forget(name)
-                self._agenda.token(name).set()
                 self.client.cancel(job=name, state="queued")
                 self.client.cancel(job=name, state="running")
+                self._agenda.token(name).set()
             return existed
 
     def cancel_token_for(self, name: str) -> CancelToken | None:

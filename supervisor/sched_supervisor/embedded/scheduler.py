@@ -9,7 +9,7 @@ from datetime import tzinfo
 from functools import partial
 from typing import Unpack
 
-from sched_protocol.durations import MINUTE, Duration, seconds
+from sched_protocol.durations import MINUTE, Duration, positive_seconds
 from sched_protocol.schedules import Every, daily, every
 from sched_protocol.text import quoted
 from sched_worker.attempt import Attempt
@@ -37,7 +37,7 @@ class Scheduler(HostCalls):
         store: str | os.PathLike[str] | None = None,
         tick: Duration | None = None,
     ) -> None:
-        super().__init__(Agenda(store, None if tick is None else every(seconds(tick, "tick")).interval))
+        super().__init__(Agenda(store, None if tick is None else positive_seconds(tick, "tick")))
         self._one_at_a_time = threading.Lock()
         self._executor: int | None = None
         self._loop: tuple[threading.Thread, threading.Event] | None = None

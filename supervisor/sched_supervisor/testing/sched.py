@@ -109,7 +109,7 @@ class Sched:
         return [e for e in self._events if e.channel == channel or fnmatchcase(e.channel, channel)]
 
     def check(self) -> None:
-        """Raise the exception of any run that still awaits its retry. The fixture does so as the test ends."""
+        """Raise the exception of any run that awaits its retry. The fixture does so as the test ends."""
         __tracebackhide__ = True
         if self.raise_errors:
             self._errors.raise_unresolved()

@@ -24,9 +24,10 @@ T = TypeVar("T")
 
 class Worker:
     def __init__(self, scope: Scope, cleanup: ExitStack) -> None:
-        self._scope, self._cleanup = scope, cleanup
+        self._scope = scope
         self._booted = False
-        self._loop_cleanup = cleanup.enter_context(ExitStack())  # after the shutdown hooks
+        self._loop_cleanup = cleanup.enter_context(ExitStack())
+        self._cleanup = cleanup.enter_context(ExitStack())  # left first, as its hooks may need the loop
         _discover()
         foreign = [hook for hook in hooks.around_hooks if not scope.has(hook)]
         hooks.around_hooks[:] = filter(scope.has, hooks.around_hooks)

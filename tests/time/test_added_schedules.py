@@ -1,0 +1,48 @@
+"""Schedules that are added at run time."""
+
+from sched_jobs import daily, every, job
+from sched_protocol.jobs import JobSpec
+from sched_protocol.values import unpack_call
+
+
+def test_each_has_its_own_arguments_and_zone(sched):
+    @job
+    def greet(name):
+        return name
+
+    greet.schedule("tokyo", daily("08:00", tz="Asia/Tokyo"), args=("Tokyo",))
+    greet.schedule("lima", daily("08:00", tz="America/Lima"), kwargs={"name": "Lima"})
+    sched.advance("1d")
+    assert {run.result: run.scheduled_for.hour for run in sched.runs(greet)} == {"Tokyo": 23, "Lima": 13}
+    assert [greet.unschedule("lima"), greet.unschedule("lima")] == [True, False]
+    assert sched.advance("1d") == 1
+
+
+def test_storing_one_again_changes_its_arguments_and_keeps_its_time(rig):
+    rig.boot(JobSpec("job"))
+    for number in range(5):
+        rig.client.schedule("job", "tenant", every(100), args=(number,))
+        rig.advance(20)
+    assert rig.slots() == [100]
+    assert list(unpack_call(rig.started[0].call)[0]) == [4]
+
+
+def test_a_crowd_is_on_time_however_long_it_takes_to_fire(rig):
+    rig.boot(JobSpec("job", missed="skip"))
+    for tenant in range(1600):
+        rig.client.schedule("job", tenant, daily("13:00", "UTC"))
+    rig.engine.move_to(rig.origin + 3600)
+    for _ in range(4):
+        rig.engine.turn()
+        rig.engine.move_to(rig.now + 20)
+    rig.work()
+    assert (rig.slots(), rig.skipped()) == ([3600] * 1600, [])
+
+
+def test_many_that_catch_up_are_spread_over_turns(rig):
+    rig.boot(JobSpec("job", missed="all", overlap="allow"))
+    for tenant in range(8):
+        rig.client.schedule("job", tenant, every(1))
+    rig.engine.move_to(rig.now + 1000)
+    queued = [rig.client.status().runs["queued"] for _ in range(3)]
+    assert queued == [0, 5000, 8000]
