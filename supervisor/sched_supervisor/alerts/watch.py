@@ -90,32 +90,29 @@ class Watch:
 
     def _note(self, state: str, job: str, run: int, error: str, at: datetime) -> None:
         if state == "failed":
-            notice = Notice(
-                f"{job} failed", f"Run {run} of {job} failed for good: {error}\nSee `sched show {run}`."
-            )
+            title, text = f"{job} failed", f"Run {run} of {job} failed for good: {error}"
         elif error.startswith("missed") and not error.startswith("missed while paused"):
             title, text = f"{job} missed slots", f"Slots of {job} were {error}."
         else:
             self._skipping.add(job)
             return
-        self._incidents.occur(
-            (state, job), Notice(title, f"{text}\nSee `sched show {run}`."), time.monotonic()
-        )
+        notice = Notice(title, f"{text}\nSee `sched show {run}`.")
+        self._incidents.occur((state, job), notice, time.monotonic())
         self._awaiting_success[state, job] = at
 
     def _seek_successes(self) -> None:
         """A few jobs a round, in turn, so that many failing jobs are no burden."""
-        for key in list(self._awaiting_success)[:_JOBS_A_ROUND]:
-            with suppress(UnknownJob):
-                job = self._client.why(key[1]).job
-                success = job.last_success_at
-                if not (job.last_state == "succeeded" and success and success >= self._awaiting_success[key]):
-                    self._awaiting_success[key] = self._awaiting_success.pop(key)
-                    continue
-                self._incidents.mend(
-                    key, Notice(f"{job.name} recovered", f"A run of {job.name} has succeeded.", True)
-                )
-            del self._awaiting_success[key]
+        for (state, name), since in list(self._awaiting_success.items())[:_JOBS_A_ROUND]:
+            try:
+                job = self._client.why(name).job
+            except UnknownJob:
+                job = None
+            del self._awaiting_success[state, name]
+            if job and job.last_state == "succeeded" and job.last_success_at and job.last_success_at >= since:
+                recovery = Notice(f"{name} recovered", f"A run of {name} has succeeded.", good=True)
+                self._incidents.mend((state, name), recovery)
+            elif job:
+                self._awaiting_success[state, name] = since
 
     def _starved(self) -> Conditions:
         """Schedules that skip their slots behind a run that has yet to start."""
