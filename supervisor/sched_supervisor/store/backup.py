@@ -15,8 +15,7 @@ def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> No
         raise StoreError("A PostgreSQL store is backed up with its database: use pg_dump --schema=sched.")
     path, copy = existing_store(os.fspath(source)), os.path.realpath(target)
     try:
-        if os.path.exists(copy):
-            _check_replaceable(path, copy)
+        _check_replaceable(path, copy)
         with (
             sqlite_file.drafting(copy) as draft,
             closing(sqlite_file.connect(path, "ro")) as connection,
@@ -37,8 +36,10 @@ def existing_store(location: str) -> str:
 
 
 def _check_replaceable(path: str, copy: str) -> None:
-    if os.path.samefile(path, copy) or os.path.exists(f"{copy}.lock"):
-        raise StoreError(f"{copy} is a supervisor's own store. Back up to another file.")
+    if copy in [path + suffix for suffix in ("", "-wal", "-shm", ".lock")] or os.path.exists(f"{copy}-wal"):
+        raise StoreError(f"{copy} belongs to a supervisor's own store. Back up to another file.")
+    if not os.path.exists(copy):
+        return
     if not os.path.isfile(copy):
         raise StoreError(f"{copy} is not a file. Name the file to write.")
     if os.path.getsize(copy):

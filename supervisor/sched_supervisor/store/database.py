@@ -31,7 +31,9 @@ class Database(Protocol):
     def read(self, sql: str, *values: Any) -> list[Row]: ...
     def write(self, sql: str, *values: Any) -> None: ...
     def insert(self, table: str, same: Fields, each: Columns) -> None: ...
-    def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None: ...
+    def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
+        """Change the rows that have these keys."""
+
     def commit(self) -> None: ...
     def rollback(self) -> None:
         """Never fails."""
@@ -62,6 +64,23 @@ def fold(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequenc
         else:
             varying[name] = values
     return constant, varying
+
+
+def change(database: Database, table: str, keys: Columns, same: Fields, each: Columns) -> None:
+    """Like `Database.update`, but with a plainer statement if all the rows get the same values."""
+    same, each = fold(same, each)
+    (key, values), first = next(iter(keys.items())), [column[0] for column in keys.values()]
+    if len(values) == 1:
+        condition, bounds = " AND ".join(f"{name} = ?" for name in keys), first
+    elif each or len(keys) > 1:
+        database.update(table, keys, same, each)
+        return
+    elif values == list(range(values[0], values[0] + len(values))):
+        condition, bounds = f"{key} BETWEEN ? AND ?", [values[0], values[-1]]
+    else:
+        condition, bounds = f"{key} IN ?", [values]
+    changes = ", ".join(f"{name} = ?" for name in same)
+    database.write(f"UPDATE {table} SET {changes} WHERE {condition}", *same.values(), *bounds)
 
 
 def put(database: Database, table: str, key: Fields, fields: Fields) -> None:

@@ -11,6 +11,7 @@ from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, R
 from ..core.stages import STATE_OF
 from .database import Database, Row, put
 from .runs import RunTable
+from .schema import NEEDED, NEEDER
 from .search import Search
 from .ties import UNMET
 
@@ -113,7 +114,9 @@ class HistoryTables(Search):
 
     def _parents(self, run: int) -> list[int]:
         rows = self._database.read(
-            f"SELECT parent FROM needs WHERE run = ? AND {UNMET} ORDER BY parent LIMIT ?", run, SHOWN_PARENTS
+            f"SELECT parent FROM needs WHERE {NEEDER} = ? AND {UNMET} ORDER BY {NEEDED} LIMIT ?",
+            run,
+            SHOWN_PARENTS,
         )
         return [parent for (parent,) in rows]
 

@@ -9,7 +9,8 @@ from msgspec import msgpack
 from sched_protocol.schedules import Schedule
 
 from ..core.model import Plan
-from .database import Columns, Database, put
+from .database import Columns, Database, change, put
+from .schema import PLAN_KEY
 
 _PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip")
 _decode_rule = msgpack.Decoder(Schedule).decode
@@ -28,7 +29,7 @@ class PlanTable:
 
     def advance(self, plans: Sequence[Plan]) -> None:
         if plans:
-            self._database.update("plans", _columns(plans, "job", "name"), {}, _columns(plans, *_PROGRESS))
+            change(self._database, "plans", _columns(plans, "job", "name"), {}, _columns(plans, *_PROGRESS))
 
     def remove(self, job: str, name: str | None = None) -> int:
         where, values = ("job = ?", [job]) if name is None else ("job = ? AND name = ?", [job, name])
@@ -44,12 +45,10 @@ class PlanTable:
         write("UPDATE plans SET job = ? WHERE job = ?", new, old)
 
     def get(self, job: str, names: Collection[str]) -> list[Plan]:
-        return self._select("job = ? AND name IN ? ORDER BY name", job, names) if names else []
+        return self._named(job, names, "TRUE")
 
     def stopped(self, job: str, names: Collection[str]) -> list[Plan]:
-        if not names:
-            return []
-        return self._select("job = ? AND next_at IS NULL AND name IN ? ORDER BY name", job, names)
+        return self._named(job, names, "next_at + 0 IS NULL")
 
     def broken(self, limit: int) -> list[Plan]:
         return self._select("rule IS NULL ORDER BY job, name LIMIT ?", limit)
@@ -86,7 +85,7 @@ class PlanTable:
 
     def park(self, plans: Sequence[Plan]) -> None:
         if plans:
-            self._database.update("plans", _columns(plans, "job", "name"), {"parked": True}, {})
+            change(self._database, "plans", _columns(plans, "job", "name"), {"parked": True}, {})
 
     def unpark(self, jobs: Collection[str], now: float) -> None:
         # Joined to an empty text, the job cannot lure the planner into reading all of its schedules.
@@ -99,6 +98,13 @@ class PlanTable:
     def last_seen(self) -> float | None:
         seen_at: float | None = self._database.read("SELECT max(seen_at) FROM plans")[0][0]
         return seen_at
+
+    def _named(self, job: str, names: Collection[str], condition: str) -> list[Plan]:
+        if not names:
+            return []
+        keys = [job + name for name in names]
+        plans = self._select(f"{PLAN_KEY} IN ? AND job || '' = ? AND {condition}", keys, job)
+        return sorted(plans, key=lambda plan: plan.name)
 
     def _select(self, condition: str, *values: Any) -> list[Plan]:
         rows = self._database.read(

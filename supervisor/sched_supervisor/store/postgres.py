@@ -12,7 +12,7 @@ from sched_protocol.requests import Enqueue
 
 from ..core.ledger import StoreError
 from . import inbox, leadership, schema
-from .database import Columns, Fields, Row, fold
+from .database import Columns, Fields, Row
 from .postgres_address import SILENCE, Address
 
 _HELD = 500
@@ -52,7 +52,6 @@ class Postgres:
         self.write(_insertion(table, tuple(same), tuple(each)), *same.values(), *each.values())
 
     def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
-        same, each = fold(same, each)
         sql = _alteration(table, tuple(keys), tuple(same), tuple(each))
         self.write(sql, *same.values(), *keys.values(), *each.values())
 
@@ -135,8 +134,6 @@ def _insertion(table: str, same: tuple[str, ...], each: tuple[str, ...]) -> str:
 def _alteration(table: str, keys: tuple[str, ...], same: tuple[str, ...], each: tuple[str, ...]) -> str:
     changes = [f"{name} = ?" for name in same] + [f"{name} = given.{name}" for name in each]
     head = f"UPDATE {table} SET {', '.join(changes)}"
-    if len(keys) == 1 and not each:
-        return f"{head} WHERE {keys[0]} IN ?"
     matches = " AND ".join(f"{table}.{name} = given.{name}" for name in keys)
     return f"{head} FROM {_unnest(table, keys + each)} AS given ({', '.join(keys + each)}) WHERE {matches}"
 

@@ -6,10 +6,11 @@ from operator import attrgetter
 from typing import Any
 
 from ..core.ledger import StoreError
-from ..core.model import Lane, Rank, Run
-from ..core.stages import TRANSITIONS, Stage
-from .database import Database, Row, fold
-from .schema import DELAYED, NOT_READY, OPEN_SLOT, READY
+from ..core.model import Run
+from ..core.stages import Stage
+from .database import Database, Row, change, fold
+from .lanes import LaneReader
+from .schema import DELAYED, NEEDER, NOT_READY, OPEN_SLOT, READY
 from .tally import Tally
 
 INLINE_BYTES = 2048
@@ -23,17 +24,17 @@ _TRAITS = (
     *("job", "queue", "stage", "priority", "due_at", "limit_key", "attempts", "alone", "cancelling"),
     *("timeout", "schedule", "scheduled_for"),
 )
-_LANE = ("job", "queue", "limit_key", "alone")
-_PARTS = ("calls", "attempts", "outputs", "needs", "unique_keys")
+_PARTS = ("calls", "attempts", "outputs", "unique_keys")
 """The tables whose rows go when their run does."""
 
 _traits_of = attrgetter(*_TRAITS)
 _group_of = attrgetter("job", "queue", "stage")
 
 
-class RunTable:
+class RunTable(LaneReader):
     def __init__(self, database: Database, tally: Tally) -> None:
-        self._database, self._tally = database, tally
+        super().__init__(database)
+        self._tally = tally
         self.census = tally.census
 
     def add(self, runs: Sequence[Run], now: float) -> None:
@@ -41,8 +42,7 @@ class RunTable:
             return
         if runs[0].schedule is None:
             self._database.check_key(runs[0].job, runs[0].queue, runs[0].limit_key)
-        ids = range(self._tally.last_id + 1, self._tally.last_id + 1 + len(runs))
-        self._tally.last_id = ids[-1]
+        ids = self._tally.take_ids(len(runs))
         for run, run_id in zip(runs, ids, strict=True):
             run.id = run_id
         if large := [run for run in runs if len(run.call or b"") > INLINE_BYTES]:
@@ -50,58 +50,53 @@ class RunTable:
             for run in large:
                 run.call = None
 
-        each: dict[str, Sequence[Any]]
         traits = list(map(_traits_of, runs))
         if traits.count(traits[0]) == len(runs):
-            same, each = dict(zip(_TRAITS, traits[0], strict=True)), {}
+            self._insert(runs, ids, dict(zip(_TRAITS, traits[0], strict=True)), {}, now)
             self._tally.add(_group_of(runs[0]), len(runs))
+            self.admit(runs[:1])
         else:
-            same, each = fold({}, dict(zip(_TRAITS, zip(*traits, strict=True), strict=True)))
+            columns = dict(zip(_TRAITS, zip(*traits, strict=True), strict=True))
+            self._insert(runs, ids, *fold({}, columns), now)
             self._count(runs, 1)
-        if "priority" in same:
-            same["niceness"] = -same.pop("priority")
-        else:
-            each["niceness"] = [-priority for priority in each.pop("priority")]
-        if len(runs) == 1:
-            same["id"], same["call"] = ids[0], runs[0].call
-        else:
-            each["id"], each["call"] = ids, [run.call for run in runs]
-        same["enqueued_at"] = now
-        self._database.insert(
-            "runs", {name: value for name, value in same.items() if value is not None}, each
-        )
+            self.admit(runs)
 
     def move(
         self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
     ) -> None:
         if not runs:
             return
-        self._database.update("runs", {"id": _ids(runs)}, {"stage": stage, **same}, each)
+        change(self._database, "runs", {"id": _ids(runs)}, {"stage": stage, **same}, each)
         for (job, queue, origin), count in Counter(map(_group_of, runs)).items():
             self._tally.add((job, queue, origin), -count)
             self._tally.add((job, queue, stage), count)
         for run in runs:
             run.stage = stage
+        if stage == "ready":
+            self.admit(runs)
 
     def amend(self, run: int, **fields: Any) -> None:
-        self._database.update("runs", {"id": [run]}, fields, {})
+        change(self._database, "runs", {"id": [run]}, fields, {})
 
     def delete(self, runs: Sequence[Run]) -> None:
         if ids := _ids(runs):
             self._database.write("DELETE FROM runs WHERE id IN ?", ids)
             self._database.write("DELETE FROM needs WHERE parent IN ?", ids)
+            self._database.write(f"DELETE FROM needs WHERE {NEEDER} IN ?", ids)
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             self._count(runs, -1)
 
     def rename(self, old: str, new: str) -> None:
         write = self._database.write
-        for stage in TRANSITIONS:
+        self.forget()
+        groups = dict(self.census.by_job[old])
+        for stage in sorted({stage for _, stage in groups}):
             write(f"UPDATE runs SET job = ? WHERE job = ? AND {in_stage(stage)}", new, old)
         taken = "SELECT digest FROM unique_keys WHERE job = ?"
         write(f"UPDATE unique_keys SET job = ? WHERE job = ? AND digest NOT IN ({taken})", new, old, new)
         write("UPDATE rate_marks SET job = ? WHERE job = ?", new, old)
-        for (queue, stage), count in list(self.census.by_job.get(old, {}).items()):
+        for (queue, stage), count in groups.items():
             self._tally.add((old, queue, stage), -count)
             self._tally.add((new, queue, stage), count)
 
@@ -124,39 +119,6 @@ class RunTable:
         )
         return [(row[0], _run(row[1:])) for row in rows]
 
-    def heads(self) -> list[tuple[Lane, Rank]]:
-        return self._heads_under(())
-
-    def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]:
-        job, queue, key, alone = lane
-        rows = self._database.read(
-            "SELECT id, niceness, due_at, call, attempts, timeout, schedule, scheduled_for FROM runs"
-            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
-            " ORDER BY niceness, id LIMIT ? OFFSET ?",
-            *lane,
-            limit,
-            offset,
-        )
-        return [
-            Run(
-                id,
-                job,
-                queue,
-                -nice,
-                "ready",
-                due,
-                call,
-                key,
-                attempts,
-                alone,
-                False,
-                timeout,
-                schedule,
-                slot,
-            )
-            for id, nice, due, call, attempts, timeout, schedule, slot in rows
-        ]
-
     def next_due(self) -> float | None:
         if not self.census.by_stage["delayed"]:
             return None
@@ -178,22 +140,24 @@ class RunTable:
         runs = self._select(f"{OPEN_SLOT} AND job = ? AND schedule IN ?", job, schedules)
         return sorted(runs, key=attrgetter("id"))
 
-    def _heads_under(self, prefix: Row) -> list[tuple[Lane, Rank]]:
-        """Hop along the index from lane to lane, with one seek for each."""
-        depth = len(prefix)
-        within = "".join(f" AND {name} = ?" for name in _LANE[:depth])
-        first = f"SELECT {', '.join(_LANE)}, niceness, id FROM runs WHERE {READY}{within}"
-        order = f" ORDER BY {', '.join(_LANE[depth:])}, niceness, id LIMIT 1"
-        heads = []
-        rows = self._database.read(first + order, *prefix)
-        while rows:
-            job, queue, key, alone, niceness, run_id = row = rows[0]
-            if depth == len(_LANE) - 1:
-                heads.append((Lane(job, queue, key, bool(alone)), (niceness, run_id)))
-            else:
-                heads += self._heads_under(row[: depth + 1])
-            rows = self._database.read(f"{first} AND {_LANE[depth]} > ?{order}", *row[: depth + 1])
-        return heads
+    def _insert(
+        self,
+        runs: Sequence[Run],
+        ids: range,
+        same: dict[str, Any],
+        each: dict[str, Sequence[Any]],
+        now: float,
+    ) -> None:
+        if "priority" in same:
+            same["niceness"] = -same.pop("priority")
+        else:
+            each["niceness"] = [-priority for priority in each.pop("priority")]
+        if len(runs) == 1:
+            same["id"], same["call"] = ids[0], runs[0].call
+        else:
+            each["id"], each["call"] = ids, [run.call for run in runs]
+        given = {name: value for name, value in same.items() if value is not None}
+        self._database.insert("runs", given | {"enqueued_at": now}, each)
 
     def _select(self, condition: str, *values: Any) -> list[Run]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))

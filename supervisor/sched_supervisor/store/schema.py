@@ -67,17 +67,22 @@ READY = "stage = 'ready'"
 NOT_READY = "stage <> 'ready'"
 DELAYED = "stage = 'delayed'"
 OPEN_SLOT = "schedule IS NOT NULL AND stage IN ('waiting', 'delayed', 'ready', 'running')"
+
+# Each of these expressions is in one index alone, so a query that uses it leaves the planner no choice.
+# Given plain columns and stale statistics, PostgreSQL will walk a primary key from end to end.
 PLACE = "id + 0"
-"""The id, in a form that cannot lure a planner into walking the primary key past other runs."""
+NEEDER, NEEDED = "run + 0", "parent + 0"
+PLAN_KEY = "job || name"
 
 _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, niceness, id) WHERE {READY}",
     "runs_by_stage": f"runs (stage, job, ({PLACE})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
-    "runs_by_schedule": f"runs (job, schedule) WHERE {OPEN_SLOT}",
-    "needs_by_run": "needs (run, parent)",
+    "runs_by_schedule": f"runs (schedule, job) WHERE {OPEN_SLOT}",
+    "needs_by_run": f"needs (({NEEDER}), ({NEEDED}))",
     "unique_keys_by_run": "unique_keys (run)",
     "rate_marks_by_time": "rate_marks (until)",
+    "plans_by_key": f"plans (({PLAN_KEY}))",
     "plans_by_time": "plans (parked, next_at, job, name)",
     "plans_by_job": "plans (job, next_at, name)",
     "plans_broken": "plans (job, name) WHERE rule IS NULL",

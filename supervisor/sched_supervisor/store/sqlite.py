@@ -2,10 +2,10 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -14,7 +14,7 @@ from sched_protocol.limits import MIB
 from sched_protocol.requests import Enqueue
 
 from . import sqlite_file
-from .database import Columns, Fields, Row, fold
+from .database import Columns, Fields, Row
 from .location import MEMORY
 from .lock import PidLock
 from .sqlite_file import failure, reporting
@@ -24,7 +24,7 @@ _PAGE = 4096
 _LOG_PAGES = 1000
 _VACUUM_PAGES = 1000
 _SPARE_PAGES = 256
-_INSERT_ROWS = 256
+_STATEMENT_ROWS = 256
 
 
 class Sqlite:
@@ -59,38 +59,16 @@ class Sqlite:
             raise failure(self.label, error) from error
 
     def write(self, sql: str, *values: Any) -> None:
-        sql, bound = _bind(sql, values)
-        self._write_rows(sql, (bound,))
+        self._write(*_bind(sql, values))
 
     def insert(self, table: str, same: Fields, each: Columns) -> None:
-        if not each:
-            self._write_rows(_insertion(table, tuple(same), (), 1), (tuple(same.values()),))
-            return
-        # Many rows to a statement, so that the common values are bound once. Sizes are powers of two,
-        # which keeps the number of distinct statements small.
-        values, width, start = list(chain.from_iterable(zip(*each.values(), strict=True))), len(each), 0
-        while left := (len(values) - start) // width:
-            rows = min(_INSERT_ROWS, 1 << (left.bit_length() - 1))
-            sql = _insertion(table, tuple(same), tuple(each), rows)
-            self._write_rows(sql, ([*same.values(), *values[start : start + rows * width]],))
-            start += rows * width
+        for rows, values in _pieces(list(each.values())):
+            self._write(_insertion(table, tuple(same), tuple(each), rows), [*same.values(), *values])
 
     def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
-        same, each = fold(same, each)
-        # Python is slow to bind None.
-        given = {name: value for name, value in same.items() if value is not None}
-        changes = [f"{name} = ?" for name in (*given, *each)]
-        changes += [f"{name} = NULL" for name in same if name not in given]
-        head = f"UPDATE {table} SET {', '.join(changes)} WHERE "
-        if each or len(keys) > 1:
-            rows = zip(*map(repeat, given.values()), *each.values(), *keys.values(), strict=False)
-            self._write_rows(head + " AND ".join(f"{name} = ?" for name in keys), rows)
-        else:
-            ((key, values),) = keys.items()
-            if len(values) == 1:
-                self.write(f"{head}{key} = ?", *given.values(), values[0])
-            else:
-                self.write(f"{head}{key} IN ?", *given.values(), values)
+        for rows, values in _pieces([*keys.values(), *each.values()]):
+            sql = _alteration(table, tuple(keys), tuple(same), tuple(each), rows)
+            self._write(sql, [*same.values(), *values])
 
     def commit(self) -> None:
         if self._connection.in_transaction:
@@ -156,11 +134,11 @@ class Sqlite:
             PRAGMA secure_delete = FAST"""
         )
 
-    def _write_rows(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+    def _write(self, sql: str, values: Sequence[Any]) -> None:
         try:
             if not self._connection.in_transaction:
                 self._cursor.execute("BEGIN IMMEDIATE")
-            self._cursor.executemany(sql, rows)
+            self._cursor.execute(sql, values)
         except sqlite3.Error as error:
             raise failure(self.label, error) from error
 
@@ -186,11 +164,36 @@ def _translate(sql: str) -> tuple[str, list[int]]:
     return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))"), collections
 
 
+def _pieces(columns: Sequence[Sequence[Any]]) -> Iterator[tuple[int, list[Any]]]:
+    """The number of rows and the values for each statement. Powers of two keep the statements few."""
+    values, width, start = list(chain.from_iterable(zip(*columns, strict=True))), len(columns), 0
+    left = len(columns[0]) if columns else 1
+    while left:
+        rows = min(_STATEMENT_ROWS, 1 << (left.bit_length() - 1))
+        yield rows, values[start : start + rows * width]
+        start, left = start + rows * width, left - rows
+
+
 @lru_cache(maxsize=256)
 def _insertion(table: str, same: tuple[str, ...], each: tuple[str, ...], rows: int) -> str:
     # OR FAIL spares SQLite a journal for the statement: any failure voids the whole transaction anyway.
     head = f"INSERT OR FAIL INTO {table} ({', '.join(same + each)})"
     if not each:
-        return f"{head} VALUES ({', '.join('?' * len(same))})"
-    row = f"({', '.join('?' * len(each))})"
-    return f"{head} SELECT {'?, ' * len(same)}* FROM (VALUES {', '.join([row] * rows)})"
+        return f"{head} {_values(len(same), 1)}"
+    return f"{head} SELECT {'?, ' * len(same)}* FROM ({_values(len(each), rows)})"
+
+
+@lru_cache(maxsize=256)
+def _alteration(
+    table: str, keys: tuple[str, ...], same: tuple[str, ...], each: tuple[str, ...], rows: int
+) -> str:
+    column = {name: f"column{place}" for place, name in enumerate(keys + each, 1)}
+    changes = [f"{name} = ?" for name in same] + [f"{name} = {column[name]}" for name in each]
+    matches = " AND ".join(f"{name} = {column[name]}" for name in keys)
+    return (
+        f"UPDATE OR FAIL {table} SET {', '.join(changes)} FROM ({_values(len(column), rows)}) WHERE {matches}"
+    )
+
+
+def _values(width: int, rows: int) -> str:
+    return "VALUES " + ", ".join([f"({', '.join('?' * width)})"] * rows)

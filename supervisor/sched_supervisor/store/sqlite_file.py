@@ -11,6 +11,7 @@ from ..core.ledger import StoreError
 from . import schema
 
 _APPLICATION_ID = int.from_bytes(b"schd")
+_HEADER_BYTES = 100
 _TYPES = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "bytes": "BLOB", "flag": "INTEGER"}
 _ADVICE = "It was left as it is: restore a backup, or move it away to start with an empty store."
 
@@ -62,8 +63,8 @@ def drafting(path: str) -> Iterator[str]:
 
 def check(path: str) -> None:
     """Raise StoreError unless this is a store that this release can use. Nothing is written."""
-    if not os.path.getsize(path):  # SQLite would take it for a new database
-        raise StoreError(f"The store {path} is damaged: the file is empty. {_ADVICE}")
+    if (size := os.path.getsize(path)) < _HEADER_BYTES:  # SQLite would take it for a new database
+        raise StoreError(f"The store {path} is damaged: the file has only {size} bytes. {_ADVICE}")
     # Closing a writable connection would fold a log into the file. A read-only one would leave a new log.
     with closing(connect(path, "ro" if os.path.exists(f"{path}-wal") else "rw")) as connection:
         (application,) = connection.execute("PRAGMA application_id").fetchone()
@@ -74,7 +75,7 @@ def check(path: str) -> None:
             )
         schema.check_format(path, version)
         (page_size,) = connection.execute("PRAGMA page_size").fetchone()
-        if os.path.getsize(path) % page_size and not os.path.getsize(f"{path}-wal"):
+        if size % page_size and not os.path.getsize(f"{path}-wal"):
             raise StoreError(f"The store {path} is damaged: the file ends in the middle of a page. {_ADVICE}")
 
 

@@ -43,6 +43,7 @@ class Store:
     def rollback(self) -> None:
         """Undo the turn, in the census too. Never fails."""
         self._tally.rollback()
+        self.runs.forget()
 
     def reload(self) -> None:
         """Start afresh after a failure, which may have hidden a commit that did land."""

@@ -35,11 +35,15 @@ class Tally:
         self.census.by_stage.clear()
         for row in stored + recent:
             self.census.add(*row[:4])
-        self.last_id: int = max([self._counted_to, *(row[4] for row in recent)])
+        self._last_id: int = max([self._counted_to, *(row[4] for row in recent)])
         self._unsaved: set[Group] = {row[:3] for row in recent}
         self._turn: Counter[Group] = Counter()
-        self._committed_id = self.last_id
+        self._committed_id = self._last_id
         self._must_save = False
+
+    def take_ids(self, count: int) -> range:
+        self._last_id += count
+        return range(self._last_id - count + 1, self._last_id + 1)
 
     def add(self, group: Group, count: int) -> None:
         self.census.add(*group, count)
@@ -49,22 +53,22 @@ class Tally:
 
     def commit(self) -> None:
         self._unsaved.update(self._turn)
-        if self._must_save or self.last_id - self._counted_to > _UNCOUNTED:
+        if self._must_save or self._last_id - self._counted_to > _UNCOUNTED:
             self._save()
             self._database.commit()
-            self._counted_to, self._must_save = self.last_id, False
+            self._counted_to, self._must_save = self._last_id, False
             self._unsaved.clear()
         else:
             self._database.commit()
         self._turn.clear()
-        self._committed_id = self.last_id
+        self._committed_id = self._last_id
 
     def rollback(self) -> None:
         self._database.rollback()
         for group, count in self._turn.items():
             self.census.add(*group, -count)
         self._turn.clear()
-        self.last_id, self._must_save = self._committed_id, False
+        self._last_id, self._must_save = self._committed_id, False
 
     def _save(self) -> None:
         for job, queue, stage in self._unsaved:
@@ -74,5 +78,5 @@ class Tally:
                 self._database.write(
                     "DELETE FROM census WHERE job = ? AND queue = ? AND stage = ?", job, queue, stage
                 )
-        if self.last_id != self._counted_to:
-            self._database.write("UPDATE tally SET counted_to = ?", self.last_id)
+        if self._last_id != self._counted_to:
+            self._database.write("UPDATE tally SET counted_to = ?", self._last_id)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from hashlib import sha256
 
 from .database import Database, put
+from .schema import NEEDED, NEEDER
 
 UNMET = "(SELECT stage FROM runs AS parents WHERE parents.id = needs.parent) <> 'succeeded'"
 """A need can outlive its parent's success, if no run was waiting at the time."""
@@ -27,11 +28,12 @@ class TieTables:
         return dict(sorted(rows))
 
     def parents(self, runs: Collection[int]) -> set[int]:
-        return {parent for (parent,) in self._database.read("SELECT parent FROM needs WHERE run IN ?", runs)}
+        rows = self._database.read(f"SELECT parent FROM needs WHERE {NEEDER} IN ? ORDER BY {NEEDER}", runs)
+        return {parent for (parent,) in rows}
 
     def blocked(self, runs: Collection[int]) -> set[int]:
-        first_unmet = f"SELECT parent FROM needs WHERE run = runs.id AND {UNMET} LIMIT 1"
-        rows = self._database.read(f"SELECT id FROM runs WHERE id IN ? AND ({first_unmet}) IS NOT NULL", runs)
+        unmet = f"SELECT parent FROM needs WHERE {NEEDER} = runs.id + 0 AND {UNMET} ORDER BY {NEEDED} LIMIT 1"
+        rows = self._database.read(f"SELECT id FROM runs WHERE id IN ? AND ({unmet}) IS NOT NULL", runs)
         return {run for (run,) in rows}
 
     def key_holder(self, job: str, key: str) -> tuple[int, float] | None:
