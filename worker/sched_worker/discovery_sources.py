@@ -1,4 +1,4 @@
-"""The places that code comes from: a setup function, entry points, modules and files."""
+"""The places that code comes from: a setup function, entry points, modules, files and Django's apps."""
 
 import os
 import sys
@@ -63,6 +63,18 @@ def import_sources(named: Iterable[str], notices: list[str]) -> Iterator[Source]
             yield _load(Path(name).stem, name, partial(_import_file, Path(name), notices))
         else:
             yield _load(name, name, partial(_import_named, name, notices))
+    # By now --setup or one of the modules has set Django up, if anything will.
+    if (django := sys.modules.get("django.apps")) and django.apps.ready:
+        yield from _django_sources()
+
+
+def _django_sources() -> Iterator[Source]:
+    from sched_jobs.django import project
+
+    for name in project.app_modules():
+        yield _load(name, name, partial(import_module, name))
+    with _blaming("cannot load the Django project"):
+        project.adopt()
 
 
 def _load(name: str, title: str, load: Callable[[], ModuleType]) -> Source:

@@ -1,0 +1,1 @@
+"""Room bookings, as an example of jobs for sched-supervisor."""

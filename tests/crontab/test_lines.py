@@ -1,0 +1,181 @@
+"""Crontab lines under a real supervisor."""
+
+import os
+import signal
+import sys
+
+import pytest
+
+from sched_jobs import InvalidArguments, ReloadFailed
+from tests.harness import PATIENCE, is_alive, wait_until
+
+RARELY = "0 0 29 2 *"
+UNTIL_RELEASED = "until [ -e released ]; do sleep 0.05; done"
+
+
+def write(supervisor, *lines):
+    supervisor.write("crontab", "\n".join([f"HOME={supervisor.folder}", *lines]))
+
+
+def start(supervisor, *lines, args=()):
+    write(supervisor, *lines)
+    return supervisor.start("--crontab", "crontab", *args, workers=1).client
+
+
+def names(client):
+    return {job.spec.summary: job.name for job in client.jobs()}
+
+
+def run(client, command):
+    return client.enqueue(
+        next(name for summary, name in names(client).items() if summary.startswith(command))
+    )
+
+
+def output(run):
+    run.wait(PATIENCE)
+    return "".join(chunk.text for chunk in run.logs())
+
+
+def pids(supervisor, count):
+    wait_until(lambda: len(supervisor.lines("pids")) == count)
+    return [int(line) for line in supervisor.lines("pids")]
+
+
+def test_a_line_runs_with_its_settings_input_and_shell_and_its_output_is_kept(supervisor):
+    supervisor.env["SHELL"] = "/bin/false"
+    (supervisor.folder / "home").mkdir()
+    client = start(
+        supervisor,
+        "MAILTO=ops@example.org",
+        "GREETING = 'hello  there'",
+        rf'{RARELY} echo "$GREETING" $SHELL 5\% # ignored',
+        rf"{RARELY} cat; printf 'caf\303\251 \377' >&2%one%two",
+        "SHELL=bash",
+        f"HOME={supervisor.folder}/home",
+        f"{RARELY} pwd; echo ${{BASH_VERSION:+bash}}; cat",
+    )
+    assert output(run(client, "echo")) == "hello  there /bin/sh 5%\n"
+    assert output(run(client, "cat")) == "one\ntwo\ncafé \\xff"
+    assert output(run(client, "pwd")) == f"{supervisor.folder}/home\nbash\n"
+    assert "line 2: MAILTO=ops@example.org sends no mail" in supervisor.log
+
+
+def test_a_failure_has_its_status_and_last_line_and_harms_no_worker(supervisor):
+    client = start(
+        supervisor,
+        f"{RARELY} echo first; echo disk full >&2; exit 3",
+        f"{RARELY} kill -9 0",
+        "HOME=/no/such/home",
+        f"{RARELY} true",
+    )
+    workers = supervisor.worker_pids()
+    failed, killed, homeless = (run(client, command).wait(PATIENCE) for command in ("echo", "kill", "true"))
+    assert (failed.state, failed.attempts) == ("failed", 1)
+    assert failed.error == "the command exited with status 3: disk full"
+    assert "ended by signal 9" in killed.error
+    assert "set HOME=" in homeless.error
+    assert supervisor.worker_pids() == workers
+
+
+def test_lines_start_together_and_overlap_while_the_only_worker_is_busy(supervisor):
+    supervisor.write("jobs.py", "import time, sched_jobs\n@sched_jobs.job\ndef hog(): time.sleep(600)")
+    lines = [f"{RARELY} echo {number}; echo $$ >> pids; {UNTIL_RELEASED}" for number in range(10)]
+    client = start(supervisor, *lines, args=["jobs"])
+    hog = client.enqueue("jobs.hog")
+    wait_until(lambda: hog.status().state == "running")
+
+    runs = [run(client, f"echo {number % 10}") for number in range(11)]
+    assert all(map(is_alive, pids(supervisor, 11)))
+    supervisor.write("released", "")
+    assert [output(each) for each in runs] == [f"{number % 10}\n" for number in range(11)]
+    policies = {(job.spec.overlap, job.spec.missed) for job in client.jobs() if job.name != "jobs.hog"}
+    assert policies == {("allow", "skip")}
+
+
+def test_cancelling_ends_every_process_of_that_command_and_no_other(supervisor):
+    supervisor.write(
+        "spawn.sh",
+        f"""
+        trap 'echo cleaned up; exit' TERM
+        (trap '' TERM; exec env -i sleep 600) & echo $! >> pids
+        ({sys.executable} -c "
+        import os, time
+        os.setsid()
+        print(os.getpid(), file=open('pids', 'a'), flush=True)
+        time.sleep(600)" > /dev/null 2>&1 &)
+        echo $$ >> pids
+        wait
+        """,
+    )
+    client = start(supervisor, f"{RARELY} . ./spawn.sh", f"{RARELY} {UNTIL_RELEASED}")
+    bystander, doomed = run(client, "until"), run(client, ".")
+    family = pids(supervisor, 3)
+    doomed.cancel()
+    assert doomed.wait(PATIENCE).state == "cancelled"
+    assert not any(map(is_alive, family))
+    assert "cleaned up" in output(doomed)
+    supervisor.write("released", "")
+    assert bystander.wait(PATIENCE).state == "succeeded"
+
+
+@pytest.mark.parametrize("victim", ["worker", "supervisor"])
+def test_a_crash_ends_the_command_and_does_not_run_it_twice(supervisor, victim):
+    client = start(supervisor, f"{RARELY} echo $$ >> pids; exec sleep 600")
+    line = run(client, "echo")
+    (command,) = pids(supervisor, 1)
+    if victim == "worker":
+        os.kill(next(worker.pid for worker in client.workers() if worker.runs), signal.SIGKILL)
+    else:
+        supervisor.kill()
+        supervisor.restart()
+    status = line.wait(PATIENCE)
+    assert (status.state, status.attempts) == ("failed", 1)
+    assert not is_alive(command)
+
+
+def test_a_reload_keeps_the_names_of_moved_lines_and_refuses_a_bad_file(supervisor):
+    lines = [f"{RARELY} echo one", f"DB=a\n{RARELY} echo $DB\nDB=", f"DB=b\n{RARELY} echo $DB\nDB="]
+    client = start(supervisor, *lines)
+    before = {job.name: output(client.enqueue(job.name)) for job in client.jobs()}
+    assert sorted(before.values()) == ["a\n", "b\n", "one\n"]
+
+    write(supervisor, "# moved", f"{RARELY} echo new", *reversed(lines))
+    client.reload()
+    assert {name: output(client.enqueue(name)) for name in before} == before
+
+    write(supervisor, "0 0 * * * -n true")
+    with pytest.raises(ReloadFailed, match="crontab, line 2: flags"):
+        client.reload()
+    assert output(run(client, "echo new")) == "new\n"
+
+
+def test_reboot_runs_at_each_start_and_not_at_a_reload(supervisor):
+    client = start(supervisor, "@reboot echo $$ >> pids")
+    wait_until(lambda: client.runs(state="succeeded"))
+    client.reload()
+    assert len(client.runs()) == 1
+    supervisor.stop()
+    supervisor.restart()
+    pids(supervisor, 2)
+    assert len(client.runs()) == 2
+
+
+def test_no_request_can_supply_a_command(supervisor):
+    client = start(supervisor, f"{RARELY} true")
+    (name,) = names(client).values()
+    with pytest.raises(InvalidArguments):
+        client.enqueue(name, "touch intruded")
+    with pytest.raises(InvalidArguments):
+        client.enqueue(name, line="touch intruded")
+    assert client.runs() == []
+
+
+def test_a_bad_line_stops_the_start_and_fails_the_check(supervisor):
+    write(supervisor, "@daily true", "~ * * * * true")
+    supervisor.start("--crontab", "crontab", workers=1, wait=False)
+    assert supervisor.wait_for_exit() != 0
+    assert "crontab, line 3:" in supervisor.log
+    check = supervisor.sched("check", "--crontab", "crontab", check=False)
+    assert check.returncode != 0
+    assert "crontab, line 3:" in check.stdout + check.stderr

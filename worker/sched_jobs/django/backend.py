@@ -1,0 +1,81 @@
+"""The `django.tasks` backend. Each task is a job of the same name, and each enqueue a run of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+from django.tasks import Task, TaskResult, TaskResultStatus
+from django.tasks.backends.base import BaseTaskBackend
+from django.tasks.exceptions import TaskResultDoesNotExist
+from django.tasks.signals import task_enqueued
+from django.utils import timezone
+from django.utils.module_loading import import_string
+
+from sched_protocol.errors import UnknownRun
+
+from . import result_ids
+from .results import LABEL, Label, amend, as_json, result_of
+from .task_jobs import job_for
+from .transactions import after_commit, in_transaction
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Backend(BaseTaskBackend):
+    supports_defer = True
+    supports_async_task = True
+    supports_get_result = True
+    supports_priority = True
+
+    def validate_task(self, task: Task[..., Any]) -> None:
+        super().validate_task(task)
+        job_for(task)  # Django calls this for each task as it is defined, and has no registry of its own.
+
+    def enqueue(self, task: Task[P, R], args: Sequence[Any], kwargs: Mapping[str, Any]) -> TaskResult[P, R]:
+        self.validate_task(task)
+        job = job_for(task)
+        waits = self.options.get("ENQUEUE_ON_COMMIT", True) and in_transaction()
+        early_id = result_ids.new(job.name) if waits else None
+        result = TaskResult(
+            task=task,
+            id=early_id or "",
+            status=TaskResultStatus.READY,
+            enqueued_at=None,
+            started_at=None,
+            finished_at=None,
+            last_attempted_at=None,
+            args=as_json(args),
+            kwargs=as_json(kwargs),
+            backend=self.alias,
+            errors=[],
+            worker_ids=[],
+        )
+        run = job.using(
+            queue=task.queue_name,
+            priority=int(task.priority),
+            at=task.run_after and task.run_after.astimezone(),  # naive if USE_TZ is off
+            unique=early_id,
+            on_commit=waits,
+        ).enqueue(*result.args, **result.kwargs, **{LABEL: Label(id=early_id, backend=self.alias)})
+
+        def announce() -> None:
+            amend(result, id=early_id or str(run.id), enqueued_at=timezone.now())
+            task_enqueued.send(type(self), task_result=result)
+
+        if waits:
+            after_commit(announce)
+        else:
+            announce()
+        return result
+
+    def get_result(self, result_id: str) -> TaskResult[..., Any]:
+        try:
+            status = result_ids.find(str(result_id)).status()
+            task = import_string(status.job)
+        except (UnknownRun, ImportError):
+            raise TaskResultDoesNotExist(result_id) from None
+        if not isinstance(task, Task):
+            raise TaskResultDoesNotExist(result_id)
+        return result_of(task, status)

@@ -1,0 +1,40 @@
+"""A result's id is its run's, unless it is needed before there is a run, inside a transaction.
+
+Then it is a digest of the job's name and a random part, and the run carries it as its unique key.
+"""
+
+import re
+from functools import lru_cache
+from hashlib import sha256
+from secrets import token_hex
+from typing import Any
+
+from sched_protocol.errors import UnknownRun
+from sched_protocol.requests import FindRun
+
+from ..client import Client
+from ..run import Run
+
+
+def new(job: str) -> str:
+    return f"{_digest(job)}-{token_hex(12)}"
+
+
+def find(result_id: str) -> Run[Any]:
+    """Raises UnknownRun."""
+    client = Client()
+    if early := re.fullmatch(r"([0-9a-f]{12})-[0-9a-f]{24}", result_id):
+        return client.get(client.request(FindRun(_job_with(early[1]), result_id)))
+    return client.get(result_id)
+
+
+def _digest(job: str) -> str:
+    return sha256(job.encode()).hexdigest()[:12]
+
+
+@lru_cache(maxsize=1024)
+def _job_with(digest: str) -> str:
+    for job in Client().jobs():
+        if _digest(job.name) == digest:
+            return job.name
+    raise UnknownRun("The run is not in the history.")

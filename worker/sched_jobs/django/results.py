@@ -1,0 +1,93 @@
+"""A run, as Django describes it."""
+
+from __future__ import annotations
+
+import json
+import re
+from datetime import datetime
+from typing import Any, TypedDict
+
+from django.conf import settings
+from django.tasks import Task, TaskResult, TaskResultStatus
+from django.tasks.base import TaskError
+from django.utils import timezone
+from django.utils.json import normalize_json
+
+from sched_protocol.records import AttemptInfo, Ending, RunState, RunStatus
+
+LABEL = "_django"
+"""The keyword argument that carries the Label. Runs from `sched run` and from schedules have none."""
+
+_STATUS: dict[RunState, TaskResultStatus] = {
+    "queued": TaskResultStatus.READY,
+    "running": TaskResultStatus.RUNNING,
+    "succeeded": TaskResultStatus.SUCCESSFUL,
+}
+_CLASS_OF_ENDING: dict[Ending | None, str] = {
+    "gave_up": "sched_jobs.Fail",
+    "timed_out": "builtins.TimeoutError",
+}
+_NO_ERROR = (None, "succeeded", "deferred")
+_NO_EXCEPTION = "sched_jobs.RunFailed"
+
+
+class Label(TypedDict, total=False):
+    """What Django knows of a run and the supervisor does not."""
+
+    id: str | None
+    backend: str
+
+
+def result_of(task: Task[..., Any], status: RunStatus) -> TaskResult[..., Any]:
+    kwargs = status.kwargs
+    label: Label = kwargs.pop(LABEL, {})
+    task = task.using(
+        backend=label.get("backend"),
+        queue_name=status.queue,
+        priority=status.priority,
+        run_after=_local(status.scheduled_for),
+    )
+    attempts = status.history
+    result: TaskResult[..., Any] = TaskResult(
+        task=task,
+        id=label.get("id") or str(status.id),
+        status=_STATUS.get(status.state, TaskResultStatus.FAILED),
+        enqueued_at=_local(status.enqueued_at),
+        started_at=_local(attempts[0].started_at) if attempts else None,
+        last_attempted_at=_local(attempts[-1].started_at) if attempts else None,
+        finished_at=_local(status.finished_at),
+        args=list(status.args),
+        kwargs=kwargs,
+        backend=task.backend,
+        errors=[_error_of(attempt) for attempt in attempts if attempt.ending not in _NO_ERROR],
+        worker_ids=[attempt.worker or "" for attempt in attempts],
+    )
+    if result.status == TaskResultStatus.FAILED and not result.errors:
+        result.errors.append(TaskError(exception_class_path=_NO_EXCEPTION, traceback=status.error or ""))
+    amend(result, _return_value=status.result)
+    return result
+
+
+def amend(result: TaskResult[..., Any], **fields: Any) -> None:
+    """A result is frozen to its users. Django's own backends change it in this way."""
+    for name, value in fields.items():
+        object.__setattr__(result, name, value)
+
+
+def as_json(value: Any) -> Any:
+    """Django promises a trip through JSON, which also makes plain text of a choice or a SafeString."""
+    return json.loads(json.dumps(normalize_json(value)))
+
+
+def _error_of(attempt: AttemptInfo) -> TaskError:
+    error = attempt.error or ""
+    path = _CLASS_OF_ENDING.get(attempt.ending, _NO_EXCEPTION)
+    # The error has the class's bare name. The traceback has its module too, unless that is builtins.
+    heading = rf"^[ |]*((?:[\w<>]+\.)*{re.escape(error.partition(':')[0])})(?::|$)"
+    if attempt.ending == "raised" and (names := re.findall(heading, attempt.traceback or "", re.MULTILINE)):
+        path = names[-1] if "." in names[-1] else f"builtins.{names[-1]}"
+    return TaskError(exception_class_path=path, traceback=attempt.traceback or error)
+
+
+def _local(moment: datetime | None) -> datetime | None:
+    return moment if settings.USE_TZ or moment is None else timezone.make_naive(moment)

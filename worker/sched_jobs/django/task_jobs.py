@@ -1,0 +1,91 @@
+"""The job that executes a Django task, with the task's context and signals."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import wraps
+from inspect import iscoroutinefunction
+from traceback import format_exception
+from typing import Any
+
+from django.tasks import Task, TaskContext, TaskResult, TaskResultStatus
+from django.tasks.base import TaskError
+from django.tasks.signals import task_finished, task_started
+from django.utils import timezone
+
+from ..attempt import context
+from ..client import AsyncClient, Client
+from ..definition import Job, job
+from ..signals import RetryAfter
+from .results import amend, as_json, result_of
+
+_jobs: dict[str, Job[..., Any]] = {}
+
+
+def job_for(task: Task[..., Any]) -> Job[..., Any]:
+    """Define the task's job, the first time."""
+    name = task.module_path
+    if name not in _jobs:
+        execute = _on_loop(task) if iscoroutinefunction(task.func) else _in_thread(task)
+        define = job(name=name, queue=task.queue_name, priority=int(task.priority), check_arguments=False)
+        _jobs[name] = define(wraps(task.func)(execute))
+    return _jobs[name]
+
+
+def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:
+    def execute(*_: Any, **__: Any) -> Any:
+        result = result_of(task, Client().show(_run_id()))
+        sender = type(result.task.get_backend())
+        task_started.send_robust(sender, task_result=result)
+        try:
+            value = as_json(_call(result))
+        except RetryAfter:
+            raise
+        except BaseException as error:
+            task_finished.send_robust(sender, task_result=_failed(result, error))
+            raise
+        task_finished.send_robust(sender, task_result=_succeeded(result, value))
+        return value
+
+    return execute
+
+
+def _on_loop(task: Task[..., Any]) -> Callable[..., Any]:
+    async def execute(*_: Any, **__: Any) -> Any:
+        result = result_of(task, await AsyncClient().show(_run_id()))
+        sender = type(result.task.get_backend())
+        await task_started.asend_robust(sender, task_result=result)
+        try:
+            value = as_json(await _call(result))
+        except RetryAfter:
+            raise
+        except BaseException as error:
+            await task_finished.asend_robust(sender, task_result=_failed(result, error))
+            raise
+        await task_finished.asend_robust(sender, task_result=_succeeded(result, value))
+        return value
+
+    return execute
+
+
+def _run_id() -> int:
+    run_id = context().run_id
+    assert run_id is not None, "only a worker calls a task's job"
+    return run_id
+
+
+def _call(result: TaskResult[..., Any]) -> Any:
+    first = [TaskContext(task_result=result)] if result.task.takes_context else []
+    return result.task.func(*first, *result.args, **result.kwargs)
+
+
+def _succeeded(result: TaskResult[..., Any], value: Any) -> TaskResult[..., Any]:
+    amend(result, status=TaskResultStatus.SUCCESSFUL, finished_at=timezone.now(), _return_value=value)
+    return result
+
+
+def _failed(result: TaskResult[..., Any], error: BaseException) -> TaskResult[..., Any]:
+    path = f"{type(error).__module__}.{type(error).__qualname__}"
+    result.errors.append(TaskError(exception_class_path=path, traceback="".join(format_exception(error))))
+    amend(result, status=TaskResultStatus.FAILED, finished_at=timezone.now())
+    return result
