@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from sched_jobs import every
+from sched_jobs import StoreFailed, every
 from sched_supervisor import Scheduler
-from sched_supervisor.store import StoreError
+from sched_supervisor.store import Store, StoreError
 
 DAY = 86_400
 
@@ -67,7 +67,29 @@ def test_what_a_killed_process_was_executing_is_due_again(store):
     assert scheduler.tick() == ["cut off"]
 
 
+def test_a_job_whose_end_could_not_be_stored_is_recorded_later_and_not_repeated(store, monkeypatch):
+    def refuse(self):
+        raise StoreError("the disk is full")
+
+    scheduler = Scheduler(store=store)
+    scheduler.add_job("job", lambda: monkeypatch.setattr(Store, "commit", refuse))
+    with pytest.raises(StoreFailed, match="the disk is full"):
+        scheduler.run_pending(1000)
+    monkeypatch.undo()
+    assert scheduler.run_pending(1001) == 0
+    assert [(run.state, run.attempts) for run in scheduler.client.runs()] == [("succeeded", 1)]
+
+
 def test_a_function_that_is_not_registered_again_stops_firing(store):
     Scheduler(store=store).every("removed", 1, lambda: None)
     scheduler = Scheduler(store=store)
     assert (scheduler.tick(), scheduler.pending_count(), scheduler.client.runs()) == ([], 0, [])
+
+
+def test_the_store_may_be_postgresql(postgres_url):
+    first = Scheduler(store=postgres_url)
+    first.add_job("job")
+    first.stop()
+    second = Scheduler(store=postgres_url)
+    assert (second.tick(), second.mark_finished("job", True)) == (["job"], True)
+    second.stop()

@@ -135,6 +135,14 @@ def test_a_step_back_repeats_slots_only_to_avoid_a_silence(rig, rule, setback, r
     assert rig.slots() == ran
 
 
+def test_a_second_step_back_repeats_nothing_that_the_first_brought(rig):
+    rig.boot(JobSpec("job", cron("*/10 * * * * *", "UTC")))
+    for _ in range(2):
+        rig.step(-25)
+        rig.advance(25)
+    assert rig.slots() == [-20, -10, 0]
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_every_slot_is_in_the_history_exactly_once(rig, seed):
     random = Random(seed)

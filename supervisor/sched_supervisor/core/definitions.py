@@ -1,5 +1,8 @@
 """Brings the stored jobs in line with the code that has just booted."""
 
+from collections import defaultdict
+from operator import attrgetter
+
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pools import Defined
 from sched_protocol.schedules import Every
@@ -12,6 +15,7 @@ from .roster import Roster
 from .timetable import Timetable
 
 CODE_SCHEDULE = ""
+_routing = attrgetter("queue", "sharing", "concurrency", "rate")
 
 
 class Definitions:
@@ -20,23 +24,27 @@ class Definitions:
     ) -> None:
         self._ledger, self._catalog, self._roster = ledger, catalog, roster
         self._lanes, self._timetable = lanes, timetable
+        self._names_from: defaultdict[str, set[str]] = defaultdict(set)
+        for name, job in catalog.jobs.items():
+            for source in job.sources:
+                self._names_from[source].add(name)
 
     def define(self, defined: Defined, starting: bool) -> None:
         if defined.source is None:
             return
         names = {spec.name for spec in defined.jobs}
-        changed = False
+        rerouted = False
         for spec in defined.jobs:
             for alias in spec.aliases:
                 if alias in self._catalog.jobs and alias not in names:
                     self._rename(alias, spec.name)
             known = self._catalog.jobs.get(spec.name)
-            changed |= known is not None and known.spec != spec
+            rerouted |= known is not None and _routing(known.spec) != _routing(spec)
             self._put(spec, defined.source, starting)
-        for name in [name for name, job in self._catalog.jobs.items() if defined.source in job.sources]:
-            if name not in names:
-                self._withdraw(name, defined.source)
-        if changed:
+        for name in sorted(self._names_from[defined.source] - names):
+            self._withdraw(name, defined.source)
+        self._names_from[defined.source] = names
+        if rerouted:
             self._lanes.regroup()
             self._timetable.resume()  # a job may have left a paused queue
 
@@ -65,7 +73,11 @@ class Definitions:
     def _rename(self, old: str, new: str) -> None:
         former = self._catalog.jobs[old]
         self._catalog.remove(old)
+        for source in former.sources:
+            self._names_from[source].discard(old)
         if new not in self._catalog.jobs:
+            for source in former.sources:
+                self._names_from[source].add(new)
             self._catalog.jobs[new] = former  # its new definition follows at once
         if ("job", old) in self._catalog.pauses:
             self._catalog.set_paused(("job", old), False)

@@ -103,7 +103,10 @@ def _next_after_setback(rule: Cron, plan: Plan, expected: float, now: float, sec
     else:
         silent = seconds > _FIXED_SETBACK
     never_had = rule.next_slot(plan.anchor, plan.anchor) == expected
-    return first if silent or never_had else expected
+    if not (silent or never_had):
+        return expected
+    plan.anchor = min(plan.anchor, now)  # the slots from here on will count as had
+    return first
 
 
 def _rule_of(plan: Plan) -> Schedule:

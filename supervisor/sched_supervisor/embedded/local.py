@@ -23,6 +23,7 @@ class LocalEngine:
 
     def __init__(self, store: Store, settings: Settings, wall: float, random: Random) -> None:
         self.close = weakref.finalize(self, store.close)
+        self.close.atexit = False  # a daemon thread may use it to the last
         self.lock = threading.RLock()
         self.now = Now(wall, wall)
         self.pool = LocalPool(wall)
