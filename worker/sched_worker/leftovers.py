@@ -7,7 +7,7 @@ from sched_protocol.pools import Ended
 
 from .journal import SIZE, Journal
 from .process import JOURNAL_SUFFIX, files_of
-from .sweep import is_abandoned_session, sweep
+from .sweep import is_our_session, sweep
 
 
 class Leftovers(NamedTuple):
@@ -32,7 +32,7 @@ def clear_away(folder: str) -> Leftovers:
             and (pid := (journal := Journal(path)).worker.partition("@")[0]).isdecimal()
         ):
             journals.append(journal)
-            if is_abandoned_session(int(pid), status.st_mtime):
+            if is_our_session(int(pid), mark, status.st_mtime):
                 sessions.add(int(pid))
     sweep(marks, sessions)
     endings = [Ended(journal.worker, journal.read()) for journal in journals]

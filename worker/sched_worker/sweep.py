@@ -39,8 +39,13 @@ def sweep(marks: Collection[str], sessions: Collection[int]) -> None:
             return
 
 
-def is_abandoned_session(leader: int, started_at: float) -> bool:
+def is_our_session(leader: int, mark: str, started_at: float) -> bool:
     """Whether this number can be trusted to name the session of a worker from before a restart."""
     import psutil
 
-    return psutil.boot_time() < started_at and not psutil.pid_exists(leader)
+    try:
+        return psutil.Process(leader).environ().get(MARK) == mark
+    except psutil.NoSuchProcess:  # or a zombie
+        return psutil.boot_time() < started_at
+    except psutil.AccessDenied:
+        return False
