@@ -13,7 +13,7 @@ from sched_worker.pool import Pool
 
 from ..core.clock import Now
 from ..core.core import Settings
-from ..engine import Ask, Engine, Event, Identity
+from ..engine import Ask, Engine, Event, Identity, InboxRang
 from ..store import Store
 from .config import Config
 from .narrator import Narrator
