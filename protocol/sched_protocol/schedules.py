@@ -90,6 +90,31 @@ class Every(Struct, frozen=True, tag=True):
         return nearest if self._slot(nearest, anchor) <= instant else nearest - 1
 
 
+class AtStart(Every, frozen=True):
+    """A crontab's @reboot: a slot at each start of the supervisor, and no other."""
+
+    interval: float = 1.0
+    run_at_start: bool = True
+
+    def next_after(self, dt: datetime) -> None:
+        return None
+
+    def first_slot(self, now: float) -> None:
+        return None
+
+    def next_slot(self, after: float, anchor: float) -> None:
+        return None
+
+    def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
+        return Once(first).span(first, until, anchor, keep)
+
+    def describe(self) -> str:
+        return "Each time the supervisor starts"
+
+    def __str__(self) -> str:
+        return "@reboot"
+
+
 class Cron(Struct, frozen=True, tag=True):
     """A cron expression in a zone. With no `tz`, that is the local zone of the process that evaluates it."""
 
@@ -184,7 +209,7 @@ class Once(Struct, frozen=True, tag=True):
         return datetime.fromtimestamp(self.at, UTC).isoformat() if in_range else str(self.at)
 
 
-Schedule: TypeAlias = Every | Cron | Daily | Once
+Schedule: TypeAlias = Every | AtStart | Cron | Daily | Once
 _S = TypeVar("_S", bound=Schedule)
 
 
