@@ -194,6 +194,7 @@ def test_a_bad_variable_is_named(monkeypatch):
         "--web 70000",
         "--web ::1:80",
         "--listen 7700",
+        "--lease 1ms",
     ],
 )
 def test_a_bad_flag_is_named(words):
@@ -216,6 +217,8 @@ def test_help_works_beside_a_broken_file(capsys):
 
 
 def test_reading_the_settings_loads_nothing_heavy():
-    code = "import sys; from sched_supervisor.cli.supervisor import main; main.make_context('', []); print(*sys.modules)"
+    code = (
+        "import sys, sched_supervisor.cli.supervisor as s; s.main.make_context('', []); print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert {"rich", "tomllib", "zmq", "croniter", "asyncio", "importlib.metadata"}.isdisjoint(loaded)

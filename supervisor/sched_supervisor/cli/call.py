@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any
 
 import click
@@ -44,5 +43,7 @@ def _read_json(text: str) -> Any:
 
 
 def _no_such_option(flag: str) -> click.NoSuchOption:
+    from difflib import get_close_matches
+
     flags = [known for param in click.get_current_context().command.params for known in param.opts]
-    return click.NoSuchOption(flag, possibilities=get_close_matches(flag, flags))
+    return click.NoSuchOption(flag, possibilities=get_close_matches(flag, flags, n=1))

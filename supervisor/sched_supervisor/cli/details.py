@@ -62,7 +62,11 @@ def _slots(status: RunStatus) -> str | None:
 
 def _show_attempt(attempt: AttemptInfo) -> None:
     say(f"\nAttempt {attempt.number}: {(attempt.ending or 'running').replace('_', ' ')}")
+    traceback = attempt.traceback or ""
     pairs = {"Worker": attempt.worker, "Started": in_full(attempt.started_at), "Took": took(attempt)}
-    facts({**pairs, "Error": attempt.error}, indent="  ")
-    if attempt.traceback:
-        say(indent(attempt.traceback.rstrip(), "    "))
+    facts(
+        {**pairs, "Error": None if attempt.error and attempt.error in traceback else attempt.error},
+        indent="  ",
+    )
+    if traceback:
+        say(indent(traceback.rstrip(), "  "))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from sched_protocol.durations import parse_size, seconds
+from sched_protocol.durations import DAY, parse_size, seconds
 from sched_protocol.text import quoted
 from sched_protocol.zones import zone, zone_name
 
@@ -83,6 +83,14 @@ def _tcp_address(text: str) -> str:
     return text
 
 
+def _lease(text: str) -> float:
+    from sched_protocol.link import SHORTEST_LEASE  # `sched` has no other use for the pools' messages
+
+    if not SHORTEST_LEASE <= (length := seconds(text, "it")) <= DAY:
+        raise ValueError(f"it must be from {SHORTEST_LEASE:.0f}s to 1d, not {quoted(text)}")
+    return length
+
+
 def _run_id(text: str) -> int:
     if not re.fullmatch(r"[0-9]{1,18}", text):
         raise ValueError(f"a run's id is a number, not {quoted(text)}; `sched runs --job NAME` lists a job's")
@@ -114,6 +122,7 @@ def _instant(text: str) -> datetime:
 
 DURATION = Form("DURATION", lambda text: seconds(text, "it"))
 SIZE = Form("SIZE", lambda text: parse_size(text, "it"))
+LEASE_LENGTH = Form("DURATION", _lease)
 FOLDER = Form("DIR", _filled)
 MODULE = Form("MODULE", _filled)
 NAMES = Form("NAME,...", _names)

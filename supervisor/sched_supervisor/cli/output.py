@@ -63,13 +63,15 @@ def _styled(headings: Sequence[str], cells: list[list[str]]) -> None:
     fixed = sum(widths[:-1]) + 2 * len(widths[:-1])
     widths[-1] = min(widths[-1], max(console.width - fixed, 24))
     console.width = max(console.width, fixed + widths[-1])
-    grid = Table(box=None, pad_edge=False, header_style="bold")
+    grid = Table(box=None, pad_edge=False, header_style="")
     for heading, width in zip(headings, widths, strict=True):
-        grid.add_column(heading, width=width, no_wrap=True)
+        grid.add_column(Text.assemble((heading, "bold")), width=width, no_wrap=True)
     for row in cells:
         colours = (
             _COLOURS.get(text, "") if name == "STATE" else ""
             for name, text in zip(headings, row, strict=True)
         )
         grid.add_row(*map(Text, row, colours))  # Text, so that no markup is read
-    console.print(grid)
+    with console.capture() as drawn:
+        console.print(grid)
+    click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))  # Padding would wrap too.

@@ -15,7 +15,7 @@ LISTS = frozenset({"modules", "crontab", "queues", "pool", "notify"})
 KEYS = LISTS | {
     *("setup", "workers", "threads", "async-limit", "max-runs", "max-memory", "grace"),
     *("state", "store", "paused", "keep-runs", "keep-for", "socket-group", "listen", "web"),
-    *("log-format", "log-level", "connect", "address"),
+    *("log-format", "log-level", "lease", "connect", "address"),
 }
 """The keys of all three commands, which share the table. Each command takes the ones that it knows."""
 

@@ -20,7 +20,7 @@ from .output import facts, say
 from .wording import in_full, plural, tally
 
 _POLL = 0.02
-_STOPPING_TIMEOUT = 1.0
+_REMOTE_SILENCE = 2.0
 _LAST_STEPS = 10.0
 """How long a supervisor that has closed its socket may need to exit."""
 
@@ -131,10 +131,9 @@ def stop(no_wait: bool) -> None:
 
 def _still_serves(where: str, before: Status) -> bool:
     """False too if a standby or a restarted supervisor has taken its place."""
-    if is_local(where) and not listens(where):
-        return False
+    client = Client(where, timeout=_POLL if is_local(where) else _REMOTE_SILENCE)
     try:
-        return Client(where, timeout=_STOPPING_TIMEOUT).status().started_at == before.started_at
+        return client.status().started_at == before.started_at
     except Unreachable:
         return is_local(where) and listens(where)
 

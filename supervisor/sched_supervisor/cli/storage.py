@@ -17,6 +17,7 @@ from .exits import Failure
 from .meter import meter
 from .output import say
 from .project import project_settings
+from .wording import plural
 
 
 @click.command()
@@ -56,8 +57,9 @@ def migrate(url: str, source: str | None) -> None:
     source = source or os.path.join(_local_folder(), DEFAULT_FILE)
     with _reported(), meter() as report:
         report("Copying the store")
-        transfer(source, url)
-    say(one_line(f"Copied {source} into PostgreSQL. Start the supervisor with that URL as its --store."))
+        runs = transfer(source, url)
+    say(one_line(f"Copied {source}, with {plural(runs, 'run')}, into PostgreSQL."))
+    say("Start the supervisor with that URL as its --store. The file is left as it was.")
 
 
 def _store_in_use() -> str:

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from sched_protocol.durations import spell
+from sched_protocol.link import LEASE
 
 from ..server.config import Config
-from .forms import DURATION, FOLDER, TCP_ADDRESS, WEB_ADDRESS, count
+from .forms import DURATION, FOLDER, LEASE_LENGTH, TCP_ADDRESS, WEB_ADDRESS, count
 from .pool_options import log_options, pool_of, pool_options
 from .settings import HELP, Configured, setting, version_option
 
@@ -27,6 +28,12 @@ _DEFAULTS = Config()
 )
 @setting("--socket-group", metavar="GROUP", help="Let this Unix group enqueue and read, but not administer.")
 @setting("--listen", type=TCP_ADDRESS, help="Admit remote workers and clients that have a key.")
+@setting(
+    "--lease",
+    type=LEASE_LENGTH,
+    default=spell(LEASE),
+    help="How long runs go on while cut off from the leader.",
+)
 @setting("--web", type=WEB_ADDRESS, help="Serve the dashboard and metrics, on loopback unless HOST is given.")
 @setting("--notify", metavar="URL", multiple=True, help="Send alerts to an Apprise URL. Repeatable.")
 @log_options

@@ -62,10 +62,9 @@ def _schedule(schedule: ScheduleInfo) -> str:
 
 def _fate(run: RunInfo) -> str:
     origin = "slot" if run.scheduled_for else "enqueued"
-    outcome: str = run.state
-    if length := took(run):
-        outcome += f" {'for' if run.state == 'running' else 'after'} {length}"
-    if run.attempts > 1:
-        outcome += f", on attempt {run.attempts}"
+    costs = ", ".join(
+        filter(None, [took(run), plural(run.attempts, "attempt") if run.attempts > 1 else None])
+    )
+    outcome = f"{run.state} ({costs})" if costs else run.state
     detail = remark(run)
     return f"{origin:<8} {local(asked_for(run))}  run {run.id} {outcome}{f': {detail}' if detail else ''}"

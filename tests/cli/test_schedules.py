@@ -1,0 +1,73 @@
+import pytest
+
+from tests.harness import program
+
+pytestmark = pytest.mark.usefixtures("served")
+
+
+def test_a_schedule_is_added_replaced_previewed_and_removed(cli, listing):
+    cli("schedule", "add", "jobs.send", "t7", "every 1h", '"a"')
+    cli("schedule", "add", "jobs.send", "t7", "0 8 29 2 *", 'to="b"', "--tz", "Asia/Tokyo")
+    (stored,) = listing("schedule", "list", "jobs.send")
+    assert (stored["name"], stored["rule"], stored["kwargs"]) == (
+        "t7",
+        "cron 0 8 29 2 * Asia/Tokyo",
+        {"to": "b"},
+    )
+    assert "to='b'" in cli("schedule", "list").stdout
+    assert [slot["at"][4:] for slot in listing("next", "jobs.send", "-n", 2)] == ["-02-29T08:00:00+09:00"] * 2
+    cli("schedule", "remove", "jobs.send", "t7")
+    assert "no stored schedule named 't7'" in cli("schedule", "remove", "jobs.send", "t7", code=4).stderr
+    assert "runs when it is enqueued" in cli("next", "jobs.send").stdout
+
+
+def test_a_bad_schedule_is_not_stored(cli, listing):
+    assert "hour" in cli("schedule", "add", "jobs.echo", "x", "0 25 * * *", code=2).stderr
+    assert "'to'" in cli("schedule", "add", "jobs.send", "x", "1h", code=2).stderr
+    assert [stored["job"] for stored in listing("schedule", "list")] == ["jobs.yearly"]
+
+
+def test_a_preview_does_not_guess_at_the_supervisors_zone(cli, served):
+    cli("schedule", "add", "jobs.echo", "local", "0 8 29 2 *")
+    elsewhere = served.run("env", "TZ=Pacific/Chatham", program("sched"), "next", "jobs.echo")
+    cli("schedule", "remove", "jobs.echo", "local")
+    assert "supervisor's time zone" in elsewhere.stderr
+    assert elsewhere.stdout.count("+13:45") == 1
+
+
+def test_why_names_the_pause_the_next_slot_and_the_last_runs(cli, served):
+    run = served.client.enqueue("jobs.yearly").wait(60)
+    cli("pause", "jobs.yearly")
+    answer = cli("why", "jobs.yearly").stdout
+    cli("resume", "jobs.yearly")
+    for part in (
+        "is paused",
+        "Its next slot is at",
+        "Asia/Tokyo",
+        "`sched resume jobs.yearly`",
+        f"run {run.id} succeeded",
+    ):
+        assert part in answer
+    assert "Nothing holds it back" in cli("why", "jobs.yearly").stdout
+
+
+def test_resuming_says_when_another_pause_still_holds(cli, served):
+    cli("pause")
+    cli("pause", "--queue", "mail")
+    run = served.client.enqueue("jobs.send", "a")
+    assert "paused" in cli("status").stdout
+    assert "still holds jobs.send" in cli("resume").stderr
+    assert run.status().state == "queued"
+    assert cli("resume", "--queue", "mail").stderr == ""
+    assert run.wait(60).state == "succeeded"
+
+
+def test_pausing_points_out_a_queue_that_nothing_uses(cli):
+    assert "The queues are: default, mail" in cli("pause", "--queue", "mial").stderr
+    cli("resume", "--queue", "mial")
+    assert "not both" in cli("pause", "jobs.echo", "--queue", "mail", code=2).stderr
+
+
+def test_an_empty_name_does_not_pause_everything(cli, served):
+    cli("pause", "", code=2)
+    assert not served.client.status().paused

@@ -1,0 +1,29 @@
+import pytest
+
+JOBS = "from sched_jobs import job\n@job\ndef send(to): ..."
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+def test_a_backup_of_the_store_in_use_starts_a_supervisor(cli, supervisor):
+    supervisor.serve(JOBS, "--store", "elsewhere.db", workers=1)
+    run = supervisor.client.using(delay="1h").enqueue("jobs.send", "a")
+    assert "elsewhere.db" in cli("backup", "copy.db").stdout
+    supervisor.stop()
+    supervisor.start("jobs", "--store", "copy.db", workers=1)
+    assert supervisor.client.show(run.id).args == ("a",)
+
+
+def test_a_backup_needs_a_store_on_this_machine(cli):
+    assert "no store file" in cli("backup", "copy.db", code=1).stderr
+    assert "supervisor's machine" in cli("--address", "tcp://127.0.0.1:1", "backup", "copy.db", code=1).stderr
+
+
+def test_a_stopped_supervisors_store_moves_to_postgresql(cli, supervisor, postgres_url):
+    supervisor.serve(JOBS, workers=1)
+    run = supervisor.client.using(delay="1h").enqueue("jobs.send", "a")
+    assert str(supervisor.pid) in cli("migrate", postgres_url, code=1).stderr
+    supervisor.stop()
+    assert "with 1 run" in cli("migrate", postgres_url).stdout
+    supervisor.start("jobs", "--store", postgres_url, workers=1)
+    assert supervisor.client.show(run.id).args == ("a",)
