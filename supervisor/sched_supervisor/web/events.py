@@ -54,7 +54,7 @@ def _message(event: Event) -> str:
     fields = {name: getattr(event, name) for name in ("channel", "event", "at", "run", "job")}
     try:
         data = msgspec.json.encode(fields | {"data": event.data}, enc_hook=str)
-    except (TypeError, ValueError):  # JSON has no form for it, as with a tuple for a key
+    except (TypeError, ValueError):  # JSON has no form for it, as with a lone surrogate
         data = msgspec.json.encode(fields | {"data": show(event.packed_data, EVENT_BYTES)})
     # The second pass leaves only ASCII, which neither steers a terminal nor ends a line.
     return f"event: {one_line(event.event)}\ndata: {json.dumps(json.loads(data))}\n\n"

@@ -16,7 +16,7 @@ from sched_protocol.requests import Selector
 from . import charts
 from .queries import checked, choice, client_of, find_runs
 from .rendering import page
-from .timeline import SCALES, Axis, fetch_lane
+from .timeline import SCALES, Axis, fetch_lane, fitting_scale
 
 _GLANCE = 6
 _FAILING = 4
@@ -81,7 +81,7 @@ async def jobs(request: Request) -> Response:
 async def job(request: Request) -> Response:
     client = client_of(request)
     why = await client.why(checked(request.query_params.get("name", ""), Name, "the job's name"))
-    span, scale = choice(request, "range", SCALES, "1h")
+    span, scale = choice(request, "range", SCALES, fitting_scale(why.schedules))
     axis = Axis(scale, time.time())
     spec = why.job.spec
     latest = await find_runs(client, Selector(job=spec.name), charts.BARS)
@@ -91,6 +91,8 @@ async def job(request: Request) -> Response:
         "job",
         why=why,
         job=why.job,
+        # Its state does not tell: it may be running still, or be paused with its queue.
+        paused=any(hold.startswith("The job is paused") for hold in why.holds),
         parameters=_parameters(spec),
         chart=charts.run_times(latest.runs),
         axis=axis.cells(),

@@ -1,7 +1,7 @@
 """A job's past and coming slots, sorted into the cells of a time axis."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import NamedTuple
@@ -120,6 +120,16 @@ class Axis:
             yield index
             cell_end = self._starts[index] + self._scale.step
             slot = rule.next_slot(max(cell_end - 1e-4, slot), schedule.anchor.timestamp())
+
+
+def fitting_scale(schedules: Sequence[ScheduleInfo]) -> str:
+    """The shortest that shows several slots of the schedule that is due first."""
+    for schedule in schedules[:1]:
+        if schedule.rule and schedule.next_at:
+            slot = schedule.next_at.timestamp()
+            gap = (schedule.rule.next_slot(slot, schedule.anchor.timestamp()) or slot + HOUR) - slot
+            return next((name for name, scale in SCALES.items() if scale.step * scale.past >= 10 * gap), "7d")
+    return "1h"
 
 
 async def fetch_lane(client: AsyncClient, axis: Axis, why: Explanation) -> list[Cell]:

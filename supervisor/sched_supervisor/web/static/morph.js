@@ -24,17 +24,19 @@ function morphChildren(old, fresh) {
   for (const [key, node] of kept) {
     if (!wanted.has(key)) node.remove();
   }
-  let place = old.firstChild;
+  // Only nodes that are out of order move, since a node that moves loses the focus.
+  const staying = new Set([...kept.values()].filter((node) => node.parentNode));
   for (const [key, node] of wanted) {
     const match = kept.get(key);
+    const [place = null] = staying;
     if (match) morph(match, node);
-    if (match === place) place = place.nextSibling;
-    else old.insertBefore(match ?? node, place);
+    if (match !== place) old.insertBefore(match ?? node, place);
+    staying.delete(match);
   }
 }
 
 // A node is known by its id or data-key, or else by its place among its kind.
-// Blank text is left out: moving rows past it would take their focus away.
+// The indentation between tags is left out.
 function keyed(parent) {
   const nodes = new Map();
   const seen = new Map();
