@@ -12,11 +12,10 @@ from sched_protocol.jobs import JobSpec
 from sched_protocol.schedules import every
 from sched_protocol.text import clip
 
+from .config import CRONTAB_QUEUE
 from .crontab import Line, read_crontab
 from .discovery_sources import BootError
 from .shell import run_command
-
-CRONTAB_QUEUE = "crontab"
 
 _AT_START = every(36_500 * DAY, run_at_start=True)
 _STOP_GRACE = 10.0

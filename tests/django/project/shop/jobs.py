@@ -1,0 +1,22 @@
+from asgiref.sync import sync_to_async
+from django.db import connection
+
+from sched_jobs import job
+
+from .models import Order
+
+
+@job
+def item_of(order):
+    return Order.objects.get(pk=order).item
+
+
+@job
+def server_process():
+    with connection.cursor() as cursor:
+        return cursor.execute("SELECT pg_backend_pid()").fetchone()[0]
+
+
+@job
+async def async_server_process():
+    return await sync_to_async(server_process.function)()

@@ -1,0 +1,137 @@
+"""The `django.tasks` backend."""
+
+import sys
+
+
+def test_a_task_gives_its_result_with_all_that_django_documents(site):
+    site.check("""
+        from django.utils.safestring import mark_safe
+
+        result = tasks.echo.enqueue((1, 2), delay=mark_safe("b"))
+        assert (result.status, result.attempts, result.backend) == ("READY", 0, "default")
+        assert finished(result).status == "SUCCESSFUL"
+        assert result.return_value == [[[1, 2]], {"delay": "b"}]
+        assert result.enqueued_at <= result.started_at == result.last_attempted_at <= result.finished_at
+        assert (result.attempts, result.errors) == (1, [])
+
+        found = tasks.echo.get_result(result.id)
+        assert (found.task, found.args, found.kwargs) == (tasks.echo, [[1, 2]], {"delay": "b"})
+        run = Client().show(result.id)
+        assert (run.job, run.queue, run.priority) == ("shop.tasks.echo", "mail", 5)
+
+        with raises(TaskResultMismatch):
+            tasks.ship.get_result(result.id)
+        for unknown in ("999999", "", "nonsense", "0" * 12 + "-" + "0" * 24, jobs.item_of.enqueue(0).id):
+            with raises(TaskResultDoesNotExist):
+                default_task_backend.get_result(unknown)
+        with raises(TypeError):
+            tasks.echo.enqueue(timezone.now())
+        with raises(InvalidTask):
+            tasks.echo.using(queue_name="unlisted")
+    """)
+
+
+def test_a_failure_keeps_its_class_and_traceback(site):
+    site.check("""
+        for how, kind in {"own": tasks.OutOfStock, "builtin": KeyError, "unserialisable": TypeError}.items():
+            result = finished(tasks.fail.enqueue(how))
+            (error,) = result.errors
+            assert (result.status, error.exception_class) == ("FAILED", kind)
+            assert "Traceback" in error.traceback
+    """)
+
+
+def test_priorities_order_tasks_and_run_after_defers_them(site):
+    site.check("""
+        from sched_jobs import RunFailed
+
+        later = timezone.now().replace(microsecond=0) + timedelta(days=1)
+        deferred = tasks.echo.using(run_after=later, priority=100).enqueue()
+        Client().pause()
+        low, high = (tasks.echo.using(priority=priority).enqueue() for priority in (-10, 10))
+        Client().resume()
+        assert finished(high).finished_at <= finished(low).started_at
+
+        found = tasks.echo.get_result(deferred.id)
+        assert (found.status, found.task.run_after, found.task.priority) == ("READY", later, 100)
+        Client().cancel(deferred.id)
+        assert (finished(deferred).status, deferred.errors[0].exception_class) == ("FAILED", RunFailed)
+    """)
+
+
+def test_async_tasks_share_one_worker_and_use_the_database(site):
+    site.check("""
+        import asyncio
+
+        async def enqueue():
+            return [await tasks.meet.aenqueue(3) for _ in range(3)]
+
+        results = asyncio.run(enqueue())
+        assert [finished(result).return_value for result in results] == ["met"] * 3
+        assert asyncio.run(tasks.meet.aget_result(results[0].id)).is_finished
+    """)
+
+
+def test_each_signal_is_sent_once_for_sync_async_and_failing_tasks(site):
+    site.check("""
+        for result in tasks.echo.enqueue(), tasks.meet.enqueue(0), tasks.fail.enqueue("own"):
+            end = finished(result).status
+            assert sorted(Signal.objects.filter(result_id=result.id).values_list("text", flat=True)) == [
+                "enqueued READY Backend", f"finished {end} Backend", "started RUNNING Backend"
+            ]
+        Order.objects.filter(item="meeting").delete()
+    """)
+
+
+def test_a_task_outlives_its_worker_and_its_context_knows(site):
+    site.check("""
+        with transaction.atomic():
+            result = tasks.crash_once.enqueue()
+        assert finished(result).return_value == [2, result.id, "RUNNING"]
+        assert (len(set(result.worker_ids)), len(result.errors)) == (2, 1)
+    """)
+
+
+def test_a_task_can_come_from_another_backend_or_from_the_command_line(site):
+    site.check("""
+        import os
+
+        assert tasks.process_id.enqueue().return_value == os.getpid()
+        assert finished(tasks.process_id.using(backend="default").enqueue()).return_value != os.getpid()
+    """)
+    assert "ping" in site.sched("run", "shop.tasks.echo", '"ping"', "--wait").stdout
+
+
+def test_without_time_zones_times_are_local_and_naive(site):
+    site.check("""
+        from django.conf import settings
+
+        settings.USE_TZ = False
+        later = datetime(2100, 1, 1, 12)
+        result = tasks.echo.get_result(tasks.echo.using(run_after=later).enqueue().id)
+        assert (result.task.run_after, result.enqueued_at.tzinfo) == (later, None)
+        assert Client().show(result.id).due_at == datetime(2100, 1, 1, 18, tzinfo=UTC)  # from Chicago
+    """)
+
+
+def test_the_sched_fixture_runs_tasks_inside_a_test_transaction(site):
+    site.write(
+        "test_shop.py",
+        """
+        import django
+        django.setup()
+        from django.db import transaction
+        from django.test import TestCase
+        from shop.models import Order
+
+        def test_ship(sched):
+            from shop.tasks import ship
+            with transaction.atomic():
+                with TestCase.captureOnCommitCallbacks(execute=True):
+                    result = ship.enqueue(Order.objects.create(item="never committed").pk)
+                sched.drain()
+                assert ship.get_result(result.id).return_value == "never committed"
+                transaction.set_rollback(True)
+        """,
+    )
+    assert "1 passed" in site.run(sys.executable, "-m", "pytest", "test_shop.py", check=False).stdout
