@@ -29,8 +29,10 @@ def main() -> None:
         for endpoint in endpoints:
             endpoint.flush(deadline - time.monotonic())
 
-    watch = Watch(Client(os.environ["SCHED_STATE"], timeout=_PATIENCE_SECONDS), endpoints)
-    sidecar.run(watch.follow, *(endpoint.serve for endpoint in endpoints), farewell=farewell)
+    watch = Watch(Client(os.environ["SCHED_STATE"], timeout=_PATIENCE_SECONDS))
+    sidecar.run(
+        lambda: watch.follow(endpoints), *(endpoint.serve for endpoint in endpoints), farewell=farewell
+    )
 
 
 main()

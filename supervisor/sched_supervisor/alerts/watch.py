@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
-from sched_jobs import Client, Event, SchedError, UnknownJob, Unreachable
+from sched_jobs import Client, Event, Refused, UnknownJob, Unreachable
 from sched_jobs.subscription import Subscription
 from sched_protocol.durations import MINUTE, spell
 from sched_protocol.records import RunState
@@ -36,8 +36,8 @@ Conditions = dict[tuple[str, str], str]
 
 
 class Watch:
-    def __init__(self, client: Client, endpoints: Sequence[Endpoint]) -> None:
-        self._client, self._endpoints = client, endpoints
+    def __init__(self, client: Client) -> None:
+        self._client = client
         self._incidents = Incidents()
         self._events: Subscription | None = None
         self._caught_up: set[tuple[int, datetime | None]] = set()
@@ -46,23 +46,29 @@ class Watch:
         self._skipping: set[str] = set()
         self._host = ""
 
-    def follow(self) -> NoReturn:
+    def follow(self, endpoints: Sequence[Endpoint]) -> NoReturn:
         while True:
-            with suppress(SchedError):  # refused for now, as while the store is away
-                self._look()
-            if notices := self._incidents.due(time.monotonic()):
-                for endpoint in self._endpoints:
+            if notices := self.look():
+                for endpoint in endpoints:
                     endpoint.post(notices, self._host)
             time.sleep(_ROUND_SECONDS)
 
-    def _look(self) -> None:
-        try:
-            problems: Conditions = {(p.kind, p.subject): p.text for p in self._client.health()}
-            self._weigh(problems | self._starved())
-            self._read_events()
-            self._seek_successes()
-        except Unreachable as error:
-            self._weigh(self._conditions | {("stalled", ""): str(error)})
+    def look(self) -> list[Notice]:
+        """What is to be told now."""
+        with suppress(Refused):  # as while the store is away, which is a condition of its own
+            try:
+                self._weigh(self._find_conditions())
+                self._read_events()
+                self._seek_successes()
+            except Unreachable as error:
+                self._weigh(self._conditions | {("stalled", ""): str(error)})
+        return self._incidents.due(time.monotonic())
+
+    def _find_conditions(self) -> Conditions:
+        problems: Conditions = {(found.kind, found.subject): found.text for found in self._client.health()}
+        if any(kind == "store" for kind, _ in problems):  # it hides the others, which are not over for that
+            return {key: text for key, text in self._conditions.items() if key[0] != "stalled"} | problems
+        return problems | self._starved()
 
     def _read_events(self) -> None:
         if self._events is None:

@@ -8,7 +8,7 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from sched_jobs import AsyncClient
-from sched_protocol.durations import DAY
+from sched_protocol.durations import DAY, MINUTE
 from sched_protocol.errors import SchedError
 
 _PAUSE = 2.0
@@ -43,14 +43,15 @@ class Pulse:
         while True:
             started = time.monotonic()
             with suppress(SchedError):  # the pages say so, and the charts bridge the gap
+                if not self.samples:
+                    self._begin((await client.status()).started_at.timestamp())
                 meters = (await client.meters()).values()
                 ready = sum(queue.ready for queue in await client.queues())
                 succeeded = sum(meter.runs.get("succeeded", 0) for meter in meters)
                 failed = sum(meter.runs.get("failed", 0) for meter in meters)
                 self.add(Sample(time.time(), succeeded, failed, ready))
-            await asyncio.sleep(
-                min(max(_PAUSE, _IDLE_PER_BUSY * (time.monotonic() - started)), _LONGEST_PAUSE)
-            )
+            took = time.monotonic() - started
+            await asyncio.sleep(min(max(_PAUSE, _IDLE_PER_BUSY * took), _LONGEST_PAUSE))
 
     def add(self, sample: Sample) -> None:
         samples = self.samples
@@ -64,6 +65,11 @@ class Pulse:
         """The last `count`, on fixed boundaries, so that a bar keeps its height as it moves left."""
         last = self.samples[-1].at // step if self.samples else time.time() // step
         return [self._stretch((last - back) * step, step) for back in reversed(range(count))]
+
+    def _begin(self, started_at: float) -> None:
+        """The supervisor starts a moment before this process, and its first runs belong in the charts."""
+        if time.time() - started_at < MINUTE:
+            self.add(Sample(started_at, 0, 0, 0))
 
     def _stretch(self, start: float, step: float) -> Stretch:
         samples, end = self.samples, start + step
