@@ -75,6 +75,7 @@ def test_a_setting_is_the_environment_of_the_lines_below(read, setting, value):
         ("echo 'a%b'", "echo 'a", "b'\n"),
         (r"echo \\%b", "echo \\\\", "b\n"),
         ("7z a logs.7z logs", "7z a logs.7z logs", ""),
+        ("mail -s hello ops%text", "mail -s hello ops", "text\n"),
         ("sync && echo done", "sync && echo done", ""),
     ],
 )
@@ -122,6 +123,7 @@ def test_settings_that_do_less_than_expected_are_noticed(read):
         ("0 0 12 * * * run", "sixth time field"),
         ("0 0 12 * * MON-FRI run", "sixth time field"),
         ("17 * * * * root cd /", "'root' is a user"),
+        ("17 * * * * nobody /srv/run", "'nobody' is a user"),
         ("export A=1", "expected NAME=value"),
         ("A='b' # c", "must end with it"),
         ("CRON_TZ=Mars/Olympus", "unknown time zone"),

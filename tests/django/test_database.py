@@ -65,11 +65,30 @@ def test_a_view_stores_the_id_of_a_task_that_is_written_beside_it(site):
     """)
 
 
-def test_attempts_meet_no_stale_connection_and_async_ones_leave_none(unopened_site, postgres_url):
-    address = psycopg.conninfo.conninfo_to_dict(postgres_url)
+def databases(url):
+    address = psycopg.conninfo.conninfo_to_dict(url)
     database = {"NAME": address.pop("dbname")} | {key.upper(): value for key, value in address.items()}
     database |= {"ENGINE": "django.db.backends.postgresql", "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}
-    client = unopened_site.open(DATABASES=json.dumps({"default": database})).client
+    return json.dumps({"default": database})
+
+
+def test_with_the_store_in_the_sites_database_a_run_is_part_of_the_transaction(unopened_site, postgres_url):
+    site = unopened_site.open("--store", postgres_url, DATABASES=databases(postgres_url))
+    site.check("""
+        from django.db import connection
+
+        for item in "undone", "kept":
+            with transaction.atomic():
+                order = Order.objects.create(item=item)
+                jobs.item_of.using(connection=connection.connection).enqueue(order.pk)
+                transaction.set_rollback(item == "undone")
+    """)
+    (run,) = wait_until(site.client.runs)
+    assert site.client.get(run).result(PATIENCE) == "kept"
+
+
+def test_attempts_meet_no_stale_connection_and_async_ones_leave_none(unopened_site, postgres_url):
+    client = unopened_site.open(DATABASES=databases(postgres_url)).client
 
     def process_of(job):
         return client.enqueue(f"shop.jobs.{job}").result(PATIENCE)

@@ -120,7 +120,8 @@ def _check_command(command: str, environment: dict[str, str]) -> None:
         raise ValueError(
             f"{quoted(first)} is a sixth time field, but a crontab has five: no seconds, no year"
         )
-    if _is_user(first):
+    # Some users share their name with a program, such as mail, so it takes a command after the name to tell.
+    if _is_user(first) and (first == "root" or rest[0] == "cd" or "/" in rest[0] or shutil.which(rest[0])):
         raise ValueError(
             f"{quoted(first)} is a user, as in /etc/crontab: remove it, as lines run as the supervisor's user"
         )

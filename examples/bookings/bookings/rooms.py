@@ -56,7 +56,8 @@ def release_holds(now: datetime) -> list[Booking]:
 
 def to_remind(day: date) -> list[Booking]:
     return _query(
-        f"SELECT {_COLUMNS} FROM bookings WHERE day = ? AND held_until IS NULL AND NOT reminded ORDER BY room",
+        f"SELECT {_COLUMNS} FROM bookings"
+        " WHERE day = ? AND held_until IS NULL AND NOT reminded ORDER BY room",
         day.isoformat(),
     )
 
