@@ -39,7 +39,7 @@ def lay_out(connection: sqlite3.Connection) -> None:
 
 
 def create(path: str) -> None:
-    if os.path.exists(f"{path}-wal"):
+    if os.path.exists(f"{path}-wal") and os.path.getsize(f"{path}-wal"):
         raise StoreError(
             f"The store {path} is missing, but its log {path}-wal is there."
             " Put the store back, or remove the log to start with an empty one."
