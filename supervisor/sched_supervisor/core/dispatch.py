@@ -49,9 +49,21 @@ class Dispatcher:
         supply = Supply(self._ledger, self._lanes, self._catalog, self._limits)
         given: dict[Worker, list[Run]] = {}
         idle = [worker for worker in workers if not worker.runs]
+        spare = None
         for worker in idle:
-            if runs := self._start(worker, supply, last=worker is idle[-1]):
-                given[worker] = runs
+            routes = self._routes(worker)
+            if worker is idle[-1] and self._is_spare(worker):
+                spare, routes = worker, [route for route in routes if not self._can_join_others(route)]
+            given[worker] = self._start(worker, routes, supply, last=worker is idle[-1])
+        self._fill(workers, supply, given)
+        if spare and not spare.runs:  # it takes what the others had no room for after all
+            given[spare] = self._start(spare, self._routes(spare), supply, last=True)
+            self._fill([spare], supply, given)
+        self._limits.save()
+        return [self._order(worker, runs) for worker, runs in given.items() if runs]
+
+    def _fill(self, workers: list[Worker], supply: Supply, given: dict[Worker, list[Run]]) -> None:
+        """Spread runs over the workers that execute side by side, in growing portions."""
         portion = 1
         while sharing := [worker for worker in workers if worker.shared and worker.runs]:
             sharing.sort(key=lambda worker: len(worker.runs))
@@ -61,14 +73,9 @@ class Dispatcher:
                     given.setdefault(worker, []).extend(runs)
                     workers.append(worker)
             portion *= 2
-        self._limits.save()
-        return [self._order(worker, runs) for worker, runs in given.items()]
 
-    def _start(self, worker: Worker, supply: Supply, last: bool) -> list[Run]:
+    def _start(self, worker: Worker, routes: list[Route], supply: Supply, last: bool) -> list[Run]:
         """Give an idle worker its first run and, if that is short, the short ones that follow it."""
-        routes = self._routes(worker)
-        if last and self._is_spare(worker):
-            routes = [route for route in routes if not self._can_join_others(route)]
         batch: list[Run] = []
         seconds, size = BATCH_SECONDS, 0
         # A run of unknown length may be long, so none is put behind it while another worker is idle.

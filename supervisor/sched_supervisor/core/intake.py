@@ -68,12 +68,8 @@ class Intake:
 
     def review(self, ids: Collection[int]) -> None:
         """These runs wait again, and what they follow may have ended since they last did."""
-        if not ids:
-            return
-        needed = self._ledger.ties.parents(ids)
-        parents = self._ledger.runs.get(needed)
-        self.resolve(parents)
-        self._satisfy(needed - {parent.id for parent in parents})
+        if ids:
+            self.resolve(self._ledger.runs.get(self._ledger.ties.parents(ids)))
 
     def abandon(self, fates: dict[int, str]) -> None:
         """Cancel the runs that wait for these, which will not succeed."""

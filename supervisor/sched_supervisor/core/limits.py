@@ -1,7 +1,7 @@
 """Concurrency and rate limits, across all workers."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from heapq import heappop, heappush
 
 from sched_protocol.jobs import JobSpec
@@ -14,6 +14,8 @@ from .roster import Roster
 Gate = tuple[str, str]
 """A job and a limit key."""
 
+_Attempt = tuple[int, int]
+
 UNLIMITED = 2**31
 
 
@@ -24,7 +26,7 @@ class Limits:
         self._ties, self._roster, self._clock = ties, roster, clock
         self._running: Counter[Gate] | None = None
         self._marks: Counter[Gate] = Counter()
-        self._expiries: list[tuple[float, Gate]] = []
+        self._expiries: list[tuple[float, Gate, _Attempt]] = []
         self._unsaved: list[tuple[str, str, float]] = []
         for job, key, until in ties.rate_marks(clock.wall):
             self._mark((job, key), until - clock.wall)
@@ -44,34 +46,30 @@ class Limits:
             room = min(room, spec.rate.count - self._marks[gate])
         return room
 
-    def spend(self, spec: JobSpec, key: str, count: int) -> None:
+    def spend(self, spec: JobSpec, key: str, runs: Sequence[Run]) -> None:
+        """These runs are about to be given their next attempt."""
         gate = (spec.name, key)
         if self._running is not None:
-            self._running[gate] += count
+            self._running[gate] += len(runs)
         if spec.rate:
-            for _ in range(count):
-                self._mark(gate, spec.rate.period)
-            self._unsaved += [(*gate, self._clock.wall + spec.rate.period)] * count
+            for run in runs:
+                self._mark(gate, spec.rate.period, (run.id, run.attempts + 1))
+            self._unsaved += [(*gate, self._clock.wall + spec.rate.period)] * len(runs)
 
     def refund(self, runs: Iterable[Run]) -> None:
-        """These runs never started, so the latest marks of their gates should not count."""
-        owed = Counter((run.job, run.limit_key) for run in runs if (run.job, run.limit_key) in self._marks)
-        if not owed:
-            return
-        kept = []
-        for expiry, gate in sorted(self._expiries, reverse=True):
-            if owed[gate]:
-                owed[gate] -= 1
-                self._unmark(gate)
-            else:
-                kept.append((expiry, gate))
-        self._expiries = kept[::-1]
+        """These attempts never started, so their marks should not count."""
+        owed = {(run.id, run.attempts) for run in runs if (run.job, run.limit_key) in self._marks}
+        if owed:
+            for _, gate, attempt in self._expiries:
+                if attempt in owed:
+                    self._unmark(gate)
+            self._expiries = sorted(mark for mark in self._expiries if mark[2] not in owed)
 
     def expire(self) -> set[Gate]:
         """The gates that have gained room with time."""
         opened = set()
         while self._expiries and self._expiries[0][0] <= self._clock.monotonic:
-            _, gate = heappop(self._expiries)
+            _, gate, _ = heappop(self._expiries)
             self._unmark(gate)
             opened.add(gate)
         return opened
@@ -82,9 +80,9 @@ class Limits:
             self._ties.mark_rates(self._unsaved, self._clock.wall)
             self._unsaved = []
 
-    def _mark(self, gate: Gate, period: float) -> None:
+    def _mark(self, gate: Gate, period: float, attempt: _Attempt = (0, 0)) -> None:
         self._marks[gate] += 1
-        heappush(self._expiries, (self._clock.monotonic + period, gate))
+        heappush(self._expiries, (self._clock.monotonic + period, gate, attempt))
 
     def _unmark(self, gate: Gate) -> None:
         self._marks[gate] -= 1

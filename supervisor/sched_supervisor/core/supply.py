@@ -57,7 +57,7 @@ class Supply:
             self._lanes.take(route)
             rival = self._lanes.first(routes)
             if runs := self._take(lane, count, rank, rival[0] if rival else None):
-                self._limits.spend(spec, lane.limit_key, len(runs))
+                self._limits.spend(spec, lane.limit_key, runs)
                 return runs, route
         return None
 
