@@ -1,0 +1,99 @@
+"""Model clients, which send each request again until it is answered."""
+
+from collections.abc import Callable
+from itertools import count
+from typing import Any
+
+from sched_protocol import requests
+from sched_protocol.errors import ReloadFailed, StoreFailed, TryAgain, UnknownJob, UnknownRun
+from sched_protocol.wire import Reply
+from sched_supervisor.engine import Ask
+
+from .jobs import ENQUEUED
+from .witness import Broken, Witness
+from .world import World
+
+_RESEND_SECONDS = 1.0
+
+
+class Clients:
+    def __init__(self, world: World, witness: Witness, deliver: Callable[[Ask], None]) -> None:
+        self._world, self._witness, self._deliver = world, witness, deliver
+        self.unanswered: dict[bytes, tuple[requests.Request, Callable[[Any], object]]] = {}
+        self._serial = count(1)
+
+    def enqueue(self) -> None:
+        world, random = self._world, self._world.random
+        spec = ENQUEUED[random.choice(("quick", "quick", *ENQUEUED))]
+        size = random.randint(
+            1, {"quick": 12, "awaits": 4, "rated": 4, "flaky": 3, "single": 2}.get(spec.name, 1)
+        )
+        calls = [b"call %d" % next(self._serial) for _ in range(size)]
+        parents = tuple(self._some_runs(2)) if world.chance(0.2) else ()
+        options = requests.Options(delay=random.choice((None, None, None, 0.7)), after=parents)
+        self._witness.parents |= dict.fromkeys(calls, parents)
+
+        def acknowledged(first: int) -> None:
+            world.record("acknowledged", f"{size} of {spec.name} from {first}, after {parents}")
+            for run, call in enumerate(calls, first):
+                if self._witness.acknowledged.setdefault(run, call) != call:
+                    raise Broken(f"run {run} was acknowledged, then lost, and its id was used again")
+
+        origin = requests.Declared(spec.queue, spec.priority)
+        self._ask(requests.Enqueue(spec.name, calls, origin, options), acknowledged)
+
+    def cancel(self) -> None:
+        runs = self._some_runs(3)
+        for run in runs:
+            self._witness.lives[run].cancelled = True
+        self._change("cancel", runs)
+
+    def retry(self) -> None:
+        runs = self._some_runs(20)
+        for run in runs:
+            self._witness.lives[run].retries += 1
+        self._change("retry", runs)
+
+    def pause_a_while(self) -> None:
+        scope = self._world.random.choice(({}, {"queue": "default"}, {"job": "interval"}, {"job": "quick"}))
+        self._world.record("pause", scope)
+        resume = requests.SetPaused(False, **scope)
+        self._ask(requests.SetPaused(True, **scope), lambda _: self._ask(resume, delay=_RESEND_SECONDS))
+
+    def reload(self) -> None:
+        self._ask(requests.Reload())
+
+    def _change(self, action: requests.Action, runs: list[int]) -> None:
+        self._world.record(action, runs)
+        self._ask(requests.ChangeRuns(action, requests.Selector(ids=tuple(runs))))
+
+    def _some_runs(self, most: int) -> list[int]:
+        recent = list(self._witness.acknowledged)[-30:]
+        return self._world.random.sample(recent, min(most, len(recent)))
+
+    def _ask(
+        self, request: requests.Request, then: Callable[[Any], object] = lambda _: None, delay: float = 0.0
+    ) -> None:
+        token = b"token %d" % next(self._serial)
+        self.unanswered[token] = request, then
+        self._world.after(delay, self._send, token)
+
+    def _send(self, token: bytes) -> None:
+        if token in self.unanswered:
+            request, _ = self.unanswered[token]
+            self._world.transmit(lambda: self._deliver(Ask(self._receive, token, request)))
+            self._world.after(_RESEND_SECONDS, self._send, token)
+
+    def _receive(self, reply: Reply) -> None:
+        if reply.token not in self.unanswered:
+            return
+        request, then = self.unanswered[reply.token]
+        try:
+            then(reply.answer_to(request))
+        except (TryAgain, StoreFailed, UnknownJob):  # jobs are unknown until the first workers have booted
+            return
+        except UnknownRun as error:
+            raise Broken(f"an acknowledged run was lost: {error}") from None
+        except ReloadFailed:
+            pass
+        del self.unanswered[reply.token]

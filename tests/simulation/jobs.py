@@ -1,0 +1,63 @@
+"""The jobs of a simulated deployment, and how their attempts go."""
+
+from random import Random
+
+from sched_protocol.jobs import JobSpec, Rate, RetryPolicy
+from sched_protocol.records import Ending
+from sched_protocol.schedules import Cron, Every
+
+from .world import LEASE
+
+INTERVAL = 2.0
+CRON_SECONDS = 3
+
+ENQUEUED = {
+    spec.name: spec
+    for spec in (
+        JobSpec("quick"),
+        JobSpec("slow", priority=1),
+        JobSpec("flaky", retry=RetryPolicy(attempts=3, backoff=0.2)),
+        JobSpec("once", on_crash="fail", sharing="alone"),
+        JobSpec("single", concurrency=1),
+        JobSpec("rated", rate=Rate(3, 1.0)),
+        JobSpec("awaits", sharing="async", queue="other"),
+        JobSpec("poison", max_crashes=2),
+        JobSpec("added"),
+    )
+}
+ADDED = "added"
+"""Only the second release has it."""
+
+
+def releases(random: Random) -> tuple[list[JobSpec], list[JobSpec]]:
+    """The code that a supervisor starts with, and the code that is deployed later."""
+    scheduled = [
+        JobSpec(
+            name,
+            rule,
+            missed=random.choice(("latest", "skip", "all")),
+            overlap=random.choice(("skip", "queue", "allow")),
+        )
+        for name, rule in (
+            ("interval", Every(INTERVAL)),
+            ("cron", Cron(f"*/{CRON_SECONDS} * * * * *", "UTC")),
+        )
+    ]
+    second = [*ENQUEUED.values(), *scheduled]
+    return [spec for spec in second if spec.name != ADDED], second
+
+
+def fate(job: str, random: Random) -> tuple[float, Ending]:
+    """How long an attempt takes if it is left alone, and how it ends."""
+    roll = random.random()
+    match job:
+        case "poison":
+            return 0.01, "crashed"
+        case "flaky":
+            return 0.0005, "raised" if roll < 0.5 else "deferred" if roll < 0.6 else "succeeded"
+        case "slow" if roll < 0.4:
+            return 2 * LEASE, "succeeded"  # long enough to outlast a supervisor or a lease
+        case "slow" | "once" | "single" | "awaits":
+            return 1.5 * roll, "succeeded"
+        case _:
+            return 2.5 if roll < 0.02 else 0.0002, "succeeded"

@@ -1,0 +1,145 @@
+"""One seed: a storm of work and faults, then a calm in which everything must finish unaided."""
+
+from itertools import count
+
+from sched_supervisor.store import StoreError
+
+from . import promises
+from .clients import Clients
+from .disk import Killed
+from .jobs import releases
+from .pool import Pool, RemotePool
+from .supervisor import Supervisor
+from .witness import Witness, require
+from .world import LEASE, World
+
+_STORM_SECONDS = 20.0
+_LONGEST_CALM = 180
+_ENQUEUES = 30
+_MISHAPS = 30
+
+
+class Scenario:
+    def __init__(self, seed: int) -> None:
+        self.world, self._witness = World(seed), Witness()
+        self._code, self._next_code = releases(self.world.random)
+        self._supervisor = Supervisor(self.world, self._witness, lambda: self._code)
+        self._clients = Clients(self.world, self._witness, self._supervisor.deliver)
+        self._remote: RemotePool | None = None
+        self._remote_lives = count(1)
+        self._clock_steps = 0
+
+    def play(self) -> None:
+        """Raises Broken if a promise is."""
+        self._brew_storm()
+        self.world.run_for(_STORM_SECONDS)
+        self.world.stormy = False
+        self.world.record("calm")
+        for _ in range(_LONGEST_CALM):
+            self.world.run_for(1)
+            if self._is_done():
+                break
+        engine, disk = self._supervisor.engine, self._supervisor.disk
+        assert engine
+        left = promises.outstanding(disk, engine.core)
+        require(
+            self._is_done(),
+            f"it never recovered: runs {left} and requests {self._clients.unanswered} are left",
+        )
+        promises.check_end(disk, self._witness, engine.core)
+
+    def close(self) -> None:
+        self._supervisor.disk.close()
+
+    def _is_done(self) -> bool:
+        engine = self._supervisor.engine
+        if not engine or engine.trouble or not engine.status().workers or self._clients.unanswered:
+            return False
+        return engine.status().ready and not promises.outstanding(self._supervisor.disk, engine.core)
+
+    def _brew_storm(self) -> None:
+        """Each seed draws its own few kinds of mishap, so that some seeds have many of one kind."""
+        world, random, clients, supervisor = self.world, self.world.random, self._clients, self._supervisor
+        kinds = [
+            self._kill_worker,
+            self._lie,
+            supervisor.kill,
+            lambda: supervisor.kill(power_cut=True),
+            lambda: supervisor.disk.light_fuse(Killed()),
+            lambda: supervisor.disk.light_fuse(StoreError("I/O error", passing=world.chance(0.5))),
+            self._fill_disk,
+            self._step_clock,
+            self._deploy,
+            clients.cancel,
+            clients.retry,
+            clients.pause_a_while,
+        ]
+        if world.chance(0.6):
+            self._start_remote()
+            kinds += [self._cut_off_remote, self._start_remote]
+        kinds = random.sample(kinds, random.randint(2, len(kinds)))
+        enqueues = [random.uniform(0, _STORM_SECONDS - 1) for _ in range(_ENQUEUES)]
+        for at in enqueues:
+            world.after(at, clients.enqueue)
+        for _ in range(_MISHAPS):  # close behind an enqueue, where there is most to lose
+            delay = random.uniform(0, random.choice((0.002, 0.02, 1.0)))
+            world.after(random.choice(enqueues) + delay, random.choice(kinds))
+
+    def _workers(self) -> list:
+        pools: list[Pool | None] = [self._supervisor.pool, self._remote]
+        workers = [worker for pool in pools if pool for worker in pool.workers.values()]
+        return [worker for worker in workers if worker.held] or workers
+
+    def _kill_worker(self) -> None:
+        if workers := self._workers():
+            self.world.record("worker killed")
+            self.world.random.choice(workers).die()
+
+    def _lie(self) -> None:
+        for worker in self._workers():
+            self.world.record("false report")
+            worker.lie()
+
+    def _fill_disk(self) -> None:
+        self._supervisor.disk.full_until = self.world.monotonic + self.world.random.uniform(0, 1.5 * LEASE)
+
+    def _step_clock(self) -> None:
+        # In all, steps back stay under the minute after which a wildcard cron schedule repeats its slots,
+        # and steps ahead under the five for which a request is known again.
+        self._clock_steps += 1
+        if self._clock_steps <= 3:
+            step = self.world.random.choice((-15.0, -0.6, 0.6, 40.0))
+            self.world.record("clock set back" if step < 0 else "clock set ahead", step)
+            self.world.wall_offset += step
+
+    def _deploy(self) -> None:
+        self._code = self._next_code
+        self._clients.reload()
+
+    def _start_remote(self) -> None:
+        if old := self._remote:
+            self.world.record("remote pool killed")
+            old.die()
+        name, supervisor = f"remote.{next(self._remote_lives)}", self._supervisor
+        journal = old.journal if old else []
+        self._remote = RemotePool(
+            self.world, self._witness, name, lambda: self._code, supervisor.deliver, journal
+        )
+        supervisor.remotes[name] = self._remote
+
+    def _cut_off_remote(self) -> None:
+        assert self._remote
+        self.world.record("remote pool cut off")
+        self._remote.cut_off_until = self.world.monotonic + self.world.random.uniform(0, 2.5 * LEASE)
+
+
+def simulate(seed: int) -> World:
+    scenario = Scenario(seed)
+    try:
+        scenario.play()
+    except Exception as error:
+        error.add_note(f"Replay it with: scripts/simulate --seed {seed}")
+        raise
+    finally:
+        scenario.close()
+    return scenario.world

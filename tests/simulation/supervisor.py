@@ -1,0 +1,94 @@
+"""Drives the real engine as the server does, and starts it again after each death."""
+
+from collections.abc import Callable
+from itertools import count
+from math import inf
+from random import Random
+
+from sched_protocol.jobs import JobSpec
+from sched_supervisor.core.core import Settings
+from sched_supervisor.engine import Engine, Event, Identity, Outbox
+from sched_supervisor.store import Store, StoreError
+
+from . import promises
+from .disk import Disk, Killed
+from .pool import Pool, RemotePool
+from .witness import Witness
+from .world import LEASE, World
+
+_SHORTEST_SLEEP = 0.001
+
+
+class Supervisor:
+    def __init__(self, world: World, witness: Witness, deployed: Callable[[], list[JobSpec]]) -> None:
+        self._world, self._witness, self._deployed = world, witness, deployed
+        self.disk = Disk(world)
+        self.engine: Engine | None = None
+        self.pool: Pool | None = None
+        self.remotes: dict[str, RemotePool] = {}
+        self._lives = count(1)
+        self._events: list[Event] = []
+        self._wake_at = inf
+        self._start()
+
+    def deliver(self, event: Event) -> None:
+        if self.engine:
+            self._events.append(event)
+            self._wake(self._world.random.choice((0.0, 0.0, 0.003)))
+
+    def kill(self, power_cut: bool = False) -> None:
+        if not (self.engine and self.pool):
+            return
+        self._world.record("power cut" if power_cut else "supervisor died")
+        self.engine, self._events, self._wake_at = None, [], inf
+        self.disk.rollback()
+        self.pool.die()
+        if power_cut:
+            self.pool.excuse_unreported()
+            self.pool.journal.clear()
+        promises.check_acknowledged(self.disk, self._witness)
+        self._world.after(self._world.random.choice((0.01, 0.01, 0.5, 1.5 * LEASE)), self._start)
+
+    def _start(self) -> None:
+        world, name = self._world, f"local.{next(self._lives)}"
+        world.record("supervisor started", name)
+        random = Random(world.random.random())
+        self.engine = Engine(
+            Store(self.disk), Settings(), Identity(1, "host", name), world.now, random, LEASE
+        )
+        journal = self.pool.journal if self.pool else []
+        self.pool = Pool(world, self._witness, name, self._deployed, self.deliver, journal)
+
+    def _wake(self, seconds: float) -> None:
+        if (at := self._world.monotonic + seconds) < self._wake_at:
+            self._wake_at = at
+            self._world.after(seconds, self._turn, at)
+
+    def _turn(self, at: float) -> None:
+        if not self.engine or at != self._wake_at:
+            return
+        events, self._events, self._wake_at = self._events, [], inf
+        try:
+            with self.disk.in_use():
+                outbox = self.engine.turn(events, self._world.now)
+        except Killed:
+            self.kill()
+            return
+        if outbox.failure and not isinstance(outbox.failure, StoreError):
+            raise promises.Broken(
+                f"the supervisor met a fault of its own: {outbox.failure!r}"
+            ) from outbox.failure
+        wait = self.engine.wait(self._world.now)
+        if not self.engine.trouble:
+            promises.check_turn(self.disk, self._witness, self.engine.core, outbox, wait)
+        self._send(outbox)
+        self._wake(max(wait, _SHORTEST_SLEEP))
+
+    def _send(self, outbox: Outbox) -> None:
+        for receive, reply in outbox.replies:
+            self._world.transmit(receive, reply)
+        for name, orders in outbox.orders:
+            if remote := self.remotes.get(name):
+                self._world.transmit(remote.receive, orders)
+            elif self.pool and name == self.pool.name:
+                self._world.after(0, self.pool.receive, orders)

@@ -1,0 +1,120 @@
+"""The simulation can fail: each of these faults in the real code breaks a promise within a few seeds."""
+
+import pytest
+
+from sched_supervisor.core import outcomes
+from sched_supervisor.core.core import Core
+from sched_supervisor.core.dispatch import Dispatcher
+from sched_supervisor.core.limits import UNLIMITED, Limits
+from sched_supervisor.core.outcomes import Outcomes
+from sched_supervisor.core.roster import Worker
+from sched_supervisor.core.timetable import Timetable
+from sched_supervisor.engine import pools
+from sched_supervisor.store import Store
+from sched_supervisor.store.registry import RegistryTables
+from tests.simulation.scenario import simulate
+from tests.simulation.witness import Broken
+
+SEEDS = 200
+
+
+def acknowledge_before_the_commit(patch):
+    tidy, commit = Store.tidy, Store.commit
+    patch(Store, "commit", lambda store: None)
+    patch(Store, "tidy", lambda store: commit(store) or tidy(store))  # once a second
+
+
+def accept_a_stale_report(patch):
+    patch(Worker, "holds", lambda worker, run, attempt: run in worker.runs)
+
+
+def forget_requests_that_were_answered(patch):
+    patch(RegistryTables, "receipt", lambda registry, token: None)
+    patch(RegistryTables, "add_receipt", lambda *_: None)
+
+
+def requeue_before_the_lease_has_run_out(patch):
+    patch(pools, "_LEASE_MARGIN", -3.0)
+
+
+def take_a_dead_supervisors_runs_for_unstarted(patch):
+    def abandon(self, worker, cause):
+        self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
+
+    patch(Outcomes, "abandon", abandon)
+
+
+def ignore_the_journals_of_dead_workers(patch):
+    learn = pools.Pools._learn
+
+    def learn_only_of_its_own(self, pool, fact, outbox):
+        if getattr(fact, "worker", pool).endswith(pool):
+            learn(self, pool, fact, outbox)
+
+    patch(pools.Pools, "_learn", learn_only_of_its_own)
+
+
+def ignore_roll_calls(patch):
+    patch(Core, "reconcile", lambda *_: None)
+
+
+def back_off_after_a_first_death(patch):
+    delay = Outcomes._delay
+
+    def never_at_once(*args):
+        return outcomes._REQUEUE_BACKOFF if (seconds := delay(*args)) == 0 else seconds
+
+    patch(Outcomes, "_delay", never_at_once)
+
+
+def skip_slots_in_silence(patch):
+    patch(Timetable, "_skip", lambda *_: None)
+
+
+def overlook_idle_workers(patch):
+    routes = Dispatcher._routes
+
+    def only_while_none_is_busy(self, worker):
+        return [] if any(self._roster.running()) else routes(self, worker)
+
+    patch(Dispatcher, "_routes", only_while_none_is_busy)
+
+
+def trust_reports_on_runs_that_never_were(patch):
+    patch(Worker, "release", lambda worker, run, attempt: worker.runs.pop(run))
+
+
+def ignore_limits(patch):
+    patch(Limits, "room", lambda *_: UNLIMITED)
+
+
+@pytest.mark.parametrize(
+    ("plant", "complaint"),
+    [
+        (acknowledge_before_the_commit, "acknowledged, then lost"),
+        (accept_a_stale_report, "is said to have succeeded"),
+        (forget_requests_that_were_answered, "enqueued twice"),
+        (requeue_before_the_lease_has_run_out, "in two places at once"),
+        (take_a_dead_supervisors_runs_for_unstarted, "at-most-once, and was repeated"),
+        (ignore_the_journals_of_dead_workers, "repeated after its success"),
+        (ignore_roll_calls, "never recovered"),
+        (back_off_after_a_first_death, "has to wait after its worker's first death"),
+        (skip_slots_in_silence, "the history tells of"),
+        (overlook_idle_workers, "is idle"),
+        (trust_reports_on_runs_that_never_were, "a fault of its own"),
+        (ignore_limits, "passed the concurrency limit"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_planted_fault_is_caught(plant, complaint, monkeypatch):
+    plant(monkeypatch.setattr)
+
+    assert any(complaint in broken for broken in complaints())
+
+
+def complaints():
+    for seed in range(SEEDS):
+        try:
+            simulate(seed)
+        except Broken as broken:
+            yield str(broken)
