@@ -6,6 +6,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, TypeVar
 
+from .job_loop import JobLoop
 from .uplink import Uplink
 
 _T = TypeVar("_T")
@@ -14,17 +15,17 @@ _T = TypeVar("_T")
 class AsyncHost:
     def __init__(self, uplink: Uplink) -> None:
         self._uplink = uplink
-        self._loop = asyncio.new_event_loop()
-        self._loop.add_reader(uplink.fileno(), self._notice_message)
+        self.loop = JobLoop()
+        self.loop.add_reader(uplink.fileno(), self._notice_message)
         self._tasks: dict[int, asyncio.Task[Any]] = {}
 
     def start(self, run: int, work: Coroutine[Any, Any, None]) -> None:
-        task = self._tasks[run] = self._loop.create_task(work)
+        task = self._tasks[run] = self.loop.create_task(work)
         task.add_done_callback(lambda _: self._tasks.get(run) is task and self._tasks.pop(run))
 
     def complete(self, work: Coroutine[Any, Any, _T], run: int = 0) -> _T:
-        task = self._tasks[run] = self._loop.create_task(work)
-        task.add_done_callback(lambda _: self._loop.stop())
+        task = self._tasks[run] = self.loop.create_task(work)
+        task.add_done_callback(lambda _: self.loop.stop())
         self._turn_until(task.done)
         return self._tasks.pop(run).result()  # type: ignore[no-any-return]
 
@@ -34,7 +35,7 @@ class AsyncHost:
     def cancel(self, run: int) -> None:
         """From any thread. The task has begun by the time that this takes effect, so it can report."""
         if task := self._tasks.get(run):
-            self._loop.call_soon_threadsafe(task.cancel)
+            self.loop.call_soon_threadsafe(task.cancel)
 
     def frames(self, run: int) -> list[FrameType]:
         """Of a task that is suspended; none if it is the one executing."""
@@ -50,9 +51,9 @@ class AsyncHost:
 
     def _notice_message(self) -> None:
         if self._uplink.has_message():
-            self._loop.stop()
+            self.loop.stop()
 
     def _turn_until(self, condition: Callable[[], bool]) -> None:
         while not condition():
             with suppress(SystemExit, KeyboardInterrupt):  # asyncio lets these out of a job's subtask
-                self._loop.run_forever()
+                self.loop.run_forever()

@@ -90,13 +90,13 @@ class Attempt:
         if self._halt:
             return self._halted(outcome, *self._halt)
         if isinstance(error, RetryAfter):
-            outcome.ending, outcome.retry_after, outcome.error = "deferred", error.seconds, str(error)
+            outcome.ending, outcome.retry_after, outcome.error = "deferred", error.seconds, _text(error)
             return outcome
         self.exception = error
         outcome.error, outcome.traceback = describe(error)
         outcome.retryable = isinstance(error, self._job.retry_on) or not isinstance(error, Exception)
         if isinstance(error, Fail):
-            outcome.ending, outcome.error = "gave_up", clip(str(error), ERROR_CHARACTERS)
+            outcome.ending, outcome.error = "gave_up", _text(error)
             _attach(outcome, error.result)
         return outcome
 
@@ -130,6 +130,13 @@ def describe_stack(frames: list[FrameType]) -> str:
     theirs = frames[ours[-1] + 1 :] if ours else frames
     lines = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in theirs).format()
     return clip("".join(["Stopped at (most recent call last):\n", *lines]), TRACEBACK_CHARACTERS)
+
+
+def _text(error: BaseException) -> str:
+    try:
+        return clip(str(error), ERROR_CHARACTERS)
+    except Exception:
+        return type(error).__qualname__
 
 
 def _completed(result: Any) -> Any:

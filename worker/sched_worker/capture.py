@@ -40,6 +40,7 @@ class Capture(io.RawIOBase):
 
     def tap_logging(self) -> None:
         """Once the job modules have had their say, see that log records reach the output."""
+        self._streams = sys.stdout, sys.stderr
         if not any(
             getattr(handler, "stream", None) is self._handler.stream for handler in logging.root.handlers
         ):
@@ -55,6 +56,7 @@ class Capture(io.RawIOBase):
             if events != [(self._reading_end, select.POLLIN)]:
                 return False
             os.write(self._pipe, FLAG + HEADER.pack(run, 0))
+        sys.stdout, sys.stderr = self._streams  # as they were after the boot, whatever the job put there
         self.end_run(run)
         return True
 

@@ -21,7 +21,7 @@ class Uplink:
 
     def __init__(self, folder: str) -> None:
         self._context = zmq.Context()
-        self._lock = threading.RLock()
+        self._lock, self._pid = threading.RLock(), os.getpid()
         with socket_path(folder, SOCKET) as path:
             self._ear = self._connect(path, f"{os.getpid()}")
             self._mouth = self._connect(path, f"{os.getpid()}+")
@@ -42,6 +42,8 @@ class Uplink:
         self._ear.send(_encode(message))
 
     def tell(self, message: Upward) -> None:
+        if os.getpid() != self._pid:
+            return  # in a job's forked child the socket is dead, and would block once it is full
         data = _encode(message)
         with self._lock:
             self._mouth.send(data)

@@ -49,6 +49,7 @@ class Worker:
 
     def serve(self) -> int:
         threading.Thread(target=self._obey_control, name="sched-control", daemon=True).start()
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # else it ends the main thread alone, and runs hang
         self._capture.install()
         try:
             self._boot()
@@ -100,7 +101,7 @@ class Worker:
                 break
             attempt = self._begin(task)
             if task.job in self._async_jobs:
-                outcome = self._async_host().complete(attempt.arun(), task.run)
+                outcome = self._async_host().complete(self._await(attempt), task.run)
             else:
                 outcome = attempt.run()
             if self._is_fork:  # the job forked, and its child came back here
@@ -124,7 +125,10 @@ class Worker:
                 self._threads.submit(lambda task: self._report(self._begin(task).run()), task)
 
     async def _execute_on_loop(self, task: Task) -> None:
-        self._report(await self._begin(task).arun())
+        self._report(await self._await(self._begin(task)))
+
+    async def _await(self, attempt: Attempt) -> Outcome:
+        return await self._async_host().loop.contain(attempt.arun())
 
     def _report(self, outcome: Outcome) -> None:
         if self._is_fork:
