@@ -9,7 +9,6 @@ from typing import Protocol, TypeVar, runtime_checkable
 from sched_protocol.durations import Duration, positive_seconds, spell
 from sched_protocol.places import DEFAULT_STATE
 from sched_protocol.requests import Answer, Request
-from sched_protocol.text import quoted
 
 DEFAULT_TIMEOUT = 15.0
 LONGEST_TIMEOUT = 120.0
@@ -53,7 +52,7 @@ def default(timeout: Duration | None = None) -> Transport:
 
 def to(address: str, timeout: Duration | None = None) -> Transport:
     """The transport to an address. All who ask for it share its connections."""
-    base = "" if address.startswith("/") else os.getcwd()
+    base = "" if address.startswith("/") or "://" in address else os.getcwd()
     if timeout is None:
         return _courier(base, address, os.environ.get("SCHED_TIMEOUT") or DEFAULT_TIMEOUT, "SCHED_TIMEOUT")
     return _courier(base, address, timeout, "timeout")
@@ -71,5 +70,7 @@ def _courier(base: str, address: str, timeout: Duration, field: str) -> Transpor
     from .unix_link import UnixLink
 
     if "://" in address:
-        raise ValueError(f"the address must be a supervisor's state folder, not {quoted(address)}")
+        from .tcp_link import TcpLink
+
+        return Courier(TcpLink(address), patience(timeout, field))
     return Courier(UnixLink(os.path.join(base, os.path.expanduser(address))), patience(timeout, field))
