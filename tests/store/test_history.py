@@ -89,6 +89,13 @@ def test_a_rare_jobs_runs_are_on_the_first_page_however_much_came_after(store):
     assert store.history.scan(Selector(job="rare"), None, 10) == ([2, 1], None)
 
 
+def test_many_old_failures_are_on_the_first_page_however_much_came_after(store):
+    add(store, search.WINDOW + 1, stage="undone", queue="small")
+    add(store, 2 * search.WINDOW, job="busy")
+    for selector in (Selector(state="failed"), Selector(queue="small")):
+        assert store.history.scan(selector, None, 2) == ([2001, 2000], 2000)
+
+
 def test_pruning_spares_what_is_young_undone_held_or_needed(store):
     for stage in ("succeeded", "failed", "undone", "cancelled", "succeeded", "cancelled"):
         finish(store, add(store), stage)

@@ -58,6 +58,9 @@ TABLES = {
     "jobs": "name {text} PRIMARY KEY, record {bytes} NOT NULL",
     "pauses": "scope {text}, name {text}, PRIMARY KEY (scope, name)",
     "receipts": "token {bytes} PRIMARY KEY, given_at {real} NOT NULL, answer {bytes} NOT NULL",
+    "server_key": "secret {bytes} NOT NULL",
+    "peer_keys": """
+        name {text} PRIMARY KEY, role {text} NOT NULL, made_at {real} NOT NULL, public {bytes} NOT NULL""",
 }
 _NARROW = {"census", "needs", "unique_keys", "pauses", "receipts"}
 """Tables that SQLite keeps in their key's index, which saves a page in each commit."""

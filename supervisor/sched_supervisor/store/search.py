@@ -12,9 +12,12 @@ from .runs import in_stage
 from .schema import PLACE
 
 WINDOW = 2000
+_SHELVES = 50
 _BEYOND_ALL = 2**63 - 1
 _LAST_ACTIVE = "coalesce(finished_at, started_at, enqueued_at)"
 
+Shelf = tuple[Stage, str | None]
+"""A stretch of an index: the runs in a stage, of one job or of all."""
 Found = tuple[list[int], int | None]
 """The matches, and where to go on."""
 
@@ -28,21 +31,17 @@ class Search:
         if selector.ids is not None:
             named = sorted({run for run in selector.ids if run < before}, reverse=True)
             return _piece(self._matching(selector, named), limit, None)
-        counts = self._stage_counts(selector)
-        if not counts:
-            return [], None
-        # The stage index gives a job's runs in order of id. Any other use of an index needs a sort.
-        unsorted = counts.get("ready", 0) if selector.job else sum(counts.values())
-        if unsorted > WINDOW:
+        shelves = self._shelves(selector)
+        if shelves is None:
             return self._scan_window(selector, before, limit)
         filtered = selector.queue is not None or selector.since is not None
         size = max(limit, PIECE) if filtered else limit
-        ids = self._from_indexes(counts, selector.job, before, "DESC", size + 1)
+        ids = self._from_indexes(shelves, before, "DESC", size + 1)
         cursor = ids[size - 1] if len(ids) > size else None
         return _piece(self._matching(selector, ids[:size]) if filtered else ids[:size], limit, cursor)
 
     def prunable(self, job: str, after: int, finished_by: float, now: float, limit: int) -> Found:
-        ids = self._from_indexes(sorted(PRUNABLE), job, after, "ASC", PIECE)
+        ids = self._from_indexes([(stage, job) for stage in sorted(PRUNABLE)], after, "ASC", PIECE)
         if not ids:
             return [], None
         # A run stays while it holds a unique key, or while another could still be retried after it.
@@ -59,29 +58,29 @@ class Search:
         cursor = None if len(ids) < PIECE or rest_too_young else ids[-1]
         return _piece([run for run, _, expired in rows if expired], limit, cursor)
 
-    def _stage_counts(self, selector: Selector) -> dict[Stage, int]:
-        """The stages in which there can be matches, with how many runs their index holds for the job."""
-        jobs = self._census.by_job
+    def _shelves(self, selector: Selector) -> list[Shelf] | None:
+        """Where all the matches are. None if reading there would cost more than a window of the table."""
+        census, wanted = self._census, _stages(selector)
         if selector.job is None and selector.queue is None:
-            present = {stage for stage, count in self._census.by_stage.items() if count}
-        else:
-            groups = jobs.values() if selector.job is None else [jobs.get(selector.job, ())]
-            present = {stage for group in groups for queue, stage in group if selector.queue in (None, queue)}
-        return {
-            stage: self._census.count(selector.job, (stage,))
-            if selector.job
-            else self._census.by_stage[stage]
-            for stage, state in STATE_OF.items()
-            if stage in present and selector.state in (None, state)
+            stages = [stage for stage in wanted if census.by_stage[stage]]
+            if sum(census.by_stage[stage] for stage in stages) <= WINDOW:
+                return [(stage, None) for stage in stages]
+        jobs = census.by_job if selector.job is None else [selector.job]
+        shelves = {
+            (stage, job)
+            for job in jobs
+            for queue, stage in census.by_job.get(job, ())
+            if stage in wanted and selector.queue in (None, queue)
         }
+        # A job's ready runs are indexed by rank, so they must be sorted. Its others are in order of id.
+        unsorted = sum(census.count(job, (stage,)) for stage, job in shelves if stage == "ready")
+        return [*shelves] if len(shelves) <= _SHELVES and unsorted <= WINDOW else None
 
-    def _from_indexes(
-        self, stages: Iterable[Stage], job: str | None, edge: int, order: str, limit: int
-    ) -> list[int]:
-        of_job, values = ("", ()) if job is None else (" AND job = ?", (job,))
+    def _from_indexes(self, shelves: Iterable[Shelf], edge: int, order: str, limit: int) -> list[int]:
         beyond = "<" if order == "DESC" else ">"
         ids: list[int] = []
-        for stage in stages:
+        for stage, job in shelves:
+            of_job, values = ("", ()) if job is None else (" AND job = ?", (job,))
             rows = self._database.read(
                 f"SELECT id FROM runs WHERE {in_stage(stage)}{of_job} AND {PLACE} {beyond} ?"
                 f" ORDER BY {PLACE} {order} LIMIT ?",
@@ -109,13 +108,16 @@ class Search:
         return sorted((run for run, matches in rows if matches), reverse=True)
 
 
+def _stages(selector: Selector) -> list[Stage]:
+    return [stage for stage, state in STATE_OF.items() if selector.state in (None, state)]
+
+
 def _condition(selector: Selector) -> tuple[str, list[Any]]:
     """It is selected as a column, so that it has no say in the choice of index."""
-    stages = [stage for stage, state in STATE_OF.items() if state == selector.state] or None
     tests = {
         "job = ?": selector.job,
         "queue = ?": selector.queue,
-        "stage IN ?": stages,
+        "stage IN ?": selector.state and _stages(selector),
         f"{_LAST_ACTIVE} >= ?": selector.since,
     }
     asked = {test: value for test, value in tests.items() if value is not None}
