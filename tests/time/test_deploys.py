@@ -8,6 +8,7 @@ import pytest
 
 from sched_jobs import daily, every
 from sched_protocol.jobs import JobSpec
+from sched_protocol.schedules import AtStart
 
 
 def test_restarts_do_not_postpone_an_interval(rig):
@@ -29,6 +30,14 @@ def test_run_at_start_runs_at_each_start_but_no_reload_and_keeps_the_anchor(rig,
     assert rig.slots() == [0, 30, 100]
     rig.restart(after=150)
     assert rig.slots()[3:] == [250 if missed == "skip" else 200]
+
+
+def test_a_schedule_of_starts_alone_fires_at_each_and_never_between(rig):
+    rig.boot(JobSpec("job", AtStart(), missed="skip"))
+    rig.advance("2d")
+    rig.restart(after=10)
+    rig.advance("2d")
+    assert (rig.slots(), rig.skipped()) == ([0, 2 * 86_400 + 10], [])
 
 
 def test_a_change_of_policy_keeps_the_schedule_where_it_was(rig):

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from sched_protocol.jobs import JobSpec
-from sched_protocol.schedules import Every, Schedule
+from sched_protocol.schedules import AtStart, Every, Schedule
 
 from .catalog import Catalog
 from .clock import Clock
@@ -55,7 +55,10 @@ class Timetable:
     def run_at_start(self, spec: JobSpec, plan: Plan) -> None:
         """Add a slot now, unless a catch-up serves as one. The anchor stays, so the usual slots follow."""
         now = self._clock.wall
-        if plan.next_at is None or plan.next_at == now or (plan.next_at < now and spec.missed != "skip"):
+        if plan.next_at is None:
+            if not isinstance(plan.rule, AtStart):  # which has no other slots
+                return
+        elif plan.next_at == now or (plan.next_at < now and spec.missed != "skip"):
             return
         self._forgo(spec, plan, 'missed while the supervisor was down (missed="skip")')
         plan.next_at = now
