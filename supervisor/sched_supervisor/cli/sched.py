@@ -17,7 +17,7 @@ _SECTIONS = {
     "Runs": {"enqueue": "run", "details": "show", "streams": "logs events", "changes": "cancel retry delete"},
     "Schedules": {"schedules": "schedule", "pauses": "pause resume"},
     "Supervisor": {"service": "status health reload stop", "storage": "backup migrate"},
-    "Set-up": {"check": "check", "completion": "completion"},
+    "Set-up": {"keys": "keys", "check": "check", "completion": "completion"},
 }
 _MODULES = {
     name: module

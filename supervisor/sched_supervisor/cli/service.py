@@ -45,6 +45,7 @@ def status(wait: float, as_json: bool) -> None:
         facts(
             {
                 "Supervisor": f"{_condition(now)} (pid {now.pid} on {now.host})",
+                "Because": now.standby,
                 "Started": in_full(now.started_at),
                 "Store": now.store,
                 "Workers": now.workers,
@@ -66,6 +67,8 @@ def _is_ready() -> bool:
 def _condition(now: Status) -> str:
     if now.stopping:
         return "stopping"
+    if now.standby:
+        return "standing by"
     if not now.ready:
         return "booting its workers"
     return "paused" if now.paused else "running"
@@ -102,7 +105,8 @@ def reload() -> None:
     with meter() as report:
         report("Booting new workers")
         client.reload()
-    say(f"Reloaded: {plural(client.status().jobs, 'job')}.")
+    now = client.status()
+    say("Reloaded." if now.standby else f"Reloaded: {plural(now.jobs, 'job')}.")
 
 
 @click.command()

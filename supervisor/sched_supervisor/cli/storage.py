@@ -65,7 +65,9 @@ def migrate(url: str, source: str | None) -> None:
 def _store_in_use() -> str:
     folder = _local_folder()
     if listens(folder):
-        return connect().status().store
+        if (status := connect().status()).standby:
+            raise Failure("This supervisor stands by for a PostgreSQL store, which pg_dump backs up.")
+        return status.store
     setting = os.environ.get("SCHED_STORE") or project_settings().get("store")
     return str(setting or os.path.join(folder, DEFAULT_FILE))
 
