@@ -28,7 +28,7 @@ def test_it_shows_what_it_understood_of_a_crontab(supervisor):
     done = supervisor.sched("check", "--crontab", "tab")
     shown = " ".join(done.stdout.split())
     assert r"Every 5 minutes Command: cat -n Input: hello\n Settings: MAILTO=ops A='b c' Next:" in shown
-    assert "When the supervisor starts Command: true" in shown
+    assert "Each time the supervisor starts Command: true" in shown
     assert "MAILTO=ops sends no mail" in done.stderr
 
 

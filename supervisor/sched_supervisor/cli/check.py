@@ -92,7 +92,7 @@ def _show_crontab(path: str) -> None:
     lines = read_crontab(path).lines
     say(f"\n{one_line(path)} has {plural(len(lines), 'line')} to run:")
     for line in lines:
-        say(f"\n  {line.schedule.describe() if line.schedule else 'When the supervisor starts'}")
+        say(f"\n  {line.schedule.describe()}")
         understood = {
             "Command": line.command,
             "Input": line.stdin,
