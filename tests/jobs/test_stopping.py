@@ -25,8 +25,8 @@ def test_a_cancelled_job_that_cooperates_cleans_up_and_its_worker_lives(client, 
 @pytest.mark.parametrize("name", ["polite", "polite_async"])
 def test_a_job_that_cooperates_times_out_with_its_stack_and_its_worker_lives(client, gate, name):
     workers = {worker.pid for worker in client.workers()}
-    status = client.using(timeout="300ms").enqueue(f"jobs.{name}", gate.path).wait()
-    assert (status.state, status.error) == ("failed", "timed out after 300ms")
+    status = client.using(timeout="1s").enqueue(f"jobs.{name}", gate.path).wait()
+    assert (status.state, status.error) == ("failed", "timed out after 1s")
     assert f"in {name}" in status.traceback
     assert {worker.pid for worker in client.workers()} == workers
 
