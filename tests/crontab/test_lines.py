@@ -153,12 +153,14 @@ def test_a_reload_keeps_the_names_of_moved_lines_and_refuses_a_bad_file(supervis
 def test_reboot_runs_at_each_start_and_not_at_a_reload(supervisor):
     client = start(supervisor, "@reboot echo $$ >> pids")
     wait_until(lambda: client.runs(state="succeeded"))
+    write(supervisor, "@reboot echo $$ >> pids", "@REBOOT echo $$ >> pids # added")
     client.reload()
     assert len(client.runs()) == 1
+    assert [job.next_at for job in client.jobs()] == [None, None]
     supervisor.stop()
     supervisor.restart()
-    pids(supervisor, 2)
-    assert len(client.runs()) == 2
+    pids(supervisor, 3)
+    assert len(client.runs()) == 3
 
 
 def test_no_request_can_supply_a_command(supervisor):

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from sched_protocol.schedules import Cron, cron
+from sched_protocol.schedules import AtStart, Cron, cron
 from sched_protocol.text import quoted
 from sched_protocol.zones import zone_name
 
@@ -15,8 +15,7 @@ _SIXTH_FIELD = re.compile(r"[\d*?][\d*?,/-]*|((sun|mon|tue|wed|thu|fri|sat)[,-]?
 
 
 class Line(NamedTuple):
-    schedule: Cron | None
-    """None for @reboot."""
+    schedule: Cron | AtStart
     command: str
     stdin: str
     environment: dict[str, str]
@@ -90,7 +89,7 @@ def _read_line(line: str, environment: dict[str, str]) -> Line:
     if len(words) <= count:
         raise ValueError("expected NAME=value, or five time fields (or a macro such as @daily) and a command")
     when = " ".join(words[:count])
-    schedule = None if when.lower() == "@reboot" else cron(when, environment.get("CRON_TZ") or None)
+    schedule = AtStart() if when.lower() == "@reboot" else cron(when, environment.get("CRON_TZ") or None)
     command, *stdin = _split_at_percent_signs(words[count])
     _check_command(command, environment)
     text = "\n".join(stdin)

@@ -7,9 +7,7 @@ from collections.abc import Iterable
 from hashlib import sha256
 
 from sched_jobs.definition import Job
-from sched_protocol.durations import DAY
 from sched_protocol.jobs import JobSpec
-from sched_protocol.schedules import every
 from sched_protocol.text import clip
 
 from .config import CRONTAB_QUEUE
@@ -17,7 +15,6 @@ from .crontab import Line, read_crontab
 from .discovery_sources import BootError
 from .shell import run_command
 
-_AT_START = every(36_500 * DAY, run_at_start=True)
 _STOP_GRACE = 10.0
 """Ample for ending a command. Past it the worker would be killed, under the other lines too."""
 
@@ -53,7 +50,7 @@ def _define(line: Line, name: str) -> None:
 
     spec = JobSpec(
         name,
-        line.schedule or _AT_START,
+        line.schedule,
         missed="skip",
         overlap="allow",
         on_crash="fail",
