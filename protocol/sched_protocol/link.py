@@ -14,6 +14,9 @@ from .pools import Fact, Order
 
 LEASE = 20.0
 """A pool that may be cut off ends its runs within this long of sending its last acknowledged report."""
+SHORTEST_LEASE = 4.0
+HEARTBEAT = 1.0
+"""Such a pool reports this often, even with nothing to say."""
 
 
 class Report(Struct, array_like=True):

@@ -170,6 +170,17 @@ class Status(Struct, frozen=True, kw_only=True):
     jobs: int
     workers: int
     runs: dict[RunState, int]
+    standby: str | None = None
+    """Why it does not lead, if it is standing by."""
+
+
+Role = Literal["worker", "client", "admin"]
+
+
+class KeyInfo(Struct, frozen=True):
+    name: str
+    role: Role
+    made_at: datetime
 
 
 class Problem(Struct, frozen=True):

@@ -11,9 +11,11 @@ from .records import (
     Explanation,
     JobInfo,
     JobMeter,
+    KeyInfo,
     OutputChunk,
     Problem,
     QueueInfo,
+    Role,
     RunInfo,
     RunState,
     RunStatus,
@@ -226,4 +228,24 @@ class Reload(Request[None], frozen=True):
 
 
 class Stop(Request[None], frozen=True):
+    admin = True
+
+
+class AddKey(Request[bytes], frozen=True):
+    """Answers with the supervisors' public key. The new key's secret half never leaves its maker."""
+
+    once = admin = True
+    name: Name
+    role: Role
+    public: Annotated[bytes, Meta(min_length=32, max_length=32)]
+
+
+class RevokeKey(Request[bool], frozen=True):
+    """Answers whether there was such a key."""
+
+    once = admin = True
+    name: Name
+
+
+class ListKeys(Request[list[KeyInfo]], frozen=True):
     admin = True

@@ -28,7 +28,7 @@ _buffer = memoryview(bytearray(MIB))  # no pipe holds more, so one read never cu
 class WorkerProcess:
     def __init__(self, config: PoolConfig, folder: str, pool: str, mark: str) -> None:
         """Raises OSError, and then leaves nothing behind."""
-        self._mark, self.files = mark, files_of(folder, mark)
+        self.mark, self.files = mark, files_of(folder, mark)
         with ExitStack() as theirs, ExitStack() as ours, ExitStack() as on_failure:
             on_failure.callback(remove, self.files)
             self.journal = Journal.create(self.files[0])
@@ -106,7 +106,7 @@ class WorkerProcess:
         kill_descendants(self.pid, instant - self.started_at - 0.02)  # birth times come in 10 ms ticks
 
     def sweep(self) -> None:
-        sweep({self._mark}, {self.pid})
+        sweep({self.mark}, {self.pid})
 
     def close(self) -> None:
         self._resources.close()

@@ -145,6 +145,8 @@ class Desk:
                 return core.set_paused(request)
             case requests.CancelJob():
                 return core.cancel_job(request.job)
+            case requests.AddKey() | requests.RevokeKey() | requests.ListKeys():
+                return engine.keys.answer(request, self._clock.wall)
             case requests.Reload():
                 return self._reload(ask)
             case requests.Stop():

@@ -13,6 +13,7 @@ from ..core.clock import Clock, Now
 from ..core.core import Core, Settings
 from ..core.ledger import StoreError
 from ..store import NotLeader, Store
+from ..store.keys import KeyTables
 from .desk import Desk, Mishap, refuse
 from .feed import Feed
 from .mail import Ask, Event, InboxRang, Outbox
@@ -51,6 +52,7 @@ class Engine:
         self.core = Core(store, settings, self._clock, random)
         self.meters, self._feed = Meters(self._clock), Feed(self._clock)
         self.pools = Pools(self.core, identity.pool, random, lease)
+        self.keys = KeyTables(store.database)
         self._desk = Desk(self, self._feed, self._clock)
 
     def turn(self, events: Sequence[Event], now: Now, dispatch: bool = True) -> Outbox:

@@ -29,6 +29,8 @@ class _Session:
     sent: int = 0
     orders: list[pools.Order] = field(default_factory=list)
     boot_error: str | None = None
+    defined: pools.Defined | None = None
+    """Its jobs, for as long as it may be alive."""
 
 
 class Pools:
@@ -99,14 +101,16 @@ class Pools:
         if now < self._next_check:
             return
         self._next_check = inf
+        staffed = {worker.pool for worker in self._core.roster.workers.values()}
         for pool, session in self._sessions.items():
-            if pool == self._own or not (session.is_open or self._core.roster.of_pool(pool)):
+            if pool == self._own or not (session.is_open or session.defined or pool in staffed):
                 continue
             if session.is_open and now >= session.heard_at + _QUIET_SECONDS:
                 self._close(pool, session)
-                outbox.warnings.append(f"Pool {pool} has fallen silent, and gets no more runs.")
+                if pool in staffed:
+                    outbox.warnings.append(f"Pool {pool} has fallen silent, and gets no more runs.")
             if now >= session.heard_at + self._lease:
-                self._core.lose_pool(pool, "its pool was out of reach until its lease ran out")
+                self._lose(pool, "its pool was out of reach until its lease ran out")
             else:
                 patience = _QUIET_SECONDS if session.is_open else self._lease
                 self._next_check = min(self._next_check, session.heard_at + patience)
@@ -128,9 +132,8 @@ class Pools:
         outbox.facts.append(fact)
         match fact:
             case pools.Defined():
-                core.definitions.define(
-                    fact, starting=pool not in self._defined and pool not in self._defining
-                )
+                self._sessions[pool].defined = fact
+                self._define(fact, starting=pool not in self._defined and pool not in self._defining)
                 self._defining.add(pool)
                 if pool == self._own and self.booted_at is None:
                     self.booted_at = self._clock.wall
@@ -149,6 +152,27 @@ class Pools:
                 core.observe(core.roster.enlist(fact.worker), fact)
             case _ if home_of(pool_of(fact.worker)) == home_of(pool) and fact.worker in core.roster.workers:
                 core.observe(core.roster.workers[fact.worker], fact)  # from the journal of the pool before
+
+    def _define(self, defined: pools.Defined, starting: bool) -> None:
+        """A job stays while any pool of its source has it, as in the middle of a rolling deployment."""
+        jobs = {spec.name: spec for copy in self._copies_of(defined) for spec in copy.jobs}
+        for spec in defined.jobs:
+            for alias in spec.aliases:
+                jobs.pop(alias, None)
+        jobs |= {spec.name: spec for spec in defined.jobs}
+        self._core.definitions.define(pools.Defined(defined.source, list(jobs.values())), starting)
+
+    def _copies_of(self, defined: pools.Defined) -> list[pools.Defined]:
+        known = (session.defined for session in self._sessions.values())
+        return [copy for copy in known if copy and copy.source == defined.source]
+
+    def _lose(self, pool: str, cause: str) -> None:
+        """The jobs of a source's last pool are kept, so that their runs wait for its return."""
+        self._core.lose_pool(pool, cause)
+        session = self._sessions[pool]
+        defined, session.defined = session.defined, None
+        if defined and (copies := self._copies_of(defined)) and defined not in copies:
+            self._define(copies[-1], starting=False)
 
     def _post(self, pool: str, order: pools.Order) -> bool:
         session = self._sessions.get(pool)
@@ -171,4 +195,4 @@ class Pools:
             if home_of(pool) == home_of(successor) and not session.superseded:
                 session.superseded = True
                 self._close(pool, session)
-                self._core.lose_pool(pool, "its supervisor or pool was killed")
+                self._lose(pool, "its supervisor or pool was killed")

@@ -6,13 +6,12 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Iterator
 from contextlib import suppress
 from importlib.util import find_spec
 
 import msgspec
 
-from sched_worker.loop import Loop
+from sched_worker.loop import Loop, Timer
 from sched_worker.process import describe_exit
 
 from .config import Config
@@ -35,6 +34,7 @@ class Companion:
         self._name, self._env, self._listener = module, env, listener
         self._command = [sys.executable, "-P", "-m", f"sched_supervisor.{module}", *args]
         self._pid: int | None = None
+        self._restart: Timer | None = None
 
     def check(self) -> None:
         checked = subprocess.run([*self._command, "--check"], env=self._environment(), capture_output=True)
@@ -63,43 +63,46 @@ class Companion:
                 child.__exit__(None, None, None)
 
         def restart(code: int) -> None:
+            if self._pid != child.pid:  # it was stopped
+                return
             self._pid = None
             log.warning("The %s process %s. Starting another.", self._name, describe_exit(code))
-            loop.after(_RESTART_SECONDS, lambda: self.start(loop))
+            self._restart = loop.after(_RESTART_SECONDS, lambda: self.start(loop))
 
         loop.watch(output, relay)
         loop.on_exit(child.pid, restart)
 
     def stop(self) -> None:
+        if self._restart:
+            self._restart.cancel()
         if self._pid:
             with suppress(OSError):
                 os.kill(self._pid, signal.SIGTERM)
+            self._pid = None
 
     def _environment(self) -> dict[str, str]:
         return {name: value for name, value in os.environ.items() if name != "SCHED_ADDRESS"} | self._env
 
 
-def companions_of(config: Config) -> Iterator[Companion]:
+def alerts_of(config: Config) -> Companion | None:
     """Raises CannotStart."""
-    if config.web:
-        yield _dashboard(*config.web)
-    if config.notify:
-        _require("notify", "apprise")
-        alerts = Companion("alerts", {"SCHED_NOTIFY_URLS": msgspec.json.encode(config.notify).decode()})
-        alerts.check()
-        yield alerts
+    if not config.notify:
+        return None
+    _require("notify", "apprise")
+    alerts = Companion("alerts", {"SCHED_NOTIFY_URLS": msgspec.json.encode(config.notify).decode()})
+    alerts.check()
+    return alerts
 
 
-def _dashboard(host: str, port: int) -> Companion:
+def dashboard_of(config: Config) -> Companion | None:
+    """Raises CannotStart."""
+    if not config.web:
+        return None
     import secrets
 
     _require("web", "starlette", "uvicorn", "jinja2", "prometheus_client")
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
-    except OSError as error:
-        raise CannotStart(f"--web cannot listen on {host}:{port}: {error.strerror}") from None
+    host, port = config.web
+    listener = listen_on("--web", host, port)
     given = os.environ.pop("SCHED_WEB_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)
     link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
@@ -107,6 +110,14 @@ def _dashboard(host: str, port: int) -> Companion:
         "Dashboard: %s", f"{link} (with the token in SCHED_WEB_TOKEN)" if given else f"{link}?token={token}"
     )
     return Companion("web", {"SCHED_WEB_TOKEN": token}, str(listener.fileno()), host, listener=listener)
+
+
+def listen_on(flag: str, host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
+    except OSError as error:
+        raise CannotStart(f"{flag} cannot listen on {host}:{port}: {error.strerror}") from None
 
 
 def _require(extra: str, *modules: str) -> None:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sched_protocol.link import LEASE
 from sched_protocol.places import DEFAULT_STATE
 from sched_worker.config import PoolConfig
 
@@ -18,6 +19,7 @@ class Config(Struct, frozen=True):
     keep_for: float = 3600.0
     socket_group: str | None = None
     listen: str | None = None
+    lease: float = LEASE
     web: tuple[str, int] | None = None
     notify: tuple[str, ...] = ()
     log_format: Literal["text", "json"] = "text"

@@ -6,14 +6,12 @@ from random import Random
 from time import monotonic, time
 
 from sched_protocol.link import Orders
-from sched_protocol.requests import SetPaused
-from sched_protocol.wire import new_token
 from sched_worker.loop import Loop
 from sched_worker.pool import Pool
 
 from ..core.clock import Now
 from ..core.core import Settings
-from ..engine import Ask, Engine, Event, Identity, InboxRang
+from ..engine import Engine, Event, Identity, InboxRang
 from ..store import Store
 from .config import Config
 from .narrator import Narrator
@@ -31,14 +29,12 @@ class Leader:
         self._store, self._loop, self._pool, self._send = store, loop, pool, send
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for)
-        self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random())
+        self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
         self._pace, self._narrator = Pace(), Narrator(loop)
         self._due_at = 0.0
         self._events: list[Event] = [pool.report()]
         if store.inbox_fd is not None:
             loop.watch(store.inbox_fd, lambda: self.submit(InboxRang()))
-        if config.paused:
-            self._events.append(Ask(None, new_token(), SetPaused(True)))
 
     @property
     def patience(self) -> float:

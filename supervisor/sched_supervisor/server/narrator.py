@@ -7,6 +7,7 @@ from datetime import datetime
 from sched_protocol import pools
 from sched_protocol.durations import spell
 from sched_protocol.text import one_line
+from sched_worker.controls import tell_of_boot
 from sched_worker.loop import Loop
 
 from ..core import views
@@ -69,14 +70,8 @@ class Narrator:
             case pools.Defined() if fact.source and fact != self._defined.get(fact.source):
                 self._defined[fact.source] = fact
                 _list_jobs(engine, sorted(spec.name for spec in fact.jobs))
-            case pools.Reloaded(error=None):
-                log.info("Reloaded. The old workers exit when their runs end.")
-            case pools.Reloaded():
-                log.error("The reload failed, and the old code goes on: %s", fact.error)
-            case pools.BootTrouble(error=None):
-                log.info("Workers boot again.")
-            case pools.BootTrouble():
-                log.error("A worker cannot boot: %s", fact.error)
+            case _:
+                tell_of_boot(fact)
 
     def _tell_change(self, change: Change) -> None:
         level = _LEVELS.get(change.milestone, logging.INFO)

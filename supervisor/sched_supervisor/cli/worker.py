@@ -1,0 +1,62 @@
+"""The `sched-worker` command."""
+
+import sys
+from typing import Any
+
+import click
+
+from sched_protocol.errors import Forbidden, SchedError
+from sched_protocol.places import DEFAULT_STATE
+
+from .exits import Exit
+from .forms import FOLDER, Form
+from .pool_options import log_options, pool_of, pool_options
+from .settings import HELP, Configured, setting, version_option
+
+
+def _addresses(text: str) -> tuple[str, ...]:
+    from sched_protocol.network import read_addresses
+
+    return read_addresses(text)
+
+
+@click.command("sched-worker", cls=Configured, context_settings=HELP)
+@click.option(
+    "--connect",
+    type=Form("tcp://HOST:PORT,...", _addresses),
+    envvar=["SCHED_CONNECT", "SCHED_ADDRESS"],
+    multiple=True,
+    required=True,
+    help="Every supervisor of the store. Repeatable.",
+)
+@pool_options
+@setting("--state", type=FOLDER, default=DEFAULT_STATE, help="The folder for the workers' journals.")
+@log_options
+@version_option
+def main(**options: Any) -> None:
+    """Run jobs for a supervisor on another machine. SCHED_KEY must hold a key with the role worker.
+
+    Every option may also be a variable (SCHED_CONNECT) or a key in [tool.sched] of pyproject.toml.
+
+    SIGTERM or Ctrl-C waits for running jobs, and a second one ends them. SIGHUP reloads the code.
+
+    \b
+    Examples:
+      sched keys add mailers --role worker    # beside the supervisor
+      SCHED_KEY=sched_... sched-worker shop.jobs --connect tcp://10.0.0.5:7700 --queues mail
+    """
+    config = pool_of(options)
+    addresses = tuple(dict.fromkeys(address for given in options["connect"] for address in given))
+    # Only now, so that help and usage errors are quick.
+    from sched_worker.log import start_log
+
+    from ..server.remote import work
+    from ..store import StoreError
+
+    log = start_log(options["log_format"], options["log_level"])
+    try:
+        work(config, addresses, options["state"])
+    except (SchedError, StoreError, OSError) as error:
+        log.error("%s", error)
+        sys.exit(Exit.FORBIDDEN if isinstance(error, Forbidden) else Exit.FAILED)
+    log.info("Stopped.")

@@ -1,0 +1,57 @@
+"""Keeps the gateway in step with the supervisor: whom it admits, and whether it says that it leads."""
+
+from contextlib import suppress
+from itertools import count
+from typing import TYPE_CHECKING
+
+from sched_protocol.network import Leading, Waiting
+
+from ..engine import Engine
+from ..store import StoreError
+from ..store.location import postgres_url
+from .config import Config
+from .gateway import Gateway
+from .standby import Standby
+
+if TYPE_CHECKING:
+    from ..store.onlooker import Onlooker
+
+
+class Listening:
+    def __init__(self, gateway: Gateway, config: Config) -> None:
+        self.gateway, self._lease = gateway, config.lease
+        self._terms = count()
+        self._standing = Leading(next(self._terms), self._lease)
+        self._revision: int | None = None
+        self._onlooker: Onlooker | None = None
+        if url := postgres_url(config.store or ""):
+            from ..store import onlooker
+
+            self._onlooker = onlooker.Onlooker(url)
+
+    def begin_term(self) -> None:
+        self._standing, self._revision = Leading(next(self._terms), self._lease), None
+        if self._onlooker:
+            self._onlooker.close()
+
+    def follow(self, engine: Engine) -> None:
+        """Between turns, when what the store holds is committed."""
+        if engine.keys.revision != self._revision and not engine.trouble:
+            with suppress(StoreError):  # the engine will meet it too
+                self.gateway.admit(engine.keys.keyring())
+                self._revision = engine.keys.revision
+        if engine.trouble and self._onlooker:  # another may have taken over by now
+            self.gateway.announce(Waiting(str(engine.trouble).rstrip(".")))
+        else:
+            self.gateway.announce(self._standing)
+
+    def stand_by(self, standby: Standby) -> None:
+        self.gateway.announce(Waiting(standby.excuse))
+        if self._onlooker and standby.sees_leader:
+            with suppress(StoreError):  # the keys that it knows will do until the next try
+                self.gateway.admit(self._onlooker.keyring())
+
+    def close(self) -> None:
+        self.gateway.close()
+        if self._onlooker:
+            self._onlooker.close()

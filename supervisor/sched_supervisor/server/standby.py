@@ -1,0 +1,106 @@
+"""A supervisor that does not lead: it tries for the store, and answers what concerns itself alone."""
+
+import logging
+import os
+from time import time
+
+from msgspec import Raw
+
+from sched_protocol import requests
+from sched_protocol.errors import Forbidden, Refused, ReloadFailed, TryAgain
+from sched_protocol.pools import Fact, Reloaded
+from sched_protocol.records import Problem, Status, moment
+from sched_protocol.wire import Reply, encode
+from sched_worker.controls import Controls, tell_of_boot
+
+from ..engine import Ask
+from ..store import NotLeader, Store, StoreError, open_store
+
+log = logging.getLogger("sched")
+
+
+class Standby:
+    def __init__(self, url: str | None, folder: str) -> None:
+        self._url, self._folder, self._started_at = url, folder, time()
+        self._obstacle: StoreError | None = None
+        self._reloading: list[Ask] = []
+
+    @property
+    def sees_leader(self) -> bool:
+        return isinstance(self._obstacle, NotLeader)
+
+    @property
+    def excuse(self) -> str:
+        cause = f" ({str(self._obstacle).rstrip('.')})" if self._obstacle else ""
+        return f"it is standing by{cause}"
+
+    def try_to_lead(self) -> Store | None:
+        """Raises StoreError if waiting will not help."""
+        try:
+            store = open_store(self._url, self._folder)
+        except StoreError as error:
+            self.bear(error)
+            return None
+        self._obstacle = None
+        log.info("Store: %s%s", store.label, " (new)" if store.is_new else "")
+        return store
+
+    def bear(self, error: StoreError) -> None:
+        if not (isinstance(error, NotLeader) or error.passing):
+            raise error
+        if str(error) != str(self._obstacle):
+            log.info("Standing by. %s", error)
+        self._obstacle = error
+
+    def serve(self, ask: Ask, controls: Controls) -> None:
+        if ask.request.admin and not ask.admin:
+            _refuse(ask, Forbidden("this client may enqueue and read, but not administer"))
+            return
+        match ask.request:
+            case requests.GetStatus():
+                _answer(ask, self._status(controls.crew.stopping))
+            case requests.ListProblems():
+                _answer(ask, [] if self.sees_leader else [Problem("store", "store", str(self._obstacle))])
+            case requests.Stop():
+                controls.stop()
+                _answer(ask, None)
+            case requests.Reload() if controls.crew.is_serving:
+                self._reloading.append(ask)
+                controls.reload()
+            case _:
+                _refuse(ask, TryAgain(self.excuse))
+
+    def witness(self, fact: Fact, aloud: bool) -> None:
+        """Of its own pool, whose reload may end after it has taken the lead."""
+        if aloud:
+            tell_of_boot(fact)
+        if isinstance(fact, Reloaded):
+            for ask in self._reloading:
+                if fact.error:
+                    _refuse(ask, ReloadFailed(fact.error))
+                else:
+                    _answer(ask, None)
+            self._reloading = []
+
+    def _status(self, stopping: bool) -> Status:
+        return Status(
+            pid=os.getpid(),
+            host=os.uname().nodename,
+            store="",
+            started_at=moment(self._started_at),
+            ready=False,
+            stopping=stopping,
+            paused=False,
+            jobs=0,
+            workers=0,
+            runs={},
+            standby=str(self._obstacle),
+        )
+
+
+def _answer(ask: Ask, answer: object) -> None:
+    ask.asker.reply(Reply(ask.token, Raw(encode(answer))))
+
+
+def _refuse(ask: Ask, refusal: Refused) -> None:
+    ask.asker.reply(Reply.refusing(ask.token, refusal))
