@@ -95,9 +95,12 @@ def test_no_calls_make_no_request(send, sent):
     assert send.enqueue_many([]) == sent == []
 
 
-def test_too_many_calls_are_refused_without_reading_on(send, sent):
-    with pytest.raises(InvalidRequest, match=f"{BATCH_RUNS:,}"):
-        send.enqueue_many(iter(lambda: ("a",), None))
+@pytest.mark.parametrize(("size", "read"), [(1, BATCH_RUNS + 1), (2**20, 64)])
+def test_too_many_or_too_large_calls_are_refused_without_reading_on(send, sent, size, read):
+    calls = iter([(bytes(size),)] * (read + 1))
+    with pytest.raises(InvalidRequest, match="100,000 runs and 64 MiB"):
+        send.enqueue_many(calls)
+    assert len(list(calls)) == 1
 
 
 def test_using_adds_to_earlier_options_and_leaves_them_as_they_were(send, sent):

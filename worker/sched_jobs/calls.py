@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from sched_protocol.errors import InvalidArguments, InvalidRequest
 from sched_protocol.jobs import JobSpec, Parameters, Shape, check_call
-from sched_protocol.limits import BATCH_RUNS
+from sched_protocol.limits import BATCH_RUNS, MESSAGE_BYTES, MIB
 from sched_protocol.requests import Declared, Origin, PutSchedule, RemoveSchedule
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
@@ -42,20 +42,22 @@ class Callee:
     def many(self, calls: Iterable[Arguments]) -> Packed:
         packed: list[bytes] = []
         shapes: dict[Shape, None] = {}
-        names, last_length = self._positional, -1
+        checked_length, size = -1, 0
         for index, call in enumerate(calls):
-            if index == BATCH_RUNS:
-                raise InvalidRequest(f"enqueue_many takes {BATCH_RUNS:,} runs at most: send them in parts")
             try:
-                if type(call) is tuple and len(call) == last_length:
-                    packed.append(pack_call(call, _NO_KEYWORDS, names))
-                    continue
-                args, kwargs = _split(call)
-                packed += self.one(args, kwargs)[0]
+                if type(call) is tuple and len(call) == checked_length:
+                    data = pack_call(call, _NO_KEYWORDS, self._positional)
+                else:
+                    args, kwargs = _split(call)
+                    (data,), _ = self.one(args, kwargs)
+                    shapes[len(args), tuple(kwargs)] = None
+                    checked_length = checked_length if kwargs else len(args)
             except (InvalidArguments, UnsupportedValue) as error:
                 raise type(error)(f"at index {index} of enqueue_many: {error}") from None
-            shapes[len(args), tuple(kwargs)] = None
-            last_length = last_length if kwargs else len(args)
+            packed.append(data)
+            if (size := size + len(data)) > MESSAGE_BYTES or index == BATCH_RUNS:
+                most = f"{BATCH_RUNS:,} runs and {MESSAGE_BYTES // MIB} MiB"
+                raise InvalidRequest(f"enqueue_many takes at most {most}: send them in parts")
         return packed, self._declared or shapes
 
     def put_schedule(
