@@ -28,7 +28,7 @@ async function send(address, form) {
   tell("Working…", "running");
   const body = new URLSearchParams(new FormData(form));
   const response = await fetch(address, { method: "POST", body, headers: { Accept: "application/json" } });
-  const answer = await response.json();
+  const answer = await response.json().catch(() => ({ message: response.statusText }));
   if (!response.ok) return tell(answer.message, "bad", 12000);
   if (answer.location) return location.assign(answer.location);
   tell(answer.message, "good", 5000);
