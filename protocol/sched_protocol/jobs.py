@@ -23,7 +23,7 @@ OnCrash = Literal["requeue", "fail"]
 Sharing = Literal["sync", "async", "alone"]
 """How a run occupies a worker: a thread, a place on the event loop, or the whole process."""
 
-Shape = tuple[Annotated[int, Meta(ge=0, le=2**16)], tuple[str, ...]]
+Shape = tuple[Annotated[int, Meta(ge=0, le=2**16)], Annotated[tuple[str, ...], Meta(max_length=2**16)]]
 """Of a call: how many positional arguments it has, and the names of the others."""
 
 Parameters = tuple[tuple[str, int, bool], ...]

@@ -57,7 +57,7 @@ class Unreadable(Exception):
 
 
 _TOKEN_BYTES = 16
-_MALFORMED = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_MALFORMED = (msgspec.DecodeError, MemoryError, RecursionError, UnicodeDecodeError)
 _decode_envelope = msgspec.msgpack.Decoder(_Envelope).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
