@@ -115,3 +115,19 @@ def test_io_errors_are_refused_with_the_cause_and_a_run_that_ends_meanwhile_is_n
     assert noted(host) == list(range(10))
     assert not refusal(host)
     assert not client.health()
+
+
+def test_a_start_on_a_full_disk_names_the_cause_and_the_next_one_has_lost_nothing(cramped):
+    run = cramped.client.enqueue("held", 1)
+    wait_until(lambda: noted(cramped))
+    cramped.kill()
+    fill(cramped.state)
+
+    assert cramped.restart(wait=False).wait_for_exit() == 1
+
+    assert "No space left" in cramped.log or "disk is full" in cramped.log
+    assert "Traceback" not in cramped.log
+    (cramped.state / "ballast").unlink()
+    (cramped.folder / "go").touch()
+    cramped.restart()
+    assert run.wait(PATIENCE).state == "succeeded"

@@ -15,7 +15,7 @@ CAPS = ["prlimit", f"--data={400 * MIB}", "--cpu=10"]
 
 CLIENT = """
 import itertools
-from sched_jobs import Client, InvalidRequest, UnsupportedValue
+from sched_jobs import Client, UnsupportedValue
 
 def nest(depth, width=1):
     value = []
@@ -28,7 +28,7 @@ loop.append(loop)
 client = Client()
 try:
     {call}
-except (InvalidRequest, UnsupportedValue) as error:
+except (ValueError, UnsupportedValue) as error:
     print(error)
 """
 

@@ -19,8 +19,6 @@ _BOOT_SECONDS = 0.1
 class Pool:
     """It lives in the supervisor's process, so its messages are lost only when a turn is void."""
 
-    source: str | None = "local"
-
     def __init__(
         self,
         world: World,
@@ -36,6 +34,7 @@ class Pool:
         self.journal = journal
         """The outcomes that may not be committed yet. It outlives the pool."""
         self.alive = True
+        self._source = pools.home_of(name)
         self._link = PoolLink(name, self._roll_call)
         self._facts: list[pools.Fact] = list(journal)
         self._code, self._defined = deployed(), False
@@ -104,7 +103,7 @@ class Pool:
 
     def _define(self) -> None:
         self._defined = True
-        self.tell(pools.Defined(self.source, self._code))
+        self.tell(pools.Defined(self._source, self._code))
 
     def _reload(self) -> None:
         if not self.alive:
@@ -123,7 +122,7 @@ class Pool:
 
     def _roll_call(self) -> list[pools.Fact]:
         workers = self.workers.values()
-        facts: list[pools.Fact] = [pools.Defined(self.source, self._code)] if self._defined else []
+        facts: list[pools.Fact] = [pools.Defined(self._source, self._code)] if self._defined else []
         facts += [fact for worker in workers for fact in worker.introduce()]
         sharing = tuple(worker.id for worker in workers if worker.shared)
         return [*facts, pools.Holding({worker.id: worker.held for worker in workers}, sharing)]
@@ -147,8 +146,6 @@ class Pool:
 
 class RemotePool(Pool):
     """It outlives supervisors, and ends its runs when its lease runs out."""
-
-    source = None
 
     def __init__(self, *args) -> None:
         super().__init__(*args)
