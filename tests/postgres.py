@@ -10,6 +10,7 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -18,7 +19,6 @@ import pytest
 PASSWORD = "s3cret-of-the-store"
 
 _SETTINGS = {
-    "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "shared_buffers": "32MB",
     "fsync": "off",  # the tests end processes, not the machine
@@ -26,8 +26,8 @@ _SETTINGS = {
 
 
 class PostgresServer:
-    def __init__(self, programs: Path, folder: Path) -> None:
-        self._programs, self._folder = programs, folder
+    def __init__(self, programs: Path, folder: Path, host: str) -> None:
+        self._programs, self._folder, self._host = programs, folder, host
         self._process: subprocess.Popen[bytes] | None = None
         self._account = {}
         password_file = folder / "password"
@@ -42,19 +42,21 @@ class PostgresServer:
         options = ["--no-sync", "--auth=password", "--pwfile=password", "--encoding=UTF8", "--locale=C"]
         initdb = self._launch("initdb", "--username=tester", *options)
         assert initdb.wait() == 0, self.log
+        (folder / "data" / "pg_hba.conf").write_text("host all all all password\n")
 
     @property
     def log(self) -> str:
         return (self._folder / "log").read_text()
 
     def url(self, database: str = "postgres") -> str:
-        return f"postgresql://tester:{PASSWORD}@127.0.0.1:{self.port}/{database}"
+        return f"postgresql://tester:{PASSWORD}@{self._host}:{self.port}/{database}"
 
     def start(self) -> None:
         """Does nothing if it is running."""
         if self._process is not None:
             return
-        settings = [f"--{name}={value}" for name, value in (_SETTINGS | {"port": self.port}).items()]
+        place = {"listen_addresses": self._host, "port": self.port}
+        settings = [f"--{name}={value}" for name, value in (_SETTINGS | place).items()]
         self._process = self._launch("postgres", *settings)
         deadline = time.monotonic() + 60
         while psycopg.pq.PGconn.ping(self.url().encode()) != psycopg.pq.Ping.OK:
@@ -91,19 +93,25 @@ def _find_programs() -> Path | None:
     return Path(initdb).resolve().parent if initdb else None
 
 
-@pytest.fixture(scope="session")
-def postgres_server() -> Iterator[PostgresServer]:
+@contextmanager
+def running_postgres(host: str = "127.0.0.1") -> Iterator[PostgresServer]:
     programs = _find_programs()
     if programs is None:
         pytest.skip("PostgreSQL is not installed: no initdb in /usr/lib/postgresql/*/bin or on the PATH")
     # Not under pytest's folder, which only its owner may enter.
     with tempfile.TemporaryDirectory(prefix="sched-postgres-", dir="/tmp") as folder:
-        server = PostgresServer(programs, Path(folder))
+        server = PostgresServer(programs, Path(folder), host)
         try:
             server.start()
             yield server
         finally:
             server.stop(crash=True)
+
+
+@pytest.fixture(scope="session")
+def postgres_server() -> Iterator[PostgresServer]:
+    with running_postgres() as server:
+        yield server
 
 
 @pytest.fixture

@@ -14,17 +14,17 @@ from .keys import Key, public_half
 from .network import Answer, Hello, Leading, Ordering, Rejected, Waiting, has_message
 
 _PROMPT_SECONDS = 2.0
-_HANG_UPS = 3
+_REBUFFS, _REBUFF_SECONDS = 3, 0.5
+"""A refusal is believed once it is this steady. A standby learns of a new key a moment after the leader."""
 _GREETING = b"\xff"
 """The first byte that any ZeroMQ socket sends."""
-_UNKNOWN_KEY = "it does not accept the key in SCHED_KEY, which was revoked or never made there"
 _OTHER_SERVER = "the key in SCHED_KEY was made for another supervisor, with a different store"
 _ENDINGS = {
     zmq.Event.CONNECT_RETRIED: "nothing answers there (is sched-supervisor running, with --listen?)",
     zmq.Event.DISCONNECTED: "it closed the connection",
     zmq.Event.HANDSHAKE_FAILED_NO_DETAIL: "it closed the connection during the handshake",
     zmq.Event.HANDSHAKE_FAILED_PROTOCOL: "what listens there is not a sched-supervisor",
-    zmq.Event.HANDSHAKE_FAILED_AUTH: _UNKNOWN_KEY,
+    zmq.Event.HANDSHAKE_FAILED_AUTH: "it does not know the key in SCHED_KEY, which may have been revoked",
 }
 _decode = msgspec.msgpack.Decoder(network.Down).decode
 
@@ -40,7 +40,7 @@ class Line:
         self.address, self._key, self._hello, self._selector = address, key, hello, selector
         self._context = zmq.Context()  # its own, as a slow name lookup holds up a whole context
         self._sockets: list[zmq.Socket[bytes]] = []
-        self._hang_ups = 0
+        self._rebuffs: list[float] = []
         self._probing = False
         self.dialled_at = self.led_at = -inf
         self.standing: Leading | Waiting | None = None
@@ -97,6 +97,9 @@ class Line:
             if self.is_open:
                 self._end(ending)
 
+    def forgive(self) -> None:
+        self.is_refused, self._rebuffs = False, []
+
     def close(self) -> None:
         self._hang_up()
         self._context.term()
@@ -110,7 +113,8 @@ class Line:
             self.trouble, self.is_refused = message.why, True
         elif message != self.standing:
             self.standing, self.led_at = message, monotonic()
-            self.trouble, self.is_refused, self._hang_ups = None, False, 0
+            self.trouble = None
+            self.forgive()
         return None
 
     def _hear_greeting(self) -> None:
@@ -122,9 +126,10 @@ class Line:
     def _end(self, ending: zmq.Event) -> None:
         is_prompt = monotonic() < self.dialled_at + _PROMPT_SECONDS
         self._probing = ending == zmq.Event.HANDSHAKE_FAILED_NO_DETAIL and is_prompt and not self._probing
-        self._hang_ups = self._hang_ups + 1 if self._probing else 0
-        self.trouble = _OTHER_SERVER if self._hang_ups >= _HANG_UPS else _ENDINGS[ending]
-        self.is_refused = self.trouble in (_OTHER_SERVER, _UNKNOWN_KEY)
+        is_rebuff = self._probing or ending == zmq.Event.HANDSHAKE_FAILED_AUTH
+        rebuffs = self._rebuffs = [*self._rebuffs, self.dialled_at] if is_rebuff else []
+        self.is_refused = len(rebuffs) >= _REBUFFS and rebuffs[-1] - rebuffs[0] >= _REBUFF_SECONDS
+        self.trouble = _OTHER_SERVER if self.is_refused and self._probing else _ENDINGS[ending]
         self._hang_up()
 
     def _hang_up(self) -> None:

@@ -62,7 +62,8 @@ class Trunk:
             return None
         refusal = f"The supervisor at {refused.address} refused the connection: {refused.trouble}."
         for line in self._lines:
-            line.trouble, line.is_refused = None, False
+            line.trouble = None
+            line.forgive()
         return refusal
 
     def redial(self) -> bool:
@@ -84,7 +85,7 @@ class Trunk:
         self.lead = max(leads, key=lambda lead: lead.since, default=None)
         if self.lead:
             for line in self._lines:
-                line.is_refused = False  # a standby learns of a new key a moment later
+                line.forgive()
         return messages
 
     def close(self) -> None:

@@ -1,9 +1,9 @@
 """Supervisors that listen, remote pools, and jobs that leave evidence of where and when they ran."""
 
 import os
-import re
 import socket
 import subprocess
+import sys
 import textwrap
 from collections import defaultdict
 
@@ -102,20 +102,21 @@ class Machine(Supervisor):
     def __init__(self, folder, traces):
         super().__init__(folder)
         self.env["TRACES"] = str(traces.folder)
-        self.prefix = ()
+        self.host, self.prefix = "127.0.0.1", ()
         self.write("jobs.py", JOBS)
 
     def add_jobs(self, source):
         self.write("jobs.py", textwrap.dedent(JOBS) + textwrap.dedent(source))
 
-    def listen(self, *args, host="127.0.0.1", workers=0, wait=True):
+    def listen(self, *args, workers=0, wait=True):
         """On a port that stays the same through restarts."""
-        self.address = f"tcp://{host}:{free_port()}"
+        self.address = f"tcp://{self.host}:{free_port()}"
         self.start("jobs", "--listen", self.address, *args, workers=workers, wait=wait, prefix=self.prefix)
         return self
 
     def stand_by(self, *args, **options):
-        self.listen(*args, wait=False, **options).wait_for_log("Listening on")
+        self.listen(*args, wait=False, **options).wait_for_log("Standing by")
+        self.wait_for_log("Listening on")
         return self
 
     def work(self, key, *supervisors, args=(), workers=1, wait=True):
@@ -131,6 +132,10 @@ class Machine(Supervisor):
             self.wait_for_log("have booted")
         return self
 
+    def spawn(self, source):
+        self._command = [*self.prefix, sys.executable, "-c", textwrap.dedent(source)]
+        return self.restart(wait=False)
+
     def key(self, role, name=None):
         secret = new_secret()
         server = self.client.request(AddKey(name or os.urandom(4).hex(), role, public_half(secret)))
@@ -142,9 +147,6 @@ class Machine(Supervisor):
         done = subprocess.run([program("sched"), *args], env=env, capture_output=True, text=True, timeout=90)
         assert not check or done.returncode == 0, done.stderr
         return done
-
-    def count_in_log(self, pattern):
-        return len(re.findall(pattern, self.log))
 
 
 def addresses(*supervisors):

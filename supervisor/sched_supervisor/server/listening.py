@@ -29,10 +29,11 @@ class Listening:
 
             self._onlooker = onlooker.Onlooker(url)
 
-    def begin_term(self) -> None:
+    def begin_term(self, engine: Engine) -> None:
         self._standing, self._revision = Leading(next(self._terms), self._lease), None
         if self._onlooker:
             self._onlooker.close()
+        self.follow(engine)
 
     def follow(self, engine: Engine) -> None:
         """Between turns, when what the store holds is committed."""

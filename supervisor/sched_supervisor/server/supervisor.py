@@ -147,7 +147,7 @@ class Supervisor:
             self._will_pause = False
             self._leader.submit(Ask(None, new_token(), SetPaused(True)))
         if self._listening:
-            self._listening.begin_term()
+            self._listening.begin_term(self._leader.engine)
         if self._alerts:
             self._alerts.start(self._loop)
 
