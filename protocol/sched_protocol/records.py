@@ -111,6 +111,8 @@ class RunStatus(RunInfo, frozen=True, kw_only=True):
 class JobInfo(Struct, frozen=True, kw_only=True):
     name: str
     state: JobState
+    paused: bool
+    """Paused by its own name. The state differs while a run goes on, and when a wider pause holds it."""
     next_at: datetime | None
     spec: JobSpec
     schedules: int
@@ -170,6 +172,8 @@ class Status(Struct, frozen=True, kw_only=True):
     jobs: int
     workers: int
     runs: dict[RunState, int]
+    zone: str | None = None
+    """The zone of schedules that name none, if it leads and the zone has a name."""
     standby: str | None = None
     """Why it does not lead, if it is standing by."""
 

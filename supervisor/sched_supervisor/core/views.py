@@ -57,6 +57,7 @@ def job_infos(core: Core, names: list[str]) -> list[JobInfo]:
             JobInfo(
                 name=name,
                 state=_job_state(core, job, runs, scheduled=next_at is not None),
+                paused=("job", name) in core.catalog.pauses,
                 next_at=moment(next_at),
                 spec=job.spec,
                 schedules=schedules,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from sched_protocol.errors import Refused, StoreFailed, TryAgain
 from sched_protocol.link import LEASE, Report
 from sched_protocol.records import Problem, Status, moment
+from sched_protocol.zones import zone, zone_name
 
 from ..core import diagnosis
 from ..core.clock import Clock, Now
@@ -101,6 +102,7 @@ class Engine:
             jobs=sum(bool(job.sources) for job in self.core.catalog.jobs.values()),
             workers=sum(worker.on_duty for worker in self.core.roster.workers.values()),
             runs=self.core.ledger.runs.census.states(),
+            zone=_local_zone_name(),
         )
 
     def problems(self) -> Iterator[Problem]:
@@ -193,3 +195,10 @@ class Engine:
         self.core = Core(self._store, self._settings, self._clock, self._random)
         self.pools.restart(self.core)
         self._stale = False
+
+
+def _local_zone_name() -> str | None:
+    try:
+        return zone_name(zone(None))
+    except ValueError:  # as when /etc/localtime is a copy of a zone's file
+        return None

@@ -91,8 +91,6 @@ async def job(request: Request) -> Response:
         "job",
         why=why,
         job=why.job,
-        # Its state does not tell: it may be running still, or be paused with its queue.
-        paused=any(hold.startswith("The job is paused") for hold in why.holds),
         parameters=_parameters(spec),
         chart=charts.run_times(latest.runs),
         axis=axis.cells(),
