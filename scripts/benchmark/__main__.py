@@ -12,7 +12,7 @@ import click
 
 from benchmark import chart, machine, report, trials
 from benchmark.rows import Results
-from benchmark.suites import peers, scale, wide
+from benchmark.suites import cluster, peers, scale, wide
 from benchmark.systems import PEERS
 
 RESULTS_FOLDER = Path(__file__).parents[2] / "build" / "bench"
@@ -105,6 +105,15 @@ def scale_suite(runs, **options):
 def wide_suite(**options):
     """Ours through each interface and feature."""
     run_suite(wide.ROWS, **options)
+
+
+@bench.command("cluster")
+@suite_options(cluster.rows(1, 1), repeat=1)
+@click.option("--pools", type=click.IntRange(1), default=10, help="sched-worker processes.")
+@click.option("--workers", type=click.IntRange(1), default=20, help="Workers in each.")
+def cluster_suite(pools, workers, **options):
+    """The supervisor's cost for each run, with 200 remote workers (about 6 GB of memory)."""
+    run_suite(list(cluster.rows(pools, workers)), **options)
 
 
 def chosen_trials(rows, peer_names):

@@ -23,7 +23,7 @@ def find_program(name, package):
     raise BenchError(f"{name} was not found: install {package}, or choose --rows and --peers without it")
 
 
-def _free_port():
+def free_port():
     with socket.create_server((HOST, 0)) as listener:
         return str(listener.getsockname()[1])
 
@@ -51,7 +51,7 @@ def _serving(command, folder, stop_signal, **options):
 
 @contextmanager
 def redis(folder, env, flags=()):
-    port = _free_port()
+    port = free_port()
     command = [find_program("redis-server", "redis-server"), "--bind", HOST, "--port", port, *flags]
     with _serving(command, folder, signal.SIGKILL, env=env) as pid:
         yield f"redis://{HOST}:{port}", pid
@@ -59,7 +59,7 @@ def redis(folder, env, flags=()):
 
 @contextmanager
 def postgres(folder, env):
-    port, data = _free_port(), folder / "postgres"
+    port, data = free_port(), folder / "postgres"
     data.mkdir()
     if POSTGRES_USER:
         shutil.chown(data, POSTGRES_USER)
