@@ -155,6 +155,19 @@ def test_a_pool_whose_code_does_not_load_exits_with_the_cause(leader, machine):
     assert "no_such_module" in pool.log
 
 
+def test_a_stopped_pool_waits_for_a_restarting_supervisor_to_take_its_last_result(leader, machine, traces):
+    pool = machine().work(leader.key("worker"), leader)
+    run = leader.client.enqueue("jobs.tick")
+    (worker,) = traces.wait_for_attempt(1)
+    leader.kill()
+    pool.process.terminate()
+    traces.release()
+    wait_until(lambda: not is_alive(worker))
+    leader.restart()
+    assert run.result(30) == pool.pid
+    assert pool.wait_for_exit() == 0
+
+
 def test_a_pool_waits_for_its_supervisor_and_can_be_stopped_meanwhile(leader, machine):
     key = leader.key("worker")
     leader.stop()

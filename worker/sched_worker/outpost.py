@@ -8,7 +8,7 @@ from time import monotonic
 from sched_protocol.errors import Forbidden
 from sched_protocol.link import LEASE
 from sched_protocol.network import Ordering, Reporting
-from sched_protocol.pools import Defined, Fact
+from sched_protocol.pools import Defined, Ended, Fact, Returned
 from sched_protocol.trunk import Lead, Trunk
 
 from .config import PoolConfig
@@ -17,8 +17,8 @@ from .discovery_sources import ENTRY_POINT_GROUP, BootError
 from .loop import Loop
 from .pool import Pool
 
-_FAREWELL_SECONDS = 5.0
-"""How long a pool that has stopped waits to hand in its last results."""
+_FAREWELL_SECONDS = 12.0
+"""How long a pool that has stopped waits to hand in its last results: enough for a failover."""
 _QUIET_SECONDS = 1.0
 
 log = logging.getLogger("sched")
@@ -28,13 +28,13 @@ class Outpost:
     def __init__(self, config: PoolConfig, trunk: Trunk, folder: str, home: str) -> None:
         self._loop, self._trunk = Loop(), trunk
         self._lead: Lead | None = None
-        self._has_reported = False
+        self._owes_results = False
         self._quiet_since, self._told_trouble = monotonic(), ""
         self._refusal: str | None = None
         self._loop.watch(trunk.fileno(), self._listen)
         controls = Controls(self._loop, config.grace, "its sched-worker")
         self._pool = Pool(config, self._loop, folder, home, source_of(config), LEASE)
-        self._pool.witness, controls.crew = _tell, self._pool.crew
+        self._pool.witness, controls.crew = self._witness, self._pool.crew
 
     def run(self) -> None:
         """Until it has been stopped. Raises Forbidden and BootError."""
@@ -50,14 +50,20 @@ class Outpost:
             raise Forbidden(self._refusal)
         if crew.failure:
             raise BootError(f"The jobs could not be loaded: {crew.failure}")
-        if self._owes_news():
-            log.warning("No supervisor took the last report. Runs that it lacks may run again.")
+        if self._owes_results:
+            log.warning("No supervisor took the last results, so their runs may run again.")
 
     def close(self) -> None:
         self._pool.close()
 
     def _owes_news(self) -> bool:
-        return self._has_reported and not (self._pool.is_settled or self._refusal)
+        return bool(self._owes_results or self._lead) and not (self._pool.is_settled or self._refusal)
+
+    def _witness(self, fact: Fact) -> None:
+        self._owes_results |= isinstance(fact, Ended | Returned)
+        if isinstance(fact, Defined):
+            log.info("The workers have booted: jobs %d.", len(fact.jobs))
+        tell_of_boot(fact)
 
     def _step(self) -> None:
         pool, trunk = self._pool, self._trunk
@@ -65,7 +71,6 @@ class Outpost:
             self._listen()
         # One report at a time lets facts gather while the last is being committed.
         while self._lead and (pool.beat_is_due or (pool.has_news and not pool.awaits_answer)):
-            self._has_reported = True
             self._lead.line.send(Reporting(pool.report()))
             self._listen()
         if not (self._lead or self._refusal):
@@ -76,6 +81,7 @@ class Outpost:
         for message in self._trunk.attend():
             if isinstance(message, Ordering):
                 self._pool.receive(message.orders)
+                self._owes_results &= not self._pool.is_settled
         if (lead := self._trunk.lead) != self._lead:
             self._lead, self._quiet_since, self._told_trouble = lead, monotonic(), ""
             if lead and self._pool.lease:
@@ -99,9 +105,3 @@ def source_of(config: PoolConfig) -> str:
     code |= {entry.dist.name for entry in entry_points(group=ENTRY_POINT_GROUP) if entry.dist}
     queues = {*(config.queues or ["*"]), *config.dedicated}
     return f"sched-worker {','.join(sorted(code))} for {','.join(sorted(queues))}"
-
-
-def _tell(fact: Fact) -> None:
-    if isinstance(fact, Defined):
-        log.info("The workers have booted: jobs %d.", len(fact.jobs))
-    tell_of_boot(fact)
