@@ -83,7 +83,8 @@ def test_a_job_whose_end_could_not_be_stored_is_recorded_later_and_not_repeated(
 def test_a_function_that_is_not_registered_again_stops_firing(store):
     Scheduler(store=store).every("removed", 1, lambda: None)
     scheduler = Scheduler(store=store)
-    assert (scheduler.tick(), scheduler.pending_count(), scheduler.client.runs()) == ([], 0, [])
+    assert (scheduler.tick(), scheduler.pending_count()) == ([], 0)
+    assert [run.state for run in scheduler.client.runs()] == ["skipped"]
 
 
 def test_the_store_may_be_postgresql(postgres_url):

@@ -1,5 +1,7 @@
 """Schedules that are added at run time."""
 
+import pytest
+
 from sched_jobs import daily, every, job
 from sched_protocol.jobs import JobSpec
 from sched_protocol.values import unpack_call
@@ -46,3 +48,13 @@ def test_many_that_catch_up_are_spread_over_turns(rig):
     rig.engine.move_to(rig.now + 1000)
     queued = [rig.client.status().runs["queued"] for _ in range(3)]
     assert queued == [0, 5000, 8000]
+
+
+@pytest.mark.parametrize(("after_finish", "entry"), [(False, (10, 30, 3)), (True, (10, 10, 1))])
+def test_removing_one_in_a_pause_records_the_slots_that_it_was_owed(rig, after_finish, entry):
+    rig.boot(JobSpec("job"))
+    rig.client.schedule("job", "tenant", every(10, after_finish=after_finish))
+    rig.client.pause()
+    rig.advance(35)
+    rig.client.unschedule("job", "tenant")
+    assert rig.skipped() == [(*entry, "the schedule was removed before it could fire")]

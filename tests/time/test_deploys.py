@@ -137,3 +137,10 @@ def test_a_deploy_leaves_added_schedules_alone(rig):
     rig.client.schedule("job", "tokyo", daily("22:00", "Asia/Tokyo"))
     rig.restart(JobSpec("job"), after="2h")
     assert rig.slots() == [3600]
+
+
+@pytest.mark.parametrize("code", [JobSpec("other"), JobSpec("job")], ids=["job", "schedule"])
+def test_the_overdue_slots_of_what_is_removed_are_recorded(rig, code):
+    rig.boot(JobSpec("job", every(10)))
+    rig.restart(code, after=35)
+    assert rig.skipped() == [(10, 30, 3, "the schedule was removed before it could fire")]

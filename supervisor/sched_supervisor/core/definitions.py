@@ -12,9 +12,8 @@ from .catalog import Catalog
 from .lanes import Lanes
 from .ledger import Ledger
 from .roster import Roster
-from .timetable import Timetable
+from .timetable import CODE_SCHEDULE, Timetable
 
-CODE_SCHEDULE = ""
 _routing = attrgetter("queue", "sharing", "concurrency", "rate")
 
 

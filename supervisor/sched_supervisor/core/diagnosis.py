@@ -10,9 +10,9 @@ from sched_protocol.schedules import Every
 
 from .catalog import EVERYTHING
 from .core import Core
-from .definitions import CODE_SCHEDULE
 from .model import Job, Run
 from .stages import QUEUED
+from .timetable import CODE_SCHEDULE
 from .views import job_infos, schedule_info
 
 _SHOWN = 10

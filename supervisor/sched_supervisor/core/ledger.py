@@ -11,6 +11,9 @@ from .census import Census
 from .model import Job, Lane, Plan, Rank, Run
 from .stages import Stage
 
+OLDEST_RUNS = 3
+"""Enough to judge an overlap: a retry that the slot replaces, a run, and one that waits for it."""
+
 
 class StoreError(Exception):
     """The turn is void. If it is `passing`, the store is expected back within moments."""
@@ -47,7 +50,7 @@ class RunLedger(Protocol):
         """Move the runs that wait for a length of time, but not those that wait for a time of day."""
 
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
-        """Oldest first."""
+        """Oldest first. Of a backlog, it may give only the first `OLDEST_RUNS` and those that are delayed."""
 
 
 class Ties(Protocol):

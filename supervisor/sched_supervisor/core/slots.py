@@ -59,11 +59,17 @@ def due_slots(spec: JobSpec, plan: Plan, first: float, now: float, awake_since: 
 
 def missed_until(plan: Plan, now: float, reason: str) -> Missed | None:
     """All the slots that are overdue."""
-    if plan.next_at is not None and plan.next_at < now:
+    if plan.next_at is not None and plan.next_at <= now:
         with suppress(ValueError):
-            span = _rule_of(plan).span(plan.next_at, now, plan.anchor, 1)
+            until = plan.next_at if counts_from_finish(plan.rule) else now
+            span = _rule_of(plan).span(plan.next_at, until, plan.anchor, 1)
             return Missed(plan.next_at, span.latest[-1], span.count, reason)
     return None
+
+
+def counts_from_finish(rule: Schedule | None) -> bool:
+    """Such a schedule has one slot at a time: the next is named when its run ends."""
+    return isinstance(rule, Every) and rule.after_finish
 
 
 def follows_rule(plan: Plan, rule: Schedule) -> bool:

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import chain
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.schedules import AtStart, Every, Schedule
@@ -13,9 +14,11 @@ from .ledger import Ledger
 from .model import Plan, Run
 from .roster import Roster
 from .runs import Runs
-from .slots import Missed, due_slots, follows_rule, missed_until, set_back
+from .slots import Missed, counts_from_finish, due_slots, follows_rule, missed_until, set_back
 from .stages import UNFINISHED, Stage
 
+CODE_SCHEDULE = ""
+"""The name of the schedule in a job's code."""
 _PIECE = 500
 _MOST_RUNS = 5000
 """A turn stops firing once it has made this many, which only catching up can reach."""
@@ -50,6 +53,10 @@ class Timetable:
         return plan
 
     def remove(self, job: str, name: str | None = None) -> bool:
+        """Remove one schedule or, with no name, all that the job has."""
+        spec = self._catalog.spec(job)
+        for plan in chain.from_iterable(self._pages(job)) if name is None else self._plans.get(job, [name]):
+            self._forgo(spec, plan, "the schedule was removed before it could fire")
         return self._plans.remove(job, name) > 0
 
     def run_at_start(self, spec: JobSpec, plan: Plan) -> None:
@@ -101,28 +108,39 @@ class Timetable:
         for run in finished:
             if run.schedule is not None:
                 names[run.job].add(run.schedule)
+        census = self._ledger.runs.census
         for job, schedules in names.items():
-            unfinished = self._unfinished(job, list(schedules))
-            self._runs.release(
-                [runs[0] for runs in unfinished.values() if all(r.stage == "waiting" for r in runs)]
-            )
-            restarted = []
-            for plan in self._plans.stopped(job, schedules - unfinished.keys()):
-                if isinstance(plan.rule, Every) and plan.rule.after_finish:
-                    plan.anchor = plan.seen_at = self._clock.wall
-                    plan.next_at = plan.rule.next_slot(plan.anchor, plan.anchor)
-                    self._expect(plan.next_at)
-                    restarted.append(plan)
-            self._plans.advance(restarted)
+            if census.by_stage["waiting"] and census.count(job, {"waiting"}):
+                unfinished = self._unfinished(job, schedules).values()
+                self._runs.release([runs[0] for runs in unfinished if runs[0].stage == "waiting"])
+            # The job's definition tells the rule in its code, which saves a query for each job.
+            if schedules != {CODE_SCHEDULE} or counts_from_finish(self._catalog.spec(job).schedule):
+                self._restart(job, schedules)
 
     def set_back(self, seconds: float) -> None:
-        now, after = self._clock.wall, ("", "")
-        while plans := self._plans.page(None, after, _PIECE):
-            after = plans[-1].job, plans[-1].name
+        now = self._clock.wall
+        for plans in self._pages(None):
             self._plans.advance(
                 [plan for plan in plans if set_back(self._catalog.spec(plan.job), plan, now, seconds)]
             )
         self.next_due = self._plans.next_due()
+
+    def _restart(self, job: str, names: Collection[str]) -> None:
+        plans = {plan.name: plan for plan in self._plans.stopped(job, names) if counts_from_finish(plan.rule)}
+        for name in self._unfinished(job, plans):
+            del plans[name]
+        for plan in plans.values():
+            assert plan.rule is not None
+            plan.anchor = plan.seen_at = self._clock.wall
+            plan.next_at = plan.rule.next_slot(plan.anchor, plan.anchor)
+            self._expect(plan.next_at)
+        self._plans.advance(list(plans.values()))
+
+    def _pages(self, job: str | None) -> Iterator[list[Plan]]:
+        after = ("", "")
+        while plans := self._plans.page(job, after, _PIECE):
+            after = plans[-1].job, plans[-1].name
+            yield plans
 
     def _forgo(self, spec: JobSpec, plan: Plan, reason: str) -> None:
         if missed := missed_until(plan, self._clock.wall, reason):
@@ -143,14 +161,13 @@ class Timetable:
             self._plans.put(plan)
             return []
         plan.next_at = due.next_at
-        if isinstance(plan.rule, Every) and plan.rule.after_finish:
-            # The next slot is named when this run ends, so there is only one, however late it is.
+        if counts_from_finish(plan.rule):
             if due.slots or unfinished:
                 plan.next_at = None
             due = due._replace(slots=[first] if due.slots else [], missed=None if due.slots else due.missed)
         if due.missed:
             self._skip(spec, plan, due.missed)
-        if due.slots:
+        if due.slots and unfinished:
             unfinished = self._replace_retries(unfinished)
         new_runs = []
         for slot in due.slots:
@@ -192,9 +209,9 @@ class Timetable:
             self._runs.skip(run, missed.reason, missed.slots, missed.last)
             plan.skip = run.id
 
-    def _unfinished(self, job: str, names: list[str]) -> dict[str, list[Run]]:
+    def _unfinished(self, job: str, names: Collection[str]) -> dict[str, list[Run]]:
         unfinished: dict[str, list[Run]] = {}
-        if self._ledger.runs.census.count(job, UNFINISHED):
+        if names and self._ledger.runs.census.count(job, UNFINISHED):
             for run in self._ledger.runs.unfinished_of(job, names):
                 unfinished.setdefault(run.schedule or "", []).append(run)
         return unfinished

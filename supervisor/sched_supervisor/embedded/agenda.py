@@ -25,6 +25,7 @@ from sched_protocol.values import pack_call
 from sched_protocol.wire import Reply
 
 from ..core.core import Settings
+from ..core.timetable import CODE_SCHEDULE
 from ..store import open_store
 from ..store.location import MEMORY
 from .local import LocalEngine
@@ -174,7 +175,8 @@ class Agenda:
     def _anchor(self, engine: LocalEngine) -> None:
         """An interval that starts at once counts from its first tick, whatever time that is given."""
         for name, spec in self._unanchored.items():
-            engine.pool.facts += [_definition(name, replace(spec, schedule=None)), _definition(name, spec)]
+            engine.core.ledger.plans.remove(name, CODE_SCHEDULE)  # unrecorded, as no slot was due until now
+            engine.pool.facts.append(_definition(name, spec))
         self._unanchored.clear()
 
     def _open(self) -> LocalEngine:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
-from ..core.ledger import StoreError
+from ..core.ledger import OLDEST_RUNS, StoreError
 from ..core.model import Run
 from ..core.stages import Stage
 from .database import Database, Row, change, fold
@@ -137,7 +137,16 @@ class RunTable(LaneReader):
             )
 
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
-        runs = self._select(f"{OPEN_SLOT} AND job = ? AND schedule IN ?", job, schedules)
+        of_these = f"{OPEN_SLOT} AND job = ? AND schedule IN ?"
+        # Ordered by id alone, PostgreSQL would walk the primary key.
+        oldest, limit = f"{of_these} ORDER BY schedule, id LIMIT ?", OLDEST_RUNS * len(schedules)
+        runs = self._select(oldest, job, schedules, limit)
+        if len(runs) == limit:  # one schedule's backlog may hide the others
+            if len(schedules) > 1:
+                runs = [run for name in schedules for run in self._select(oldest, job, [name], OLDEST_RUNS)]
+            if self.census.count(job, {"delayed"}):
+                runs = [run for run in runs if run.stage != "delayed"]
+                runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
         return sorted(runs, key=attrgetter("id"))
 
     def _insert(
