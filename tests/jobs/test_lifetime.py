@@ -121,3 +121,11 @@ def test_a_run_is_kept_for_a_while_however_many_follow_it(serve_work):
     finished_at = first.wait().finished_at
     wait_until(lambda: [run.id for run in client.runs()] == [last.id])
     assert datetime.now(UTC) - finished_at >= timedelta(seconds=2)
+
+
+def test_an_enqueue_finds_the_state_folder_in_the_settings_of_the_project(supervisor):
+    supervisor.write("pyproject.toml", '[tool.sched]\nstate = "var/state"\n')
+    supervisor.state = supervisor.folder / "var/state"
+    supervisor.serve("from sched_jobs import job\none = job(name='one')(lambda: 1)", workers=1)
+    program = "import os, jobs; del os.environ['SCHED_STATE']; print(jobs.one.enqueue().result())"
+    assert supervisor.python(program) == "1\n"

@@ -46,6 +46,35 @@ def test_cancelling_an_async_run_ends_its_child_processes_and_not_its_neighbours
     assert (is_alive(spared), beside.status().state, beside.status().attempts) == (True, "running", 1)
 
 
+@pytest.mark.parametrize("name", ["polite_parent", "polite_parent_async"])
+def test_a_run_that_stops_beside_another_loses_its_children_and_orphans(serve_work, gate, name):
+    client = serve_work("--threads", 2)
+    beside = client.enqueue(f"jobs.{name}", gate.path)
+    spared = set(gate.wait_for(2))
+    doomed = client.enqueue(f"jobs.{name}", gate.path)
+    children = set(gate.wait_for(4)) - spared
+    doomed.cancel()
+    assert doomed.wait().state == "cancelled"
+    wait_until(lambda: not any(map(is_alive, children)))
+    assert all(map(is_alive, spared))
+    assert (beside.status().state, beside.status().attempts) == ("running", 1)
+    beside.cancel()
+    beside.wait()
+
+
+def test_runs_side_by_side_keep_the_output_of_their_children_in_order(serve_work, gate):
+    client = serve_work("--threads", 2)
+    jobs = {"a": "", "b": "", "c": "_async", "d": "_async"}
+    runs = {
+        line: client.enqueue(f"jobs.echo_in_children{kind}", gate.path, line) for line, kind in jobs.items()
+    }
+    gate.wait_for(4)
+    gate.open()
+    for line, run in runs.items():
+        assert run.result() == f"{line}\n"
+        assert output(run) == "".join(f"{line} {n}\n" for n in range(1, 7 if jobs[line] else 6))
+
+
 def test_a_worker_with_threads_that_gets_sigint_is_replaced(serve_work, gate):
     client = serve_work("--threads", 2)
     run = client.enqueue("jobs.hold", gate.path)

@@ -57,6 +57,22 @@ def test_an_async_job_is_not_over_while_a_call_of_its_goes_on_in_a_thread(client
     assert not is_alive(worker)
 
 
+def test_a_cancel_reaches_the_tasks_that_a_job_started_and_lets_them_clean_up(client, gate):
+    run = client.enqueue("jobs.start_tasks", gate.path)
+    gate.wait_for(3)
+    run.cancel()
+    assert run.wait().state == "cancelled"
+    assert sorted(output(run).splitlines()) == [f"{name} cleaned up" for name in ("a", "bb", "cccc")]
+
+
+def test_a_job_that_stops_on_its_token_loses_its_children_and_orphans(client, gate):
+    run = client.enqueue("jobs.polite_parent", gate.path)
+    children = gate.wait_for(2)
+    run.cancel()
+    assert run.wait().state == "cancelled"
+    wait_until(lambda: not any(map(is_alive, children)))
+
+
 def test_a_timeout_is_retried_like_an_exception(client):
     status = client.enqueue("jobs.backtrack").wait()
     assert [attempt.ending for attempt in status.history] == ["timed_out"] * 2

@@ -117,6 +117,55 @@ async def await_child(gate):
     await child.wait()
 
 
+def start_child_and_orphan(gate):
+    arrive(gate, subprocess.Popen(["sleep", "600"], env={"PATH": os.environ["PATH"]}).pid)
+    arrive(gate, int(subprocess.check_output("sleep 600 >&- & echo $!", shell=True, start_new_session=True)))
+
+
+@job(stop_grace="1m")
+def polite_parent(gate):
+    start_child_and_orphan(gate)
+    context().cancelled.wait()
+
+
+@job(stop_grace="1m")
+async def polite_parent_async(gate):
+    await asyncio.to_thread(start_child_and_orphan, gate)
+    await asyncio.to_thread(subprocess.run, ["sleep", "600"])
+
+
+@job(stop_grace="1m")
+async def start_tasks(gate):
+    async def part(name):
+        try:
+            arrive(gate)
+            await asyncio.Event().wait()
+        finally:
+            await asyncio.sleep(0.02 * len(name))
+            print(name, "cleaned up")
+
+    loose = asyncio.create_task(part("a"))
+    await asyncio.gather(part("bb"), part("cccc"))
+    await loose
+
+
+@job
+def echo_in_children(gate, line):
+    pass_through(gate)
+    print(line, 1)
+    subprocess.run(f"echo {line} 2; echo {line} 3 >&2", shell=True)
+    print(line, 4)
+    subprocess.run(["echo", line, "5"], stdout=sys.stdout)
+    return subprocess.check_output(["echo", line], text=True)
+
+
+@job
+async def echo_in_children_async(gate, line):
+    result = await asyncio.to_thread(echo_in_children, gate, line)
+    await (await asyncio.create_subprocess_exec("echo", line, "6")).wait()
+    return result
+
+
 @job(stop_grace="200ms")
 def stuck_in_c(gate):
     """With a child and a daemon. A PyDLL call keeps the GIL."""

@@ -28,10 +28,10 @@ from . import checks
 from .calls import Callee
 from .run import RunLike, id_of, read_output
 from .selection import Change, Filter, change_runs, list_runs
-from .steps import Steps, Stream, ask, operation, stream
+from .steps import Connected, Steps, Stream, ask, operation, stream
 
 
-class Operations:
+class Operations(Connected):
     @operation
     def status(self) -> Steps[Status]:
         return ask(requests.GetStatus())
@@ -74,7 +74,7 @@ class Operations:
         self, *, limit: int | None = None, before: RunLike | None = None, **where: Unpack[Filter]
     ) -> Steps[list[RunInfo]]:
         """The runs that match, newest first."""
-        return list_runs(where, limit, before)
+        return list_runs(where, limit, before, self._now())
 
     @operation
     def show(self, run: RunLike) -> Steps[RunStatus]:
@@ -89,17 +89,17 @@ class Operations:
     @operation
     def cancel(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
         """Drop queued runs and stop running ones. Returns how many."""
-        return change_runs("cancel", runs, how)
+        return change_runs("cancel", runs, how, self._now())
 
     @operation
     def retry(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
         """Queue failed and cancelled runs again. Returns how many."""
-        return change_runs("retry", runs, how)
+        return change_runs("retry", runs, how, self._now())
 
     @operation
     def delete(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
         """Remove runs that are not running from the history. Returns how many."""
-        return change_runs("delete", runs, how)
+        return change_runs("delete", runs, how, self._now())
 
     @operation
     def schedule(

@@ -1,6 +1,5 @@
 """Listing and changing many runs, in pieces that the caller does not see."""
 
-import time
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import TypedDict
@@ -29,9 +28,9 @@ class Change(Filter, total=False):
     """Called after each piece, with the count so far."""
 
 
-def list_runs(where: Filter, limit: int | None, before: RunLike | None) -> Steps[list[RunInfo]]:
+def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
     checks.given(where, Filter.__annotations__, "runs()")
-    selector, cursor = _selector(where), None if before is None else id_of(before)
+    selector, cursor = _selector(where, now), None if before is None else id_of(before)
     wanted = float("inf") if limit is None else checks.whole(limit, "limit", least=0)
     runs: list[RunInfo] = []
     while len(runs) < wanted:
@@ -42,9 +41,11 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None) -> Steps
     return runs
 
 
-def change_runs(action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], how: Change) -> Steps[int]:
+def change_runs(
+    action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], how: Change, now: float
+) -> Steps[int]:
     checks.given(how, Change.__annotations__, f"{action}()")
-    selector = _selector(how)
+    selector = _selector(how, now)
     if runs:
         groups = [run if isinstance(run, Iterable) and not isinstance(run, str) else [run] for run in runs]
         ids = tuple(dict.fromkeys(id_of(run) for group in groups for run in group))
@@ -66,15 +67,15 @@ def change_runs(action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], h
     return count
 
 
-def _selector(where: Filter) -> Selector:
+def _selector(where: Filter, now: float) -> Selector:
     job, queue, state, since = where.get("job"), where.get("queue"), where.get("state"), where.get("since")
     return Selector(
         job=None if job is None else checks.name(job, "job"),
         queue=None if queue is None else checks.name(queue, "queue"),
         state=None if state is None else checks.choice(state, "state", RunState),
-        since=None if since is None else max(0.0, _instant(since)),
+        since=None if since is None else max(0.0, _instant(since, now)),
     )
 
 
-def _instant(since: Duration | datetime) -> float:
-    return timestamp(since, "since") if isinstance(since, datetime) else time.time() - seconds(since, "since")
+def _instant(since: Duration | datetime, now: float) -> float:
+    return timestamp(since, "since") if isinstance(since, datetime) else now - seconds(since, "since")

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from functools import wraps
-from time import monotonic
+from time import monotonic, time
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, overload
 
@@ -33,6 +33,10 @@ class Connected:
 
     def _transport(self) -> Transport:
         raise NotImplementedError
+
+    def _now(self) -> float:
+        now: float = getattr(self._transport(), "time", time)()
+        return now
 
     def _polls(self, timeout: Duration | None) -> Iterator[float]:
         """How long each poll may wait until the timeout is over. There is at least one."""

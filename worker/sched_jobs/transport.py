@@ -1,4 +1,4 @@
-"""Where requests go: to a supervisor that the environment names, or into an engine in this process."""
+"""Where requests go: to a supervisor that the settings name, or into an engine in this process."""
 
 import os
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar, runtime_checkable
 
 from sched_protocol.durations import Duration, positive_seconds, spell
 from sched_protocol.places import DEFAULT_STATE
+from sched_protocol.project import read_table
 from sched_protocol.requests import Answer, Request
 
 DEFAULT_TIMEOUT = 15.0
@@ -19,7 +20,7 @@ LONGEST_TIMEOUT = 120.0
 class Transport(Protocol):
     """Answers a request, or raises its refusal. A request that may `wait` can be answered sooner.
 
-    One that runs on a virtual clock also has a method `monotonic()`, by which timeouts are then measured.
+    One that runs on a virtual clock also has `monotonic()` and `time()`, for timeouts and `since`.
     """
 
     def request(self, request: Request[Answer]) -> Answer: ...
@@ -46,8 +47,8 @@ def use(transport: _T) -> Iterator[_T]:
 def default(timeout: Duration | None = None) -> Transport:
     if _in_use and (overrides := [*_in_use.values()]):
         return overrides[-1]
-    environment = os.environ
-    return to(environment.get("SCHED_ADDRESS") or environment.get("SCHED_STATE") or DEFAULT_STATE, timeout)
+    named = os.environ.get("SCHED_ADDRESS") or os.environ.get("SCHED_STATE")
+    return to(named or _address_of_project(os.getcwd()), timeout)
 
 
 def to(address: str, timeout: Duration | None = None) -> Transport:
@@ -62,6 +63,12 @@ def patience(timeout: Duration, field: str) -> float:
     if (seconds := positive_seconds(timeout, field)) > LONGEST_TIMEOUT:
         raise ValueError(f"{field} cannot be longer than {spell(LONGEST_TIMEOUT)}")
     return seconds
+
+
+@lru_cache(maxsize=16)
+def _address_of_project(folder: str) -> str:
+    table = {key.lower(): value for key, value in read_table(folder).items()}
+    return str(table.get("address") or table.get("state") or DEFAULT_STATE)
 
 
 @lru_cache(maxsize=16)

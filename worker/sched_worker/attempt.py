@@ -105,6 +105,10 @@ class Attempt:
         return outcome
 
 
+def was_halted(outcome: Outcome) -> bool:
+    return outcome.ending in ("cancelled", "timed_out")
+
+
 def is_async(job: Job[..., Any]) -> bool:
     return job.spec.sharing == "async" or iscoroutinefunction(job.function)
 

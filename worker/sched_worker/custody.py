@@ -12,10 +12,12 @@ from .loop import Loop, Timer
 from .messages import STACK_SIGNAL, Batch, Halt, Stop, reason_for
 from .output import Output
 from .process import WorkerProcess
+from .sweep import kill_offspring
 
 STALL_SECONDS = 0.02
 """A batch that is not done by then is taken back, so that no run waits behind a long one."""
 _STACK_DUMP_SECONDS = 0.05
+_BIRTH_TIME_ERROR = 0.02  # the kernel counts in ticks of 10 ms
 
 
 @dataclass(slots=True)
@@ -66,7 +68,8 @@ class Custody:
     def accept(self, outcomes: list[Outcome]) -> None:
         """The worker's word that these are done, and in a batch that it will start no more."""
         if self._halting and len(self.held) == 1 and self._halting.keys() & self.held:
-            self._process.kill_children_since(min(self._started_at.values()))
+            age = min(self._started_at.values()) - self._process.started_at - _BIRTH_TIME_ERROR
+            kill_offspring(self._process.pid, self._process.mark, age)
         self._end(outcomes)
         if not self.shared:
             self._disarm_stall()

@@ -5,16 +5,16 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from sched_protocol.pools import Outcome
 
-from .sweep import kill_descendants
+from .attempt import was_halted
 
 _T = TypeVar("_T")
+_Work: TypeAlias = Future[Any] | asyncio.Task[Any]
 
-_calls: ContextVar[set[Future[Any]]] = ContextVar("sched_calls")
-_children: ContextVar[list[asyncio.SubprocessTransport]] = ContextVar("sched_children")
+_unfinished: ContextVar[set[_Work]] = ContextVar("sched_unfinished")
 
 
 class JobLoop(asyncio.SelectorEventLoop):
@@ -22,42 +22,39 @@ class JobLoop(asyncio.SelectorEventLoop):
         super().__init__()
         self.set_default_executor(_Threads(thread_name_prefix="asyncio"))
 
-    async def contain(self, attempt: Awaitable[Outcome]) -> Outcome:
-        """A halted attempt ends only when all of it has. A thread that goes on gets its worker killed."""
-        calls: set[Future[Any]] = set()
-        children: list[asyncio.SubprocessTransport] = []
-        _calls.set(calls)
-        _children.set(children)
+    async def contain(self, attempt: Awaitable[Outcome], on_halt: Callable[[], None]) -> Outcome:
+        """A halted attempt ends only when all of it has. A part that goes on gets its worker killed."""
+        unfinished: set[_Work] = set()
+        _unfinished.set(unfinished)
         outcome = await attempt
-        if outcome.ending in ("cancelled", "timed_out"):
-            for child in _living(children):
-                kill_descendants(child.get_pid())
-                child.close()
-            while calls:
-                with suppress(asyncio.CancelledError):  # the cancel may come after the job saw its token
-                    await asyncio.sleep(0.01)
+        if was_halted(outcome):
+            for work in unfinished.copy():
+                # A second cancel would cut a task's clean-up short.
+                if isinstance(work, asyncio.Task) and not work.cancelling():
+                    work.cancel()
+            on_halt()  # now, as a thread may be waiting for a child process
+            if unfinished:
+                while unfinished:
+                    with suppress(asyncio.CancelledError):  # the cancel may come after the job saw its token
+                        await asyncio.sleep(0.01)
+                on_halt()
         return outcome
 
-    async def subprocess_exec(self, *args: Any, **kwargs: Any) -> Any:
-        return _note(await super().subprocess_exec(*args, **kwargs))
-
-    async def subprocess_shell(self, *args: Any, **kwargs: Any) -> Any:
-        return _note(await super().subprocess_shell(*args, **kwargs))
+    def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
+        task = super().create_task(coro, **options)
+        context = options.get("context")
+        _note(task, _unfinished.get(None) if context is None else context.get(_unfinished))
+        return task
 
 
 class _Threads(ThreadPoolExecutor):
     def submit(self, function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
-        future, calls = super().submit(function, *args, **kwargs), _calls.get(set())
-        calls.add(future)
-        future.add_done_callback(calls.discard)
+        future = super().submit(function, *args, **kwargs)
+        _note(future, _unfinished.get(None))
         return future
 
 
-def _note(started: tuple[asyncio.SubprocessTransport, Any]) -> Any:
-    children = _children.get([])
-    children[:] = [*_living(children), started[0]]
-    return started
-
-
-def _living(children: list[asyncio.SubprocessTransport]) -> list[asyncio.SubprocessTransport]:
-    return [child for child in children if child.get_returncode() is None]
+def _note(work: _Work, unfinished: set[_Work] | None) -> None:
+    if unfinished is not None:
+        unfinished.add(work)
+        work.add_done_callback(unfinished.discard)

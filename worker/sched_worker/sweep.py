@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from .messages import MARK
@@ -20,8 +20,25 @@ def kill_descendants(pid: int, born_after: float = 0.0) -> None:
                     process.kill()
 
 
-def sweep(marks: Collection[str], sessions: Collection[int]) -> None:
-    """Kill what dead workers have left. A process may have left their session or shed their mark."""
+def kill_offspring(worker: int, mark: str, born_after: float) -> None:
+    """Kill what a living worker has started since it was that many seconds old, orphans too."""
+    import psutil
+
+    kill_descendants(worker, born_after)
+    with suppress(psutil.Error):
+        instant = psutil.Process(worker).create_time() + born_after
+        sweep(
+            {mark}, {worker}, spare=lambda pid: pid == worker or psutil.Process(pid).create_time() < instant
+        )
+
+
+def sweep(
+    marks: Collection[str],
+    sessions: Collection[int],
+    variable: str = MARK,
+    spare: Callable[[int], bool] = lambda pid: False,
+) -> None:
+    """Kill what has one of these marks or sessions. A process may have shed either."""
     import psutil
 
     seen = {os.getpid()}
@@ -32,7 +49,10 @@ def sweep(marks: Collection[str], sessions: Collection[int]) -> None:
             with suppress(OSError, psutil.Error):
                 session = os.getsid(pid)
                 # Session 0 holds the kernel's threads, and what was started from outside a container.
-                if session in sessions or (session and psutil.Process(pid).environ().get(MARK) in marks):
+                ours = session in sessions or (
+                    session and psutil.Process(pid).environ().get(variable) in marks
+                )
+                if ours and not spare(pid):
                     os.kill(pid, signal.SIGKILL)
                     found = True
         if not found:

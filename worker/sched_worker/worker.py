@@ -5,6 +5,8 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
+from contextvars import copy_context
 from functools import cached_property
 from types import CoroutineType, FrameType
 from typing import TYPE_CHECKING
@@ -15,7 +17,7 @@ from sched_jobs.hooks import Hook
 from sched_protocol.pools import Outcome, Task
 from sched_protocol.wire import Deframer
 
-from .attempt import Attempt, describe, describe_stack, is_async
+from .attempt import Attempt, describe, describe_stack, is_async, was_halted
 from .capture import Capture
 from .discovery import BootError, discover
 from .journal import Journal
@@ -26,6 +28,7 @@ if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
     from .async_host import AsyncHost
+    from .children import Children
 
 
 class Worker:
@@ -122,13 +125,24 @@ class Worker:
             if task.job in self._async_jobs:
                 self._async_host().start(task.run, self._execute_on_loop(task))
             else:
-                self._threads.submit(lambda task: self._report(self._begin(task).run()), task)
+                self._threads.submit(copy_context().run, self._execute_on_thread, task)
+
+    def _execute_on_thread(self, task: Task) -> None:
+        children = self._children_of(task)
+        if was_halted(outcome := self._begin(task).run()):
+            children.kill()
+        self._report(outcome)
 
     async def _execute_on_loop(self, task: Task) -> None:
-        self._report(await self._await(self._begin(task)))
+        self._report(await self._await(self._begin(task), self._children_of(task).kill))
 
-    async def _await(self, attempt: Attempt) -> Outcome:
-        return await self._async_host().loop.contain(attempt.arun())
+    async def _await(self, attempt: Attempt, on_halt: Callable[[], None] = lambda: None) -> Outcome:
+        return await self._async_host().loop.contain(attempt.arun(), on_halt)
+
+    def _children_of(self, task: Task) -> "Children":
+        from .children import Children
+
+        return Children(task.run, self._capture)
 
     def _report(self, outcome: Outcome) -> None:
         if self._is_fork:
