@@ -3,13 +3,17 @@
 import os
 import signal
 import sys
+import time
+from datetime import UTC, datetime
 
 import pytest
 
 from sched_jobs import InvalidArguments, ReloadFailed
+from sched_protocol.durations import DAY, HOUR
 from tests.harness import PATIENCE, is_alive, wait_until
 
 RARELY = "0 0 29 2 *"
+NEW_YEAR = datetime(2040, 1, 1, tzinfo=UTC).timestamp()
 UNTIL_RELEASED = "until [ -e released ]; do sleep 0.05; done"
 
 
@@ -17,9 +21,9 @@ def write(supervisor, *lines):
     supervisor.write("crontab", "\n".join([f"HOME={supervisor.folder}", *lines]))
 
 
-def start(supervisor, *lines, args=()):
+def start(supervisor, *lines, args=(), env=None):
     write(supervisor, *lines)
-    return supervisor.start("--crontab", "crontab", *args, workers=1).client
+    return supervisor.start("--crontab", "crontab", *args, workers=1, env=env).client
 
 
 def names(client):
@@ -78,19 +82,75 @@ def test_a_failure_has_its_status_and_last_line_and_harms_no_worker(supervisor):
     assert supervisor.worker_pids() == workers
 
 
-def test_lines_start_together_and_overlap_while_the_only_worker_is_busy(supervisor):
+def test_ten_lines_start_at_midnight_and_overlap_while_the_only_worker_is_busy(supervisor, set_clock):
+    def go_to_just_before_midnight(day):
+        set_clock(int(NEW_YEAR + day * DAY - 2 - time.time()))
+        client.status()  # wakes the supervisor, which then sees the clock
+
+    set_clock(int(NEW_YEAR - HOUR - time.time()))
     supervisor.write("jobs.py", "import time, sched_jobs\n@sched_jobs.job\ndef hog(): time.sleep(600)")
-    lines = [f"{RARELY} echo {number}; echo $$ >> pids; {UNTIL_RELEASED}" for number in range(10)]
-    client = start(supervisor, *lines, args=["jobs"])
+    lines = [f"0 0 * * * echo {number}; echo $$ >> pids; {UNTIL_RELEASED}" for number in range(10)]
+    client = start(supervisor, "CRON_TZ=UTC", *lines, args=["jobs"])
     hog = client.enqueue("jobs.hog")
     wait_until(lambda: hog.status().state == "running")
 
-    runs = [run(client, f"echo {number % 10}") for number in range(11)]
-    assert all(map(is_alive, pids(supervisor, 11)))
+    go_to_just_before_midnight(0)
+    pids(supervisor, 10)
+    go_to_just_before_midnight(3)
+    assert all(map(is_alive, pids(supervisor, 20)))
+    started = [each for each in client.runs(state="running") if each.id != hog.id]
+    slots = sorted(each.scheduled_for.timestamp() for each in started)
+    assert slots == [NEW_YEAR] * 10 + [NEW_YEAR + 3 * DAY] * 10  # and none for the nights between
     supervisor.write("released", "")
-    assert [output(each) for each in runs] == [f"{number % 10}\n" for number in range(11)]
-    policies = {(job.spec.overlap, job.spec.missed) for job in client.jobs() if job.name != "jobs.hog"}
-    assert policies == {("allow", "skip")}
+    outputs = sorted(output(client.get(each.id)) for each in started)
+    assert outputs == [f"{number // 2}\n" for number in range(20)]
+
+
+def test_a_command_inherits_neither_secrets_nor_what_the_users_code_sets(supervisor):
+    supervisor.write("prepare.py", "import os\ndef go(): os.environ.update(TZ='America/Chicago', LATE='1')")
+    env = {
+        "TZ": "Asia/Tokyo",
+        "SCHED_STORE": "",
+        "SCHED_KEY": "k",
+        "SCHED_NOTIFY": "",
+        "SCHED_WEB_TOKEN": "t",
+    }
+    client = start(supervisor, f"{RARELY} env", args=["--setup", "prepare:go"], env=env)
+    seen = dict(line.partition("=")[::2] for line in output(run(client, "env")).splitlines())
+    assert (seen["TZ"], seen["SCHED_STATE"]) == ("Asia/Tokyo", str(supervisor.state))
+    assert seen.keys() & {*env, "LATE"} == {"TZ"}
+
+
+def test_a_replacement_worker_has_the_lines_of_the_last_good_reload(supervisor):
+    def replace_workers_and_run():
+        dead = set(supervisor.worker_pids())
+        for pid in dead:
+            os.kill(pid, signal.SIGKILL)
+        wait_until(lambda: len(set(supervisor.worker_pids()) - dead) == 2)
+        return output(run(client, "echo"))
+
+    client = start(supervisor, "DB=old", f"{RARELY} echo $DB")
+    write(supervisor, "DB=new", f"{RARELY} echo $DB")
+    assert replace_workers_and_run() == "old\n"
+    client.reload()
+    (supervisor.folder / "crontab").unlink()
+    with pytest.raises(ReloadFailed, match="cannot read the crontab"):
+        client.reload()
+    assert replace_workers_and_run() == "new\n"
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (os.mkfifo, "not a regular file"),
+        (lambda path: path.write_text(f"# {os.urandom(100_000).hex()}"), "too long"),
+    ],
+)
+def test_a_file_that_cannot_be_taken_stops_the_start(supervisor, make, cause):
+    make(supervisor.folder / "crontab")
+    assert supervisor.start("--crontab", "crontab", wait=False).wait_for_exit() != 0
+    assert cause in supervisor.log
+    assert "Traceback" not in supervisor.log
 
 
 def test_cancelling_ends_every_process_of_that_command_and_no_other(supervisor):

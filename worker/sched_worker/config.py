@@ -15,6 +15,8 @@ class Code(Struct, frozen=True):
     setup: str | None = None
     """MODULE:FUNCTION, called before job modules are imported."""
     crontabs: tuple[str, ...] = ()
+    crontab_copies: dict[str, bytes] = {}
+    """By path, as of the last start or reload. Compressed, as they reach a worker in its environment."""
 
 
 class PoolConfig(Struct, frozen=True):

@@ -6,10 +6,13 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
+from msgspec.structs import replace
+
 from sched_protocol import pools
 from sched_protocol.pools import Fact
 
-from .config import CRONTAB_QUEUE, PoolConfig
+from .config import CRONTAB_QUEUE, Code, PoolConfig
+from .crontab_copies import with_crontab_copies
 from .lease import Lease
 from .loop import Loop, Timer
 from .member import Member, Seat
@@ -49,6 +52,8 @@ class Crew:
         self._switchboard = Switchboard(loop, folder, self._hear)
         self._members: dict[int, Member] = {}
         self._marks, self._generations = count(1), count(1)
+        self._codes: dict[int, Code] = {}
+        """Of the serving and the booting generation."""
         self._serving: int | None = None
         self._booting: int | None = None
         self._defined: pools.Defined | None = None
@@ -97,6 +102,12 @@ class Crew:
             return
         self._drain(self._booting)
         generation = self._booting = next(self._generations)
+        self._codes = {kept: code for kept, code in self._codes.items() if kept == self._serving}
+        try:
+            self._codes[generation] = with_crontab_copies(self._config.code)
+        except ValueError as error:
+            self._abandon_boot(str(error))
+            return
         seats = self._seats(generation)
         self._awaited = len(seats)
         for seat in seats:
@@ -132,10 +143,9 @@ class Crew:
     def _spawn(self, seat: Seat) -> None:
         if seat.generation not in (self._serving, self._booting):
             return
+        config = replace(self._config, code=self._codes[seat.generation])
         try:
-            process = WorkerProcess(
-                self._config, self._folder, self._pool, f"{self._pool}-{next(self._marks)}"
-            )
+            process = WorkerProcess(config, self._folder, self._pool, f"{self._pool}-{next(self._marks)}")
         except OSError as error:
             self._fail_boot(seat, f"cannot start a worker: {error}")
             return
@@ -218,7 +228,10 @@ class Crew:
             self._set_boot_error(error)
             pause = min(_FIRST_BACKOFF * 2 ** min(seat.failed_boots, 16), _LONGEST_BACKOFF)
             self._loop.after(pause, partial(self._spawn, seat._replace(failed_boots=seat.failed_boots + 1)))
-            return
+        else:
+            self._abandon_boot(error)
+
+    def _abandon_boot(self, error: str) -> None:
         self._drain(self._booting)
         self._booting = None
         if self._serving:

@@ -3,12 +3,13 @@
 import pwd
 import re
 import shutil
-from pathlib import Path
 from typing import NamedTuple
 
 from sched_protocol.schedules import AtStart, Cron, cron
 from sched_protocol.text import quoted
 from sched_protocol.zones import zone_name
+
+from .crontab_copies import content_of
 
 _SETTING = re.compile(r"""(?P<quote>["']?)(?P<name>[^\W\d][\w.-]*)(?P=quote)\s*=\s*(?P<value>.*)""")
 _SIXTH_FIELD = re.compile(r"[\d*?][\d*?,/-]*|((sun|mon|tue|wed|thu|fri|sat)[,-]?)+", re.IGNORECASE)
@@ -28,17 +29,17 @@ class Crontab(NamedTuple):
 
 
 def read_crontab(path: str) -> Crontab:
+    return parse_crontab(path, content_of(path))
+
+
+def parse_crontab(path: str, content: bytes) -> Crontab:
     """Raises ValueError, with the number and the cause of every line that it refuses."""
-    try:
-        # Bytes that are not UTF-8 reach the shell as they are, as under cron.
-        text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
-    except OSError as error:
-        raise ValueError(f"cannot read the crontab {path}: {error.strerror}") from None
+    text = content.decode("utf-8-sig", "surrogateescape")  # other bytes reach the shell as they are
     if "\0" in text:
         raise ValueError(f"the crontab {path} has NUL bytes, as UTF-16 does: save it as UTF-8")
     crontab, refusals = Crontab([], []), []
     environment: dict[str, str] = {}
-    for number, line in enumerate(map(str.strip, text.split("\n")), 1):
+    for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1):
         try:
             if setting := _SETTING.fullmatch(line):
                 name, value = setting["name"], _unquoted(setting["value"])

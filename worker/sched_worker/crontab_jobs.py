@@ -3,37 +3,37 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable
 from hashlib import sha256
 
 from sched_jobs.definition import Job
 from sched_protocol.jobs import JobSpec
 from sched_protocol.text import clip
 
-from .config import CRONTAB_QUEUE
-from .crontab import Line, read_crontab
+from .config import CRONTAB_QUEUE, Code
+from .crontab import Line, parse_crontab
+from .crontab_copies import crontab_contents
 from .discovery_sources import BootError
-from .shell import run_command
+from .shell import base_environment, run_command
 
 _STOP_GRACE = 10.0
 """Ample for ending a command. Past it the worker would be killed, under the other lines too."""
 
 
-def define_crontab_jobs(paths: Iterable[str], notices: list[str]) -> None:
-    lines: list[Line] = []
-    for path in dict.fromkeys(paths):
-        try:
-            crontab = read_crontab(path)
-        except ValueError as error:
-            raise BootError(str(error)) from None
-        lines += crontab.lines
-        notices += crontab.notices
+def define_crontab_jobs(code: Code, notices: list[str]) -> None:
+    """Call this before the user's code changes the environment, as Django does with TZ."""
+    try:
+        crontabs = [parse_crontab(path, content) for path, content in crontab_contents(code).items()]
+    except ValueError as error:
+        raise BootError(str(error)) from None
+    notices += [notice for crontab in crontabs for notice in crontab.notices]
+    lines = [line for crontab in crontabs for line in crontab.lines]
+    inherited = base_environment()
     # Lines that differ only in their settings are numbered by those, and so not by their places.
     seen = Counter[str]()
     for line in sorted(lines, key=lambda line: sorted(line.environment.items())):
         name = _name_of(line)
         seen[name] += 1
-        _define(line, name if seen[name] == 1 else f"{name}-{seen[name]}")
+        _define(line, name if seen[name] == 1 else f"{name}-{seen[name]}", inherited)
 
 
 def _name_of(line: Line) -> str:
@@ -44,9 +44,9 @@ def _name_of(line: Line) -> str:
     return f"crontab.{words or 'line'}-{sha256(identity.encode()).hexdigest()[:8]}"
 
 
-def _define(line: Line, name: str) -> None:
+def _define(line: Line, name: str, inherited: dict[str, str]) -> None:
     async def run_line() -> None:
-        await run_command(line.command, line.stdin, line.environment)
+        await run_command(line.command, line.stdin, inherited | line.environment)
 
     spec = JobSpec(
         name,

@@ -28,14 +28,14 @@ class Program(NamedTuple):
 def discover(code: Code) -> Program:
     """Raises BootError. It calls no hook."""
     sys.path.append(os.getcwd())  # last, so that a user's email.py shadows nothing
-    if code.setup:
-        call_setup(code.setup)
     notices: list[str] = []
-    sources = _in_boot_order(list(import_sources(code.modules, notices)))
     if code.crontabs:
         from .crontab_jobs import define_crontab_jobs
 
-        define_crontab_jobs(code.crontabs, notices)
+        define_crontab_jobs(code, notices)
+    if code.setup:
+        call_setup(code.setup)
+    sources = _in_boot_order(list(import_sources(code.modules, notices)))
     return Program(
         _by_name(defined),
         _in_order_of(sources, hooks.boot_hooks),

@@ -6,7 +6,6 @@ import os
 import signal
 from asyncio.subprocess import DEVNULL, PIPE, STDOUT, Process
 from contextlib import suppress
-from pathlib import Path
 from uuid import uuid4
 
 import psutil
@@ -18,12 +17,18 @@ _MARK = "SCHED_COMMAND"
 _TIME_TO_EXIT = 1.0
 _CHUNK = 64 * 1024
 _TAIL = 300
+_SECRETS = {"SCHED_STORE", "SCHED_KEY", "SCHED_NOTIFY", "SCHED_WEB_TOKEN"}
 
 
-async def run_command(command: str, stdin: str, settings: dict[str, str]) -> None:
+def base_environment() -> dict[str, str]:
+    """This process's, without the supervisor's secrets, which a command could print into the history."""
+    harmless = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    return harmless | {"SHELL": "/bin/sh", "HOME": os.path.expanduser("~")}
+
+
+async def run_command(command: str, stdin: str, environment: dict[str, str]) -> None:
     """Ends when the command has exited and its output is closed. Cancelling ends all its processes."""
     mark = uuid4().hex
-    environment = {**os.environ, "SHELL": "/bin/sh", "HOME": str(Path.home()), **settings, _MARK: mark}
     if not os.path.isdir(home := environment["HOME"]):
         raise Fail(f"commands start in HOME, and {home!r} is no folder: set HOME= in the crontab")
     process = await asyncio.create_subprocess_exec(
@@ -32,7 +37,7 @@ async def run_command(command: str, stdin: str, settings: dict[str, str]) -> Non
         stdout=PIPE,
         stderr=STDOUT,
         cwd=home,
-        env=environment,
+        env=environment | {_MARK: mark},
         process_group=0,  # so that `kill 0` in a script spares the worker
     )
     try:
