@@ -19,6 +19,8 @@ def test_a_task_gives_its_result_with_all_that_django_documents(site):
         run = Client().show(result.id)
         assert (run.job, run.queue, run.priority) == ("shop.tasks.echo", "mail", 5)
 
+        assert finished(tasks.double_later.enqueue(2)).return_value == 4
+
         with raises(TaskResultMismatch):
             tasks.ship.get_result(result.id)
         for unknown in ("999999", "", "nonsense", "0" * 12 + "-" + "0" * 24, jobs.item_of.enqueue(0).id):

@@ -10,13 +10,12 @@ from django.tasks.backends.base import BaseTaskBackend
 from django.tasks.exceptions import TaskResultDoesNotExist
 from django.tasks.signals import task_enqueued
 from django.utils import timezone
-from django.utils.module_loading import import_string
 
 from sched_protocol.errors import UnknownRun
 
 from . import result_ids
 from .results import LABEL, Label, amend, as_json, result_of
-from .task_jobs import job_for
+from .task_jobs import job_for, task_of
 from .transactions import after_commit, in_transaction
 
 P = ParamSpec("P")
@@ -73,9 +72,7 @@ class Backend(BaseTaskBackend):
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
         try:
             status = result_ids.find(str(result_id)).status()
-            task = import_string(status.job)
-        except (UnknownRun, ImportError):
+            task = task_of(status.job)
+        except (UnknownRun, ImportError, KeyError):
             raise TaskResultDoesNotExist(result_id) from None
-        if not isinstance(task, Task):
-            raise TaskResultDoesNotExist(result_id)
         return result_of(task, status)

@@ -12,6 +12,7 @@ from django.tasks import Task, TaskContext, TaskResult, TaskResultStatus
 from django.tasks.base import TaskError
 from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
+from django.utils.module_loading import import_string
 
 from ..attempt import context
 from ..client import AsyncClient, Client
@@ -20,6 +21,7 @@ from ..signals import RetryAfter
 from .results import amend, as_json, result_of
 
 _jobs: dict[str, Job[..., Any]] = {}
+_tasks: dict[str, Task[..., Any]] = {}
 
 
 def job_for(task: Task[..., Any]) -> Job[..., Any]:
@@ -29,7 +31,15 @@ def job_for(task: Task[..., Any]) -> Job[..., Any]:
         execute = _on_loop(task) if iscoroutinefunction(task.func) else _in_thread(task)
         define = job(name=name, queue=task.queue_name, priority=int(task.priority), check_arguments=False)
         _jobs[name] = define(wraps(task.func)(execute))
+        _tasks[name] = task
     return _jobs[name]
+
+
+def task_of(job_name: str) -> Task[..., Any]:
+    """Raises ImportError or KeyError."""
+    found = import_string(job_name)
+    # After `later = task(function)`, the name is still that of the plain function.
+    return found if isinstance(found, Task) else _tasks[job_name]
 
 
 def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:

@@ -23,6 +23,13 @@ def echo(*args, **kwargs):
     return args, kwargs
 
 
+def double(number):
+    return number * 2
+
+
+double_later = task(double)
+
+
 @task
 def fail(how):
     if how == "builtin":
