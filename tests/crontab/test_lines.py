@@ -179,15 +179,18 @@ def test_cancelling_ends_every_process_of_that_command_and_no_other(supervisor):
     assert bystander.wait(PATIENCE).state == "succeeded"
 
 
-@pytest.mark.parametrize("victim", ["worker", "supervisor"])
+@pytest.mark.parametrize("victim", ["worker", "supervisor", "command"])
 def test_a_crash_ends_the_command_and_does_not_run_it_twice(supervisor, victim):
-    client = start(supervisor, f"{RARELY} echo $$ >> pids; exec sleep 600")
+    client = start(supervisor, f"{RARELY} echo $$ >> pids; exec sleep 600", args=["--grace", "10ms"])
     line = run(client, "echo")
     (command,) = pids(supervisor, 1)
     if victim == "worker":
         os.kill(next(worker.pid for worker in client.workers() if worker.runs), signal.SIGKILL)
-    else:
+    elif victim == "supervisor":
         supervisor.kill()
+        supervisor.restart()
+    else:
+        supervisor.stop()  # which kills it at the end of the grace
         supervisor.restart()
     status = line.wait(PATIENCE)
     assert (status.state, status.attempts) == ("failed", 1)

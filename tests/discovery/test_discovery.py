@@ -88,6 +88,14 @@ def test_hooks_follow_requires_whoever_imported_them_and_shut_down_in_reverse(su
     ]
 
 
+def test_requires_means_the_entry_point_when_a_module_has_its_name_too(supervisor):
+    supervisor.write("site/database.py", hooked("database"))
+    supervisor.write("site/db.py", hooked("reports", "requires = ['db']"))
+    install(supervisor, db="database", reports="db")
+    supervisor.start(workers=1)
+    assert supervisor.lines("hooks") == ["boot database", "boot reports"]
+
+
 def test_setup_runs_before_any_job_module_is_imported(supervisor):
     supervisor.write("prepare.py", "ready = False\ndef go():\n    global ready\n    ready = True")
     supervisor.write("site/plugin.py", "import prepare\nassert prepare.ready\n" + JOB)

@@ -45,7 +45,8 @@ def discover(code: Code) -> Program:
 
 
 def _in_boot_order(sources: list[Source]) -> list[Source]:
-    known = {name: source.name for source in sources for name in (source.module.__name__, source.name)}
+    known = {source.module.__name__: source.name for source in sources}
+    known |= {source.name: source.name for source in sources}  # an entry point goes before a module's name
     graph = TopologicalSorter[str]({source.name: () for source in sources})
     for source in sources:
         for required in source.requires:
