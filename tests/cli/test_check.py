@@ -23,6 +23,14 @@ def test_it_lists_the_jobs_of_the_projects_settings(supervisor):
     assert jobs["jobs.nightly"]["next_at"].endswith("T17:30:00+00:00")
 
 
+def test_a_module_that_sets_the_zone_moves_no_slot(supervisor):
+    moving = "import os, time\nos.environ['TZ'] = 'Asia/Tokyo'\ntime.tzset()"
+    supervisor.write("jobs.py", moving + JOBS.replace(', tz="Asia/Tokyo"', ""))
+    supervisor.env["TZ"] = "UTC"
+    jobs = {job["name"]: job for job in supervisor.json("check", "jobs")}
+    assert jobs["jobs.nightly"]["next_at"].endswith("T02:30:00+00:00")
+
+
 def test_it_shows_what_it_understood_of_a_crontab(supervisor):
     supervisor.write("tab", 'MAILTO=ops\nA = "b c"\n*/5 * * * * cat -n%hello\n@reboot true')
     done = supervisor.sched("check", "--crontab", "tab")

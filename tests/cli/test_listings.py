@@ -61,12 +61,13 @@ def test_runs_are_filtered_and_newest_first(listing, served):
     assert (run["job"], run["attempts"], run["error"]) == ("jobs.fail", 2, "RuntimeError: oops")
 
 
-def test_a_listing_that_is_cut_says_so(cli, listing, served):
-    served.client.using(delay="1h").enqueue_many("jobs.echo", [()] * 1001)
+def test_a_table_that_is_cut_says_so_and_json_is_cut_only_on_request(cli, listing, served):
+    runs = served.client.using(delay="1h").enqueue_many("jobs.echo", [()] * 1002)
     cut = cli("runs")
     assert len(cut.stdout.splitlines()) == 1 + 50
     assert "--limit 0 lists all" in cut.stderr
-    assert (len(listing("runs")), len(listing("runs", "--limit", 0))) == (1000, 1001)
+    assert [run["id"] for run in listing("runs")] == [run.id for run in reversed(runs)]
+    assert (len(listing("runs", "--limit", 1001)), len(listing("runs", "--limit", 0))) == (1001, 1002)
 
 
 def test_an_empty_listing_points_out_a_misspelt_job(cli):

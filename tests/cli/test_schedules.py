@@ -1,6 +1,8 @@
+from pathlib import Path
+
 import pytest
 
-from tests.harness import program
+IDLE = "from sched_jobs import job\n@job\ndef idle(): ..."
 
 pytestmark = pytest.mark.usefixtures("served")
 
@@ -27,12 +29,23 @@ def test_a_bad_schedule_is_not_stored(cli, listing):
     assert [stored["job"] for stored in listing("schedule", "list")] == ["jobs.yearly"]
 
 
-def test_a_preview_does_not_guess_at_the_supervisors_zone(cli, served):
-    cli("schedule", "add", "jobs.echo", "local", "0 8 29 2 *")
-    elsewhere = served.run("env", "TZ=Pacific/Chatham", program("sched"), "next", "jobs.echo")
-    cli("schedule", "remove", "jobs.echo", "local")
-    assert "supervisor's time zone" in elsewhere.stderr
-    assert elsewhere.stdout.count("+13:45") == 1
+def test_a_schedule_with_no_zone_is_shown_in_the_supervisors(cli, listing, new_supervisor, monkeypatch):
+    elsewhere = new_supervisor().serve(IDLE, workers=1, env={"TZ": "Asia/Kathmandu"})
+    monkeypatch.setenv("SCHED_STATE", str(elsewhere.state))
+    assert "At 08:00 (Asia/Kathmandu)" in cli("schedule", "add", "jobs.idle", "early", "08:00").stdout
+    assert "At 08:00 (Asia/Kathmandu)" in cli("why", "jobs.idle").stdout
+    assert [slot["at"][10:] for slot in listing("next", "jobs.idle")] == ["T08:00:00+05:45"] * 5
+
+
+def test_a_preview_does_not_guess_at_a_zone_that_has_no_name(cli, new_supervisor, folder, monkeypatch):
+    copy = folder / "localtime"
+    copy.write_bytes(Path("/usr/share/zoneinfo/Asia/Kathmandu").read_bytes())
+    elsewhere = new_supervisor().serve(IDLE, workers=1, env={"TZ": str(copy)})
+    monkeypatch.setenv("SCHED_STATE", str(elsewhere.state))
+    cli("schedule", "add", "jobs.idle", "early", "08:00")
+    preview = cli("next", "jobs.idle")
+    assert "supervisor's time zone has no name" in preview.stderr
+    assert preview.stdout.count("  early") == 1
 
 
 def test_why_names_the_pause_the_next_slot_and_the_last_runs(cli, served):

@@ -1,5 +1,6 @@
 """`sched check`."""
 
+import os
 import shlex
 import sys
 import time
@@ -50,8 +51,12 @@ def check(as_json: bool, **options: Any) -> None:
       sched check --crontab my.crontab
     """
     code = supervisor.config_of(options).pool.code
+    environment = dict(os.environ)
     with redirect_stdout(sys.stderr):  # for what modules print as they are imported
         program = discover(code)
+    os.environ.clear()  # Django sets TZ, but slots fall in the supervisor's zone
+    os.environ.update(environment)
+    time.tzset()
     for notice in program.notices:
         note(f"Note: {notice}")
     specs = [program.jobs[name].spec for name in sorted(program.jobs)]

@@ -1,9 +1,16 @@
-"""What a change of the clocks does to a schedule, in words."""
+"""The zone of a schedule, and what a change of its clocks does, in words."""
 
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from sched_protocol.schedules import Cron, Schedule
 from sched_protocol.zones import ClockChange
+
+
+def with_zone(rule: Schedule, supervisors: str | None) -> Schedule:
+    """A rule that names no zone has the supervisor's, which need not be this process's."""
+    return replace(rule, tz=supervisors) if isinstance(rule, Cron) and rule.tz is None else rule
 
 
 def effect(rule: Schedule, change: ClockChange) -> str:

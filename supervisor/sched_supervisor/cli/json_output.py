@@ -1,6 +1,7 @@
 """What `--json` prints. It is ASCII, so it is safe for a terminal as it is."""
 
 import json
+import sys
 from base64 import b64encode
 from collections.abc import Iterable
 from datetime import date, time, timedelta
@@ -26,9 +27,12 @@ def print_json(value: object) -> None:
 
 
 def print_array(records: Iterable[object]) -> None:
-    """One array, with a line for each record."""
-    lines = ",\n".join(json.dumps(plain(record)) for record in records)
-    click.echo(f"[\n{lines}\n]" if lines else "[]")
+    """One array, with a line for each record, printed as they come."""
+    begun = False
+    for record in records:
+        sys.stdout.write(f"{',' if begun else '['}\n{json.dumps(plain(record))}")
+        begun = True
+    click.echo("\n]" if begun else "[]")
 
 
 def plain(value: object) -> Any:

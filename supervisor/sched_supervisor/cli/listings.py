@@ -1,12 +1,15 @@
 """`sched jobs`, `queues`, `workers` and `runs`."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import click
 
-from sched_jobs import UnknownJob
+from sched_jobs import Client, UnknownJob
 from sched_protocol.limits import MIB
-from sched_protocol.records import JobInfo
+from sched_protocol.records import JobInfo, RunInfo
+from sched_protocol.requests import PIECE
 
 from .connection import connect
 from .forms import count
@@ -15,7 +18,7 @@ from .output import note, table
 from .selection import filter_options
 from .wording import asked_for, local, plural, relative, remark, took
 
-_RUNS_IN_TABLE, _RUNS_IN_JSON = 50, 1000
+_RUNS_IN_TABLE = 50
 
 
 @click.command()
@@ -94,7 +97,7 @@ def _run_ids(ids: list[int]) -> str:
     "--limit",
     "-n",
     type=count(0),
-    help=f"At most this many; 0 for all.  [default: {_RUNS_IN_TABLE}, or {_RUNS_IN_JSON} with --json]",
+    help=f"At most this many; 0 for all.  [default: {_RUNS_IN_TABLE}, or all with --json]",
 )
 @json_option
 def runs(limit: int | None, as_json: bool, **where: Any) -> None:
@@ -103,11 +106,12 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
     \b
     Examples:
       sched runs --state failed --since 1h
-      sched runs --job mail.send --limit 0 --json
+      sched runs --job mail.send --json
     """
-    client, usual = connect(), _RUNS_IN_JSON if as_json else _RUNS_IN_TABLE
-    found = client.runs(limit=usual + 1 if limit is None else limit or None, **where)
-    shown = found[:usual] if limit is None else found
+    client = connect()
+    cut_short = limit is None and not as_json
+    found = client.runs(limit=_RUNS_IN_TABLE + 1 if cut_short else min(limit or PIECE, PIECE), **where)
+    shown = islice(_continued(client, found, where), _RUNS_IN_TABLE if cut_short else limit or None)
     if as_json:
         print_array(shown)
     else:
@@ -116,10 +120,18 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
             for run in shown
         )
         table(("RUN", "JOB", "STATE", "TRIES", "TIME", "TOOK", "NOTE"), rows, "No runs match.")
-    if len(found) > len(shown):
-        note(f"These are the newest {usual:,}. --limit 0 lists all.")
+    if cut_short and len(found) > _RUNS_IN_TABLE:
+        note(f"These are the newest {_RUNS_IN_TABLE}. --limit 0 lists all.")
     if where["job"] and not found:
         try:
             client.why(where["job"])
         except UnknownJob as error:
             note(str(error))
+
+
+def _continued(client: Client, piece: list[RunInfo], where: dict[str, Any]) -> Iterator[RunInfo]:
+    """The first piece and all that follow, one at a time, since a history can outgrow the memory."""
+    yield from piece
+    while len(piece) == PIECE:
+        piece = client.runs(limit=PIECE, before=piece[-1].id, **where)
+        yield from piece

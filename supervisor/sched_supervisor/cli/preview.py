@@ -15,7 +15,7 @@ from sched_protocol.schedules import Cron, Every, Schedule, parse_schedule
 from sched_protocol.text import one_line
 from sched_protocol.zones import clock_changes, zone
 
-from .clock_notes import effect
+from .clock_notes import effect, with_zone
 from .connection import complete_job, connect
 from .forms import INSTANT, ZONE, count
 from .json_output import json_option, print_array
@@ -79,10 +79,12 @@ def next_slots(
 
 
 def _of_job(job: str, wanted: int, after: float | None) -> list[Series]:
-    found = []
-    for schedule in connect().schedules(job):
-        if (rule := schedule.rule) is None:
+    client, found = connect(), []
+    home = client.status().zone
+    for schedule in client.schedules(job):
+        if schedule.rule is None:
             continue
+        rule = with_zone(schedule.rule, home)
         anchor = schedule.anchor.timestamp()
         first = schedule.next_at.timestamp() if schedule.next_at else None
         found.append(
@@ -100,7 +102,7 @@ def _is_foreseeable(series: Series) -> bool:
         and first
         and rule.next_slot(first - 1, series.anchor) != first
     ):
-        note("The supervisor's time zone is not this one's. Set TZ to it, to see more than one slot.")
+        note("The supervisor's time zone has no name, and is not this one's. Set TZ to it to see more slots.")
         return False
     return not (isinstance(rule, Every) and rule.after_finish)
 

@@ -1,15 +1,9 @@
 """The `[tool.sched]` table of the `pyproject.toml` in the working directory."""
 
-import os
-from collections.abc import Mapping
-from typing import Any
-
 import click
 
-from sched_protocol.text import one_line, quoted
-
-FILE = "pyproject.toml"
-TABLE = f"[tool.sched] of {FILE}"
+from sched_protocol.project import TABLE, read_table
+from sched_protocol.text import quoted
 
 LISTS = frozenset({"modules", "crontab", "queues", "pool", "notify"})
 KEYS = LISTS | {
@@ -26,8 +20,12 @@ class BadSettings(click.ClickException):
 
 def project_settings() -> dict[str, str | list[str]]:
     """The table by key, each value as it would be typed after its flag."""
+    try:
+        table = read_table()
+    except ValueError as error:
+        raise BadSettings(str(error)) from None
     settings: dict[str, str | list[str]] = {}
-    for written, value in _table().items():
+    for written, value in table.items():
         key = written.lower().replace("_", "-")
         if key not in KEYS:
             raise BadSettings(f"Unknown key {quoted(written)} in {TABLE}. {_suggestion(key)}")
@@ -35,26 +33,6 @@ def project_settings() -> dict[str, str | list[str]]:
             raise BadSettings(f"The key {quoted(key)} stands twice in {TABLE}.")
         settings[key] = _texts(key, value) if key in LISTS else _text(key, value)
     return settings
-
-
-def _table() -> Mapping[str, Any]:
-    if not os.path.exists(FILE):
-        return {}
-    import tomllib
-
-    try:
-        with open(FILE, encoding="utf-8-sig") as file:
-            table = tomllib.loads(file.read())
-    except UnicodeDecodeError:
-        raise BadSettings(f"Cannot read {FILE}: it is not UTF-8. Save it as UTF-8.") from None
-    except (OSError, tomllib.TOMLDecodeError) as error:
-        raise BadSettings(f"Cannot read {FILE}: {one_line(str(error))}") from None
-    for name in "tool", "sched":
-        found = [value for key, value in table.items() if key.lower() == name] or [{}]
-        if len(found) > 1 or not isinstance(found[0], dict):
-            raise BadSettings(f"{TABLE} must be one table.")
-        table = found[0]
-    return table
 
 
 def _texts(key: str, value: object) -> list[str]:

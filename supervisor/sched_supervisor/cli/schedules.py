@@ -7,6 +7,7 @@ from sched_protocol.schedules import parse_schedule
 from sched_protocol.text import one_line, quoted
 
 from .call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
+from .clock_notes import with_zone
 from .connection import complete_job, connect
 from .exits import Exit, Failure
 from .forms import ZONE
@@ -41,11 +42,13 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
       sched schedule add reports.close year-end '0 18 31 12 *'
     """
     rule, (args, kwargs) = parse_schedule(expr, tz), read_call(arguments)
-    stored = connect(patient=True).schedule(job, name, rule, args, kwargs)
+    client = connect(patient=True)
+    stored = client.schedule(job, name, rule, args, kwargs)
     if as_json:
         print_json(stored)
         return
-    say(one_line(f"Stored the schedule {stored.name} of {stored.job}: {rule.describe()}."))
+    meaning = with_zone(rule, client.status().zone).describe()
+    say(one_line(f"Stored the schedule {stored.name} of {stored.job}: {meaning}."))
     say(f"Next at {in_full(stored.next_at)}." if stored.next_at else "No slot is coming.")
 
 

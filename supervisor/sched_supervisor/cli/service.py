@@ -48,6 +48,7 @@ def status(wait: float, as_json: bool) -> None:
                 "Because": now.standby,
                 "Started": in_full(now.started_at),
                 "Store": now.store,
+                "Zone": now.zone,
                 "Workers": now.workers,
                 "Jobs": now.jobs,
                 "Runs": tally(now.runs),

@@ -6,7 +6,9 @@ from typing import Any, TypeVar
 import click
 from click.core import ParameterSource
 
-from .project import TABLE, project_settings
+from sched_protocol.project import TABLE
+
+from .project import project_settings
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 

@@ -5,6 +5,7 @@ import click
 from sched_protocol.records import Explanation, JobInfo, RunInfo, ScheduleInfo
 from sched_protocol.text import one_line
 
+from .clock_notes import with_zone
 from .connection import complete_job, connect
 from .json_output import json_option, print_json
 from .output import say
@@ -16,12 +17,13 @@ from .wording import asked_for, in_full, local, plural, remark, took
 @json_option
 def why(job: str, as_json: bool) -> None:
     """Say when a job runs next, what holds it, and how it last ran."""
-    explanation = connect().why(job)
+    client = connect()
+    explanation = client.why(job)
     if as_json:
         print_json(explanation)
         return
     say(one_line(_headline(explanation.job)))
-    _section("Schedules", _schedules(explanation))
+    _section("Schedules", _schedules(explanation, client.status().zone))
     _section("Now", explanation.holds or ["Nothing holds it back."])
     _section("Recent runs, newest first", [_fate(run) for run in explanation.recent] or ["None."])
 
@@ -42,22 +44,22 @@ def _headline(job: JobInfo) -> str:
     return " ".join(sentences)
 
 
-def _schedules(explanation: Explanation) -> list[str]:
+def _schedules(explanation: Explanation, zone: str | None) -> list[str]:
     job = explanation.job
     if not job.schedules:
         return ["None. It runs when it is enqueued."]
-    lines = [_schedule(schedule) for schedule in explanation.schedules]
+    lines = [_schedule(schedule, zone) for schedule in explanation.schedules]
     if (more := job.schedules - len(lines)) > 0:
         lines.append(f"And {more:,} more: `sched schedule list {job.name}` shows all.")
     return lines
 
 
-def _schedule(schedule: ScheduleInfo) -> str:
+def _schedule(schedule: ScheduleInfo, zone: str | None) -> str:
     name = f"{schedule.name}: " if schedule.name else ""
     if schedule.rule is None:
         return f"{name}It cannot be read, and has stopped."
     coming = f"Next at {in_full(schedule.next_at)}." if schedule.next_at else "No slot is due."
-    return f"{name}{schedule.rule.describe()}. {coming}"
+    return f"{name}{with_zone(schedule.rule, zone).describe()}. {coming}"
 
 
 def _fate(run: RunInfo) -> str:

@@ -199,6 +199,7 @@ class Engine:
 
 def _local_zone_name() -> str | None:
     try:
-        return zone_name(zone(None))
+        name = zone_name(zone(None))
     except ValueError:  # as when /etc/localtime is a copy of a zone's file
         return None
+    return None if name == "localtime" else name  # which means another zone on another machine
