@@ -8,6 +8,11 @@ from tests.harness import PATIENCE, Supervisor
 from tests.web.site import Site
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+HURRY = """
+// Shortens the pauses between updates, whose timers resolve a promise. A toast keeps its time.
+const start = setTimeout;
+setTimeout = (callback, delay) => start(callback, /native code/.test(callback) ? delay / 8 : delay);
+"""
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +39,7 @@ def page(browser):
     """A test fails if a script raises, opens a dialog or breaks the content security policy."""
     faults = []
     with browser.new_context() as context:
+        context.add_init_script(HURRY)
         page = context.new_page()
         page.set_default_timeout(PATIENCE * 1000)
         page.on("pageerror", faults.append)

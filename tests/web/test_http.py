@@ -147,6 +147,13 @@ def test_metrics_count_outcomes_times_depth_and_crashes(site):
     assert after["sched_job_last_success_timestamp_seconds", "jobs.nightly"] == success
 
 
+def test_times_are_shown_in_a_zone_that_has_no_name(supervisor):
+    site = Site(
+        supervisor, "from sched_jobs import every, job\n@job(every('1h'))\ndef idle(): ...", TZ="JST-9"
+    )
+    assert " JST" in site.http.get("/timeline").text
+
+
 def test_the_dashboard_is_restarted_and_never_outlives_its_supervisor(supervisor):
     site = Site(supervisor)
     with site.http.stream("GET", "/events"):
@@ -158,3 +165,11 @@ def test_the_dashboard_is_restarted_and_never_outlives_its_supervisor(supervisor
     supervisor.kill()
     wait_until(lambda: not is_alive(second.pid))
     assert "Traceback" not in supervisor.log
+
+
+def test_a_job_offers_resume_for_its_own_pause_and_not_for_its_queues(site):
+    for scope, offer in ({"queue": "slow"}, "pause"), ({"job": "jobs.stepwise"}, "resume"):
+        site.client.pause(**scope)
+        html = site.http.get("/job?name=jobs.stepwise").text
+        site.client.resume(**scope)
+        assert re.findall(r"/actions/(pause|resume)", html) == [offer]

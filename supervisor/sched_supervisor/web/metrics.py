@@ -65,7 +65,7 @@ def _of_supervisor(status: Status, problems: list[Problem]) -> Iterator[Metric]:
     yield _gauge("paused", "1 while everything is paused.", [], [([], status.paused)])
     kinds = Counter(problem.kind for problem in problems)
     rows = [([kind], kinds[kind]) for kind in get_args(Problem.__annotations__["kind"])]
-    yield _gauge("problems", "What makes `sched health` fail.", ["kind"], rows)
+    yield _gauge("problems", "What `sched health` reports.", ["kind"], rows)
 
 
 def _of_meters(meters: Mapping[str, JobMeter], jobs: list[JobInfo]) -> Iterator[Metric]:

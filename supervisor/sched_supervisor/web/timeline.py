@@ -1,5 +1,6 @@
 """A job's past and coming slots, sorted into the cells of a time axis."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +11,6 @@ from sched_jobs import AsyncClient
 from sched_protocol.durations import DAY, HOUR, MINUTE
 from sched_protocol.records import Explanation, RunInfo, RunState, ScheduleInfo
 from sched_protocol.requests import Selector
-from sched_protocol.zones import offset_at, zone
 
 from .queries import find_runs
 from .words import local
@@ -63,7 +63,7 @@ class Cell:
 class Axis:
     def __init__(self, scale: Scale, now: float) -> None:
         self._scale, self._now = scale, now
-        self._offset = offset_at(zone(None), now)
+        self._offset = time.localtime(now).tm_gmtoff
         present = (now + self._offset) // scale.step * scale.step - self._offset
         self.start = present - scale.past * scale.step
         self._starts = [self.start + index * scale.step for index in range(scale.past * 5 // 4 + 1)]

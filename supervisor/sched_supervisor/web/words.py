@@ -5,7 +5,6 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 from sched_protocol.durations import DAY, HOUR, MINUTE, spell
-from sched_protocol.zones import zone
 
 
 def url(path: str, **query: object) -> str:
@@ -48,7 +47,7 @@ def between(start: datetime, end: datetime | None) -> float:
 def relative(moment: datetime) -> str:
     ahead = moment.timestamp() - time.time()
     if abs(ahead) < 1:
-        return "now"
+        return "now" if ahead > 0 else "just now"
     step = next((step for step in (HOUR, MINUTE) if abs(ahead) >= step * 5), 1)
     length = duration(abs(ahead) // step * step)
     return f"in {length}" if ahead > 0 else f"{length} ago"
@@ -57,4 +56,4 @@ def relative(moment: datetime) -> str:
 def local(moment: datetime | float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
     """In the supervisor's zone, which is also that of schedules that name none."""
     instant = moment.timestamp() if isinstance(moment, datetime) else moment
-    return datetime.fromtimestamp(instant, zone(None)).strftime(form)
+    return time.strftime(form, time.localtime(instant))
