@@ -1,70 +1,23 @@
 """`--notify`, against servers on loopback."""
 
-import json
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from sched_jobs import every
-from tests.harness import PATIENCE, program, wait_until
+from tests.harness import PATIENCE, program
 
 JOBS = """
-import os, pathlib
-from sched_jobs import Retry, context, every, job
+import pathlib
+from sched_jobs import Retry, job
 
 @job(retry=Retry(2, backoff=0.01))
 def needs(file):
     pathlib.Path(file).read_text()
 
-@job(max_crashes=4)
-def crash():
-    os._exit(1)
-
-@job
-def hang():
-    if not os.path.exists("mended"):
-        context().cancelled.wait()
-
 @job
 def fine():
     return "done"
 """
-
-
-class Hook(BaseHTTPRequestHandler):
-    def do_POST(self):
-        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        status = self.server.status
-        if status == 200:
-            self.server.messages.append(message)
-        self.send_response(status)
-        self.end_headers()
-
-    def log_message(self, *args):
-        pass
-
-
-class Receiver(ThreadingHTTPServer):
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), Hook)
-        self.url = f"json://user:s3cret@127.0.0.1:{self.server_port}/s3cret"
-        self.status, self.messages = 200, []
-
-    def told(self, words):
-        def find():
-            return next((m for m in self.messages if words in m["title"] or words in m["message"]), None)
-
-        return wait_until(find, what=f"a message with {words!r}")
-
-
-@pytest.fixture
-def receiver():
-    with Receiver() as server:
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
-        yield server
-        server.shutdown()
 
 
 def test_failures_are_told_once_and_then_the_recovery_with_their_count(supervisor, receiver):
@@ -94,25 +47,6 @@ def test_a_run_that_fails_at_the_very_start_is_told_as_text(supervisor, receiver
     message = receiver.told("jobs.early failed")["message"]
     assert "ValueError: \\x1b[2J<b>" in message
     assert "times" not in message
-
-
-def test_a_crash_loop_and_a_hung_schedule_are_told_and_so_is_the_end_of_the_hang(supervisor, receiver):
-    client = supervisor.serve(JOBS, "--notify", receiver.url).client
-    client.schedule("jobs.hang", "often", every("100ms"))
-    client.enqueue("jobs.crash")
-    receiver.told("jobs.crash is in a crash loop")
-    (hung,) = wait_until(lambda: client.runs(job="jobs.hang", state="running"))
-    assert f"Run {hung.id} " in receiver.told("The schedule of jobs.hang is not running")["message"]
-    supervisor.write("mended", "")
-    client.cancel(hung.id)
-    assert receiver.told("jobs.hang no longer hangs")["type"] == "success"
-
-
-def test_slots_missed_while_the_supervisor_was_down_are_told(supervisor, receiver):
-    supervisor.serve(JOBS, "--notify", receiver.url).client.schedule("jobs.fine", "often", every("50ms"))
-    supervisor.stop()
-    supervisor.restart()
-    assert "while the supervisor was down" in receiver.told("jobs.fine missed slots")["message"]
 
 
 def test_a_silent_endpoint_delays_no_job_no_other_endpoint_and_no_stop(supervisor, receiver):

@@ -1,25 +1,49 @@
-"""Conditions that take minutes to be told, with the waits cut short."""
+"""What is told of a real supervisor's troubles and of their ends, with the waits cut short."""
 
 import os
+import resource
 import signal
+import sqlite3
+import sys
+from contextlib import closing
 
+import psutil
 import pytest
 
-from sched_jobs import Client, every
+from sched_jobs import Client, StoreFailed, every
 from sched_supervisor.alerts import incidents, watch
 from tests.harness import wait_until
 
 JOBS = """
-from sched_jobs import context, job
+import os
+from sched_jobs import context, job, on_boot
+
+@on_boot
+def connect():
+    if os.path.exists("broken"):
+        raise OSError("the database is away")
 
 @job
 def hog():
     context().cancelled.wait()
 
+@job(max_crashes=3)
+def crash():
+    os._exit(1)
+
 @job
 def tick():
     pass
 """
+
+FORGETFUL = """
+import runpy, signal, sys
+from sched_supervisor.engine import meters
+signal.signal(signal.SIGUSR2, lambda *_: setattr(meters, "_LOOP_SECONDS", 0))
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+"""Starts a supervisor for which SIGUSR2 makes every crash so far an old one."""
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +73,72 @@ def test_a_supervisor_that_stalls_is_told_and_so_is_its_return(supervisor):
     assert not told(watcher, "does not answer").good
     os.kill(supervisor.pid, signal.SIGCONT)
     assert told(watcher, "answers again").good
+
+
+def test_a_hung_schedule_is_told_with_its_run_and_so_is_the_end_of_the_hang(supervisor):
+    client = supervisor.serve(JOBS, workers=1).client
+    watcher = watch.Watch(client)
+    client.schedule("jobs.hog", "often", every("50ms"))
+    (hung,) = wait_until(lambda: client.runs(job="jobs.hog", state="running"))
+    assert f"Run {hung.id} " in told(watcher, "The schedule of jobs.hog is not running: a run hangs").body
+    client.pause("jobs.hog")
+    client.cancel(hung.id)
+    assert told(watcher, "jobs.hog no longer hangs").good
+
+
+def test_a_crash_loop_is_told_and_so_is_its_end(supervisor):
+    client = supervisor.serve(JOBS, workers=1, prefix=[sys.executable, "-c", FORGETFUL]).client
+    watcher = watch.Watch(client)
+    client.enqueue("jobs.crash")
+    assert not told(watcher, "jobs.crash is in a crash loop").good
+    os.kill(supervisor.pid, signal.SIGUSR2)
+    assert told(watcher, "jobs.crash has stopped crashing").good
+
+
+def test_slots_missed_while_the_supervisor_was_down_are_told(supervisor):
+    supervisor.serve(JOBS, workers=1).client.schedule("jobs.tick", "often", every("50ms"))
+    supervisor.stop()
+    watcher = watch.Watch(supervisor.restart().client)
+    assert "while the supervisor was down" in told(watcher, "jobs.tick missed slots").body
+    assert told(watcher, "jobs.tick recovered").good
+
+
+def test_a_store_that_refuses_writes_is_told_and_so_is_its_return(supervisor):
+    client = supervisor.serve(JOBS, workers=1).client
+    watcher, process = watch.Watch(client), psutil.Process(supervisor.pid)
+    usual = process.rlimit(resource.RLIMIT_FSIZE)
+    process.rlimit(resource.RLIMIT_FSIZE, (1, usual[1]))
+    with pytest.raises(StoreFailed):
+        client.enqueue("jobs.tick")
+    assert "I/O error" in told(watcher, "The store refuses writes").body
+    process.rlimit(resource.RLIMIT_FSIZE, usual)
+    assert told(watcher, "The store takes writes again").good
+
+
+def test_workers_that_cannot_boot_are_told_with_the_cause_and_so_is_their_return(supervisor):
+    watcher = watch.Watch(supervisor.serve(JOBS, workers=1).client)
+    broken = supervisor.write("broken", "")
+    os.kill(supervisor.worker_pids()[0], signal.SIGKILL)
+    assert "the database is away" in told(watcher, "Workers cannot boot").body
+    broken.unlink()
+    assert told(watcher, "Workers boot again").good
+
+
+def test_runs_that_no_worker_can_take_are_told_until_they_are_gone(supervisor):
+    client = supervisor.serve(JOBS, "--queues", "default", workers=1).client
+    watcher, run = watch.Watch(client), client.using(queue="unserved").enqueue("jobs.tick")
+    assert "queue unserved" in told(watcher, "jobs.tick is not running: no worker has it").body
+    run.cancel()
+    assert told(watcher, "jobs.tick no longer waits for a worker").good
+
+
+def test_a_schedule_that_cannot_be_read_is_told_until_it_is_replaced(supervisor):
+    supervisor.serve(JOBS, workers=1).client.schedule("jobs.tick", "often", every("50ms"))
+    supervisor.stop()
+    with closing(sqlite3.connect(supervisor.state / "sched.db")) as store, store:
+        store.execute("UPDATE plans SET rule = x'c1'")
+    client = supervisor.restart().client
+    watcher = watch.Watch(client)
+    assert "often of jobs.tick cannot be read" in told(watcher, "A schedule of jobs.tick is not running").body
+    client.schedule("jobs.tick", "often", every("1h"))
+    assert told(watcher, "The schedules of jobs.tick can be read again").good
