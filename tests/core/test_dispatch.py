@@ -131,3 +131,24 @@ def test_a_delayed_run_starts_at_its_time_even_if_the_clock_is_set_back(rig):
     assert rig.turn(after=59) == {}
     assert rig.wait() == 1
     assert rig.turn(after=1) == {"w1": [run]}
+
+
+def test_a_run_of_a_batch_is_said_to_start_only_when_its_worker_reaches_it(rig):
+    def started():
+        changes = rig.core.runs.changes
+        return [run.id for change in changes if change.milestone == "started" for run in change.runs]
+
+    rig.boot(A)
+    measure(rig, "a", 1e-6)
+    rig.enqueue("a", 5)
+    assert rig.turn() == {"w1": [2, 3, 4, 5, 6]}
+    assert started() == [1, 2]
+
+    rig.give_back(5, 6)
+    rig.end(2, 3)
+    rig.turn()
+    assert started() == [1, 2, 3, 4]
+
+    rig.end(4)
+    rig.work_off()
+    assert started() == [1, 2, 3, 4, 5, 6]

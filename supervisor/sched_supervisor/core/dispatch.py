@@ -43,6 +43,7 @@ class Dispatcher:
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 
     def dispatch(self) -> list[Execute]:
+        self._runs.reach(next(iter(w.runs.values())) for w in self._roster.workers.values() if w.runs)
         workers = [w for w in self._roster.workers.values() if w.on_duty and (w.shared or not w.runs)]
         if not workers or not self._lanes.routes:
             return []
@@ -162,6 +163,7 @@ class Dispatcher:
         for run in runs:
             run.started_at = self._clock.wall
             run.attempts += 1
+            run.in_line = bool(worker.runs) and not shared
             worker.runs[run.id] = run
 
     def _order(self, worker: Worker, runs: list[Run]) -> Execute:

@@ -44,6 +44,8 @@ class Run(Struct, gc=False):
     scheduled_for: float | None = None
     # Known only while it is running:
     started_at: float = 0.0
+    in_line: bool = False
+    """It is behind others in a batch, and may yet be taken back."""
     blocked_slots: int = 0
     """How many slots were skipped because of this attempt."""
 

@@ -85,6 +85,7 @@ class Outcomes:
         return self._catalog.spec(run.job).sharing == "async"
 
     def _succeed(self, runs: list[Run], outcomes: list[Outcome]) -> None:
+        self._runs.reach(runs)
         each: dict[str, list[Any]] = {
             "started_at": [outcome.started_at for outcome in outcomes],
             "finished_at": [outcome.finished_at for outcome in outcomes],
@@ -96,6 +97,7 @@ class Outcomes:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
     def _judge(self, worker: Worker, run: Run, outcome: Outcome) -> None:
+        self._runs.reach([run])
         self._history.add_attempt(worker.id, outcome)
         spec = self._catalog.spec(run.job)
         fields: dict[str, Any] = {

@@ -1,6 +1,6 @@
 """The one place where a run comes to be or changes its stage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -14,7 +14,6 @@ from .stages import TRANSITIONS, UNFINISHED, Stage
 
 _PIECE = 1000
 _MILESTONE_OF: dict[Stage, Milestone] = {
-    "running": "started",
     "succeeded": "succeeded",
     "failed": "failed",
     "undone": "failed",
@@ -70,9 +69,18 @@ class Runs:
         if "running" in origins and self._lanes.held:
             for gate in {(run.job, run.limit_key) for run in runs}:
                 self._lanes.reopen(gate)
-        if stage in _MILESTONE_OF or not origins <= {"waiting", "delayed"}:
+        if stage == "running":
+            self._tell_started([run for run in runs if not run.in_line])
+        elif stage in _MILESTONE_OF or not origins <= {"waiting", "delayed"}:
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(Change(milestone, runs, same.get("error"), outcomes))
+
+    def reach(self, runs: Iterable[Run]) -> None:
+        """Their workers have come to these runs."""
+        reached = [run for run in runs if run.in_line]
+        for run in reached:
+            run.in_line = False
+        self._tell_started(reached)
 
     def release(self, runs: Sequence[Run]) -> None:
         """Let waiting runs go on."""
@@ -89,6 +97,10 @@ class Runs:
     def set_back(self, seconds: float) -> None:
         self._ledger.shift_delays(-seconds)
         self.next_due = self._ledger.next_due()
+
+    def _tell_started(self, runs: Sequence[Run]) -> None:
+        if runs:
+            self.changes.append(Change("started", runs))
 
     def _await(self, runs: Sequence[Run]) -> None:
         for run in runs:
