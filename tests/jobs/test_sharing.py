@@ -42,7 +42,7 @@ def test_cancelling_an_async_run_ends_its_child_processes_and_not_its_neighbours
     (grandchild,) = set(gate.wait_for(2)) - {spared}
     doomed.cancel()
     wait_until(lambda: not is_alive(grandchild))
-    assert doomed.wait().state == "cancelled"
+    assert (doomed.wait().state, output(doomed)) == ("cancelled", "")
     assert (is_alive(spared), beside.status().state, beside.status().attempts) == (True, "running", 1)
 
 
@@ -73,6 +73,14 @@ def test_runs_side_by_side_keep_the_output_of_their_children_in_order(serve_work
     for line, run in runs.items():
         assert run.result() == f"{line}\n"
         assert output(run) == "".join(f"{line} {n}\n" for n in range(1, 7 if jobs[line] else 6))
+
+
+def test_a_threaded_run_that_replaces_stdout_does_not_silence_the_next(serve_work):
+    client = serve_work("--threads", 2)
+    client.enqueue("jobs.do", "sys.stdout = None").result()
+    run = client.enqueue("jobs.do", "print('heard')")
+    run.result()
+    assert output(run) == "heard\n"
 
 
 def test_a_worker_with_threads_that_gets_sigint_is_replaced(serve_work, gate):

@@ -10,7 +10,7 @@ def output(run):
     return "".join(chunk.text for chunk in run.logs())
 
 
-@pytest.mark.parametrize("name", ["polite", "polite_async"])
+@pytest.mark.parametrize("name", ["polite", "polite_async", "polite_wrapped"])
 def test_a_cancelled_job_that_cooperates_cleans_up_and_its_worker_lives(client, gate, name):
     run = client.enqueue(f"jobs.{name}", gate.path)
     (worker,) = gate.wait_for()

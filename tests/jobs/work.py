@@ -97,6 +97,12 @@ async def polite_async(gate):
         print("cleaned up")
 
 
+@job(stop_grace="1m")
+def polite_wrapped(gate):
+    """As a plain decorator around an `async def` makes it."""
+    return polite_async(gate)
+
+
 @job(stop_grace="200ms")
 async def stubborn_async(gate):
     arrive(gate)
@@ -112,7 +118,9 @@ async def hold_in_thread(gate):
 
 @job(stop_grace="1m")
 async def await_child(gate):
-    child = await asyncio.create_subprocess_shell("sleep 600 & echo $!; wait", stdout=subprocess.PIPE)
+    child = await asyncio.create_subprocess_shell(
+        "sleep 600 & echo $!; wait; echo went on >&2", stdout=subprocess.PIPE
+    )
     arrive(gate, int(await child.stdout.readline()))
     await child.wait()
 

@@ -1,9 +1,10 @@
 """Makes one attempt at a run, and says how it ended. It knows no sockets and no processes."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
 from inspect import iscoroutinefunction, isgeneratorfunction, signature
 from types import CoroutineType, FrameType
 from typing import Any
@@ -24,6 +25,7 @@ class Attempt:
     exception: BaseException | None = None
     """What the job raised, unless that was RetryAfter."""
     _halt: tuple[Halt, str | None] | None = None
+    _cancel_task: Callable[[], object] | None = None
 
     def __init__(
         self,
@@ -60,14 +62,32 @@ class Attempt:
         """Ask the job to stop, from any thread. However it then ends, this is the ending."""
         self._halt = ending, stack
         self.context.cancelled.set()
+        if self._cancel_task:
+            with suppress(RuntimeError):  # its loop has just closed
+                self._cancel_task()
 
     def _call(self) -> Any:
         current.set(self.context)
         args, kwargs = unpack_call(self.task.call)
         if not around_hooks:
-            return _completed(self._job.function(*args, **kwargs))
+            return self._completed(self._job.function(*args, **kwargs))
         with self._hooks():
-            return _completed(self._job.function(*args, **kwargs))
+            return self._completed(self._job.function(*args, **kwargs))
+
+    def _completed(self, result: Any) -> Any:
+        if type(result) is not CoroutineType:
+            return result
+        import asyncio
+
+        async def cancellable(work: Coroutine[Any, Any, Any]) -> Any:
+            task = asyncio.current_task()
+            assert task
+            self._cancel_task = partial(task.get_loop().call_soon_threadsafe, task.cancel)
+            if self._halt:
+                task.cancel()
+            return await work
+
+        return asyncio.run(cancellable(result))
 
     @contextmanager
     def _hooks(self) -> Iterator[None]:
@@ -141,14 +161,6 @@ def _text(error: BaseException) -> str:
         return clip(str(error), ERROR_CHARACTERS)
     except Exception:
         return type(error).__qualname__
-
-
-def _completed(result: Any) -> Any:
-    if type(result) is not CoroutineType:
-        return result
-    import asyncio
-
-    return asyncio.run(result)
 
 
 def _attach(outcome: Outcome, result: Any) -> None:

@@ -78,9 +78,13 @@ class Capture(io.RawIOBase):
             if events != [(self._reading_end, select.POLLIN)]:
                 return False
             os.write(self._pipe, FLAG + HEADER.pack(run, 0))
-        sys.stdout, sys.stderr = self._streams  # as they were after the boot, whatever the job put there
+        self.restore_streams()
         self.end_run(run)
         return True
+
+    def restore_streams(self) -> None:
+        """As they were after the boot, whatever a job has put there."""
+        sys.stdout, sys.stderr = self._streams
 
     def write(self, data: Any) -> int:
         run = _current_run()

@@ -1,22 +1,24 @@
 """The child processes of an attempt that shares its worker, where the pool cannot tell whose they are."""
 
 import os
-import signal
 import subprocess
+import threading
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from contextvars import ContextVar
 from functools import wraps
 from inspect import signature
 from typing import Any
 
 from .capture import Capture
-from .sweep import kill_descendants, sweep
+from .sweep import kill_trees, sweep
 
 _MARK = "SCHED_ATTEMPT_MARK"
 """Finds the processes that have lost their parent."""
 
 _current: ContextVar["Children | None"] = ContextVar("sched_children", default=None)
+_condemned: list["Children"] = []
+_killing = threading.Lock()
 
 
 class Children:
@@ -28,14 +30,18 @@ class Children:
         self._mark: str | None = None
         _current.set(self)
 
-    def kill(self) -> None:
-        for child in self._started.copy():
-            if child.returncode is None:
-                kill_descendants(child.pid)
-                with suppress(OSError):
-                    os.kill(child.pid, signal.SIGKILL)  # `child.kill` may reap it, which is asyncio's to do
-        if self._mark:
-            sweep({self._mark}, (), _MARK)
+    def condemn(self) -> None:
+        _condemned.append(self)
+
+    @staticmethod
+    def kill_condemned() -> None:
+        """Of all attempts together: a search for each would outlast the grace of a bulk cancel."""
+        with _killing:
+            families = [_condemned.pop() for _ in range(len(_condemned))]
+            started = [child for family in families for child in family._started.copy()]
+            kill_trees([child.pid for child in started if child.returncode is None])
+            if marks := {family._mark for family in families if family._mark}:
+                sweep(marks, (), _MARK)
 
     def start(
         self, child: "subprocess.Popen[Any]", options: dict[str, Any], spawn: Callable[[], None]

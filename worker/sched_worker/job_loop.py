@@ -5,11 +5,14 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from sched_protocol.pools import Outcome
 
 from .attempt import was_halted
+
+if TYPE_CHECKING:
+    from .children import Children
 
 _T = TypeVar("_T")
 _Work: TypeAlias = Future[Any] | asyncio.Task[Any]
@@ -22,7 +25,7 @@ class JobLoop(asyncio.SelectorEventLoop):
         super().__init__()
         self.set_default_executor(_Threads(thread_name_prefix="asyncio"))
 
-    async def contain(self, attempt: Awaitable[Outcome], on_halt: Callable[[], None]) -> Outcome:
+    async def contain(self, attempt: Awaitable[Outcome], children: "Children | None") -> Outcome:
         """A halted attempt ends only when all of it has. A part that goes on gets its worker killed."""
         unfinished: set[_Work] = set()
         _unfinished.set(unfinished)
@@ -32,12 +35,11 @@ class JobLoop(asyncio.SelectorEventLoop):
                 # A second cancel would cut a task's clean-up short.
                 if isinstance(work, asyncio.Task) and not work.cancelling():
                     work.cancel()
-            on_halt()  # now, as a thread may be waiting for a child process
+            await _kill(children)  # now, as a thread may be waiting for one of them
             if unfinished:
                 while unfinished:
-                    with suppress(asyncio.CancelledError):  # the cancel may come after the job saw its token
-                        await asyncio.sleep(0.01)
-                on_halt()
+                    await _pause(0.01)
+                await _kill(children)
         return outcome
 
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
@@ -52,6 +54,18 @@ class _Threads(ThreadPoolExecutor):
         future = super().submit(function, *args, **kwargs)
         _note(future, _unfinished.get(None))
         return future
+
+
+async def _kill(children: "Children | None") -> None:
+    if children:
+        children.condemn()
+        await _pause(0)  # for others that are halted at the same time to do likewise
+        children.kill_condemned()
+
+
+async def _pause(seconds: float) -> None:
+    with suppress(asyncio.CancelledError):  # the cancel may come after the job saw its token
+        await asyncio.sleep(seconds)
 
 
 def _note(work: _Work, unfinished: set[_Work] | None) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
@@ -18,6 +19,21 @@ def kill_descendants(pid: int, born_after: float = 0.0) -> None:
             with suppress(psutil.Error):
                 if process.create_time() >= ancestor.create_time() + born_after:
                     process.kill()
+
+
+def kill_trees(roots: Collection[int]) -> None:
+    """These processes and their descendants, in one look at all processes."""
+    import psutil
+
+    _send(signal.SIGSTOP, roots)  # so that they neither start more children nor see these die
+    children = defaultdict(list)
+    for pid in psutil.pids() if roots else ():
+        with suppress(psutil.Error):
+            children[psutil.Process(pid).ppid()].append(pid)
+    family = list(roots)
+    for pid in family:
+        family += children.pop(pid, ())
+    _send(signal.SIGKILL, family)
 
 
 def kill_offspring(worker: int, mark: str, born_after: float) -> None:
@@ -69,3 +85,9 @@ def is_our_session(leader: int, mark: str, started_at: float) -> bool:
         return psutil.boot_time() < started_at
     except psutil.AccessDenied:
         return False
+
+
+def _send(number: signal.Signals, pids: Collection[int]) -> None:
+    for pid in pids:
+        with suppress(OSError):
+            os.kill(pid, number)

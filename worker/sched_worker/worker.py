@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable
 from contextvars import copy_context
 from functools import cached_property
 from types import CoroutineType, FrameType
@@ -130,14 +129,15 @@ class Worker:
     def _execute_on_thread(self, task: Task) -> None:
         children = self._children_of(task)
         if was_halted(outcome := self._begin(task).run()):
-            children.kill()
+            children.condemn()
+            children.kill_condemned()
         self._report(outcome)
 
     async def _execute_on_loop(self, task: Task) -> None:
-        self._report(await self._await(self._begin(task), self._children_of(task).kill))
+        self._report(await self._await(self._begin(task), self._children_of(task)))
 
-    async def _await(self, attempt: Attempt, on_halt: Callable[[], None] = lambda: None) -> Outcome:
-        return await self._async_host().loop.contain(attempt.arun(), on_halt)
+    async def _await(self, attempt: Attempt, children: "Children | None" = None) -> Outcome:
+        return await self._async_host().loop.contain(attempt.arun(), children)
 
     def _children_of(self, task: Task) -> "Children":
         from .children import Children
@@ -148,6 +148,8 @@ class Worker:
         if self._is_fork:
             os._exit(0)
         del self._executing[outcome.run]
+        if not self._executing:
+            self._capture.restore_streams()
         try:
             self._capture.end_run(outcome.run)
         finally:
