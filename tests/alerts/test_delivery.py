@@ -2,6 +2,8 @@ import threading
 from queue import SimpleQueue
 from types import SimpleNamespace
 
+import pytest
+
 from sched_supervisor.alerts import delivery
 from sched_supervisor.alerts.incidents import Notice
 from tests.harness import PATIENCE
@@ -24,3 +26,10 @@ def test_after_ten_messages_in_a_minute_the_rest_wait_and_go_as_one_digest(recei
     awake.set()
     assert "job49 failed" in receiver.told("40 alerts")["message"]
     assert len(receiver.messages) == 11
+
+
+@pytest.mark.parametrize(("url", "cause"), [("http://localhost/s3cret", "json://"), ("s3cret", "no scheme")])
+def test_a_url_that_is_not_for_apprise_is_refused_without_being_repeated(url, cause):
+    with pytest.raises(ValueError, match=cause) as refusal:
+        delivery.Endpoint(url, 1)
+    assert "s3cret" not in str(refusal.value)

@@ -7,7 +7,10 @@ from playwright.sync_api import expect, sync_playwright
 from tests.harness import PATIENCE, Supervisor
 from tests.web.site import Site
 
-QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+QUIET = [
+    *("--disable-gpu", "--disable-software-rasterizer"),
+    *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
+]
 HURRY = """
 // Shortens the pauses between updates, whose timers resolve a promise. A toast keeps its time.
 const start = setTimeout;
