@@ -203,3 +203,10 @@ def test_the_clock_cannot_go_back_or_be_moved_by_a_job(sched):
     job(name="impatient")(lambda: sched.advance(1)).enqueue()
     with pytest.raises(RuntimeError, match="virtual clock"):
         sched.drain()
+
+
+def test_since_counts_back_from_the_virtual_time(sched):
+    double.enqueue(1)
+    sched.advance("1h")
+    recent = double.enqueue(2)
+    assert [run.id for run in Client().runs(since="1m")] == [recent.id]

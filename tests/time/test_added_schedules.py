@@ -58,3 +58,11 @@ def test_removing_one_in_a_pause_records_the_slots_that_it_was_owed(rig, after_f
     rig.advance(35)
     rig.client.unschedule("job", "tenant")
     assert rig.skipped() == [(*entry, "the schedule was removed before it could fire")]
+
+
+def test_those_that_share_a_rule_keep_their_own_jobs_policy(rig):
+    rig.boot(JobSpec("a", missed="skip"), JobSpec("b"), JobSpec("c", missed="all"))
+    for name in "abc":
+        rig.client.schedule(name, "tenant", daily("13:00", "UTC"))
+    rig.restart(after="2d")
+    assert sorted(task.job for task in rig.started) == ["b", "c", "c"]

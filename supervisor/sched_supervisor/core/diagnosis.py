@@ -11,6 +11,7 @@ from sched_protocol.schedules import Every
 from .catalog import EVERYTHING
 from .core import Core
 from .model import Job, Run
+from .slots import CATCH_UP_SLOTS
 from .stages import QUEUED
 from .timetable import CODE_SCHEDULE
 from .views import job_infos, schedule_info
@@ -19,6 +20,11 @@ _SHOWN = 10
 _HUNG_SLOTS = 3
 _HUNG_SECONDS = HOUR
 _HUNG_TIMES_USUAL = 3
+_MADE_UP = {
+    "latest": "the latest will run",
+    "skip": "none will run",
+    "all": f"up to {CATCH_UP_SLOTS:,} will run",
+}
 
 
 def explain(core: Core, name: str) -> Explanation:
@@ -92,6 +98,11 @@ def _pauses(core: Core, job: Job) -> Iterator[str]:
     for queue in _queues(core, job):
         if ("queue", queue) in pauses:
             yield f"Queue {queue} is paused: `sched resume --queue {quote(queue)}` lets it go on."
+    if core.catalog.paused(name, job.spec.queue):
+        slots = [plan.next_at for plan in core.ledger.plans.soonest(name, 1)]
+        if any(slot is not None and slot <= core.clock.wall for slot in slots):
+            missed = job.spec.missed
+            yield f'Slots have passed in the pause. When it ends, {_MADE_UP[missed]} (missed="{missed}").'
 
 
 def _absences(core: Core, job: Job) -> Iterator[str]:

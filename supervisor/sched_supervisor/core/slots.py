@@ -1,5 +1,6 @@
 """Which of a schedule's due slots get a run, why the others do not, and what a step of the clock does."""
 
+from collections.abc import Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -33,8 +34,23 @@ class Due(NamedTuple):
     catching_up: bool = False
 
 
-def due_slots(spec: JobSpec, plan: Plan, first: float, now: float, awake_since: float) -> Due:
-    """Apply the job's `missed` policy to the slots from `first` up to now. ValueError: the rule is bad."""
+class Reckoner:
+    """Works out what is due at one instant. Calendar schedules that are alike share the answer."""
+
+    def __init__(self, now: float, awake_since: float) -> None:
+        self._now, self._awake_since = now, awake_since
+        self._known: dict[Hashable, Due] = {}
+
+    def due(self, spec: JobSpec, plan: Plan, first: float) -> Due:
+        """Apply the job's `missed` policy to the slots from `first` on. ValueError: the rule is bad."""
+        anchor = None if isinstance(plan.rule, Cron) else plan.anchor
+        case = plan.rule, anchor, first, plan.resumed_at, spec.missed, spec.slot_window
+        if (due := self._known.get(case)) is None:
+            due = self._known[case] = _due_slots(spec, plan, first, self._now, self._awake_since)
+        return due
+
+
+def _due_slots(spec: JobSpec, plan: Plan, first: float, now: float, awake_since: float) -> Due:
     rule = _rule_of(plan)
     on_time_from = min(max(now - _LATE, awake_since, plan.resumed_at), now - spec.slot_window)
     slots, following = [first], rule.next_slot(first, plan.anchor)

@@ -14,7 +14,7 @@ from .ledger import Ledger
 from .model import Plan, Run
 from .roster import Roster
 from .runs import Runs
-from .slots import Missed, counts_from_finish, due_slots, follows_rule, missed_until, set_back
+from .slots import Missed, Reckoner, counts_from_finish, follows_rule, missed_until, set_back
 from .stages import UNFINISHED, Stage
 
 CODE_SCHEDULE = ""
@@ -84,7 +84,7 @@ class Timetable:
             return
         # Slots that wait their turn in a crowd are judged by the time when the crowd was noticed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
-        fired, parked = [], []
+        reckoner, fired, parked = Reckoner(noticed, awake_since), [], []
         new_runs: list[Run] = []
         for job, plans in _by_job(self._plans.due(noticed, _PIECE)).items():
             spec = self._catalog.spec(job)
@@ -94,7 +94,7 @@ class Timetable:
             unfinished = self._unfinished(job, [plan.name for plan in plans])
             for plan in plans:
                 if len(new_runs) < _MOST_RUNS:
-                    new_runs += self._fire(spec, plan, unfinished.get(plan.name, []), noticed, awake_since)
+                    new_runs += self._fire(spec, plan, unfinished.get(plan.name, []), reckoner)
                     fired.append(plan)
         self._plans.park(parked)
         self._plans.advance(fired)
@@ -146,14 +146,12 @@ class Timetable:
         if missed := missed_until(plan, self._clock.wall, reason):
             self._skip(spec, plan, missed)
 
-    def _fire(
-        self, spec: JobSpec, plan: Plan, unfinished: list[Run], now: float, awake_since: float
-    ) -> list[Run]:
+    def _fire(self, spec: JobSpec, plan: Plan, unfinished: list[Run], reckoner: Reckoner) -> list[Run]:
         first = plan.next_at
         assert first is not None
         plan.seen_at = self._clock.wall
         try:
-            due = due_slots(spec, plan, first, now, awake_since)
+            due = reckoner.due(spec, plan, first)
         except ValueError as error:
             reason = f"the schedule has stopped: {error}"
             self._skip(spec, plan, Missed(first, first, 1, reason))
@@ -228,7 +226,7 @@ def _run_for(spec: JobSpec, plan: Plan, slot: float, stage: Stage) -> Run:
 
 
 def _by_job(plans: Iterable[Plan]) -> dict[str, list[Plan]]:
-    by_job: dict[str, list[Plan]] = {}
+    by_job = defaultdict(list)
     for plan in plans:
-        by_job.setdefault(plan.job, []).append(plan)
+        by_job[plan.job].append(plan)
     return by_job

@@ -23,6 +23,9 @@ class VirtualTransport:
     def monotonic(self) -> float:
         return self._engine.now.monotonic
 
+    def time(self) -> float:
+        return self._engine.now.wall
+
     def request(self, request: Request[Answer]) -> Answer:
         __tracebackhide__ = True
         self._prepare()
