@@ -18,7 +18,7 @@ from sched_protocol.wire import encode, frame
 from .config import PoolConfig
 from .journal import Journal
 from .messages import BRIEFING, MARK, Briefing, Stop
-from .sweep import kill_descendants, sweep
+from .sweep import kill_trees, sweep
 
 JOURNAL_SUFFIX = ".journal"
 _LAST_WORDS_SUFFIX = ".last"
@@ -98,12 +98,7 @@ class WorkerProcess:
             os.kill(self.pid, number)
 
     def kill(self) -> None:
-        self.signal(signal.SIGSTOP)  # so that it neither starts more children nor sees these die
-        kill_descendants(self.pid)
-        self.signal(signal.SIGKILL)
-
-    def kill_children_since(self, instant: float) -> None:
-        kill_descendants(self.pid, instant - self.started_at - 0.02)  # birth times come in 10 ms ticks
+        kill_trees([self.pid])
 
     def sweep(self) -> None:
         sweep({self.mark}, {self.pid})

@@ -16,7 +16,7 @@ from math import inf, modf
 from time import CLOCK_MONOTONIC, monotonic
 
 from .loop import Loop
-from .sweep import kill_descendants, sweep
+from .sweep import kill_trees, sweep
 
 _RESTART_SECONDS = 0.1
 _SIGEV_SIGNAL, _TIMER_ABSTIME = 0, 1
@@ -97,12 +97,8 @@ def keep_watch() -> None:
 
 
 def _end(marks: dict[int, str]) -> None:
-    for pid in marks:
-        with suppress(OSError):
-            os.kill(pid, signal.SIGSTOP)  # so that it neither starts more children nor sees these die
-    for pid in marks:
-        kill_descendants(pid)
     if marks:
+        kill_trees(marks.keys())
         sweep(set(marks.values()), marks.keys())
 
 
