@@ -1,6 +1,6 @@
 """What the tables need of a database. All that differs between SQLite and PostgreSQL is behind this."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from sched_protocol.requests import Enqueue
@@ -93,3 +93,12 @@ def put(database: Database, table: str, key: Fields, fields: Fields) -> None:
         *key.values(),
         *fields.values(),
     )
+
+
+def replace(
+    database: Database, table: str, keys: Collection[str], names: Sequence[str], rows: Collection[Row]
+) -> None:
+    """Put these rows in the place of all that have one of the keys in the first column named."""
+    database.write(f"DELETE FROM {table} WHERE {names[0]} IN ?", keys)
+    if rows:
+        database.insert(table, {}, dict(zip(names, zip(*rows, strict=True), strict=True)))

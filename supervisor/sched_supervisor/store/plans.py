@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from functools import lru_cache
+from itertools import starmap
+from operator import attrgetter
 from typing import Any
 
 from msgspec import msgpack
@@ -110,11 +112,14 @@ class PlanTable:
         rows = self._database.read(
             f"SELECT job, name, rule, call, {', '.join(_PROGRESS)} FROM plans WHERE {condition}", *values
         )
-        return [Plan(job, name, _rule(rule), *rest) for job, name, rule, *rest in rows]
+        plans = list(starmap(Plan, rows))
+        for plan, row in zip(plans, rows, strict=True):
+            plan.rule = _rule(row[2])
+        return plans
 
 
 def _columns(plans: Sequence[Plan], *names: str) -> Columns:
-    return {name: [getattr(plan, name) for plan in plans] for name in names}
+    return {name: list(map(attrgetter(name), plans)) for name in names}
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ from msgspec import msgpack
 from sched_protocol.jobs import JobSpec
 
 from ..core.model import Job
-from .database import Database, put
+from .database import Database, put, replace
 
 _PIECE = 1000
 _FRESH_SECONDS = 600.0
@@ -23,8 +23,8 @@ class RegistryTables:
         return [_job(*row) for row in self._database.read("SELECT name, record FROM jobs ORDER BY name")]
 
     def save_jobs(self, jobs: Collection[Job]) -> None:
-        for job in jobs:
-            put(self._database, "jobs", {"name": job.spec.name}, {"record": msgpack.encode(job)})
+        records = {job.spec.name: msgpack.encode(job) for job in jobs}
+        replace(self._database, "jobs", records, ("name", "record"), records.items())
 
     def remove_job(self, name: str) -> None:
         self._database.write("DELETE FROM jobs WHERE name = ?", name)

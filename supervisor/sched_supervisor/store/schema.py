@@ -69,7 +69,8 @@ _NARROW = {"census", "needs", "unique_keys", "pauses", "receipts"}
 READY = "stage = 'ready'"
 NOT_READY = "stage <> 'ready'"
 DELAYED = "stage = 'delayed'"
-OPEN_SLOT = "schedule IS NOT NULL AND stage IN ('waiting', 'delayed', 'ready', 'running')"
+OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
+"""It names no stage, so that starting a run leaves its index alone."""
 
 # Each of these expressions is in one index alone, so a query that uses it leaves the planner no choice.
 # Given plain columns and stale statistics, PostgreSQL will walk a primary key from end to end.
@@ -81,7 +82,7 @@ _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, niceness, id) WHERE {READY}",
     "runs_by_stage": f"runs (stage, job, ({PLACE})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
-    "runs_by_schedule": f"runs (schedule, job) WHERE {OPEN_SLOT}",
+    "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
     "needs_by_run": f"needs (({NEEDER}), ({NEEDED}))",
     "unique_keys_by_run": "unique_keys (run)",
     "rate_marks_by_time": "rate_marks (until)",

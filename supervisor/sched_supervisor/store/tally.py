@@ -4,7 +4,7 @@ from collections import Counter
 
 from ..core.census import Census
 from ..core.stages import Stage
-from .database import Database, put
+from .database import Database, replace
 
 Group = tuple[str, str, Stage]
 """A job, a queue and a stage."""
@@ -71,12 +71,8 @@ class Tally:
         self._last_id, self._must_save = self._committed_id, False
 
     def _save(self) -> None:
-        for job, queue, stage in self._unsaved:
-            if count := self.census.by_job[job][queue, stage]:
-                put(self._database, "census", {"job": job, "queue": queue, "stage": stage}, {"runs": count})
-            else:
-                self._database.write(
-                    "DELETE FROM census WHERE job = ? AND queue = ? AND stage = ?", job, queue, stage
-                )
+        jobs = {job for job, _, _ in self._unsaved}
+        rows = [(job, *key, count) for job in jobs for key, count in self.census.by_job[job].items()]
+        replace(self._database, "census", jobs, ("job", "queue", "stage", "runs"), rows)
         if self._last_id != self._counted_to:
             self._database.write("UPDATE tally SET counted_to = ?", self._last_id)
