@@ -2,11 +2,14 @@
 
 import os
 import signal
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
 from .messages import MARK
+
+_EXEC_SECONDS = 1.0
 
 
 def kill_descendants(pid: int, born_after: float = 0.0) -> None:
@@ -65,14 +68,24 @@ def sweep(
             with suppress(OSError, psutil.Error):
                 session = os.getsid(pid)
                 # Session 0 holds the kernel's threads, and what was started from outside a container.
-                ours = session in sessions or (
-                    session and psutil.Process(pid).environ().get(variable) in marks
-                )
+                ours = session in sessions or (session and environment_of(pid).get(variable) in marks)
                 if ours and not spare(pid):
                     os.kill(pid, signal.SIGKILL)
                     found = True
         if not found:
             return
+
+
+def environment_of(pid: int) -> dict[str, str]:
+    """Waits out an exec, in the middle of which a process shows no environment and no command line."""
+    import psutil
+
+    process, deadline = psutil.Process(pid), time.monotonic() + _EXEC_SECONDS
+    if environment := process.environ():
+        return environment
+    while not process.cmdline() and process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+        time.sleep(0.001)
+    return process.environ()
 
 
 def is_our_session(leader: int, mark: str, started_at: float) -> bool:
