@@ -28,9 +28,8 @@ def crontab_contents(code: Code) -> dict[str, bytes]:
 def content_of(path: str) -> bytes:
     file = Path(path)
     try:
-        if (
-            file.exists() and not file.is_file()
-        ):  # a pipe could block the pool, and would be empty at a reload
+        # A pipe could block the pool, and would be empty at a reload.
+        if file.exists() and not file.is_file():
             raise ValueError(f"the crontab {path} is not a regular file: save the lines in one")
         return file.read_bytes()
     except OSError as error:

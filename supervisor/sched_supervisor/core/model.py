@@ -54,6 +54,10 @@ class Run(Struct, gc=False):
         return Lane(self.job, self.queue, self.limit_key, self.alone)
 
     @property
+    def niceness(self) -> int:
+        return -self.priority
+
+    @property
     def rank(self) -> Rank:
         return -self.priority, self.id
 

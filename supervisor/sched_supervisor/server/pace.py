@@ -10,7 +10,7 @@ from ..engine import Ask, Event
 _STREAK = 4
 _GAP = 0.001
 """An enqueue that comes within this long of the reply to the last one continues a stream."""
-_DISPATCH_SECONDS = 0.005
+_DISPATCH_SECONDS = 0.01
 
 
 class Pace:

@@ -21,7 +21,7 @@ _RUN = (
     " schedule, scheduled_for"
 )
 _TRAITS = (
-    *("job", "queue", "stage", "priority", "due_at", "limit_key", "attempts", "alone", "cancelling"),
+    *("job", "queue", "stage", "niceness", "due_at", "limit_key", "attempts", "alone", "cancelling"),
     *("timeout", "schedule", "scheduled_for"),
 )
 _PARTS = ("calls", "attempts", "outputs", "unique_keys")
@@ -51,22 +51,27 @@ class RunTable(LaneReader):
                 run.call = None
 
         traits = list(map(_traits_of, runs))
+        each: dict[str, Sequence[Any]] = {"id": ids, "call": [run.call for run in runs]}
         if traits.count(traits[0]) == len(runs):
-            self._insert(runs, ids, dict(zip(_TRAITS, traits[0], strict=True)), {}, now)
+            same = {name: value for name, value in zip(_TRAITS, traits[0], strict=True) if value is not None}
             self._tally.add(_group_of(runs[0]), len(runs))
             self.admit(runs[:1])
         else:
-            columns = dict(zip(_TRAITS, zip(*traits, strict=True), strict=True))
-            self._insert(runs, ids, *fold({}, columns), now)
+            same, varying = fold({}, dict(zip(_TRAITS, zip(*traits, strict=True), strict=True)))
+            each |= varying
             self._count(runs, 1)
             self.admit(runs)
+        same["enqueued_at"] = now
+        self._database.insert("runs", same, each)
 
     def move(
         self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
     ) -> None:
         if not runs:
             return
-        change(self._database, "runs", {"id": _ids(runs)}, {"stage": stage, **same}, each)
+        ids = _ids(runs)
+        change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, each)
+        self._tally.note_change(min(ids))
         for (job, queue, origin), count in Counter(map(_group_of, runs)).items():
             self._tally.add((job, queue, origin), -count)
             self._tally.add((job, queue, stage), count)
@@ -86,10 +91,12 @@ class RunTable(LaneReader):
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             self._count(runs, -1)
+            self._tally.note_change(0)  # the last id must outlive its row
 
     def rename(self, old: str, new: str) -> None:
         write = self._database.write
         self.forget()
+        self._tally.note_change(0)
         groups = dict(self.census.by_job[old])
         for stage in sorted({stage for _, stage in groups}):
             write(f"UPDATE runs SET job = ? WHERE job = ? AND {in_stage(stage)}", new, old)
@@ -148,25 +155,6 @@ class RunTable(LaneReader):
                 runs = [run for run in runs if run.stage != "delayed"]
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
         return sorted(runs, key=attrgetter("id"))
-
-    def _insert(
-        self,
-        runs: Sequence[Run],
-        ids: range,
-        same: dict[str, Any],
-        each: dict[str, Sequence[Any]],
-        now: float,
-    ) -> None:
-        if "priority" in same:
-            same["niceness"] = -same.pop("priority")
-        else:
-            each["niceness"] = [-priority for priority in each.pop("priority")]
-        if len(runs) == 1:
-            same["id"], same["call"] = ids[0], runs[0].call
-        else:
-            each["id"], each["call"] = ids, [run.call for run in runs]
-        given = {name: value for name, value in same.items() if value is not None}
-        self._database.insert("runs", given | {"enqueued_at": now}, each)
 
     def _select(self, condition: str, *values: Any) -> list[Run]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))

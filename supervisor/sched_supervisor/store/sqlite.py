@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import lru_cache
 from itertools import chain
@@ -164,22 +164,26 @@ def _translate(sql: str) -> tuple[str, list[int]]:
     return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))"), collections
 
 
-def _pieces(columns: Sequence[Sequence[Any]]) -> Iterator[tuple[int, list[Any]]]:
+def _pieces(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
     """The number of rows and the values for each statement. Powers of two keep the statements few."""
-    values, width, start = list(chain.from_iterable(zip(*columns, strict=True))), len(columns), 0
     left = len(columns[0]) if columns else 1
+    if left == 1:
+        return [(1, [column[0] for column in columns])]
+    values, width, start = list(chain.from_iterable(zip(*columns, strict=True))), len(columns), 0
+    pieces = []
     while left:
         rows = min(_STATEMENT_ROWS, 1 << (left.bit_length() - 1))
-        yield rows, values[start : start + rows * width]
+        pieces.append((rows, values[start : start + rows * width]))
         start, left = start + rows * width, left - rows
+    return pieces
 
 
 @lru_cache(maxsize=256)
 def _insertion(table: str, same: tuple[str, ...], each: tuple[str, ...], rows: int) -> str:
     # OR FAIL spares SQLite a journal for the statement: any failure voids the whole transaction anyway.
     head = f"INSERT OR FAIL INTO {table} ({', '.join(same + each)})"
-    if not each:
-        return f"{head} {_values(len(same), 1)}"
+    if rows == 1:
+        return f"{head} {_values(len(same + each), 1)}"
     return f"{head} SELECT {'?, ' * len(same)}* FROM ({_values(len(each), rows)})"
 
 

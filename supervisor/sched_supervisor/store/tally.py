@@ -15,7 +15,7 @@ _UNCOUNTED = 1000
 class Tally:
     """The stored census covers the runs up to `counted_to`, and a start counts the few after that.
 
-    So a commit that only adds runs usually writes nothing here.
+    So a commit that touches only those few writes nothing here.
     """
 
     def __init__(self, database: Database) -> None:
@@ -48,7 +48,10 @@ class Tally:
     def add(self, group: Group, count: int) -> None:
         self.census.add(*group, count)
         self._turn[group] += count
-        if count < 0:
+
+    def note_change(self, oldest: int) -> None:
+        """Runs from this id on have changed their group, or are gone."""
+        if oldest <= self._counted_to:
             self._must_save = True
 
     def commit(self) -> None:

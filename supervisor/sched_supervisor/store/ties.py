@@ -1,7 +1,6 @@
 """Dependencies, unique keys and rates."""
 
 from collections.abc import Collection, Sequence
-from hashlib import sha256
 
 from .database import Database, put
 from .schema import NEEDED, NEEDER
@@ -59,4 +58,6 @@ class TieTables:
 
 def _digest(key: str) -> bytes:
     """Short enough for any index, however long the key."""
+    from hashlib import sha256  # it loads OpenSSL, which most supervisors never need
+
     return sha256(key.encode()).digest()
