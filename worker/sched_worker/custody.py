@@ -156,17 +156,17 @@ class Custody:
     def _return_unstarted(self, most: int) -> None:
         if most and (count := self._process.recall_tickets(most)):
             tasks = [self.held.popitem()[1] for _ in range(count)]
-            self._forget_departed()
+            self._forget(tasks)
             self._tell(Returned(self._process.id, [(task.run, task.attempt) for task in reversed(tasks)]))
 
     def _end(self, outcomes: Iterable[Outcome]) -> None:
         self._output.collect(self._journaled, self.shared)
         if ended := [outcome for outcome in outcomes if self.held.pop(outcome.run, None)]:
-            self._forget_departed()
+            self._forget(ended)
             self._tell(Ended(self._process.id, ended))
 
-    def _forget_departed(self) -> None:
-        for run in self._started_at.keys() - self.held.keys():
+    def _forget(self, departed: Iterable[Task | Outcome]) -> None:
+        for run in self._started_at.keys() & {each.run for each in departed}:
             del self._started_at[run]
             self._halting.pop(run, None)
             if timer := self._timers.pop(run, None):

@@ -92,9 +92,20 @@ class Pool:
             self._note_bytes += _NOTE_OVERHEAD + (len(fact.data) if isinstance(fact, pools.Announced) else 0)
             if self._note_bytes > _UNSENT_NOTE_BYTES:
                 return
-        self._facts.append(fact)
+        if not (type(fact) is pools.Ended and self._join_last_endings(fact)):
+            self._facts.append(fact)
         if self.witness:
             self.witness(fact)
+
+    def _join_last_endings(self, ended: pools.Ended) -> bool:
+        """Runs that execute side by side end one by one, and the engine stores a list far more cheaply."""
+        for fact in reversed(self._facts):
+            if type(fact) is not pools.Ended:
+                break
+            if fact.worker == ended.worker:
+                fact.outcomes += ended.outcomes
+                return True
+        return False
 
     def _beat(self) -> None:
         self.beat_is_due = True

@@ -56,5 +56,6 @@ def launch(rig, needs_supervisor=False):
 def idle(rig, seconds):
     """Memory, CPU and wake-ups of all the system's processes, the server included."""
     rig.warm_up()
+    time.sleep(2)  # for what the warm-up has set going
     cores, wake_ups = rig.activity(seconds)
     return {"mib": processes.pss_mib(rig.members()), "cpu_percent": 100 * cores, "wake_ups": wake_ups}

@@ -15,10 +15,10 @@ from .roster import Roster, Worker
 from .runs import Runs
 from .supply import BATCH_BYTES, Supply
 
-BATCH_SECONDS = 0.004
+BATCH_SECONDS = 0.008
 """Short runs go out together, up to this much measured work. The pool takes a batch back if it stalls."""
 BATCH_RUNS = 256
-_UNMEASURED_SECONDS = BATCH_SECONDS / 32
+_UNMEASURED_SECONDS = BATCH_SECONDS / 64
 _LONGEST_DRAIN = 60.0
 
 

@@ -20,9 +20,12 @@ from .lock import PidLock
 from .sqlite_file import failure, reporting
 
 _RESERVE = 64 * MIB
+_AMPLE = 32 * _RESERVE
 _PAGE = 4096
 _LOG_PAGES = 1000
 _VACUUM_PAGES = 1000
+_VACUUM_EFFORT = 5_000_000
+"""Pages to give back, times pages that are free: SQLite searches the free list for each. About 10 ms."""
 _SPARE_PAGES = 256
 _STATEMENT_ROWS = 256
 
@@ -35,6 +38,8 @@ class Sqlite:
         self.label = path
         self._folder = None if path == MEMORY else os.path.dirname(path)
         self._untidy = True
+        self._ample = 0
+        """Bytes that may be taken without asking the disk again, until the next `tidy`."""
         with reporting(path), ExitStack() as held:
             if self._folder is None:
                 self.is_new = True
@@ -92,22 +97,25 @@ class Sqlite:
 
     def tidy(self) -> None:
         """Give some free pages back to the disk, unless they are few enough to be used again soon."""
+        self._ample = 0
         if not self._untidy or self._connection.in_transaction:
             return
         ((free,),), ((pages,),) = self.read("PRAGMA freelist_count"), self.read("PRAGMA page_count")
         self._untidy = free > (0 if self.shortage(0) else max(_SPARE_PAGES, pages // 8))
         if self._untidy:
             with reporting(self.label):
-                piece = _VACUUM_PAGES if not self.shortage(0) else _SPARE_PAGES
+                piece = _SPARE_PAGES if self.shortage(0) else min(_VACUUM_PAGES, _VACUUM_EFFORT // free + 1)
                 self._connection.executescript(f"PRAGMA incremental_vacuum({piece}); PRAGMA wal_checkpoint")
 
     def shortage(self, incoming: int) -> str | None:
-        if self._folder is None:
+        self._ample -= 2 * incoming + _PAGE
+        if self._folder is None or self._ample > 0:
             return None
         try:
             free, reserve = _space(self._folder)
         except OSError as error:
             return str(failure(self.label, error))
+        self._ample = free - 2 * incoming - _AMPLE
         if free - 2 * incoming >= reserve:  # written to the log, and then to the file
             return None
         return (
