@@ -6,7 +6,7 @@ from math import isfinite
 from numbers import Real
 from typing import TypeAlias
 
-from sched_protocol.text import quoted
+from .text import quoted
 
 Duration: TypeAlias = float | timedelta | str
 

@@ -11,10 +11,10 @@ from typing import TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from sched_protocol import cron as cron_rule
-from sched_protocol.durations import Duration, positive_seconds, spell, timestamp
-from sched_protocol.text import quoted
-from sched_protocol.zones import FIRST_INSTANT, LAST_INSTANT, zone, zone_name
+from . import cron as cron_rule
+from .durations import Duration, positive_seconds, spell, timestamp
+from .text import quoted
+from .zones import FIRST_INSTANT, LAST_INSTANT, zone, zone_name
 
 SHORTEST_INTERVAL = 0.001
 _MICROSECONDS = 1_000_000
@@ -152,7 +152,7 @@ class Cron(Struct, frozen=True, tag=True):
         return Span(1 + count, [first, *latest] if len(latest) < keep else list(latest), exact)
 
     def describe(self) -> str:
-        from sched_protocol.cron_english import describe
+        from .cron.english import describe
 
         text = describe(cron_rule.pattern_of(self.expr))
         return f"{text} ({self.tz})" if self.tz else text

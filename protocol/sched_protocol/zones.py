@@ -7,8 +7,8 @@ from datetime import UTC, datetime, tzinfo
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sched_protocol.durations import DAY, spell
-from sched_protocol.text import quoted
+from .durations import DAY, spell
+from .text import quoted
 
 # zoneinfo does not list a zone's changes, so we probe for them. No two are as close as this.
 _PROBE = 2 * DAY

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from sched_protocol.schedules import cron
-from sched_worker.crontab import Line, read_crontab
+from sched_worker.crontab.reader import Line, read_crontab
 
 CLEAN = "# nightly\nA=1\n30 2 * * 1-5 echo one\n@daily echo two\n"
 

@@ -12,7 +12,7 @@ from sched_protocol import pools
 from sched_protocol.pools import Fact
 
 from .config import CRONTAB_QUEUE, Code, PoolConfig
-from .crontab_copies import with_crontab_copies
+from .crontab.copies import with_crontab_copies
 from .lease import Lease
 from .loop import Loop, Timer
 from .member import Member, Seat

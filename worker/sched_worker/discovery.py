@@ -30,7 +30,7 @@ def discover(code: Code) -> Program:
     sys.path.append(os.getcwd())  # last, so that a user's email.py shadows nothing
     notices: list[str] = []
     if code.crontabs:
-        from .crontab_jobs import define_crontab_jobs
+        from .crontab.jobs import define_crontab_jobs
 
         define_crontab_jobs(code, notices)
     if code.setup:

@@ -15,7 +15,7 @@ from sched_protocol.jobs import JobSpec
 from sched_protocol.records import moment
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import one_line
-from sched_worker.crontab import read_crontab
+from sched_worker.crontab.reader import read_crontab
 from sched_worker.discovery import discover
 
 from . import supervisor

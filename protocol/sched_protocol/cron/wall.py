@@ -10,8 +10,8 @@ from datetime import date, timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from sched_protocol.cron_syntax import LAST, Days, Pattern
-from sched_protocol.durations import DAY, HOUR, MINUTE
+from ..durations import DAY, HOUR, MINUTE
+from .syntax import LAST, Days, Pattern
 
 if TYPE_CHECKING:
     from croniter import croniter

@@ -8,7 +8,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from sched_protocol.text import quoted
+from ..text import quoted
 
 LONGEST_EXPRESSION = 1000
 LAST = -1

@@ -9,11 +9,11 @@ from typing import Any
 
 from msgpack import Packer, Unpacker, unpackb
 
-from sched_protocol.limits import VALUE_BYTES
-from sched_protocol.text import clip, quoted
-from sched_protocol.value_lowering import HIGHEST_INT, LOWEST_INT, TOO_LARGE, Lowering, Refusal
-from sched_protocol.value_repr import call_pieces, head, pieces
-from sched_protocol.value_types import BY_CODE, Carried
+from ..limits import VALUE_BYTES
+from ..text import clip, quoted
+from .carried import BY_CODE, Carried
+from .lowering import HIGHEST_INT, LOWEST_INT, TOO_LARGE, Lowering, Refusal
+from .preview import call_pieces, head, pieces
 
 _HAS_MARKERS = b"\xc1"
 """A prefix that msgpack never uses. Values without it are plain msgpack, and unpack with no hooks."""

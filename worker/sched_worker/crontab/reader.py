@@ -9,7 +9,7 @@ from sched_protocol.schedules import AtStart, Cron, cron
 from sched_protocol.text import quoted
 from sched_protocol.zones import zone_name
 
-from .crontab_copies import content_of
+from .copies import content_of
 
 _SETTING = re.compile(r"""(?P<quote>["']?)(?P<name>[^\W\d][\w.-]*)(?P=quote)\s*=\s*(?P<value>.*)""")
 _SIXTH_FIELD = re.compile(r"[\d*?][\d*?,/-]*|((sun|mon|tue|wed|thu|fri|sat)[,-]?)+", re.IGNORECASE)

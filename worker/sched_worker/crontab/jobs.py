@@ -9,10 +9,10 @@ from sched_jobs.definition import Job
 from sched_protocol.jobs import JobSpec
 from sched_protocol.text import clip
 
-from .config import CRONTAB_QUEUE, Code
-from .crontab import Line, parse_crontab
-from .crontab_copies import crontab_contents
-from .discovery_sources import BootError
+from ..config import CRONTAB_QUEUE, Code
+from ..discovery_sources import BootError
+from .copies import crontab_contents
+from .reader import Line, parse_crontab
 from .shell import base_environment, run_command
 
 _STOP_GRACE = 10.0

@@ -9,7 +9,7 @@ from datetime import date, datetime, time, timedelta, timezone
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from sched_protocol.zones import zone, zone_name
+from ..zones import zone, zone_name
 
 
 class Carried(NamedTuple):

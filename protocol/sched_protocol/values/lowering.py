@@ -12,9 +12,9 @@ from typing import Any
 
 from msgpack import ExtType
 
-from sched_protocol.limits import MIB, VALUE_BYTES, VALUE_DEPTH
-from sched_protocol.text import quoted
-from sched_protocol.value_types import BY_CODE, carried
+from ..limits import MIB, VALUE_BYTES, VALUE_DEPTH
+from ..text import quoted
+from .carried import BY_CODE, carried
 
 TOO_LARGE = (
     f"it is larger than the limit of {VALUE_BYTES // MIB} MiB; store it elsewhere and pass a reference"

@@ -8,11 +8,11 @@ from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from math import floor
 
-from sched_protocol.cron_syntax import Pattern, parse
-from sched_protocol.cron_wall import count_matches, first_match
-from sched_protocol.durations import DAY, YEAR
-from sched_protocol.text import quoted
-from sched_protocol.zones import FIRST_INSTANT, LAST_INSTANT, clock_changes, offset_at
+from ..durations import DAY, YEAR
+from ..text import quoted
+from ..zones import FIRST_INSTANT, LAST_INSTANT, clock_changes, offset_at
+from .syntax import Pattern, parse
+from .wall import count_matches, first_match
 
 _HORIZON = 50 * YEAR
 """Longer than the longest wait, which is 40 years for a 29 February on a given weekday."""

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
 
-from sched_protocol.cron_syntax import LAST, Days, Pattern
+from .syntax import LAST, Days, Pattern
 
 _OPTIONS = Options(locale_code="en_US", use_24hour_time_format=True, six_field_expression_has_seconds=True)
 _MOST_TIMES_LISTED = 6

@@ -1,0 +1,1 @@
+"""Runs the lines of a user crontab as jobs."""
