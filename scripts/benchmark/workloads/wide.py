@@ -2,7 +2,10 @@
 
 import asyncio
 import os
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 from benchmark import probe
 from benchmark.jobs import varied
@@ -99,3 +102,10 @@ def embedded(rig, jobs, ticks):
     if probe.counted() != jobs * ticks:
         raise BenchError(f"{probe.counted():,} runs of {jobs * ticks:,} took place")
     return {"per_second": jobs * ticks / seconds}
+
+
+def fixture(rig):
+    """A whole pytest process."""
+    test = Path(varied.__file__).with_name("yearly.py")
+    command = [sys.executable, "-m", "pytest", "-c", os.devnull, "-p", "no:cacheprovider", test]
+    return percentiles(_durations(lambda: subprocess.run(command, check=True, capture_output=True), 1))
