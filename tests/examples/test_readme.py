@@ -1,0 +1,39 @@
+"""What a new user types first, taken from the pages as they stand."""
+
+import os
+import re
+import shlex
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def test_the_readmes_first_jobs_run_as_shown(supervisor):
+    section = page("README.md").partition("\n## First jobs\n")[2].partition("\n## ")[0]
+    (source,) = blocks(section, "python")
+    start, session = blocks(section, "sh")
+    command, *arguments, flag, workers = shlex.split(start, comments=True)
+    assert (command, flag) == ("sched-supervisor", "--workers")
+
+    supervisor.write("jobs.py", source)
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    supervisor.start(*arguments, workers=workers, env={"PATH": path})
+    shown = supervisor.run("sh", "-ec", session).stdout
+
+    assert shown.startswith("sent to a@example.org\n")
+    assert "jobs.expire_holds" in shown
+    assert "jobs.back_up is pending" in shown
+
+
+def test_the_testing_pages_tests_pass(supervisor):
+    supervisor.write("test_page.py", "\n".join(blocks(page("docs/testing.md"), "python")))
+    assert "2 passed" in supervisor.run(sys.executable, "-m", "pytest", "test_page.py").stdout
