@@ -43,8 +43,64 @@ def test_a_remote_run_and_those_who_wait_for_it_follow_the_lead(leader, machine,
     assert len(traces.attempts()) == 1
 
 
-def test_a_frozen_leader_loses_its_own_run_and_stands_by_when_thawed(machine, postgres_url, traces):
-    store = "--store", postgres_url, "--lease", "5s"
+def test_a_killed_leaders_own_run_starts_again_on_the_same_host_without_its_lease(machine, store, traces):
+    old = machine().listen(*store, workers=1)
+    new = machine().stand_by(*store, workers=1)
+    run = old.client.enqueue("jobs.tick", daemon=True)
+    first = traces.wait_for_attempt(1, processes=2)
+
+    old.kill()
+    traces.wait_for_attempt(2)
+    assert not any(map(is_alive, first))
+    traces.release()
+    assert new.client.get(run.id).result(30) == new.pid
+    traces.assert_no_overlap()
+
+
+def test_a_run_waits_for_the_lease_if_the_last_leaders_folder_is_out_of_sight(machine, postgres_url, traces):
+    store = "--store", postgres_url, "--lease", "4s"
+    old = machine().listen(*store, workers=1)
+    new = machine().stand_by(*store, workers=1)
+    run = old.client.enqueue("jobs.tick")
+    traces.wait_for_attempt(1)
+
+    old.state.rename(old.folder / "elsewhere")
+    old.kill()
+    take_over(new)
+    assert new.client.get(run.id).status().attempts == 1
+    traces.wait_for_attempt(2)
+    assert "lease ran out" in new.sched("show", run.id).stdout
+
+
+def test_a_leader_keeps_the_lead_and_its_own_run_through_a_database_restart(
+    machine, store, traces, postgres_server
+):
+    leader = machine().listen(*store, workers=1)
+    standby = machine().stand_by(*store)
+    run = leader.client.enqueue("jobs.tick")
+    traces.wait_for_attempt(1)
+
+    postgres_server.restart()
+    traces.release()
+    assert run.result(30) == leader.pid
+    assert standby.client.status().standby
+    assert len(traces.attempts()) == 1
+
+
+def test_a_stopping_leader_feeds_other_pools_while_its_own_run_finishes(machine, traces):
+    leader = machine().listen("--grace", "1h", workers=1)
+    leader.client.enqueue("jobs.tick")
+    traces.wait_for_attempt(1)
+    pool = machine().work(leader.key("worker"), leader)
+
+    leader.process.terminate()
+    leader.wait_for_log("Stopping.")
+    assert leader.client.enqueue("jobs.where").result(30) == pool.pid
+    traces.release()
+    assert leader.wait_for_exit() == 0
+
+
+def test_a_frozen_leader_loses_its_own_run_and_stands_by_when_thawed(machine, store, traces):
     old = machine().listen(*store, workers=1)
     machine().stand_by(*store, workers=1)
     old.client.enqueue("jobs.tick", daemon=True)

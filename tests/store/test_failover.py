@@ -128,6 +128,23 @@ def test_an_enqueue_in_a_transaction_runs_only_if_that_commits_even_with_no_supe
         assert connection.execute("SELECT * FROM sched.inbox").fetchall() == []
 
 
+def test_a_refused_enqueue_in_a_transaction_is_kept(start, notes, postgres_url):
+    leader = start()
+    leader.python(f"""
+        import jobs, psycopg
+        with psycopg.connect({postgres_url!r}) as connection:
+            jobs.send.using(connection=connection, queue="𝄞" * 200, limit_key="𝄞" * 500).enqueue("long")
+            jobs.send.using(connection=connection, after=[987654]).enqueue("orphan")
+    """)
+    (run,) = wait_until(lambda: list(leader.client.runs(job="jobs.send")))
+    assert (run.state, run.error) == ("cancelled", "after= names run 987654, which is not in the history")
+    leader.sched("retry", run.id)
+    assert wait_until(lambda: notes("sent")) == ["orphan"]
+    with psycopg.connect(postgres_url) as connection:
+        ((refusal,),) = connection.execute("SELECT refusal FROM sched.inbox").fetchall()
+    assert "PostgreSQL can index" in refusal
+
+
 def test_a_migrated_store_goes_on_where_it_stopped(supervisor, postgres_url, tmp_path):
     supervisor.serve(JOBS, workers=1, env={"NOTES": str(tmp_path)})
     done = supervisor.client.enqueue("jobs.send", "before")

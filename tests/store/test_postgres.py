@@ -151,7 +151,7 @@ def test_a_newer_format_is_refused_untouched(store, opener, url, admin):
     admin.execute("UPDATE sched.leader SET format = 2")
     with pytest.raises(StoreError, match="format 2, which is newer"):
         opener(url)
-    assert admin.execute("SELECT * FROM sched.leader").fetchall() == [(2, 1)]
+    assert admin.execute("SELECT format, epoch FROM sched.leader").fetchall() == [(2, 1)]
 
 
 def test_the_label_has_no_password_wherever_the_url_had_it(opener, url):

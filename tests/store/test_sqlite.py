@@ -22,6 +22,13 @@ def url(tmp_path):
     return str(tmp_path / "sched.db")
 
 
+def test_a_path_that_is_too_long_for_sqlite_is_refused_with_the_way_out(opener, tmp_path):
+    folder = tmp_path.joinpath(*["deep" * 50] * 3)
+    folder.mkdir(parents=True)
+    with pytest.raises(StoreError, match=r"too long for SQLite.*--store"):
+        opener(str(folder / "sched.db"))
+
+
 def test_a_new_store_is_private_and_durable(opener, tmp_path):
     store = opener(None)
     add(store)

@@ -56,6 +56,8 @@ class Crew:
         """Of the serving and the booting generation."""
         self._serving: int | None = None
         self._booting: int | None = None
+        self._awaited = 0
+        """The size of the booting generation."""
         self._defined: pools.Defined | None = None
         self._boot_error: str | None = None
         self._measuring: Timer | None = None
@@ -75,9 +77,7 @@ class Crew:
 
     def roll_call(self) -> list[Fact]:
         members = self._members.values()
-        attempts = {
-            m.process.id: [(task.run, task.attempt) for task in m.custody.held.values()] for m in members
-        }
+        attempts = {m.process.id: [(t.run, t.attempt) for t in m.custody.held.values()] for m in members}
         return [
             *([self._defined] if self._defined else []),
             *([pools.BootTrouble(self._boot_error)] if self._boot_error else []),

@@ -31,7 +31,7 @@ class Pool:
 
         It needs a `lease` if its runs could be given to others while it lives.
         """
-        self._loop = loop
+        self._loop, self.folder = loop, folder
         self.name = f"{home}.{os.urandom(4).hex()}"
         self.witness: Callable[[Fact], None] | None = None
         """Hears of each fact as it happens."""

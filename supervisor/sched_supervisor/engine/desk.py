@@ -60,13 +60,6 @@ class Desk:
             if answer is not _LATER:
                 outbox.replies.append((ask.asker, Reply(ask.token, Raw(answer))))
 
-    def take_inbox(self, enqueues: Iterable[tuple[bytes, requests.Enqueue]], outbox: Outbox) -> None:
-        for token, request in enqueues:
-            try:
-                self._answer_once(Ask(None, token, request))
-            except Refused as refusal:
-                outbox.warnings.append(f"Refused {request.job}, enqueued in a transaction: {refusal}")
-
     def revisit(self, outbox: Outbox) -> None:
         """Before the commit: answer those whose run has moved or written, or whose wait is over."""
         if self._for_runs:

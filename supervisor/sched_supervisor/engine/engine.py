@@ -17,7 +17,8 @@ from ..store import NotLeader, Store
 from ..store.keys import KeyTables
 from .desk import Desk, Mishap, refuse
 from .feed import Feed
-from .mail import Ask, Event, InboxRang, Outbox
+from .inbox import take_inbox
+from .mail import Ask, Event, Evicted, InboxRang, Outbox
 from .meters import Meters
 from .pools import Pools
 
@@ -47,7 +48,7 @@ class Engine:
         self._next_upkeep = self._next_retry = now.monotonic
         self._stale = False
         self.stopping = False
-        """Once set, no slot fires and no run starts."""
+        """Once set, no slot fires and no run starts, unless other pools are there to take them."""
         self.trouble: Refused | None = None
         """While the store cannot be written, the answer to those who would write."""
         self.core = Core(store, settings, self._clock, random)
@@ -64,8 +65,11 @@ class Engine:
         setback = self._clock.move_to(now)
         asks = [event for event in events if type(event) is Ask]
         outbox = Outbox()
-        if self.trouble and now.monotonic < self._next_retry:
-            return self._stand_in(asks, outbox)
+        if self.trouble:
+            self._clock.wall += setback  # a step back waits for a turn that can store it, and is met again
+            setback = 0.0
+            if now.monotonic < self._next_retry:
+                return self._stand_in(asks, outbox)
         try:
             if self.trouble:
                 self._recover()
@@ -74,6 +78,8 @@ class Engine:
         except NotLeader:
             raise
         except Exception as error:  # a fault in one request must not stop the supervisor
+            self._clock.wall += setback
+            self.pools.set_back(-setback)
             return self._fail(error, asks)
         self.pools.seal(outbox)
         self.meters.count(outbox.changes)
@@ -115,30 +121,36 @@ class Engine:
             yield from diagnosis.problems(self.core)
 
     @property
+    def _winds_down(self) -> bool:
+        return self.stopping and not self.pools.has_others
+
+    @property
     def _awake_since(self) -> float | None:
-        return None if self.stopping else self.pools.booted_at
+        return None if self._winds_down else self.pools.booted_at
 
     def _work(
         self, events: Sequence[Event], asks: list[Ask], setback: float, dispatch: bool, outbox: Outbox
     ) -> None:
         core = self.core
+        if setback:
+            self.pools.set_back(setback)
+            core.set_back(setback)
         if self._clock.monotonic >= self._next_upkeep:
             self._next_upkeep = self._clock.monotonic + _UPKEEP_SECONDS
             self._store.keep_alive()
             self._store.tidy()
-        if setback:
-            core.set_back(setback)
-            self.pools.set_back(setback)
         for event in events:
             if type(event) is Report:
                 self.pools.receive(event, outbox)
             elif type(event) is InboxRang:
-                self._desk.take_inbox(self._store.take_inbox(), outbox)
+                take_inbox(self._store, core, outbox)
+            elif type(event) is Evicted:
+                self.pools.bury(event.endings)
         self.pools.expire(outbox)
         for ask in asks:
             self._desk.serve(ask, outbox)
         core.advance(self._awake_since)
-        if dispatch and not self.stopping:
+        if dispatch and not self._winds_down:
             self.pools.send(core.dispatcher.dispatch())
         if core.changes.orders:
             self.pools.send(core.changes.orders)

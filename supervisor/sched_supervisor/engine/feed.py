@@ -64,9 +64,8 @@ class Feed:
         while subscription.events and subscription.first < cursor:
             subscription.drop_oldest()
         events = list(islice(subscription.events, PIECE))
-        return EventPage(
-            events, subscription.first + len(events), None if lapsed else max(subscription.first - cursor, 0)
-        )
+        missed = None if lapsed else max(subscription.first - cursor, 0)
+        return EventPage(events, subscription.first + len(events), missed)
 
     def unsubscribe(self, name: str) -> None:
         self._subscriptions.pop(name, None)

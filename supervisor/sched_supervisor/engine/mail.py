@@ -5,7 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from sched_protocol.link import Orders, Report
-from sched_protocol.pools import Fact
+from sched_protocol.pools import Ended, Fact
 from sched_protocol.requests import Request
 from sched_protocol.wire import Reply
 
@@ -26,7 +26,13 @@ class InboxRang(Struct):
     """Applications have committed enqueues of their own to the store."""
 
 
-Event = Ask | Report | InboxRang
+class Evicted(Struct):
+    """These workers of the last leader were seen to die, with all that they had started."""
+
+    endings: list[Ended]
+
+
+Event = Ask | Report | InboxRang | Evicted
 
 
 class Outbox(Struct):

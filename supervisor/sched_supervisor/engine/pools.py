@@ -77,6 +77,21 @@ class Pools:
             self._supersede_those_before(report.pool)
             self._next_check = self._clock.monotonic
 
+    def bury(self, endings: list[pools.Ended]) -> None:
+        """Free the runs of each pool whose workers have all died, without waiting out its lease."""
+        roster, dead = self._core.roster, {ended.worker: ended for ended in endings}
+        for pool in dict.fromkeys(map(pool_of, dead)):
+            workers = roster.of_pool(pool)
+            if workers and all(worker.id in dead for worker in workers):
+                for worker in workers:
+                    self._core.observe(worker, dead[worker.id])
+                self._lose(pool, "its supervisor was killed or lost the lead")
+
+    @property
+    def has_others(self) -> bool:
+        """Whether any pool but the engine's own takes orders."""
+        return any(session.is_open and pool != self._own for pool, session in self._sessions.items())
+
     def send(self, orders: Iterable[pools.Execute | pools.Cancel]) -> None:
         """An order for a pool with no session is dropped: its roll call will set things right."""
         for order in orders:
@@ -89,9 +104,8 @@ class Pools:
         """The turn is committed: acknowledge its reports, and let its orders go."""
         for pool, session in self._owed.items():
             session.sent += 1
-            outbox.orders.append(
-                (pool, Orders(self.life, session.number, session.sent, session.received, session.orders))
-            )
+            orders = Orders(self.life, session.number, session.sent, session.received, session.orders)
+            outbox.orders.append((pool, orders))
             session.orders = []
         self._owed.clear()
         self._defined |= self._defining

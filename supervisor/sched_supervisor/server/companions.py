@@ -106,9 +106,7 @@ def dashboard_of(config: Config) -> Companion | None:
     given = os.environ.pop("SCHED_WEB_TOKEN", "").strip()
     token = given or secrets.token_urlsafe(24)
     link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
-    log.info(
-        "Dashboard: %s", f"{link} (with the token in SCHED_WEB_TOKEN)" if given else f"{link}?token={token}"
-    )
+    log.info("Dashboard: %s%s", link, " (with the token in SCHED_WEB_TOKEN)" if given else f"?token={token}")
     return Companion("web", {"SCHED_WEB_TOKEN": token}, str(listener.fileno()), host, listener=listener)
 
 

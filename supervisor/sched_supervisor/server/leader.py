@@ -11,11 +11,12 @@ from sched_worker.pool import Pool
 
 from ..core.clock import Now
 from ..core.core import Settings
-from ..engine import Engine, Event, Identity, InboxRang
+from ..engine import Engine, Event, Evicted, Identity, InboxRang
 from ..store import Store
 from .config import Config
 from .narrator import Narrator
 from .pace import Pace
+from .succession import succeed
 
 _CLOCK_CHECK_SECONDS = 1.0
 """A wait knows nothing of a suspend or a step of the clock, so none lasts longer than this."""
@@ -32,7 +33,8 @@ class Leader:
         self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
         self._pace, self._narrator = Pace(), Narrator(loop)
         self._due_at = 0.0
-        self._events: list[Event] = [pool.report()]
+        evicted = Evicted(succeed(store, pool.folder, self.engine.core.roster.workers))
+        self._events: list[Event] = [evicted, pool.report()]
         if store.inbox_fd is not None:
             loop.watch(store.inbox_fd, lambda: self.submit(InboxRang()))
 

@@ -19,6 +19,7 @@ _LINES_A_SECOND = 20
 """For each level."""
 _LISTED_JOBS = 50
 _LEVELS = {"failed": logging.ERROR, "retrying": logging.WARNING, "skipped": logging.WARNING}
+_VERBS = {"retrying": "will run again", "cancelled": "was cancelled", "skipped": "was skipped"}
 _NO_JOBS = (
     "No jobs were found. Decorate a function with @sched_jobs.job, then name its module or file "
     "(sched-supervisor jobs.py), or install a project that lists it under "
@@ -78,9 +79,8 @@ class Narrator:
         if not self._told:
             self._loop.after(1.0, self.flush)
         count = len(change.runs)
-        told = (
-            count if log.level <= logging.DEBUG else max(min(count, _LINES_A_SECOND - self._told[level]), 0)
-        )
+        room = max(_LINES_A_SECOND - self._told[level], 0)
+        told = count if log.level <= logging.DEBUG else min(count, room)
         self._told[level] += told
         if count > told:
             self._folded[change.milestone] += count - told
@@ -91,8 +91,7 @@ class Narrator:
 
 
 def _describe(change: Change, outcome: pools.Outcome | None) -> str:
-    verb = {"retrying": "will run again", "cancelled": "was cancelled", "skipped": "was skipped"}
-    text = verb.get(change.milestone, change.milestone)
+    text = _VERBS.get(change.milestone, change.milestone)
     if outcome is None:
         return f"{text}: {change.reason}" if change.reason else text
     if outcome.ending == "succeeded":
@@ -100,22 +99,18 @@ def _describe(change: Change, outcome: pools.Outcome | None) -> str:
         text += f" in {spell(seconds)}" if seconds > 0 else ""
     reason = change.reason or outcome.error
     text += f": {reason}" if reason else ""
-    return (
-        f"{text}\n{outcome.traceback.rstrip()}"
-        if outcome.traceback and change.milestone == "failed"
-        else text
-    )
+    if outcome.traceback and change.milestone == "failed":
+        text += f"\n{outcome.traceback.rstrip()}"
+    return text
 
 
 def _list_jobs(engine: Engine, names: list[str]) -> None:
     if not names:
         log.warning(_NO_JOBS)
     for job in views.job_infos(engine.core, names[:_LISTED_JOBS]):
-        when = job.spec.schedule or (
-            f"{job.schedules:,} stored schedules" if job.schedules else "when enqueued"
-        )
+        otherwise = f"{job.schedules:,} stored schedules" if job.schedules else "when enqueued"
         upcoming = f", next at {_local(job.next_at)}" if job.next_at else ""
-        log.info("Job %s: %s%s", one_line(job.name), when, upcoming)
+        log.info("Job %s: %s%s", one_line(job.name), job.spec.schedule or otherwise, upcoming)
     if len(names) > _LISTED_JOBS:
         log.info("... and %d more jobs: see `sched jobs`.", len(names) - _LISTED_JOBS)
 

@@ -68,7 +68,7 @@ class Standby:
                 self._reloading.append(ask)
                 controls.reload()
             case _:
-                _refuse(ask, TryAgain(self.excuse))
+                _refuse(ask, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
 
     def witness(self, fact: Fact, aloud: bool) -> None:
         """Of its own pool, whose reload may end after it has taken the lead."""

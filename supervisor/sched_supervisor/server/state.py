@@ -57,9 +57,8 @@ def allow_many_descriptors() -> None:
     """Each worker takes seven, and each waiting client one."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _DESCRIPTORS:
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (min(hard, _DESCRIPTORS) if hard >= 0 else _DESCRIPTORS, hard)
-        )
+        allowed = min(hard, _DESCRIPTORS) if hard >= 0 else _DESCRIPTORS
+        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
 
 
 def _prepare(path: str) -> str:

@@ -66,9 +66,9 @@ class Supervisor:
         self._systemd = Systemd(loop)
         self._controls = Controls(loop, config.pool.grace, "the supervisor", self._on_stop)
         home, lease = (state.home(), config.lease) if postgres_url(config.store or "") else ("local", None)
-        self._listening = (
-            resources.enter_context(closing(self._listen(config.listen, home))) if config.listen else None
-        )
+        self._listening: Listening | None = None
+        if config.listen:
+            self._listening = resources.enter_context(closing(self._listen(config.listen, home)))
         self._pool = Pool(config.pool, loop, state.workers, home, "supervisor", lease)
         resources.callback(self._pool.close)
         self._crew = self._controls.crew = self._pool.crew

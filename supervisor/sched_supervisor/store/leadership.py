@@ -6,6 +6,7 @@ lock. Each new leader also raises the epoch, which every transaction checks.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from time import monotonic
 
 from sched_jobs.outbox import LOCKS, MAKE_INBOX, SCHEMA
 
@@ -49,8 +50,8 @@ _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activit
     AND datname = current_database() AND usename = session_user AND wait_event_type = 'Client'
     AND state_change < now() - interval '{SILENCE + 2} s'"""
 _LEADER = [
-    "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL)",
-    f"INSERT INTO leader VALUES ({schema.FORMAT}, 0)",
+    "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL, seat bytea NOT NULL)",
+    f"INSERT INTO leader VALUES ({schema.FORMAT}, 0, '')",
     # FOR SHARE makes a takeover wait for the transaction that has passed the check.
     f"""CREATE FUNCTION fence(mine bigint) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
         PERFORM FROM leader WHERE epoch = mine FOR SHARE;
@@ -58,20 +59,24 @@ _LEADER = [
     END $$""",
 ]
 
-_standing_by: dict[str, Session] = {}
-"""Kept between tries, so that a try costs a query and not a new server process."""
+_COURTESY_SECONDS = 1.0
+"""After an outage a standby lets the leader reconnect first, so that the leader's own runs go on."""
+
+_standing_by: dict[str, tuple[Session, float]] = {}
+"""Each with the time of its next try. Kept, so that a try costs a query and not a new server process."""
 
 
 def take_over(address: Address) -> tuple[Session, int, bool]:
     """Become the leader. Returns the session, its epoch, and whether the store had to be made."""
-    session = _standing_by.pop(address.url, None)
-    if session is None or not _answers(session):
-        session = _open(address)
+    session, not_before = _standing_by.get(address.url) or (_open(address), 0.0)
+    if not _answers(session):
+        session, not_before = _open(address), monotonic() + _COURTESY_SECONDS
+    _standing_by[address.url] = session, not_before
     with _closing_on_failure(session):
-        locked = _lock(session)
+        locked = monotonic() >= not_before and _lock(session)
     if not locked:
-        _standing_by[address.url] = session
         raise NotLeader(f"Another supervisor leads the store {address.label}.")
+    del _standing_by[address.url]
     with _closing_on_failure(session):
         ((is_new,),) = session.run("SELECT to_regclass('leader') IS NULL")
         if is_new:
@@ -107,6 +112,8 @@ def _open(address: Address) -> Session:
 
 
 def _answers(session: Session) -> bool:
+    if not session.is_open:
+        return False
     try:
         session.run("SELECT", patience=SILENCE)
     except StoreError:

@@ -202,9 +202,8 @@ def _alteration(
     column = {name: f"column{place}" for place, name in enumerate(keys + each, 1)}
     changes = [f"{name} = ?" for name in same] + [f"{name} = {column[name]}" for name in each]
     matches = " AND ".join(f"{name} = {column[name]}" for name in keys)
-    return (
-        f"UPDATE OR FAIL {table} SET {', '.join(changes)} FROM ({_values(len(column), rows)}) WHERE {matches}"
-    )
+    given = _values(len(column), rows)
+    return f"UPDATE OR FAIL {table} SET {', '.join(changes)} FROM ({given}) WHERE {matches}"
 
 
 def _values(width: int, rows: int) -> str:

@@ -12,11 +12,18 @@ from . import schema
 
 _APPLICATION_ID = int.from_bytes(b"schd")
 _HEADER_BYTES = 100
+_PATH_BYTES = 504
+"""SQLite takes 512, with the suffix of a journal."""
 _TYPES = {"integer": "INTEGER", "real": "REAL", "text": "TEXT", "bytes": "BLOB", "flag": "INTEGER"}
 _ADVICE = "It was left as it is: restore a backup, or move it away to start with an empty store."
 
 
 def connect(path: str, mode: str) -> sqlite3.Connection:
+    if len(os.fsencode(os.path.realpath(path))) > _PATH_BYTES:
+        raise StoreError(
+            f"The path {path} is too long for SQLite, which takes {_PATH_BYTES} bytes."
+            " Name a shorter one. With --store, the state folder can stay where it is."
+        )
     return sqlite3.connect(
         f"{Path(path).absolute().as_uri()}?mode={mode}",
         uri=True,

@@ -4,6 +4,7 @@ import os
 from importlib.util import find_spec
 
 from sched_protocol.requests import Enqueue
+from sched_protocol.wire import encode_request
 
 from ..core.ledger import StoreError
 from .database import Database
@@ -67,6 +68,18 @@ class Store:
     def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
         """Some of what applications have enqueued in their own transactions, removed as part of this turn."""
         return self.database.take_inbox()
+
+    def set_aside(self, token: bytes, request: Enqueue, refusal: str) -> None:
+        """Put back what was taken from the inbox, for a person to look at."""
+        message = encode_request(token, request)
+        self.database.write("INSERT INTO inbox VALUES (?, ?, ?)", token, message, refusal)
+
+    def swap_seat(self, seat: bytes) -> bytes:
+        """Record where the leader of a `shared` store sits. Returns what the one before it recorded."""
+        ((last,),) = self.database.read("SELECT seat FROM leader")
+        self.database.write("UPDATE leader SET seat = ?", seat)
+        self.commit()
+        return bytes(last)
 
     def close(self) -> None:
         """What was not committed is dropped."""

@@ -1,0 +1,32 @@
+"""Takes in what applications have enqueued in their own transactions.
+
+They count on these runs, and are not there to hear a refusal, so no request is ever dropped.
+"""
+
+from msgspec.structs import replace
+
+from sched_protocol.errors import Refused, UnknownRun
+from sched_protocol.requests import Enqueue
+
+from ..core.core import Core
+from ..store import Store
+from .mail import Outbox
+
+
+def take_inbox(store: Store, core: Core, outbox: Outbox) -> None:
+    for token, request in store.take_inbox():
+        try:
+            _admit(core, request)
+        except Refused as refusal:
+            store.set_aside(token, request, str(refusal))
+            outbox.warnings.append(f"A request for {request.job} stays in the store's inbox: {refusal}")
+
+
+def _admit(core: Core, request: Enqueue) -> None:
+    """A run that follows an unknown one ends as if that had failed: cancelled, and open to a retry."""
+    try:
+        core.intake.enqueue(request)
+    except UnknownRun as refusal:
+        first = core.intake.enqueue(replace(request, options=replace(request.options, after=(), unique=None)))
+        runs = core.ledger.runs.get(range(first, first + len(request.calls)))
+        core.runs.move(runs, "cancelled", error=str(refusal))
