@@ -41,7 +41,7 @@ def seconds(value: Duration, field: str) -> float:
         length = value.total_seconds()
     elif isinstance(value, float | int | Real) and not isinstance(value, bool):
         length = value
-    if length is None or length != length:
+    if length is None or length != length:  # NaN; `isnan` would overflow on a huge integer
         raise ValueError(
             f"{field} must be seconds, a timedelta, or text such as '250ms', '90s', '1h30m' or '2d', "
             f"not {quoted(value)}"

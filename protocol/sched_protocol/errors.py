@@ -24,6 +24,10 @@ class UnknownJob(Refused, LookupError):
 class UnknownRun(Refused, LookupError):
     """The run is not in the history: it never existed, or it was pruned or deleted."""
 
+    @classmethod
+    def named(cls, run: int | str) -> "UnknownRun":
+        return cls(f"Run {run} is not in the history.")
+
 
 class Forbidden(Refused, PermissionError):
     """This client may not do that."""

@@ -7,13 +7,13 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from .errors import InvalidArguments
-from .limits import NAME_CHARACTERS
+from .limits import LATEST_TIME, NAME_CHARACTERS
 from .schedules import Schedule
 
 Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS, pattern=r"^[^\x00]*$")]
 Priority = Annotated[int, Meta(gt=-(2**31), lt=2**31)]
 Seconds = Annotated[float, Meta(ge=0, le=1e11)]
-Instant = Annotated[float, Meta(ge=0, le=2.5e11)]
+Instant = Annotated[float, Meta(ge=0, le=LATEST_TIME)]
 Id = Annotated[int, Meta(ge=0, le=2**62)]
 
 Missed = Literal["latest", "skip", "all"]

@@ -12,6 +12,8 @@ PARENT_RUNS = 100_000
 """Runs in one `after=`."""
 NAME_CHARACTERS = 500
 """The name of a job, queue, schedule or channel, and a `unique` or `limit_key` key."""
+LATEST_TIME = 2.5e11
+"""The Unix time, in the year 9892, past which no run can be due."""
 EVENT_BYTES = 256 * 1024
 OUTPUT_BYTES = MIB
 """Output kept for one attempt."""

@@ -146,9 +146,8 @@ class Cron(Struct, frozen=True, tag=True):
         following = self.next_slot(first, anchor)
         if following is None or following > until:
             return Span(1, [first][:keep], True)
-        count, latest, exact = cron_rule.span(
-            self.expr, zone(self.tz), ceil(following), floor(until) + 1, keep
-        )
+        start, stop = ceil(following), floor(until) + 1
+        count, latest, exact = cron_rule.span(self.expr, zone(self.tz), start, stop, keep)
         return Span(1 + count, [first, *latest] if len(latest) < keep else list(latest), exact)
 
     def describe(self) -> str:

@@ -1,4 +1,4 @@
-"""Users' text, made safe to print and to store."""
+"""Text for messages, and users' text made safe to print and to store."""
 
 import re
 
@@ -40,6 +40,10 @@ def clip(text: str, limit: int) -> str:
 def quoted(value: object) -> str:
     """A short, printable repr of bad input, for the message that refuses it."""
     return one_line(clip(repr(value), 120))
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _escape(match: re.Match[str]) -> str:

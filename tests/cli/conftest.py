@@ -1,6 +1,6 @@
 import json
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from subprocess import PIPE, Popen
 
 import pytest
@@ -82,11 +82,8 @@ def yearly():
 
 @pytest.fixture(scope="module")
 def shared_supervisor(tmp_path_factory):
-    supervisor = Supervisor(tmp_path_factory.mktemp("cli"))
-    try:
+    with closing(Supervisor(tmp_path_factory.mktemp("cli"))) as supervisor:
         yield supervisor.serve(JOBS)
-    finally:
-        supervisor.close()
 
 
 @pytest.fixture

@@ -1,3 +1,4 @@
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,11 +19,8 @@ def _forget_jobs_defined_by_the_test():
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     """One supervisor with the jobs of work.py and two workers, for all tests of a module."""
-    supervisor = Supervisor(tmp_path_factory.mktemp("shared"))
-    try:
+    with closing(Supervisor(tmp_path_factory.mktemp("shared"))) as supervisor:
         yield supervisor.serve(WORK)
-    finally:
-        supervisor.close()
 
 
 @pytest.fixture

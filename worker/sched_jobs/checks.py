@@ -1,18 +1,17 @@
 """Checks of what users write as options. Each raises ValueError with the option's name."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar, get_args
 
 from sched_protocol.durations import timestamp
-from sched_protocol.limits import NAME_CHARACTERS
+from sched_protocol.limits import LATEST_TIME, NAME_CHARACTERS
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import clip, quoted
 
 T = TypeVar("T")
 
 _LARGEST = 2**31 - 1
-_LAST_INSTANT = 2.5e11
 
 
 def name(value: object, field: str) -> str:
@@ -21,6 +20,10 @@ def name(value: object, field: str) -> str:
     if clip(value, NAME_CHARACTERS) != value:
         raise ValueError(f"{field} cannot hold a NUL or a lone surrogate, as {quoted(value)} does")
     return str.__str__(value)  # The plain text of a StrEnum or another subclass.
+
+
+def optional_name(value: object, field: str) -> str | None:
+    return None if value is None else name(value, field)
 
 
 def key(value: object, field: str) -> str:
@@ -41,7 +44,7 @@ def priority(value: object, field: str) -> int:
 
 
 def instant(value: datetime, field: str) -> float:
-    if not 0 <= (at := timestamp(value, field)) <= _LAST_INSTANT:
+    if not 0 <= (at := timestamp(value, field)) <= LATEST_TIME:
         raise ValueError(f"{field} must lie between the years 1970 and 9890, not in {value.year}")
     return at
 
@@ -58,6 +61,11 @@ def schedule(value: object) -> Schedule:
             f"a schedule is made by every(), daily(), cron() or once(), and {quoted(value)} is not"
         )
     return value
+
+
+def several(value: Any) -> tuple[Any, ...]:
+    """The items of an option that takes one or many. Text counts as one."""
+    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
 
 
 def given(options: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:

@@ -33,7 +33,7 @@ class RunOptions(TypedDict, total=False):
 
 
 def _parents(value: Any, field: str) -> tuple[RunLike, ...]:
-    runs = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    runs = checks.several(value)
     if len(runs) > PARENT_RUNS:
         raise ValueError(f"{field} takes {PARENT_RUNS:,} runs at most")
     # A handle is kept as it is, as it may get its id only when a transaction commits.

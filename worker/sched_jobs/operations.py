@@ -121,7 +121,7 @@ class Operations(Connected):
     @operation
     def schedules(self, job: str | None = None) -> Steps[list[ScheduleInfo]]:
         """By job and name. The one in a job's code has the name ""."""
-        return _schedules(_optional(job, "job"))
+        return _schedules(checks.optional_name(job, "job"))
 
     @operation
     def next(self, job: str, count: int = 5) -> Steps[list[datetime]]:
@@ -132,12 +132,12 @@ class Operations(Connected):
     @operation
     def pause(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
         """Start no more runs of a job, of a queue or, with neither, of anything."""
-        return ask(requests.SetPaused(True, _optional(job, "job"), _optional(queue, "queue")))
+        return _set_paused(True, job, queue)
 
     @operation
     def resume(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
         """Undo the `pause` that had the same arguments."""
-        return ask(requests.SetPaused(False, _optional(job, "job"), _optional(queue, "queue")))
+        return _set_paused(False, job, queue)
 
     @operation
     def reload(self) -> Steps[None]:
@@ -150,16 +150,16 @@ class Operations(Connected):
         return ask(requests.Stop())
 
 
-def _optional(name: str | None, field: str) -> str | None:
-    return None if name is None else checks.name(name, field)
+def _set_paused(paused: bool, job: str | None, queue: str | None) -> Steps[None]:
+    job, queue = checks.optional_name(job, "job"), checks.optional_name(queue, "queue")
+    return ask(requests.SetPaused(paused, job, queue))
 
 
 def _schedules(job: str | None) -> Steps[list[ScheduleInfo]]:
     found: list[ScheduleInfo] = []
     while True:
-        page = yield from ask(
-            requests.ListSchedules(job, (found[-1].job, found[-1].name) if found else ("", ""))
-        )
+        after = (found[-1].job, found[-1].name) if found else ("", "")
+        page = yield from ask(requests.ListSchedules(job, after))
         found += page
         if len(page) < PIECE:
             return found

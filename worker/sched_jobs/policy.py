@@ -27,9 +27,8 @@ class Retry:
         on: type[BaseException] | Iterable[type[BaseException]] = BaseException,
     ) -> None:
         first = _USUAL.backoff if backoff is None else seconds(backoff, "backoff")
-        longest = (
-            max(first, _USUAL.max_backoff) if max_backoff is None else seconds(max_backoff, "max_backoff")
-        )
+        usual_longest = max(first, _USUAL.max_backoff)
+        longest = usual_longest if max_backoff is None else seconds(max_backoff, "max_backoff")
         if backoff is not None and longest < first:
             raise ValueError(
                 f"max_backoff ({spell(longest)}) cannot be shorter than backoff ({spell(first)})"
@@ -42,9 +41,8 @@ class Retry:
     def __repr__(self) -> str:
         policy = self.policy
         waits = f"backoff={spell(policy.backoff)!r}, max_backoff={spell(policy.max_backoff)!r}"
-        return (
-            f"Retry(attempts={policy.attempts}, {waits}, on=[{', '.join(kind.__name__ for kind in self.on)}])"
-        )
+        kinds = ", ".join(kind.__name__ for kind in self.on)
+        return f"Retry(attempts={policy.attempts}, {waits}, on=[{kinds}])"
 
 
 class JobOptions(TypedDict, total=False):
@@ -71,8 +69,7 @@ def read(options: JobOptions) -> dict[str, Any]:
 
 
 def _aliases(value: Any, field: str) -> tuple[str, ...]:
-    names = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
-    return tuple(dict.fromkeys(checks.name(name, f"each of {field}") for name in names))
+    return tuple(dict.fromkeys(checks.name(name, f"each of {field}") for name in checks.several(value)))
 
 
 def _retry(value: Any, field: str) -> Retry:

@@ -156,7 +156,7 @@ def id_of(run: RunLike) -> int:
         raise TypeError(f"a run is named by its handle or its id, not by {quoted(run)}")
     digits = str(run).strip()
     if not (digits.isascii() and digits.isdigit() and len(digits) <= 18):
-        raise UnknownRun(f"Run {quoted(run)} is not in the history.")
+        raise UnknownRun.named(quoted(run))
     return int(digits)
 
 

@@ -47,8 +47,7 @@ def change_runs(
     checks.given(how, Change.__annotations__, f"{action}()")
     selector = _selector(how, now)
     if runs:
-        groups = [run if isinstance(run, Iterable) and not isinstance(run, str) else [run] for run in runs]
-        ids = tuple(dict.fromkeys(id_of(run) for group in groups for run in group))
+        ids = tuple(dict.fromkeys(id_of(run) for named in runs for run in checks.several(named)))
         selectors = [replace(selector, ids=ids[start : start + PIECE]) for start in range(0, len(ids), PIECE)]
     elif selector == Selector():
         raise ValueError(f"name the runs to {action}, or select them by job, queue, state or since")
@@ -68,10 +67,10 @@ def change_runs(
 
 
 def _selector(where: Filter, now: float) -> Selector:
-    job, queue, state, since = where.get("job"), where.get("queue"), where.get("state"), where.get("since")
+    state, since = where.get("state"), where.get("since")
     return Selector(
-        job=None if job is None else checks.name(job, "job"),
-        queue=None if queue is None else checks.name(queue, "queue"),
+        job=checks.optional_name(where.get("job"), "job"),
+        queue=checks.optional_name(where.get("queue"), "queue"),
         state=None if state is None else checks.choice(state, "state", RunState),
         since=None if since is None else max(0.0, _instant(since, now)),
     )

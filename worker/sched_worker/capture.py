@@ -49,9 +49,8 @@ class Capture(io.RawIOBase):
     def tap_logging(self) -> None:
         """Once the job modules have had their say, see that log records reach the output."""
         self._streams = sys.stdout, sys.stderr
-        if not any(
-            getattr(handler, "stream", None) is self._handler.stream for handler in logging.root.handlers
-        ):
+        streams = (getattr(handler, "stream", None) for handler in logging.root.handlers)
+        if not any(stream is self._handler.stream for stream in streams):
             logging.root.addHandler(self._handler)
 
     @contextmanager

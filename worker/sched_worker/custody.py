@@ -125,7 +125,7 @@ class Custody:
         elif self._killed_because:
             ending, error, stack = "interrupted", self._killed_because, None
         started_at = self._started_at.get(task.run) or self._start_of_next()
-        return Outcome(task.run, task.attempt, ending, started_at, time.time(), None, error, stack)
+        return Outcome(task.run, task.attempt, ending, started_at, time.time(), error=error, traceback=stack)
 
     def _watch(self, task: Task, started_at: float) -> None:
         self._started_at[task.run] = started_at

@@ -67,7 +67,7 @@ def _in_order_of(sources: list[Source], functions: list[Hook]) -> list[Hook]:
     """Sort hooks by source. One may import another, so where a hook lives counts before who imported it."""
 
     def position(hook: Hook) -> int:
-        claims = [(source.kinship(hook), hook in source.registered) for source in sources]
+        claims = [(source.closeness_to(hook), hook in source.registered) for source in sources]
         best = max(claims, default=(0, False))
         return claims.index(best) if any(best) else -1  # the hooks of --setup come first
 

@@ -39,8 +39,8 @@ class Source(NamedTuple):
         # Anything else is the module's own business, such as a decorator that it imported.
         return [str(name) for name in names] if isinstance(names, list | tuple | set | frozenset) else []
 
-    def kinship(self, hook: Hook) -> int:
-        """How many of the packages that the hook lies in, and its module, hold this source too."""
+    def closeness_to(self, hook: Hook) -> int:
+        """How many leading parts the dotted names of this module and the hook's have in common."""
         parts = str(getattr(hook, "__module__", "")).split(".")
         own = self.module.__name__.split(".")
         return sum(parts[:depth] == own[:depth] for depth in range(1, len(parts) + 1))

@@ -12,18 +12,6 @@ from .messages import MARK
 _EXEC_SECONDS = 1.0
 
 
-def kill_descendants(pid: int, born_after: float = 0.0) -> None:
-    """With `born_after`, only those that are at least that many seconds younger than the process itself."""
-    import psutil
-
-    with suppress(psutil.Error):
-        ancestor = psutil.Process(pid)
-        for process in ancestor.children(recursive=True):
-            with suppress(psutil.Error):
-                if process.create_time() >= ancestor.create_time() + born_after:
-                    process.kill()
-
-
 def kill_trees(roots: Collection[int]) -> None:
     """These processes and their descendants, in one look at all processes."""
     import psutil
@@ -43,12 +31,18 @@ def kill_offspring(worker: int, mark: str, born_after: float) -> None:
     """Kill what a living worker has started since it was that many seconds old, orphans too."""
     import psutil
 
-    kill_descendants(worker, born_after)
     with suppress(psutil.Error):
-        instant = psutil.Process(worker).create_time() + born_after
-        sweep(
-            {mark}, {worker}, spare=lambda pid: pid == worker or psutil.Process(pid).create_time() < instant
-        )
+        ancestor = psutil.Process(worker)
+        instant = ancestor.create_time() + born_after
+
+        def is_spared(pid: int) -> bool:
+            return pid == worker or psutil.Process(pid).create_time() < instant
+
+        for process in ancestor.children(recursive=True):
+            with suppress(psutil.Error):
+                if not is_spared(process.pid):
+                    process.kill()
+        sweep({mark}, {worker}, spare=is_spared)
 
 
 def sweep(

@@ -46,12 +46,10 @@ def pack_call(args: tuple[Any, ...], kwargs: dict[str, Any], names: Sequence[str
     if _are_small_scalars((*args, *kwargs, *kwargs.values()) if kwargs else args):
         return _dump((args, kwargs))
     lowering = Lowering()
-    positional = [
-        _lower(
-            lowering, value, f"argument {names[index]!r}" if index < len(names) else f"argument {index + 1}"
-        )
-        for index, value in enumerate(args)
-    ]
+    positional = []
+    for index, value in enumerate(args):
+        what = f"argument {names[index]!r}" if index < len(names) else f"argument {index + 1}"
+        positional.append(_lower(lowering, value, what))
     by_name = {name: _lower(lowering, value, f"argument {name!r}") for name, value in kwargs.items()}
     return _finish(lowering, (positional, by_name), "the list of arguments")
 
@@ -60,12 +58,11 @@ def unpack(data: bytes) -> Any:
     """Raises ValueError if `data` is not a packed value."""
     try:
         if data[0] == _HAS_MARKERS[0]:
-            return _Raising().load(data[1:])
+            return _Restoring().load(data[1:])
         return _load(data, _refuse_marker, None)
     except Exception as error:  # Each carried type has its own ways to reject bad parts.
-        raise ValueError(
-            f"cannot unpack the value: {clip(str(error), 200) or type(error).__name__}"
-        ) from error
+        cause = clip(str(error), 200) or type(error).__name__
+        raise ValueError(f"cannot unpack the value: {cause}") from error
 
 
 def unpack_call(data: bytes) -> tuple[Sequence[Any], dict[str, Any]]:
@@ -139,7 +136,7 @@ def _refuse_marker(code: int, payload: bytes) -> None:
     raise ValueError(f"unexpected type code {code}")
 
 
-class _Raising:
+class _Restoring:
     """Undoes `Lowering`, for one value."""
 
     _unused_markers = 0

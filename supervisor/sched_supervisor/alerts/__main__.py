@@ -30,9 +30,8 @@ def main() -> None:
             endpoint.flush(deadline - time.monotonic())
 
     watch = Watch(Client(os.environ["SCHED_STATE"], timeout=_PATIENCE_SECONDS))
-    sidecar.run(
-        lambda: watch.follow(endpoints), *(endpoint.serve for endpoint in endpoints), farewell=farewell
-    )
+    senders = [endpoint.serve for endpoint in endpoints]
+    sidecar.run(lambda: watch.follow(endpoints), *senders, farewell=farewell)
 
 
 main()

@@ -57,11 +57,11 @@ class Watch:
         """What is to be told now."""
         with suppress(Refused):  # as while the store is away, which is a condition of its own
             try:
-                self._weigh(self._find_conditions())
+                self._update_conditions(self._find_conditions())
                 self._read_events()
                 self._seek_successes()
             except Unreachable as error:
-                self._weigh(self._conditions | {("stalled", ""): str(error)})
+                self._update_conditions(self._conditions | {("stalled", ""): str(error)})
         return self._incidents.due(time.monotonic())
 
     def _find_conditions(self) -> Conditions:
@@ -135,7 +135,7 @@ class Watch:
                     conditions["starved", job] = " ".join([text, *why.holds])
         return conditions
 
-    def _weigh(self, conditions: Conditions) -> None:
+    def _update_conditions(self, conditions: Conditions) -> None:
         for key in conditions.keys() | self._conditions.keys():
             kind, subject = key
             bad, good = (title.format(subject) for title in _TITLES[kind])

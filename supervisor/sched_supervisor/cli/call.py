@@ -36,9 +36,8 @@ def _read_json(text: str) -> Any:
     except RecursionError:
         raise click.UsageError(f"The argument {quoted(text)} is nested too deeply.") from None
     except ValueError as error:
-        hint = (
-            f": {error}" if text.startswith(("{", "[", '"')) else """. Write text with its quotes: '"text"'"""
-        )
+        is_meant_as_json = text.startswith(("{", "[", '"'))
+        hint = f": {error}" if is_meant_as_json else """. Write text with its quotes: '"text"'"""
         raise click.UsageError(f"The argument {quoted(text)} is not JSON{hint}") from None
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import click
 
 from sched_protocol.requests import Action
+from sched_protocol.text import plural
 
 from .connection import connect
 from .exits import Failure
@@ -13,7 +14,6 @@ from .meter import meter
 from .output import say
 from .selection import filter_options
 from .settings import together
-from .wording import plural
 
 
 class _Words(NamedTuple):

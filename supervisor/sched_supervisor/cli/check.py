@@ -14,7 +14,7 @@ import click
 from sched_protocol.jobs import JobSpec
 from sched_protocol.records import moment
 from sched_protocol.schedules import Schedule
-from sched_protocol.text import one_line
+from sched_protocol.text import one_line, plural
 from sched_worker.crontab.reader import read_crontab
 from sched_worker.discovery import discover
 
@@ -23,7 +23,7 @@ from .exits import Failure
 from .json_output import json_option, print_array
 from .output import facts, note, say, table
 from .settings import Configured
-from .wording import in_full, local, plural
+from .wording import in_full, local
 
 _LISTED = {"modules", "setup", "crontab"}
 

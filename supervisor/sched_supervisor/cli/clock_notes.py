@@ -8,9 +8,9 @@ from sched_protocol.schedules import Cron, Schedule
 from sched_protocol.zones import ClockChange
 
 
-def with_zone(rule: Schedule, supervisors: str | None) -> Schedule:
+def with_zone(rule: Schedule, supervisor_zone: str | None) -> Schedule:
     """A rule that names no zone has the supervisor's, which need not be this process's."""
-    return replace(rule, tz=supervisors) if isinstance(rule, Cron) and rule.tz is None else rule
+    return replace(rule, tz=supervisor_zone) if isinstance(rule, Cron) and rule.tz is None else rule
 
 
 def effect(rule: Schedule, change: ClockChange) -> str:

@@ -6,12 +6,13 @@ import click
 
 from sched_protocol import values
 from sched_protocol.records import AttemptInfo, RunStatus
+from sched_protocol.text import plural
 
 from .connection import connect
 from .forms import RUN
 from .json_output import json_option, print_json
 from .output import facts, say
-from .wording import in_full, local, plural, progress, took
+from .wording import in_full, local, progress, took
 
 _VALUE_CHARACTERS = 2000
 _PARENTS = 20
@@ -54,19 +55,20 @@ def show(run: int, as_json: bool) -> None:
 
 def _slots(status: RunStatus) -> str | None:
     if status.slots > 1:
-        return (
-            f"{plural(status.slots, 'slot')}, from {local(status.scheduled_for)} to {local(status.last_slot)}"
-        )
+        first, last = local(status.scheduled_for), local(status.last_slot)
+        return f"{plural(status.slots, 'slot')}, from {first} to {last}"
     return in_full(status.scheduled_for)
 
 
 def _show_attempt(attempt: AttemptInfo) -> None:
     say(f"\nAttempt {attempt.number}: {(attempt.ending or 'running').replace('_', ' ')}")
     traceback = attempt.traceback or ""
-    pairs = {"Worker": attempt.worker, "Started": in_full(attempt.started_at), "Took": took(attempt)}
-    facts(
-        {**pairs, "Error": None if attempt.error and attempt.error in traceback else attempt.error},
-        indent="  ",
-    )
+    pairs = {
+        "Worker": attempt.worker,
+        "Started": in_full(attempt.started_at),
+        "Took": took(attempt),
+        "Error": None if attempt.error and attempt.error in traceback else attempt.error,
+    }
+    facts(pairs, indent="  ")
     if traceback:
         say(indent(traceback.rstrip(), "  "))

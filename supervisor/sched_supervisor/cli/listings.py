@@ -10,13 +10,14 @@ from sched_jobs import Client, UnknownJob
 from sched_protocol.limits import MIB
 from sched_protocol.records import JobInfo, RunInfo
 from sched_protocol.requests import PIECE
+from sched_protocol.text import plural
 
 from .connection import connect
 from .forms import count
 from .json_output import json_option, print_array
 from .output import note, table
 from .selection import filter_options
-from .wording import asked_for, local, plural, relative, remark, took
+from .wording import asked_for, local, relative, remark, took
 
 _RUNS_IN_TABLE = 50
 
@@ -57,9 +58,8 @@ def queues(as_json: bool) -> None:
         (q.name, "paused" if q.paused else "active", q.ready, q.delayed, q.running, q.failed, q.workers)
         for q in found
     )
-    table(
-        ("QUEUE", "STATE", "READY", "DELAYED", "RUNNING", "FAILED", "WORKERS"), rows, "There are no queues."
-    )
+    headings = "QUEUE", "STATE", "READY", "DELAYED", "RUNNING", "FAILED", "WORKERS"
+    table(headings, rows, "There are no queues.")
 
 
 @click.command()

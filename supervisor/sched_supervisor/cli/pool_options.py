@@ -16,17 +16,6 @@ from .settings import setting, together
 
 _DEFAULTS = PoolConfig()
 
-code_options = together(
-    click.argument("modules", nargs=-1, type=MODULE, envvar="SCHED_MODULES", metavar="[MODULE | FILE.py]..."),
-    setting("--setup", type=FUNCTION, help="Call this in each worker before job modules are imported."),
-    setting(
-        "--crontab",
-        multiple=True,
-        type=click.Path(exists=True, dir_okay=False),
-        help="Run the lines of a user crontab. Repeatable.",
-    ),
-)
-
 pool_options = together(
     setting("--workers", type=count(0), help="Worker processes.  [default: one for each CPU]"),
     setting("--queues", type=NAMES, multiple=True, help="The queues that they serve.  [default: all]"),
@@ -43,7 +32,14 @@ pool_options = together(
         default=spell(_DEFAULTS.grace),
         help="How long running jobs may take to finish at a stop.",
     ),
-    code_options,
+    click.argument("modules", nargs=-1, type=MODULE, envvar="SCHED_MODULES", metavar="[MODULE | FILE.py]..."),
+    setting("--setup", type=FUNCTION, help="Call this in each worker before job modules are imported."),
+    setting(
+        "--crontab",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False),
+        help="Run the lines of a user crontab. Repeatable.",
+    ),
 )
 
 log_options = together(
@@ -56,11 +52,6 @@ log_options = together(
 )
 
 
-def code_of(options: Mapping[str, Any]) -> Code:
-    """What `code_options` collected."""
-    return Code(modules=options["modules"], setup=options["setup"], crontabs=options["crontab"])
-
-
 def pool_of(options: Mapping[str, Any]) -> PoolConfig:
     """What `pool_options` collected."""
     dedicated: dict[str, int] = {}
@@ -69,7 +60,7 @@ def pool_of(options: Mapping[str, Any]) -> PoolConfig:
             raise click.UsageError(f"--pool names the queue {quoted(queue)} twice.")
         dedicated[queue] = workers
     return PoolConfig(
-        code=code_of(options),
+        code=Code(modules=options["modules"], setup=options["setup"], crontabs=options["crontab"]),
         workers=usable_cpus() if options["workers"] is None else options["workers"],
         queues=tuple(name for names in options["queues"] for name in names) or None,
         dedicated=dedicated,

@@ -87,21 +87,17 @@ def _of_job(job: str, wanted: int, after: float | None) -> list[Series]:
         rule = with_zone(schedule.rule, home)
         anchor = schedule.anchor.timestamp()
         first = schedule.next_at.timestamp() if schedule.next_at else None
-        found.append(
-            Series(schedule.name, rule, first if after is None else rule.next_slot(after, anchor), anchor)
-        )
+        if after is not None:
+            first = rule.next_slot(after, anchor)
+        found.append(Series(schedule.name, rule, first, anchor))
     soonest = nsmallest(wanted, found, key=lambda series: series.first or float("inf"))
     return [series._replace(foreseeable=_is_foreseeable(series)) for series in soonest]
 
 
 def _is_foreseeable(series: Series) -> bool:
     rule, first = series.rule, series.first
-    if (
-        isinstance(rule, Cron)
-        and rule.tz is None
-        and first
-        and rule.next_slot(first - 1, series.anchor) != first
-    ):
+    is_in_local_zone = isinstance(rule, Cron) and rule.tz is None
+    if is_in_local_zone and first and rule.next_slot(first - 1, series.anchor) != first:
         note("The supervisor's time zone has no name, and is not this one's. Set TZ to it to see more slots.")
         return False
     return not (isinstance(rule, Every) and rule.after_finish)

@@ -8,7 +8,7 @@ import click
 
 from sched_jobs import Client, Unreachable
 from sched_protocol.records import Status
-from sched_protocol.text import one_line
+from sched_protocol.text import one_line, plural
 
 from .connection import PROBE_TIMEOUT, connect, is_local, listens
 from .destination import address
@@ -17,7 +17,7 @@ from .forms import DURATION
 from .json_output import json_option, print_array, print_json
 from .meter import meter
 from .output import facts, say
-from .wording import in_full, plural, tally
+from .wording import in_full, tally
 
 _POLL = 0.02
 _REMOTE_SILENCE = 2.0

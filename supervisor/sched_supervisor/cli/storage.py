@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import click
 
 from sched_protocol.limits import MIB
-from sched_protocol.text import one_line
+from sched_protocol.text import one_line, plural
 
 from ..store import StoreError
 from ..store.location import DEFAULT_FILE
@@ -17,7 +17,6 @@ from .exits import Failure
 from .meter import meter
 from .output import say
 from .project import project_settings
-from .wording import plural
 
 
 @click.command()

@@ -3,13 +3,13 @@
 import click
 
 from sched_protocol.records import Explanation, JobInfo, RunInfo, ScheduleInfo
-from sched_protocol.text import one_line
+from sched_protocol.text import one_line, plural
 
 from .clock_notes import with_zone
 from .connection import complete_job, connect
 from .json_output import json_option, print_json
 from .output import say
-from .wording import asked_for, in_full, local, plural, remark, took
+from .wording import asked_for, in_full, local, remark, took
 
 
 @click.command()
@@ -64,9 +64,8 @@ def _schedule(schedule: ScheduleInfo, zone: str | None) -> str:
 
 def _fate(run: RunInfo) -> str:
     origin = "slot" if run.scheduled_for else "enqueued"
-    costs = ", ".join(
-        filter(None, [took(run), plural(run.attempts, "attempt") if run.attempts > 1 else None])
-    )
+    attempts = plural(run.attempts, "attempt") if run.attempts > 1 else None
+    costs = ", ".join(filter(None, [took(run), attempts]))
     outcome = f"{run.state} ({costs})" if costs else run.state
     detail = remark(run)
     return f"{origin:<8} {local(asked_for(run))}  run {run.id} {outcome}{f': {detail}' if detail else ''}"

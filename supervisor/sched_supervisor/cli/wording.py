@@ -1,4 +1,4 @@
-"""Times, counts and records in a few words."""
+"""Times and records in a few words."""
 
 import time
 from collections.abc import Mapping
@@ -6,10 +6,6 @@ from datetime import datetime
 
 from sched_protocol.durations import DAY, HOUR, MINUTE, spell
 from sched_protocol.records import AttemptInfo, Progress, RunInfo, RunState
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def roughly(seconds: float) -> str:

@@ -1,6 +1,7 @@
 """Cancelling, retrying and deleting runs, a piece at a time."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.pools import Cancel
@@ -32,14 +33,8 @@ class Changes:
         clock: Clock,
         conclude: Callable[[], None],
     ) -> None:
-        self._ledger, self._roster, self._runs, self._intake, self._clock = (
-            ledger,
-            roster,
-            runs,
-            intake,
-            clock,
-        )
-        self._conclude = conclude
+        self._ledger, self._roster, self._runs = ledger, roster, runs
+        self._intake, self._clock, self._conclude = intake, clock, conclude
         self.orders: list[Cancel] = []
 
     def apply(self, request: ChangeRuns) -> Changed:
@@ -47,7 +42,7 @@ class Changes:
         self._conclude()
         named = request.selector.ids or ()
         if missing := set(named) - {run.id for run in self._ledger.runs.get(named)}:
-            raise UnknownRun(f"Run {min(missing)} is not in the history.")
+            raise UnknownRun.named(min(missing))
         ids, cursor = self._ledger.history.scan(request.selector, request.before, PIECE)
         runs = [run for run in self._ledger.runs.get(ids) if run.stage in _APPLIES_TO[request.action]]
         if not request.dry_run:
@@ -67,12 +62,12 @@ class Changes:
         ids = [run.id for run in runs]
         self._ledger.history.forgive(ids)
         blocked = self._ledger.ties.blocked(ids)
-        fresh = dict.fromkeys(("error", "result", "progress", "finished_at"))
+        fresh: dict[str, Any] = dict.fromkeys(("error", "result", "progress", "finished_at"))
         groups: dict[Stage, list[Run]] = {"ready": [], "waiting": []}
         for run in runs:
             groups["waiting" if run.id in blocked else "ready"].append(run)
         for stage, group in groups.items():
-            self._runs.move(group, stage, {}, (), due_at=self._clock.wall, cancelling=False, **fresh)
+            self._runs.move(group, stage, due_at=self._clock.wall, cancelling=False, **fresh)
         self._intake.review(blocked)
 
     def delete(self, runs: Sequence[Run]) -> None:

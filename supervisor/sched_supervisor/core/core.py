@@ -57,7 +57,10 @@ class Core:
             self.set_back(seen_at - clock.wall)
 
     def advance(self, awake_since: float | None) -> None:
-        """Do what the time, and this turn's events, have made due. Slots fire only once it is awake."""
+        """Do what the time, and this turn's events, have made due.
+
+        `awake_since` is when the first workers had booted. While it is None, no slot fires.
+        """
         self._conclude()
         self.runs.promote_due()
         for gate in self.limits.expire():
@@ -145,7 +148,7 @@ class Core:
             self.ledger.history.set_progress(fact.run, fact.progress)
 
     def reconcile(self, pool: str, holding: pools.Holding) -> None:
-        """What the roll call lacks never reached the pool. What it has unasked must end."""
+        """Requeue the attempts that a roll call lacks, and cancel those that the pool should not have."""
         for worker in self.roster.of_pool(pool):
             held = holding.attempts.get(worker.id)
             if held is None:
@@ -172,6 +175,7 @@ class Core:
         self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in held])
 
     def _conclude(self) -> None:
+        """Release or cancel what waited for the runs that have finished, which may finish more."""
         while finished := self.runs.finished:
             self.runs.finished = []
             if self.ledger.runs.census.by_stage["waiting"]:

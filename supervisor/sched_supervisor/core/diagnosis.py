@@ -7,6 +7,7 @@ from sched_protocol.durations import HOUR, spell
 from sched_protocol.records import Explanation, Problem
 from sched_protocol.requests import Selector
 from sched_protocol.schedules import Every
+from sched_protocol.text import plural
 
 from .catalog import EVERYTHING
 from .core import Core
@@ -20,7 +21,7 @@ _SHOWN = 10
 _HUNG_SLOTS = 3
 _HUNG_SECONDS = HOUR
 _HUNG_TIMES_USUAL = 3
-_MADE_UP = {
+_CATCH_UP = {
     "latest": "the latest will run",
     "skip": "none will run",
     "all": f"up to {CATCH_UP_SLOTS:,} will run",
@@ -40,26 +41,26 @@ def explain(core: Core, name: str) -> Explanation:
 
 
 def problems(core: Core) -> Iterator[Problem]:
-    census = core.ledger.runs.census
     if shortage := core.ledger.shortage(0):
         yield Problem("store", "store", shortage)
-    for name, counts in census.by_job.items():
-        for (queue, stage), count in counts.items():
-            if (
-                stage == "ready"
-                and not core.catalog.paused(name, queue)
-                and _has_no_worker(core, name, queue)
-            ):
-                text = (
-                    f"{_runs(count)} of {name} cannot start: no worker has that job and serves queue {queue}."
-                )
-                yield Problem("no_worker", name, text)
+    yield from _stranded(core)
     for run in core.roster.running():
         if _is_hung(core, run):
             yield Problem("hung", run.job, f"{run.job} is not firing. {_describe(core, run)}")
     for plan in core.ledger.plans.broken(_SHOWN):
         text = f"The schedule {plan.name or 'in the code'} of {plan.job} cannot be read, and has stopped."
         yield Problem("schedule", plan.job, text)
+
+
+def _stranded(core: Core) -> Iterator[Problem]:
+    """Ready runs that no worker can take."""
+    for name, counts in core.ledger.runs.census.by_job.items():
+        for (queue, stage), count in counts.items():
+            if stage != "ready" or core.catalog.paused(name, queue):
+                continue
+            if _has_no_worker(core, name, queue):
+                cause = f"no worker has that job and serves queue {queue}"
+                yield Problem("no_worker", name, f"{plural(count, 'run')} of {name} cannot start: {cause}.")
 
 
 def _has_no_worker(core: Core, job: str, queue: str) -> bool:
@@ -102,7 +103,7 @@ def _pauses(core: Core, job: Job) -> Iterator[str]:
         slots = [plan.next_at for plan in core.ledger.plans.soonest(name, 1)]
         if any(slot is not None and slot <= core.clock.wall for slot in slots):
             missed = job.spec.missed
-            yield f'Slots have passed in the pause. When it ends, {_MADE_UP[missed]} (missed="{missed}").'
+            yield f'Slots have passed in the pause. When it ends, {_CATCH_UP[missed]} (missed="{missed}").'
 
 
 def _absences(core: Core, job: Job) -> Iterator[str]:
@@ -139,15 +140,11 @@ def _occupations(core: Core, job: Job) -> Iterator[str]:
 def _waits(core: Core, job: Job) -> Iterator[str]:
     census = core.ledger.runs.census
     if delayed := census.count(job.spec.name, {"delayed"}):
-        yield f"It has {_runs(delayed)} queued for later, by a delay or a retry."
+        yield f"It has {plural(delayed, 'run')} queued for later, by a delay or a retry."
     if waiting := census.count(job.spec.name, {"waiting"}):
-        yield f"It has {_runs(waiting)} waiting for other runs to finish."
+        yield f"It has {plural(waiting, 'run')} waiting for other runs to finish."
 
 
 def _queues(core: Core, job: Job) -> list[str]:
     counts = core.ledger.runs.census.by_job.get(job.spec.name, ())
     return sorted({job.spec.queue} | {queue for queue, stage in counts if stage in QUEUED})
-
-
-def _runs(count: int) -> str:
-    return "1 run" if count == 1 else f"{count:,} runs"

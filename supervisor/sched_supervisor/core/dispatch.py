@@ -43,7 +43,7 @@ class Dispatcher:
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 
     def dispatch(self) -> list[Execute]:
-        self._runs.reach(next(iter(w.runs.values())) for w in self._roster.workers.values() if w.runs)
+        self._runs.note_started(next(iter(w.runs.values())) for w in self._roster.workers.values() if w.runs)
         workers = [w for w in self._roster.workers.values() if w.on_duty and (w.shared or not w.runs)]
         if not workers or not self._lanes.routes:
             return []
@@ -148,10 +148,12 @@ class Dispatcher:
 
         Waiting is no use behind a run that has already been executing for long.
         """
-        first = supply.first(routes)
-        if first is None or _places(worker, first[2].sharing):
+        if (first := supply.first(routes)) is None:
             return False
-        rivals = [other for other in self._roster.workers.values() if _takes(other, first[2])]
+        _, _, route = first
+        if _places(worker, route.sharing):
+            return False
+        rivals = [other for other in self._roster.workers.values() if _takes(other, route)]
         if any(not (other.shared and other.runs) for other in rivals):
             return False
         recent = [other for other in rivals if self._clock.wall - other.busy_since < _LONGEST_DRAIN]
@@ -171,15 +173,8 @@ class Dispatcher:
         self._runs.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
         tasks = [
-            Task(
-                run.id,
-                run.attempts,
-                run.job,
-                run.call or b"",
-                run.scheduled_for,
-                run.timeout or timeouts[run.job],
-            )
-            for run in runs
+            Task(r.id, r.attempts, r.job, r.call or b"", r.scheduled_for, r.timeout or timeouts[r.job])
+            for r in runs
         ]
         return Execute(worker.id, tasks, worker.shared)
 

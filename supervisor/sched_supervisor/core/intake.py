@@ -9,9 +9,12 @@ from sched_protocol.requests import Enqueue
 from .catalog import Catalog
 from .clock import Clock
 from .ledger import Ledger
-from .model import Run
+from .model import UNSTORED, Run
 from .runs import Runs
 from .stages import QUEUED, STATE_OF, UNFINISHED, Stage
+
+_MOST_DEPENDENCIES = 10 * PARENT_RUNS
+"""Of one enqueue: each of its runs has one on each parent."""
 
 
 class Intake:
@@ -34,23 +37,9 @@ class Intake:
         queue, key = options.queue or spec.queue, options.limit_key or ""
         priority = spec.priority if options.priority is None else options.priority
         slot = options.at if options.slot is None else options.slot
+        job, timeout = spec.name, options.timeout
         runs = [
-            Run(
-                0,
-                spec.name,
-                queue,
-                priority,
-                stage,
-                due_at,
-                call,
-                key,
-                0,
-                False,
-                False,
-                options.timeout,
-                None,
-                slot,
-            )
+            Run(UNSTORED, job, queue, priority, stage, due_at, call, key, timeout=timeout, scheduled_for=slot)
             for call in request.calls
         ]
         self._runs.add(runs, alike=True)
@@ -77,9 +66,8 @@ class Intake:
             parent_of = self._ledger.ties.dependents(fates)
             for run in self._waiting(parent_of):
                 parent = parent_of[run.id]
-                self._runs.move(
-                    [run], "cancelled", error=f"it was to follow run {parent}, which {fates[parent]}"
-                )
+                reason = f"it was to follow run {parent}, which {fates[parent]}"
+                self._runs.move([run], "cancelled", error=reason)
 
     def _satisfy(self, parents: Collection[int]) -> None:
         if parents and (dependents := self._ledger.ties.dependents(parents)):
@@ -90,9 +78,9 @@ class Intake:
         return [run for run in self._ledger.runs.get(ids) if run.stage == "waiting"]
 
     def _unmet(self, ids: Collection[int], followers: int) -> list[Run]:
-        if len(ids) * followers > 10 * PARENT_RUNS:
+        if len(ids) * followers > _MOST_DEPENDENCIES:
             raise InvalidRequest(
-                f"runs times after= is over {10 * PARENT_RUNS:,}: put one run between the two groups"
+                f"runs times after= is over {_MOST_DEPENDENCIES:,}: put one run between the two groups"
             )
         parents = self._ledger.runs.get(ids)
         if missing := set(ids) - {parent.id for parent in parents}:

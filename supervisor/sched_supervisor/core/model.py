@@ -12,6 +12,9 @@ from sched_protocol.schedules import Schedule
 
 from .stages import Stage
 
+UNSTORED = 0
+"""The id of a run until the ledger gives it one."""
+
 Rank = tuple[int, int]
 """Negated priority, then id. The smallest goes first."""
 
@@ -37,7 +40,7 @@ class Run(Struct, gc=False):
     limit_key: str = ""
     attempts: int = 0
     alone: bool = False
-    """It was executing when a worker died."""
+    """It was executing when a worker died, so from now on it shares none."""
     cancelling: bool = False
     timeout: float | None = None
     schedule: str | None = None
@@ -55,6 +58,7 @@ class Run(Struct, gc=False):
 
     @property
     def niceness(self) -> int:
+        """The priority as it is stored: negated, so that it sorts the same way as the id."""
         return -self.priority
 
     @property

@@ -59,13 +59,8 @@ class Outcomes:
         self._limits.refund(runs)
         for run in runs:
             run.attempts -= 1
-        for cancelling in (False, True):
-            group = [run for run in runs if run.cancelling == cancelling]
-            fields: dict[str, Any] = {"error": CANCELLED} if cancelling else {}
-            each = {"attempts": [run.attempts for run in group]}
-            self._runs.move(
-                group, "cancelled" if cancelling else "ready", each, worker=None, started_at=None, **fields
-            )
+        self._undispatch([run for run in runs if not run.cancelling], "ready")
+        self._undispatch([run for run in runs if run.cancelling], "cancelled", error=CANCELLED)
 
     def abandon(self, worker: Worker, cause: str) -> None:
         """The worker is dead, and nobody saw how far it had come.
@@ -75,17 +70,19 @@ class Outcomes:
         runs = list(worker.runs.values())
         started = [run for run in runs if run is runs[0] or worker.shared or self._is_async(run)]
         now = self._clock.wall
-        self.settle(
-            worker,
-            [Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause) for r in started],
-        )
+        outcomes = [Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause) for r in started]
+        self.settle(worker, outcomes)
         self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
+
+    def _undispatch(self, runs: list[Run], stage: Stage, **fields: Any) -> None:
+        each = {"attempts": [run.attempts for run in runs]}
+        self._runs.move(runs, stage, each, worker=None, started_at=None, **fields)
 
     def _is_async(self, run: Run) -> bool:
         return self._catalog.spec(run.job).sharing == "async"
 
     def _succeed(self, runs: list[Run], outcomes: list[Outcome]) -> None:
-        self._runs.reach(runs)
+        self._runs.note_started(runs)
         each: dict[str, list[Any]] = {
             "started_at": [outcome.started_at for outcome in outcomes],
             "finished_at": [outcome.finished_at for outcome in outcomes],
@@ -97,7 +94,7 @@ class Outcomes:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
     def _judge(self, worker: Worker, run: Run, outcome: Outcome) -> None:
-        self._runs.reach([run])
+        self._runs.note_started([run])
         self._history.add_attempt(worker.id, outcome)
         spec = self._catalog.spec(run.job)
         fields: dict[str, Any] = {
@@ -117,9 +114,8 @@ class Outcomes:
         else:
             run.due_at = self._clock.wall + delay
             run.alone = run.alone or outcome.ending in ("crashed", "suspected")
-            self._runs.move(
-                [run], "delayed" if delay else "ready", due_at=run.due_at, alone=run.alone, **fields
-            )
+            stage = "delayed" if delay else "ready"
+            self._runs.move([run], stage, due_at=run.due_at, alone=run.alone, **fields)
 
     def _delay(self, spec: JobSpec, run: Run, outcome: Outcome) -> float | None:
         """How long until the next attempt. None if there is to be none."""
@@ -136,9 +132,9 @@ class Outcomes:
                 repeats = self._history.charged(run.id, (outcome.ending,))
                 if outcome.ending == "crashed" and repeats >= spec.max_crashes:
                     return None
-                return (
-                    _backoff(_REQUEUE_BACKOFF, repeats - 1, _LONGEST_REQUEUE_BACKOFF) if repeats > 1 else 0.0
-                )
+                if repeats <= 1:
+                    return 0.0
+                return _backoff(_REQUEUE_BACKOFF, repeats - 1, _LONGEST_REQUEUE_BACKOFF)
             case _:
                 return None
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
+from sched_protocol.requests import PIECE
+
 from .catalog import Catalog
 from .clock import Clock
 from .ledger import Ledger
@@ -11,7 +13,6 @@ from .stages import PRUNABLE, TRANSITIONS
 RECEIPT_SECONDS = 300.0
 """How long a request can be resent without being repeated. Clients give up sooner."""
 _LONGEST_REST = 30.0
-_PIECE = 500
 
 
 class Pruner:
@@ -50,7 +51,7 @@ class Pruner:
                 while cursor is not None and (excess := census.count(job, PRUNABLE) - self._keep_runs) > 0:
                     now = self._clock.wall
                     ids, cursor = self._ledger.history.prunable(
-                        job, cursor, now - self._keep_for, now, min(excess, _PIECE)
+                        job, cursor, now - self._keep_for, now, min(excess, PIECE)
                     )
                     self._delete(self._ledger.runs.get(ids))
                     yield True

@@ -47,11 +47,9 @@ class Worker:
     def serves(self, queue: str) -> bool:
         if self.profile is None:
             return False
-        return (
-            queue not in self.profile.excluded
-            if self.profile.queues is None
-            else queue in self.profile.queues
-        )
+        if self.profile.queues is None:
+            return queue not in self.profile.excluded
+        return queue in self.profile.queues
 
     def holds(self, run_id: int, attempt: int) -> bool:
         """Whether it has that very attempt. A report on any other is stale."""

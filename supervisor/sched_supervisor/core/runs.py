@@ -18,8 +18,8 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "failed": "failed",
     "undone": "failed",
     "cancelled": "cancelled",
-    "skipped": "skipped",
 }
+"""For the stages in which a move can end a run. A skipped run is made so, and never moved."""
 _stage_of = attrgetter("stage")
 
 
@@ -30,12 +30,12 @@ class Runs:
         """No delayed run is due before this."""
         self.changes: list[Change] = []
         self.finished: list[Run] = []
-        """Those whose consequences have yet to be drawn."""
+        """Those whose dependents and schedules have yet to be told."""
 
     def add(self, runs: Sequence[Run], alike: bool = False) -> None:
         """Queue new runs. If they are `alike`, they differ in their arguments alone."""
         self._ledger.add(runs, self._clock.wall)
-        self._await(runs[:1] if alike else runs)
+        self._track(runs[:1] if alike else runs)
         self.changes.append(Change("queued", runs))
 
     def skip(self, run: Run, reason: str, slots: int, last_slot: float) -> None:
@@ -65,7 +65,7 @@ class Runs:
                 same["finished_at"] = self._clock.wall
         self._ledger.move(runs, stage, same, each)
         if stage in ("ready", "delayed"):
-            self._await(runs)
+            self._track(runs)
         if "running" in origins and self._lanes.held:
             for gate in {(run.job, run.limit_key) for run in runs}:
                 self._lanes.reopen(gate)
@@ -75,8 +75,8 @@ class Runs:
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(Change(milestone, runs, same.get("error"), outcomes))
 
-    def reach(self, runs: Iterable[Run]) -> None:
-        """Their workers have come to these runs."""
+    def note_started(self, runs: Iterable[Run]) -> None:
+        """A run that was in line in a batch counts as started only once its worker has come to it."""
         reached = [run for run in runs if run.in_line]
         for run in reached:
             run.in_line = False
@@ -102,7 +102,8 @@ class Runs:
         if runs:
             self.changes.append(Change("started", runs))
 
-    def _await(self, runs: Sequence[Run]) -> None:
+    def _track(self, runs: Sequence[Run]) -> None:
+        """Have ready runs dispatched, and delayed ones woken."""
         for run in runs:
             if run.stage == "ready":
                 self._lanes.offer(Lane(run.job, run.queue, run.limit_key, run.alone), (-run.priority, run.id))

@@ -17,7 +17,7 @@ _JITTER = 0.1
 """Several slots that fall due within this are all on time."""
 _WILDCARD_SETBACK = MINUTE
 _FIXED_SETBACK = 25 * HOUR
-"""After a step back of more than this, a schedule follows the new clock, even through slots it has had."""
+"""After a step back of more than this, a schedule follows the new clock, even through slots it has fired."""
 
 
 class Missed(NamedTuple):
@@ -121,13 +121,13 @@ def _next_after_setback(rule: Cron, plan: Plan, expected: float, now: float, sec
     if first is None or first >= expected:
         return expected
     if rule.follows_wall_clock:
-        silent = seconds > _WILDCARD_SETBACK and rule.next_slot(first, plan.anchor) != expected
+        would_fall_silent = seconds > _WILDCARD_SETBACK and rule.next_slot(first, plan.anchor) != expected
     else:
-        silent = seconds > _FIXED_SETBACK
-    never_had = rule.next_slot(plan.anchor, plan.anchor) == expected
-    if not (silent or never_had):
+        would_fall_silent = seconds > _FIXED_SETBACK
+    never_fired = rule.next_slot(plan.anchor, plan.anchor) == expected
+    if not (would_fall_silent or never_fired):
         return expected
-    plan.anchor = min(plan.anchor, now)  # the slots from here on will count as had
+    plan.anchor = min(plan.anchor, now)  # the slots from here on will count as fired
     return first
 
 

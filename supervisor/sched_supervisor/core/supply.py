@@ -20,7 +20,7 @@ _rank_of = attrgetter("rank")
 
 @dataclass(slots=True)
 class _Read:
-    """The start of a lane. The ledger learns of the takings only when the round ends."""
+    """The first runs of a lane. In the ledger, those that are taken stay ready until the round ends."""
 
     runs: list[Run] = field(default_factory=list)
     taken: int = 0

@@ -6,12 +6,13 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
 from sched_protocol.jobs import JobSpec
+from sched_protocol.requests import PIECE
 from sched_protocol.schedules import AtStart, Every, Schedule
 
 from .catalog import Catalog
 from .clock import Clock
 from .ledger import Ledger
-from .model import Plan, Run
+from .model import UNSTORED, Plan, Run
 from .roster import Roster
 from .runs import Runs
 from .slots import Missed, Reckoner, counts_from_finish, follows_rule, missed_until, set_back
@@ -19,7 +20,6 @@ from .stages import UNFINISHED, Stage
 
 CODE_SCHEDULE = ""
 """The name of the schedule in a job's code."""
-_PIECE = 500
 _MOST_RUNS = 5000
 """A turn stops firing once it has made this many, which only catching up can reach."""
 _AT_ONCE = {"skip": 1, "queue": 2, "allow": math.inf}
@@ -33,7 +33,7 @@ class Timetable:
         self.next_due = self._plans.next_due()
         """No slot is due before this."""
         self.held = False
-        """While set, nothing fires. For an owner that names the instants at which to look."""
+        """While set, nothing fires. An embedded Scheduler clears it only during a tick."""
         self._backlog_since: float | None = None
 
     def put(self, spec: JobSpec, name: str, rule: Schedule, call: bytes) -> Plan:
@@ -63,7 +63,7 @@ class Timetable:
         """Add a slot now, unless a catch-up serves as one. The anchor stays, so the usual slots follow."""
         now = self._clock.wall
         if plan.next_at is None:
-            if not isinstance(plan.rule, AtStart):  # which has no other slots
+            if not isinstance(plan.rule, AtStart):  # it never has a next slot, and still fires at a start
                 return
         elif plan.next_at == now or (plan.next_at < now and spec.missed != "skip"):
             return
@@ -82,11 +82,11 @@ class Timetable:
         now = self._clock.wall
         if self.held or self.next_due is None or self.next_due > now:
             return
-        # Slots that wait their turn in a crowd are judged by the time when the crowd was noticed.
+        # A backlog takes several turns. All of it is judged as of the first, or its tail would look missed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
         reckoner, fired, parked = Reckoner(noticed, awake_since), [], []
         new_runs: list[Run] = []
-        for job, plans in _by_job(self._plans.due(noticed, _PIECE)).items():
+        for job, plans in _by_job(self._plans.due(noticed, PIECE)).items():
             spec = self._catalog.spec(job)
             if self._catalog.paused(job, spec.queue):
                 parked += plans
@@ -138,7 +138,7 @@ class Timetable:
 
     def _pages(self, job: str | None) -> Iterator[list[Plan]]:
         after = ("", "")
-        while plans := self._plans.page(job, after, _PIECE):
+        while plans := self._plans.page(job, after, PIECE):
             after = plans[-1].job, plans[-1].name
             yield plans
 
@@ -170,9 +170,8 @@ class Timetable:
         new_runs = []
         for slot in due.slots:
             if due.catching_up or len(unfinished) < _AT_ONCE[spec.overlap]:
-                run = _run_for(
-                    spec, plan, slot, "waiting" if unfinished and spec.overlap != "allow" else "ready"
-                )
+                must_wait = unfinished and spec.overlap != "allow"
+                run = _run_for(spec, plan, slot, "waiting" if must_wait else "ready")
                 new_runs.append(run)
                 unfinished.append(run)
                 plan.skip = None
@@ -200,11 +199,10 @@ class Timetable:
 
     def _skip(self, spec: JobSpec, plan: Plan, missed: Missed) -> None:
         history, now = self._ledger.history, self._clock.wall
-        if plan.skip is None or not history.extend_skip(
-            plan.skip, missed.reason, missed.slots, missed.last, now
-        ):
-            run = _run_for(spec, plan, missed.first, "skipped")
-            self._runs.skip(run, missed.reason, missed.slots, missed.last)
+        first, last, slots, reason = missed
+        if plan.skip is None or not history.extend_skip(plan.skip, reason, slots, last, now):
+            run = _run_for(spec, plan, first, "skipped")
+            self._runs.skip(run, reason, slots, last)
             plan.skip = run.id
 
     def _unfinished(self, job: str, names: Collection[str]) -> dict[str, list[Run]]:
@@ -220,9 +218,8 @@ class Timetable:
 
 
 def _run_for(spec: JobSpec, plan: Plan, slot: float, stage: Stage) -> Run:
-    run = Run(0, spec.name, spec.queue, spec.priority, stage, slot, plan.call)
-    run.schedule, run.scheduled_for = plan.name, slot
-    return run
+    job, queue, priority, call = spec.name, spec.queue, spec.priority, plan.call
+    return Run(UNSTORED, job, queue, priority, stage, slot, call, schedule=plan.name, scheduled_for=slot)
 
 
 def _by_job(plans: Iterable[Plan]) -> dict[str, list[Plan]]:

@@ -27,7 +27,7 @@ _OUTPUT_CHUNKS = 100
 def run_status(core: Core, run_id: int) -> RunStatus:
     if status := core.ledger.history.status(run_id):
         return status
-    raise _unknown(run_id)
+    raise UnknownRun.named(run_id)
 
 
 def run_page(core: Core, request: ListRuns) -> RunPage:
@@ -38,7 +38,7 @@ def run_page(core: Core, request: ListRuns) -> RunPage:
 def output_page(core: Core, request: ReadOutput) -> OutputPage:
     runs = core.ledger.runs.get([request.run])
     if not runs:
-        raise _unknown(request.run)
+        raise UnknownRun.named(request.run)
     chunks = core.ledger.history.output(request.run, request.after, _OUTPUT_CHUNKS)
     return OutputPage(chunks, finished=runs[0].stage not in UNFINISHED and len(chunks) < _OUTPUT_CHUNKS)
 
@@ -136,7 +136,3 @@ def _job_state(core: Core, job: Job, runs: dict[RunState, int], scheduled: bool)
     if scheduled or runs["queued"]:
         return "pending"
     return "failed" if job.last_state == "failed" else "idle"
-
-
-def _unknown(run_id: int) -> UnknownRun:
-    return UnknownRun(f"Run {run_id} is not in the history.")

@@ -17,6 +17,7 @@ from sched_jobs import CancelToken, Job, Retry, checks, job
 from sched_jobs.definition import defined
 from sched_protocol.durations import spell
 from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap, check_call
+from sched_protocol.limits import LATEST_TIME
 from sched_protocol.pools import Defined
 from sched_protocol.requests import Declared, Enqueue, Options, Request
 from sched_protocol.schedules import SHORTEST_INTERVAL, Every, Schedule
@@ -35,7 +36,6 @@ OWN_QUEUE, HOST_QUEUE = DEFAULT_QUEUE, "host"
 """For jobs that have a function, and for those that the host executes."""
 INSTANT = 1e-6
 _HOST_PLACES = 2**30
-_LAST_TIME = 2.5e11
 
 
 class Policy(TypedDict, total=False):
@@ -141,9 +141,9 @@ class Agenda:
             if self.token(name).is_set() and not engine.core.catalog.find(name).cancelled:
                 del self._tokens[name]
 
-    def look(self, now: float | None, real: bool = False) -> None:
+    def fire_due(self, now: float | None, real: bool = False) -> None:
         """Fire what is due at this Unix time. Unless that is the `real` one, the clock then stays at it."""
-        if now is not None and (not isinstance(now, int | float) or not 0 <= now <= _LAST_TIME):
+        if now is not None and (not isinstance(now, int | float) or not 0 <= now <= LATEST_TIME):
             raise ValueError(f"the time must be a Unix time in seconds, not {quoted(now)}")
         with self.lock:
             self._follows_real_time = False

@@ -12,6 +12,7 @@ from sched_protocol.requests import CancelJob
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import clip
 
+from ..core.catalog import EVERYTHING
 from .agenda import HOST_QUEUE, OWN_QUEUE, Agenda, Policy
 from .local import LocalEngine
 from .transport import DirectTransport
@@ -20,7 +21,7 @@ from .transport import DirectTransport
 class HostCalls:
     def __init__(self, agenda: Agenda) -> None:
         self._agenda = agenda
-        self._out: dict[str, tuple[Task, float]] = {}
+        self._executing: dict[str, tuple[Task, float]] = {}
         """The jobs that the host is executing, and since when."""
 
     @property
@@ -59,20 +60,20 @@ class HostCalls:
         agenda = self._agenda
         with agenda.engine() as engine:
             job = engine.core.catalog.find(name)
-            if name in self._out:
-                self._out[name] = self._out[name][0], engine.now.wall
+            if name in self._executing:
+                self._executing[name] = self._executing[name][0], engine.now.wall
             elif not (job.cancelled or engine.core.catalog.paused(name, job.spec.queue)):
                 if not engine.core.ledger.runs.census.count(name, {"ready", "running"}):
                     agenda.make_due(name)
                 agenda.offer_jobs(engine, only=name)
                 self._hand_out(engine, [job.spec.queue])
-            return name in self._out
+            return name in self._executing
 
     def mark_finished(self, name: str, success: bool = True, error: str | None = None) -> bool:
         """Record how the job's run ended. False if it was not running."""
         with self._agenda.engine() as engine:
             engine.core.catalog.find(name)
-            if name not in self._out:
+            if name not in self._executing:
                 return False
             cause = clip(str(error or "the host reported a failure"), ERROR_CHARACTERS)
             self._end(engine, name, "succeeded" if success else "raised", None if success else cause)
@@ -82,7 +83,7 @@ class HostCalls:
         """Make due again what was executing, here or when the store was last used. Returns how many."""
         with self._agenda.engine() as engine:
             count, self._agenda.inherited = self._agenda.inherited, 0
-            for name in [*self._out]:
+            for name in [*self._executing]:
                 count += not engine.core.catalog.find(name).cancelled
                 # Unlike an interruption, this ending never backs off, so the very next tick names the job.
                 self._end(engine, name, "deferred", "the host gave it up as orphaned")
@@ -119,11 +120,9 @@ class HostCalls:
     def is_paused(self, name: str | None = None) -> bool:
         with self._agenda.engine() as engine:
             catalog = engine.core.catalog
-            return (
-                catalog.paused("", "")
-                if name is None
-                else catalog.paused(name, catalog.find(name).spec.queue)
-            )
+            if name is None:
+                return EVERYTHING in catalog.pauses
+            return catalog.paused(name, catalog.find(name).spec.queue)
 
     def list(self) -> builtins.list[JobInfo]:
         """The jobs in the order of registration, each with its `name`, `state` and `next_at`."""
@@ -148,7 +147,7 @@ class HostCalls:
 
     def _tick(self, now: float | None) -> builtins.list[str]:
         with self._agenda.lock:
-            self._agenda.look(now)
+            self._agenda.fire_due(now)
             with self._agenda.engine() as engine:
                 return self._hand_out(engine, self._host_queues())
 
@@ -156,12 +155,12 @@ class HostCalls:
         engine.pool.assign(self._agenda.host_worker, queues)
         tasks = engine.take()
         for task in tasks:
-            self._out[task.job] = task, engine.now.wall
+            self._executing[task.job] = task, engine.now.wall
             engine.pool.stoppers[task.run] = self._agenda.token(task.job).set
         return [task.job for task in tasks]
 
     def _end(self, engine: LocalEngine, name: str, ending: Ending, error: str | None) -> None:
-        task, started_at = self._out.pop(name)
+        task, started_at = self._executing.pop(name)
         engine.end(Outcome(task.run, task.attempt, ending, started_at, engine.now.wall, error=error))
         self._agenda.renew_token(name)
         self._agenda.changed.set()

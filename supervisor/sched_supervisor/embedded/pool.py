@@ -25,7 +25,14 @@ class LocalPool:
         """A worker that serves every queue, and takes this many tasks at a time."""
         worker = f"{role}@{self.name}"
         self._profiles[worker] = profile = pools.WorkerStarted(
-            worker, os.getpid(), socket.gethostname(), self._started_at, None, [], places, places
+            worker,
+            os.getpid(),
+            socket.gethostname(),
+            self._started_at,
+            queues=None,
+            excluded=[],
+            threads=places,
+            async_limit=places,
         )
         self.facts += [profile, pools.WorkerReady(worker, self._jobs)]
         return worker

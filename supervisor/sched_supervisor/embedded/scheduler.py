@@ -127,7 +127,7 @@ class Scheduler(HostCalls):
         with self._one_at_a_time:
             self._executor = threading.get_ident()
             try:
-                self._agenda.look(now, real)
+                self._agenda.fire_due(now, real)
                 while not stop.is_set() and (attempt := self._next_attempt()):
                     self._execute(attempt)
                     count += 1

@@ -13,10 +13,9 @@ from starlette.responses import JSONResponse, Response
 from sched_jobs import AsyncClient
 from sched_protocol.errors import InvalidRequest, Refused
 from sched_protocol.requests import Action
-from sched_protocol.text import printable
+from sched_protocol.text import plural, printable
 
 from .queries import FILTERS, client_of, run_id
-from .words import counted
 
 _PAST = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
 _NEEDS = {"cancel": "queued or running", "retry": "failed or cancelled", "delete": "not running"}
@@ -50,7 +49,7 @@ async def _change(action: Action, client: AsyncClient, named: QueryParams, form:
     if not count:
         return Done(f"Nothing to {action}: that takes a run that is {_NEEDS[action]}.")
     gone = action == "delete" and "run" in named
-    return Done(f"{_PAST[action]} {counted(count, 'run')}.", "/runs" if gone else None)
+    return Done(f"{_PAST[action]} {plural(count, 'run')}.", "/runs" if gone else None)
 
 
 async def _set_paused(paused: bool, client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
@@ -64,7 +63,7 @@ async def _set_paused(paused: bool, client: AsyncClient, named: QueryParams, for
     jobs = _jobs(named, form)
     for job in jobs:
         await switch(job)
-    return Done(f"{verb} {jobs[0] if len(jobs) == 1 else counted(len(jobs), 'job')}.")
+    return Done(f"{verb} {jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}.")
 
 
 async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
@@ -79,8 +78,8 @@ async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -
         raise refusals[0]
     if len(jobs) == 1:
         return Done(f"Queued run {runs[0].id}.", f"/runs/{runs[0].id}")
-    rest = f" {counted(len(refusals), 'job')} refused: {refusals[0]}" if refusals else ""
-    return Done(f"Queued {counted(len(runs), 'run')}.{rest}")
+    rest = f" {plural(len(refusals), 'job')} refused: {refusals[0]}" if refusals else ""
+    return Done(f"Queued {plural(len(runs), 'run')}.{rest}")
 
 
 async def _run_again(client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:

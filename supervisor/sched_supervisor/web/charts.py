@@ -6,9 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 from sched_protocol.records import RunInfo
+from sched_protocol.text import plural
 
 from .pulse import Pulse
-from .words import between, compact, counted, duration, local, number
+from .words import between, compact, duration, local, number
 
 BARS = 60
 RANGES = {"5m": 5, "1h": 60, "24h": 1440}
@@ -82,5 +83,6 @@ def run_times(runs: Sequence[RunInfo]) -> Chart | None:
     if not bars:
         return None
     times = [bar.value for bar in bars]
-    unit = f"median of {counted(len(bars), 'run')}, longest {duration(max(times))}"
-    return Chart("Run time", duration(median(times)), unit, bars, "older", duration, 0.001, "newest")
+    unit = f"median of {plural(len(bars), 'run')}, longest {duration(max(times))}"
+    figure = duration(median(times))
+    return Chart("Run time", figure, unit, bars, start="older", end="newest", label=duration, least=0.001)

@@ -59,10 +59,8 @@ async def metrics(request: Request) -> Response:
 
 
 def _of_supervisor(status: Status, problems: list[Problem]) -> Iterator[Metric]:
-    yield _gauge(
-        "start_time_seconds", "When the supervisor started.", [], [([], status.started_at.timestamp())]
-    )
-    yield _gauge("paused", "1 while everything is paused.", [], [([], status.paused)])
+    yield _plain_gauge("start_time_seconds", "When the supervisor started.", status.started_at.timestamp())
+    yield _plain_gauge("paused", "1 while everything is paused.", status.paused)
     kinds = Counter(problem.kind for problem in problems)
     rows = [([kind], kinds[kind]) for kind in get_args(Problem.__annotations__["kind"])]
     yield _gauge("problems", "What `sched health` reports.", ["kind"], rows)
@@ -104,16 +102,19 @@ def _of_queues(queues: list[QueueInfo]) -> Iterator[Metric]:
         for state in ("ready", "delayed", "running")
     ]
     yield _gauge("queue_depth", "Unfinished runs.", ["queue", "state"], rows)
-    yield _gauge(
-        "queue_paused", "1 while the queue is paused.", ["queue"], [([q.name], q.paused) for q in queues]
-    )
+    rows = [([queue.name], queue.paused) for queue in queues]
+    yield _gauge("queue_paused", "1 while the queue is paused.", ["queue"], rows)
 
 
 def _of_workers(workers: list[WorkerInfo]) -> Iterator[Metric]:
     states = Counter(worker.state for worker in workers)
     yield _gauge("workers", "Worker processes.", ["state"], [([s], states[s]) for s in get_args(WorkerState)])
     memory = sum(worker.memory for worker in workers)
-    yield _gauge("workers_memory_bytes", "Resident memory of all workers.", [], [([], memory)])
+    yield _plain_gauge("workers_memory_bytes", "Resident memory of all workers.", memory)
+
+
+def _plain_gauge(name: str, meaning: str, value: float) -> Metric:
+    return _gauge(name, meaning, [], [([], value)])
 
 
 def _gauge(name: str, meaning: str, labels: list[str], rows: Rows) -> Metric:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from inspect import Parameter
+from math import ceil
 from typing import Annotated, NamedTuple, get_args
 
 from msgspec import Meta
@@ -112,7 +113,7 @@ async def workers(request: Request) -> Response:
 def _sheet(request: Request, jobs: Sequence[JobInfo], size: int) -> Sheet:
     search = request.query_params.get("search", "").strip()
     found = [job for job in jobs if search.casefold() in job.name.casefold()]
-    last = max(-(-len(found) // size), 1)
+    last = max(ceil(len(found) / size), 1)
     number = min(checked(request.query_params.get("page", "1"), Annotated[int, Meta(ge=1)], "page"), last)
     return Sheet(found[(number - 1) * size : number * size], search, len(found), number, last)
 

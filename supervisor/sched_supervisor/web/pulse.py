@@ -77,8 +77,9 @@ class Pulse:
         seconds = succeeded = failed = 0.0
         for index in range(max(first, 1), min(last + 1, len(samples))):
             earlier, later = samples[index - 1], samples[index]
-            seconds += min(later.at, end) - max(earlier.at, start)
-            share = (min(later.at, end) - max(earlier.at, start)) / (later.at - earlier.at)
+            overlap = min(later.at, end) - max(earlier.at, start)
+            seconds += overlap
+            share = overlap / (later.at - earlier.at)
             succeeded += share * (later.succeeded - earlier.succeeded)
             failed += (later.failed - earlier.failed) * (index < last)  # whole runs, as they are shown
         ready = max((sample.ready for sample in samples[first:last] or samples[:first][-1:]), default=0)

@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 
 from sched_protocol.durations import spell
-from sched_protocol.text import printable
+from sched_protocol.text import plural, printable
 from sched_protocol.values import show, show_call
 
 from . import words
@@ -40,10 +40,10 @@ _templates.globals.update(url=words.url, between=words.between, now=time.time)
 _templates.filters.update(
     commands=_with_commands,
     compact=words.compact,
-    counted=words.counted,
     duration=words.duration,
     local=words.local,
     number=words.number,
+    plural=plural,
     relative=words.relative,
     show=show,
     show_call=show_call,

@@ -23,9 +23,11 @@ _PIECES = 5
 
 class Scale(NamedTuple):
     step: int
+    """Seconds in a cell."""
     past: int
-    """Cells."""
+    """Cells before the present one."""
     tick: int
+    """Seconds between labels."""
     form: str = "%H:%M"
 
 
@@ -69,15 +71,7 @@ class Axis:
         self._starts = [self.start + index * scale.step for index in range(scale.past * 5 // 4 + 1)]
 
     def cells(self) -> list[Cell]:
-        scale = self._scale
-        return [
-            Cell(
-                start,
-                start > self._now,
-                "" if (start + self._offset) % scale.tick else local(start, scale.form),
-            )
-            for start in self._starts
-        ]
+        return [Cell(start, start > self._now, self._tick(start)) for start in self._starts]
 
     def lane(
         self, runs: Iterable[RunInfo], schedules: Iterable[ScheduleInfo], read_from: float
@@ -94,6 +88,10 @@ class Axis:
             for index in self._coming(schedule):
                 cells[index].counts["coming"] += 1
         return cells
+
+    def _tick(self, start: float) -> str:
+        """The label under a cell, which only those at round times have."""
+        return "" if (start + self._offset) % self._scale.tick else local(start, self._scale.form)
 
     def _index(self, instant: float) -> int:
         return int((instant - self.start) // self._scale.step)
@@ -112,11 +110,9 @@ class Axis:
 
     def _coming(self, schedule: ScheduleInfo) -> Iterator[int]:
         rule, slot = schedule.rule, schedule.next_at.timestamp() if schedule.next_at else None
-        while (
-            rule
-            and slot is not None
-            and (index := max(self._index(slot), self._scale.past)) < len(self._starts)
-        ):
+        while rule and slot is not None:
+            if (index := max(self._index(slot), self._scale.past)) >= len(self._starts):
+                return
             yield index
             cell_end = self._starts[index] + self._scale.step
             slot = rule.next_slot(max(cell_end - 1e-4, slot), schedule.anchor.timestamp())

@@ -5,6 +5,9 @@ from datetime import datetime
 from urllib.parse import urlencode
 
 from sched_protocol.durations import DAY, HOUR, MINUTE, spell
+from sched_protocol.limits import MIB
+
+_GIB = 1024 * MIB
 
 
 def url(path: str, **query: object) -> str:
@@ -23,12 +26,8 @@ def compact(value: float) -> str:
     return f"{value:.3g}"
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def size(count: int) -> str:
-    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{count / 2**20:.0f} MB"
+    return f"{count / _GIB:.1f} GB" if count >= _GIB else f"{count / MIB:.0f} MB"
 
 
 def duration(seconds: float) -> str:

@@ -32,7 +32,9 @@ async def run_command(command: str, stdin: str, environment: dict[str, str]) -> 
     if not os.path.isdir(home := environment["HOME"]):
         raise Fail(f"commands start in HOME, and {home!r} is no folder: set HOME= in the crontab")
     process = await asyncio.create_subprocess_exec(
-        *(environment["SHELL"], "-c", command),
+        environment["SHELL"],
+        "-c",
+        command,
         stdin=PIPE if stdin else DEVNULL,
         stdout=PIPE,
         stderr=STDOUT,
