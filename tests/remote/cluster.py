@@ -128,8 +128,7 @@ class Machine(Supervisor):
     def rework(self, wait=True):
         self.restart(wait=False)
         if wait:
-            self.wait_for_log("Connected to")
-            self.wait_for_log("have booted")
+            self.wait_for_log("Ready")
         return self
 
     def spawn(self, source):

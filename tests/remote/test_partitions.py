@@ -67,10 +67,12 @@ def test_a_leader_that_is_cut_off_ends_its_own_run_before_its_successor_begins_i
     run = old.client.enqueue("jobs.tick", daemon=True)
     first = traces.wait_for_attempt(1, processes=2)
 
+    hidden = old.state.rename(old.folder / "hidden")  # or its successor, on this host, would end the run
     network.isolate(old)
     traces.wait_for_attempt(2)
     assert not any(map(is_alive, first))
 
+    hidden.rename(old.state)
     network.heal()
     old.wait_for_log("Standing by")
     traces.release()

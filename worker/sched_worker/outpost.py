@@ -6,7 +6,7 @@ from importlib.metadata import entry_points
 from time import monotonic
 
 from sched_protocol.errors import Forbidden
-from sched_protocol.link import LEASE
+from sched_protocol.link import LEASE, Orders, Report
 from sched_protocol.network import Ordering, Reporting
 from sched_protocol.pools import Defined, Ended, Fact, Returned
 from sched_protocol.trunk import Lead, Trunk
@@ -31,6 +31,8 @@ class Outpost:
         self._owes_results = False
         self._quiet_since, self._told_trouble = monotonic(), ""
         self._refusal: str | None = None
+        self._defining: Report | None = None
+        """The report that names its jobs, until that is committed."""
         self._loop.watch(trunk.fileno(), self._listen)
         controls = Controls(self._loop, config.grace, "its sched-worker")
         self._pool = Pool(config, self._loop, folder, home, source_of(config), LEASE)
@@ -71,7 +73,10 @@ class Outpost:
             self._listen()
         # One report at a time lets facts gather while the last is being committed.
         while self._lead and (pool.beat_is_due or (pool.has_news and not pool.awaits_answer)):
-            self._lead.line.send(Reporting(pool.report()))
+            report = pool.report()
+            if any(type(fact) is Defined for fact in report.facts):
+                self._defining = report
+            self._lead.line.send(Reporting(report))
             self._listen()
         if not (self._lead or self._refusal):
             self._bear_absence()
@@ -80,13 +85,20 @@ class Outpost:
     def _listen(self) -> None:
         for message in self._trunk.attend():
             if isinstance(message, Ordering):
-                self._pool.receive(message.orders)
-                self._owes_results &= not self._pool.is_settled
+                self._obey(message.orders)
         if (lead := self._trunk.lead) != self._lead:
             self._lead, self._quiet_since, self._told_trouble = lead, monotonic(), ""
             if lead and self._pool.lease:
                 log.info("Connected to %s.", lead.line.address)
                 self._pool.lease.length, self._pool.beat_is_due = lead.lease, True
+
+    def _obey(self, orders: Orders) -> None:
+        self._pool.receive(orders)
+        self._owes_results &= not self._pool.is_settled
+        report = self._defining
+        if report and report.session == orders.session and report.number <= orders.committed:
+            self._defining = None
+            log.info("Ready: the supervisor knows this pool's jobs.")
 
     def _bear_absence(self) -> None:
         trouble = self._trunk.trouble
