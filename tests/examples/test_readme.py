@@ -6,6 +6,8 @@ import shlex
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).parents[2]
 
 
@@ -37,3 +39,15 @@ def test_the_readmes_first_jobs_run_as_shown(supervisor):
 def test_the_testing_pages_tests_pass(supervisor):
     supervisor.write("test_page.py", "\n".join(blocks(page("docs/testing.md"), "python")))
     assert "2 passed" in supervisor.run(sys.executable, "-m", "pytest", "test_page.py").stdout
+
+
+@pytest.mark.parametrize(
+    "path", [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+)
+def test_links_lead_to_files_and_headings_that_exist(path):
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):
+        target = path.parent / file if file else path
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]

@@ -11,7 +11,6 @@ from itertools import count
 from time import monotonic
 
 Callback = Callable[[], object]
-_SELECTOR_GRAIN = 0.002
 
 
 class Timer:
@@ -80,9 +79,9 @@ class Loop:
                 callback()
 
     def _select(self, timeout: float) -> list[tuple[selectors.SelectorKey, int]]:
-        # The selector rounds up to milliseconds, so the last stretch is waited out with select().
-        if timeout > _SELECTOR_GRAIN:
-            return self._selector.select(timeout * 0.99 - _SELECTOR_GRAIN / 2)
+        # The selector counts in milliseconds and may oversleep a little, so select() waits out the rest.
+        if (milliseconds := int(timeout * 990 + 0.1)) > 0:
+            return self._selector.select((milliseconds - 0.5) / 1000)
         if timeout > 0 and not select.select([self._selector], [], [], timeout)[0]:
             return []
         return self._selector.select(0)

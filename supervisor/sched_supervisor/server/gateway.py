@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import NamedTuple
 
 import msgspec
 
@@ -40,8 +39,12 @@ class _Peer:
     unfinished: bytearray = field(default_factory=bytearray)
 
 
-class _Asker(NamedTuple):
-    reply: Callable[[Reply], None]
+@dataclass(frozen=True)
+class _Asker:
+    """Those of one peer are equal, so that the pace counts clients rather than calls."""
+
+    peer: _Peer
+    reply: Callable[[Reply], None] = field(compare=False)
 
 
 class Gateway:
@@ -106,7 +109,7 @@ class Gateway:
                 versions = f"it speaks protocol {VERSION} and this side speaks {message.version}"
                 raise ValueError(f"{versions}: install the same release on both")
             case Call() if isinstance(self._standing, Leading):
-                asker = _Asker(partial(self._answer, peer, message.number))
+                asker = _Asker(peer, partial(self._answer, peer, message.number))
                 try:
                     self._submit(Ask(asker, *decode_request(message.request), peer.role == "admin"))
                 except Unreadable as unreadable:

@@ -32,7 +32,7 @@ class Leader:
         settings = Settings(config.keep_runs, config.keep_for)
         self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
         self._pace, self._narrator = Pace(), Narrator(loop)
-        self._due_at = 0.0
+        self._due_at = self._check_at = 0.0
         evicted = Evicted(succeed(store, pool.folder, self.engine.core.roster.workers))
         self._events: list[Event] = [evicted, pool.report()]
         if store.inbox_fd is not None:
@@ -41,22 +41,18 @@ class Leader:
     @property
     def patience(self) -> float:
         """How long the loop may wait."""
-        if self._events:
+        if self._has_news():
             return 0.0
-        ends_at = self._pace.ends_at
-        if self._pool.has_news and ends_at == float("inf"):
-            return 0.0
-        return min(self._due_at, ends_at) - monotonic()
+        return min(min(self._due_at, self._pace.ends_at) - monotonic(), _CLOCK_CHECK_SECONDS)
 
     def submit(self, event: Event) -> None:
         self._events.append(event)
+        self._pace.note(event)
 
     def step(self) -> None:
         """Take a turn, if there is a reason to. Raises NotLeader."""
         engine, pool, pace, now = self.engine, self._pool, self._pace, monotonic()
-        stream_is_over = now >= pace.ends_at
-        streaming = pace.is_streaming(self._events, now)
-        if not (self._events or now >= self._due_at or stream_is_over or (pool.has_news and not streaming)):
+        if not (pace.end_if_over(now) or self._has_news() or now >= min(self._due_at, self._check_at)):
             return
         events, self._events = self._events, []
         if pool.has_news or engine.trouble:
@@ -72,12 +68,16 @@ class Leader:
             if asker:
                 asker.reply(reply)
         if outbox.replies:
-            pace.replied(monotonic())
+            pace.replied(outbox.replies, now, monotonic())
         self._narrator.tell(outbox, engine)
-        self._due_at = now + min(engine.wait(moment), _CLOCK_CHECK_SECONDS)
+        self._due_at = now + engine.wait(moment)
+        self._check_at = now + _CLOCK_CHECK_SECONDS / 2  # sooner, as a long wait ends a little early
 
     def close(self) -> None:
         self._narrator.flush()
         if self._store.inbox_fd is not None:
             self._loop.unwatch(self._store.inbox_fd)
         self._store.close()
+
+    def _has_news(self) -> bool:
+        return bool(self._events or self._pool.has_news) and not self._pace.holds(len(self._events))

@@ -1,4 +1,4 @@
-"""Lets the runs of a stream of single enqueues share their hand-overs and their commits."""
+"""Lets a stream of single enqueues share its hand-overs and its commits. Outside a stream, nothing waits."""
 
 from collections.abc import Sequence
 from math import inf
@@ -11,26 +11,39 @@ _STREAK = 4
 _GAP = 0.001
 """An enqueue that comes within this long of the reply to the last one continues a stream."""
 _DISPATCH_SECONDS = 0.01
+_SLOW_TURN = 0.001
 
 
 class Pace:
-    """Outside a stream nothing waits. Inside one, the workers' news rides along with the next enqueue."""
-
     def __init__(self) -> None:
         self._streak = 0
         self._replied_at = self._dispatched_at = -inf
+        self._askers: set[object] = set()
+        self._crowd = 0
 
     @property
     def ends_at(self) -> float:
         """When the stream counts as over, unless it goes on."""
         return self._replied_at + _GAP if self._streak >= _STREAK else inf
 
-    def is_streaming(self, events: Sequence[Event], now: float) -> bool:
-        if now >= self._replied_at + _GAP:
-            self._streak = 0
-        for event in events:
-            self._streak = self._streak + 1 if type(event) is Ask and type(event.request) is Enqueue else 0
-        return self._streak >= _STREAK
+    def note(self, event: Event) -> None:
+        self._streak = self._streak + 1 if type(event) is Ask and type(event.request) is Enqueue else 0
+
+    def end_if_over(self, now: float) -> bool:
+        """Returns whether there was a stream."""
+        was_streaming = self._streak >= _STREAK
+        if now < self._replied_at + _GAP:
+            return False
+        self._streak = 0
+        return was_streaming
+
+    def holds(self, waiting: int) -> bool:
+        """Whether a turn for this many events should wait for the stream's next enqueue.
+
+        The workers' news can ride along with it. And if commits are slow, clients that take turns
+        would each wait for two of them, so all who were in the last two turns are gathered into one.
+        """
+        return self._streak >= _STREAK and waiting < max(self._crowd, 1)
 
     def dispatches(self, now: float) -> bool:
         if self._streak >= _STREAK and now < self._dispatched_at + _DISPATCH_SECONDS:
@@ -38,5 +51,7 @@ class Pace:
         self._dispatched_at = now
         return True
 
-    def replied(self, now: float) -> None:
+    def replied(self, replies: Sequence[tuple[object, object]], began: float, now: float) -> None:
         self._replied_at = now
+        askers = {asker for asker, _ in replies} if now - began > _SLOW_TURN else set()
+        self._askers, self._crowd = askers, len(askers | self._askers) if askers else 0

@@ -39,6 +39,7 @@ class RegistryTables:
             self._database.write("DELETE FROM pauses WHERE scope = ? AND name = ?", *scope)
 
     def receipt(self, token: bytes) -> bytes | None:
+        self._database.expect_writes()
         rows = self._database.read("SELECT answer FROM receipts WHERE token = ?", token)
         return rows[0][0] if rows else None
 

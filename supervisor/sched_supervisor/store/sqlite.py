@@ -57,6 +57,10 @@ class Sqlite:
             self._cursor = self._connection.cursor()
             self._held = held.pop_all()
 
+    def expect_writes(self) -> None:
+        if not self._connection.in_transaction:
+            self.read("BEGIN IMMEDIATE")
+
     def read(self, sql: str, *values: Any) -> list[Row]:
         try:
             return self._cursor.execute(*_bind(sql, values)).fetchall()
