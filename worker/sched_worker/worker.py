@@ -41,7 +41,6 @@ class Worker:
         faulthandler.register(STACK_SIGNAL, self._last_words)
         self._capture = Capture(briefing.output, inherited)
         self._journal = Journal(briefing.journal)
-        self._uplink = Uplink(briefing.folder)
         self._host: AsyncHost | None = None
         self._executing: dict[int, tuple[Attempt, int]] = {}
         """With the thread of each."""
@@ -51,6 +50,7 @@ class Worker:
 
     def serve(self) -> int:
         threading.Thread(target=self._obey_control, name="sched-control", daemon=True).start()
+        self._uplink = Uplink(self._briefing.folder)  # only now, as it waits even for a dead pool
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # else it ends the main thread alone, and runs hang
         self._capture.install()
         try:
