@@ -56,7 +56,7 @@ def git_url(source):
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_an_installed_supervisor_runs_the_example_beside_a_users_own_worker_py(tmp_path, source, package):
     environment = tmp_path / "environment"
-    venv.create(environment)
+    venv.create(environment, symlinks=True)  # as `python -m venv` does
     install = "--python", environment, "install", "--no-compile"
     run(sys.executable, "-m", "pip", *install, package(source), source / "examples/bookings")
     shutil.rmtree(source)
