@@ -1,7 +1,11 @@
 import os
 import signal
 from collections import Counter
+from contextlib import closing
 
+import psutil
+
+from sched_worker.journal import Journal
 from tests.harness import is_alive, wait_until
 from tests.server.steps import endings, open_gate, started, steps, warm_up
 
@@ -41,14 +45,15 @@ def test_the_next_start_ends_what_the_workers_had_started(running):
 def test_runs_that_finished_unreported_are_not_repeated(host):
     host.start("jobs", workers=1)
     warm_up(host.client)
-    (worker,) = host.worker_pids()
-    os.kill(worker, signal.SIGSTOP)
-    runs = host.client.enqueue_many("jobs.step", [(n,) for n in range(1, 6)])
+    runs = host.client.enqueue_many("jobs.step", [(n, "block" if n == 1 else None) for n in range(1, 6)])
+    started(host)  # only now is the batch sure to have left the supervisor
     os.kill(host.pid, signal.SIGSTOP)
-    os.kill(worker, signal.SIGCONT)
-    journals = host.state / "workers"
+    wait_until(lambda: psutil.Process(host.pid).status() == psutil.STATUS_STOPPED)
+    open_gate(host)
     before = wait_until(lambda: steps(host))
-    wait_until(lambda: any(b"succeeded" in path.read_bytes()[:400] for path in journals.glob("*.journal")))
+    (path,) = (host.state / "workers").glob("*.journal")
+    with closing(Journal(str(path))) as journal:
+        wait_until(journal.read)
     host.kill()
     host.restart()
     assert {run.wait(60).state for run in runs} == {"succeeded"}
