@@ -22,16 +22,20 @@ class Pace:
         self._crowd = 0
 
     @property
+    def _is_streaming(self) -> bool:
+        return self._streak >= _STREAK
+
+    @property
     def ends_at(self) -> float:
         """When the stream counts as over, unless it goes on."""
-        return self._replied_at + _GAP if self._streak >= _STREAK else inf
+        return self._replied_at + _GAP if self._is_streaming else inf
 
     def note(self, event: Event) -> None:
         self._streak = self._streak + 1 if type(event) is Ask and type(event.request) is Enqueue else 0
 
     def end_if_over(self, now: float) -> bool:
         """Returns whether there was a stream."""
-        was_streaming = self._streak >= _STREAK
+        was_streaming = self._is_streaming
         if now < self._replied_at + _GAP:
             return False
         self._streak = 0
@@ -43,10 +47,10 @@ class Pace:
         The workers' news can ride along with it. And if commits are slow, clients that take turns
         would each wait for two of them, so all who were in the last two turns are gathered into one.
         """
-        return self._streak >= _STREAK and waiting < max(self._crowd, 1)
+        return self._is_streaming and waiting < max(self._crowd, 1)
 
     def dispatches(self, now: float) -> bool:
-        if self._streak >= _STREAK and now < self._dispatched_at + _DISPATCH_SECONDS:
+        if self._is_streaming and now < self._dispatched_at + _DISPATCH_SECONDS:
             return False
         self._dispatched_at = now
         return True
@@ -54,4 +58,5 @@ class Pace:
     def replied(self, replies: Sequence[tuple[object, object]], began: float, now: float) -> None:
         self._replied_at = now
         askers = {asker for asker, _ in replies} if now - began > _SLOW_TURN else set()
-        self._askers, self._crowd = askers, len(askers | self._askers) if askers else 0
+        self._crowd = len(askers | self._askers) if askers else 0
+        self._askers = askers

@@ -105,22 +105,24 @@ class Sqlite:
         if not self._untidy or self._connection.in_transaction:
             return
         ((free,),), ((pages,),) = self.read("PRAGMA freelist_count"), self.read("PRAGMA page_count")
-        self._untidy = free > (0 if self.shortage(0) else max(_SPARE_PAGES, pages // 8))
+        is_short = self.shortage(0)
+        self._untidy = free > (0 if is_short else max(_SPARE_PAGES, pages // 8))
         if self._untidy:
             with reporting(self.label):
-                piece = _SPARE_PAGES if self.shortage(0) else min(_VACUUM_PAGES, _VACUUM_EFFORT // free + 1)
+                piece = _SPARE_PAGES if is_short else min(_VACUUM_PAGES, _VACUUM_EFFORT // free + 1)
                 self._connection.executescript(f"PRAGMA incremental_vacuum({piece}); PRAGMA wal_checkpoint")
 
     def shortage(self, incoming: int) -> str | None:
-        self._ample -= 2 * incoming + _PAGE
+        needed = 2 * incoming  # written to the log, and then to the file
+        self._ample -= needed + _PAGE
         if self._folder is None or self._ample > 0:
             return None
         try:
             free, reserve = _space(self._folder)
         except OSError as error:
             return str(failure(self.label, error))
-        self._ample = free - 2 * incoming - _AMPLE
-        if free - 2 * incoming >= reserve:  # written to the log, and then to the file
+        self._ample = free - needed - _AMPLE
+        if free - needed >= reserve:
             return None
         return (
             f"The disk of {self.label} is too full for new work: {free / MIB:,.1f} MiB of space is free,"
@@ -147,9 +149,8 @@ class Sqlite:
         )
 
     def _write(self, sql: str, values: Sequence[Any]) -> None:
+        self.expect_writes()
         try:
-            if not self._connection.in_transaction:
-                self._cursor.execute("BEGIN IMMEDIATE")
             self._cursor.execute(sql, values)
         except sqlite3.Error as error:
             raise failure(self.label, error) from error
