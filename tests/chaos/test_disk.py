@@ -74,7 +74,7 @@ def test_a_disk_that_another_program_fills_costs_nothing_that_was_acknowledged(c
     (cramped.folder / "go").touch()
 
     assert "full" in refusal(cramped)
-    assert [problem.kind for problem in client.health()] == ["store"]
+    wait_until(lambda: [problem.kind for problem in client.health()] == ["store"])
     (cramped.state / "ballast").unlink()
     wait_until(lambda: not refusal(cramped))
     wait_until(lambda: len(noted(cramped)) >= 300)

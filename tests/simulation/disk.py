@@ -1,12 +1,16 @@
 """The real SQLite database, in memory, with a fuse that goes off at a chosen step of a turn."""
 
+import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.location import MEMORY
+from sched_supervisor.store.redo import RedoLog
 from sched_supervisor.store.sqlite import Sqlite
+from sched_supervisor.store.sqlite_commits import Commits
 
 from .world import World
 
@@ -15,11 +19,24 @@ class Killed(BaseException):
     """No handler in the supervisor sees it, as none sees a SIGKILL."""
 
 
+class UnsyncedLog(RedoLog):
+    """Each death or failure makes the store replay it, so a wrong record shows as a broken promise."""
+
+    def __init__(self) -> None:
+        self._holder = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        weakref.finalize(self, self._holder.close)
+        self._file, self.length = self._holder.fileno(), 0
+
+    def _sync(self) -> None:
+        """No real power is cut."""
+
+
 class Disk(Sqlite):
     def __init__(self, world: World) -> None:
         super().__init__(MEMORY)
+        self._commits = Commits(self._connection, UnsyncedLog())
         self._world = world
-        self._live = False
+        self._live = self._has_written = False
         self._fuse: tuple[int, BaseException] | None = None
         self.full_until = 0.0
 
@@ -37,17 +54,27 @@ class Disk(Sqlite):
             self._live = False
 
     def read(self, sql: str, *values: Any) -> list[tuple]:
-        self._step("before a commit" if sql == "COMMIT" else "at a read")
-        rows = super().read(sql, *values)
-        if sql == "COMMIT":
+        self._step("at a read")
+        return super().read(sql, *values)
+
+    def commit(self) -> None:
+        if self._has_written:
+            self._step("before a commit")
+        super().commit()
+        if self._has_written:
+            self._has_written = False
             self._step("after a commit")
-        return rows
+
+    def rollback(self) -> None:
+        self._has_written = False
+        super().rollback()
 
     def _write(self, *statement: Any) -> None:
         if self._live and self._world.monotonic < self.full_until:
             self._world.record("write refused")
             raise StoreError("the disk is full")
         self._step("at a write")
+        self._has_written = True
         super()._write(*statement)
 
     def _step(self, where: str) -> None:

@@ -24,6 +24,16 @@ def test_an_unreadable_job_keeps_its_name(store):
     assert store.registry.jobs() == [Job(JobSpec("mail"))]
 
 
+def test_receipts_are_found_in_any_order_and_after_a_restart(store, reopen):
+    for token in b"b", b"c", b"a":
+        assert store.registry.receipt(token) is None
+        store.registry.add_receipt(token, token.upper(), NOW)
+    store.commit()
+    tokens, answers = [b"a", b"b", b"c", b"d"], [b"A", b"B", b"C", None]
+    assert list(map(store.registry.receipt, tokens)) == answers
+    assert list(map(reopen(store).registry.receipt, tokens)) == answers
+
+
 def test_old_receipts_go_whatever_their_clients_clock_said(store):
     random, tokens = Random(1), {}
     for age, skew in [(400, 0), (400, -(10**6)), (400, 10**6), (0, -(10**6)), (0, 0)]:

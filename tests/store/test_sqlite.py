@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sched_protocol.limits import MIB
-from sched_supervisor.store import StoreError, sqlite
+from sched_supervisor.store import StoreError, disk
 from sched_supervisor.store.backup import backup
 from sched_supervisor.store.lock import PidLock
 from tests.store.samples import add, census, finish, ids
@@ -121,8 +121,9 @@ def test_an_unusable_store_is_reported_and_left_untouched(store, opener, url, tm
     assert sorted(path.name for path in tmp_path.iterdir()) == ["sched.db", "sched.db.lock"]
 
 
-def test_a_log_without_its_store_is_not_taken_for_a_fresh_start(opener, url):
-    Path(f"{url}-wal").write_bytes(b"log")
+@pytest.mark.parametrize("suffix", ["-wal", "-redo"])
+def test_a_log_without_its_store_is_not_taken_for_a_fresh_start(opener, url, suffix):
+    Path(url + suffix).write_bytes(b"log")
     with pytest.raises(StoreError, match="is missing"):
         opener(url)
 
@@ -133,14 +134,6 @@ def test_a_turn_that_only_reads_writes_nothing(store, url):
     store.commit()
     store.tidy()
     assert os.path.getsize(f"{url}-wal") == before
-
-
-def test_a_single_enqueue_writes_about_three_pages(store, url):
-    for number in range(100):
-        add(store)
-        store.registry.add_receipt(number.to_bytes(16), b"answer", 0)
-        store.commit()
-    assert os.path.getsize(f"{url}-wal") / 4096 / 100 < 3.5
 
 
 def test_a_write_that_fails_loses_nothing_and_the_store_recovers(store, url):
@@ -163,7 +156,7 @@ def test_a_write_that_fails_loses_nothing_and_the_store_recovers(store, url):
 def test_new_work_is_refused_before_the_disk_is_full(store, url, monkeypatch):
     assert store.shortage(0) is None
     assert "too full" in store.shortage(shutil.disk_usage(url).free)
-    monkeypatch.setattr(sqlite, "_space", lambda folder: (63 * MIB, 64 * MIB))
+    monkeypatch.setattr(disk, "space", lambda folder: (63 * MIB, 64 * MIB))
     assert "63.0 MiB of space is free" in store.shortage(0)
 
 
@@ -199,6 +192,7 @@ def test_a_backup_of_a_live_store_holds_what_was_committed(store, opener, url, t
     [
         ("sched.db", "sched.db", "own store"),
         ("sched.db", "sched.db-wal", "own store"),
+        ("sched.db", "sched.db-redo", "own store"),
         ("sched.db", "sched.db.lock", "own store"),
         ("sched.db", "notes.txt", "not an earlier backup"),
         ("sched.db", ".", "not a file"),

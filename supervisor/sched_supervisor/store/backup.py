@@ -1,11 +1,10 @@
 """Copies a SQLite store, even while a supervisor is using it."""
 
 import os
-import sqlite3
 from contextlib import closing
 
 from ..core.ledger import StoreError
-from . import sqlite_file
+from . import redo, sqlite_file
 from .location import MEMORY, postgres_url, sqlite_path
 
 
@@ -16,12 +15,9 @@ def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> No
     path, copy = existing_store(os.fspath(source)), os.path.realpath(target)
     try:
         _check_replaceable(path, copy)
-        with (
-            sqlite_file.drafting(copy) as draft,
-            closing(sqlite_file.connect(path, "ro")) as connection,
-        ):
-            connection.execute("VACUUM INTO ?", [draft])
-    except (sqlite3.Error, OSError) as error:
+        with sqlite_file.drafting(copy) as draft:
+            _copy(path, draft)
+    except sqlite_file.FAILURES as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise StoreError(f"Cannot back up {path} to {copy}: {cause}.") from error
 
@@ -35,8 +31,19 @@ def existing_store(location: str) -> str:
     return path
 
 
+def _copy(path: str, draft: str) -> None:
+    log = redo.read(path)  # first: if it is folded in meanwhile, the copy has all that it held
+    with closing(sqlite_file.connect(path, "ro")) as connection:
+        connection.execute("VACUUM INTO ?", [draft])
+    with closing(sqlite_file.connect(draft, "rw")) as connection:
+        connection.execute("BEGIN")
+        redo.replay(connection, log)
+        redo.fold(connection)
+
+
 def _check_replaceable(path: str, copy: str) -> None:
-    if copy in [path + suffix for suffix in ("", "-wal", "-shm", ".lock")] or os.path.exists(f"{copy}-wal"):
+    own = [path, f"{path}-shm", f"{path}.lock", *sqlite_file.logs_of(path)]
+    if copy in own or any(map(os.path.exists, sqlite_file.logs_of(copy))):
         raise StoreError(f"{copy} belongs to a supervisor's own store. Back up to another file.")
     if not os.path.exists(copy):
         return

@@ -28,9 +28,6 @@ class Database(Protocol):
     is_new: bool
     shared: bool
 
-    def expect_writes(self) -> None:
-        """A hint that the reads to come may as well be in the transaction."""
-
     def read(self, sql: str, *values: Any) -> list[Row]: ...
     def write(self, sql: str, *values: Any) -> None: ...
     def insert(self, table: str, same: Fields, each: Columns) -> None: ...

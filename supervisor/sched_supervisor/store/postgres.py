@@ -36,9 +36,6 @@ class Postgres:
             self.close()
             raise
 
-    def expect_writes(self) -> None:
-        """Beginning early would save nothing here."""
-
     def read(self, sql: str, *values: Any) -> list[Row]:
         return self._run(_translate(sql), *values)
 

@@ -18,6 +18,9 @@ class RegistryTables:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._swept_to = b""
+        newest = database.read("SELECT token FROM receipts ORDER BY token DESC LIMIT 1")
+        self._newest: bytes = newest[0][0] if newest else b""
+        """No stored token is past this. Tokens rise with time, so most need no look-up."""
 
     def jobs(self) -> list[Job]:
         return [_job(*row) for row in self._database.read("SELECT name, record FROM jobs ORDER BY name")]
@@ -39,11 +42,13 @@ class RegistryTables:
             self._database.write("DELETE FROM pauses WHERE scope = ? AND name = ?", *scope)
 
     def receipt(self, token: bytes) -> bytes | None:
-        self._database.expect_writes()
+        if token > self._newest:
+            return None
         rows = self._database.read("SELECT answer FROM receipts WHERE token = ?", token)
         return rows[0][0] if rows else None
 
     def add_receipt(self, token: bytes, answer: bytes, now: float) -> None:
+        self._newest = max(self._newest, token)
         self._database.write(
             "INSERT INTO receipts (token, given_at, answer) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             token,

@@ -8,7 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ..core.ledger import StoreError
-from . import schema
+from . import redo, schema
+from .disk import sync_path
+
+FAILURES = sqlite3.Error, OSError
 
 _APPLICATION_ID = int.from_bytes(b"schd")
 _HEADER_BYTES = 100
@@ -34,6 +37,10 @@ def connect(path: str, mode: str) -> sqlite3.Connection:
     )
 
 
+def logs_of(path: str) -> tuple[str, str]:
+    return f"{path}-wal", path + redo.SUFFIX
+
+
 def lay_out(connection: sqlite3.Connection) -> None:
     connection.executescript(
         f"""PRAGMA auto_vacuum = INCREMENTAL;
@@ -41,15 +48,16 @@ def lay_out(connection: sqlite3.Connection) -> None:
         PRAGMA application_id = {_APPLICATION_ID};
         PRAGMA user_version = {schema.FORMAT};
         {";".join(schema.statements(_TYPES, narrow="WITHOUT ROWID"))};
+        {redo.LAYOUT};
         COMMIT"""
     )
 
 
 def create(path: str) -> None:
-    if os.path.exists(f"{path}-wal") and os.path.getsize(f"{path}-wal"):
+    if logs := [log for log in logs_of(path) if os.path.exists(log) and os.path.getsize(log)]:
         raise StoreError(
-            f"The store {path} is missing, but its log {path}-wal is there."
-            " Put the store back, or remove the log to start with an empty one."
+            f"The store {path} is missing, but its latest commits are there, in {' and '.join(logs)}."
+            " Put the store back, or remove them to start with an empty one."
         )
     with drafting(path) as draft, closing(connect(draft, "rw")) as connection:
         lay_out(connection)
@@ -63,9 +71,9 @@ def drafting(path: str) -> Iterator[str]:
         draft = Path(drafts, "store")
         draft.touch(0o600)
         yield str(draft)
-        _sync(str(draft))
+        sync_path(str(draft))
         draft.replace(path)
-    _sync(folder)
+    sync_path(folder)
 
 
 def check(path: str) -> None:
@@ -104,13 +112,5 @@ def failure(path: str, error: sqlite3.Error | OSError) -> StoreError:
 def reporting(path: str) -> Iterator[None]:
     try:
         yield
-    except (sqlite3.Error, OSError) as error:
+    except FAILURES as error:
         raise failure(path, error) from error
-
-
-def _sync(path: str) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -57,7 +57,7 @@ class Store:
         self.database.keep_alive()
 
     def tidy(self) -> None:
-        """Call about once a second, between turns. It does a short piece of upkeep if there is any."""
+        """Call about once a second, as a turn begins. It does a short piece of upkeep if there is any."""
         self.database.tidy()
 
     @property

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing
 from sched_protocol.limits import MIB
 
 from ..core.ledger import StoreError
-from . import schema, sqlite_file
+from . import redo, schema, sqlite_file
 from .backup import existing_store
 from .database import Database, Row
 from .location import postgres_url
@@ -28,7 +28,9 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
     path = existing_store(os.fspath(source))
     with ExitStack() as held, sqlite_file.reporting(path):
         held.callback(PidLock(f"{path}.lock").release)
-        old = held.enter_context(closing(sqlite_file.connect(path, "ro")))
+        old = held.enter_context(closing(sqlite_file.connect(path, "rw")))
+        old.execute("BEGIN")  # and never committed
+        redo.replay(old, redo.read(path))
         new = held.enter_context(closing(open_database(target)))
         if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "plans", "jobs")):
             raise StoreError(f"The store {new.label} is not empty. It was left as it is.")

@@ -1,0 +1,202 @@
+"""The redo log. A copy of an open store's files stands for what a crash leaves."""
+
+import errno
+import os
+import resource
+import shutil
+import sqlite3
+from contextlib import closing, contextmanager
+from itertools import count
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from sched_supervisor.store import StoreError, redo, schema
+from sched_supervisor.store.backup import backup
+from sched_supervisor.store.transfer import transfer
+from tests.store.samples import NOW, add, finish, plan
+
+
+@pytest.fixture
+def url(tmp_path):
+    return str(tmp_path / "sched.db")
+
+
+@pytest.fixture
+def store(store):
+    """With one run, and past its first commit, which is SQLite's own."""
+    enqueue(store)
+    return store
+
+
+@pytest.fixture
+def crash(url, tmp_path):
+    numbers = count()
+
+    def crash():
+        copy = str(tmp_path / f"crashed-{next(numbers)}.db")
+        for suffix in "", "-wal", "-redo":
+            shutil.copy(url + suffix, copy + suffix)
+        return copy
+
+    return crash
+
+
+def enqueue(store, times=1):
+    for _ in range(times):
+        add(store)
+        store.commit()
+
+
+def runs_in(store):
+    return store.database.read("SELECT count(*) FROM runs")[0][0]
+
+
+def runs_folded_into(path):
+    with closing(sqlite3.connect(path)) as connection:
+        return connection.execute("SELECT count(*) FROM runs").fetchone()[0]
+
+
+def contents(store):
+    return {
+        table: sorted(map(repr, store.database.read(f"SELECT * FROM {table}"))) for table in schema.TABLES
+    }
+
+
+@contextmanager
+def files_limited_to(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_a_small_commit_is_synced_once_and_writes_no_page(store, url, crash, opener, monkeypatch):
+    synced, pages = [], Path(f"{url}-wal").read_bytes()
+    monkeypatch.setattr(redo, "sync", lambda descriptor: synced.append(os.pread(descriptor, 2**20, 0)))
+    enqueue(store, 20)
+    assert (len(synced), Path(f"{url}-wal").read_bytes()) == (20, pages)
+    for number in 0, 19:  # as after a power cut, which leaves only what was synced
+        Path(f"{(copy := crash())}-redo").write_bytes(synced[number])
+        assert runs_in(opener(copy)) == number + 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_crash_leaves_exactly_what_was_committed(store, crash, opener, seed):
+    random, twin = Random(seed), opener(":memory:")
+    enqueue(twin)
+    for step in range(400):
+        size, call = random.choice([1, 1, 1, 3, 300]), random.randbytes(random.choice([0, 9, 9, 9, 3000]))
+        ending = random.choices(["commit", "reload"], [12, 1])[0]
+        for each in store, twin:
+            if step % 50 == 0:
+                each.tidy()
+            runs = add(each, size, call=call, job="é'", alone=step % 2 == 0, priority=-step, timeout=step / 7)
+            each.plans.put(plan(name=str(step % 5), next_at=NOW + step))
+            each.runs.delete(finish(each, runs[1:])[2:])
+            getattr(each, ending)()
+        if step % 40 == 39:
+            add(store)
+            assert contents(opener(crash())) == contents(twin)
+            store.reload()
+    assert contents(store) == contents(twin)
+
+
+def test_a_full_log_starts_over_and_its_old_records_are_not_repeated(store, url, crash, opener):
+    for _ in range(300):
+        add(store, call=bytes(2000))
+        store.commit()
+    assert os.path.getsize(f"{url}-redo") == 256 * 1024
+    assert runs_folded_into(url) < runs_in(opener(crash())) == 301
+
+
+def test_a_half_written_record_costs_only_its_own_commit(store, url, crash, opener):
+    enqueue(store, 2)
+    before = Path(f"{url}-redo").read_bytes()
+    enqueue(store)
+    after = Path(f"{url}-redo").read_bytes()
+    changed = [place for place in range(4096) if before[place] != after[place]]
+    for cut in *changed[1:20:3], changed[len(changed) // 2], changed[-1]:
+        for torn in after[:cut] + before[cut:], before[:cut] + after[cut:]:
+            Path(f"{(copy := crash())}-redo").write_bytes(torn)
+            assert runs_in(opener(copy)) == 3
+
+
+def test_a_second_crash_keeps_what_the_first_one_left(store, crash, opener):
+    enqueue(store, 2)
+    first = crash()
+    assert runs_in(opener(first)) == 3
+    for suffix in "", "-wal", "-redo":
+        shutil.copy(first + suffix, f"{first}.again{suffix}")
+    assert runs_in(opener(f"{first}.again")) == 3
+
+
+def test_sqlite_takes_a_commit_that_the_log_cannot_sync(store, url, crash, opener, monkeypatch):
+    def fail(descriptor):
+        raise OSError(errno.EIO, "Input/output error")
+
+    enqueue(store)
+    monkeypatch.setattr(redo, "sync", fail)
+    enqueue(store)
+    assert runs_folded_into(url) == runs_in(opener(crash())) == 3
+
+
+def test_a_commit_that_fails_altogether_spares_those_in_the_log(store, url, crash, opener):
+    enqueue(store, 2)
+    with files_limited_to(1):
+        with pytest.raises(StoreError, match="I/O error"):
+            enqueue(store)
+        store.reload()
+        assert runs_in(store) == 3
+    assert runs_in(opener(crash())) == 3
+    enqueue(store)
+    assert runs_folded_into(url) == 4
+
+
+def test_a_close_that_cannot_fold_leaves_the_log(store, url, opener):
+    enqueue(store, 2)
+    with files_limited_to(1):
+        store.close()
+    assert runs_in(opener(url)) == 3
+
+
+def test_a_closed_store_is_one_file(store, url, tmp_path):
+    enqueue(store, 2)
+    add(store)
+    store.close()
+    assert sorted(os.listdir(tmp_path)) == ["sched.db", "sched.db.lock"]
+    assert runs_folded_into(url) == 3
+
+
+def test_upkeep_shows_other_programs_all_that_is_committed(store, url):
+    enqueue(store, 2)
+    assert runs_folded_into(url) == 1
+    store.tidy()
+    store.commit()
+    assert runs_folded_into(url) == 3
+
+
+def test_a_short_statement_that_changes_many_rows_is_folded_at_once(store, url):
+    runs = add(store, 2000)
+    store.commit()
+    store.runs.delete(runs)
+    store.commit()
+    assert runs_folded_into(url) == 1
+
+
+def test_a_backup_of_a_crashed_store_has_its_log_and_takes_no_other(store, crash, opener, tmp_path):
+    enqueue(store, 2)
+    backup(crash(), tmp_path / "backup.db")
+    enqueue(store)
+    shutil.copy(tmp_path / "backup.db", restored := crash())
+    os.remove(f"{restored}-wal")
+    assert runs_folded_into(tmp_path / "backup.db") == runs_in(opener(restored)) == 3
+
+
+def test_a_crashed_store_moves_to_postgres_with_its_log(store, crash, opener, postgres_url):
+    enqueue(store, 2)
+    assert transfer(copy := crash(), postgres_url) == 3
+    assert runs_in(opener(postgres_url)) == runs_in(opener(copy)) == 3
