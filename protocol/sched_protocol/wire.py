@@ -115,19 +115,24 @@ class Deframer:
     """Cuts a byte stream back into messages."""
 
     def __init__(self, limited: bool = False) -> None:
-        self._buffer = bytearray()
+        self._partial = bytearray()
         self._limited = limited
 
     def feed(self, data: bytes | memoryview) -> list[bytes]:
-        buffer, messages = self._buffer, []
-        buffer += data
-        while len(buffer) >= _LENGTH.size:
-            (size,) = _LENGTH.unpack_from(buffer)
+        partial, messages, position = self._partial, [], 0
+        if partial:
+            partial += data
+        stream = partial or data
+        while (start := position + _LENGTH.size) <= len(stream):
+            (size,) = _LENGTH.unpack_from(stream, position)
             if self._limited:
                 check_size(size)
-            end = _LENGTH.size + size
-            if len(buffer) < end:
+            if start + size > len(stream):
                 break
-            messages.append(bytes(buffer[_LENGTH.size : end]))
-            del buffer[:end]
+            position = start + size
+            messages.append(bytes(stream[start:position]))
+        if partial:
+            del partial[:position]
+        elif position < len(data):
+            partial += data[position:]
         return messages

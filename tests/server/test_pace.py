@@ -24,13 +24,18 @@ def test_a_lone_enqueue_waits_for_nothing():
     assert pace.dispatches(now)
 
 
-def test_a_stream_is_dispatched_every_ten_milliseconds_and_as_soon_as_it_ends():
+def test_a_stream_is_dispatched_every_twenty_milliseconds_and_as_soon_as_it_ends():
     pace = Pace()
     now = take_turns(pace, *"a" * 10)
     assert not pace.dispatches(now)
-    assert pace.dispatches(now + 0.01)
+    assert pace.dispatches(now + 0.02)
     assert pace.end_if_over(pace.ends_at)
-    assert pace.dispatches(now + 0.011)
+    assert pace.dispatches(now + 0.021)
+
+
+def test_a_stream_does_not_hold_up_an_urgent_dispatch():
+    pace = Pace()
+    assert pace.dispatches(take_turns(pace, *"a" * 10), urgent=True)
 
 
 def test_a_client_that_turns_to_waiting_for_a_result_ends_the_stream():

@@ -60,7 +60,7 @@ def check_end(disk: Disk, witness: Witness, core: Core) -> None:
     _check_fates(disk, witness)
     _check_slots(disk, core.clock.wall)
     counted = Counter(dict(disk.read("SELECT stage, count(*) FROM runs GROUP BY stage")))
-    require(counted == core.ledger.runs.census.by_stage, "the census differs from the runs")
+    require(counted == Counter(core.ledger.runs.census.by_stage), "the census differs from the runs")
 
 
 def _check_requeued_at_once(disk: Disk, run: int) -> None:

@@ -139,7 +139,7 @@ def test_a_turn_that_only_reads_writes_nothing(store, url):
 def test_a_write_that_fails_loses_nothing_and_the_store_recovers(store, url):
     add(store, 5)
     store.commit()
-    add(store, 200, call=bytes(2000))
+    add(store, 2000, call=bytes(200))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(f"{url}-wal") + 9999, limits[1]))
     try:

@@ -71,6 +71,7 @@ class Pool:
         may_start = self.lease is None or self.lease.renew(orders)
         if orders.committed:
             self._note_bytes = 0
+        wakes_a_worker = bool(orders.orders) and not self.crew.is_busy
         for order in self._link.receive(orders):
             if isinstance(order, pools.ReloadWorkers):
                 self.crew.reload()
@@ -78,6 +79,10 @@ class Pool:
                 self.crew.carry_out(order)
             else:
                 self._tell(pools.Returned(order.worker, [(task.run, task.attempt) for task in order.tasks]))
+        if wakes_a_worker:
+            # ZeroMQ's thread, which does the sending, is often woken on this core. Beside busy workers,
+            # giving way could cost a whole time slice.
+            os.sched_yield()
         if self.crew.spent_files and self.is_settled:
             remove(self.crew.spent_files)
             self.crew.spent_files = ()

@@ -35,8 +35,7 @@ class Switchboard:
         """A message to a worker that has just died is dropped, and its tickets show that."""
         self._socket.send(b"%d" % pid, _MORE)
         self._socket.send(encode(message))
-        if self._has_message():  # sending can swallow the edge by which the descriptor tells of it
-            self._loop.after(0, self.drain)
+        self._loop.after(0, self.drain)  # sending can swallow the edge that tells of a message
 
     def drain(self) -> None:
         for _ in range(_MESSAGES_AT_A_TIME):

@@ -16,7 +16,7 @@ def enqueue(body, times=1):
 
 
 def enqueue_many(body, size):
-    perform.enqueue_many([(body,)] * size)
+    perform.enqueue_many([(body, number) for number in range(size)])  # equal calls are stored faster
 
 
 def schedule(name, expression, body):

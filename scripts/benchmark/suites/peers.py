@@ -54,11 +54,11 @@ def concurrent(system, sync_delay=None):
 
 
 def latency(system):
-    return Trial(system, "response.latency", {"samples": 50})
+    return Trial(system, "response.latency", {"samples": 100})
 
 
 def lateness(system):
-    return Trial(system, "schedules.lateness", {"schedules": SCHEDULES, "samples": 5})
+    return Trial(system, "schedules.lateness", {"schedules": SCHEDULES, "samples": 9})
 
 
 def burst(system, workload="schedules.burst"):
@@ -66,7 +66,7 @@ def burst(system, workload="schedules.burst"):
 
 
 def crash(system):
-    return Trial(system, "response.crash", {"kills": 3})
+    return Trial(system, "response.crash", {"kills": 5})
 
 
 def launch(system, **settings):

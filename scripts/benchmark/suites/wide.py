@@ -33,6 +33,7 @@ ROWS = [
     _case("scheduler", "`Scheduler`, 1,000 jobs", "wide.embedded", jobs=1000, ticks=10),
     _case("fixture", "pytest, with a year of daily and hourly jobs", "wide.fixture", P50),
     _feature("1ms", "1 ms jobs (at best 2,000/s)", "sleep_1ms", 3000),
+    _case("1ms", "1 ms jobs, single calls", "wide.single_calls", job="sleep_1ms", runs=3000),
     _feature("100ms", "100 ms jobs (at best 20/s)", "sleep_100ms", 40),
     _case("arguments", "100 KB arguments, single calls", "wide.large_arguments", runs=1000, size=100_000),
     _case("many-jobs", "1,000 jobs in 100 queues", "wide.many_jobs", runs_each=20),

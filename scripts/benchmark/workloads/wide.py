@@ -37,6 +37,10 @@ def feature(rig, job, runs, **options):
     return _timed(rig, runs, submit, **options)
 
 
+def single_calls(rig, job, runs):
+    return _timed(rig, runs, lambda: [getattr(varied, job).enqueue() for _ in range(runs)])
+
+
 def large_arguments(rig, runs, size):
     argument = os.urandom(size)
     return _timed(rig, runs, lambda: [varied.perform.enqueue("count", argument) for _ in range(runs)])

@@ -1,6 +1,6 @@
 """How many runs there are of each job, queue and stage, so that nobody has to count rows."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
 
 from sched_protocol.records import RunState
@@ -10,15 +10,14 @@ from .stages import STATE_OF, Stage
 
 class Census:
     def __init__(self) -> None:
-        self.by_job: defaultdict[str, Counter[tuple[str, Stage]]] = defaultdict(Counter)
-        self.by_stage: Counter[Stage] = Counter()
+        self.by_job: defaultdict[str, dict[tuple[str, Stage], int]] = defaultdict(dict)
+        self.by_stage: defaultdict[Stage, int] = defaultdict(int)
 
     def add(self, job: str, queue: str, stage: Stage, count: int) -> None:
-        counts = self.by_job[job]
-        counts[queue, stage] += count
+        counts, key = self.by_job[job], (queue, stage)
         self.by_stage[stage] += count
-        if not counts[queue, stage]:
-            del counts[queue, stage]
+        if total := counts.pop(key, 0) + count:
+            counts[key] = total
 
     def count(self, job: str, stages: Collection[Stage]) -> int:
         return sum(count for (_, stage), count in self.by_job.get(job, {}).items() if stage in stages)

@@ -1,11 +1,11 @@
 """The time, as the core is told it."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 _SMALLEST_STEP = 0.25
 
 
-class Now(NamedTuple):
+class Now(Struct, frozen=True):
     wall: float
     """For slots and the history."""
     monotonic: float
@@ -16,10 +16,14 @@ class Clock:
     """Stands still for the length of a turn."""
 
     def __init__(self, now: Now) -> None:
-        self.wall, self.monotonic = now
+        self.wall, self.monotonic = now.wall, now.monotonic
 
     def move_to(self, now: Now) -> float:
         """Returns how far the wall clock was set back since the last reading, if at all."""
         setback = (now.monotonic - self.monotonic) - (now.wall - self.wall)
-        self.wall, self.monotonic = now
+        self.wall, self.monotonic = now.wall, now.monotonic
         return setback if setback >= _SMALLEST_STEP else 0.0
+
+    def put_off(self, setback: float) -> None:
+        """Carry on as if the clock had not been set back, so that the next reading meets the step again."""
+        self.wall += setback

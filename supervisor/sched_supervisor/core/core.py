@@ -1,5 +1,6 @@
 """Puts the parts of the state machine together, and feeds them what pools and the clock have to say."""
 
+from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -75,14 +76,14 @@ class Core:
         """Seconds until `advance` has something to do."""
         if self.pruner.sweeping:
             return 0.0
-        waits = [float("inf")]
+        wait, now = inf, self.clock.wall
         if self.runs.next_due is not None:
-            waits.append(self.runs.next_due - self.clock.wall)
+            wait = self.runs.next_due - now
         if awake and self.timetable.next_due is not None:
-            waits.append(self.timetable.next_due - self.clock.wall)
+            wait = min(wait, self.timetable.next_due - now)
         if self.lanes.held and self.limits.deadline is not None:
-            waits.append(self.limits.deadline - self.clock.monotonic)
-        return min(waits)
+            wait = min(wait, self.limits.deadline - self.clock.monotonic)
+        return wait
 
     def set_back(self, seconds: float) -> None:
         self.timetable.set_back(seconds)

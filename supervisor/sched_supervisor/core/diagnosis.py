@@ -118,7 +118,7 @@ def _absences(core: Core, job: Job) -> Iterator[str]:
             yield f"No worker has this job and serves queue {queue}."
         elif (
             all(worker.runs for worker in able)
-            and core.ledger.runs.census.by_job[job.spec.name][queue, "ready"]
+            and (queue, "ready") in core.ledger.runs.census.by_job[job.spec.name]
         ):
             yield f"Every worker that could take it from queue {queue} is busy."
 

@@ -39,6 +39,13 @@ class Dispatcher:
         self.durations: dict[str, float] = {}
         """How long each job's recent runs took."""
 
+    @property
+    def has_backlog(self) -> bool:
+        """Right after a dispatch: whether runs are left that lack only a free worker."""
+        return any(
+            _takes(worker, route) for route in self._lanes.routes for worker in self._roster.workers.values()
+        )
+
     def measure(self, job: str, seconds: float) -> None:
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 

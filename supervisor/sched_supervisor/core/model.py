@@ -57,11 +57,6 @@ class Run(Struct, gc=False):
         return Lane(self.job, self.queue, self.limit_key, self.alone)
 
     @property
-    def niceness(self) -> int:
-        """The priority as it is stored: negated, so that it sorts the same way as the id."""
-        return -self.priority
-
-    @property
     def rank(self) -> Rank:
         return -self.priority, self.id
 
@@ -96,7 +91,7 @@ class Job(Struct):
 Milestone = Literal["queued", "started", "retrying", "succeeded", "failed", "cancelled", "skipped"]
 
 
-class Change(NamedTuple):
+class Change(Struct):
     """News of runs that took the same step."""
 
     milestone: Milestone

@@ -45,7 +45,7 @@ class Pruner:
         census = self._ledger.runs.census
         while self._ledger.registry.prune_receipts(self._clock.wall - RECEIPT_SECONDS):
             yield True
-        if census.by_stage.total() > self._keep_runs:
+        if sum(census.by_stage.values()) > self._keep_runs:
             for job in list(census.by_job):
                 cursor: int | None = 0
                 while cursor is not None and (excess := census.count(job, PRUNABLE) - self._keep_runs) > 0:

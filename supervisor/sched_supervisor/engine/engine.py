@@ -66,7 +66,7 @@ class Engine:
         asks = [event for event in events if type(event) is Ask]
         outbox = Outbox()
         if self.trouble:
-            self._clock.wall += setback  # a step back waits for a turn that can store it, and is met again
+            self._clock.put_off(setback)  # until a turn can store it
             setback = 0.0
             if now.monotonic < self._next_retry:
                 return self._stand_in(asks, outbox)
@@ -78,7 +78,7 @@ class Engine:
         except NotLeader:
             raise
         except Exception as error:  # a fault in one request must not stop the supervisor
-            self._clock.wall += setback
+            self._clock.put_off(setback)
             self.pools.set_back(-setback)
             return self._fail(error, asks)
         self.pools.seal(outbox)
@@ -135,7 +135,7 @@ class Engine:
         if setback:
             self.pools.set_back(setback)
             core.set_back(setback)
-        if self._clock.monotonic >= self._next_upkeep:
+        if self._upkeep_is_due(events):
             self._next_upkeep = self._clock.monotonic + _UPKEEP_SECONDS
             self._store.keep_alive()
             self._store.tidy()
@@ -157,6 +157,11 @@ class Engine:
             core.changes.orders = []
         outbox.changes, core.runs.changes = core.runs.changes, []
         self._desk.revisit(outbox)
+
+    def _upkeep_is_due(self, events: Sequence[Event]) -> bool:
+        """An idle turn does it early, which spares a turn that somebody waits for."""
+        left = self._next_upkeep - self._clock.monotonic
+        return left <= 0 or (left <= _UPKEEP_SECONDS / 2 and not events and self.core.wait(True) > 0)
 
     def _fail(self, error: Exception, asks: list[Ask]) -> Outbox:
         outbox = Outbox(failure=error)

@@ -1,8 +1,10 @@
 """Counts and times runs, by job, for metrics."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
 from sched_protocol.pools import Outcome
 from sched_protocol.records import BUCKETS, Histogram, JobMeter, Problem
@@ -13,6 +15,7 @@ from ..core.model import Change, Run
 _FINAL = ("succeeded", "failed", "cancelled", "skipped")
 _LOOP_CRASHES = 3
 _LOOP_SECONDS = 120.0
+_job_of = attrgetter("job")
 
 
 class Meters:
@@ -24,9 +27,9 @@ class Meters:
     def count(self, changes: Iterable[Change]) -> None:
         for change in changes:
             if change.milestone in _FINAL:
-                for job, count in Counter([run.job for run in change.runs]).items():
+                for job, runs in groupby(change.runs, _job_of):
                     counts = self.jobs[job].runs
-                    counts[change.milestone] = counts.get(change.milestone, 0) + count
+                    counts[change.milestone] = counts.get(change.milestone, 0) + len([*runs])
             if change.outcomes:
                 self._time(zip(change.runs, change.outcomes, strict=True))
 

@@ -33,6 +33,7 @@ class Leader:
         self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
         self._pace, self._narrator = Pace(), Narrator(loop)
         self._due_at = self._check_at = 0.0
+        self._is_behind = False
         evicted = Evicted(succeed(store, pool.folder, self.engine.core.roster.workers))
         self._events: list[Event] = [evicted, pool.report()]
         if store.inbox_fd is not None:
@@ -55,10 +56,14 @@ class Leader:
         if not (pace.end_if_over(now) or self._has_news() or now >= min(self._due_at, self._check_at)):
             return
         events, self._events = self._events, []
+        # Workers that are behind must not idle while a stream's runs gather.
+        dispatch = pace.dispatches(now, urgent=now >= self._due_at or (self._is_behind and pool.has_news))
         if pool.has_news or engine.trouble:
             events.append(pool.report())
         moment = Now(time(), now)
-        outbox = engine.turn(events, moment, pace.dispatches(now) or now >= self._due_at)
+        outbox = engine.turn(events, moment, dispatch)
+        if dispatch:
+            self._is_behind = engine.core.dispatcher.has_backlog
         for name, orders in outbox.orders:
             if name == pool.name:
                 pool.receive(orders)

@@ -10,7 +10,7 @@ from ..engine import Ask, Event
 _STREAK = 4
 _GAP = 0.001
 """An enqueue that comes within this long of the reply to the last one continues a stream."""
-_DISPATCH_SECONDS = 0.01
+_DISPATCH_SECONDS = 0.02
 _SLOW_TURN = 0.001
 
 
@@ -49,8 +49,9 @@ class Pace:
         """
         return self._is_streaming and waiting < max(self._crowd, 1)
 
-    def dispatches(self, now: float) -> bool:
-        if self._is_streaming and now < self._dispatched_at + _DISPATCH_SECONDS:
+    def dispatches(self, now: float, urgent: bool = False) -> bool:
+        """Whether this turn should hand runs over, or let them gather into a batch."""
+        if self._is_streaming and not urgent and now < self._dispatched_at + _DISPATCH_SECONDS:
             return False
         self._dispatched_at = now
         return True

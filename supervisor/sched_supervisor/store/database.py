@@ -1,6 +1,7 @@
 """What the tables need of a database. All that differs between SQLite and PostgreSQL is behind this."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, Protocol
 
 from sched_protocol.requests import Enqueue
@@ -54,7 +55,53 @@ class Database(Protocol):
     def take_inbox(self) -> list[tuple[bytes, Enqueue]]: ...
 
 
-def fold(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:
+def add_rows(database: Database, table: str, names: tuple[str, ...], rows: Collection[Row]) -> None:
+    """Like `Database.insert`, for rows that are at hand as such."""
+    if len(rows) == 1:
+        (row,) = rows
+        database.write(_insertion(table, names), *row)
+    elif rows:
+        first, *others = zip(*rows, strict=True)  # one column stays whole, as it gives the number of rows
+        same, each = _factor({}, dict(zip(names[1:], others, strict=True)))
+        database.insert(table, same, {names[0]: first, **each})
+
+
+def change(database: Database, table: str, keys: Columns, same: Fields, each: Columns) -> None:
+    """Like `Database.update`, but with a plainer statement if all the rows get the same values."""
+    same, each = _factor(same, each)
+    key, values = next(iter(keys.items()))
+    if len(values) == 1:
+        condition, bounds = " = ? AND ".join(keys) + " = ?", [column[0] for column in keys.values()]
+    elif each or len(keys) > 1:
+        database.update(table, keys, same, each)
+        return
+    elif values == list(range(values[0], values[0] + len(values))):
+        condition, bounds = f"{key} BETWEEN ? AND ?", [values[0], values[-1]]
+    else:
+        condition, bounds = f"{key} IN ?", [values]
+    database.write(f"UPDATE {table} SET {' = ?, '.join(same)} = ? WHERE {condition}", *same.values(), *bounds)
+
+
+def put(database: Database, table: str, key: Fields, fields: Fields) -> None:
+    """Add a row, or replace these fields of the one that has this key."""
+    replaced = ", ".join(f"{name} = excluded.{name}" for name in fields)
+    database.write(
+        f"{_insertion(table, (*key, *fields))}"
+        f" ON CONFLICT ({', '.join(key)}) DO {f'UPDATE SET {replaced}' if fields else 'NOTHING'}",
+        *key.values(),
+        *fields.values(),
+    )
+
+
+def replace(
+    database: Database, table: str, keys: Collection[str], names: tuple[str, ...], rows: Collection[Row]
+) -> None:
+    """Put these rows in the place of all that have one of the keys in the first column named."""
+    database.write(f"DELETE FROM {table} WHERE {names[0]} IN ?", keys)
+    add_rows(database, table, names, rows)
+
+
+def _factor(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:
     """Treat columns whose values are all equal as single values, which cost nothing for each row."""
     constant, varying = dict(same), {}
     for name, values in each.items():
@@ -66,39 +113,6 @@ def fold(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequenc
     return constant, varying
 
 
-def change(database: Database, table: str, keys: Columns, same: Fields, each: Columns) -> None:
-    """Like `Database.update`, but with a plainer statement if all the rows get the same values."""
-    same, each = fold(same, each)
-    (key, values), first = next(iter(keys.items())), [column[0] for column in keys.values()]
-    if len(values) == 1:
-        condition, bounds = " AND ".join(f"{name} = ?" for name in keys), first
-    elif each or len(keys) > 1:
-        database.update(table, keys, same, each)
-        return
-    elif values == list(range(values[0], values[0] + len(values))):
-        condition, bounds = f"{key} BETWEEN ? AND ?", [values[0], values[-1]]
-    else:
-        condition, bounds = f"{key} IN ?", [values]
-    changes = ", ".join(f"{name} = ?" for name in same)
-    database.write(f"UPDATE {table} SET {changes} WHERE {condition}", *same.values(), *bounds)
-
-
-def put(database: Database, table: str, key: Fields, fields: Fields) -> None:
-    """Add a row, or replace these fields of the one that has this key."""
-    names = [*key, *fields]
-    replaced = ", ".join(f"{name} = excluded.{name}" for name in fields)
-    database.write(
-        f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"
-        f" ON CONFLICT ({', '.join(key)}) DO {f'UPDATE SET {replaced}' if fields else 'NOTHING'}",
-        *key.values(),
-        *fields.values(),
-    )
-
-
-def replace(
-    database: Database, table: str, keys: Collection[str], names: Sequence[str], rows: Collection[Row]
-) -> None:
-    """Put these rows in the place of all that have one of the keys in the first column named."""
-    database.write(f"DELETE FROM {table} WHERE {names[0]} IN ?", keys)
-    if rows:
-        database.insert(table, {}, dict(zip(names, zip(*rows, strict=True), strict=True)))
+@lru_cache(maxsize=64)
+def _insertion(table: str, names: tuple[str, ...]) -> str:
+    return f"INSERT INTO {table} ({', '.join(names)}) VALUES ({', '.join('?' * len(names))})"

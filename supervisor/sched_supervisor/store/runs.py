@@ -1,17 +1,17 @@
 """The runs, as the core queues and moves them."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
 from ..core.ledger import OLDEST_RUNS, StoreError
 from ..core.model import Run
 from ..core.stages import Stage
-from .database import Database, Row, change, fold
+from .database import Database, Row, add_rows, change
 from .lanes import LaneReader
 from .schema import DELAYED, NEEDER, NOT_READY, OPEN_SLOT, READY
-from .tally import Tally
+from .tally import Group, Tally
 
 INLINE_BYTES = 2048
 """Longer arguments are stored apart, so that moving a run does not rewrite them."""
@@ -20,14 +20,16 @@ _RUN = (
     "id, job, queue, -niceness, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
     " schedule, scheduled_for"
 )
-_TRAITS = (
-    *("job", "queue", "stage", "niceness", "due_at", "limit_key", "attempts", "alone", "cancelling"),
+_FIELDS = (
+    *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
     *("timeout", "schedule", "scheduled_for"),
 )
+_NEW_COLUMNS = (*_FIELDS, "niceness", "enqueued_at")
 _PARTS = ("calls", "attempts", "outputs", "unique_keys")
 """The tables whose rows go when their run does."""
 
-_traits_of = attrgetter(*_TRAITS)
+_fields_of = attrgetter(*_FIELDS)
+_kind_of = attrgetter("job", "queue", "stage", "limit_key", "alone", "priority")
 _group_of = attrgetter("job", "queue", "stage")
 
 
@@ -42,27 +44,18 @@ class RunTable(LaneReader):
             return
         if runs[0].schedule is None:
             self._database.check_key(runs[0].job, runs[0].queue, runs[0].limit_key)
-        ids = self._tally.take_ids(len(runs))
-        for run, run_id in zip(runs, ids, strict=True):
+        rows = []
+        for run_id, run in enumerate(runs, self._tally.take_ids(len(runs))):
             run.id = run_id
-        if large := [run for run in runs if len(run.call or b"") > INLINE_BYTES]:
-            self._database.insert("calls", {}, {"run": _ids(large), "call": [run.call for run in large]})
-            for run in large:
+            if run.call and len(run.call) > INLINE_BYTES:
+                self._database.write("INSERT INTO calls (run, call) VALUES (?, ?)", run_id, run.call)
                 run.call = None
-
-        traits = list(map(_traits_of, runs))
-        each: dict[str, Sequence[Any]] = {"id": ids, "call": [run.call for run in runs]}
-        if traits.count(traits[0]) == len(runs):
-            same = {name: value for name, value in zip(_TRAITS, traits[0], strict=True) if value is not None}
-            self._tally.add(_group_of(runs[0]), len(runs))
-            self.admit(runs[:1])
-        else:
-            same, varying = fold({}, dict(zip(_TRAITS, zip(*traits, strict=True), strict=True)))
-            each |= varying
-            self._count(runs, 1)
-            self.admit(runs)
-        same["enqueued_at"] = now
-        self._database.insert("runs", same, each)
+            rows.append((*_fields_of(run), -run.priority, now))
+        add_rows(self._database, "runs", _NEW_COLUMNS, rows)
+        for _, alike in groupby(runs, _kind_of):
+            first, *others = alike
+            self._tally.add(_group_of(first), 1 + len(others))
+            self.admit([first])
 
     def move(
         self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
@@ -72,7 +65,7 @@ class RunTable(LaneReader):
         ids = _ids(runs)
         change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, each)
         self._tally.note_change(min(ids))
-        for (job, queue, origin), count in Counter(map(_group_of, runs)).items():
+        for (job, queue, origin), count in _groups(runs):
             self._tally.add((job, queue, origin), -count)
             self._tally.add((job, queue, stage), count)
         for run in runs:
@@ -90,7 +83,8 @@ class RunTable(LaneReader):
             self._database.write(f"DELETE FROM needs WHERE {NEEDER} IN ?", ids)
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
-            self._count(runs, -1)
+            for group, count in _groups(runs):
+                self._tally.add(group, -count)
             self._tally.note_change(0)  # the last id must outlive its row
 
     def rename(self, old: str, new: str) -> None:
@@ -159,14 +153,15 @@ class RunTable(LaneReader):
     def _select(self, condition: str, *values: Any) -> list[Run]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))
 
-    def _count(self, runs: Sequence[Run], sign: int) -> None:
-        for group, count in Counter(map(_group_of, runs)).items():
-            self._tally.add(group, sign * count)
-
 
 def in_stage(stage: str) -> str:
     """The condition that picks a stage through its index."""
     return READY if stage == "ready" else f"stage = '{stage}' AND {NOT_READY}"
+
+
+def _groups(runs: Sequence[Run]) -> list[tuple[Group, int]]:
+    """Each stretch of runs that the census counts together, with its length."""
+    return [(group, len([*members])) for group, members in groupby(runs, _group_of)]
 
 
 def _ids(runs: Sequence[Run]) -> list[int]:

@@ -1,6 +1,6 @@
 """Keeps the census and the last id in the store, so that a start never counts the queue."""
 
-from collections import Counter
+from collections import defaultdict
 
 from ..core.census import Census
 from ..core.stages import Stage
@@ -37,13 +37,14 @@ class Tally:
             self.census.add(*row[:4])
         self._last_id: int = max([self._counted_to, *(row[4] for row in recent)])
         self._unsaved: set[Group] = {row[:3] for row in recent}
-        self._turn: Counter[Group] = Counter()
+        self._turn: defaultdict[Group, int] = defaultdict(int)
         self._committed_id = self._last_id
         self._must_save = False
 
-    def take_ids(self, count: int) -> range:
+    def take_ids(self, count: int) -> int:
+        """Returns the first."""
         self._last_id += count
-        return range(self._last_id - count + 1, self._last_id + 1)
+        return self._last_id - count + 1
 
     def add(self, group: Group, count: int) -> None:
         self.census.add(*group, count)

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from .database import Database, put
+from .database import Database, add_rows, put
 from .schema import NEEDED, NEEDER
 
 UNMET = "(SELECT stage FROM runs AS parents WHERE parents.id = needs.parent) <> 'succeeded'"
@@ -51,9 +51,7 @@ class TieTables:
 
     def mark_rates(self, marks: Sequence[tuple[str, str, float]], now: float) -> None:
         self._database.write("DELETE FROM rate_marks WHERE until <= ?", now)
-        if marks:
-            jobs, keys, expiries = zip(*marks, strict=True)
-            self._database.insert("rate_marks", {}, {"job": jobs, "limit_key": keys, "until": expiries})
+        add_rows(self._database, "rate_marks", ("job", "limit_key", "until"), marks)
 
 
 def _digest(key: str) -> bytes:
