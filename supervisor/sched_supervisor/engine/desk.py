@@ -11,7 +11,7 @@ from sched_protocol.errors import Forbidden, InvalidRequest, Refused, ReloadFail
 from sched_protocol.pools import Reloaded, Wrote
 from sched_protocol.wire import Reply, encode
 
-from ..core import diagnosis, views
+from ..core import explanation, views
 from ..core.clock import Clock
 from ..core.ledger import StoreError
 from .feed import Feed
@@ -172,7 +172,7 @@ class Desk:
             case requests.ReadMeters():
                 return engine.meters.jobs
             case requests.Explain():
-                return diagnosis.explain(core, request.job)
+                return explanation.explain(core, request.job)
         raise InvalidRequest(f"{type(request).__name__} is not a request that can be answered")
 
     def _reload(self, ask: Ask) -> Any:

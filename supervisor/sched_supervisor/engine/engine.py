@@ -9,7 +9,7 @@ from sched_protocol.link import LEASE, Report
 from sched_protocol.records import Problem, Status, moment
 from sched_protocol.zones import zone, zone_name
 
-from ..core import diagnosis
+from ..core import health
 from ..core.clock import Clock, Now
 from ..core.core import Core, Settings
 from ..core.ledger import StoreError
@@ -118,7 +118,7 @@ class Engine:
         yield from self.pools.problems()
         yield from self.meters.problems()
         if self.pools.booted_at is not None:
-            yield from diagnosis.problems(self.core)
+            yield from health.problems(self.core)
 
     @property
     def _winds_down(self) -> bool:

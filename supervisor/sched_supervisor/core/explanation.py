@@ -1,26 +1,22 @@
-"""Says in plain words what holds a job, and what is wrong with the whole."""
+"""Says in plain words what holds a job."""
 
 from collections.abc import Iterator
 from shlex import quote
 
-from sched_protocol.durations import HOUR, spell
-from sched_protocol.records import Explanation, Problem
+from sched_protocol.durations import spell
+from sched_protocol.records import Explanation
 from sched_protocol.requests import Selector
-from sched_protocol.schedules import Every
 from sched_protocol.text import plural
 
 from .catalog import EVERYTHING
 from .core import Core
-from .model import Job, Run
+from .health import describe_running
+from .model import Job
 from .slots import CATCH_UP_SLOTS
 from .stages import QUEUED
-from .timetable import CODE_SCHEDULE
 from .views import job_infos, schedule_info
 
 _SHOWN = 10
-_HUNG_SLOTS = 3
-_HUNG_SECONDS = HOUR
-_HUNG_TIMES_USUAL = 3
 _CATCH_UP = {
     "latest": "the latest will run",
     "skip": "none will run",
@@ -38,56 +34,6 @@ def explain(core: Core, name: str) -> Explanation:
         holds=[*_pauses(core, job), *_absences(core, job), *_occupations(core, job), *_waits(core, job)],
         recent=core.ledger.history.describe(recent),
     )
-
-
-def problems(core: Core) -> Iterator[Problem]:
-    if shortage := core.ledger.shortage(0):
-        yield Problem("store", "store", shortage)
-    yield from _stranded(core)
-    for run in core.roster.running():
-        if _is_hung(core, run):
-            yield Problem("hung", run.job, f"{run.job} is not firing. {_describe(core, run)}")
-    for plan in core.ledger.plans.broken(_SHOWN):
-        text = f"The schedule {plan.name or 'in the code'} of {plan.job} cannot be read, and has stopped."
-        yield Problem("schedule", plan.job, text)
-
-
-def _stranded(core: Core) -> Iterator[Problem]:
-    """Ready runs that no worker can take."""
-    for name, counts in core.ledger.runs.census.by_job.items():
-        for (queue, stage), count in counts.items():
-            if stage != "ready" or core.catalog.paused(name, queue):
-                continue
-            if _has_no_worker(core, name, queue):
-                cause = f"no worker has that job and serves queue {queue}"
-                yield Problem("no_worker", name, f"{plural(count, 'run')} of {name} cannot start: {cause}.")
-
-
-def _has_no_worker(core: Core, job: str, queue: str) -> bool:
-    """A worker that is being replaced counts, if the code defines the job."""
-    known = core.catalog.get(job)
-    coming = any(worker.jobs is None and worker.serves(queue) for worker in core.roster.workers.values())
-    return not core.roster.able(job, queue) and not (coming and known and known.sources)
-
-
-def _is_hung(core: Core, run: Run) -> bool:
-    """Whether it keeps its schedule from firing, for far longer than usual, with no end in sight."""
-    spec, elapsed = core.catalog.spec(run.job), core.clock.wall - run.started_at
-    usual = core.dispatcher.durations.get(run.job, 0.0)
-    if run.timeout or spec.timeout or elapsed <= _HUNG_TIMES_USUAL * usual:
-        return False
-    slots = run.blocked_slots
-    if run.schedule == CODE_SCHEDULE and isinstance(spec.schedule, Every) and spec.schedule.after_finish:
-        # It skips nothing, and a long run is the very reason for such a schedule, so only the hour counts.
-        slots = int(elapsed > spec.schedule.interval)
-    return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
-
-
-def _describe(core: Core, run: Run) -> str:
-    text = f"Run {run.id} has been running for {spell(round(max(core.clock.wall - run.started_at, 0), 1))}"
-    if run.blocked_slots:
-        text += f", and has made the schedule skip {run.blocked_slots} of its slots"
-    return f"{text}. It may be hung: `sched cancel {run.id}` ends it." if _is_hung(core, run) else f"{text}."
 
 
 def _pauses(core: Core, job: Job) -> Iterator[str]:
@@ -127,7 +73,7 @@ def _occupations(core: Core, job: Job) -> Iterator[str]:
     spec = job.spec
     running = [run for run in core.roster.running() if run.job == spec.name]
     for run in sorted(running, key=lambda run: -run.blocked_slots)[:_SHOWN]:
-        yield _describe(core, run)
+        yield describe_running(core, run)
     keys = [gate[1] for gate in core.lanes.held if isinstance(gate, tuple) and gate[0] == spec.name]
     for key in keys[:_SHOWN]:
         scope = f" for key {key}" if key else ""
