@@ -60,14 +60,17 @@ def sweep(
         for pid in set(psutil.pids()) - seen:
             seen.add(pid)
             with suppress(OSError, psutil.Error):
-                session = os.getsid(pid)
-                # Session 0 holds the kernel's threads, and what was started from outside a container.
-                ours = session in sessions or (session and environment_of(pid).get(variable) in marks)
-                if ours and not spare(pid):
+                if (os.getsid(pid) in sessions or mark_of(pid, variable) in marks) and not spare(pid):
                     os.kill(pid, signal.SIGKILL)
                     found = True
         if not found:
             return
+
+
+def mark_of(pid: int, variable: str = MARK) -> str | None:
+    """Raises OSError or psutil.Error."""
+    # Session 0 holds the kernel's threads, and what was started from outside a container.
+    return environment_of(pid).get(variable) if os.getsid(pid) else None
 
 
 def environment_of(pid: int) -> dict[str, str]:
@@ -87,7 +90,7 @@ def is_our_session(leader: int, mark: str, started_at: float) -> bool:
     import psutil
 
     try:
-        return psutil.Process(leader).environ().get(MARK) == mark
+        return environment_of(leader).get(MARK) == mark
     except psutil.NoSuchProcess:  # or a zombie
         return psutil.boot_time() < started_at
     except psutil.AccessDenied:

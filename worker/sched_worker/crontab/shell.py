@@ -12,6 +12,8 @@ import psutil
 
 from sched_jobs.signals import Fail
 
+from ..sweep import mark_of
+
 _MARK = "SCHED_COMMAND"
 """Its value is one command's alone, and finds even those of its processes that became daemons."""
 _TIME_TO_EXIT = 1.0
@@ -97,7 +99,7 @@ def _family(group: int, mark: str) -> set[psutil.Process]:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
             if process.status() != psutil.STATUS_ZOMBIE and (
-                os.getpgid(process.pid) == group or process.environ().get(_MARK) == mark
+                os.getpgid(process.pid) == group or mark_of(process.pid, _MARK) == mark
             ):
                 family |= {process, *process.children(recursive=True)}
     return family
