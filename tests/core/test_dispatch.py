@@ -45,6 +45,29 @@ def test_runs_of_unknown_length_are_spread_over_the_idle_workers(rig):
     assert rig.turn() == {"w1": [1], "w2": [2], "w3": [3]}
 
 
+@pytest.mark.parametrize(("seconds", "batch"), [(1e-6, 100), (1.0, 1)])
+def test_a_new_job_is_expected_to_take_as_long_as_other_new_ones_did(rig, seconds, batch):
+    rig.boot(A, B)
+    measure(rig, "a", seconds)
+    rig.enqueue("b", 100)
+
+    assert len(rig.turn()["w1"]) == batch
+
+
+def test_a_backlog_is_what_a_free_worker_could_take(rig):
+    rig.boot(A, B, workers=0)
+    rig.hire("only_a", jobs=["a"])
+    measure(rig, "a", 1.0)
+    rig.enqueue("b")
+    rig.enqueue("a")
+    rig.turn()
+    assert not rig.core.dispatcher.has_backlog
+
+    rig.enqueue("a")
+    rig.turn()
+    assert rig.core.dispatcher.has_backlog
+
+
 def test_large_arguments_keep_a_batch_small(rig):
     rig.boot(A)
     measure(rig, "a", 1e-6)

@@ -38,6 +38,8 @@ class Dispatcher:
         self._limits, self._runs, self._clock, self._batch_runs = limits, runs, clock, batch_runs
         self.durations: dict[str, float] = {}
         """How long each job's recent runs took."""
+        self._unmeasured = _UNMEASURED_SECONDS
+        """A guess for a job that has not run yet: how long the first runs of others have lately taken."""
 
     @property
     def has_backlog(self) -> bool:
@@ -47,6 +49,8 @@ class Dispatcher:
         )
 
     def measure(self, job: str, seconds: float) -> None:
+        if job not in self.durations:
+            self._unmeasured = (self._unmeasured + seconds) / 2
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 
     def dispatch(self) -> list[Execute]:
@@ -87,7 +91,7 @@ class Dispatcher:
         batch: list[Run] = []
         seconds, size = BATCH_SECONDS, 0
         # A run of unknown length may be long, so none is put behind it while another worker is idle.
-        unmeasured = _UNMEASURED_SECONDS if last else BATCH_SECONDS
+        unmeasured = self._unmeasured if last else BATCH_SECONDS
 
         def wanted(spec: JobSpec, route: Route) -> int:
             if route.sharing == "alone" or _places(worker, route.sharing):
