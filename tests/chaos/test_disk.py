@@ -86,6 +86,8 @@ def test_workers_that_die_on_a_full_disk_come_back_with_the_room(cramped):
     wait_until(lambda: noted(cramped))
     workers = cramped.worker_pids()
     fill(cramped.state)
+    cramped.client.pause("note")
+    cramped.wait_for_log("Nothing can be recorded")  # or the dead workers' files would go, and make room
 
     for pid in workers:
         os.kill(pid, signal.SIGKILL)

@@ -11,6 +11,9 @@ from itertools import count
 from time import monotonic
 
 Callback = Callable[[], object]
+_Ready = list[tuple[selectors.SelectorKey, int]]
+
+_LINGER_SECONDS = 50e-6
 
 
 class Timer:
@@ -62,15 +65,18 @@ class Loop:
         """Call back with the child's exit code, or its negated signal."""
         self._on_exit[pid] = callback
 
-    def wait(self, timeout: float) -> None:
-        """Return once something has happened, and by the timeout."""
+    def wait(self, timeout: float, imminent: bool = False) -> None:
+        """Return once something has happened, and by the timeout.
+
+        If something is `imminent`, stay awake for a moment: waking up again would take longer.
+        """
         timers = self._timers
         while timers and timers[0][2].callback is None:
             heappop(timers)
         if timers:
             timeout = min(timeout, timers[0][0] - monotonic())
         self._unwatched.clear()
-        for key, _ in self._select(timeout):
+        for key, _ in (imminent and timeout > 0 and self._linger()) or self._select(timeout):
             if key.fd not in self._unwatched:
                 key.data()
         now = monotonic()
@@ -78,7 +84,13 @@ class Loop:
             if callback := heappop(timers)[2].callback:
                 callback()
 
-    def _select(self, timeout: float) -> list[tuple[selectors.SelectorKey, int]]:
+    def _linger(self) -> _Ready:
+        until = monotonic() + _LINGER_SECONDS
+        while not (ready := self._selector.select(0)) and monotonic() < until:
+            os.sched_yield()  # whoever is awaited may need this core
+        return ready
+
+    def _select(self, timeout: float) -> _Ready:
         # The selector counts in milliseconds and may oversleep a little, so select() waits out the rest.
         if (milliseconds := int(timeout * 990 + 0.1)) > 0:
             return self._selector.select((milliseconds - 0.5) / 1000)

@@ -1,5 +1,6 @@
 """The `sched-supervisor` command."""
 
+import gc
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,8 @@ from .pool_options import log_options, pool_of, pool_options
 from .settings import HELP, Configured, setting, version_option
 
 _DEFAULTS = Config()
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+"""A large turn makes thousands that live until its end, and hardly a cycle among them."""
 
 
 @click.command("sched-supervisor", cls=Configured, context_settings=HELP)
@@ -54,6 +57,7 @@ def main(**options: Any) -> None:
       sched-supervisor --crontab my.crontab
     """
     config = config_of(options)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from ..server.supervisor import serve  # Only now, so that help and usage errors are quick.
 
     sys.exit(serve(config))

@@ -26,33 +26,42 @@ class Meters:
 
     def count(self, changes: Iterable[Change]) -> None:
         for change in changes:
-            if change.milestone in _FINAL:
-                for job, runs in groupby(change.runs, _job_of):
-                    counts = self.jobs[job].runs
-                    counts[change.milestone] = counts.get(change.milestone, 0) + len([*runs])
-            if change.outcomes:
-                self._time(zip(change.runs, change.outcomes, strict=True))
+            if change.outcomes or change.milestone in _FINAL:
+                outcomes = iter(change.outcomes)
+                for job, members in groupby(change.runs, _job_of):
+                    runs, meter = [*members], self.jobs[job]
+                    if change.milestone in _FINAL:
+                        meter.runs[change.milestone] = meter.runs.get(change.milestone, 0) + len(runs)
+                    self._time(meter, zip(runs, outcomes, strict=False))
 
     def problems(self) -> Iterator[Problem]:
         for job, times in self._crashes.items():
             if len(times) == _LOOP_CRASHES and times[0] > self._clock.monotonic - _LOOP_SECONDS:
                 yield Problem("crash_loop", job, f"{job} keeps killing its workers.")
 
-    def _time(self, attempts: Iterable[tuple[Run, Outcome]]) -> None:
+    def _time(self, meter: JobMeter, attempts: Iterable[tuple[Run, Outcome]]) -> None:
+        endings, durations = meter.attempts, []
+        waits: list[float] = []
+        latenesses: list[float] = []
         for run, outcome in attempts:
-            meter, started_at = self.jobs[run.job], outcome.started_at
-            meter.attempts[outcome.ending] = meter.attempts.get(outcome.ending, 0) + 1
-            _observe(meter.duration, outcome.finished_at - started_at)
+            endings[outcome.ending] = endings.get(outcome.ending, 0) + 1
+            durations.append(outcome.finished_at - outcome.started_at)
             if outcome.attempt == 1:
-                _observe(meter.wait if run.schedule is None else meter.lateness, started_at - run.due_at)
+                (waits if run.schedule is None else latenesses).append(outcome.started_at - run.due_at)
             if outcome.ending == "crashed":
                 self._crashes[run.job].append(self._clock.monotonic)
+        _observe(meter.duration, durations)
+        _observe(meter.wait, waits)
+        _observe(meter.lateness, latenesses)
 
 
-def _observe(histogram: Histogram, seconds: float) -> None:
-    histogram.counts[bisect_left(BUCKETS, seconds)] += 1
-    if seconds > 0:
-        histogram.sum += seconds
+def _observe(histogram: Histogram, spans: list[float]) -> None:
+    counts, total = histogram.counts, histogram.sum
+    for seconds in spans:
+        counts[bisect_left(BUCKETS, seconds)] += 1
+        if seconds > 0:
+            total += seconds
+    histogram.sum = total
 
 
 def _new_meter() -> JobMeter:

@@ -39,12 +39,10 @@ class Leader:
         if store.inbox_fd is not None:
             loop.watch(store.inbox_fd, lambda: self.submit(InboxRang()))
 
-    @property
-    def patience(self) -> float:
-        """How long the loop may wait."""
-        if self._has_news():
-            return 0.0
-        return min(min(self._due_at, self._pace.ends_at) - monotonic(), _CLOCK_CHECK_SECONDS)
+    def wait(self) -> None:
+        """Turn the loop until there may be something to do."""
+        left = 0.0 if self._has_news() else min(self._due_at, self._pace.ends_at) - monotonic()
+        self._loop.wait(min(left, _CLOCK_CHECK_SECONDS), imminent=self._pace.is_streaming)
 
     def submit(self, event: Event) -> None:
         self._events.append(event)

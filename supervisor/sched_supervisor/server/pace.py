@@ -22,20 +22,20 @@ class Pace:
         self._crowd = 0
 
     @property
-    def _is_streaming(self) -> bool:
+    def is_streaming(self) -> bool:
         return self._streak >= _STREAK
 
     @property
     def ends_at(self) -> float:
         """When the stream counts as over, unless it goes on."""
-        return self._replied_at + _GAP if self._is_streaming else inf
+        return self._replied_at + _GAP if self.is_streaming else inf
 
     def note(self, event: Event) -> None:
         self._streak = self._streak + 1 if type(event) is Ask and type(event.request) is Enqueue else 0
 
     def end_if_over(self, now: float) -> bool:
         """Returns whether there was a stream."""
-        was_streaming = self._is_streaming
+        was_streaming = self.is_streaming
         if now < self._replied_at + _GAP:
             return False
         self._streak = 0
@@ -47,11 +47,11 @@ class Pace:
         The workers' news can ride along with it. And if commits are slow, clients that take turns
         would each wait for two of them, so all who were in the last two turns are gathered into one.
         """
-        return self._is_streaming and waiting < max(self._crowd, 1)
+        return self.is_streaming and waiting < max(self._crowd, 1)
 
     def dispatches(self, now: float, urgent: bool = False) -> bool:
         """Whether this turn should hand runs over, or let them gather into a batch."""
-        if self._is_streaming and not urgent and now < self._dispatched_at + _DISPATCH_SECONDS:
+        if self.is_streaming and not urgent and now < self._dispatched_at + _DISPATCH_SECONDS:
             return False
         self._dispatched_at = now
         return True

@@ -11,7 +11,7 @@ from sched_protocol.errors import Forbidden, Refused, ReloadFailed, TryAgain
 from sched_protocol.pools import Fact, Reloaded
 from sched_protocol.records import Problem, Status, moment
 from sched_protocol.wire import Reply, encode
-from sched_worker.controls import Controls, tell_of_boot
+from sched_worker.controls import Controls
 
 from ..engine import Ask
 from ..store import NotLeader, Store, StoreError, open_store
@@ -70,10 +70,8 @@ class Standby:
             case _:
                 _refuse(ask, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
 
-    def witness(self, fact: Fact, aloud: bool) -> None:
+    def witness(self, fact: Fact) -> None:
         """Of its own pool, whose reload may end after it has taken the lead."""
-        if aloud:
-            tell_of_boot(fact)
         if isinstance(fact, Reloaded):
             for ask in self._reloading:
                 if fact.error:

@@ -11,7 +11,7 @@ from sched_protocol.places import GROUP_SOCKET, OWNER_SOCKET
 from sched_protocol.pools import Fact
 from sched_protocol.requests import SetPaused
 from sched_protocol.wire import new_token
-from sched_worker.controls import Controls
+from sched_worker.controls import Controls, tell_of_boot
 from sched_worker.log import start_log
 from sched_worker.loop import Loop
 from sched_worker.pool import Pool
@@ -70,6 +70,7 @@ class Supervisor:
         if config.listen:
             self._listening = resources.enter_context(closing(self._listen(config.listen, home)))
         self._pool = Pool(config.pool, loop, state.workers, home, "supervisor", lease)
+        self._pool.witness = self._witness
         resources.callback(self._pool.close)
         self._crew = self._controls.crew = self._pool.crew
         resources.enter_context(closing(Door(loop, state.path, OWNER_SOCKET, None, self._submit)))
@@ -83,9 +84,11 @@ class Supervisor:
 
     def run(self) -> None:
         while not self._is_finished():
-            self._loop.wait(self._leader.patience if self._leader else _STANDBY_SECONDS)
             if self._leader:
+                self._leader.wait()
                 self._step(self._leader)
+            else:
+                self._loop.wait(_STANDBY_SECONDS)
             if self._crew.failure and not self._crew.stopping:
                 self._crew.stop()
         if self._crew.failure:
@@ -155,14 +158,15 @@ class Supervisor:
         if self._will_pause and self._standby.sees_leader:
             self._will_pause = False  # or a failover, weeks from now, would stop everything
             log.warning("--paused has no effect, as another supervisor leads. Use `sched pause`.")
-        self._pool.witness = self._witness
         if self._listening:
             self._listening.stand_by(self._standby)
         self._systemd.tell("READY=1")
         self._loop.after(_STANDBY_SECONDS, self._try_to_lead)
 
     def _witness(self, fact: Fact) -> None:
-        self._standby.witness(fact, aloud=self._leader is None)
+        if self._leader is None or self._leader.engine.trouble:  # otherwise the narrator tells of it
+            tell_of_boot(fact)
+        self._standby.witness(fact)
 
     def _try_to_lead(self) -> None:
         if not self._crew.stopping:
