@@ -45,13 +45,23 @@ def test_runs_of_unknown_length_are_spread_over_the_idle_workers(rig):
     assert rig.turn() == {"w1": [1], "w2": [2], "w3": [3]}
 
 
-@pytest.mark.parametrize(("seconds", "batch"), [(1e-6, 100), (1.0, 1)])
+@pytest.mark.parametrize(("seconds", "batch"), [(1e-6, 100), (3600.0, 1)])
 def test_a_new_job_is_expected_to_take_as_long_as_other_new_ones_did(rig, seconds, batch):
     rig.boot(A, B)
     measure(rig, "a", seconds)
     rig.enqueue("b", 100)
 
     assert len(rig.turn()["w1"]) == batch
+
+
+def test_runs_that_take_no_time_at_all_are_still_batched(rig):
+    rig.boot(A)
+    measure(rig, "a", 1.0)
+    for _ in range(1050):
+        rig.core.dispatcher.measure("a", 0.0)
+    rig.enqueue("a", 5)
+
+    assert len(rig.turn()["w1"]) == 5
 
 
 def test_a_backlog_is_what_a_free_worker_could_take(rig):

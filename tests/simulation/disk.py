@@ -10,7 +10,7 @@ from sched_supervisor.store import StoreError
 from sched_supervisor.store.location import MEMORY
 from sched_supervisor.store.redo import RedoLog
 from sched_supervisor.store.sqlite import Sqlite
-from sched_supervisor.store.sqlite_commits import Commits
+from sched_supervisor.store.sqlite_commits import LoggedCommits
 
 from .world import World
 
@@ -25,7 +25,7 @@ class UnsyncedLog(RedoLog):
     def __init__(self) -> None:
         self._holder = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         weakref.finalize(self, self._holder.close)
-        self._file, self.length = self._holder.fileno(), 0
+        self._store, self._epoch, self._file, self.length = MEMORY, b"", self._holder.fileno(), 0
 
     def _sync(self) -> None:
         """No real power is cut."""
@@ -34,7 +34,7 @@ class UnsyncedLog(RedoLog):
 class Disk(Sqlite):
     def __init__(self, world: World) -> None:
         super().__init__(MEMORY)
-        self._commits = Commits(self._connection, UnsyncedLog())
+        self._commits = LoggedCommits(self._connection, UnsyncedLog())
         self._world = world
         self._live = self._has_written = False
         self._fuse: tuple[int, BaseException] | None = None

@@ -14,12 +14,12 @@ def url(request, tmp_path) -> str:
 
 
 @pytest.fixture
-def opener(tmp_path) -> Iterator[Callable[[str | None], Store]]:
+def opener(tmp_path) -> Iterator[Callable[..., Store]]:
     """Opens stores that are closed after the test."""
     with ExitStack() as opened:
 
-        def open_one(url: str | None) -> Store:
-            store = open_store(url, str(tmp_path))
+        def open_one(url: str | None, logged: bool = True) -> Store:
+            store = open_store(url, str(tmp_path), logged)
             opened.callback(store.close)
             return store
 

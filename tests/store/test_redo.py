@@ -125,6 +125,69 @@ def test_a_half_written_record_costs_only_its_own_commit(store, url, crash, open
             assert runs_in(opener(copy)) == 3
 
 
+def test_a_torn_write_does_not_revive_a_record_of_an_earlier_epoch(store, url, crash, opener):
+    enqueue(store, 3)
+    store.tidy()
+    store.commit()
+    before = Path(f"{url}-redo").read_bytes()
+    enqueue(store)
+    after = Path(f"{url}-redo").read_bytes()
+    for cut in range(1, 16):
+        Path(f"{(copy := crash())}-redo").write_bytes(after[:cut] + before[cut:])
+        assert runs_in(opener(copy)) == 4
+
+
+def flip_a_bit(path, place):
+    with open(path, "r+b") as file:
+        os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, place)[0] ^ 1]), place)
+
+
+def test_damage_before_the_last_record_is_reported_and_a_backup_saves_the_rest(
+    store, crash, opener, tmp_path
+):
+    enqueue(store, 3)
+    flip_a_bit(log := f"{(copy := crash())}-redo", 50)
+    damaged = Path(log).read_bytes()
+    with pytest.raises(StoreError, match=r"is damaged.*-redo.*sched backup"):
+        opener(copy)
+    assert Path(log).read_bytes() == damaged
+    backup(copy, tmp_path / "saved.db")
+    assert runs_folded_into(tmp_path / "saved.db") == 1
+
+
+def test_a_rollback_that_finds_even_the_last_record_damaged_reports_it(store, url):
+    enqueue(store)
+    flip_a_bit(f"{url}-redo", 50)
+    with pytest.raises(StoreError, match="is damaged"):
+        store.reload()
+
+
+@pytest.mark.parametrize("logged_before", [0, 1])
+def test_upkeep_in_the_middle_of_a_turn_neither_drops_nor_doubles_its_writes(
+    store, crash, opener, logged_before
+):
+    store.runs.delete(add(store, 3000, call=bytes(2000)))  # so that there are pages to give back
+    store.commit()
+    enqueue(store, logged_before)
+    store.database.write("UPDATE runs SET attempts = attempts + 1 WHERE id = 1")
+    store.tidy()
+    store.commit()
+    assert store.runs.get([1])[0].attempts == opener(crash()).runs.get([1])[0].attempts == 1
+
+
+def test_a_store_without_a_log_takes_in_the_one_that_a_crash_left(store, crash, opener):
+    enqueue(store, 2)
+    enqueue(opener(copy := crash(), logged=False))
+    assert (runs_folded_into(copy), os.path.exists(f"{copy}-redo")) == (4, False)
+
+
+def test_the_log_is_as_open_to_others_as_its_store(store, url, opener):
+    store.close()
+    os.chmod(url, 0o640)
+    opener(url)
+    assert os.stat(f"{url}-redo").st_mode & 0o777 == 0o640
+
+
 def test_a_second_crash_keeps_what_the_first_one_left(store, crash, opener):
     enqueue(store, 2)
     first = crash()
@@ -198,5 +261,8 @@ def test_a_backup_of_a_crashed_store_has_its_log_and_takes_no_other(store, crash
 
 def test_a_crashed_store_moves_to_postgres_with_its_log(store, crash, opener, postgres_url):
     enqueue(store, 2)
-    assert transfer(copy := crash(), postgres_url) == 3
+    copy = crash()
+    before = [Path(copy + suffix).read_bytes() for suffix in ("", "-wal", "-redo")]
+    assert transfer(copy, postgres_url) == 3
+    assert [Path(copy + suffix).read_bytes() for suffix in ("", "-wal", "-redo")] == before
     assert runs_in(opener(postgres_url)) == runs_in(opener(copy)) == 3

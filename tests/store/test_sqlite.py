@@ -79,7 +79,7 @@ def test_a_kill_keeps_what_was_committed_and_frees_the_lock(opener, url):
         import os, sys
         from sched_supervisor.store import open_store
         from tests.store.samples import add
-        store = open_store(sys.argv[1], "")
+        store = open_store(sys.argv[1], "", logged=True)
         for count in (1500, 3):
             add(store, count)
             store.commit()

@@ -50,7 +50,7 @@ class Dispatcher:
 
     def measure(self, job: str, seconds: float) -> None:
         if job not in self.durations:
-            self._unmeasured = (self._unmeasured + seconds) / 2
+            self._unmeasured = (self._unmeasured + min(seconds, BATCH_SECONDS)) / 2
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 
     def dispatch(self) -> list[Execute]:
@@ -96,7 +96,7 @@ class Dispatcher:
         def wanted(spec: JobSpec, route: Route) -> int:
             if route.sharing == "alone" or _places(worker, route.sharing):
                 return 0 if batch else 1
-            fitting = int(seconds / (self.durations.get(spec.name, unmeasured) or 1e-6))
+            fitting = int(seconds / max(self.durations.get(spec.name, unmeasured), 1e-6))
             return min(fitting if batch else max(fitting, 1), self._batch_runs - len(batch))
 
         while seconds > 0 and size < BATCH_BYTES and (drawn := supply.draw(routes, wanted)):

@@ -203,7 +203,8 @@ class Engine:
 
     def _recover(self) -> None:
         self._rebuild()
-        self._store.registry.add_receipt(self._random.randbytes(16), b"", self._clock.wall)  # a trial write
+        trial = bytes(8) + self._random.randbytes(8)  # a token from before all others
+        self._store.registry.add_receipt(trial, b"", self._clock.wall)
         self._store.commit()
         self.trouble = None
 

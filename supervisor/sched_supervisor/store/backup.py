@@ -1,10 +1,9 @@
 """Copies a SQLite store, even while a supervisor is using it."""
 
 import os
-from contextlib import closing
 
 from ..core.ledger import StoreError
-from . import redo, sqlite_file
+from . import sqlite_file
 from .location import MEMORY, postgres_url, sqlite_path
 
 
@@ -16,7 +15,7 @@ def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> No
     try:
         _check_replaceable(path, copy)
         with sqlite_file.drafting(copy) as draft:
-            _copy(path, draft)
+            sqlite_file.copy_whole(path, draft)
     except sqlite_file.FAILURES as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise StoreError(f"Cannot back up {path} to {copy}: {cause}.") from error
@@ -29,16 +28,6 @@ def existing_store(location: str) -> str:
     with sqlite_file.reporting(path):
         sqlite_file.check(path)
     return path
-
-
-def _copy(path: str, draft: str) -> None:
-    log = redo.read(path)  # first: if it is folded in meanwhile, the copy has all that it held
-    with closing(sqlite_file.connect(path, "ro")) as connection:
-        connection.execute("VACUUM INTO ?", [draft])
-    with closing(sqlite_file.connect(draft, "rw")) as connection:
-        connection.execute("BEGIN")
-        redo.replay(connection, log)
-        redo.fold(connection)
 
 
 def _check_replaceable(path: str, copy: str) -> None:

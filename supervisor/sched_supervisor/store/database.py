@@ -22,7 +22,8 @@ class NotLeader(StoreError):
 class Database(Protocol):
     """Statements take `?` for a value and `IN ?` for a collection.
 
-    The first write begins a transaction. A write may be held back, and then fails at a later call.
+    The writes since the last commit form one transaction. A write may be held back, and then fails at a
+    later call.
     """
 
     label: str

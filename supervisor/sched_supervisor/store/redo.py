@@ -8,6 +8,7 @@ ever applied twice, or to another store.
 
 import os
 import sqlite3
+import stat
 import struct
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from zlib import crc32
 
 from msgspec import msgpack
 
+from ..core.ledger import StoreError
 from .disk import sync, sync_path
 
 SUFFIX = "-redo"
@@ -27,7 +29,7 @@ Statement = tuple[str, Sequence[Any]]
 _SIZE = 256 * 1024
 _RECORD_BYTES = _SIZE // 8
 _HEADER = struct.Struct("<8sII")
-"""The epoch, and the length and checksum of the statements that follow."""
+"""The epoch, the length of the statements that follow, and a checksum."""
 
 _encode = msgpack.Encoder().encode
 _decode = msgpack.Decoder(list[Statement]).decode
@@ -35,19 +37,28 @@ _decode = msgpack.Decoder(list[Statement]).decode
 
 class RedoLog:
     def __init__(self, store: str) -> None:
-        self._path = store + SUFFIX
-        # Real zeros: a write that needs no new block has no metadata to sync.
-        with open(os.open(self._path, os.O_WRONLY | os.O_CREAT, 0o600), "ab") as file:
-            file.write(bytes(max(_SIZE - file.tell(), 0)))
-        sync_path(self._path)
-        sync_path(os.path.dirname(store))
-        self._file = os.open(self._path, os.O_RDWR)
-        self._epoch = b""
-        self.length = _SIZE
-        """Of the records that SQLite has not committed. Until the first replay, any of the file may be."""
+        self._store, self._epoch = store, b""
+        with open(os.open(store + SUFFIX, os.O_WRONLY | os.O_CREAT, 0o600), "ab") as file:
+            self.length = file.tell()
+            """Of the records that SQLite has not committed. Before the first replay, that of the file."""
+            _give_access_like(store, file.fileno())
+            # Real zeros: a write that needs no new block has no metadata to sync.
+            file.write(bytes(max(_SIZE - self.length, 0)))
+        # A killed supervisor may have written to either log without syncing, and we are about to rely on it.
+        for path in filter(os.path.exists, (store + SUFFIX, f"{store}-wal", os.path.dirname(store))):
+            sync_path(path)
+        self._file = os.open(store + SUFFIX, os.O_RDWR)
 
     def replay(self, connection: sqlite3.Connection) -> None:
-        self._epoch, self.length = replay(connection, os.pread(self._file, self.length, 0))
+        log = os.pread(self._file, self.length, 0)
+        epoch, end = replay(connection, log)
+        # Only the last record can be torn, and not even that if this process has seen it whole.
+        if log.find(epoch, end + 1) >= 0 or (epoch == self._epoch and end < self.length):
+            raise StoreError(
+                f"The store {self._store} is damaged: a commit in {self._store}{SUFFIX} cannot be read."
+                " It was left as it is. `sched backup` saves all that came before that commit."
+            )
+        self._epoch, self.length = epoch, end
 
     def append(self, statements: list[Statement]) -> bool:
         """Whether they are on disk. If not, the caller must fold, which also voids a half-written record."""
@@ -55,7 +66,7 @@ class RedoLog:
         end = self.length + _HEADER.size + len(body)
         if len(body) > _RECORD_BYTES or end > _SIZE:
             return False
-        record = _HEADER.pack(self._epoch, len(body), crc32(body)) + body
+        record = _HEADER.pack(self._epoch, len(body), _checksum(self._epoch, body)) + body
         try:
             if os.pwrite(self._file, record, self.length) < len(record):
                 return False
@@ -73,7 +84,7 @@ class RedoLog:
         os.close(self._file)
         if not self.length:
             with suppress(OSError):
-                os.remove(self._path)
+                os.remove(self._store + SUFFIX)
 
     def _sync(self) -> None:
         sync(self._file)
@@ -88,11 +99,12 @@ def read(store: str) -> bytes:
 
 
 def replay(connection: sqlite3.Connection, log: bytes) -> tuple[bytes, int]:
-    """Within an open transaction, repeat what it lacks. Returns the epoch, and where its records end."""
+    """Begin a transaction, and repeat in it what the file lacks. Returns the epoch, and its records' end."""
+    connection.execute("BEGIN")
     epoch, end = connection.execute("SELECT epoch FROM redo").fetchall()[0][0], 0
     while (start := end + _HEADER.size) <= len(log):
         named, length, checksum = _HEADER.unpack_from(log, end)
-        if named != epoch or not length or crc32(body := log[start : start + length]) != checksum:
+        if named != epoch or _checksum(epoch, body := log[start : start + length]) != checksum or not body:
             break
         for sql, values in _decode(body):
             connection.execute(sql, values)
@@ -103,3 +115,16 @@ def replay(connection: sqlite3.Connection, log: bytes) -> tuple[bytes, int]:
 def fold(connection: sqlite3.Connection) -> None:
     connection.execute("UPDATE redo SET epoch = randomblob(8)")
     connection.execute("COMMIT")
+
+
+def _checksum(epoch: bytes, body: bytes) -> int:
+    """With the epoch, or a torn write could put a new one before an old record."""
+    return crc32(body, crc32(epoch))
+
+
+def _give_access_like(store: str, descriptor: int) -> None:
+    """As SQLite does for its own log, so that a start as root does not lock the owner out."""
+    model = os.stat(store)
+    with suppress(PermissionError):
+        os.fchmod(descriptor, stat.S_IMODE(model.st_mode))
+        os.fchown(descriptor, model.st_uid, model.st_gid)

@@ -8,13 +8,14 @@ from typing import Any
 
 from sched_protocol.requests import Enqueue
 
-from . import sqlite_file
+from ..core.ledger import StoreError
+from . import redo, sqlite_file
 from .database import Columns, Fields, Row
 from .disk import PAGE, Room, space
 from .location import MEMORY
 from .lock import PidLock
 from .redo import RedoLog
-from .sqlite_commits import Commits
+from .sqlite_commits import Commits, LoggedCommits
 from .sqlite_file import FAILURES, failure, reporting
 from .sqlite_statements import alteration, bind, insertion, pieces
 
@@ -29,15 +30,24 @@ class Sqlite:
     shared = False
     inbox_fd = None
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, logged: bool = False) -> None:
         self.label = path
         self._room = None if path == MEMORY else Room(path)
-        self.is_new = path == MEMORY or not os.path.exists(path)
         with reporting(path), ExitStack() as held:
-            self._connection, log = _open_in_memory(held) if path == MEMORY else _open_file(path, held)
-            self._commits = Commits(self._connection, log)
-            held.callback(self._wind_up)
-            self._held = held.pop_all()
+            if path == MEMORY:
+                self.is_new = True
+                connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
+                sqlite_file.lay_out(held.enter_context(closing(connection)))
+                self._commits = Commits(connection)
+            else:
+                os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+                held.callback(PidLock(f"{path}.lock").release)
+                self.is_new = not os.path.exists(path)
+                (sqlite_file.create if self.is_new else sqlite_file.check)(path)
+                connection = held.enter_context(closing(sqlite_file.connect(path, "rw")))
+                _configure(connection, path)
+                self._commits = _commits_of(connection, path, logged, held)
+            self._connection, self._held = connection, held.pop_all()
 
     def read(self, sql: str, *values: Any) -> list[Row]:
         try:
@@ -81,7 +91,7 @@ class Sqlite:
         if self._room:
             self._room.forget()
         with reporting(self.label):
-            if pages := self._pages_to_give_back():
+            if not self._commits.has_uncommitted and (pages := self._pages_to_give_back()):
                 self._commits.settle()
                 self._connection.executescript(f"PRAGMA incremental_vacuum({pages}); PRAGMA wal_checkpoint")
             self._commits.fold_with_this_turn()
@@ -102,7 +112,7 @@ class Sqlite:
             raise failure(self.label, error) from error
 
     def _pages_to_give_back(self) -> int:
-        """None while the free ones are few enough to be used again soon."""
+        """Zero while the free ones are few enough to be used again soon."""
         ((free,),) = self.read("PRAGMA freelist_count")
         if not free:
             return 0
@@ -111,26 +121,27 @@ class Sqlite:
         ((pages,),) = self.read("PRAGMA page_count")
         return min(_VACUUM_PAGES, _VACUUM_EFFORT // free + 1) if free > max(_SPARE_PAGES, pages // 8) else 0
 
-    def _wind_up(self) -> None:
-        self._commits.rollback()
-        with suppress(*FAILURES):  # the log stays, for the next start
-            self._commits.settle()
+
+def _commits_of(connection: sqlite3.Connection, path: str, logged: bool, held: ExitStack) -> Commits:
+    if logged:
+        commits = LoggedCommits(connection, held.enter_context(closing(RedoLog(path))))
+        held.callback(_wind_up, commits)
+        return commits
+    if os.path.exists(path + redo.SUFFIX):  # a supervisor's, which crashed
+        with closing(RedoLog(path)) as log:
+            LoggedCommits(connection, log).settle()
+    return Commits(connection)
 
 
-def _open_in_memory(held: ExitStack) -> tuple[sqlite3.Connection, RedoLog | None]:
-    connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
-    sqlite_file.lay_out(held.enter_context(closing(connection)))
-    return connection, None
+def _wind_up(commits: Commits) -> None:
+    commits.rollback()
+    with suppress(StoreError, *FAILURES):  # the log stays, for the next start
+        commits.settle()
 
 
-def _open_file(path: str, held: ExitStack) -> tuple[sqlite3.Connection, RedoLog | None]:
-    folder = os.path.dirname(path)
-    os.makedirs(folder, mode=0o700, exist_ok=True)
-    held.callback(PidLock(f"{path}.lock").release)
-    (sqlite_file.check if os.path.exists(path) else sqlite_file.create)(path)
-    log = held.enter_context(closing(RedoLog(path)))
-    connection = held.enter_context(closing(sqlite_file.connect(path, "rw")))
-    wal_pages = max(min(_WAL_PAGES, space(folder)[1] // PAGE // 4), 1)  # a checkpoint must fit in the reserve
+def _configure(connection: sqlite3.Connection, path: str) -> None:
+    _, reserve = space(os.path.dirname(path))
+    wal_pages = max(min(_WAL_PAGES, reserve // PAGE // 4), 1)  # a checkpoint must fit in the reserve
     connection.executescript(
         f"""PRAGMA synchronous = FULL;
         PRAGMA fullfsync = ON;
@@ -141,4 +152,3 @@ def _open_file(path: str, held: ExitStack) -> tuple[sqlite3.Connection, RedoLog 
         PRAGMA temp_store = MEMORY;
         PRAGMA secure_delete = FAST"""
     )
-    return connection, log

@@ -76,6 +76,16 @@ def drafting(path: str) -> Iterator[str]:
     sync_path(folder)
 
 
+def copy_whole(path: str, target: str) -> None:
+    """Write one moment of a store, with what its logs hold, to a new or empty file."""
+    log = redo.read(path)  # first: if it is folded in meanwhile, the copy has all that it held
+    with closing(connect(path, "ro")) as connection:
+        connection.execute("VACUUM INTO ?", [target])
+    with closing(connect(target, "rw")) as connection:
+        redo.replay(connection, log)
+        redo.fold(connection)
+
+
 def check(path: str) -> None:
     """Raise StoreError unless this is a store that this release can use. Nothing is written."""
     if (size := os.path.getsize(path)) < _HEADER_BYTES:  # SQLite would take it for a new database
@@ -96,7 +106,8 @@ def check(path: str) -> None:
 
 def failure(path: str, error: sqlite3.Error | OSError) -> StoreError:
     if isinstance(error, OSError):
-        return StoreError(f"The store {path} cannot be used: {error.strerror}.")
+        culprit = f" ({error.filename})" if error.filename not in (None, path) else ""
+        return StoreError(f"The store {path} cannot be used: {error.strerror}{culprit}.")
     match getattr(error, "sqlite_errorcode", 0) & 0xFF:
         case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
             return StoreError(f"The store {path} is damaged: {error}. {_ADVICE}")

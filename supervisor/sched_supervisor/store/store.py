@@ -19,7 +19,7 @@ from .ties import TieTables
 
 
 class Store:
-    """A Ledger with transactions. The first write begins one, so a turn that only reads costs no commit."""
+    """A Ledger with transactions. A turn that only reads costs no commit."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -57,7 +57,7 @@ class Store:
         self.database.keep_alive()
 
     def tidy(self) -> None:
-        """Call about once a second, as a turn begins. It does a short piece of upkeep if there is any."""
+        """Call about once a second, early in a turn. It does a short piece of upkeep if there is any."""
         self.database.tidy()
 
     @property
@@ -86,9 +86,13 @@ class Store:
         self.database.close()
 
 
-def open_store(url: str | None, state: str) -> Store:
-    """Open or create the store that `url` names or, with none, the one in the state folder."""
-    database = open_database(url or os.path.join(os.path.abspath(state), DEFAULT_FILE))
+def open_store(url: str | None, state: str, logged: bool = False) -> Store:
+    """Open or create the store that `url` names or, with none, the one in the state folder.
+
+    If `logged`, a SQLite file takes small commits through a redo log. That is only for a process of our own,
+    which calls `tidy` each second, never forks, and is not interrupted by exceptions from signal handlers.
+    """
+    database = open_database(url or os.path.join(os.path.abspath(state), DEFAULT_FILE), logged)
     try:
         return Store(database)
     except BaseException:
@@ -96,10 +100,10 @@ def open_store(url: str | None, state: str) -> Store:
         raise
 
 
-def open_database(location: str) -> Database:
+def open_database(location: str, logged: bool = False) -> Database:
     url = postgres_url(location)
     if url is None:
-        return Sqlite(sqlite_path(location))
+        return Sqlite(sqlite_path(location), logged)
     if find_spec("psycopg") is None:
         raise StoreError("A PostgreSQL store needs psycopg: pip install 'sched-supervisor[postgres]'")
     from .postgres import Postgres

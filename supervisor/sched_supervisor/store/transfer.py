@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
+from tempfile import TemporaryDirectory
 
 from sched_protocol.limits import MIB
 
@@ -10,7 +11,7 @@ from ..core.ledger import StoreError
 from . import redo, schema, sqlite_file
 from .backup import existing_store
 from .database import Database, Row
-from .location import postgres_url
+from .location import DEFAULT_FILE, postgres_url
 from .lock import PidLock
 from .store import open_database
 
@@ -28,9 +29,11 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
     path = existing_store(os.fspath(source))
     with ExitStack() as held, sqlite_file.reporting(path):
         held.callback(PidLock(f"{path}.lock").release)
-        old = held.enter_context(closing(sqlite_file.connect(path, "rw")))
-        old.execute("BEGIN")  # and never committed
-        redo.replay(old, redo.read(path))
+        if redo.read(path):  # after a crash. Replaying the log takes a file that may be written.
+            whole = os.path.join(held.enter_context(TemporaryDirectory()), DEFAULT_FILE)
+            sqlite_file.copy_whole(path, whole)
+            path = whole
+        old = held.enter_context(closing(sqlite_file.connect(path, "ro")))
         new = held.enter_context(closing(open_database(target)))
         if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "plans", "jobs")):
             raise StoreError(f"The store {new.label} is not empty. It was left as it is.")
