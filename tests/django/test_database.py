@@ -87,6 +87,15 @@ def test_with_the_store_in_the_sites_database_a_run_is_part_of_the_transaction(u
     assert site.client.get(run).result(PATIENCE) == "kept"
 
 
+def test_a_job_that_leaves_a_transaction_open_fails_and_spares_the_next(site):
+    site.check("""
+        status = jobs.place_order.enqueue("lost", commit=False).wait(60)
+        assert status.state == "failed" and "left atomic() open" in status.error
+        assert Client().get(jobs.place_order.enqueue("found").result(60)).result(60) == "found"
+        assert not Order.objects.filter(item="lost")
+    """)
+
+
 def test_attempts_meet_no_stale_connection_and_async_ones_leave_none(unopened_site, postgres_url):
     client = unopened_site.open(DATABASES=databases(postgres_url)).client
 

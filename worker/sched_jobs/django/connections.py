@@ -6,8 +6,9 @@ from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import close_old_connections, connections, reset_queries
+from django.db.transaction import TransactionManagementError
 
-from .transactions import in_transaction
+from .transactions import in_transaction, open_transactions
 
 
 def fresh_connections() -> Iterator[None]:
@@ -20,7 +21,21 @@ def fresh_connections() -> Iterator[None]:
     try:
         yield
     finally:
+        abandoned = _drop_open_transactions()
         close_old_connections()
+    if abandoned:
+        raise TransactionManagementError(
+            f"the job left atomic() open on the database {abandoned[0]!r}, so its writes were rolled back"
+        )
+
+
+def _drop_open_transactions() -> list[str]:
+    """Or every later attempt would find itself inside them, and its enqueues would wait for ever."""
+    abandoned = open_transactions()
+    for connection in abandoned:
+        connection.close()
+        del connections[connection.alias]
+    return [connection.alias for connection in abandoned]
 
 
 def with_own_connections(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:

@@ -10,12 +10,12 @@ if TYPE_CHECKING:
 
 def in_transaction() -> bool:
     """Whether this thread is inside `atomic()`. It costs one look-up in a process without Django."""
-    return "django.db" in sys.modules and bool(_open_transactions())
+    return "django.db" in sys.modules and bool(open_transactions())
 
 
 def after_commit(action: Callable[[], object]) -> None:
     """Act once every transaction that this thread has open is committed, and never if one is rolled back."""
-    waiting = _open_transactions()
+    waiting = open_transactions()
 
     def committed() -> None:
         waiting.pop()
@@ -26,7 +26,7 @@ def after_commit(action: Callable[[], object]) -> None:
         connection.on_commit(committed)
 
 
-def _open_transactions() -> "list[BaseDatabaseWrapper]":
+def open_transactions() -> "list[BaseDatabaseWrapper]":
     from django.conf import settings
     from django.db import connections
 

@@ -1,5 +1,5 @@
 from asgiref.sync import sync_to_async
-from django.db import connection
+from django.db import connection, transaction
 
 from sched_jobs import job
 
@@ -9,6 +9,14 @@ from .models import Order
 @job
 def item_of(order):
     return Order.objects.get(pk=order).item
+
+
+@job
+def place_order(item, commit=True):
+    if not commit:
+        transaction.atomic().__enter__()
+    run = item_of.enqueue(Order.objects.create(item=item).pk)
+    return run.id if commit else None
 
 
 @job
