@@ -111,6 +111,7 @@ ROWS = [
     Row(
         "burst-jobs", "10,000 distinct jobs due at once", DURATION, burst("ours", "schedules.burst_of_jobs"),
         (burst("apscheduler-memory"),), on_request=(burst("apscheduler-sqlite"),),
+        must=times(5), aim=times(10),
     ),
     Row(
         "crash", "kill -9 to the run starting again", P50, crash("ours"), (crash("rq"),),
