@@ -89,10 +89,26 @@ def test_with_the_store_in_the_sites_database_a_run_is_part_of_the_transaction(u
 
 def test_a_job_that_leaves_a_transaction_open_fails_and_spares_the_next(site):
     site.check("""
-        status = jobs.place_order.enqueue("lost", commit=False).wait(60)
-        assert status.state == "failed" and "left atomic() open" in status.error
-        assert Client().get(jobs.place_order.enqueue("found").result(60)).result(60) == "found"
-        assert not Order.objects.filter(item="lost")
+        for job in jobs.place_order, jobs.async_place_order:
+            status = job.enqueue("lost", commit=False).wait(60)
+            assert status.state == "failed" and "left atomic() open" in status.error
+            assert Client().get(job.enqueue("found").result(60)).result(60) == "found"
+        assert jobs.drop_a_generator.enqueue().wait(60).state == "failed"
+        jobs.place_two_orders.enqueue().result(60)
+        kept = Order.objects.filter(item__in=["lost", "debit", "credit"]).values_list("item", flat=True)
+        assert sorted(kept) == ["credit", "debit"]
+    """)
+
+
+def test_a_transaction_that_is_left_open_inside_a_tests_own_is_rolled_back_alone(site):
+    site.check("""
+        from contextlib import contextmanager
+        from sched_jobs.django.connections import fresh_connections
+        with transaction.atomic():
+            Order.objects.create(item="the test's")
+            with raises(transaction.TransactionManagementError), contextmanager(fresh_connections)():
+                jobs.place_order("the job's", commit=False)
+        assert [order.item for order in Order.objects.filter(item__startswith="the ")] == ["the test's"]
     """)
 
 

@@ -1,6 +1,7 @@
 """Treats each attempt as Django treats a request: it meets no stale connection, and leaves none."""
 
-from collections.abc import Awaitable, Callable, Iterator
+import gc
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import wraps
 from typing import Any
 
@@ -8,34 +9,24 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import close_old_connections, connections, reset_queries
 from django.db.transaction import TransactionManagementError
 
-from .transactions import in_transaction, open_transactions
+from .transactions import open_transactions
 
 
 def fresh_connections() -> Iterator[None]:
     """An `around_run` hook."""
-    if in_transaction():  # that of a test, which closing would break
-        yield
-        return
-    reset_queries()
-    close_old_connections()
+    # Any that are open now are a test's, which closing would break.
+    depths = {connection.alias: len(connection.atomic_blocks) for connection in open_transactions()}
+    if not depths:
+        reset_queries()
+        close_old_connections()
     try:
         yield
     finally:
-        abandoned = _drop_open_transactions()
-        close_old_connections()
-    if abandoned:
-        raise TransactionManagementError(
-            f"the job left atomic() open on the database {abandoned[0]!r}, so its writes were rolled back"
-        )
-
-
-def _drop_open_transactions() -> list[str]:
-    """Or every later attempt would find itself inside them, and its enqueues would wait for ever."""
-    abandoned = open_transactions()
-    for connection in abandoned:
-        connection.close()
-        del connections[connection.alias]
-    return [connection.alias for connection in abandoned]
+        leak = _roll_back_beyond(depths)
+        if not depths:
+            close_old_connections()
+    if leak:
+        raise leak
 
 
 def with_own_connections(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
@@ -45,8 +36,33 @@ def with_own_connections(function: Callable[..., Awaitable[Any]]) -> Callable[..
     async def attempt(*args: Any, **kwargs: Any) -> Any:
         async with ThreadSensitiveContext():
             try:
-                return await function(*args, **kwargs)
+                result = await function(*args, **kwargs)
             finally:
-                await sync_to_async(connections.close_all)()
+                leak = await sync_to_async(_close_all)()
+        if leak:
+            raise leak
+        return result
 
     return attempt
+
+
+def _close_all() -> TransactionManagementError | None:
+    try:
+        return _roll_back_beyond({})
+    finally:
+        connections.close_all()
+
+
+def _roll_back_beyond(depths: Mapping[str, int]) -> TransactionManagementError | None:
+    """End each `atomic()` that a job has left open, or later jobs would find themselves inside it."""
+    leaky = [each for each in open_transactions() if len(each.atomic_blocks) > depths.get(each.alias, 0)]
+    if not leaky:
+        return None
+    gc.collect()  # or a generator that was dropped inside one would end another job's transaction
+    for connection in leaky:
+        while len(connection.atomic_blocks) > depths.get(connection.alias, 0):
+            connection.needs_rollback = True
+            connection.atomic_blocks[-1].__exit__(None, None, None)
+    return TransactionManagementError(
+        f"the job left atomic() open on the database {leaky[0].alias!r}, so its writes were rolled back"
+    )

@@ -1,3 +1,5 @@
+import gc
+
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
 
@@ -17,6 +19,30 @@ def place_order(item, commit=True):
         transaction.atomic().__enter__()
     run = item_of.enqueue(Order.objects.create(item=item).pk)
     return run.id if commit else None
+
+
+@job
+async def async_place_order(item, commit=True):
+    return await sync_to_async(place_order.function)(item, commit)
+
+
+@job
+def drop_a_generator():
+    def orders():
+        with transaction.atomic():
+            yield Order.objects.create(item="lost")
+
+    cycle = [orders()]
+    cycle.append(cycle)
+    next(cycle[0])
+
+
+@job
+def place_two_orders():
+    with transaction.atomic():
+        Order.objects.create(item="debit")
+        gc.collect()
+        Order.objects.create(item="credit")
 
 
 @job
