@@ -6,6 +6,7 @@ import resource
 import shutil
 import sqlite3
 from contextlib import closing, contextmanager
+from functools import partial
 from itertools import count
 from pathlib import Path
 from random import Random
@@ -142,17 +143,38 @@ def flip_a_bit(path, place):
         os.pwrite(file.fileno(), bytes([os.pread(file.fileno(), 1, place)[0] ^ 1]), place)
 
 
-def test_damage_before_the_last_record_is_reported_and_a_backup_saves_the_rest(
-    store, crash, opener, tmp_path
-):
+def test_damage_before_the_last_record_is_reported_by_all_who_read_it(store, crash, opener, tmp_path):
     enqueue(store, 3)
     flip_a_bit(log := f"{(copy := crash())}-redo", 50)
     damaged = Path(log).read_bytes()
-    with pytest.raises(StoreError, match=r"is damaged.*-redo.*sched backup"):
-        opener(copy)
-    assert Path(log).read_bytes() == damaged
-    backup(copy, tmp_path / "saved.db")
-    assert runs_folded_into(tmp_path / "saved.db") == 1
+    for use in (
+        opener,
+        partial(backup, target=tmp_path / "saved.db"),
+        partial(transfer, target="postgresql://"),
+    ):
+        with pytest.raises(StoreError, match=r"is damaged.*-redo.*move that file away"):
+            use(copy)
+    assert (Path(log).read_bytes(), (tmp_path / "saved.db").exists()) == (damaged, False)
+    os.remove(log)
+    assert runs_in(opener(copy)) == 1
+
+
+def test_a_backup_that_meets_a_record_being_written_keeps_those_before_it(store, url, tmp_path, monkeypatch):
+    enqueue(store)
+    start = len(redo.read(url).rstrip(b"\0"))
+    enqueue(store, 2)
+    whole = redo.read(url)
+    readings = [whole, whole[: start + 50] + bytes(50) + whole[start + 100 :]]
+    monkeypatch.setattr(redo, "read", lambda path: readings.pop())
+    backup(url, tmp_path / "backup.db")
+    assert runs_folded_into(tmp_path / "backup.db") == 2
+
+
+def test_a_store_opens_without_room_for_the_whole_log(store, url, crash, opener):
+    store.close()
+    with files_limited_to(200 * 1024):
+        enqueue(opener(url), 3)
+    assert runs_in(opener(crash())) == 4
 
 
 def test_a_rollback_that_finds_even_the_last_record_damaged_reports_it(store, url):

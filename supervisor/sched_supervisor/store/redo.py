@@ -38,26 +38,19 @@ _decode = msgpack.Decoder(list[Statement]).decode
 class RedoLog:
     def __init__(self, store: str) -> None:
         self._store, self._epoch = store, b""
-        with open(os.open(store + SUFFIX, os.O_WRONLY | os.O_CREAT, 0o600), "ab") as file:
-            self.length = file.tell()
-            """Of the records that SQLite has not committed. Before the first replay, that of the file."""
-            _give_access_like(store, file.fileno())
-            # Real zeros: a write that needs no new block has no metadata to sync.
-            file.write(bytes(max(_SIZE - self.length, 0)))
-        # A killed supervisor may have written to either log without syncing, and we are about to rely on it.
-        for path in filter(os.path.exists, (store + SUFFIX, f"{store}-wal", os.path.dirname(store))):
-            sync_path(path)
-        self._file = os.open(store + SUFFIX, os.O_RDWR)
+        self._file = os.open(store + SUFFIX, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        self.length = os.fstat(self._file).st_size
+        """Of the records that SQLite has not committed. Before the first replay, that of the file."""
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
 
     def replay(self, connection: sqlite3.Connection) -> None:
-        log = os.pread(self._file, self.length, 0)
-        epoch, end = replay(connection, log)
-        # Only the last record can be torn, and not even that if this process has seen it whole.
-        if log.find(epoch, end + 1) >= 0 or (epoch == self._epoch and end < self.length):
-            raise StoreError(
-                f"The store {self._store} is damaged: a commit in {self._store}{SUFFIX} cannot be read."
-                " It was left as it is. `sched backup` saves all that came before that commit."
-            )
+        epoch, end = replay(connection, self._store, os.pread(self._file, self.length, 0))
+        if epoch == self._epoch and end < self.length:  # it was whole when it was written
+            raise _damage(self._store)
         self._epoch, self.length = epoch, end
 
     def append(self, statements: list[Statement]) -> bool:
@@ -86,6 +79,18 @@ class RedoLog:
             with suppress(OSError):
                 os.remove(self._store + SUFFIX)
 
+    def _prepare(self) -> None:
+        model = os.stat(self._store)
+        with suppress(OSError):  # as SQLite does for its log, so that a start as root locks nobody out
+            os.fchmod(self._file, stat.S_IMODE(model.st_mode))
+            os.fchown(self._file, model.st_uid, model.st_gid)
+        with suppress(OSError):  # only for speed: a write that needs no new block has no metadata to sync
+            os.pwrite(self._file, bytes(max(_SIZE - self.length, 0)), self.length)
+        # A killed supervisor may have written to either log without syncing, and we are about to rely on it.
+        for path in self._store + SUFFIX, f"{self._store}-wal", os.path.dirname(self._store):
+            with suppress(FileNotFoundError):
+                sync_path(path)
+
     def _sync(self) -> None:
         sync(self._file)
 
@@ -98,7 +103,7 @@ def read(store: str) -> bytes:
         return b""
 
 
-def replay(connection: sqlite3.Connection, log: bytes) -> tuple[bytes, int]:
+def replay(connection: sqlite3.Connection, store: str, log: bytes) -> tuple[bytes, int]:
     """Begin a transaction, and repeat in it what the file lacks. Returns the epoch, and its records' end."""
     connection.execute("BEGIN")
     epoch, end = connection.execute("SELECT epoch FROM redo").fetchall()[0][0], 0
@@ -109,6 +114,8 @@ def replay(connection: sqlite3.Connection, log: bytes) -> tuple[bytes, int]:
         for sql, values in _decode(body):
             connection.execute(sql, values)
         end = start + length
+    if log.find(epoch, end + 1) >= 0:  # a crash can tear only the last record
+        raise _damage(store)
     return epoch, end
 
 
@@ -122,9 +129,8 @@ def _checksum(epoch: bytes, body: bytes) -> int:
     return crc32(body, crc32(epoch))
 
 
-def _give_access_like(store: str, descriptor: int) -> None:
-    """As SQLite does for its own log, so that a start as root does not lock the owner out."""
-    model = os.stat(store)
-    with suppress(PermissionError):
-        os.fchmod(descriptor, stat.S_IMODE(model.st_mode))
-        os.fchown(descriptor, model.st_uid, model.st_gid)
+def _damage(store: str) -> StoreError:
+    return StoreError(
+        f"The store {store} is damaged: a commit in {store}{SUFFIX} cannot be read. It was left as it is:"
+        " restore a backup, or move that file away to go on without about the last second of commits."
+    )

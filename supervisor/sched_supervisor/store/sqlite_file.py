@@ -82,7 +82,11 @@ def copy_whole(path: str, target: str) -> None:
     with closing(connect(path, "ro")) as connection:
         connection.execute("VACUUM INTO ?", [target])
     with closing(connect(target, "rw")) as connection:
-        redo.replay(connection, log)
+        try:
+            redo.replay(connection, path, log)
+        except StoreError:
+            if redo.read(path) == log:  # otherwise a record was only being written as it was read
+                raise
         redo.fold(connection)
 
 
