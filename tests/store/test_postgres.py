@@ -197,8 +197,8 @@ def source(opener, tmp_path):
     source.registry.save_jobs([Job(JobSpec("mail"))])
     source.registry.set_paused(("all", ""), True)
     source.registry.add_receipt(b"token", b"answer", NOW)
-    source.database.insert("server_key", {"secret": b"secret"}, {})
-    source.database.insert("peer_keys", {"name": "a", "role": "worker", "made_at": NOW, "public": b"key"}, {})
+    source.database.insert("server_key", {}, {"secret": [b"secret"]})
+    source.database.insert("peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["a"]})
     source.commit()
     return source
 

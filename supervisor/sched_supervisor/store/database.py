@@ -32,7 +32,9 @@ class Database(Protocol):
 
     def read(self, sql: str, *values: Any) -> list[Row]: ...
     def write(self, sql: str, *values: Any) -> None: ...
-    def insert(self, table: str, same: Fields, each: Columns) -> None: ...
+    def insert(self, table: str, same: Fields, each: Columns) -> None:
+        """`each` needs one column at least, which gives the number of rows."""
+
     def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
         """Change the rows that have these keys."""
 
@@ -62,7 +64,7 @@ def add_rows(database: Database, table: str, names: tuple[str, ...], rows: Colle
         (row,) = rows
         database.write(_insertion(table, names), *row)
     elif rows:
-        first, *others = zip(*rows, strict=True)  # one column stays whole, as it gives the number of rows
+        first, *others = zip(*rows, strict=True)
         same, each = _factor({}, dict(zip(names[1:], others, strict=True)))
         database.insert(table, same, {names[0]: first, **each})
 

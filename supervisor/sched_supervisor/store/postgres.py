@@ -124,9 +124,7 @@ def _translate(sql: str) -> str:
 
 @lru_cache(maxsize=256)
 def _insertion(table: str, same: tuple[str, ...], each: tuple[str, ...]) -> str:
-    values = [f"?::{_type(table, name)}" for name in same]
-    if each:
-        values.append(f"* FROM {_unnest(table, each)}")
+    values = [*(f"?::{_type(table, name)}" for name in same), f"* FROM {_unnest(table, each)}"]
     return f"INSERT INTO {table} ({', '.join(same + each)}) SELECT {', '.join(values)}"
 
 

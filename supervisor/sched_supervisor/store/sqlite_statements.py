@@ -27,9 +27,7 @@ def _translate(sql: str) -> tuple[str, list[int]]:
 
 def pieces(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
     """The number of rows and the values for each statement. Powers of two keep the statements few."""
-    left = len(columns[0]) if columns else 1
-    if left == 1:
-        return [(1, [column[0] for column in columns])]
+    left = len(columns[0])
     values, width, start = list(chain.from_iterable(zip(*columns, strict=True))), len(columns), 0
     pieces = []
     while left:
@@ -43,8 +41,6 @@ def pieces(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
 def insertion(table: str, same: tuple[str, ...], each: tuple[str, ...], rows: int) -> str:
     # OR FAIL spares SQLite a journal for the statement: any failure voids the whole transaction anyway.
     head = f"INSERT OR FAIL INTO {table} ({', '.join(same + each)})"
-    if rows == 1:
-        return f"{head} {_values(len(same + each), 1)}"
     return f"{head} SELECT {'?, ' * len(same)}* FROM ({_values(len(each), rows)})"
 
 

@@ -10,7 +10,7 @@ from sched_protocol.limits import MIB
 from ..core.ledger import StoreError
 from . import redo, schema, sqlite_file
 from .backup import existing_store
-from .database import Database, Row
+from .database import Database, Row, add_rows
 from .location import DEFAULT_FILE, postgres_url
 from .lock import PidLock
 from .store import open_database
@@ -38,7 +38,7 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
         if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "plans", "jobs")):
             raise StoreError(f"The store {new.label} is not empty. It was left as it is.")
         for table in schema.TABLES:
-            names = list(schema.columns(table))
+            names = tuple(schema.columns(table))
             new.write(f"DELETE FROM {table}")
             for piece in _pieces(old.execute(f"SELECT {', '.join(names)} FROM {table}")):
                 _send(new, table, names, piece)
@@ -47,8 +47,8 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
     return int(runs)
 
 
-def _send(database: Database, table: str, names: list[str], rows: list[Row]) -> None:
-    database.insert(table, {}, dict(zip(names, zip(*rows, strict=True), strict=True)))
+def _send(database: Database, table: str, names: tuple[str, ...], rows: list[Row]) -> None:
+    add_rows(database, table, names, rows)
     database.read("SELECT")  # so that the pieces do not pile up in memory
 
 
