@@ -60,8 +60,6 @@ class Leader:
             events.append(pool.report())
         moment = Now(time(), now)
         outbox = engine.turn(events, moment, dispatch)
-        if dispatch:
-            self._is_behind = engine.core.dispatcher.has_backlog
         for name, orders in outbox.orders:
             if name == pool.name:
                 pool.receive(orders)
@@ -72,6 +70,8 @@ class Leader:
                 asker.reply(reply)
         if outbox.replies:
             pace.replied(outbox.replies, now, monotonic())
+        if dispatch:
+            self._is_behind = engine.core.dispatcher.has_backlog
         self._narrator.tell(outbox, engine)
         self._due_at = now + engine.wait(moment)
         self._check_at = now + _CLOCK_CHECK_SECONDS / 2  # sooner, as a long wait ends a little early
