@@ -85,6 +85,15 @@ def test_each_signal_is_sent_once_for_sync_async_and_failing_tasks(site):
     """)
 
 
+def test_a_task_that_leaves_a_transaction_open_is_signalled_as_failed(site):
+    site.check("""
+        for task in tasks.leave_atomic_open, tasks.async_leave_atomic_open:
+            result = finished(task.enqueue())
+            assert result.status == "FAILED" and "left atomic() open" in result.errors[0].traceback
+            assert Signal.objects.filter(result_id=result.id).last().text == "finished FAILED Backend"
+    """)
+
+
 def test_a_task_outlives_its_worker_and_its_context_knows(site):
     site.check("""
         with transaction.atomic():

@@ -2,6 +2,7 @@
 
 import gc
 from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
@@ -14,17 +15,25 @@ from .transactions import open_transactions
 
 def fresh_connections() -> Iterator[None]:
     """An `around_run` hook."""
-    # Any that are open now are a test's, which closing would break.
-    depths = {connection.alias: len(connection.atomic_blocks) for connection in open_transactions()}
-    if not depths:
+    in_test = bool(open_transactions())  # closing would break a test's transaction
+    if not in_test:
         reset_queries()
         close_old_connections()
+    try:
+        with no_transaction_left_open():
+            yield
+    finally:
+        if not in_test:
+            close_old_connections()
+
+
+@contextmanager
+def no_transaction_left_open() -> Iterator[None]:
+    depths = {connection.alias: len(connection.atomic_blocks) for connection in open_transactions()}
     try:
         yield
     finally:
         leak = _roll_back_beyond(depths)
-        if not depths:
-            close_old_connections()
     if leak:
         raise leak
 

@@ -2,6 +2,8 @@ import asyncio
 import os
 import signal
 
+from asgiref.sync import sync_to_async
+from django.db import transaction
 from django.dispatch import receiver
 from django.tasks import task
 from django.tasks.signals import task_enqueued, task_finished, task_started
@@ -46,6 +48,16 @@ async def meet(count):
     while await Order.objects.filter(item="meeting").acount() < count:
         await asyncio.sleep(0.02)
     return "met"
+
+
+@task
+def leave_atomic_open():
+    transaction.atomic().__enter__()
+
+
+@task
+async def async_leave_atomic_open():
+    await sync_to_async(leave_atomic_open.func)()
 
 
 @task(takes_context=True)
