@@ -51,6 +51,42 @@ def test_a_run_that_is_queued_again_goes_back_to_its_place(store):
     assert ids(store.runs.ready(MAIL, 2, 9)) == [2, 3]
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_a_lane_reads_the_same_before_its_turn_is_committed_as_after(store, seed):
+    random = Random(seed)
+    lanes = [MAIL._replace(job=job, limit_key=key) for job in ("mail", "post") for key in ("", "key")]
+
+    def read():
+        return [store.runs.ready(lane, offset, 2) for lane in lanes for offset in (0, 1)]
+
+    def change():
+        lane = random.choice(lanes)
+        ready = store.runs.ready(lane, 0, random.choice([1, 9]))
+        match random.choice(["add", "add", "add", "finish", "delete", "amend", "rename", "roll back"]):
+            case "add":
+                fields = {"job": lane.job, "limit_key": lane.limit_key, "priority": random.randrange(2)}
+                add(store, random.randint(1, 3), stage=random.choice(["ready", "ready", "delayed"]), **fields)
+            case "finish":
+                finish(store, ready, "cancelled")
+            case "delete":
+                store.runs.delete(ready)
+            case "amend" if ready:
+                store.runs.amend(ready[0].id, timeout=random.random())
+            case "rename":
+                store.runs.rename("mail", "post")
+            case "roll back":
+                store.rollback()
+
+    for _ in range(40):
+        for _ in range(random.randint(1, 4)):
+            change()
+        before = read()
+        store.commit()
+        assert read() == before
+        for lane in random.sample(lanes, random.choice([2, 4])):
+            store.runs.delete(store.runs.ready(lane, 0, 99))
+
+
 def test_running_runs_are_listed_in_the_order_of_dispatch(store):
     early, urgent, late = add(store) + add(store, priority=5) + add(store)
     store.runs.move([late], "running", {"worker": "a", "started_at": NOW}, {"attempts": [1]})

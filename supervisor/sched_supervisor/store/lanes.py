@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from ..core.model import Lane, Rank, Run
 from .database import Database, Row
 from .schema import READY
@@ -17,6 +19,9 @@ class LaneReader:
         self._floors: dict[Lane, Rank] = {}
         """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
         every run that has left, and a read from the start would have to pass them all."""
+        self._arrivals: dict[tuple[str, str], list[Run]] = {}
+        """By job and queue: runs that this turn has added together, while no others are ready there.
+        They need not be read back."""
 
     def admit(self, runs: Iterable[Run]) -> None:
         """Must hear of each run that turns ready, unless one that ranks before it in its lane has."""
@@ -27,6 +32,10 @@ class LaneReader:
 
     def forget(self) -> None:
         self._floors.clear()
+        self.forget_arrivals()
+
+    def forget_arrivals(self) -> None:
+        self._arrivals.clear()
 
     def heads(self) -> list[tuple[Lane, Rank]]:
         heads, row = [], self._first("", 0)
@@ -37,6 +46,17 @@ class LaneReader:
         return heads
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]:
+        if (arrived := self._arrivals.get((lane.job, lane.queue))) and arrived[0].lane == lane:
+            runs = [replace(run) for run in arrived[offset : offset + limit]]  # copies, as a read gives
+        else:
+            runs = self._read(lane, offset, limit)
+        if runs and not offset:
+            if len(self._floors) >= _FLOORS:
+                self._floors.clear()
+            self._floors[lane] = runs[0].rank
+        return runs
+
+    def _read(self, lane: Lane, offset: int, limit: int) -> list[Run]:
         job, queue, key, alone = lane
         rows = self._database.read(
             "SELECT id, niceness, due_at, call, attempts, timeout, schedule, scheduled_for FROM runs"
@@ -47,10 +67,6 @@ class LaneReader:
             limit,
             offset,
         )
-        if rows and not offset:
-            if len(self._floors) >= _FLOORS:
-                self.forget()
-            self._floors[lane] = rows[0][1], rows[0][0]
         return [
             Run(id, job, queue, -nice, "ready", due, call, key, tries, alone, False, timeout, plan, slot)
             for id, nice, due, call, tries, timeout, plan, slot in rows

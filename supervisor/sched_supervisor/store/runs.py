@@ -52,10 +52,12 @@ class RunTable(LaneReader):
                 run.call = None
             rows.append((*_fields_of(run), -run.priority, now))
         add_rows(self._database, "runs", _NEW_COLUMNS, rows)
-        for _, alike in groupby(runs, _kind_of):
-            first, *others = alike
-            self._tally.add(_group_of(first), 1 + len(others))
-            self.admit([first])
+        for (job, queue, stage, *_), members in groupby(runs, _kind_of):
+            alike = [*members]
+            self._count((job, queue, stage), len(alike))
+            self.admit(alike[:1])
+            if stage == "ready" and self.census.by_job[job][queue, stage] == len(alike):
+                self._arrivals[job, queue] = alike
 
     def move(
         self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
@@ -66,8 +68,8 @@ class RunTable(LaneReader):
         change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, each)
         self._tally.note_change(min(ids))
         for (job, queue, origin), count in _groups(runs):
-            self._tally.add((job, queue, origin), -count)
-            self._tally.add((job, queue, stage), count)
+            self._count((job, queue, origin), -count)
+            self._count((job, queue, stage), count)
         for run in runs:
             run.stage = stage
         if stage == "ready":
@@ -75,6 +77,7 @@ class RunTable(LaneReader):
 
     def amend(self, run: int, **fields: Any) -> None:
         change(self._database, "runs", {"id": [run]}, fields, {})
+        self.forget_arrivals()
 
     def delete(self, runs: Sequence[Run]) -> None:
         if ids := _ids(runs):
@@ -84,7 +87,7 @@ class RunTable(LaneReader):
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             for group, count in _groups(runs):
-                self._tally.add(group, -count)
+                self._count(group, -count)
             self._tally.note_change(0)  # the last id must outlive its row
 
     def rename(self, old: str, new: str) -> None:
@@ -98,8 +101,8 @@ class RunTable(LaneReader):
         write(f"UPDATE unique_keys SET job = ? WHERE job = ? AND digest NOT IN ({taken})", new, old, new)
         write("UPDATE rate_marks SET job = ? WHERE job = ?", new, old)
         for (queue, stage), count in groups.items():
-            self._tally.add((old, queue, stage), -count)
-            self._tally.add((new, queue, stage), count)
+            self._count((old, queue, stage), -count)
+            self._count((new, queue, stage), count)
 
     def get(self, ids: Collection[int]) -> list[Run]:
         return self._select("id IN ? ORDER BY id", ids) if ids else []
@@ -149,6 +152,10 @@ class RunTable(LaneReader):
                 runs = [run for run in runs if run.stage != "delayed"]
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
         return sorted(runs, key=attrgetter("id"))
+
+    def _count(self, group: Group, count: int) -> None:
+        self._tally.add(group, count)
+        self._arrivals.pop(group[:2], None)
 
     def _select(self, condition: str, *values: Any) -> list[Run]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))
