@@ -66,6 +66,11 @@ def step(number, then=None):
 
 
 @job
+async def async_step(number):
+    note("steps", number)
+
+
+@job
 def hold_the_gil():
     note("started", os.getpid())
     ctypes.PyDLL(None).sleep(600)

@@ -51,6 +51,7 @@ class Crew:
         """Of dead workers. They may go once what they hold is committed."""
         self._switchboard = Switchboard(loop, folder, self._hear)
         self._members: dict[int, Member] = {}
+        self._forewarned: list[Member] = []
         self._marks, self._generations = count(1), count(1)
         self._codes: dict[int, Code] = {}
         """Of the serving and the booting generation."""
@@ -85,8 +86,22 @@ class Crew:
             pools.Holding(attempts, tuple(m.process.id for m in members if m.custody.shared)),
         ]
 
+    def send_ahead(self, orders: list[pools.Order]) -> None:
+        """Let batches travel to idle workers while their commit is synced.
+
+        No run starts before `carry_out`. Whatever comes of the commit, `withdraw_unconfirmed` must follow.
+        """
+        for order in orders:
+            if type(order) is pools.Execute and (member := self._member(order.worker)):
+                member.send_ahead(order)
+                self._forewarned.append(member)
+
+    def withdraw_unconfirmed(self) -> None:
+        while self._forewarned:
+            self._forewarned.pop().post.withdraw()
+
     def carry_out(self, order: pools.Execute | pools.Cancel) -> None:
-        if (member := self._members.get(int(order.worker.partition("@")[0]))) is None:
+        if (member := self._member(order.worker)) is None:
             return
         if isinstance(order, pools.Cancel):
             member.custody.halt(order.run, order.attempt, "cancelled")
@@ -132,6 +147,9 @@ class Crew:
 
     def close(self) -> None:
         self._switchboard.close()
+
+    def _member(self, worker: str) -> Member | None:
+        return self._members.get(int(worker.partition("@")[0]))
 
     def _seats(self, generation: int) -> list[Seat]:
         config = self._config

@@ -9,7 +9,7 @@ from sched_protocol.pools import Ended, Fact, Outcome, Returned, Task
 from sched_protocol.records import Ending
 
 from .loop import Loop, Timer
-from .messages import STACK_SIGNAL, Batch, Halt, Stop, reason_for
+from .messages import STACK_SIGNAL, Halt, Stop, reason_for
 from .output import Output
 from .process import WorkerProcess
 from .sweep import kill_offspring
@@ -52,7 +52,7 @@ class Custody:
         self._stall: Timer | None = None
         self._killed_because: str | None = None
 
-    def hand_over(self, tasks: list[Task], shared: bool) -> Batch:
+    def hand_over(self, tasks: list[Task], shared: bool) -> None:
         self.shared, self._handed_at = shared, time.time()
         self.held.update({task.run: task for task in tasks})
         self._process.journal.clear()
@@ -63,7 +63,6 @@ class Custody:
                 self._watch(task, self._handed_at)
         else:
             self._stall = self._loop.after(STALL_SECONDS, self.take_back)
-        return Batch(tasks, shared)
 
     def accept(self, outcomes: list[Outcome]) -> None:
         """The worker's word that these are done, and in a batch that it will start no more."""

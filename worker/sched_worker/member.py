@@ -10,7 +10,8 @@ from sched_protocol.pools import Fact
 from .config import PoolConfig
 from .custody import Custody
 from .loop import Loop, Timer
-from .messages import Booted, Exit
+from .messages import Batch, Booted, Exit
+from .post import Post
 from .process import WorkerProcess
 from .switchboard import Switchboard
 
@@ -40,6 +41,7 @@ class Member:
         self._loop, self._switchboard, self._tell = loop, switchboard, tell
         self._stop_graces: dict[str, float] = {}
         self.custody = Custody(process, loop, tell, self._stop_graces.__getitem__)
+        self.post = Post(process, switchboard)
         self.booted: Booted | None = None
         self.draining = False
         self._on_duty = False
@@ -63,13 +65,16 @@ class Member:
         self._on_duty = True
         self._tell(pools.WorkerReady(self.process.id, frozenset(self._stop_graces)))
 
+    def send_ahead(self, order: pools.Execute) -> None:
+        # A worker does nothing else while it awaits a verdict, so it must hold no run.
+        if not self.custody.held and (taken := self._acceptable(order)):
+            self.post.send_ahead(Batch(taken, order.shared))
+
     def execute(self, order: pools.Execute) -> None:
-        custody = self.custody
-        is_open = not self.draining and (not custody.held or (custody.shared and order.shared))
-        count = (self._runs_left if self._runs_left is not None else len(order.tasks)) if is_open else 0
-        if taken := order.tasks[:count]:
-            self._switchboard.send(self.process.pid, custody.hand_over(taken, order.shared))
-        if refused := order.tasks[count:]:
+        if taken := self._acceptable(order):
+            self.custody.hand_over(taken, order.shared)
+            self.post.confirm(Batch(taken, order.shared))
+        if refused := order.tasks[len(taken) :]:
             self._tell(pools.Returned(self.process.id, [(task.run, task.attempt) for task in refused]))
         if self._runs_left is not None and order.shared:
             self._runs_left -= len(taken)
@@ -105,6 +110,11 @@ class Member:
         self.custody.close(fate)
         self.process.close()
         self._tell(pools.WorkerGone(self.process.id))
+
+    def _acceptable(self, order: pools.Execute) -> list[pools.Task]:
+        custody = self.custody
+        is_open = not self.draining and (not custody.held or (custody.shared and order.shared))
+        return order.tasks[: self._runs_left] if is_open else []
 
     def _exit_if_drained(self) -> None:
         if not self.draining or self.custody.held or self._exit_timer:

@@ -80,8 +80,8 @@ class Pool:
             else:
                 self._tell(pools.Returned(order.worker, [(task.run, task.attempt) for task in order.tasks]))
         if wakes_a_worker:
-            # ZeroMQ's thread, which does the sending, is often woken on this core. Beside busy workers,
-            # giving way could cost a whole time slice.
+            # The worker, or ZeroMQ's thread on the way to it, is often woken on this core. Beside busy
+            # workers, giving way could cost a whole time slice.
             os.sched_yield()
         if self.crew.spent_files and self.is_settled:
             remove(self.crew.spent_files)

@@ -20,7 +20,7 @@ from .attempt import Attempt, describe, describe_stack, is_async, was_halted
 from .capture import Capture
 from .discovery import BootError, discover
 from .journal import Journal
-from .messages import STACK_SIGNAL, Batch, Booted, Briefing, Done, Stop, StuckAt
+from .messages import GO, STACK_SIGNAL, Batch, Booted, Briefing, Done, Stop, StuckAt
 from .uplink import Uplink
 
 if TYPE_CHECKING:
@@ -33,7 +33,13 @@ if TYPE_CHECKING:
 class Worker:
     def __init__(self, briefing: Briefing) -> None:
         self._briefing = briefing
-        inherited = [briefing.tickets, briefing.control, briefing.lifeline, briefing.output]
+        inherited = [
+            briefing.verdicts,
+            briefing.tickets,
+            briefing.control,
+            briefing.lifeline,
+            briefing.output,
+        ]
         for descriptor in inherited:
             os.set_inheritable(descriptor, False)
         self._last_words = os.open(briefing.last_words, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -59,6 +65,8 @@ class Worker:
             os.write(self._last_words, str(error).encode(errors="backslashreplace"))
             return 1
         while batch := self._next_batch():
+            if os.read(self._briefing.verdicts, 1) != GO:
+                continue
             if batch.shared:
                 self._start_side_by_side(batch.tasks)
             else:

@@ -1,11 +1,12 @@
 """The life of a turn: take in the events, do what is due, commit, and only then speak."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
 from sched_protocol.errors import Refused, StoreFailed, TryAgain
 from sched_protocol.link import LEASE, Report
+from sched_protocol.pools import Order
 from sched_protocol.records import Problem, Status, moment
 from sched_protocol.zones import zone, zone_name
 
@@ -51,6 +52,8 @@ class Engine:
         """Once set, no slot fires and no run starts, unless other pools are there to take them."""
         self.trouble: Refused | None = None
         """While the store cannot be written, the answer to those who would write."""
+        self.herald: Callable[[list[Order]], None] | None = None
+        """Sees the own pool's orders before their commit, which may yet fail. It must start no run."""
         self.core = Core(store, settings, self._clock, random)
         self.meters, self._feed = Meters(self._clock), Feed(self._clock)
         self.pools = Pools(self.core, identity.pool, random, lease)
@@ -74,6 +77,8 @@ class Engine:
             if self.trouble:
                 self._recover()
             self._work(events, asks, setback, dispatch, outbox)
+            if self.herald and (orders := self.pools.own_orders):
+                self.herald(orders)
             self._store.commit()
         except NotLeader:
             raise

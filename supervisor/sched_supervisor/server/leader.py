@@ -31,6 +31,7 @@ class Leader:
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for)
         self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
+        self.engine.herald = pool.crew.send_ahead
         self._pace, self._narrator = Pace(), Narrator(loop)
         self._due_at = self._check_at = 0.0
         self._is_behind = False
@@ -59,12 +60,11 @@ class Leader:
         if pool.has_news or engine.trouble:
             events.append(pool.report())
         moment = Now(time(), now)
-        outbox = engine.turn(events, moment, dispatch)
-        for name, orders in outbox.orders:
-            if name == pool.name:
-                pool.receive(orders)
-            else:
-                self._send(name, orders)
+        try:
+            outbox = engine.turn(events, moment, dispatch)
+            self._deliver(outbox.orders)
+        finally:
+            pool.crew.withdraw_unconfirmed()
         for asker, reply in outbox.replies:
             if asker:
                 asker.reply(reply)
@@ -81,6 +81,13 @@ class Leader:
         if self._store.inbox_fd is not None:
             self._loop.unwatch(self._store.inbox_fd)
         self._store.close()
+
+    def _deliver(self, mail: list[tuple[str, Orders]]) -> None:
+        for name, orders in mail:
+            if name == self._pool.name:
+                self._pool.receive(orders)
+            else:
+                self._send(name, orders)
 
     def _has_news(self) -> bool:
         return bool(self._events or self._pool.has_news) and not self._pace.holds(len(self._events))
