@@ -102,11 +102,10 @@ def test_a_job_that_leaves_a_transaction_open_fails_and_spares_the_next(site):
 
 def test_a_transaction_that_is_left_open_inside_a_tests_own_is_rolled_back_alone(site):
     site.check("""
-        from contextlib import contextmanager
         from sched_jobs.django.connections import fresh_connections
         with transaction.atomic():
             Order.objects.create(item="the test's")
-            with raises(transaction.TransactionManagementError), contextmanager(fresh_connections)():
+            with raises(transaction.TransactionManagementError), fresh_connections():
                 jobs.place_order("the job's", commit=False)
         assert [order.item for order in Order.objects.filter(item__startswith="the ")] == ["the test's"]
     """)

@@ -94,6 +94,13 @@ def test_a_task_that_leaves_a_transaction_open_is_signalled_as_failed(site):
     """)
 
 
+def test_receivers_may_hold_a_transaction_around_a_task(site):
+    site.check("""
+        assert finished(tasks.async_order.enqueue("wrapped")).status == "SUCCESSFUL"
+        Order.objects.get(item="wrapped").delete()
+    """)
+
+
 def test_a_task_outlives_its_worker_and_its_context_knows(site):
     site.check("""
         with transaction.atomic():

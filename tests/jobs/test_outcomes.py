@@ -159,6 +159,10 @@ def test_a_job_that_closes_every_descriptor_ends_and_later_jobs_run(client):
     assert client.enqueue("jobs.echo", 1).result() == 1
 
 
+def test_an_async_job_is_recorded_with_its_own_error_if_that_is_frozen(client):
+    assert client.enqueue("jobs.raise_frozen").wait().error.startswith("jobs.Frozen")
+
+
 def test_a_forked_child_of_a_job_may_use_the_context(client):
     source = (
         "if not os.fork(): [context().progress(n) for n in range(3000)]; os._exit(0)\nresult = os.wait()[1]"

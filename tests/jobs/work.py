@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import ctypes
+import dataclasses
 import logging
 import os
 import re
@@ -34,6 +35,16 @@ def echo(value):
 async def echo_async(value):
     await asyncio.sleep(0)
     return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception):
+    code: int
+
+
+@job
+async def raise_frozen():
+    raise Frozen(7)
 
 
 @job

@@ -1,7 +1,7 @@
 """Makes one attempt at a run, and says how it ended. It knows no sockets and no processes."""
 
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
@@ -89,13 +89,13 @@ class Attempt:
 
         return asyncio.run(cancellable(result))
 
-    @contextmanager
-    def _hooks(self) -> Iterator[None]:
+    def _hooks(self) -> ExitStack:
+        """Not a `contextmanager`, which fails on an exception that is a frozen dataclass."""
         with ExitStack() as stack:
             for hook in around_hooks:
                 manager = contextmanager(hook) if isgeneratorfunction(hook) else hook
                 stack.enter_context(manager(self.context) if signature(hook).parameters else manager())
-            yield
+            return stack.pop_all()
 
     def _success(self, result: Any) -> Outcome:
         outcome = Outcome(self.task.run, self.task.attempt, "succeeded", self._started_at, self._clock())

@@ -1,8 +1,8 @@
 """Treats each attempt as Django treats a request: it meets no stale connection, and leaves none."""
 
 import gc
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack
 from functools import wraps
 from typing import Any
 
@@ -13,29 +13,47 @@ from django.db.transaction import TransactionManagementError
 from .transactions import open_transactions
 
 
-def fresh_connections() -> Iterator[None]:
+class LeakGuard:
+    """Rolls back each `atomic()` that its block has left open, or later jobs would find themselves inside it.
+
+    The block then fails, unless it already has.
+    """
+
+    def __enter__(self) -> None:
+        self._depths = {each.alias: len(each.atomic_blocks) for each in open_transactions()}
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        depths = self._depths
+        leaky = [each for each in open_transactions() if len(each.atomic_blocks) > depths.get(each.alias, 0)]
+        if not leaky:
+            return
+        gc.collect()  # or a generator that was dropped inside one would end another job's transaction
+        for connection in leaky:
+            while len(connection.atomic_blocks) > depths.get(connection.alias, 0):
+                connection.needs_rollback = True
+                connection.atomic_blocks[-1].__exit__(None, None, None)
+        if not failure:
+            alias = leaky[0].alias
+            raise TransactionManagementError(
+                f"the job left atomic() open on the database {alias!r}, so its writes were rolled back"
+            )
+
+    async def __aenter__(self) -> None:
+        await sync_to_async(self.__enter__)()
+
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        await sync_to_async(self.__exit__)(failure)
+
+
+def fresh_connections() -> ExitStack:
     """An `around_run` hook."""
-    in_test = bool(open_transactions())  # closing would break a test's transaction
-    if not in_test:
-        reset_queries()
-        close_old_connections()
-    try:
-        with no_transaction_left_open():
-            yield
-    finally:
-        if not in_test:
+    with ExitStack() as stack:
+        if not open_transactions():  # any that are open now are a test's, which closing would break
+            reset_queries()
             close_old_connections()
-
-
-@contextmanager
-def no_transaction_left_open() -> Iterator[None]:
-    depths = {connection.alias: len(connection.atomic_blocks) for connection in open_transactions()}
-    try:
-        yield
-    finally:
-        leak = _roll_back_beyond(depths)
-    if leak:
-        raise leak
+            stack.callback(close_old_connections)
+        stack.enter_context(LeakGuard())
+        return stack.pop_all()
 
 
 def with_own_connections(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
@@ -45,33 +63,9 @@ def with_own_connections(function: Callable[..., Awaitable[Any]]) -> Callable[..
     async def attempt(*args: Any, **kwargs: Any) -> Any:
         async with ThreadSensitiveContext():
             try:
-                result = await function(*args, **kwargs)
+                async with LeakGuard():
+                    return await function(*args, **kwargs)
             finally:
-                leak = await sync_to_async(_close_all)()
-        if leak:
-            raise leak
-        return result
+                await sync_to_async(connections.close_all)()
 
     return attempt
-
-
-def _close_all() -> TransactionManagementError | None:
-    try:
-        return _roll_back_beyond({})
-    finally:
-        connections.close_all()
-
-
-def _roll_back_beyond(depths: Mapping[str, int]) -> TransactionManagementError | None:
-    """End each `atomic()` that a job has left open, or later jobs would find themselves inside it."""
-    leaky = [each for each in open_transactions() if len(each.atomic_blocks) > depths.get(each.alias, 0)]
-    if not leaky:
-        return None
-    gc.collect()  # or a generator that was dropped inside one would end another job's transaction
-    for connection in leaky:
-        while len(connection.atomic_blocks) > depths.get(connection.alias, 0):
-            connection.needs_rollback = True
-            connection.atomic_blocks[-1].__exit__(None, None, None)
-    return TransactionManagementError(
-        f"the job left atomic() open on the database {leaky[0].alias!r}, so its writes were rolled back"
-    )

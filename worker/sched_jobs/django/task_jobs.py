@@ -18,7 +18,7 @@ from ..attempt import context
 from ..client import AsyncClient, Client
 from ..definition import Job, job
 from ..signals import RetryAfter
-from .connections import no_transaction_left_open, with_own_connections
+from .connections import LeakGuard
 from .results import amend, as_json, result_of
 
 _jobs: dict[str, Job[..., Any]] = {}
@@ -49,7 +49,7 @@ def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:
         sender = type(result.task.get_backend())
         task_started.send_robust(sender, task_result=result)
         try:
-            with no_transaction_left_open():
+            with LeakGuard():
                 value = as_json(_call(result))
         except RetryAfter:
             raise
@@ -68,7 +68,8 @@ def _on_loop(task: Task[..., Any]) -> Callable[..., Any]:
         sender = type(result.task.get_backend())
         await task_started.asend_robust(sender, task_result=result)
         try:
-            value = as_json(await with_own_connections(_call)(result))
+            async with LeakGuard():
+                value = as_json(await _call(result))
         except RetryAfter:
             raise
         except BaseException as error:

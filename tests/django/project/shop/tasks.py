@@ -60,6 +60,18 @@ async def async_leave_atomic_open():
     await sync_to_async(leave_atomic_open.func)()
 
 
+@task
+async def async_order(item):
+    await Order.objects.acreate(item=item)
+
+
+@receiver([task_started, task_finished])
+def wrap_in_a_transaction(signal, task_result, **_):
+    if task_result.args == ["wrapped"]:
+        block = transaction.atomic()
+        block.__enter__() if signal is task_started else block.__exit__(None, None, None)
+
+
 @task(takes_context=True)
 def crash_once(context):
     if context.attempt == 1:
