@@ -52,12 +52,17 @@ def test_a_run_that_is_queued_again_goes_back_to_its_place(store):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_lane_reads_the_same_before_its_turn_is_committed_as_after(store, seed):
+def test_a_lane_has_its_ready_rows_whatever_its_turn_has_done(store, seed):
     random = Random(seed)
     lanes = [MAIL._replace(job=job, limit_key=key) for job in ("mail", "post") for key in ("", "key")]
 
-    def read():
-        return [store.runs.ready(lane, offset, 2) for lane in lanes for offset in (0, 1)]
+    def check(lane):
+        rows = [run for run in store.runs.get(range(500)) if run.stage == "ready" and run.lane == lane]
+        rows.sort(key=lambda run: run.rank)
+        for offset in 0, 1:
+            for drawn in store.runs.ready(lane, offset, 2):
+                drawn.attempts += 1  # as a dispatch does
+            assert store.runs.ready(lane, offset, 2) == rows[offset : offset + 2]
 
     def change():
         lane = random.choice(lanes)
@@ -80,11 +85,20 @@ def test_a_lane_reads_the_same_before_its_turn_is_committed_as_after(store, seed
     for _ in range(40):
         for _ in range(random.randint(1, 4)):
             change()
-        before = read()
+        for lane in lanes:
+            check(lane)
         store.commit()
-        assert read() == before
         for lane in random.sample(lanes, random.choice([2, 4])):
             store.runs.delete(store.runs.ready(lane, 0, 99))
+
+
+def test_new_runs_are_not_read_back_and_not_kept_past_their_turn(store, monkeypatch):
+    runs, reads = add(store, 2), []
+    monkeypatch.setattr(store.database, "read", lambda *statement: reads.append(statement) or [])
+    assert (store.runs.ready(MAIL, 0, 9), reads) == (runs, [])
+    store.commit()
+    store.runs.ready(MAIL, 0, 9)
+    assert len(reads) == 1
 
 
 def test_running_runs_are_listed_in_the_order_of_dispatch(store):

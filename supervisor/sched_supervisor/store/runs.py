@@ -40,6 +40,7 @@ class RunTable(LaneReader):
         self.census = tally.census
 
     def add(self, runs: Sequence[Run], now: float) -> None:
+        """Until the commit, the runs may be changed only through this table."""
         if not runs:
             return
         if runs[0].schedule is None:
