@@ -45,6 +45,10 @@ class TryAgain(Refused):
     """The supervisor cannot answer just now. Clients resend by themselves."""
 
 
+class InDoubt(TryAgain):
+    """The store was lost in the middle of the request, which may have had its effect after all."""
+
+
 class Unreachable(SchedError, ConnectionError):
     """No supervisor answered in time."""
 
@@ -53,4 +57,4 @@ class Unreachable(SchedError, ConnectionError):
         self.may_have_landed = may_have_landed
 
 
-REFUSALS = {error.__name__: error for error in Refused.__subclasses__()}
+REFUSALS = {error.__name__: error for error in (*Refused.__subclasses__(), InDoubt)}

@@ -1,5 +1,6 @@
 """Jobs that leave a trace in the working directory, and that wait at gates which a test opens."""
 
+import asyncio
 import ctypes
 import os
 import subprocess
@@ -68,6 +69,16 @@ def step(number, then=None):
 @job
 async def async_step(number):
     note("steps", number)
+
+
+@job
+async def leave_a_heartbeat():
+    async def beat():
+        while True:
+            note("beats")
+            await asyncio.sleep(0.005)
+
+    globals()["heartbeat"] = asyncio.create_task(beat())
 
 
 @job

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from msgspec.structs import replace
 
 from sched_protocol.durations import spell
-from sched_protocol.errors import TryAgain, Unreachable
+from sched_protocol.errors import InDoubt, TryAgain, Unreachable
 from sched_protocol.requests import Answer, Reload, Request
 from sched_protocol.wire import decode_reply, encode_request, new_token
 
@@ -80,7 +80,7 @@ class Courier:
             except Lost as lost:
                 cause, sent = str(lost), sent or lost.sent
             except TryAgain as refusal:
-                cause = str(refusal)
+                cause, sent = str(refusal), sent or isinstance(refusal, InDoubt)
             now = monotonic()
             deadline = min(deadline, now + self._patience)
             if now >= deadline:

@@ -51,7 +51,7 @@ class Crew:
         """Of dead workers. They may go once what they hold is committed."""
         self._switchboard = Switchboard(loop, folder, self._hear)
         self._members: dict[int, Member] = {}
-        self._forewarned: list[Member] = []
+        self._ordered_ahead: list[Member] = []
         self._marks, self._generations = count(1), count(1)
         self._codes: dict[int, Code] = {}
         """Of the serving and the booting generation."""
@@ -94,11 +94,11 @@ class Crew:
         for order in orders:
             if type(order) is pools.Execute and (member := self._member(order.worker)):
                 member.send_ahead(order)
-                self._forewarned.append(member)
+                self._ordered_ahead.append(member)
 
     def withdraw_unconfirmed(self) -> None:
-        while self._forewarned:
-            self._forewarned.pop().post.withdraw()
+        while self._ordered_ahead:
+            self._ordered_ahead.pop().withdraw_unconfirmed()
 
     def carry_out(self, order: pools.Execute | pools.Cancel) -> None:
         if (member := self._member(order.worker)) is None:

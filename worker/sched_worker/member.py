@@ -7,11 +7,11 @@ from typing import NamedTuple
 from sched_protocol import pools
 from sched_protocol.pools import Fact
 
+from .batch_sender import BatchSender
 from .config import PoolConfig
 from .custody import Custody
 from .loop import Loop, Timer
 from .messages import Batch, Booted, Exit
-from .post import Post
 from .process import WorkerProcess
 from .switchboard import Switchboard
 
@@ -41,7 +41,7 @@ class Member:
         self._loop, self._switchboard, self._tell = loop, switchboard, tell
         self._stop_graces: dict[str, float] = {}
         self.custody = Custody(process, loop, tell, self._stop_graces.__getitem__)
-        self.post = Post(process, switchboard)
+        self._batches = BatchSender(process, switchboard)
         self.booted: Booted | None = None
         self.draining = False
         self._on_duty = False
@@ -66,14 +66,16 @@ class Member:
         self._tell(pools.WorkerReady(self.process.id, frozenset(self._stop_graces)))
 
     def send_ahead(self, order: pools.Execute) -> None:
-        # A worker does nothing else while it awaits a verdict, so it must hold no run.
         if not self.custody.held and (taken := self._acceptable(order)):
-            self.post.send_ahead(Batch(taken, order.shared))
+            self._batches.send_ahead(Batch(taken, order.shared))
+
+    def withdraw_unconfirmed(self) -> None:
+        self._batches.withdraw()
 
     def execute(self, order: pools.Execute) -> None:
         if taken := self._acceptable(order):
             self.custody.hand_over(taken, order.shared)
-            self.post.confirm(Batch(taken, order.shared))
+            self._batches.confirm(Batch(taken, order.shared))
         if refused := order.tasks[len(taken) :]:
             self._tell(pools.Returned(self.process.id, [(task.run, task.attempt) for task in refused]))
         if self._runs_left is not None and order.shared:

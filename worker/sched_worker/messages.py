@@ -23,7 +23,7 @@ FLAG = b"\0\xfe\xffsched\xff\xfe\0"
 HEADER = struct.Struct("<QH")
 """Follows FLAG in a worker's output: a run, and how many bytes of its text come next. Zero ends the run."""
 
-GO, VOID = b"+", b"-"
+CONFIRMED, WITHDRAWN = b"+", b"-"
 """Each batch gets one of these verdicts, as it may have been sent before its commit."""
 
 Halt = Literal["cancelled", "timed_out"]

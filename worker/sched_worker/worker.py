@@ -20,7 +20,18 @@ from .attempt import Attempt, describe, describe_stack, is_async, was_halted
 from .capture import Capture
 from .discovery import BootError, discover
 from .journal import Journal
-from .messages import GO, STACK_SIGNAL, Batch, Booted, Briefing, Done, Stop, StuckAt
+from .messages import (
+    CONFIRMED,
+    STACK_SIGNAL,
+    WITHDRAWN,
+    Batch,
+    Booted,
+    Briefing,
+    Done,
+    Downward,
+    Stop,
+    StuckAt,
+)
 from .uplink import Uplink
 
 if TYPE_CHECKING:
@@ -65,8 +76,6 @@ class Worker:
             os.write(self._last_words, str(error).encode(errors="backslashreplace"))
             return 1
         while batch := self._next_batch():
-            if os.read(self._briefing.verdicts, 1) != GO:
-                continue
             if batch.shared:
                 self._start_side_by_side(batch.tasks)
             else:
@@ -98,10 +107,21 @@ class Worker:
         return None
 
     def _next_batch(self) -> Batch | None:
+        """The next that is confirmed, or None if the worker is to exit."""
+        while isinstance(message := self._receive(), Batch):
+            if (verdict := self._await_verdict()) != WITHDRAWN:
+                return message if verdict == CONFIRMED else None  # or else the pipe is lost
+        return None
+
+    def _receive(self) -> Downward:
         if self._host:
             self._host.await_message()
-        message = self._uplink.receive()
-        return message if isinstance(message, Batch) else None
+        return self._uplink.receive()
+
+    def _await_verdict(self) -> bytes:
+        if self._host:
+            self._host.await_readable(self._briefing.verdicts)
+        return os.read(self._briefing.verdicts, 1)
 
     def _execute_in_turn(self, tasks: list[Task]) -> None:
         self._journal.clear()

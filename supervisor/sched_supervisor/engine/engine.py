@@ -1,10 +1,10 @@
-"""The life of a turn: take in the events, do what is due, commit, and only then speak."""
+"""The life of a turn: take in the events, do what is due, commit, and only then let it take effect."""
 
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
-from sched_protocol.errors import Refused, StoreFailed, TryAgain
+from sched_protocol.errors import InDoubt, Refused, StoreFailed, TryAgain
 from sched_protocol.link import LEASE, Report
 from sched_protocol.pools import Order
 from sched_protocol.records import Problem, Status, moment
@@ -52,7 +52,7 @@ class Engine:
         """Once set, no slot fires and no run starts, unless other pools are there to take them."""
         self.trouble: Refused | None = None
         """While the store cannot be written, the answer to those who would write."""
-        self.herald: Callable[[list[Order]], None] | None = None
+        self.send_ahead: Callable[[list[Order]], None] | None = None
         """Sees the own pool's orders before their commit, which may yet fail. It must start no run."""
         self.core = Core(store, settings, self._clock, random)
         self.meters, self._feed = Meters(self._clock), Feed(self._clock)
@@ -77,8 +77,8 @@ class Engine:
             if self.trouble:
                 self._recover()
             self._work(events, asks, setback, dispatch, outbox)
-            if self.herald and (orders := self.pools.own_orders):
-                self.herald(orders)
+            if self.send_ahead and (orders := self.pools.own_orders):
+                self.send_ahead(orders)
             self._store.commit()
         except NotLeader:
             raise
@@ -170,11 +170,12 @@ class Engine:
 
     def _fail(self, error: Exception, asks: list[Ask]) -> Outbox:
         outbox = Outbox(failure=error)
+        in_doubt = not self.trouble  # or else the turn never came to its requests
         asks = self._suspend(error, asks)
         if isinstance(error, Mishap):
             asks.remove(error.ask)
             refuse([error.ask], Refused(f"internal error {error}: {error.__cause__!r}"), outbox)
-        return self._stand_in(asks, outbox)
+        return self._stand_in(asks, outbox, in_doubt)
 
     def _suspend(self, error: Exception, asks: list[Ask]) -> list[Ask]:
         """The core is ahead of the store now, and must be built again. Returns all who lack an answer."""
@@ -185,8 +186,11 @@ class Engine:
         self._next_retry = self._clock.monotonic + (0 if isinstance(error, Mishap) else _RETRY_SECONDS)
         return list(dict.fromkeys(asks + self._desk.recall()))
 
-    def _stand_in(self, asks: list[Ask], outbox: Outbox) -> Outbox:
-        """Answer what can be answered without writing. Pools will repeat themselves."""
+    def _stand_in(self, asks: list[Ask], outbox: Outbox, in_doubt: bool = False) -> Outbox:
+        """Answer what can be answered without writing. Pools will repeat themselves.
+
+        If the requests are `in_doubt`, their commit may have landed, which only their receipts can show.
+        """
         answers = Outbox()
         try:
             if asks and self._stale:
@@ -202,7 +206,8 @@ class Engine:
         except Exception as error:
             asks = self._suspend(error, asks)
             assert self.trouble
-            refuse(asks, self.trouble, outbox)
+            doubtful = in_doubt and isinstance(self.trouble, TryAgain)
+            refuse(asks, InDoubt(*self.trouble.args) if doubtful else self.trouble, outbox)
         self._desk.seal(outbox)
         return outbox
 

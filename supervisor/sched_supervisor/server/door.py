@@ -24,6 +24,7 @@ class Door:
         self, loop: Loop, folder: str, name: str, group: int | None, submit: Callable[[Ask], None]
     ) -> None:
         self._loop, self._submit, self._admin = loop, submit, group is None
+        self._callers: set[Caller] = set()
         self._path = os.path.join(folder, name)
         self._listener = socket.socket(socket.AF_UNIX)
         with socket_path(folder, name) as path:
@@ -34,6 +35,11 @@ class Door:
         self._listener.listen(_BACKLOG)
         self._listener.setblocking(False)
         self._open()
+
+    def hang_up(self) -> None:
+        """Those who wait for a reply will ask again."""
+        for caller in [*self._callers]:
+            caller.hang_up()
 
     def close(self) -> None:
         with suppress(FileNotFoundError):
@@ -51,14 +57,22 @@ class Door:
             self._loop.unwatch(self._listener.fileno())
             self._loop.after(_ACCEPT_PAUSE, self._open)
         else:
-            Caller(self._loop, peer, self._admin, self._submit)
+            self._callers.add(Caller(self._loop, peer, self._admin, self._submit, self._callers.remove))
 
 
 class Caller:
     """One connection. It is not listened to while it has a reply to read."""
 
-    def __init__(self, loop: Loop, peer: socket.socket, admin: bool, submit: Callable[[Ask], None]) -> None:
+    def __init__(
+        self,
+        loop: Loop,
+        peer: socket.socket,
+        admin: bool,
+        submit: Callable[[Ask], None],
+        leave: Callable[["Caller"], None],
+    ) -> None:
         self._loop, self._peer, self._admin, self._submit = loop, peer, admin, submit
+        self._leave = leave
         self._deframer = Deframer(limited=True)
         self._unsent = bytearray()
         peer.setblocking(False)
@@ -72,6 +86,11 @@ class Caller:
             self._unsent += memoryview(data)[sent:]
             self._rewatch(self._write, writing=True)
 
+    def hang_up(self) -> None:
+        self._loop.unwatch(self._peer.fileno())
+        self._peer.close()
+        self._leave(self)
+
     def _read(self) -> None:
         try:
             count = self._peer.recv_into(_buffer)
@@ -84,7 +103,7 @@ class Caller:
         except OSError:
             count = 0
         if not count:
-            self._hang_up()
+            self.hang_up()
             return
         for message in messages:
             try:
@@ -108,7 +127,3 @@ class Caller:
     def _rewatch(self, callback: Callable[[], None], writing: bool = False) -> None:
         self._loop.unwatch(self._peer.fileno())
         self._loop.watch(self._peer.fileno(), callback, writing)
-
-    def _hang_up(self) -> None:
-        self._loop.unwatch(self._peer.fileno())
-        self._peer.close()

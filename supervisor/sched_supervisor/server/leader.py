@@ -31,7 +31,7 @@ class Leader:
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for)
         self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
-        self.engine.herald = pool.crew.send_ahead
+        self.engine.send_ahead = pool.crew.send_ahead
         self._pace, self._narrator = Pace(), Narrator(loop)
         self._due_at = self._check_at = 0.0
         self._is_behind = False

@@ -73,9 +73,11 @@ class Supervisor:
         self._pool.witness = self._witness
         resources.callback(self._pool.close)
         self._crew = self._controls.crew = self._pool.crew
-        resources.enter_context(closing(Door(loop, state.path, OWNER_SOCKET, None, self._submit)))
-        if group is not None:
-            resources.enter_context(closing(Door(loop, state.path, GROUP_SOCKET, group, self._submit)))
+        sockets = {OWNER_SOCKET: None} if group is None else {OWNER_SOCKET: None, GROUP_SOCKET: group}
+        self._doors = [
+            resources.enter_context(closing(Door(loop, state.path, name, admitted, self._submit)))
+            for name, admitted in sockets.items()
+        ]
         if dashboard:
             dashboard.start(loop)
             resources.callback(dashboard.stop)
@@ -101,6 +103,8 @@ class Supervisor:
             self._crew.interrupt("its supervisor lost the lead")
             log.warning("%s", error)
             self._resign()
+            for door in self._doors:  # the engine has taken their requests with it
+                door.hang_up()
             self._standby.bear(error)
             self._stand_by()
             return

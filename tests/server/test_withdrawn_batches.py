@@ -41,7 +41,7 @@ def test_a_run_whose_commit_failed_never_starts_and_the_next_takes_its_place(hos
 
 
 @JOBS
-def test_a_frozen_worker_tells_void_batches_from_committed_ones_when_it_thaws(host, job):
+def test_a_frozen_worker_tells_withdrawn_batches_from_committed_ones_when_it_thaws(host, job):
     (worker,) = host.start("jobs", workers=1).worker_pids()
     os.kill(worker, signal.SIGSTOP)
     for number in -1, -2:
@@ -52,7 +52,7 @@ def test_a_frozen_worker_tells_void_batches_from_committed_ones_when_it_thaws(ho
     assert steps(host) == [1]
 
 
-def test_a_worker_whose_batch_was_void_still_stops_in_good_order(host):
+def test_a_worker_whose_batch_was_withdrawn_still_stops_in_good_order(host):
     enqueue_in_vain(host.start("jobs", workers=1), "jobs.step", -1)
     assert host.stop() == 0
     assert host.lines("trace") == ["shutdown"]
