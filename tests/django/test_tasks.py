@@ -132,6 +132,26 @@ def test_without_time_zones_times_are_local_and_naive(site):
     """)
 
 
+def test_under_the_sched_fixture_an_async_job_that_leaves_a_transaction_open_fails_too(site):
+    site.write(
+        "test_leak.py",
+        """
+        import django
+        django.setup()
+        from shop.jobs import async_place_order
+        from shop.models import Order
+
+        def test_leak(sched):
+            sched.raise_errors = False
+            run = async_place_order.enqueue("leaked", commit=False)
+            sched.drain()
+            assert "left atomic() open" in run.status().error
+            Order.objects.create(item="the database is free").delete()
+        """,
+    )
+    assert "1 passed" in site.run(sys.executable, "-m", "pytest", "test_leak.py", check=False).stdout
+
+
 def test_the_sched_fixture_runs_tasks_inside_a_test_transaction(site):
     site.write(
         "test_shop.py",

@@ -1,6 +1,6 @@
 """Functions that run around a worker's life, and around each attempt."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 Hook = Callable[..., Any]
@@ -9,6 +9,8 @@ _H = TypeVar("_H", bound=Hook)
 boot_hooks: list[Hook] = []
 shutdown_hooks: list[Hook] = []
 around_hooks: list[Hook] = []
+async_wrappers: list[Callable[[Awaitable[Any]], Awaitable[Any]]] = []
+"""For an integration that has to await something around each attempt of an async job."""
 
 
 def on_boot(function: _H) -> _H:

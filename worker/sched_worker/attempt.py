@@ -1,7 +1,7 @@
 """Makes one attempt at a run, and says how it ended. It knows no sockets and no processes."""
 
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
@@ -11,7 +11,7 @@ from typing import Any
 
 from sched_jobs.attempt import Context, current
 from sched_jobs.definition import Job
-from sched_jobs.hooks import around_hooks
+from sched_jobs.hooks import around_hooks, async_wrappers
 from sched_jobs.signals import Fail, RetryAfter
 from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
 from sched_protocol.pools import Note, Outcome, Task
@@ -52,8 +52,9 @@ class Attempt:
         try:
             args, kwargs = unpack_call(self.task.call)
             result = None
-            with self._hooks():
-                result = await self._job.function(*args, **kwargs)
+            with ExitStack() as hooks:
+                self._enter(hooks)
+                result = await _wrapped(self._job.function(*args, **kwargs))
         except BaseException as error:
             return self._failure(error)
         return self._success(result)
@@ -71,7 +72,8 @@ class Attempt:
         args, kwargs = unpack_call(self.task.call)
         if not around_hooks:
             return self._completed(self._job.function(*args, **kwargs))
-        with self._hooks():
+        with ExitStack() as hooks:
+            self._enter(hooks)
             return self._completed(self._job.function(*args, **kwargs))
 
     def _completed(self, result: Any) -> Any:
@@ -85,17 +87,14 @@ class Attempt:
             self._cancel_task = partial(task.get_loop().call_soon_threadsafe, task.cancel)
             if self._halt:
                 task.cancel()
-            return await work
+            return await _wrapped(work)
 
         return asyncio.run(cancellable(result))
 
-    def _hooks(self) -> ExitStack:
-        """Not a `contextmanager`, which fails on an exception that is a frozen dataclass."""
-        with ExitStack() as stack:
-            for hook in around_hooks:
-                manager = contextmanager(hook) if isgeneratorfunction(hook) else hook
-                stack.enter_context(manager(self.context) if signature(hook).parameters else manager())
-            return stack.pop_all()
+    def _enter(self, hooks: ExitStack) -> None:
+        for hook in around_hooks:
+            manager = contextmanager(hook) if isgeneratorfunction(hook) else hook
+            hooks.enter_context(manager(self.context) if signature(hook).parameters else manager())
 
     def _success(self, result: Any) -> Outcome:
         outcome = Outcome(self.task.run, self.task.attempt, "succeeded", self._started_at, self._clock())
@@ -154,6 +153,12 @@ def describe_stack(frames: list[FrameType]) -> str:
     theirs = frames[ours[-1] + 1 :] if ours else frames
     lines = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in theirs).format()
     return clip("".join(["Stopped at (most recent call last):\n", *lines]), TRACEBACK_CHARACTERS)
+
+
+def _wrapped(work: Awaitable[Any]) -> Awaitable[Any]:
+    for wrap in async_wrappers:
+        work = wrap(work)
+    return work
 
 
 def _text(error: BaseException) -> str:

@@ -66,6 +66,7 @@ class Member:
         self._tell(pools.WorkerReady(self.process.id, frozenset(self._stop_graces)))
 
     def send_ahead(self, order: pools.Execute) -> None:
+        # A busy worker's threads and tasks go on meanwhile, so it has little to gain.
         if not self.custody.held and (taken := self._acceptable(order)):
             self._batches.send_ahead(Batch(taken, order.shared))
 

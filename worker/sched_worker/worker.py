@@ -109,8 +109,10 @@ class Worker:
     def _next_batch(self) -> Batch | None:
         """The next that is confirmed, or None if the worker is to exit."""
         while isinstance(message := self._receive(), Batch):
-            if (verdict := self._await_verdict()) != WITHDRAWN:
-                return message if verdict == CONFIRMED else None  # or else the pipe is lost
+            if (verdict := self._await_verdict()) == CONFIRMED:
+                return message
+            if verdict != WITHDRAWN:
+                break  # the pool is gone, or a job has replaced the pipe
         return None
 
     def _receive(self) -> Downward:

@@ -1,9 +1,8 @@
 """Treats each attempt as Django treats a request: it meets no stale connection, and leaves none."""
 
 import gc
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import ExitStack
-from functools import wraps
 from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
@@ -18,6 +17,9 @@ class LeakGuard:
 
     The block then fails, unless it already has.
     """
+
+    def __init__(self) -> None:
+        self._depths: dict[str, int] = {}
 
     def __enter__(self) -> None:
         self._depths = {each.alias: len(each.atomic_blocks) for each in open_transactions()}
@@ -56,16 +58,21 @@ def fresh_connections() -> ExitStack:
         return stack.pop_all()
 
 
-def with_own_connections(function: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+async def with_own_connections(work: Awaitable[Any]) -> Any:
     """An async job queries on another thread. It gets its own, so that closing disturbs no other attempt."""
+    async with ThreadSensitiveContext():
+        failure: type[BaseException] | None = None
+        try:
+            return await work
+        except BaseException as error:
+            failure = type(error)
+            raise
+        finally:
+            await sync_to_async(_leave_thread)(failure)
 
-    @wraps(function)
-    async def attempt(*args: Any, **kwargs: Any) -> Any:
-        async with ThreadSensitiveContext():
-            try:
-                async with LeakGuard():
-                    return await function(*args, **kwargs)
-            finally:
-                await sync_to_async(connections.close_all)()
 
-    return attempt
+def _leave_thread(failure: type[BaseException] | None) -> None:
+    try:
+        LeakGuard().__exit__(failure)  # not entered, or a job that never queries would hold a thread
+    finally:
+        connections.close_all()

@@ -9,9 +9,7 @@ from django.apps import apps
 from django.conf import settings
 from django.utils.module_loading import module_has_submodule
 
-from ..definition import defined
-from ..functions import traits_of
-from ..hooks import around_hooks
+from ..hooks import around_hooks, async_wrappers
 from .connections import fresh_connections, with_own_connections
 
 
@@ -31,9 +29,8 @@ def adopt() -> None:
         _adopt_tasks()
     if fresh_connections not in around_hooks:  # the `sched` fixture comes here for each test
         around_hooks.insert(0, fresh_connections)
-    for job in defined:
-        if traits_of(job.function).is_async:
-            job.function = with_own_connections(job.function)
+    if with_own_connections not in async_wrappers:
+        async_wrappers.append(with_own_connections)
 
 
 def _adopt_tasks() -> None:
