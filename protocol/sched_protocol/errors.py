@@ -45,8 +45,8 @@ class TryAgain(Refused):
     """The supervisor cannot answer just now. Clients resend by themselves."""
 
 
-class InDoubt(TryAgain):
-    """The store was lost in the middle of the request, which may have had its effect after all."""
+class InDoubt(Refused):
+    """The store was lost during the commit, which may have landed. Clients resend, and never raise this."""
 
 
 class Unreachable(SchedError, ConnectionError):
@@ -57,4 +57,4 @@ class Unreachable(SchedError, ConnectionError):
         self.may_have_landed = may_have_landed
 
 
-REFUSALS = {error.__name__: error for error in (*Refused.__subclasses__(), InDoubt)}
+REFUSALS = {error.__name__: error for error in Refused.__subclasses__()}

@@ -10,7 +10,7 @@ import pytest
 from msgspec import Raw
 
 from sched_jobs import AsyncClient, Client, Forbidden, UnknownJob, Unreachable, unix_link
-from sched_protocol.errors import TryAgain
+from sched_protocol.errors import InDoubt, StoreFailed, TryAgain
 from sched_protocol.places import GROUP_SOCKET, OWNER_SOCKET, socket_path
 from sched_protocol.values import unpack_call
 from sched_protocol.wire import Deframer, Reply, decode_request, encode, frame
@@ -102,6 +102,14 @@ def test_with_no_supervisor_the_error_names_the_address_and_says_that_nothing_la
 def test_an_unanswered_request_may_have_landed(serve, enqueue):
     serve(STALL)
     with pytest.raises(Unreachable, match=r"did not reply.*may have taken effect") as caught:
+        enqueue(1, timeout="200ms")
+    assert caught.value.may_have_landed
+
+
+@pytest.mark.parametrize("first", [DROP, InDoubt("the connection was cut")], ids=["dropped", "in doubt"])
+def test_a_failing_store_does_not_refuse_a_request_that_may_have_landed(serve, enqueue, first):
+    serve(first, *[StoreFailed("the password is wrong")] * 1000)
+    with pytest.raises(Unreachable, match="may have taken effect") as caught:
         enqueue(1, timeout="200ms")
     assert caught.value.may_have_landed
 

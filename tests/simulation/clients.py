@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from sched_protocol import requests
-from sched_protocol.errors import ReloadFailed, StoreFailed, TryAgain, UnknownJob, UnknownRun
+from sched_protocol.errors import InDoubt, ReloadFailed, StoreFailed, TryAgain, UnknownJob, UnknownRun
 from sched_protocol.wire import Reply
 from sched_supervisor.engine import Ask
 
@@ -90,7 +90,7 @@ class Clients:
         request, then = self.unanswered[reply.token]
         try:
             then(reply.answer_to(request))
-        except (TryAgain, StoreFailed, UnknownJob):  # jobs are unknown until the first workers have booted
+        except (TryAgain, InDoubt, StoreFailed, UnknownJob):  # jobs are unknown until workers have booted
             return
         except UnknownRun as error:
             raise Broken(f"an acknowledged run was lost: {error}") from None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from msgspec.structs import replace
 
 from sched_protocol.durations import spell
-from sched_protocol.errors import InDoubt, TryAgain, Unreachable
+from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, Unreachable
 from sched_protocol.requests import Answer, Reload, Request
 from sched_protocol.wire import decode_reply, encode_request, new_token
 
@@ -72,19 +72,25 @@ class Courier:
         message = encode_request(token, request)
         deadline = start + self._time_for(request)
         one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._patience)
-        sent, delay = False, 0.0
+        in_doubt, delay = False, 0.0
         while True:
             try:
                 reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
                 return decode_reply(reply).answer_to(request)
             except Lost as lost:
-                cause, sent = str(lost), sent or lost.sent
+                cause, in_doubt = str(lost), in_doubt or lost.sent
+            except InDoubt as refusal:
+                cause, in_doubt = str(refusal), True
             except TryAgain as refusal:
-                cause, sent = str(refusal), sent or isinstance(refusal, InDoubt)
+                cause = str(refusal)
+            except StoreFailed as refusal:
+                if not (in_doubt and request.once):  # a store that fails may hide an earlier try's receipt
+                    raise
+                cause = str(refusal)
             now = monotonic()
             deadline = min(deadline, now + self._patience)
             if now >= deadline:
-                raise self._unreachable(request, now - start, cause, sent)
+                raise self._unreachable(request, now - start, cause, in_doubt)
             if _wait_of(request):
                 # What is left of the time is for getting through. The caller polls again.
                 message = encode_request(token, replace(request, wait=0))
@@ -96,12 +102,12 @@ class Courier:
         # A short poll is the end of the caller's own timeout, which an outage should not stretch far.
         return wait + (min(self._patience, _LATE_POLL) if 0 < wait < POLL else self._patience)
 
-    def _unreachable(self, request: Request[Any], waited: float, cause: str, sent: bool) -> Unreachable:
+    def _unreachable(self, request: Request[Any], waited: float, cause: str, in_doubt: bool) -> Unreachable:
         text = f"No supervisor answered at {self._link.address} within {spell(round(waited, 1))}: {cause}."
         if not (request.once or request.admin):
             return Unreachable(text)
-        fate = "was sent, and may have taken effect" if sent else "had no effect"
-        return Unreachable(f"{text} The request {fate}.", may_have_landed=sent)
+        fate = "was sent, and may have taken effect" if in_doubt else "had no effect"
+        return Unreachable(f"{text} The request {fate}.", may_have_landed=in_doubt)
 
     def _seats(self, loop: "AbstractEventLoop") -> "_Seats":
         seats: _Seats | None = getattr(self._per_thread, "seats", None)

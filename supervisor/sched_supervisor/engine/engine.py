@@ -73,19 +73,21 @@ class Engine:
             setback = 0.0
             if now.monotonic < self._next_retry:
                 return self._stand_in(asks, outbox)
+        committing = False
         try:
             if self.trouble:
                 self._recover()
             self._work(events, asks, setback, dispatch, outbox)
             if self.send_ahead and (orders := self.pools.own_orders):
                 self.send_ahead(orders)
+            committing = True
             self._store.commit()
         except NotLeader:
             raise
         except Exception as error:  # a fault in one request must not stop the supervisor
             self._clock.put_off(setback)
             self.pools.set_back(-setback)
-            return self._fail(error, asks)
+            return self._fail(error, asks, in_doubt=committing)
         self.pools.seal(outbox)
         self.meters.count(outbox.changes)
         self._feed.publish(outbox)
@@ -168,9 +170,8 @@ class Engine:
         left = self._next_upkeep - self._clock.monotonic
         return left <= 0 or (left <= _UPKEEP_SECONDS / 2 and not events and self.core.wait(True) > 0)
 
-    def _fail(self, error: Exception, asks: list[Ask]) -> Outbox:
+    def _fail(self, error: Exception, asks: list[Ask], in_doubt: bool) -> Outbox:
         outbox = Outbox(failure=error)
-        in_doubt = not self.trouble  # or else the turn never came to its requests
         asks = self._suspend(error, asks)
         if isinstance(error, Mishap):
             asks.remove(error.ask)
@@ -206,8 +207,7 @@ class Engine:
         except Exception as error:
             asks = self._suspend(error, asks)
             assert self.trouble
-            doubtful = in_doubt and isinstance(self.trouble, TryAgain)
-            refuse(asks, InDoubt(*self.trouble.args) if doubtful else self.trouble, outbox)
+            refuse(asks, InDoubt(*self.trouble.args) if in_doubt else self.trouble, outbox)
         self._desk.seal(outbox)
         return outbox
 
