@@ -115,6 +115,23 @@ def test_events_and_output_can_be_followed_from_asyncio(client, shared):
     assert asyncio.run(follow(AsyncClient(shared.state))) == ("told", ["said\n"])
 
 
+def test_a_hook_that_fails_on_entry_fails_the_attempt_even_if_another_swallows_errors(supervisor):
+    client = supervisor.serve(
+        """
+        from contextlib import suppress
+        from sched_jobs import around_run, job
+
+        around_run(lambda: suppress(ZeroDivisionError))
+        around_run(lambda: 1 / 0)
+
+        @job
+        def work(): ...
+        """,
+        workers=1,
+    ).client
+    assert client.enqueue("jobs.work").wait().error.startswith("ZeroDivisionError")
+
+
 def test_around_run_wraps_each_attempt_of_sync_and_async_jobs(supervisor):
     client = supervisor.serve(
         """

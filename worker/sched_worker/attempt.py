@@ -92,9 +92,14 @@ class Attempt:
         return asyncio.run(cancellable(result))
 
     def _enter(self, hooks: ExitStack) -> None:
-        for hook in around_hooks:
-            manager = contextmanager(hook) if isgeneratorfunction(hook) else hook
-            hooks.enter_context(manager(self.context) if signature(hook).parameters else manager())
+        try:
+            for hook in around_hooks:
+                manager = contextmanager(hook) if isgeneratorfunction(hook) else hook
+                hooks.enter_context(manager(self.context) if signature(hook).parameters else manager())
+        except BaseException as error:
+            # The outer hooks see it, but may not make a success of a job that was never called.
+            hooks.__exit__(type(error), error, error.__traceback__)
+            raise
 
     def _success(self, result: Any) -> Outcome:
         outcome = Outcome(self.task.run, self.task.attempt, "succeeded", self._started_at, self._clock())
