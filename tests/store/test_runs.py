@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from sched_supervisor.core.model import Lane
 from sched_supervisor.core.stages import TRANSITIONS
+from sched_supervisor.store.arrivals import MOST_BYTES
 from sched_supervisor.store.runs import INLINE_BYTES
 from tests.store.samples import NOW, add, census, finish, ids, run
 
@@ -52,7 +53,7 @@ def test_a_run_that_is_queued_again_goes_back_to_its_place(store):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_a_lane_has_its_ready_rows_whatever_its_turn_has_done(store, seed):
+def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
     random = Random(seed)
     lanes = [MAIL._replace(job=job, limit_key=key) for job in ("mail", "post") for key in ("", "key")]
 
@@ -92,13 +93,22 @@ def test_a_lane_has_its_ready_rows_whatever_its_turn_has_done(store, seed):
             store.runs.delete(store.runs.ready(lane, 0, 99))
 
 
-def test_new_runs_are_not_read_back_and_not_kept_past_their_turn(store, monkeypatch):
-    runs, reads = add(store, 2), []
-    monkeypatch.setattr(store.database, "read", lambda *statement: reads.append(statement) or [])
-    assert (store.runs.ready(MAIL, 0, 9), reads) == (runs, [])
+def test_new_runs_are_not_read_back_unless_too_many_are_kept(store, monkeypatch):
+    def is_read(job):
+        reads = []
+        with monkeypatch.context() as patch:
+            patch.setattr(store.database, "read", lambda *statement: reads.append(statement) or [])
+            store.runs.ready(MAIL._replace(job=job), 0, 9)
+        return bool(reads)
+
+    half = {"count": MOST_BYTES // INLINE_BYTES // 2, "call": bytes(INLINE_BYTES)}
+    first = add(store, job="first", **half)
+    add(store, job="second", **half)
     store.commit()
-    store.runs.ready(MAIL, 0, 9)
-    assert len(reads) == 1
+    assert (is_read("first"), is_read("second")) == (False, True)
+    finish(store, first)
+    add(store, job="third", **half)
+    assert not is_read("third")
 
 
 def test_running_runs_are_listed_in_the_order_of_dispatch(store):

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from ..core.model import Lane, Rank, Run
+from .arrivals import Arrivals
 from .database import Database, Row
 from .schema import READY
 
@@ -19,9 +20,7 @@ class LaneReader:
         self._floors: dict[Lane, Rank] = {}
         """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
         every run that has left, and a read from the start would have to pass them all."""
-        self._arrivals: dict[tuple[str, str], list[Run]] = {}
-        """By job and queue: runs that this turn has added together, while no others are ready there.
-        They need not be read back."""
+        self._arrivals = Arrivals()
 
     def admit(self, runs: Iterable[Run]) -> None:
         """Must hear of each run that turns ready, unless one that ranks before it in its lane has."""
@@ -32,9 +31,6 @@ class LaneReader:
 
     def forget(self) -> None:
         self._floors.clear()
-        self.forget_arrivals()
-
-    def forget_arrivals(self) -> None:
         self._arrivals.clear()
 
     def heads(self) -> list[tuple[Lane, Rank]]:
@@ -46,7 +42,7 @@ class LaneReader:
         return heads
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]:
-        if (arrived := self._arrivals.get((lane.job, lane.queue))) and arrived[0].lane == lane:
+        if arrived := self._arrivals.of(lane):
             runs = [replace(run) for run in arrived[offset : offset + limit]]  # copies, as a read gives
         else:
             runs = self._read(lane, offset, limit)

@@ -40,7 +40,7 @@ class RunTable(LaneReader):
         self.census = tally.census
 
     def add(self, runs: Sequence[Run], now: float) -> None:
-        """Until the commit, the runs may be changed only through this table."""
+        """The runs may be kept, so from now on only this table may change them."""
         if not runs:
             return
         if runs[0].schedule is None:
@@ -58,7 +58,7 @@ class RunTable(LaneReader):
             self._count((job, queue, stage), len(alike))
             self.admit(alike[:1])
             if stage == "ready" and self.census.by_job[job][queue, stage] == len(alike):
-                self._arrivals[job, queue] = alike
+                self._arrivals.keep(job, queue, alike)
 
     def move(
         self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
@@ -78,7 +78,7 @@ class RunTable(LaneReader):
 
     def amend(self, run: int, **fields: Any) -> None:
         change(self._database, "runs", {"id": [run]}, fields, {})
-        self.forget_arrivals()
+        self._arrivals.clear()
 
     def delete(self, runs: Sequence[Run]) -> None:
         if ids := _ids(runs):
@@ -156,7 +156,8 @@ class RunTable(LaneReader):
 
     def _count(self, group: Group, count: int) -> None:
         self._tally.add(group, count)
-        self._arrivals.pop(group[:2], None)
+        if group[2] == "ready":
+            self._arrivals.drop(group[0], group[1])
 
     def _select(self, condition: str, *values: Any) -> list[Run]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))

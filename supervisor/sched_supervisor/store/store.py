@@ -40,7 +40,6 @@ class Store:
 
     def commit(self) -> None:
         self._tally.commit()
-        self.runs.forget_arrivals()
 
     def rollback(self) -> None:
         """Undo the turn, in the census too. Never fails."""
