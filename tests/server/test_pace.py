@@ -12,7 +12,7 @@ def take_turns(pace, *groups, seconds=0.0002, request=ENQUEUE, now=0.0):
             pace.note(Ask(asker, b"", request))
         pace.end_if_over(now)
         pace.dispatches(now)
-        pace.replied([(asker, None) for asker in group], now, now + seconds)
+        pace.turned([(asker, None) for asker in group], now, now + seconds)
         now += seconds
     return now
 
@@ -51,6 +51,15 @@ def test_clients_that_take_turns_are_gathered_only_if_commits_are_slow():
     take_turns(slow, "ab", "cd", "ab", "cd", seconds=0.003)
     assert [quick.holds(waiting) for waiting in range(5)] == [True, False, False, False, False]
     assert [slow.holds(waiting) for waiting in range(5)] == [True, True, True, True, False]
+
+
+def test_a_stream_forms_even_if_slow_turns_for_the_workers_come_between_its_calls():
+    pace, now = Pace(), 0.0
+    for _ in range(10):
+        now = take_turns(pace, "a", seconds=0.003, now=now)
+        pace.turned([], now, now + 0.003)
+        now += 0.003
+    assert pace.holds(0)
 
 
 def test_a_single_client_never_waits_for_others():

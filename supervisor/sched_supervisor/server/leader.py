@@ -68,8 +68,7 @@ class Leader:
         for asker, reply in outbox.replies:
             if asker:
                 asker.reply(reply)
-        if outbox.replies:
-            pace.replied(outbox.replies, now, monotonic())
+        pace.turned(outbox.replies, now, monotonic())
         if dispatch:
             self._is_behind = engine.core.dispatcher.has_backlog
         self._narrator.tell(outbox, engine)

@@ -56,7 +56,10 @@ class Pace:
         self._dispatched_at = now
         return True
 
-    def replied(self, replies: Sequence[tuple[object, object]], began: float, now: float) -> None:
+    def turned(self, replies: Sequence[tuple[object, object]], began: float, now: float) -> None:
+        if not replies:
+            self._replied_at += now - began  # the next enqueue may have been waiting all that time
+            return
         self._replied_at = now
         askers = {asker for asker, _ in replies} if now - began > _SLOW_TURN else set()
         self._crowd = len(askers | self._askers) if askers else 0
