@@ -2,11 +2,12 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import textwrap
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -130,6 +131,15 @@ class Supervisor:
         )
         assert not check or done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stderr}"
         return done
+
+    @contextmanager
+    def failing_writes(self):
+        """Every write of the supervisor's to a file fails, the log's too."""
+        process = psutil.Process(self.pid)
+        usual = process.rlimit(resource.RLIMIT_FSIZE)
+        process.rlimit(resource.RLIMIT_FSIZE, (1, usual[1]))
+        yield
+        process.rlimit(resource.RLIMIT_FSIZE, usual)
 
     def stop(self):
         self.process.terminate()

@@ -1,13 +1,11 @@
 """What is told of a real supervisor's troubles and of their ends, with the waits cut short."""
 
 import os
-import resource
 import signal
 import sqlite3
 import sys
 from contextlib import closing
 
-import psutil
 import pytest
 
 from sched_jobs import Client, StoreFailed, every
@@ -105,13 +103,11 @@ def test_slots_missed_while_the_supervisor_was_down_are_told(supervisor):
 
 def test_a_store_that_refuses_writes_is_told_and_so_is_its_return(supervisor):
     client = supervisor.serve(JOBS, workers=1).client
-    watcher, process = watch.Watch(client), psutil.Process(supervisor.pid)
-    usual = process.rlimit(resource.RLIMIT_FSIZE)
-    process.rlimit(resource.RLIMIT_FSIZE, (1, usual[1]))
-    with pytest.raises(StoreFailed):
-        client.enqueue("jobs.tick")
-    assert "I/O error" in told(watcher, "The store refuses writes").body
-    process.rlimit(resource.RLIMIT_FSIZE, usual)
+    watcher = watch.Watch(client)
+    with supervisor.failing_writes():
+        with pytest.raises(StoreFailed):
+            client.enqueue("jobs.tick")
+        assert "I/O error" in told(watcher, "The store refuses writes").body
     assert told(watcher, "The store takes writes again").good
 
 

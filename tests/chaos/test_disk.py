@@ -2,12 +2,10 @@
 
 import errno
 import os
-import resource
 import signal
 import subprocess
 from pathlib import Path
 
-import psutil
 import pytest
 
 from sched_jobs import StoreFailed
@@ -103,16 +101,13 @@ def test_io_errors_are_refused_with_the_cause_and_a_run_that_ends_meanwhile_is_n
     client = host.start("jobs").client
     runs = client.enqueue_many("held", [(number,) for number in range(10)])
     wait_until(lambda: len(noted(host)) == 2)
-    process = psutil.Process(host.pid)
-    usual = process.rlimit(resource.RLIMIT_FSIZE)
 
-    process.rlimit(resource.RLIMIT_FSIZE, (1, usual[1]))  # every write to a file fails, the log's too
-    (host.folder / "go").touch()
+    with host.failing_writes():
+        (host.folder / "go").touch()
 
-    assert "I/O error" in refusal(host)
-    assert "I/O error" in client.health()[0].text
-    assert not runs[-1].status().finished  # reads go on
-    process.rlimit(resource.RLIMIT_FSIZE, usual)
+        assert "I/O error" in refusal(host)
+        assert "I/O error" in client.health()[0].text
+        assert not runs[-1].status().finished  # reads go on
     assert [run.wait(PATIENCE).attempts for run in runs] == [1] * 10
     assert noted(host) == list(range(10))
     assert not refusal(host)

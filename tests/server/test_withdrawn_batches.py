@@ -1,11 +1,8 @@
 """A batch travels to an idle worker during its commit. If that fails, none of its runs may start."""
 
 import os
-import resource
 import signal
-from contextlib import contextmanager
 
-import psutil
 import pytest
 
 from sched_jobs import StoreFailed
@@ -15,19 +12,10 @@ from tests.server.steps import steps
 JOBS = pytest.mark.parametrize("job", ["jobs.step", "jobs.async_step"])
 
 
-@contextmanager
-def failing_commits(supervisor):
-    process = psutil.Process(supervisor.pid)
-    usual = process.rlimit(resource.RLIMIT_FSIZE)
-    process.rlimit(resource.RLIMIT_FSIZE, (1, usual[1]))
-    yield
-    process.rlimit(resource.RLIMIT_FSIZE, usual)
-    wait_until(lambda: not supervisor.client.health() and supervisor.worker_pids())
-
-
 def enqueue_in_vain(supervisor, job, number):
-    with failing_commits(supervisor), pytest.raises(StoreFailed):
+    with supervisor.failing_writes(), pytest.raises(StoreFailed):
         supervisor.client.enqueue(job, number)
+    wait_until(lambda: not supervisor.client.health() and supervisor.worker_pids())
 
 
 @JOBS
