@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+from sched_protocol.limits import MIB
+
 from ..core.model import Lane, Run
 
-MOST_BYTES = 8 * 2**20
+MOST_BYTES = 8 * MIB
 _RUN_BYTES = 512
 """What a run takes here, beside its arguments."""
 
