@@ -1,7 +1,6 @@
 """A worker's event loop. It turns on the main thread, whenever that has no sync job to execute."""
 
 import asyncio
-import select
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from types import FrameType
@@ -32,14 +31,6 @@ class AsyncHost:
 
     def await_message(self) -> None:
         self._turn_until(self._uplink.has_message)
-
-    def await_readable(self, descriptor: int) -> None:
-        watch = select.poll()
-        watch.register(descriptor, select.POLLIN)
-        if not watch.poll(0):
-            self.loop.add_reader(descriptor, self.loop.stop)
-            self._turn_until(lambda: bool(watch.poll(0)))
-            self.loop.remove_reader(descriptor)
 
     def cancel(self, run: int) -> None:
         """From any thread. The task has begun by the time that this takes effect, so it can report."""

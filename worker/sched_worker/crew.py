@@ -51,7 +51,6 @@ class Crew:
         """Of dead workers. They may go once what they hold is committed."""
         self._switchboard = Switchboard(loop, folder, self._hear)
         self._members: dict[int, Member] = {}
-        self._ordered_ahead: list[Member] = []
         self._marks, self._generations = count(1), count(1)
         self._codes: dict[int, Code] = {}
         """Of the serving and the booting generation."""
@@ -85,20 +84,6 @@ class Crew:
             *(fact for member in members for fact in member.roll_call()),
             pools.Holding(attempts, tuple(m.process.id for m in members if m.custody.shared)),
         ]
-
-    def send_ahead(self, orders: list[pools.Order]) -> None:
-        """Let batches travel to idle workers while their commit is synced.
-
-        No run starts before `carry_out`. Whatever comes of the commit, `withdraw_unconfirmed` must follow.
-        """
-        for order in orders:
-            if type(order) is pools.Execute and (member := self._member(order.worker)):
-                member.send_ahead(order)
-                self._ordered_ahead.append(member)
-
-    def withdraw_unconfirmed(self) -> None:
-        while self._ordered_ahead:
-            self._ordered_ahead.pop().withdraw_unconfirmed()
 
     def carry_out(self, order: pools.Execute | pools.Cancel) -> None:
         if (member := self._member(order.worker)) is None:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from sched_protocol import pools
 from sched_protocol.pools import Fact
 
-from .batch_sender import BatchSender
 from .config import PoolConfig
 from .custody import Custody
 from .loop import Loop, Timer
@@ -41,7 +40,6 @@ class Member:
         self._loop, self._switchboard, self._tell = loop, switchboard, tell
         self._stop_graces: dict[str, float] = {}
         self.custody = Custody(process, loop, tell, self._stop_graces.__getitem__)
-        self._batches = BatchSender(process, switchboard)
         self.booted: Booted | None = None
         self.draining = False
         self._on_duty = False
@@ -65,18 +63,10 @@ class Member:
         self._on_duty = True
         self._tell(pools.WorkerReady(self.process.id, frozenset(self._stop_graces)))
 
-    def send_ahead(self, order: pools.Execute) -> None:
-        # A busy worker's threads and tasks go on meanwhile, so it has little to gain.
-        if not self.custody.held and (taken := self._acceptable(order)):
-            self._batches.send_ahead(Batch(taken, order.shared))
-
-    def withdraw_unconfirmed(self) -> None:
-        self._batches.withdraw()
-
     def execute(self, order: pools.Execute) -> None:
         if taken := self._acceptable(order):
             self.custody.hand_over(taken, order.shared)
-            self._batches.confirm(Batch(taken, order.shared))
+            self._switchboard.send(self.process.pid, Batch(taken, order.shared))
         if refused := order.tasks[len(taken) :]:
             self._tell(pools.Returned(self.process.id, [(task.run, task.attempt) for task in refused]))
         if self._runs_left is not None and order.shared:

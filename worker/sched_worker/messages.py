@@ -23,9 +23,6 @@ FLAG = b"\0\xfe\xffsched\xff\xfe\0"
 HEADER = struct.Struct("<QH")
 """Follows FLAG in a worker's output: a run, and how many bytes of its text come next. Zero ends the run."""
 
-CONFIRMED, WITHDRAWN = b"+", b"-"
-"""Each batch gets one of these verdicts, as it may have been sent before its commit."""
-
 Halt = Literal["cancelled", "timed_out"]
 
 
@@ -42,7 +39,6 @@ class Briefing(Struct):
     journal: str
     last_words: str
     """A file for why it cannot boot, or for its stacks when it is stuck or crashes."""
-    verdicts: int
     tickets: int
     control: int
     lifeline: int

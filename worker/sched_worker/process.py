@@ -34,13 +34,12 @@ class WorkerProcess:
             self.journal = Journal.create(self.files[0])
             ours.callback(self.journal.close)
             self._tickets_out, self._tickets_in = _pipe(ours, ours)
-            verdicts, self._verdicts = _pipe(theirs, ours)
             control, self._control = _pipe(theirs, ours)
             lifeline, _ = _pipe(theirs, ours)
             self.output, output = _pipe(ours, ours)
             for descriptor in self._tickets_out, self._control, self.output:
                 os.set_blocking(descriptor, False)
-            inherited = verdicts, self._tickets_out, control, lifeline, self.output
+            inherited = self._tickets_out, control, lifeline, self.output
             briefing = Briefing(config.code, config.threads, folder, *self.files, *inherited)
             self.started_at = time.time()
             popen = subprocess.Popen(
@@ -58,10 +57,6 @@ class WorkerProcess:
             _kill_group_when_closed(lifeline, self.pid)
             on_failure.pop_all()
             self._resources = ours.pop_all()
-
-    def give_verdict(self, verdict: bytes) -> None:
-        with suppress(BrokenPipeError):  # it has just died
-            os.write(self._verdicts, verdict)
 
     def issue_tickets(self, count: int) -> None:
         os.write(self._tickets_in, bytes(count))

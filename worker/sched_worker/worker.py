@@ -20,18 +20,7 @@ from .attempt import Attempt, describe, describe_stack, is_async, was_halted
 from .capture import Capture
 from .discovery import BootError, discover
 from .journal import Journal
-from .messages import (
-    CONFIRMED,
-    STACK_SIGNAL,
-    WITHDRAWN,
-    Batch,
-    Booted,
-    Briefing,
-    Done,
-    Downward,
-    Stop,
-    StuckAt,
-)
+from .messages import STACK_SIGNAL, Batch, Booted, Briefing, Done, Downward, Stop, StuckAt
 from .uplink import Uplink
 
 if TYPE_CHECKING:
@@ -44,13 +33,7 @@ if TYPE_CHECKING:
 class Worker:
     def __init__(self, briefing: Briefing) -> None:
         self._briefing = briefing
-        inherited = [
-            briefing.verdicts,
-            briefing.tickets,
-            briefing.control,
-            briefing.lifeline,
-            briefing.output,
-        ]
+        inherited = [briefing.tickets, briefing.control, briefing.lifeline, briefing.output]
         for descriptor in inherited:
             os.set_inheritable(descriptor, False)
         self._last_words = os.open(briefing.last_words, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -75,7 +58,7 @@ class Worker:
         except BootError as error:
             os.write(self._last_words, str(error).encode(errors="backslashreplace"))
             return 1
-        while batch := self._next_batch():
+        while isinstance(batch := self._receive(), Batch):
             if batch.shared:
                 self._start_side_by_side(batch.tasks)
             else:
@@ -106,24 +89,10 @@ class Worker:
             return f"the hook {name} failed: {headline}\n{traceback}".rstrip()
         return None
 
-    def _next_batch(self) -> Batch | None:
-        """The next that is confirmed, or None if the worker is to exit."""
-        while isinstance(message := self._receive(), Batch):
-            if (verdict := self._await_verdict()) == CONFIRMED:
-                return message
-            if verdict != WITHDRAWN:
-                break  # the pool is gone, or a job has replaced the pipe
-        return None
-
     def _receive(self) -> Downward:
         if self._host:
             self._host.await_message()
         return self._uplink.receive()
-
-    def _await_verdict(self) -> bytes:
-        if self._host:
-            self._host.await_readable(self._briefing.verdicts)
-        return os.read(self._briefing.verdicts, 1)
 
     def _execute_in_turn(self, tasks: list[Task]) -> None:
         self._journal.clear()

@@ -1,12 +1,11 @@
 """The life of a turn: take in the events, do what is due, commit, and only then let it take effect."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
 from sched_protocol.errors import InDoubt, Refused, StoreFailed, TryAgain
 from sched_protocol.link import LEASE, Report
-from sched_protocol.pools import Order
 from sched_protocol.records import Problem, Status, moment
 from sched_protocol.zones import zone, zone_name
 
@@ -52,8 +51,6 @@ class Engine:
         """Once set, no slot fires and no run starts, unless other pools are there to take them."""
         self.trouble: Refused | None = None
         """While the store cannot be written, the answer to those who would write."""
-        self.send_ahead: Callable[[list[Order]], None] | None = None
-        """Sees the own pool's orders before their commit, which may yet fail. It must start no run."""
         self.core = Core(store, settings, self._clock, random)
         self.meters, self._feed = Meters(self._clock), Feed(self._clock)
         self.pools = Pools(self.core, identity.pool, random, lease)
@@ -78,8 +75,6 @@ class Engine:
             if self.trouble:
                 self._recover()
             self._work(events, asks, setback, dispatch, outbox)
-            if self.send_ahead and (orders := self.pools.own_orders):
-                self.send_ahead(orders)
             committing = True
             self._store.commit()
         except NotLeader:

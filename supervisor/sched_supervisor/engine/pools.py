@@ -100,12 +100,6 @@ class Pools:
     def reload(self) -> bool:
         return self._post(self._own, pools.ReloadWorkers())
 
-    @property
-    def own_orders(self) -> list[pools.Order]:
-        """Those of this turn for the engine's own pool."""
-        session = self._owed.get(self._own)
-        return session.orders if session else []
-
     def seal(self, outbox: Outbox) -> None:
         """The turn is committed: acknowledge its reports, and let its orders go."""
         for pool, session in self._owed.items():

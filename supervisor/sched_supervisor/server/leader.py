@@ -31,7 +31,6 @@ class Leader:
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for)
         self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
-        self.engine.send_ahead = pool.crew.send_ahead
         self._pace, self._narrator = Pace(), Narrator(loop)
         self._due_at = self._check_at = 0.0
         self._is_behind = False
@@ -60,11 +59,8 @@ class Leader:
         if pool.has_news or engine.trouble:
             events.append(pool.report())
         moment = Now(time(), now)
-        try:
-            outbox = engine.turn(events, moment, dispatch)
-            self._deliver(outbox.orders)
-        finally:
-            pool.crew.withdraw_unconfirmed()
+        outbox = engine.turn(events, moment, dispatch)
+        self._deliver(outbox.orders)
         for asker, reply in outbox.replies:
             if asker:
                 asker.reply(reply)
