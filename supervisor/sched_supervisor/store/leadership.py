@@ -4,17 +4,16 @@ The leader holds an advisory lock on the very connection that it writes through,
 lock. Each new leader also raises the epoch, which every transaction checks.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from time import monotonic
 
-from sched_jobs.outbox import LOCKS, MAKE_INBOX, SCHEMA
+from sched_jobs.outbox import LOCKS, MAKE_INBOX
 
 from ..core.ledger import StoreError
 from . import schema
 from .database import NotLeader
 from .postgres_address import SILENCE, Address
 from .postgres_session import DEPOSED, Session, deposed
+from .postgres_setup import closing_on_failure, open_session
 
 TYPES = {
     "integer": "bigint",
@@ -24,25 +23,6 @@ TYPES = {
     "flag": "boolean",
 }
 
-_SETTINGS = {
-    "search_path": SCHEMA,
-    "idle_session_timeout": f"{SILENCE}s",
-    "idle_in_transaction_session_timeout": f"{SILENCE}s",
-    "tcp_user_timeout": f"{SILENCE}s",
-    "tcp_keepalives_idle": SILENCE // 2,
-    "tcp_keepalives_interval": 1,
-    "tcp_keepalives_count": SILENCE // 2,
-    "client_connection_check_interval": "1s",
-    "statement_timeout": 0,
-    "default_transaction_isolation": "read committed",
-    # A queue's size changes faster than its statistics, so leave the planner nothing but the indexes.
-    "plan_cache_mode": "force_generic_plan",
-    **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"), "off"),
-    **dict.fromkeys(("enable_hashjoin", "enable_mergejoin"), "off"),
-}
-_DURABLE = (
-    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
-)
 _TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCKS}, 1)"
 # The server's timeouts miss a leader that froze in the middle of sending or receiving.
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -68,16 +48,16 @@ _standing_by: dict[str, tuple[Session, float]] = {}
 
 def take_over(address: Address) -> tuple[Session, int, bool]:
     """Become the leader. Returns the session, its epoch, and whether the store had to be made."""
-    session, not_before = _standing_by.get(address.url) or (_open(address), 0.0)
+    session, not_before = _standing_by.get(address.url) or (open_session(address), 0.0)
     if not _answers(session):
-        session, not_before = _open(address), monotonic() + _COURTESY_SECONDS
+        session, not_before = open_session(address), monotonic() + _COURTESY_SECONDS
     _standing_by[address.url] = session, not_before
-    with _closing_on_failure(session):
+    with closing_on_failure(session):
         locked = monotonic() >= not_before and _lock(session)
     if not locked:
         raise NotLeader(f"Another supervisor leads the store {address.label}.")
     del _standing_by[address.url]
-    with _closing_on_failure(session):
+    with closing_on_failure(session):
         ((is_new,),) = session.run("SELECT to_regclass('leader') IS NULL")
         if is_new:
             layout = ["BEGIN", MAKE_INBOX, *schema.statements(TYPES), *_LEADER]
@@ -93,21 +73,13 @@ def take_over(address: Address) -> tuple[Session, int, bool]:
 
 def resume(address: Address, epoch: int) -> Session:
     """Lead again after a lost connection, unless another has led in the meantime."""
-    session = _open(address)
-    with _closing_on_failure(session):
+    session = open_session(address)
+    with closing_on_failure(session):
         locked = _lock(session)
         if session.run("SELECT epoch FROM leader") != [(epoch,)]:
             raise deposed(address.label)
         if not locked:
             raise StoreError(f"{address.label} has yet to notice that the last connection is gone.", True)
-    return session
-
-
-def _open(address: Address) -> Session:
-    session = Session(address)
-    with _closing_on_failure(session):
-        session.held += [("SELECT set_config($1, $2, false)", (n, str(v))) for n, v in _SETTINGS.items()]
-        session.run(_DURABLE)
     return session
 
 
@@ -127,12 +99,3 @@ def _lock(session: Session) -> bool:
     if not locked:
         session.run(_EVICT, patience=SILENCE)
     return bool(locked)
-
-
-@contextmanager
-def _closing_on_failure(session: Session) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        session.close()
-        raise
