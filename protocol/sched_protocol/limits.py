@@ -17,5 +17,7 @@ LATEST_TIME = 2.5e11
 EVENT_BYTES = 256 * 1024
 OUTPUT_BYTES = MIB
 """Output kept for one attempt."""
+HISTORY_BYTES = 2048 * MIB
+"""The default of `--keep-bytes`."""
 ERROR_CHARACTERS = 2_000
 TRACEBACK_CHARACTERS = 32_000

@@ -50,7 +50,7 @@ class Rig:
         """Returns the runs that each worker is given."""
         self.clock.move_to(Now(self.clock.wall + after, self.clock.monotonic + after))
         self.core.advance(START)
-        while self.core.pruner.sweeping:
+        while self.core.has_more:
             self.core.advance(START)
         orders = self.core.dispatcher.dispatch()
         self.store.commit()

@@ -49,7 +49,7 @@ def test_a_run_waits_for_every_parent_through_their_retries(rig):
     assert rig.work_off() == [child]
 
 
-def test_a_failure_cancels_the_whole_chain_in_its_own_turn(rig):
+def test_a_failure_cancels_the_whole_chain(rig):
     runs = [rig.enqueue("a")]
     for _ in range(2000):
         runs.append(rig.enqueue("a", after=(runs[-1],)))
@@ -84,14 +84,81 @@ def test_a_chain_that_is_retried_runs_in_order(rig):
     assert rig.work_off() == [child]
 
 
-def test_a_run_that_is_retried_after_its_parents_success_goes_at_once(rig):
+def test_retrying_a_failed_parent_revives_its_followers_and_theirs(rig):
     parent, child = failed_chain(rig)
+    grandchild = rig.enqueue("a", after=(child,))
+
+    assert rig.change("retry", parent) == 1
+
+    assert rig.turn() == {"w1": [parent]}
+    assert rig.states(child, grandchild) == ["queued", "queued"]
+    assert (rig.status(child).error, rig.status(child).finished_at) == (None, None)
+    rig.end(parent)
+    assert rig.work_off() == [child, grandchild]
+
+
+def test_retrying_a_cancelled_parent_revives_its_followers_with_their_delay(rig):
+    parent = rig.enqueue("a")
+    child = rig.enqueue("a", after=(parent,), delay=100)
+    rig.change("cancel", parent)
+    rig.turn()
+    assert rig.states(child) == ["cancelled"]
+
+    rig.change("retry", parent)
+
+    assert rig.work_off() == [parent]
+    assert rig.turn(after=100) == {"w1": [child]}
+
+
+def test_a_follower_that_a_client_cancelled_stays_so_until_its_own_retry(rig):
+    parent = rig.enqueue("a")
+    child = rig.enqueue("a", after=(parent,))
+    rig.change("cancel", child)
+    rig.work_off("raised")
+
     rig.change("retry", parent)
     assert rig.work_off() == [parent]
-
     rig.change("retry", child)
-
     assert rig.work_off() == [child]
+
+
+def test_a_follower_of_two_failed_runs_is_revived_only_by_the_retry_of_both(rig):
+    first, second = rig.enqueue("a"), rig.enqueue("a")
+    child = rig.enqueue("a", after=(first, second))
+    rig.work_off("raised")
+
+    rig.change("retry", second)
+    assert rig.work_off() == [second]
+    assert rig.status(child).error == f"it was to follow run {first}, which failed"
+    rig.change("retry", first)
+    assert rig.work_off() == [first, child]
+
+
+def test_the_follower_of_a_deleted_run_goes_without_it_only_at_its_own_retry(rig):
+    deleted, other = rig.enqueue("a"), rig.enqueue("a")
+    child = rig.enqueue("a", after=(deleted, other))
+    rig.change("delete", deleted)
+    assert rig.work_off("raised") == [other]
+
+    rig.change("retry", other)
+    assert rig.work_off() == [other]
+    rig.change("retry", child)
+    assert rig.work_off() == [child]
+
+
+def test_a_retry_in_the_middle_of_a_cascade_and_a_restart_leave_no_follower_behind(rig):
+    parent = rig.enqueue("a")
+    first = rig.enqueue("b", 3000, after=(parent,))
+    rig.turn()
+    rig.end(parent, ending="raised")
+    rig.core.advance(None)
+    assert 0 < rig.store.runs.census.states("b")["cancelled"] < 3000
+
+    rig.change("retry", parent)
+    rig.restart()
+    rig.hire("w1")
+
+    assert rig.work_off(took=1e-6) == [parent, *range(first, first + 3000)]
 
 
 def test_a_parent_that_fails_and_is_retried_in_one_turn_can_be_followed(rig):

@@ -1,16 +1,12 @@
 """The real SQLite database, in memory, with a fuse that goes off at a chosen step of a turn."""
 
-import tempfile
-import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.location import MEMORY
-from sched_supervisor.store.redo import RedoLog
 from sched_supervisor.store.sqlite import Sqlite
-from sched_supervisor.store.sqlite_commits import LoggedCommits
 
 from .world import World
 
@@ -19,22 +15,9 @@ class Killed(BaseException):
     """No handler in the supervisor sees it, as none sees a SIGKILL."""
 
 
-class UnsyncedLog(RedoLog):
-    """Each death or failure makes the store replay it, so a wrong record shows as a broken promise."""
-
-    def __init__(self) -> None:
-        self._holder = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
-        weakref.finalize(self, self._holder.close)
-        self._store, self._epoch, self._file, self.length = MEMORY, b"", self._holder.fileno(), 0
-
-    def _sync(self) -> None:
-        """No real power is cut."""
-
-
 class Disk(Sqlite):
     def __init__(self, world: World) -> None:
         super().__init__(MEMORY)
-        self._commits = LoggedCommits(self._connection, UnsyncedLog())
         self._world = world
         self._live = self._has_written = False
         self._fuse: tuple[int, BaseException] | None = None

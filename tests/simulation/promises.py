@@ -6,8 +6,11 @@ The witness itself checks, as each attempt starts, that no run is in two places 
 from collections import Counter
 from math import floor
 
+from sched_supervisor.core.census import ROW_BYTES
 from sched_supervisor.core.core import Core
+from sched_supervisor.core.stages import PRUNABLE
 from sched_supervisor.engine import Outbox
+from sched_supervisor.store.schema import SIZE
 
 from .disk import Disk
 from .jobs import ADDED, CRON_SECONDS, ENQUEUED, INTERVAL
@@ -15,6 +18,7 @@ from .witness import Broken, Witness, require
 
 __all__ = ["Broken", "check_acknowledged", "check_end", "check_turn", "outstanding"]
 
+_STOPPED = ("undone", "cancelled", "abandoned")
 _DEATHS = "('crashed', 'suspected', 'interrupted')"
 
 
@@ -61,6 +65,8 @@ def check_end(disk: Disk, witness: Witness, core: Core) -> None:
     _check_slots(disk, core.clock.wall)
     counted = Counter(dict(disk.read("SELECT stage, count(*) FROM runs GROUP BY stage")))
     require(counted == Counter(core.ledger.runs.census.by_stage), "the census differs from the runs")
+    ((size,),) = disk.read(f"SELECT total({SIZE} + {ROW_BYTES}) FROM runs WHERE stage IN ?", PRUNABLE)
+    require(size == core.ledger.runs.census.history_bytes, "the history's bytes differ from its runs'")
 
 
 def _check_requeued_at_once(disk: Disk, run: int) -> None:
@@ -94,9 +100,12 @@ def _check_fates(disk: Disk, witness: Witness) -> None:
             )
             died = spec.on_crash == "fail" and (unseen[run] or life.endings["crashed"])
             require(tried or died, f"run {run} failed without cause")
-        elif stage == "cancelled":
-            orphan = any(stages[p] != "succeeded" or witness.lives[p].retries for p in witness.parents[call])
+        elif stage in ("cancelled", "abandoned"):
+            orphan = any(stages[parent] in _STOPPED for parent in witness.parents[call])
             require(life.cancelled or orphan, f"run {run} was cancelled without cause")
+        if life.starts:
+            early = any(stages[parent] != "succeeded" for parent in witness.parents[call])
+            require(not early, f"run {run} started though a parent had not succeeded")
 
 
 def _check_slots(disk: Disk, now: float) -> None:

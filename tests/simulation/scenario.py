@@ -104,8 +104,7 @@ class Scenario:
         self._supervisor.disk.full_until = self.world.monotonic + self.world.random.uniform(0, 1.5 * LEASE)
 
     def _step_clock(self) -> None:
-        # In all, steps back stay under the minute after which a wildcard cron schedule repeats its slots,
-        # and steps ahead under the five for which a request is known again.
+        # In all, steps back stay under the minute after which a wildcard cron schedule repeats its slots.
         self._clock_steps += 1
         if self._clock_steps <= 3:
             step = self.world.random.choice((-15.0, -0.6, 0.6, 40.0))

@@ -6,12 +6,14 @@ from sched_supervisor.core import outcomes
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.dispatch import Dispatcher
 from sched_supervisor.core.limits import UNLIMITED, Limits
+from sched_supervisor.core.model import Fate
 from sched_supervisor.core.outcomes import Outcomes
 from sched_supervisor.core.roster import Worker
 from sched_supervisor.core.timetable import Timetable
 from sched_supervisor.engine import pools
 from sched_supervisor.store import Store
-from sched_supervisor.store.registry import RegistryTables
+from sched_supervisor.store.dependencies import DependencyTables
+from sched_supervisor.store.receipts import ReceiptTable
 from tests.simulation.scenario import simulate
 from tests.simulation.witness import Broken
 
@@ -19,9 +21,9 @@ SEEDS = 200
 
 
 def acknowledge_before_the_commit(patch):
-    tidy, commit = Store.tidy, Store.commit
+    commit = Store.commit
     patch(Store, "commit", lambda store: None)
-    patch(Store, "tidy", lambda store: commit(store) or tidy(store))  # once a second
+    patch(Store, "keep_alive", commit)  # once a second
 
 
 def accept_a_stale_report(patch):
@@ -29,8 +31,7 @@ def accept_a_stale_report(patch):
 
 
 def forget_requests_that_were_answered(patch):
-    patch(RegistryTables, "receipt", lambda registry, token: None)
-    patch(RegistryTables, "add_receipt", lambda *_: None)
+    patch(ReceiptTable, "get", lambda receipts, token: None)
 
 
 def requeue_before_the_lease_has_run_out(patch):
@@ -84,6 +85,16 @@ def trust_reports_on_runs_that_never_were(patch):
     patch(Worker, "release", lambda worker, run, attempt: worker.runs.pop(run))
 
 
+def leave_followers_cancelled_at_a_retry(patch):
+    announce = DependencyTables.announce
+
+    def only_of_failures(self, parents, fate):
+        if fate > Fate.UNFINISHED or not self._database.read("SELECT 1 FROM runs WHERE stage = 'abandoned'"):
+            announce(self, parents, fate)
+
+    patch(DependencyTables, "announce", only_of_failures)
+
+
 def ignore_limits(patch):
     patch(Limits, "room", lambda *_: UNLIMITED)
 
@@ -102,6 +113,7 @@ def ignore_limits(patch):
         (skip_slots_in_silence, "the history tells of"),
         (overlook_idle_workers, "is idle"),
         (trust_reports_on_runs_that_never_were, "a fault of its own"),
+        (leave_followers_cancelled_at_a_retry, "cancelled without cause"),
         (ignore_limits, "passed the concurrency limit"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),

@@ -18,8 +18,8 @@ def opener(tmp_path) -> Iterator[Callable[..., Store]]:
     """Opens stores that are closed after the test."""
     with ExitStack() as opened:
 
-        def open_one(url: str | None, logged: bool = True) -> Store:
-            store = open_store(url, str(tmp_path), logged)
+        def open_one(url: str | None) -> Store:
+            store = open_store(url, str(tmp_path))
             opened.callback(store.close)
             return store
 

@@ -27,7 +27,7 @@ def test_every_kind_of_rule_comes_back_as_it_was_put(store, reopen):
 
 def test_schedules_fall_due_in_order_and_advance(plans):
     assert plans.next_due() == NOW + 1
-    first, second = plans.due(NOW + 2, 9)
+    first, second = plans.due(NOW + 2, 9, 99)
     advanced = [replace(first, next_at=None, skip=7), replace(second, next_at=NOW + 8, seen_at=NOW + 2)]
     plans.advance(advanced)
     assert plans.get("a", ["y"]) + plans.get("b", [""]) == advanced
@@ -36,10 +36,18 @@ def test_schedules_fall_due_in_order_and_advance(plans):
 
 
 def test_a_parked_schedule_is_not_due_until_its_job_resumes(plans):
-    plans.park(plans.due(NOW + 2, 9))
-    assert (plans.next_due(), names(plans.due(NOW + 9, 9))) == (NOW + 3, ["a"])
-    plans.unpark(["a"], NOW + 5)
-    assert [(plan.name, plan.resumed_at) for plan in plans.due(NOW + 9, 9)] == [("y", NOW + 5), ("", 0)]
+    plans.park(plans.due(NOW + 2, 9, 99))
+    assert (plans.next_due(), names(plans.due(NOW + 9, 9, 99))) == (NOW + 3, ["a"])
+    assert plans.unpark(["a"], NOW + 5, 9) == 1
+    assert [(plan.name, plan.resumed_at) for plan in plans.due(NOW + 9, 9, 99)] == [("y", NOW + 5), ("", 0)]
+
+
+def test_due_schedules_are_read_only_until_their_arguments_pass_the_bound(plans):
+    assert [len(plans.due(NOW + 9, 9, most_bytes)) for most_bytes in (0, 4, 8)] == [1, 2, 3]
+
+
+def test_the_schedules_in_the_code_of_many_jobs_are_read_together(plans):
+    assert sorted(names(plans.in_code(["a", "b", "ax", "c"]))) == ["a", "b"]
 
 
 def test_listings_include_the_schedule_in_the_code(plans):
@@ -64,7 +72,7 @@ def test_a_rename_keeps_the_new_jobs_schedule_of_the_same_name(plans):
 
 def test_an_unreadable_rule_affects_only_its_own_schedule(store, plans):
     store.database.write("UPDATE plans SET rule = ? WHERE job = 'b'", b"\xc1")
-    due = plans.due(NOW + 9, 9)
+    due = plans.due(NOW + 9, 9, 99)
     assert [plan.rule for plan in due] == [Every(60.0), None, Every(60.0)]
     plans.put(due[1])
     assert names(plans.broken(9)) == ["b"]

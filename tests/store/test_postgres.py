@@ -7,8 +7,8 @@ import pytest
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pools import Outcome, Wrote
-from sched_supervisor.core.model import Job
-from sched_supervisor.store import NotLeader, StoreError, leadership, schema
+from sched_supervisor.core.model import Fate, Job, Setback
+from sched_supervisor.store import NotLeader, StoreError, leadership, postgres_setup, schema
 from sched_supervisor.store.transfer import transfer
 from tests.postgres import PASSWORD
 from tests.store.samples import NOW, add, census, finish, ids, plan
@@ -96,8 +96,8 @@ def test_the_epoch_stops_a_leader_whose_connection_outlived_its_lock(store, open
 @pytest.mark.parametrize("writing", [False, True])
 def test_a_silent_leader_loses_the_lock(opener, url, monkeypatch, writing):
     for setting in ("idle_session_timeout", "idle_in_transaction_session_timeout"):
-        assert leadership._SETTINGS[setting] == "8s"
-        monkeypatch.setitem(leadership._SETTINGS, setting, "1s")
+        assert postgres_setup._SETTINGS[setting] == "8s"
+        monkeypatch.setitem(postgres_setup._SETTINGS, setting, "1s")
     frozen = opener(url)
     monkeypatch.undo()
     if writing:
@@ -148,10 +148,10 @@ def test_a_failed_statement_voids_the_turn_but_not_the_leadership(store, admin):
 
 def test_a_newer_format_is_refused_untouched(store, opener, url, admin):
     store.close()
-    admin.execute("UPDATE sched.leader SET format = 2")
-    with pytest.raises(StoreError, match="format 2, which is newer"):
+    admin.execute("UPDATE sched.leader SET format = 99")
+    with pytest.raises(StoreError, match="format 99, which is newer"):
         opener(url)
-    assert admin.execute("SELECT format, epoch FROM sched.leader").fetchall() == [(2, 1)]
+    assert admin.execute("SELECT format, epoch FROM sched.leader").fetchall() == [(99, 1)]
 
 
 def test_the_label_has_no_password_wherever_the_url_had_it(opener, url):
@@ -188,15 +188,19 @@ def source(opener, tmp_path):
     runs = add(source, 2500) + add(source, call=bytes(99999), alone=True) + add(source, stage="waiting")
     source.runs.delete(finish(source, add(source, 2))[1:])
     source.runs.move(runs[:2], "running", {"worker": "w", "started_at": NOW}, {})
-    source.history.add_attempt("w", Outcome(1, 1, "raised", NOW, NOW, error="é"))
-    source.history.add_output(Wrote(1, 1, 1, "text"))
-    source.ties.need([2502], [1])
+    source.history.add_attempt(runs[0], "w", Outcome(1, 1, "raised", NOW, NOW, error="é"))
+    source.history.add_output(runs[0], Wrote(1, 1, 1, "text"))
+    source.dependencies.add([2502], {1: Fate.UNFINISHED})
+    source.dependencies.announce([1], Fate.UNDONE)
+    source.dependencies.retire([2502])
+    source.plans.save_setback(Setback(1, 5.0, NOW, 9, None))
     source.ties.hold_key("mail", "key", 1, NOW)
     source.ties.mark_rates([("mail", "", NOW + 1)], NOW)
     source.plans.put(plan())
     source.registry.save_jobs([Job(JobSpec("mail"))])
     source.registry.set_paused(("all", ""), True)
-    source.registry.add_receipt(b"token", b"answer", NOW)
+    source.receipts.add(b"token", b"answer")
+    source.receipts.age(30)
     source.database.insert("server_key", {}, {"secret": [b"secret"]})
     source.database.insert("peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["a"]})
     source.commit()
@@ -227,4 +231,7 @@ def test_a_transfer_is_refused_while_either_store_is_in_use_or_the_target_has_wo
 
 
 def _contents(store):
-    return {table: set(store.database.read(f"SELECT * FROM {table}")) for table in schema.TABLES}
+    columns = dict.fromkeys(schema.TABLES, "*") | {"meta": "receipt_clock"}
+    return {
+        table: set(store.database.read(f"SELECT {names} FROM {table}")) for table, names in columns.items()
+    }

@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from sched_supervisor.core.model import Lane
 from sched_supervisor.core.stages import TRANSITIONS
-from sched_supervisor.store.arrivals import MOST_BYTES
 from sched_supervisor.store.runs import INLINE_BYTES
 from tests.store.samples import NOW, add, census, finish, ids, run
 
@@ -79,7 +78,7 @@ def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
             case "amend" if ready:
                 store.runs.amend(ready[0].id, timeout=random.random())
             case "rename":
-                store.runs.rename("mail", "post")
+                store.runs.rename(store.runs.of_job("mail", 3), "post")
             case "roll back":
                 store.rollback()
 
@@ -91,24 +90,6 @@ def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
         store.commit()
         for lane in random.sample(lanes, random.choice([2, 4])):
             store.runs.delete(store.runs.ready(lane, 0, 99))
-
-
-def test_new_runs_are_not_read_back_unless_too_many_are_kept(store, monkeypatch):
-    def is_read(job):
-        reads = []
-        with monkeypatch.context() as patch:
-            patch.setattr(store.database, "read", lambda *statement: reads.append(statement) or [])
-            store.runs.ready(MAIL._replace(job=job), 0, 9)
-        return bool(reads)
-
-    half = {"count": MOST_BYTES // INLINE_BYTES // 2, "call": bytes(INLINE_BYTES)}
-    first = add(store, job="first", **half)
-    add(store, job="second", **half)
-    store.commit()
-    assert (is_read("first"), is_read("second")) == (False, True)
-    finish(store, first)
-    add(store, job="third", **half)
-    assert not is_read("third")
 
 
 def test_running_runs_are_listed_in_the_order_of_dispatch(store):
@@ -149,8 +130,9 @@ def test_a_shift_moves_delays_and_retries_but_not_times_of_day(store):
     add(store, stage="delayed", due_at=NOW + 9)
     add(store, stage="delayed", due_at=NOW + 9, scheduled_for=NOW, attempts=1)
     add(store, stage="delayed", due_at=NOW + 9, scheduled_for=NOW + 9)
-    store.runs.shift_delays(-4)
-    assert [found.due_at - NOW for found in store.runs.get([1, 2, 3])] == [5, 5, 9]
+    add(store, 2, stage="waiting", due_at=NOW + 9)
+    assert store.runs.shift_delays(-4, below=5, exempt=[]) == 0
+    assert [found.due_at - NOW for found in store.runs.get([1, 2, 3, 4, 5])] == [5, 5, 9, 5, 9]
 
 
 def test_the_unfinished_runs_of_schedules_are_found_oldest_first(store):
@@ -168,7 +150,8 @@ def test_a_rename_takes_runs_keys_and_rates_along(store):
     assert ids(store.runs.ready(MAIL, 0, 9)) == [4]
     store.ties.hold_key("old", "k", 1, NOW)
     store.ties.mark_rates([("old", "", NOW + 1)], NOW)
-    store.runs.rename("old", "mail")
+    store.runs.rename(store.runs.of_job("old", 9), "mail")
+    store.ties.rename("old", "mail")
     assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 4]
     assert census(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
     assert store.ties.key_holder("mail", "k") == (1, NOW)

@@ -1,6 +1,5 @@
 import os
 import resource
-import shutil
 import signal
 import sqlite3
 import subprocess
@@ -35,7 +34,7 @@ def test_a_new_store_is_private_and_durable(opener, tmp_path):
     store.commit()
     assert (store.is_new, store.shared, store.label) == (True, False, str(tmp_path / "sched.db"))
     assert {path.stat().st_mode & 0o777 for path in tmp_path.iterdir()} == {0o600}
-    pragmas = {"journal_mode": "wal", "synchronous": 2, "fullfsync": 1, "auto_vacuum": 2, "user_version": 1}
+    pragmas = {"journal_mode": "wal", "synchronous": 2, "fullfsync": 1, "auto_vacuum": 2, "user_version": 2}
     assert {name: store.database.read(f"PRAGMA {name}")[0][0] for name in pragmas} == pragmas
 
 
@@ -79,7 +78,7 @@ def test_a_kill_keeps_what_was_committed_and_frees_the_lock(opener, url):
         import os, sys
         from sched_supervisor.store import open_store
         from tests.store.samples import add
-        store = open_store(sys.argv[1], "", logged=True)
+        store = open_store(sys.argv[1], "")
         for count in (1500, 3):
             add(store, count)
             store.commit()
@@ -100,7 +99,7 @@ def _execute(path, sql):
 @pytest.mark.parametrize(
     ("harm", "report"),
     [
-        (lambda path: _execute(path, "PRAGMA user_version = 2"), "format 2, which is newer"),
+        (lambda path: _execute(path, "PRAGMA user_version = 99"), "format 99, which is newer"),
         (lambda path: _execute(path, "PRAGMA application_id = 0"), "not a store"),
         (lambda path: os.truncate(path, 0), "damaged"),
         (lambda path: os.truncate(path, 1), "damaged"),
@@ -118,7 +117,7 @@ def test_an_unusable_store_is_reported_and_left_untouched(store, opener, url, tm
     with pytest.raises(StoreError, match=report):
         opener(url)
     assert Path(url).read_bytes() == before
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["sched.db", "sched.db.lock"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["sched.db", "sched.db.lock", "sched.db.spare"]
 
 
 @pytest.mark.parametrize("suffix", ["-wal", "-redo"])
@@ -129,11 +128,11 @@ def test_a_log_without_its_store_is_not_taken_for_a_fresh_start(opener, url, suf
 
 
 def test_a_turn_that_only_reads_writes_nothing(store, url):
-    before = os.path.getsize(f"{url}-wal")
+    before = Path(f"{url}-wal").read_bytes()
     assert store.runs.heads() == []
     store.commit()
     store.tidy()
-    assert os.path.getsize(f"{url}-wal") == before
+    assert Path(f"{url}-wal").read_bytes() == before
 
 
 def test_a_write_that_fails_loses_nothing_and_the_store_recovers(store, url):
@@ -141,7 +140,7 @@ def test_a_write_that_fails_loses_nothing_and_the_store_recovers(store, url):
     store.commit()
     add(store, 2000, call=bytes(200))
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(f"{url}-wal") + 9999, limits[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))
     try:
         with pytest.raises(StoreError, match="disk"):
             store.commit()
@@ -153,23 +152,48 @@ def test_a_write_that_fails_loses_nothing_and_the_store_recovers(store, url):
     assert census(store) == {("mail", "default", "ready"): 6}
 
 
-def test_new_work_is_refused_before_the_disk_is_full(store, url, monkeypatch):
-    assert store.shortage(0) is None
-    assert "too full" in store.shortage(shutil.disk_usage(url).free)
-    monkeypatch.setattr(disk, "space", lambda folder: (63 * MIB, 64 * MIB))
-    assert "63.0 MiB of space is free" in store.shortage(0)
+def test_space_that_is_free_inside_the_file_counts_as_room(store, monkeypatch):
+    runs = add(store, 20, call=bytes(MIB))
+    store.commit()
+    store.database.read("PRAGMA wal_checkpoint")
+    monkeypatch.setattr(disk, "space", lambda folder: (50 * MIB, 64 * MIB))
+    store.keep_alive()
+    assert store.room(0) == (50 * MIB, 64 * MIB)
+    store.runs.delete(runs)
+    store.commit()
+    assert store.room(0).free >= 70 * MIB
 
 
-def test_tidying_gives_back_the_space_of_deleted_runs_a_piece_at_a_time(store, url):
+def test_the_space_of_deleted_runs_goes_back_to_the_disk_in_the_next_turn(store, url):
     runs = add(store, 5000, call=bytes(1900))
     store.commit()
     store.runs.delete(runs)
     store.commit()
-    sizes = []
-    for _ in range(5):
-        store.tidy()
-        sizes.append(os.path.getsize(url))
-    assert sizes[0] > 5 * MIB > 2 * MIB > sizes[-1]
+    assert store.is_untidy
+    assert os.path.getsize(url) > 9 * MIB
+    store.tidy()
+    assert not store.is_untidy
+    assert os.path.getsize(url) < 2 * MIB
+
+
+def test_a_long_free_list_that_a_store_brings_along_goes_back_at_its_start(store, reopen, url):
+    runs = add(store, 80, call=bytes(MIB))
+    add(store)
+    store.commit()
+    store.runs.delete(runs)
+    store.commit()
+    store = reopen(store)
+    assert os.path.getsize(url) < MIB
+    assert store.database.read("PRAGMA auto_vacuum") == [(2,)]
+    assert census(store) == {("mail", "default", "ready"): 1}
+
+
+def test_an_old_sqlite_is_refused_with_the_version_that_is_needed(opener, url, tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 26, 0))
+    monkeypatch.setattr(sqlite3, "sqlite_version", "3.26.0")
+    with pytest.raises(StoreError, match=r"has SQLite 3\.26\.0, and a store needs 3\.33 or later"):
+        opener(url)
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_a_backup_of_a_live_store_holds_what_was_committed(store, opener, url, tmp_path):
@@ -194,6 +218,7 @@ def test_a_backup_of_a_live_store_holds_what_was_committed(store, opener, url, t
         ("sched.db", "sched.db-wal", "own store"),
         ("sched.db", "sched.db-redo", "own store"),
         ("sched.db", "sched.db.lock", "own store"),
+        ("sched.db", "sched.db.spare", "own store"),
         ("sched.db", "notes.txt", "not an earlier backup"),
         ("sched.db", ".", "not a file"),
         ("sched.db", "missing/backup.db", "No such file or directory"),

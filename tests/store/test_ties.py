@@ -1,19 +1,4 @@
-from tests.store.samples import NOW, add, finish
-
-
-def test_a_run_is_blocked_until_all_its_parents_have_succeeded(store):
-    first, second = add(store, 2)
-    add(store, 2, stage="waiting")
-    store.ties.need([3], [1, 2])
-    store.ties.need([4], [1, 1])
-    assert store.ties.dependents([1]) == {3: 1, 4: 1}
-    assert store.history.status(3).waiting_for == [1, 2]
-    finish(store, [first])
-    store.ties.satisfy([1])
-    assert store.ties.blocked({3, 4}) == {3}
-    assert store.ties.parents({3, 4}) == {2}
-    finish(store, [second])
-    assert store.ties.blocked({3, 4}) == set()
+from tests.store.samples import NOW
 
 
 def test_a_unique_key_belongs_to_its_last_holder_within_one_job(store):

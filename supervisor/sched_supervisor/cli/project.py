@@ -8,7 +8,7 @@ from sched_protocol.text import quoted
 LISTS = frozenset({"modules", "crontab", "queues", "pool", "notify"})
 KEYS = LISTS | {
     *("setup", "workers", "threads", "async-limit", "max-runs", "max-memory", "grace"),
-    *("state", "store", "paused", "keep-runs", "keep-for", "socket-group", "listen", "web"),
+    *("state", "store", "paused", "keep-runs", "keep-for", "keep-bytes", "socket-group", "listen", "web"),
     *("log-format", "log-level", "lease", "connect", "address"),
 }
 """The keys of all three commands, which share the table. Each command takes the ones that it knows."""

@@ -8,10 +8,11 @@ from typing import Any
 import click
 
 from sched_protocol.durations import spell
+from sched_protocol.limits import MIB
 from sched_protocol.link import LEASE
 
 from ..server.config import Config
-from .forms import DURATION, FOLDER, LEASE_LENGTH, TCP_ADDRESS, WEB_ADDRESS, count
+from .forms import DURATION, FOLDER, LEASE_LENGTH, SIZE, TCP_ADDRESS, WEB_ADDRESS, count
 from .pool_options import log_options, pool_of, pool_options
 from .settings import HELP, Configured, setting, version_option
 
@@ -26,8 +27,12 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 @setting("--store", metavar="URL", help="A postgresql:// URL.  [default: SQLite, in the state folder]")
 @setting("--paused/--no-paused", default=False, help="Run nothing until `sched resume`.")
 @setting("--keep-runs", type=count(0), default=_DEFAULTS.keep_runs, help="Finished runs to keep of each job.")
+@setting("--keep-for", type=DURATION, default=spell(_DEFAULTS.keep_for), help="Keep every run this long.")
 @setting(
-    "--keep-for", type=DURATION, default=spell(_DEFAULTS.keep_for), help="Keep every run at least this long."
+    "--keep-bytes",
+    type=SIZE,
+    default=f"{_DEFAULTS.keep_bytes // MIB}MB",
+    help="Past this size of the history, finished runs go sooner.",
 )
 @setting("--socket-group", metavar="GROUP", help="Let this Unix group enqueue and read, but not administer.")
 @setting("--listen", type=TCP_ADDRESS, help="Admit remote workers and clients that have a key.")

@@ -5,22 +5,43 @@ from collections.abc import Collection
 
 from sched_protocol.records import RunState
 
-from .stages import STATE_OF, Stage
+from .stages import PRUNABLE, STATE_OF, Stage
+
+ROW_BYTES = 200
+"""About what a finished run takes in the store, beside its `size`."""
 
 
 class Census:
     def __init__(self) -> None:
         self.by_job: defaultdict[str, dict[tuple[str, Stage], int]] = defaultdict(dict)
         self.by_stage: defaultdict[Stage, int] = defaultdict(int)
+        self.sizes: dict[tuple[str, str, Stage], int] = {}
+        """The sum of the runs' sizes by job, queue and stage, for the stages that can be pruned."""
+        self.history_bytes = 0
+        """What all the runs in those stages take."""
 
-    def add(self, job: str, queue: str, stage: Stage, count: int) -> None:
+    def add(self, job: str, queue: str, stage: Stage, count: int, size: int) -> None:
         counts, key = self.by_job[job], (queue, stage)
         self.by_stage[stage] += count
         if total := counts.pop(key, 0) + count:
             counts[key] = total
+        if stage in PRUNABLE:
+            self.history_bytes += count * ROW_BYTES + size
+            if total := self.sizes.pop((job, queue, stage), 0) + size:
+                self.sizes[job, queue, stage] = total
+
+    def clear(self) -> None:
+        self.by_job.clear()
+        self.by_stage.clear()
+        self.sizes.clear()
+        self.history_bytes = 0
 
     def count(self, job: str, stages: Collection[Stage]) -> int:
         return sum(count for (_, stage), count in self.by_job.get(job, {}).items() if stage in stages)
+
+    def history_bytes_of(self, job: str) -> int:
+        sizes = (self.sizes.get((job, *group), 0) for group in self.by_job.get(job, ()))
+        return self.count(job, PRUNABLE) * ROW_BYTES + sum(sizes)
 
     def states(self, job: str | None = None) -> dict[RunState, int]:
         states = dict.fromkeys(STATE_OF.values(), 0)

@@ -8,17 +8,18 @@ from sched_protocol.pools import Cancel
 from sched_protocol.requests import PIECE, Action, Changed, ChangeRuns
 
 from .clock import Clock
-from .intake import Intake
+from .followers import Followers
 from .ledger import Ledger
-from .model import Run
+from .model import Fate, Run
 from .outcomes import CANCELLED
+from .pruning import fitting
 from .roster import Roster
 from .runs import Runs
 from .stages import QUEUED, TRANSITIONS, UNFINISHED, Stage
 
 _APPLIES_TO: dict[Action, frozenset[Stage]] = {
     "cancel": UNFINISHED,
-    "retry": frozenset({"failed", "undone", "cancelled"}),
+    "retry": frozenset({"failed", "undone", "cancelled", "abandoned"}),
     "delete": frozenset(TRANSITIONS) - {"running"},
 }
 
@@ -29,24 +30,28 @@ class Changes:
         ledger: Ledger,
         roster: Roster,
         runs: Runs,
-        intake: Intake,
+        followers: Followers,
         clock: Clock,
         conclude: Callable[[], None],
     ) -> None:
         self._ledger, self._roster, self._runs = ledger, roster, runs
-        self._intake, self._clock, self._conclude = intake, clock, conclude
+        self._followers, self._clock, self._conclude = followers, clock, conclude
         self.orders: list[Cancel] = []
 
     def apply(self, request: ChangeRuns) -> Changed:
         # What ended earlier in this turn must take effect before it can be retried or deleted.
         self._conclude()
-        named = request.selector.ids or ()
-        if missing := set(named) - {run.id for run in self._ledger.runs.get(named)}:
+        named = {run for run in request.selector.ids or () if request.before is None or run < request.before}
+        if missing := named - self._ledger.runs.stages(named).keys():
             raise UnknownRun.named(min(missing))
         ids, cursor = self._ledger.history.scan(request.selector, request.before, PIECE)
         runs = [run for run in self._ledger.runs.get(ids) if run.stage in _APPLIES_TO[request.action]]
+        if request.action == "delete" and (count := fitting(run.size for run in reversed(runs))) < len(runs):
+            runs = runs[-count:]
+            cursor = runs[0].id
         if not request.dry_run:
             {"cancel": self.cancel, "retry": self.retry, "delete": self.delete}[request.action](runs)
+            self._conclude()
         return Changed(len(runs), cursor)
 
     def cancel(self, runs: Sequence[Run]) -> None:
@@ -55,23 +60,27 @@ class Changes:
                 worker.runs[run.id].cancelling = True
                 self._ledger.runs.amend(run.id, cancelling=True)
                 self.orders.append(Cancel(worker.id, run.id, run.attempts))
-        self._runs.move([run for run in runs if run.stage in QUEUED], "cancelled", error=CANCELLED)
+        queued = [run for run in runs if run.stage in QUEUED]
+        self._runs.move(queued, "cancelled", error=CANCELLED, cancelling=True)
 
     def retry(self, runs: Sequence[Run]) -> None:
-        """Queue them again, with their retries and crashes counted afresh."""
-        ids = [run.id for run in runs]
+        """Queue them again, with their retries and crashes counted afresh. Their followers come back too."""
+        ids, now = [run.id for run in runs], self._clock.wall
         self._ledger.history.forgive(ids)
-        blocked = self._ledger.ties.blocked(ids)
+        self._ledger.dependencies.waive_deleted(ids)
+        worst = self._ledger.dependencies.worst_parents(ids)
+        blocked = {run for run, (_, fate) in worst.items() if fate is not Fate.SUCCEEDED}
+        free = [run for run in runs if run.id not in blocked]
+        held = [run for run in runs if run.id in blocked]
         fresh: dict[str, Any] = dict.fromkeys(("error", "result", "progress", "finished_at"))
-        groups: dict[Stage, list[Run]] = {"ready": [], "waiting": []}
-        for run in runs:
-            groups["waiting" if run.id in blocked else "ready"].append(run)
-        for stage, group in groups.items():
-            self._runs.move(group, stage, due_at=self._clock.wall, cancelling=False, **fresh)
-        self._intake.review(blocked)
+        self._runs.move(free, "ready", due_at=now, cancelling=False, **fresh)
+        self._followers.announce(free)
+        for run in held:
+            run.due_at, run.cancelling = now, False
+            self._ledger.runs.amend(run.id, due_at=now, cancelling=False)
+        self._followers.review(held)
 
     def delete(self, runs: Sequence[Run]) -> None:
         self.cancel(runs)
-        if self._ledger.runs.census.by_stage["waiting"]:
-            self._intake.abandon({run.id: "was deleted" for run in runs})
-        self._ledger.runs.delete(runs)
+        self._ledger.dependencies.announce([run.id for run in runs if run.stage != "succeeded"], Fate.DELETED)
+        self._runs.delete(runs)

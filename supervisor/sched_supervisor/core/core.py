@@ -5,7 +5,8 @@ from random import Random
 from typing import NamedTuple
 
 from sched_protocol import pools
-from sched_protocol.errors import InvalidRequest, StoreFailed
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.limits import HISTORY_BYTES
 from sched_protocol.requests import PutSchedule, SetPaused
 
 from .catalog import EVERYTHING, Catalog
@@ -13,6 +14,7 @@ from .changes import Changes
 from .clock import Clock
 from .definitions import Definitions
 from .dispatch import BATCH_RUNS, Dispatcher
+from .followers import Followers
 from .intake import Intake
 from .lanes import Lanes, Route
 from .ledger import Ledger
@@ -22,12 +24,20 @@ from .outcomes import Outcomes
 from .pruning import Pruner
 from .roster import Roster, Worker
 from .runs import Runs
+from .setbacks import Setbacks
+from .space import Space
 from .timetable import Timetable
+from .trimming import Trimmer
+
+_CASCADE_STEPS = 8
+_CASCADE_RUNS = 1000
+"""A turn goes on with cascades for so many steps, or until it has reached so many followers."""
 
 
 class Settings(NamedTuple):
     keep_runs: int = 10_000
     keep_for: float = 3600.0
+    keep_bytes: int = HISTORY_BYTES
     batch_runs: int = BATCH_RUNS
 
 
@@ -40,22 +50,38 @@ class Core:
         self.roster = roster = Roster(ledger.runs.running())
         self.lanes = lanes = Lanes(self._route_of, ledger.runs.heads())
         self.limits = limits = Limits(ledger.ties, roster, clock)
-        self.runs = runs = Runs(ledger.runs, lanes, clock)
+        self.runs = runs = Runs(ledger, lanes, clock)
         self.dispatcher = Dispatcher(
             ledger.runs, catalog, roster, lanes, limits, runs, clock, settings.batch_runs
         )
         self.outcomes = Outcomes(
             ledger.history, catalog, limits, runs, clock, random, self.dispatcher.measure
         )
-        self.intake = Intake(ledger, catalog, runs, clock)
-        self.timetable = Timetable(ledger, catalog, roster, runs, clock)
-        self.definitions = Definitions(ledger, catalog, roster, lanes, self.timetable)
-        self.changes = Changes(ledger, roster, runs, self.intake, clock, self._conclude)
-        self.pruner = Pruner(
-            ledger, catalog, clock, self.changes.delete, settings.keep_runs, settings.keep_for
-        )
-        if (seen_at := ledger.plans.last_seen()) and seen_at > clock.wall + 1:
+        self.pruner = Pruner(ledger, catalog, clock, self._prune, settings.keep_runs, settings.keep_for)
+        self.trimmer = Trimmer(ledger, clock, self._prune, settings.keep_bytes, settings.keep_for)
+        self.space = Space(ledger, self.trimmer, clock)
+        self.followers = Followers(ledger, runs)
+        self.intake = Intake(ledger, catalog, runs, self.followers, self.space, clock)
+        self.setbacks = Setbacks(ledger, catalog, runs, clock)
+        self.timetable = Timetable(ledger, catalog, roster, runs, self.setbacks, clock)
+        self.definitions = Definitions(ledger, catalog, roster, lanes, runs, self.timetable)
+        self.changes = Changes(ledger, roster, runs, self.followers, clock, self._conclude)
+        self.timetable.is_resuming = True  # The last leader may have left off in the middle.
+        seen_at = ledger.plans.last_seen() or 0.0
+        if seen_at > clock.wall + 1 and not self.setbacks.are_revising_plans:
             self.set_back(seen_at - clock.wall)
+
+    @property
+    def has_more(self) -> bool:
+        """Whether long work is under way, of which `advance` does the next piece."""
+        return bool(
+            self.ledger.dependencies.has_cascades
+            or self.pruner.sweeping
+            or self.trimmer.trimming
+            or self.setbacks.pending
+            or self.timetable.is_resuming
+            or self.definitions.renaming
+        )
 
     def advance(self, awake_since: float | None) -> None:
         """Do what the time, and this turn's events, have made due.
@@ -63,18 +89,27 @@ class Core:
         `awake_since` is when the first workers had booted. While it is None, no slot fires.
         """
         self._conclude()
+        if self.ledger.dependencies.has_cascades:
+            self._cascade()
+        if self.setbacks.pending:
+            self._revise()
+        if self.definitions.renaming:
+            self.definitions.rename_runs()
+        if self.timetable.is_resuming:
+            self.timetable.resume()
         self.runs.promote_due()
         for gate in self.limits.expire():
             self.lanes.reopen(gate)
         if awake_since is not None:
             self.timetable.fire(awake_since)
         self.pruner.step()
+        self.trimmer.step()
         self._conclude()
         self.catalog.save()
 
     def wait(self, awake: bool) -> float:
         """Seconds until `advance` has something to do."""
-        if self.pruner.sweeping:
+        if self.has_more:
             return 0.0
         wait, now = inf, self.clock.wall
         if self.runs.next_due is not None:
@@ -86,8 +121,8 @@ class Core:
         return wait
 
     def set_back(self, seconds: float) -> None:
-        self.timetable.set_back(seconds)
-        self.runs.set_back(seconds)
+        self.setbacks.begin(seconds)
+        self._revise()
 
     def set_paused(self, request: SetPaused) -> None:
         if request.job and request.queue:
@@ -103,8 +138,7 @@ class Core:
             self.timetable.resume()
 
     def put_schedule(self, request: PutSchedule) -> Plan:
-        if shortage := self.ledger.shortage(len(request.call)):
-            raise StoreFailed(shortage)
+        self.space.require(len(request.call))
         try:
             request.rule.validate()
         except ValueError as error:
@@ -123,7 +157,9 @@ class Core:
         """Take in a fact about one worker."""
         match fact:
             case pools.Ended():
-                self.outcomes.settle(worker, fact.outcomes)
+                self.outcomes.settle(worker, self.space.fit_outcomes(worker, fact.outcomes))
+                if self.setbacks.pending:  # Their retries are timed by the new clock.
+                    self.setbacks.exempt_runs([outcome.run for outcome in fact.outcomes])
             case pools.Returned():
                 self.outcomes.take_back(worker, fact.attempts)
             case pools.WorkerStarted():
@@ -143,10 +179,11 @@ class Core:
         worker = self.roster.holder(fact.run)
         if worker is None or not worker.holds(fact.run, fact.attempt):
             return
-        if isinstance(fact, pools.Wrote):
-            self.ledger.history.add_output(fact)
-        else:
-            self.ledger.history.set_progress(fact.run, fact.progress)
+        run = worker.runs[fact.run]
+        if isinstance(fact, pools.Reached):
+            self.ledger.history.set_progress(run.id, fact.progress)
+        elif output := self.space.fit_output(run, fact):
+            self.ledger.history.add_output(run, output)
 
     def reconcile(self, pool: str, holding: pools.Holding) -> None:
         """Requeue the attempts that a roll call lacks, and cancel those that the pool should not have."""
@@ -176,12 +213,27 @@ class Core:
         self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in held])
 
     def _conclude(self) -> None:
-        """Release or cancel what waited for the runs that have finished, which may finish more."""
-        while finished := self.runs.finished:
+        """Tell the followers and the schedules of the runs that have finished."""
+        if finished := self.runs.finished:
             self.runs.finished = []
-            if self.ledger.runs.census.by_stage["waiting"]:
-                self.intake.resolve(finished)
+            self.followers.announce(finished)
             self.timetable.follow_up(finished)
+
+    def _cascade(self) -> None:
+        reached = 0
+        for _ in range(_CASCADE_STEPS):
+            reached += self.followers.step()
+            self._conclude()
+            if reached >= _CASCADE_RUNS or not self.ledger.dependencies.has_cascades:
+                return
+
+    def _revise(self) -> None:
+        self.setbacks.step()
+        self.timetable.find_next_due()
+
+    def _prune(self, ids: list[int]) -> None:
+        self._conclude()  # A run's followers must hear of its end before it goes.
+        self.runs.delete(self.ledger.runs.get(ids))
 
     def _route_of(self, lane: Lane) -> Route:
         sharing = "alone" if lane.alone else self.catalog.spec(lane.job).sharing

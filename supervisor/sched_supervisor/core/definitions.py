@@ -11,20 +11,26 @@ from sched_protocol.values import pack_call
 from .catalog import Catalog
 from .lanes import Lanes
 from .ledger import Ledger
+from .model import Plan, Run
 from .roster import Roster
+from .runs import Runs
 from .timetable import CODE_SCHEDULE, Timetable
 
 _routing = attrgetter("queue", "sharing", "concurrency", "rate")
+_RENAMED_RUNS = 2000
 
 
 class Definitions:
     def __init__(
-        self, ledger: Ledger, catalog: Catalog, roster: Roster, lanes: Lanes, timetable: Timetable
+        self, ledger: Ledger, catalog: Catalog, roster: Roster, lanes: Lanes, runs: Runs, timetable: Timetable
     ) -> None:
         self._ledger, self._catalog, self._roster = ledger, catalog, roster
-        self._lanes, self._timetable = lanes, timetable
+        self._lanes, self._runs, self._timetable = lanes, runs, timetable
         self._names_from: defaultdict[str, set[str]] = defaultdict(set)
+        self.renaming: dict[str, str] = {}
+        """The old names that still have runs, each with its new one."""
         for name, job in catalog.jobs.items():
+            self.renaming |= {old: name for old in job.spec.aliases if ledger.runs.census.by_job.get(old)}
             for source in job.sources:
                 self._names_from[source].add(name)
 
@@ -32,14 +38,17 @@ class Definitions:
         if defined.source is None:
             return
         names = {spec.name for spec in defined.jobs}
-        rerouted = False
         for spec in defined.jobs:
             for alias in spec.aliases:
                 if alias in self._catalog.jobs and alias not in names:
                     self._rename(alias, spec.name)
+        scheduled = [spec.name for spec in defined.jobs if spec.schedule is not None]
+        plans = {plan.job: plan for plan in self._ledger.plans.in_code(scheduled)}
+        rerouted = False
+        for spec in defined.jobs:
             known = self._catalog.jobs.get(spec.name)
             rerouted |= known is not None and _routing(known.spec) != _routing(spec)
-            self._put(spec, defined.source, starting)
+            self._put(spec, plans.get(spec.name), defined.source, starting)
         for name in sorted(self._names_from[defined.source] - names):
             self._withdraw(name, defined.source)
         self._names_from[defined.source] = names
@@ -47,7 +56,16 @@ class Definitions:
             self._lanes.regroup()
             self._timetable.resume()  # a job may have left a paused queue
 
-    def _put(self, spec: JobSpec, source: str, starting: bool) -> None:
+    def rename_runs(self) -> None:
+        """Give a piece of a renamed job's runs their new name."""
+        old, new = next(iter(self.renaming.items()))
+        if old not in self._catalog.jobs:  # Otherwise the code has gone back to the old name.
+            self._rename_runs(self._ledger.runs.of_job(old, _RENAMED_RUNS), new)
+        if old in self._catalog.jobs or not self._ledger.runs.census.by_job[old]:
+            del self.renaming[old]
+            self._lanes.reset(self._ledger.runs.heads())
+
+    def _put(self, spec: JobSpec, stored: Plan | None, source: str, starting: bool) -> None:
         known = self._catalog.jobs.get(spec.name)
         had_schedule = known is not None and known.spec.schedule is not None
         if known is None or known.spec != spec or source not in known.sources or known.cancelled:
@@ -55,7 +73,7 @@ class Definitions:
             job.sources.add(source)
             job.cancelled = False
         if spec.schedule is not None:
-            plan = self._timetable.put(spec, CODE_SCHEDULE, spec.schedule, pack_call((), {}))
+            plan = self._timetable.replace(spec, CODE_SCHEDULE, spec.schedule, pack_call((), {}), stored)
             if starting and isinstance(spec.schedule, Every) and spec.schedule.run_at_start:
                 self._timetable.run_at_start(spec, plan)
         elif had_schedule:
@@ -81,10 +99,15 @@ class Definitions:
         if ("job", old) in self._catalog.pauses:
             self._catalog.set_paused(("job", old), False)
             self._catalog.set_paused(("job", new), True)
-        self._ledger.runs.rename(old, new)
         self._ledger.plans.rename(old, new)
-        for run in self._roster.running():
-            if run.job == old:
-                run.job = new
-        self._lanes.reset(self._ledger.runs.heads())
+        self._ledger.ties.rename(old, new)
+        # These go at once, as they count against the job's limits and its `overlap`.
+        self._rename_runs([run for run in self._roster.running() if run.job == old], new)
+        self._rename_runs(self._ledger.runs.open_slots(old), new)
+        self.renaming = {old: new} | self.renaming
+        self.rename_runs()
         self._timetable.resume()
+
+    def _rename_runs(self, runs: list[Run], new: str) -> None:
+        held = {run.id: run for run in self._roster.running()}
+        self._runs.rename([held.get(run.id, run) for run in runs], new)

@@ -18,8 +18,6 @@ _HUNG_TIMES_USUAL = 3
 
 
 def problems(core: Core) -> Iterator[Problem]:
-    if shortage := core.ledger.shortage(0):
-        yield Problem("store", "store", shortage)
     yield from _stranded(core)
     for run in core.roster.running():
         if _is_hung(core, run):

@@ -1,14 +1,15 @@
 """What the core needs of a store. Calls take batches, and all those of one turn commit together."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from sched_protocol.pools import Outcome, Wrote
 from sched_protocol.records import Ending, OutputChunk, Progress, RunInfo, RunStatus
 from sched_protocol.requests import Selector
 
 from .census import Census
-from .model import Job, Lane, Plan, Rank, Run
+from .model import Fate, Job, Lane, Plan, Rank, Run, Setback
 from .stages import Stage
 
 OLDEST_RUNS = 3
@@ -23,8 +24,37 @@ class StoreError(Exception):
         self.passing = passing
 
 
+class DiskFull(StoreError):
+    """A write found no room. One that deletes may still succeed."""
+
+
+class StoreLost(StoreError):
+    """The store was deleted or replaced while it was in use, and cannot come back."""
+
+
+class Room(NamedTuple):
+    free: int
+    """The bytes that the store can still use, on its disk or inside its file."""
+    reserve: int
+    """New work must leave this many."""
+
+
+class Finished(NamedTuple):
+    """A run in the history, as far as pruning is concerned."""
+
+    id: int
+    enqueued_at: float
+    finished_at: float
+    size: int
+    is_needed: bool
+    """It holds a unique key, or a result that a follower may still read."""
+
+
 class RunLedger(Protocol):
     census: Census
+
+    @property
+    def last_id(self) -> int: ...
 
     def add(self, runs: Sequence[Run], now: float) -> None:
         """Store new runs, and give them consecutive ids that were never used."""
@@ -36,8 +66,15 @@ class RunLedger(Protocol):
 
     def amend(self, run: int, **fields: Any) -> None: ...
     def delete(self, runs: Sequence[Run]) -> None: ...
-    def rename(self, old: str, new: str) -> None: ...
+    def rename(self, runs: Sequence[Run], job: str) -> None: ...
     def get(self, ids: Collection[int]) -> list[Run]: ...
+    def of_job(self, job: str, limit: int) -> list[Run]:
+        """Some of its runs, the unfinished ones first."""
+
+    def open_slots(self, job: str) -> list[Run]:
+        """The unfinished runs of its schedules."""
+
+    def stages(self, ids: Collection[int]) -> dict[int, Stage]: ...
     def call_of(self, run: int) -> bytes: ...
     def running(self) -> list[tuple[str, Run]]:
         """With its worker, in the order of dispatch."""
@@ -46,25 +83,47 @@ class RunLedger(Protocol):
     def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]: ...
     def next_due(self) -> float | None: ...
     def due(self, now: float, limit: int) -> list[Run]: ...
-    def shift_delays(self, seconds: float) -> None:
-        """Move the runs that wait for a length of time, but not those that wait for a time of day."""
+    def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
+        """Move the runs that wait for a length of time, but not those that wait for a time of day.
+
+        It looks at a bounded number of the runs with ids below this. Returns where to go on, or 0 at the end.
+        """
 
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
         """Oldest first. Of a backlog, it may give only the first `OLDEST_RUNS` and those that are delayed."""
 
 
+class Dependencies(Protocol):
+    """Each follower has a need for each of its parents, which holds the parent's fate as it knows it."""
+
+    @property
+    def has_cascades(self) -> bool:
+        """Whether `next_followers` may have work."""
+
+    def add(self, runs: Sequence[int], parents: Mapping[int, Fate]) -> None: ...
+    def announce(self, parents: Collection[int], fate: Fate) -> None:
+        """Begin a cascade: `next_followers` will bring the fate to the followers of these runs."""
+
+    def next_followers(self, limit: int) -> set[int]:
+        """Bring news to about this many followers, and return them. Cascades take turns."""
+
+    def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, Fate]]:
+        """For each of these that has parents, the one with the highest fate."""
+
+    def waive_deleted(self, runs: Collection[int]) -> None:
+        """Let these runs go on without the parents that were deleted."""
+
+    def retire(self, runs: Collection[int]) -> None:
+        """These runs will never start again, so their parents need not be kept for them."""
+
+    def prune(self) -> bool:
+        """Drop a piece of the needs of retired runs. Returns whether there may be more."""
+
+
 class Ties(Protocol):
-    """What binds runs to one another: dependencies, unique keys and rates."""
+    """What binds runs to one another, beside dependencies: unique keys and rates."""
 
-    def need(self, runs: Sequence[int], parents: Collection[int]) -> None: ...
-    def satisfy(self, parents: Collection[int]) -> None: ...
-    def dependents(self, parents: Collection[int]) -> dict[int, int]:
-        """Each run that needs one of these, with one that it needs."""
-
-    def parents(self, runs: Collection[int]) -> set[int]:
-        """The runs that these still need."""
-
-    def blocked(self, runs: Collection[int]) -> set[int]: ...
+    def rename(self, old: str, new: str) -> None: ...
     def key_holder(self, job: str, key: str) -> tuple[int, float] | None:
         """The last run with this unique key, and until when it keeps it."""
 
@@ -76,28 +135,28 @@ class Ties(Protocol):
 
 
 class History(Protocol):
-    def add_attempt(self, worker: str, outcome: Outcome) -> None:
+    def add_attempt(self, run: Run, worker: str, outcome: Outcome) -> None:
         """A success needs none: the run's own fields tell it."""
 
-    def charged(self, run: int, endings: Collection[Ending]) -> int:
-        """How many of the run's attempts ended in one of these ways, since it was last forgiven."""
+    def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+        """How many attempts of each run ended in each way, since it was last forgiven."""
 
     def forgive(self, runs: Collection[int]) -> None:
         """Stop counting their attempts so far against their retries and crashes."""
 
-    def add_output(self, output: Wrote) -> None: ...
+    def add_output(self, run: Run, output: Wrote) -> None: ...
     def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]: ...
     def set_progress(self, run: int, progress: Progress) -> None: ...
-    def extend_skip(self, run: int, reason: str, slots: int, last_slot: float, now: float) -> bool:
-        """False if that run is gone, or was skipped for another reason."""
+    def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
+        """Of those that are skipped runs, and still in the history."""
+
+    def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None: ...
 
     def scan(self, selector: Selector, before: int | None, limit: int) -> tuple[list[int], int | None]:
         """Newest first, looking at a bounded number of rows: the matches, and where to go on."""
 
-    def prunable(
-        self, job: str, after: int, finished_by: float, now: float, limit: int
-    ) -> tuple[list[int], int | None]:
-        """Like `scan`, oldest first."""
+    def finished(self, job: str, after: int, now: float) -> list[Finished]:
+        """A piece of the job's runs in the stages that can be pruned, in the order of their ids."""
 
     def describe(self, ids: Collection[int]) -> list[RunInfo]: ...
     def status(self, run: int) -> RunStatus | None: ...
@@ -111,6 +170,9 @@ class PlanLedger(Protocol):
     def remove(self, job: str, name: str | None = None) -> int: ...
     def rename(self, old: str, new: str) -> None: ...
     def get(self, job: str, names: Collection[str]) -> list[Plan]: ...
+    def in_code(self, jobs: Collection[str]) -> list[Plan]:
+        """The schedules that the code of these jobs gave them."""
+
     def stopped(self, job: str, names: Collection[str]) -> list[Plan]:
         """Those of them that have no next slot."""
 
@@ -121,12 +183,21 @@ class PlanLedger(Protocol):
         """How many each job has, and the earliest slot."""
 
     def next_due(self) -> float | None: ...
-    def due(self, now: float, limit: int) -> list[Plan]: ...
+    def due(self, now: float, limit: int, most_bytes: int) -> list[Plan]:
+        """The earliest, up to the first whose arguments bring theirs past `most_bytes`."""
+
     def park(self, plans: Sequence[Plan]) -> None:
         """Leave them out of `due` and `next_due`."""
 
-    def unpark(self, jobs: Collection[str], now: float) -> None: ...
+    def unpark(self, jobs: Collection[str], now: float, limit: int) -> int:
+        """Returns how many it found."""
+
     def last_seen(self) -> float | None: ...
+    def setbacks(self) -> list[Setback]:
+        """Those that are not done yet, oldest first."""
+
+    def save_setback(self, setback: Setback) -> None:
+        """One that is done is dropped."""
 
 
 class Registry(Protocol):
@@ -135,15 +206,25 @@ class Registry(Protocol):
     def remove_job(self, name: str) -> None: ...
     def pauses(self) -> set[tuple[str, str]]: ...
     def set_paused(self, scope: tuple[str, str], paused: bool) -> None: ...
-    def receipt(self, token: bytes) -> bytes | None: ...
-    def add_receipt(self, token: bytes, answer: bytes, now: float) -> None: ...
-    def prune_receipts(self, before: float) -> bool:
+
+
+class Receipts(Protocol):
+    """The answers to recent requests. Their age has a clock of its own, as the wall clock can leap."""
+
+    def get(self, token: bytes) -> bytes | None: ...
+    def add(self, token: bytes, answer: bytes) -> None: ...
+    def age(self, seconds: float) -> None:
+        """At least this long has passed since the last call."""
+
+    def prune(self, older_than: float, wall: float) -> bool:
         """Drop a piece. Returns whether there may be more to drop."""
 
 
 class Ledger(Protocol):
     @property
     def runs(self) -> RunLedger: ...
+    @property
+    def dependencies(self) -> Dependencies: ...
     @property
     def ties(self) -> Ties: ...
     @property
@@ -152,6 +233,11 @@ class Ledger(Protocol):
     def plans(self) -> PlanLedger: ...
     @property
     def registry(self) -> Registry: ...
+    @property
+    def receipts(self) -> Receipts: ...
+    @property
+    def round_trips(self) -> int:
+        """How often it has waited for a server, by which long work is cut into turns."""
 
-    def shortage(self, incoming: int) -> str | None:
-        """Why this many more bytes must be refused, if they must."""
+    def room(self, incoming: int) -> Room | None:
+        """What there is before this many more bytes are stored. None if that cannot be known."""

@@ -1,6 +1,7 @@
 """The records that the core reads from its ledger and writes to it."""
 
 from collections.abc import Sequence
+from enum import IntEnum
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, field
@@ -42,15 +43,20 @@ class Run(Struct, gc=False):
     alone: bool = False
     """It was executing when a worker died, so from now on it shares none."""
     cancelling: bool = False
+    """A client has cancelled it, so nothing but a retry of its own revives it."""
     timeout: float | None = None
     schedule: str | None = None
     scheduled_for: float | None = None
+    size: int = 0
+    """The bytes of its arguments, result, output and errors in the store."""
     # Known only while it is running:
     started_at: float = 0.0
     in_line: bool = False
     """It is behind others in a batch, and may yet be taken back."""
     blocked_slots: int = 0
     """How many slots were skipped because of this attempt."""
+    output_is_cut: bool = False
+    """Its latest output found no room on the disk."""
 
     @property
     def lane(self) -> Lane:
@@ -59,6 +65,38 @@ class Run(Struct, gc=False):
     @property
     def rank(self) -> Rank:
         return -self.priority, self.id
+
+
+class Fate(IntEnum):
+    """What has become of a parent, as its followers know it. A follower goes by the highest of its parents'.
+
+    The numbers are stored.
+    """
+
+    SUCCEEDED = 0
+    UNFINISHED = 1
+    DELETED = 2
+    SKIPPED = 3
+    CANCELLED = 4
+    FAILED = 5
+    ABANDONED = 6
+    UNDONE = 7
+
+
+class Setback(Struct):
+    """A step back of the clock, and how far the schedules and the delays have been revised for it."""
+
+    number: int
+    seconds: float
+    noticed_at: float
+    runs_below: int
+    """Runs with lower ids have yet to be revised."""
+    plans_after: tuple[str, str] | None
+    """The job and name of the last schedule that was revised. None once all are."""
+
+    @property
+    def is_done(self) -> bool:
+        return not self.runs_below and self.plans_after is None
 
 
 class Plan(Struct):

@@ -1,11 +1,13 @@
 """What becomes of a run when an attempt ends."""
 
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from random import Random
 from typing import Any
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pools import Outcome
+from sched_protocol.records import Ending
 
 from .catalog import Catalog
 from .clock import Clock
@@ -17,6 +19,7 @@ from .runs import Runs
 from .stages import Stage
 
 CANCELLED = "cancelled on request"
+_UNCHARGED = ("succeeded", "deferred", "cancelled")
 _REQUEUE_BACKOFF = 0.1
 _LONGEST_REQUEUE_BACKOFF = 30.0
 
@@ -35,7 +38,9 @@ class Outcomes:
         self._history, self._catalog, self._limits, self._runs = history, catalog, limits, runs
         self._clock, self._random, self._measure = clock, random, measure
 
-    def settle(self, worker: Worker, outcomes: Iterable[Outcome]) -> None:
+    def settle(self, worker: Worker, outcomes: Sequence[Outcome]) -> None:
+        repeated = [each.run for each in outcomes if each.attempt > 1 and each.ending not in _UNCHARGED]
+        charged = self._history.charged(repeated)
         runs, successes = [], []
         durations: dict[str, list[float]] = {}
         for outcome in outcomes:
@@ -48,7 +53,8 @@ class Outcomes:
                 else:
                     self._succeed(runs, successes)  # first, so that the job's last state is the latest
                     runs, successes = [], []
-                    self._judge(worker, run, outcome)
+                    charged[run.id, outcome.ending] += 1
+                    self._judge(worker, run, outcome, charged)
         self._succeed(runs, successes)
         for job, seconds in durations.items():
             self._measure(job, max(sum(seconds) / len(seconds), 0.0))
@@ -93,9 +99,11 @@ class Outcomes:
         for job in {run.job for run in runs}:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
-    def _judge(self, worker: Worker, run: Run, outcome: Outcome) -> None:
+    def _judge(
+        self, worker: Worker, run: Run, outcome: Outcome, charged: Counter[tuple[int, Ending]]
+    ) -> None:
         self._runs.note_started([run])
-        self._history.add_attempt(worker.id, outcome)
+        self._history.add_attempt(run, worker.id, outcome)
         spec = self._catalog.spec(run.job)
         fields: dict[str, Any] = {
             "outcomes": [outcome],
@@ -104,12 +112,12 @@ class Outcomes:
         }
         if run.cancelling or outcome.ending == "cancelled":
             fields["error"] = CANCELLED
-            self._runs.move([run], "cancelled", **fields)
-        elif (delay := self._delay(spec, run, outcome)) is None:
+            self._runs.move([run], "cancelled", cancelling=True, **fields)
+        elif (delay := self._delay(spec, outcome, charged)) is None:
             if outcome.ending == "crashed" and spec.on_crash == "requeue":
                 fields["error"] = f"{outcome.error}; gave up after max_crashes={spec.max_crashes}"
             stage: Stage = "undone" if run.schedule is None else "failed"
-            self._runs.move([run], stage, result=outcome.result, **fields)
+            self._runs.move([run], stage, {"result": [outcome.result]}, **fields)
             self._catalog.note_finish(run.job, "failed", self._clock.wall)
         else:
             run.due_at = self._clock.wall + delay
@@ -117,19 +125,19 @@ class Outcomes:
             stage = "delayed" if delay else "ready"
             self._runs.move([run], stage, due_at=run.due_at, alone=run.alone, **fields)
 
-    def _delay(self, spec: JobSpec, run: Run, outcome: Outcome) -> float | None:
+    def _delay(self, spec: JobSpec, outcome: Outcome, charged: Counter[tuple[int, Ending]]) -> float | None:
         """How long until the next attempt. None if there is to be none."""
         match outcome.ending:
             case "deferred":
                 return outcome.retry_after
             case "raised" | "timed_out" if outcome.retryable and spec.retry.attempts > 1:
-                failures = self._history.charged(run.id, ("raised", "timed_out"))
+                failures = charged[outcome.run, "raised"] + charged[outcome.run, "timed_out"]
                 if failures >= spec.retry.attempts:
                     return None
                 longest = _backoff(spec.retry.backoff, failures, spec.retry.max_backoff)
                 return longest * self._random.uniform(0.75, 1.0)
             case "crashed" | "suspected" | "interrupted" if spec.on_crash == "requeue":
-                repeats = self._history.charged(run.id, (outcome.ending,))
+                repeats = charged[outcome.run, outcome.ending]
                 if outcome.ending == "crashed" and repeats >= spec.max_crashes:
                     return None
                 if repeats <= 1:

@@ -1,17 +1,19 @@
-"""Keeps the history bounded, a piece at a time."""
+"""Deletes the history that is past `keep_runs` and `keep_for`, and old receipts, a piece at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 
-from sched_protocol.requests import PIECE
+from sched_protocol.limits import MIB
 
 from .catalog import Catalog
 from .clock import Clock
-from .ledger import Ledger
-from .model import Run
+from .ledger import Finished, Ledger
 from .stages import PRUNABLE, TRANSITIONS
 
 RECEIPT_SECONDS = 300.0
 """How long a request can be resent without being repeated. Clients give up sooner."""
+PIECE_BYTES = 8 * MIB
 _LONGEST_REST = 30.0
 
 
@@ -21,7 +23,7 @@ class Pruner:
         ledger: Ledger,
         catalog: Catalog,
         clock: Clock,
-        delete: Callable[[Sequence[Run]], None],
+        delete: Callable[[list[int]], None],
         keep_runs: int,
         keep_for: float,
     ) -> None:
@@ -42,19 +44,46 @@ class Pruner:
             self._sweep, self._next_sweep = None, self._clock.monotonic + self._rest
 
     def _pieces(self) -> Iterator[bool]:
-        census = self._ledger.runs.census
-        while self._ledger.registry.prune_receipts(self._clock.wall - RECEIPT_SECONDS):
+        ledger, census = self._ledger, self._ledger.runs.census
+        # Receipts age only by the rests between sweeps, so no leap, suspend or outage cuts their time short.
+        ledger.receipts.age(self._rest)
+        while ledger.receipts.prune(RECEIPT_SECONDS, self._clock.wall):
+            yield True
+        while ledger.dependencies.prune():
             yield True
         if sum(census.by_stage.values()) > self._keep_runs:
             for job in list(census.by_job):
-                cursor: int | None = 0
-                while cursor is not None and (excess := census.count(job, PRUNABLE) - self._keep_runs) > 0:
-                    now = self._clock.wall
-                    ids, cursor = self._ledger.history.prunable(
-                        job, cursor, now - self._keep_for, now, min(excess, PIECE)
-                    )
-                    self._delete(self._ledger.runs.get(ids))
-                    yield True
+                yield from self._prune(job)
         for name in [name for name, job in self._catalog.jobs.items() if not job.sources]:
-            if not census.count(name, TRANSITIONS) and not self._ledger.plans.soonest(name, 1):
-                self._catalog.remove(name)
+            known = self._catalog.jobs.get(name)  # It may have changed since the last turn.
+            if known and not known.sources and not census.count(name, TRANSITIONS):
+                if not ledger.plans.soonest(name, 1):
+                    self._catalog.remove(name)
+                yield True
+
+    def _prune(self, job: str) -> Iterator[bool]:
+        census = self._ledger.runs.census
+        if census.count(job, PRUNABLE) > self._keep_runs:
+            for piece in oldest_first(self._ledger, self._clock, job, self._keep_for):
+                if (excess := census.count(job, PRUNABLE) - self._keep_runs) <= 0:
+                    return
+                finished_by = self._clock.wall - self._keep_for
+                expired = [run.id for run in piece if run.finished_at <= finished_by and not run.is_needed]
+                self._delete(expired[:excess])
+                yield True
+
+
+def oldest_first(ledger: Ledger, clock: Clock, job: str, age: float) -> Iterator[list[Finished]]:
+    """A job's history in pieces that one turn can delete, until the rest must be younger than `age`."""
+    after = 0
+    while piece := ledger.history.finished(job, after, clock.wall):
+        piece = piece[: fitting(0 if run.is_needed else run.size for run in piece)]
+        yield piece
+        if clock.wall - age < piece[-1].enqueued_at <= clock.wall:
+            return
+        after = piece[-1].id
+
+
+def fitting(sizes: Iterable[int]) -> int:
+    """How many runs of these sizes one turn may delete. The first always fits."""
+    return bisect_left(list(accumulate(sizes)), PIECE_BYTES) + 1

@@ -8,9 +8,9 @@ from sched_protocol.pools import Outcome
 
 from .clock import Clock
 from .lanes import Lanes
-from .ledger import RunLedger
+from .ledger import Ledger
 from .model import Change, Lane, Milestone, Run
-from .stages import TRANSITIONS, UNFINISHED, Stage
+from .stages import STATE_OF, TRANSITIONS, UNFINISHED, Stage
 
 _PIECE = 1000
 _MILESTONE_OF: dict[Stage, Milestone] = {
@@ -18,15 +18,17 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "failed": "failed",
     "undone": "failed",
     "cancelled": "cancelled",
+    "abandoned": "cancelled",
 }
 """For the stages in which a move can end a run. A skipped run is made so, and never moved."""
 _stage_of = attrgetter("stage")
 
 
 class Runs:
-    def __init__(self, ledger: RunLedger, lanes: Lanes, clock: Clock) -> None:
-        self._ledger, self._lanes, self._clock = ledger, lanes, clock
-        self.next_due = ledger.next_due()
+    def __init__(self, ledger: Ledger, lanes: Lanes, clock: Clock) -> None:
+        self._ledger, self._dependencies = ledger.runs, ledger.dependencies
+        self._lanes, self._clock = lanes, clock
+        self.next_due = ledger.runs.next_due()
         """No delayed run is due before this."""
         self.changes: list[Change] = []
         self.finished: list[Run] = []
@@ -52,16 +54,17 @@ class Runs:
         outcomes: Sequence[Outcome] = (),
         **same: Any,
     ) -> None:
-        """Take one step with these runs, and store the given fields with it."""
+        """Take one step with these runs, which users see in one state, and store the given fields with it."""
         if not runs:
             return
         origins = set(map(_stage_of, runs))
         for origin in origins:
             if stage not in TRANSITIONS[origin]:
                 raise AssertionError(f"a run cannot go from {origin} to {stage}")
+        is_news = STATE_OF[runs[0].stage] != STATE_OF[stage]
         if stage not in UNFINISHED:
             self.finished += runs
-            if "finished_at" not in each:
+            if is_news and "finished_at" not in each:
                 same["finished_at"] = self._clock.wall
         self._ledger.move(runs, stage, same, each)
         if stage in ("ready", "delayed"):
@@ -71,9 +74,17 @@ class Runs:
                 self._lanes.reopen(gate)
         if stage == "running":
             self._tell_started([run for run in runs if not run.in_line])
-        elif stage in _MILESTONE_OF or not origins <= {"waiting", "delayed"}:
+        elif is_news:
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(Change(milestone, runs, same.get("error"), outcomes))
+
+    def rename(self, runs: Sequence[Run], job: str) -> None:
+        self._ledger.rename(runs, job)
+        self._track(runs)
+
+    def delete(self, runs: Sequence[Run]) -> None:
+        self._dependencies.retire([run.id for run in runs if run.stage != "succeeded"])
+        self._ledger.delete(runs)
 
     def note_started(self, runs: Iterable[Run]) -> None:
         """A run that was in line in a batch counts as started only once its worker has come to it."""
@@ -92,10 +103,9 @@ class Runs:
     def promote_due(self) -> None:
         if self.next_due is not None and self.next_due <= self._clock.wall:
             self.move(self._ledger.due(self._clock.wall, _PIECE), "ready")
-            self.next_due = self._ledger.next_due()
+            self.find_next_due()
 
-    def set_back(self, seconds: float) -> None:
-        self._ledger.shift_delays(-seconds)
+    def find_next_due(self) -> None:
         self.next_due = self._ledger.next_due()
 
     def _tell_started(self, runs: Sequence[Run]) -> None:

@@ -13,17 +13,19 @@ Stage = Literal[
     "failed",  # a slot's run: the next slot takes its place
     "undone",  # an enqueued run that failed: never pruned
     "cancelled",
+    "abandoned",  # a follower of an undone run, which a retry of that run revives: never pruned
     "skipped",
 ]
 
 TRANSITIONS: dict[Stage, set[Stage]] = {
-    "waiting": {"ready", "delayed", "cancelled"},
+    "waiting": {"ready", "delayed", "cancelled", "abandoned"},
     "delayed": {"ready", "failed", "cancelled"},
     "ready": {"running", "cancelled"},
     "running": {"succeeded", "failed", "undone", "cancelled", "ready", "delayed"},
-    "failed": {"ready", "waiting"},
-    "undone": {"ready", "waiting"},
-    "cancelled": {"ready", "waiting"},
+    "failed": {"ready"},
+    "undone": {"ready"},
+    "cancelled": {"ready", "waiting", "abandoned"},
+    "abandoned": {"ready", "waiting", "cancelled"},
     "succeeded": set(),
     "skipped": set(),
 }
@@ -37,6 +39,7 @@ STATE_OF: dict[Stage, RunState] = {
     "failed": "failed",
     "undone": "failed",
     "cancelled": "cancelled",
+    "abandoned": "cancelled",
     "skipped": "skipped",
 }
 """What users see."""

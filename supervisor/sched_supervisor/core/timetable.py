@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import chain
 
 from sched_protocol.jobs import JobSpec
+from sched_protocol.limits import MIB
 from sched_protocol.requests import PIECE
 from sched_protocol.schedules import AtStart, Every, Schedule
 
@@ -15,36 +16,52 @@ from .ledger import Ledger
 from .model import UNSTORED, Plan, Run
 from .roster import Roster
 from .runs import Runs
-from .slots import Missed, Reckoner, counts_from_finish, follows_rule, missed_until, set_back
+from .setbacks import Setbacks
+from .slots import Missed, Reckoner, counts_from_finish, follows_rule, missed_until
 from .stages import UNFINISHED, Stage
 
 CODE_SCHEDULE = ""
 """The name of the schedule in a job's code."""
 _MOST_RUNS = 5000
 """A turn stops firing once it has made this many, which only catching up can reach."""
+_MOST_BYTES = 16 * MIB
+"""Likewise, of their arguments."""
+_MOST_ROUND_TRIPS = 50
 _AT_ONCE = {"skip": 1, "queue": 2, "allow": math.inf}
 """How many unfinished runs a schedule may have, by its `overlap`."""
 
 
 class Timetable:
-    def __init__(self, ledger: Ledger, catalog: Catalog, roster: Roster, runs: Runs, clock: Clock) -> None:
-        self._ledger, self._plans = ledger, ledger.plans
+    def __init__(
+        self, ledger: Ledger, catalog: Catalog, roster: Roster, runs: Runs, setbacks: Setbacks, clock: Clock
+    ) -> None:
+        self._ledger, self._plans, self._setbacks = ledger, ledger.plans, setbacks
         self._catalog, self._roster, self._runs, self._clock = catalog, roster, runs, clock
         self.next_due = self._plans.next_due()
         """No slot is due before this."""
         self.held = False
         """While set, nothing fires. An embedded Scheduler clears it only during a tick."""
         self._backlog_since: float | None = None
+        self.is_resuming = False
+        """Whether schedules may be left whose pause has ended."""
+        self._skip_reasons: dict[int, str] = {}
+        """Of the skipped runs that the schedules at hand may extend."""
 
     def put(self, spec: JobSpec, name: str, rule: Schedule, call: bytes) -> Plan:
         """Add or replace a schedule. One whose rule is unchanged keeps its place in time."""
+        return self.replace(spec, name, rule, call, next(iter(self._plans.get(spec.name, [name])), None))
+
+    def replace(self, spec: JobSpec, name: str, rule: Schedule, call: bytes, plan: Plan | None) -> Plan:
+        """Like `put`, for a caller who has already read what is stored under that name."""
         now = self._clock.wall
-        plan = next(iter(self._plans.get(spec.name, [name])), None)
+        if plan is not None:
+            self._setbacks.revise_now(plan)
         if plan is None or not follows_rule(plan, rule):
             if plan is not None:
                 self._forgo(spec, plan, "the schedule was edited before it could fire")
             start = now if isinstance(rule, Every) else now - spec.slot_window
             plan = Plan(spec.name, name, rule, call, start, rule.first_slot(start), now)
+            self._setbacks.exempt_plan(plan)
         elif plan.call == call:
             return plan
         plan.call = call
@@ -75,31 +92,41 @@ class Timetable:
     def resume(self) -> None:
         catalog = self._catalog
         free = [name for name, job in catalog.jobs.items() if not catalog.paused(name, job.spec.queue)]
-        self._plans.unpark(free, self._clock.wall)
+        self.is_resuming = self._plans.unpark(free, self._clock.wall, _MOST_RUNS) == _MOST_RUNS
+        self.find_next_due()
+
+    def find_next_due(self) -> None:
         self.next_due = self._plans.next_due()
 
     def fire(self, awake_since: float) -> None:
         now = self._clock.wall
-        if self.held or self.next_due is None or self.next_due > now:
+        if self.held or self.next_due is None or self.next_due > now or self._setbacks.are_revising_plans:
             return
         # A backlog takes several turns. All of it is judged as of the first, or its tail would look missed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
         reckoner, fired, parked = Reckoner(noticed, awake_since), [], []
         new_runs: list[Run] = []
-        for job, plans in _by_job(self._plans.due(noticed, PIECE)).items():
+        due, size = self._plans.due(noticed, PIECE, _MOST_BYTES), 0
+        self._learn_skips(due)
+        last_trip = self._ledger.round_trips + _MOST_ROUND_TRIPS
+        for job, plans in _by_job(due).items():
+            if self._ledger.round_trips >= last_trip:
+                break
             spec = self._catalog.spec(job)
             if self._catalog.paused(job, spec.queue):
                 parked += plans
                 continue
             unfinished = self._unfinished(job, [plan.name for plan in plans])
             for plan in plans:
-                if len(new_runs) < _MOST_RUNS:
-                    new_runs += self._fire(spec, plan, unfinished.get(plan.name, []), reckoner)
+                if len(new_runs) < _MOST_RUNS and size < _MOST_BYTES:
+                    runs = self._fire(spec, plan, unfinished.get(plan.name, []), reckoner)
+                    new_runs += runs
+                    size += len(runs) * len(plan.call)
                     fired.append(plan)
         self._plans.park(parked)
         self._plans.advance(fired)
         self._add(new_runs)
-        self.next_due = self._plans.next_due()
+        self.find_next_due()
         self._backlog_since = noticed if self.next_due is not None and self.next_due <= noticed else None
 
     def follow_up(self, finished: Iterable[Run]) -> None:
@@ -117,20 +144,13 @@ class Timetable:
             if schedules != {CODE_SCHEDULE} or counts_from_finish(self._catalog.spec(job).schedule):
                 self._restart(job, schedules)
 
-    def set_back(self, seconds: float) -> None:
-        now = self._clock.wall
-        for plans in self._pages(None):
-            self._plans.advance(
-                [plan for plan in plans if set_back(self._catalog.spec(plan.job), plan, now, seconds)]
-            )
-        self.next_due = self._plans.next_due()
-
     def _restart(self, job: str, names: Collection[str]) -> None:
         plans = {plan.name: plan for plan in self._plans.stopped(job, names) if counts_from_finish(plan.rule)}
         for name in self._unfinished(job, plans):
             del plans[name]
         for plan in plans.values():
             assert plan.rule is not None
+            self._setbacks.exempt_plan(plan)
             plan.anchor = plan.seen_at = self._clock.wall
             plan.next_at = plan.rule.next_slot(plan.anchor, plan.anchor)
             self._expect(plan.next_at)
@@ -144,6 +164,7 @@ class Timetable:
 
     def _forgo(self, spec: JobSpec, plan: Plan, reason: str) -> None:
         if missed := missed_until(plan, self._clock.wall, reason):
+            self._learn_skips([plan])
             self._skip(spec, plan, missed)
 
     def _fire(self, spec: JobSpec, plan: Plan, unfinished: list[Run], reckoner: Reckoner) -> list[Run]:
@@ -197,13 +218,17 @@ class Timetable:
         reason = f'run {previous.id} had not finished (overlap="{spec.overlap}")'
         self._skip(spec, plan, Missed(slot, slot, 1, reason))
 
+    def _learn_skips(self, plans: Iterable[Plan]) -> None:
+        self._skip_reasons = self._ledger.history.skip_reasons([plan.skip for plan in plans if plan.skip])
+
     def _skip(self, spec: JobSpec, plan: Plan, missed: Missed) -> None:
-        history, now = self._ledger.history, self._clock.wall
         first, last, slots, reason = missed
-        if plan.skip is None or not history.extend_skip(plan.skip, reason, slots, last, now):
+        if plan.skip and self._skip_reasons.get(plan.skip) == reason:
+            self._ledger.history.extend_skip(plan.skip, slots, last, self._clock.wall)
+        else:
             run = _run_for(spec, plan, first, "skipped")
             self._runs.skip(run, reason, slots, last)
-            plan.skip = run.id
+            plan.skip, self._skip_reasons[run.id] = run.id, reason
 
     def _unfinished(self, job: str, names: Collection[str]) -> dict[str, list[Run]]:
         unfinished: dict[str, list[Run]] = {}

@@ -7,7 +7,15 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Raw
 
 from sched_protocol import requests
-from sched_protocol.errors import Forbidden, InvalidRequest, Refused, ReloadFailed, TryAgain, UnknownRun
+from sched_protocol.errors import (
+    Forbidden,
+    InvalidRequest,
+    Refused,
+    ReloadFailed,
+    StoreFailed,
+    TryAgain,
+    UnknownRun,
+)
 from sched_protocol.pools import Reloaded, Wrote
 from sched_protocol.wire import Reply, encode
 
@@ -16,6 +24,7 @@ from ..core.clock import Clock
 from ..core.ledger import StoreError
 from .feed import Feed
 from .mail import Ask, Outbox
+from .refusals import Refusals
 from .waiting import Waiting
 
 if TYPE_CHECKING:
@@ -37,6 +46,7 @@ class Desk:
     def __init__(self, engine: "Engine", feed: Feed, clock: Clock) -> None:
         self._engine, self._feed, self._clock = engine, feed, clock
         self._for_runs, self._for_events = Waiting(), Waiting()
+        self.refusals = Refusals(clock)
         self._for_reload: list[Ask] = []
         self._ordering_reload: list[Ask] = []
         self._revisited: list[Ask] = []
@@ -51,6 +61,8 @@ class Desk:
                 raise Forbidden("this client may enqueue and read, but not administer")
             answer = self._answer_once(ask) if ask.request.once else self._answer(ask)
         except Refused as refusal:
+            if isinstance(refusal, StoreFailed) and type(ask.request) is requests.Enqueue:
+                self.refusals.note_refused(ask.request, str(refusal))
             outbox.replies.append((ask.asker, Reply.refusing(ask.token, refusal)))
         except StoreError:
             raise
@@ -91,12 +103,13 @@ class Desk:
         return asks
 
     def _answer_once(self, ask: Ask) -> bytes:
-        registry = self._engine.core.ledger.registry
-        answer = registry.receipt(ask.token)
+        receipts = self._engine.core.ledger.receipts
+        answer = receipts.get(ask.token)
         if answer is None:
-            self._require_store()
+            if not (self._engine.is_full and deletes(ask)):
+                self._require_store()
             answer = self._answer(ask)
-            registry.add_receipt(ask.token, answer, self._clock.wall)
+            receipts.add(ask.token, answer)
         return answer
 
     def _require_store(self) -> None:
@@ -111,7 +124,9 @@ class Desk:
         engine, core, now = self._engine, self._engine.core, self._clock.monotonic
         match request := ask.request:
             case requests.Enqueue():
-                return core.intake.enqueue(request)
+                first = core.intake.enqueue(request)
+                self.refusals.note_accepted(request)
+                return first
             case requests.GetRun():
                 status = views.run_status(core, request.run)
                 waits = not status.finished and self._for_runs.hold(request.run, ask, request.wait, now)
@@ -183,6 +198,10 @@ class Desk:
             raise TryAgain("the workers are still booting")
         self._ordering_reload.append(ask)
         return _LATER
+
+
+def deletes(ask: Ask) -> bool:
+    return type(ask.request) is requests.ChangeRuns and ask.request.action == "delete"
 
 
 def refuse(asks: Iterable[Ask], refusal: Refused, outbox: Outbox) -> None:

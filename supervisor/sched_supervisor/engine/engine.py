@@ -12,10 +12,10 @@ from sched_protocol.zones import zone, zone_name
 from ..core import health
 from ..core.clock import Clock, Now
 from ..core.core import Core, Settings
-from ..core.ledger import StoreError
+from ..core.ledger import DiskFull, StoreError, StoreLost
 from ..store import NotLeader, Store
 from ..store.keys import KeyTables
-from .desk import Desk, Mishap, refuse
+from .desk import Desk, Mishap, deletes, refuse
 from .feed import Feed
 from .inbox import take_inbox
 from .mail import Ask, Event, Evicted, InboxRang, Outbox
@@ -51,6 +51,8 @@ class Engine:
         """Once set, no slot fires and no run starts, unless other pools are there to take them."""
         self.trouble: Refused | None = None
         """While the store cannot be written, the answer to those who would write."""
+        self.is_full = False
+        """Whether that trouble is a full disk, on which deletions are tried all the same."""
         self.core = Core(store, settings, self._clock, random)
         self.meters, self._feed = Meters(self._clock), Feed(self._clock)
         self.pools = Pools(self.core, identity.pool, random, lease)
@@ -58,7 +60,7 @@ class Engine:
         self._desk = Desk(self, self._feed, self._clock)
 
     def turn(self, events: Sequence[Event], now: Now, dispatch: bool = True) -> Outbox:
-        """Raises NotLeader if another supervisor has taken the store over, and nothing else.
+        """Raises NotLeader if another supervisor has taken the store over, StoreLost, and nothing else.
 
         Reports that come while the store is in `trouble` are dropped: a pool should report again after it.
         """
@@ -77,7 +79,7 @@ class Engine:
             self._work(events, asks, setback, dispatch, outbox)
             committing = True
             self._store.commit()
-        except NotLeader:
+        except (NotLeader, StoreLost):
             raise
         except Exception as error:  # a fault in one request must not stop the supervisor
             self._clock.put_off(setback)
@@ -94,6 +96,8 @@ class Engine:
         waits = self._desk.deadline - self._clock.monotonic
         if self.trouble:
             waits = min(waits, self._next_retry - self._clock.monotonic)
+        elif self._store.is_untidy:
+            return 0.0
         else:
             waits = min(waits, self.pools.wait(), self.core.wait(self._awake_since is not None))
         return max(waits - (now.monotonic - self._clock.monotonic), 0.0)
@@ -117,6 +121,8 @@ class Engine:
         if self.trouble:
             yield Problem("store", "store", str(self.trouble))
             return  # until the pools report again, the rest would be guesswork
+        if cause := self.core.space.shortage() or self._desk.refusals.cause:
+            yield Problem("store", "store", cause)
         yield from self.pools.problems()
         yield from self.meters.problems()
         if self.pools.booted_at is not None:
@@ -134,13 +140,13 @@ class Engine:
         self, events: Sequence[Event], asks: list[Ask], setback: float, dispatch: bool, outbox: Outbox
     ) -> None:
         core = self.core
-        if setback:
-            self.pools.set_back(setback)
-            core.set_back(setback)
         if self._upkeep_is_due(events):
             self._next_upkeep = self._clock.monotonic + _UPKEEP_SECONDS
             self._store.keep_alive()
-            self._store.tidy()
+        self._store.tidy()
+        if setback:
+            self.pools.set_back(setback)
+            core.set_back(setback)
         for event in events:
             if type(event) is Report:
                 self.pools.receive(event, outbox)
@@ -178,12 +184,12 @@ class Engine:
         passing = error.passing if isinstance(error, StoreError) else isinstance(error, Mishap)
         cause = str(error) if isinstance(error, StoreError) else f"internal error: {error!r}"
         self.trouble = (TryAgain if passing else StoreFailed)(cause)
-        self._stale = True
+        self._stale, self.is_full = True, isinstance(error, DiskFull)
         self._next_retry = self._clock.monotonic + (0 if isinstance(error, Mishap) else _RETRY_SECONDS)
         return list(dict.fromkeys(asks + self._desk.recall()))
 
     def _stand_in(self, asks: list[Ask], outbox: Outbox, in_doubt: bool = False) -> Outbox:
-        """Answer what can be answered without writing. Pools will repeat themselves.
+        """Answer what can be answered without writing, or by making room. Pools will repeat themselves.
 
         If the requests are `in_doubt`, their commit may have landed, which only their receipts can show.
         """
@@ -195,9 +201,10 @@ class Engine:
                 self._desk.serve(ask, answers)
             self._desk.revisit(answers)
             if not self._stale:
+                in_doubt |= self.is_full and any(map(deletes, asks))
                 self._store.commit()
             outbox.replies += answers.replies
-        except NotLeader:
+        except (NotLeader, StoreLost):
             raise
         except Exception as error:
             asks = self._suspend(error, asks)
@@ -208,10 +215,12 @@ class Engine:
 
     def _recover(self) -> None:
         self._rebuild()
+        if self.is_full:
+            self.core.trimmer.force()
         trial = bytes(8) + self._random.randbytes(8)  # a token from before all others
-        self._store.registry.add_receipt(trial, b"", self._clock.wall)
+        self._store.receipts.add(trial, b"")
         self._store.commit()
-        self.trouble = None
+        self.trouble, self.is_full = None, False
 
     def _rebuild(self) -> None:
         self._store.reload()

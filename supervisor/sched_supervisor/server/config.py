@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from sched_protocol.limits import HISTORY_BYTES
 from sched_protocol.link import LEASE
 from sched_protocol.places import DEFAULT_STATE
 from sched_worker.config import PoolConfig
@@ -17,6 +18,7 @@ class Config(Struct, frozen=True):
     paused: bool = False
     keep_runs: int = 10_000
     keep_for: float = 3600.0
+    keep_bytes: int = HISTORY_BYTES
     socket_group: str | None = None
     listen: str | None = None
     lease: float = LEASE

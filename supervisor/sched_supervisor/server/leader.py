@@ -29,7 +29,7 @@ class Leader:
         """`send` delivers orders to other pools."""
         self._store, self._loop, self._pool, self._send = store, loop, pool, send
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
-        settings = Settings(config.keep_runs, config.keep_for)
+        settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes)
         self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
         self._pace, self._narrator = Pace(), Narrator(loop)
         self._due_at = self._check_at = 0.0

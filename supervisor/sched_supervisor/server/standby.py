@@ -37,7 +37,7 @@ class Standby:
     def try_to_lead(self) -> Store | None:
         """Raises StoreError if waiting will not help."""
         try:
-            store = open_store(self._url, self._folder, logged=True)
+            store = open_store(self._url, self._folder)
         except StoreError as error:
             self.bear(error)
             return None

@@ -5,6 +5,7 @@ import os
 from ..core.ledger import StoreError
 from . import sqlite_file
 from .location import MEMORY, postgres_url, sqlite_path
+from .sqlite_space import SPARE_SUFFIX
 
 
 def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> None:
@@ -31,7 +32,7 @@ def existing_store(location: str) -> str:
 
 
 def _check_replaceable(path: str, copy: str) -> None:
-    own = [path, f"{path}-shm", f"{path}.lock", *sqlite_file.logs_of(path)]
+    own = [path, f"{path}-shm", f"{path}.lock", path + SPARE_SUFFIX, *sqlite_file.logs_of(path)]
     if copy in own or any(map(os.path.exists, sqlite_file.logs_of(copy))):
         raise StoreError(f"{copy} belongs to a supervisor's own store. Back up to another file.")
     if not os.path.exists(copy):

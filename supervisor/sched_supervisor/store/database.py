@@ -6,13 +6,16 @@ from typing import Any, Protocol
 
 from sched_protocol.requests import Enqueue
 
-from ..core.ledger import StoreError
+from ..core.ledger import Room, StoreError
 
 Row = tuple[Any, ...]
 Fields = Mapping[str, Any]
 """Columns with one value for all rows."""
 Columns = Mapping[str, Sequence[Any]]
 """Columns with a value for each row."""
+
+A_COPY = ""
+"""The stored fingerprint of a backup, which is that of no database."""
 
 
 class NotLeader(StoreError):
@@ -29,6 +32,12 @@ class Database(Protocol):
     label: str
     is_new: bool
     shared: bool
+    fingerprint: str
+    """A copy of the store has another one."""
+
+    @property
+    def round_trips(self) -> int:
+        """How often it has waited for a server."""
 
     def read(self, sql: str, *values: Any) -> list[Row]: ...
     def write(self, sql: str, *values: Any) -> None: ...
@@ -37,6 +46,9 @@ class Database(Protocol):
 
     def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
         """Change the rows that have these keys."""
+
+    def delete(self, table: str, keys: Columns) -> None:
+        """Remove the rows that have these keys."""
 
     def commit(self) -> None: ...
     def rollback(self) -> None:
@@ -47,8 +59,12 @@ class Database(Protocol):
 
     def close(self) -> None: ...
     def keep_alive(self) -> None: ...
+    @property
+    def is_untidy(self) -> bool:
+        """Whether there may be free space to give back to the disk."""
+
     def tidy(self) -> None: ...
-    def shortage(self, incoming: int) -> str | None: ...
+    def room(self, incoming: int) -> Room | None: ...
 
     def check_key(self, *names: str) -> None:
         """Raise InvalidRequest if these are too long to be indexed together."""

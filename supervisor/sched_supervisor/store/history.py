@@ -1,5 +1,6 @@
 """What is kept about runs for people to read: attempts, output and progress."""
 
+from collections import Counter
 from collections.abc import Collection
 from typing import Any
 
@@ -8,12 +9,12 @@ from msgspec import msgpack
 from sched_protocol.pools import Outcome, Wrote
 from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, RunInfo, RunStatus, moment
 
+from ..core.model import Fate, Run
 from ..core.stages import STATE_OF
 from .database import Database, Row, put
 from .runs import RunTable
 from .schema import NEEDED, NEEDER
 from .search import Search
-from .ties import UNMET
 
 SHOWN_ATTEMPTS = 200
 SHOWN_PARENTS = 1000
@@ -30,7 +31,7 @@ class HistoryTables(Search):
         super().__init__(database, runs.census)
         self._runs = runs
 
-    def add_attempt(self, worker: str, outcome: Outcome) -> None:
+    def add_attempt(self, run: Run, worker: str, outcome: Outcome) -> None:
         fields = {
             "ending": outcome.ending,
             "forgiven": False,
@@ -40,20 +41,29 @@ class HistoryTables(Search):
             "error": outcome.error,
             "traceback": outcome.traceback,
         }
-        put(self._database, "attempts", {"run": outcome.run, "number": outcome.attempt}, fields)
+        put(self._database, "attempts", {"run": run.id, "number": outcome.attempt}, fields)
+        self._runs.grow(run, len(outcome.error or "") + len(outcome.traceback or ""))
+        if outcome.attempt > SHOWN_ATTEMPTS:  # A run can defer itself for ever, and nothing counts those.
+            self._database.write(
+                "DELETE FROM attempts WHERE run = ? AND number = ? AND ending = 'deferred'",
+                run.id,
+                outcome.attempt - SHOWN_ATTEMPTS,
+            )
 
-    def charged(self, run: int, endings: Collection[Ending]) -> int:
-        rows = self._database.read(
-            "SELECT count(*) FROM attempts WHERE run = ? AND NOT forgiven AND ending IN ?", run, endings
-        )
-        return int(rows[0][0])
+    def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+        counts = "SELECT run, ending, count(*) FROM attempts"
+        query = f"{counts} WHERE run IN ? AND NOT forgiven GROUP BY run, ending"
+        rows = self._database.read(query, runs) if runs else []
+        return Counter({(run, ending): count for run, ending, count in rows})
 
     def forgive(self, runs: Collection[int]) -> None:
         self._database.write("UPDATE attempts SET forgiven = TRUE WHERE run IN ?", runs)
 
-    def add_output(self, output: Wrote) -> None:
+    def add_output(self, run: Run, output: Wrote) -> None:
         key = {"run": output.run, "attempt": output.attempt, "position": output.position}
-        put(self._database, "outputs", key, {"chunk": output.text.encode(errors="backslashreplace")})
+        chunk = output.text.encode(errors="backslashreplace")
+        put(self._database, "outputs", key, {"chunk": chunk})
+        self._runs.grow(run, len(chunk))
 
     def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]:
         rows = self._database.read(
@@ -68,12 +78,18 @@ class HistoryTables(Search):
     def set_progress(self, run: int, progress: Progress) -> None:
         self._runs.amend(run, progress=msgpack.encode(progress))
 
-    def extend_skip(self, run: int, reason: str, slots: int, last_slot: float, now: float) -> bool:
-        rows = self._database.read("SELECT stage, error, slots FROM runs WHERE id = ?", run)
-        if not rows or rows[0][:2] != ("skipped", reason):
-            return False
-        self._runs.amend(run, slots=rows[0][2] + slots, last_slot=last_slot, finished_at=now)
-        return True
+    def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
+        rows = self._database.read("SELECT id, stage, error FROM runs WHERE id IN ?", runs) if runs else []
+        return {run: reason for run, stage, reason in rows if stage == "skipped"}
+
+    def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None:
+        self._database.write(
+            "UPDATE runs SET slots = slots + ?, last_slot = ?, finished_at = ? WHERE id = ?",
+            slots,
+            last_slot,
+            now,
+            run,
+        )
 
     def describe(self, ids: Collection[int]) -> list[RunInfo]:
         rows = self._database.read(f"SELECT {_INFO} FROM runs WHERE id IN ?", ids) if ids else []
@@ -114,7 +130,8 @@ class HistoryTables(Search):
 
     def _parents(self, run: int) -> list[int]:
         rows = self._database.read(
-            f"SELECT parent FROM needs WHERE {NEEDER} = ? AND {UNMET} ORDER BY {NEEDED} LIMIT ?",
+            f"SELECT parent FROM needs WHERE {NEEDER} = ? AND fate = {Fate.UNFINISHED:d}"
+            f" ORDER BY {NEEDED} LIMIT ?",
             run,
             SHOWN_PARENTS,
         )

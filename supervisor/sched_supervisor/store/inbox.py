@@ -19,6 +19,8 @@ RING = f"NOTIFY {CHANNEL}"
 
 _PIECE = 200
 _PIECE_BYTES = MIB
+_PIECE_LOOK_UPS = 25
+"""Requests with a unique key or with parents, each of which costs round trips of its own."""
 
 _log = logging.getLogger(__name__)
 
@@ -75,17 +77,24 @@ def take(database: Database) -> list[tuple[bytes, Enqueue]]:
         return []
     ahead = accumulate((size for _, size in waiting), initial=0)
     tokens = [token for (token, _), size in zip(waiting[:_PIECE], ahead, strict=False) if size < _PIECE_BYTES]
-    if len(tokens) < len(waiting):
-        database.write(RING)
-    requests = []
+    requests: list[tuple[bytes, Enqueue]] = []
+    read = look_ups = 0
     for token, message in database.read(
         "SELECT token, request FROM inbox WHERE token IN ? ORDER BY token", tokens
     ):
+        read += 1
         try:
-            requests.append((token, _enqueue(message)))
+            request = _enqueue(message)
         except Unreadable as error:
             _log.warning("A request stays in the store's inbox, as it cannot be read: %s", error)
             database.write("UPDATE inbox SET refusal = ? WHERE token = ?", str(error), token)
+            continue
+        requests.append((token, request))
+        look_ups += bool(request.options.unique or request.options.after)
+        if look_ups == _PIECE_LOOK_UPS:
+            break
+    if read < len(waiting):
+        database.write(RING)
     database.write("DELETE FROM inbox WHERE token IN ?", [token for token, _ in requests])
     return requests
 

@@ -2,16 +2,38 @@
 
 from collections.abc import Iterable
 
-from msgspec.structs import replace
-
 from ..core.model import Lane, Rank, Run
-from .arrivals import Arrivals
-from .database import Database, Row
-from .schema import READY
+from .database import Database
+from .schema import READY, SIZE
 
 _COLUMNS = ("job", "queue", "limit_key", "alone")
 _BEFORE_ALL = (-(2**63), 0)
 _FLOORS = 1000
+
+
+def _first_run(condition: str, depth: int) -> str:
+    order = ", ".join((*_COLUMNS[depth:], "niceness", "id"))
+    return f"(SELECT id FROM runs WHERE {READY}{condition} ORDER BY {order} LIMIT 1)"
+
+
+def _next_head() -> str:
+    """The first run of the lane after that of the run `head`.
+
+    Given a comparison of whole rows, SQLite would walk the lane. So each column is tried in turn.
+    """
+    tries = []
+    for depth in reversed(range(len(_COLUMNS))):
+        within = "".join(f" AND {name} = head.{name}" for name in _COLUMNS[:depth])
+        tries.append(_first_run(f"{within} AND {_COLUMNS[depth]} > head.{_COLUMNS[depth]}", depth))
+    return f"coalesce({', '.join(tries)})"
+
+
+_HEAD = ", ".join(f"runs.{name}" for name in (*_COLUMNS, "niceness", "id"))
+_HEADS = f"""WITH RECURSIVE head AS (
+        SELECT {_HEAD} FROM runs WHERE id = {_first_run("", 0)}
+        UNION ALL SELECT {_HEAD} FROM head CROSS JOIN runs WHERE runs.id = {_next_head()}
+    ) SELECT * FROM head"""
+"""It leaps from lane to lane inside the database, so any number of them takes one round trip."""
 
 
 class LaneReader:
@@ -20,7 +42,6 @@ class LaneReader:
         self._floors: dict[Lane, Rank] = {}
         """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
         every run that has left, and a read from the start would have to pass them all."""
-        self._arrivals = Arrivals()
 
     def admit(self, runs: Iterable[Run]) -> None:
         """Must hear of each run that turns ready, unless one that ranks before it in its lane has."""
@@ -31,31 +52,17 @@ class LaneReader:
 
     def forget(self) -> None:
         self._floors.clear()
-        self._arrivals.clear()
 
     def heads(self) -> list[tuple[Lane, Rank]]:
-        heads, row = [], self._first("", 0)
-        while row:
-            job, queue, key, alone, niceness, run_id = row
-            heads.append((Lane(job, queue, key, bool(alone)), (niceness, run_id)))
-            row = self._next_head(row)
-        return heads
+        return [
+            (Lane(job, queue, key, bool(alone)), (niceness, run_id))
+            for job, queue, key, alone, niceness, run_id in self._database.read(_HEADS)
+        ]
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]:
-        if arrived := self._arrivals.of(lane):
-            runs = [replace(run) for run in arrived[offset : offset + limit]]  # copies, as a read gives
-        else:
-            runs = self._read(lane, offset, limit)
-        if runs and not offset:
-            if len(self._floors) >= _FLOORS:
-                self._floors.clear()
-            self._floors[lane] = runs[0].rank
-        return runs
-
-    def _read(self, lane: Lane, offset: int, limit: int) -> list[Run]:
         job, queue, key, alone = lane
         rows = self._database.read(
-            "SELECT id, niceness, due_at, call, attempts, timeout, schedule, scheduled_for FROM runs"
+            f"SELECT id, niceness, due_at, call, attempts, timeout, schedule, scheduled_for, {SIZE} FROM runs"
             f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
             " AND (niceness, id) >= (?, ?) ORDER BY niceness, id LIMIT ? OFFSET ?",
             *lane,
@@ -63,26 +70,14 @@ class LaneReader:
             limit,
             offset,
         )
-        return [
-            Run(id, job, queue, -nice, "ready", due, call, key, tries, alone, False, timeout, plan, slot)
-            for id, nice, due, call, tries, timeout, plan, slot in rows
+        runs = [
+            Run(
+                id, job, queue, -nice, "ready", due, call, key, tries, alone, False, timeout, plan, slot, size
+            )
+            for id, nice, due, call, tries, timeout, plan, slot, size in rows
         ]
-
-    def _next_head(self, row: Row) -> Row | None:
-        """The first run of the lane after this row's.
-
-        Given a comparison of whole rows, SQLite would walk the lane. So each column is tried in turn.
-        """
-        for depth in reversed(range(len(_COLUMNS))):
-            within = "".join(f" AND {name} = ?" for name in _COLUMNS[:depth])
-            if found := self._first(f"{within} AND {_COLUMNS[depth]} > ?", depth, *row[: depth + 1]):
-                return found
-        return None
-
-    def _first(self, condition: str, depth: int, *values: object) -> Row | None:
-        rows = self._database.read(
-            f"SELECT {', '.join(_COLUMNS)}, niceness, id FROM runs WHERE {READY}{condition}"
-            f" ORDER BY {', '.join(_COLUMNS[depth:])}, niceness, id LIMIT 1",
-            *values,
-        )
-        return rows[0] if rows else None
+        if runs and not offset:
+            if len(self._floors) >= _FLOORS:
+                self._floors.clear()
+            self._floors[lane] = runs[0].rank
+        return runs

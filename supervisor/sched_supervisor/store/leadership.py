@@ -4,12 +4,14 @@ The leader holds an advisory lock on the very connection that it writes through,
 lock. Each new leader also raises the epoch, which every transaction checks.
 """
 
+from contextlib import suppress
 from time import monotonic
+from typing import NamedTuple
 
 from sched_jobs.outbox import LOCKS, MAKE_INBOX
 
 from ..core.ledger import StoreError
-from . import schema
+from . import migrations, schema
 from .database import NotLeader
 from .postgres_address import SILENCE, Address
 from .postgres_session import DEPOSED, Session, deposed
@@ -23,6 +25,12 @@ TYPES = {
     "flag": "boolean",
 }
 
+TABLE = "to_regclass('runs')::oid::bigint"
+"""It changes when a dump is restored."""
+FENCE = f"SELECT fence(CASE WHEN {TABLE} = $2 THEN $1::bigint END)"
+"""It fails unless the epoch and the table are those of the given term."""
+
+_MIGRATION_SECONDS = 3600.0
 _TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCKS}, 1)"
 # The server's timeouts miss a leader that froze in the middle of sending or receiving.
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
@@ -31,6 +39,8 @@ _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activit
     AND state_change < now() - interval '{SILENCE + 2} s'"""
 _LEADER = [
     "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL, seat bytea NOT NULL)",
+    # A publication forbids changing a table whose rows cannot be told apart.
+    *(f"ALTER TABLE {table} REPLICA IDENTITY FULL" for table in ("leader", *schema.keyless_tables())),
     f"INSERT INTO leader VALUES ({schema.FORMAT}, 0, '')",
     # FOR SHARE makes a takeover wait for the transaction that has passed the check.
     f"""CREATE FUNCTION fence(mine bigint) RETURNS void LANGUAGE plpgsql AS $$ BEGIN
@@ -46,8 +56,16 @@ _standing_by: dict[str, tuple[Session, float]] = {}
 """Each with the time of its next try. Kept, so that a try costs a query and not a new server process."""
 
 
-def take_over(address: Address) -> tuple[Session, int, bool]:
-    """Become the leader. Returns the session, its epoch, and whether the store had to be made."""
+class Term(NamedTuple):
+    """One supervisor's time as the leader."""
+
+    epoch: int
+    table: int
+    fingerprint: str
+
+
+def take_over(address: Address) -> tuple[Session, Term, bool]:
+    """Become the leader. Returns the session, its term, and whether the store had to be made."""
     session, not_before = _standing_by.get(address.url) or (open_session(address), 0.0)
     if not _answers(session):
         session, not_before = open_session(address), monotonic() + _COURTESY_SECONDS
@@ -67,20 +85,37 @@ def take_over(address: Address) -> tuple[Session, int, bool]:
         if len(formats) != 1:
             raise StoreError(f"The store {address.label} is damaged: its table `leader` must have one row.")
         schema.check_format(address.label, formats[0][0])
-        ((epoch,),) = session.run("UPDATE leader SET epoch = epoch + 1 RETURNING epoch")
-    return session, epoch, is_new
+        _migrate(session, formats[0][0])
+        ((epoch, table),) = session.run(f"UPDATE leader SET epoch = epoch + 1 RETURNING epoch, {TABLE}")
+        return session, Term(epoch, table, f"{_cluster_id(session)} {table}"), is_new
 
 
-def resume(address: Address, epoch: int) -> Session:
+def resume(address: Address, term: Term) -> Session:
     """Lead again after a lost connection, unless another has led in the meantime."""
     session = open_session(address)
     with closing_on_failure(session):
         locked = _lock(session)
-        if session.run("SELECT epoch FROM leader") != [(epoch,)]:
+        if session.run("SELECT epoch FROM leader") != [(term.epoch,)]:
             raise deposed(address.label)
         if not locked:
             raise StoreError(f"{address.label} has yet to notice that the last connection is gone.", True)
     return session
+
+
+def _migrate(session: Session, found: int) -> None:
+    if found < schema.FORMAT:
+        steps = migrations.statements(found, TYPES, is_postgres=True)
+        session.held += [
+            (sql, ()) for sql in ("BEGIN", *steps, f"UPDATE leader SET format = {schema.FORMAT}")
+        ]
+        session.run("COMMIT", patience=_MIGRATION_SECONDS)
+
+
+def _cluster_id(session: Session) -> int:
+    """Two fresh servers number their tables alike, so that number alone cannot tell a store from its copy."""
+    with suppress(StoreError):  # A hosted server may withhold it.
+        return int(session.run("SELECT system_identifier FROM pg_control_system()")[0][0])
+    return 0
 
 
 def _answers(session: Session) -> bool:

@@ -1,8 +1,9 @@
 """The schedules, and how far each has come."""
 
+from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from itertools import starmap
+from itertools import accumulate, starmap
 from operator import attrgetter
 from typing import Any
 
@@ -10,7 +11,7 @@ from msgspec import msgpack
 
 from sched_protocol.schedules import Schedule
 
-from ..core.model import Plan
+from ..core.model import Plan, Setback
 from .database import Columns, Database, change, put
 from .schema import PLAN_KEY
 
@@ -49,6 +50,9 @@ class PlanTable:
     def get(self, job: str, names: Collection[str]) -> list[Plan]:
         return self._named(job, names, "TRUE")
 
+    def in_code(self, jobs: Collection[str]) -> list[Plan]:
+        return self._select(f"{PLAN_KEY} IN ? AND name || '' = ''", jobs) if jobs else []
+
     def stopped(self, job: str, names: Collection[str]) -> list[Plan]:
         return self._named(job, names, "next_at + 0 IS NULL")
 
@@ -82,24 +86,42 @@ class PlanTable:
         )
         return rows[0][0] if rows else None
 
-    def due(self, now: float, limit: int) -> list[Plan]:
-        return self._select("parked = FALSE AND next_at <= ? ORDER BY next_at, job, name LIMIT ?", now, limit)
+    def due(self, now: float, limit: int, most_bytes: int) -> list[Plan]:
+        earliest = "parked = FALSE AND next_at <= ? ORDER BY next_at, job, name LIMIT ?"
+        sizes = self._database.read(f"SELECT length(call) FROM plans WHERE {earliest}", now, limit)
+        fitting = bisect_right(list(accumulate(size for (size,) in sizes)), most_bytes)
+        return self._select(earliest, now, min(fitting + 1, limit))
 
     def park(self, plans: Sequence[Plan]) -> None:
         if plans:
             change(self._database, "plans", _columns(plans, "job", "name"), {"parked": True}, {})
 
-    def unpark(self, jobs: Collection[str], now: float) -> None:
+    def unpark(self, jobs: Collection[str], now: float, limit: int) -> int:
         # Joined to an empty text, the job cannot lure the planner into reading all of its schedules.
-        self._database.write(
-            "UPDATE plans SET parked = FALSE, resumed_at = ? WHERE parked = TRUE AND job || '' IN ?",
-            now,
-            jobs,
-        )
+        query = "SELECT job, name FROM plans WHERE parked = TRUE AND job || '' IN ? ORDER BY next_at LIMIT ?"
+        if rows := self._database.read(query, jobs, limit):
+            keys = {"job": [job for job, _ in rows], "name": [name for _, name in rows]}
+            change(self._database, "plans", keys, {"parked": False, "resumed_at": now}, {})
+        return len(rows)
 
     def last_seen(self) -> float | None:
         seen_at: float | None = self._database.read("SELECT max(seen_at) FROM plans")[0][0]
         return seen_at
+
+    def setbacks(self) -> list[Setback]:
+        query = "SELECT number, seconds, noticed_at, runs_below, job, name FROM setbacks ORDER BY number"
+        return [
+            Setback(number, seconds, noticed_at, runs_below, None if job is None else (job, name))
+            for number, seconds, noticed_at, runs_below, job, name in self._database.read(query)
+        ]
+
+    def save_setback(self, setback: Setback) -> None:
+        if setback.is_done:
+            self._database.write("DELETE FROM setbacks WHERE number = ?", setback.number)
+            return
+        job, name = setback.plans_after or (None, None)
+        fields = {name: getattr(setback, name) for name in ("seconds", "noticed_at", "runs_below")}
+        put(self._database, "setbacks", {"number": setback.number}, fields | {"job": job, "name": name})
 
     def _named(self, job: str, names: Collection[str], condition: str) -> list[Plan]:
         if not names:

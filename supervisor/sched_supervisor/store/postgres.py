@@ -10,23 +10,30 @@ from sched_jobs.outbox import CHANNEL
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.requests import Enqueue
 
-from ..core.ledger import StoreError
+from ..core.ledger import Room, StoreError
 from . import inbox, leadership, schema
-from .database import Columns, Fields, Row
+from .database import Columns, Fields, NotLeader, Row
 from .postgres_address import SILENCE, Address
 
 _HELD = 500
+_REPLAN_ROWS = 1000
+"""A plan made while a table was known to be empty reads all of it. So plans are made anew after this many
+rows are written, then after twice as many, and so on. Each second halves the number again."""
 _KEY_BYTES = 2600
 """An index entry may take 2,704."""
 
 
 class Postgres:
     shared = True
+    is_untidy = False
 
     def __init__(self, url: str) -> None:
         self._address = Address(url)
         self.label = self._address.label
-        self._session, self._epoch, self.is_new = leadership.take_over(self._address)
+        self._session, self._term, self.is_new = leadership.take_over(self._address)
+        self.fingerprint = self._term.fingerprint
+        self.round_trips = 0
+        self._rows_since_replan, self._replan_rows = 0, _REPLAN_ROWS
         self._writing = False
         self._bell = inbox.Bell(self._address)
         self.inbox_fd = self._bell.fd
@@ -42,18 +49,23 @@ class Postgres:
     def write(self, sql: str, *values: Any) -> None:
         if not self._writing:
             self._writing = True
-            self._session.held += [("BEGIN", ()), ("SELECT fence($1)", (self._epoch,))]
+            self._session.held += [("BEGIN", ()), (leadership.FENCE, (self._term.epoch, self._term.table))]
         if len(self._session.held) < _HELD:
             self._session.held.append((_translate(sql), values))
         else:
             self.read(sql, *values)
+        self._count_rows(1)
 
     def insert(self, table: str, same: Fields, each: Columns) -> None:
         self.write(_insertion(table, tuple(same), tuple(each)), *same.values(), *each.values())
+        self._count_rows(len(next(iter(each.values()))))
 
     def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
         sql = _alteration(table, tuple(keys), tuple(same), tuple(each))
         self.write(sql, *same.values(), *keys.values(), *each.values())
+
+    def delete(self, table: str, keys: Columns) -> None:
+        self.write(f"DELETE FROM {table} USING {_given(table, tuple(keys), ())}", *keys.values())
 
     def commit(self) -> None:
         if self._writing:
@@ -69,10 +81,11 @@ class Postgres:
 
     def recover(self) -> None:
         with suppress(StoreError):
-            self.keep_alive()  # closes a connection that is dead without our knowing
+            self._run("SELECT", patience=SILENCE)  # closes a connection that is dead without our knowing
         if not self._session.is_open:
-            self._session = leadership.resume(self._address, self._epoch)
-        self._run("SELECT fence($1)", self._epoch)
+            self._session = leadership.resume(self._address, self._term)
+        self.keep_alive()
+        self._run(leadership.FENCE, self._term.epoch, self._term.table)
         self._listen()
 
     def close(self) -> None:
@@ -84,12 +97,17 @@ class Postgres:
         self._session.close()
 
     def keep_alive(self) -> None:
-        self._run("SELECT", patience=SILENCE)
+        self._replan_rows = max(self._replan_rows // 2, _REPLAN_ROWS)
+        ((table,),) = self._run(f"SELECT {leadership.TABLE}", patience=SILENCE)
+        if table is None:
+            raise StoreError(f"The store {self.label} was dropped while it was in use.")
+        if table != self._term.table:
+            raise NotLeader(f"The store {self.label} was replaced while it was in use.")
 
     def tidy(self) -> None:
         """Autovacuum sees to it."""
 
-    def shortage(self, incoming: int) -> str | None:
+    def room(self, incoming: int) -> Room | None:
         """The server's disk cannot be seen from here."""
         return None
 
@@ -104,11 +122,18 @@ class Postgres:
         self._bell.hush()
         return inbox.take(self)
 
+    def _count_rows(self, count: int) -> None:
+        self._rows_since_replan += count
+        if self._rows_since_replan >= self._replan_rows:
+            self._rows_since_replan, self._replan_rows = 0, 2 * self._replan_rows
+            self._session.held.append(("DISCARD PLANS", ()))
+
     def _listen(self) -> None:
         self._bell.listen()
         self._run(f"SELECT pg_notify('{CHANNEL}', '') FROM inbox WHERE refusal IS NULL LIMIT 1")
 
     def _run(self, sql: str, *values: Any, **options: float) -> list[Row]:
+        self.round_trips += 1
         try:
             return self._session.run(sql, *values, **options)
         except StoreError:
@@ -131,9 +156,12 @@ def _insertion(table: str, same: tuple[str, ...], each: tuple[str, ...]) -> str:
 @lru_cache(maxsize=256)
 def _alteration(table: str, keys: tuple[str, ...], same: tuple[str, ...], each: tuple[str, ...]) -> str:
     changes = [f"{name} = ?" for name in same] + [f"{name} = given.{name}" for name in each]
-    head = f"UPDATE {table} SET {', '.join(changes)}"
+    return f"UPDATE {table} SET {', '.join(changes)} FROM {_given(table, keys, each)}"
+
+
+def _given(table: str, keys: tuple[str, ...], each: tuple[str, ...]) -> str:
     matches = " AND ".join(f"{table}.{name} = given.{name}" for name in keys)
-    return f"{head} FROM {_unnest(table, keys + each)} AS given ({', '.join(keys + each)}) WHERE {matches}"
+    return f"{_unnest(table, keys + each)} AS given ({', '.join(keys + each)}) WHERE {matches}"
 
 
 def _unnest(table: str, names: tuple[str, ...]) -> str:

@@ -7,10 +7,10 @@ from typing import Any
 
 from ..core.ledger import OLDEST_RUNS, StoreError
 from ..core.model import Run
-from ..core.stages import Stage
+from ..core.stages import PRUNABLE, STATE_OF, Stage
 from .database import Database, Row, add_rows, change
 from .lanes import LaneReader
-from .schema import DELAYED, NEEDER, NOT_READY, OPEN_SLOT, READY
+from .schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
 from .tally import Group, Tally
 
 INLINE_BYTES = 2048
@@ -18,16 +18,19 @@ INLINE_BYTES = 2048
 
 _RUN = (
     "id, job, queue, -niceness, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
-    " schedule, scheduled_for"
+    f" schedule, scheduled_for, {SIZE}"
 )
 _FIELDS = (
     *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
     *("timeout", "schedule", "scheduled_for"),
 )
 _NEW_COLUMNS = (*_FIELDS, "niceness", "enqueued_at")
-_PARTS = ("calls", "attempts", "outputs", "unique_keys")
+_PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys")
 """The tables whose rows go when their run does."""
 
+_SHIFTED_ROWS = 5000
+
+_size_of = attrgetter("size")
 _fields_of = attrgetter(*_FIELDS)
 _kind_of = attrgetter("job", "queue", "stage", "limit_key", "alone", "priority")
 _group_of = attrgetter("job", "queue", "stage")
@@ -39,8 +42,11 @@ class RunTable(LaneReader):
         self._tally = tally
         self.census = tally.census
 
+    @property
+    def last_id(self) -> int:
+        return self._tally.last_id
+
     def add(self, runs: Sequence[Run], now: float) -> None:
-        """The runs may be kept, so from now on only this table may change them."""
         if not runs:
             return
         if runs[0].schedule is None:
@@ -48,17 +54,17 @@ class RunTable(LaneReader):
         rows = []
         for run_id, run in enumerate(runs, self._tally.take_ids(len(runs))):
             run.id = run_id
-            if run.call and len(run.call) > INLINE_BYTES:
+            run.size = size = len(run.call or b"")
+            if size > INLINE_BYTES:
                 self._database.write("INSERT INTO calls (run, call) VALUES (?, ?)", run_id, run.call)
+                self._database.write("INSERT INTO sizes (run, bytes) VALUES (?, ?)", run_id, size)
                 run.call = None
             rows.append((*_fields_of(run), -run.priority, now))
         add_rows(self._database, "runs", _NEW_COLUMNS, rows)
         for (job, queue, stage, *_), members in groupby(runs, _kind_of):
             alike = [*members]
-            self._count((job, queue, stage), len(alike))
+            self._count((job, queue, stage), alike, +1)
             self.admit(alike[:1])
-            if stage == "ready" and self.census.by_job[job][queue, stage] == len(alike):
-                self._arrivals.keep(job, queue, alike)
 
     def move(
         self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
@@ -68,45 +74,66 @@ class RunTable(LaneReader):
         ids = _ids(runs)
         change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, each)
         self._tally.note_change(min(ids))
-        for (job, queue, origin), count in _groups(runs):
-            self._count((job, queue, origin), -count)
-            self._count((job, queue, stage), count)
+        groups = _groups(runs)
+        for group, members in groups:
+            self._count(group, members, -1)
         for run in runs:
             run.stage = stage
+        if results := each.get("result"):
+            for run, result in zip(runs, results, strict=True):
+                run.size += len(result or b"")
+        for (job, queue, _), members in groups:
+            self._count((job, queue, stage), members, +1)
         if stage == "ready":
             self.admit(runs)
 
     def amend(self, run: int, **fields: Any) -> None:
         change(self._database, "runs", {"id": [run]}, fields, {})
-        self._arrivals.clear()
+
+    def grow(self, run: Run, size: int) -> None:
+        """A run that is not finished has had this many bytes stored in other tables."""
+        run.size += size
+        self._database.write(
+            "INSERT INTO sizes (run, bytes) VALUES (?, ?)"
+            " ON CONFLICT (run) DO UPDATE SET bytes = sizes.bytes + excluded.bytes",
+            run.id,
+            size,
+        )
 
     def delete(self, runs: Sequence[Run]) -> None:
         if ids := _ids(runs):
             self._database.write("DELETE FROM runs WHERE id IN ?", ids)
-            self._database.write("DELETE FROM needs WHERE parent IN ?", ids)
-            self._database.write(f"DELETE FROM needs WHERE {NEEDER} IN ?", ids)
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
-            for group, count in _groups(runs):
-                self._count(group, -count)
+            for group, members in _groups(runs):
+                self._count(group, members, -1)
             self._tally.note_change(0)  # the last id must outlive its row
 
-    def rename(self, old: str, new: str) -> None:
-        write = self._database.write
-        self.forget()
+    def of_job(self, job: str, limit: int) -> list[Run]:
+        runs: list[Run] = []
+        for stage in STATE_OF:
+            if len(runs) < limit and self.census.count(job, (stage,)):
+                runs += self._select(f"job = ? AND {in_stage(stage)} LIMIT ?", job, limit - len(runs))
+        return runs
+
+    def open_slots(self, job: str) -> list[Run]:
+        return self._select(f"{OPEN_SLOT} AND job || '' = ? ORDER BY schedule", job)
+
+    def rename(self, runs: Sequence[Run], job: str) -> None:
+        self._database.write("UPDATE runs SET job = ? WHERE id IN ?", job, _ids(runs))
         self._tally.note_change(0)
-        groups = dict(self.census.by_job[old])
-        for stage in sorted({stage for _, stage in groups}):
-            write(f"UPDATE runs SET job = ? WHERE job = ? AND {in_stage(stage)}", new, old)
-        taken = "SELECT digest FROM unique_keys WHERE job = ?"
-        write(f"UPDATE unique_keys SET job = ? WHERE job = ? AND digest NOT IN ({taken})", new, old, new)
-        write("UPDATE rate_marks SET job = ? WHERE job = ?", new, old)
-        for (queue, stage), count in groups.items():
-            self._count((old, queue, stage), -count)
-            self._count((new, queue, stage), count)
+        for (old, queue, stage), members in _groups(runs):
+            self._count((old, queue, stage), members, -1)
+            self._count((job, queue, stage), members, +1)
+        for run in runs:
+            run.job = job
+        self.admit(run for run in runs if run.stage == "ready")
 
     def get(self, ids: Collection[int]) -> list[Run]:
         return self._select("id IN ? ORDER BY id", ids) if ids else []
+
+    def stages(self, ids: Collection[int]) -> dict[int, Stage]:
+        return dict(self._database.read("SELECT id, stage FROM runs WHERE id IN ?", ids)) if ids else {}
 
     def call_of(self, run: int) -> bytes:
         rows = self._database.read(
@@ -133,13 +160,19 @@ class RunTable(LaneReader):
     def due(self, now: float, limit: int) -> list[Run]:
         return self._select(f"{DELAYED} AND due_at <= ? ORDER BY due_at, id LIMIT ?", now, limit)
 
-    def shift_delays(self, seconds: float) -> None:
-        for stage in ("delayed", "waiting"):
-            self._database.write(
-                f"UPDATE runs SET due_at = due_at + ? WHERE {in_stage(stage)}"
-                " AND (scheduled_for IS NULL OR scheduled_for <> due_at)",
-                seconds,
-            )
+    def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
+        if not (self.census.by_stage["delayed"] or self.census.by_stage["waiting"]):
+            return 0
+        rows = self._database.read(
+            "SELECT id, stage || '' IN ('delayed', 'waiting')"
+            " AND (scheduled_for IS NULL OR scheduled_for <> due_at)"
+            " FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?",
+            below,
+            _SHIFTED_ROWS,
+        )
+        if ids := [run for run, counts_a_length in rows if counts_a_length and run not in exempt]:
+            self._database.write("UPDATE runs SET due_at = due_at + ? WHERE id IN ?", seconds, ids)
+        return rows[-1][0] if len(rows) == _SHIFTED_ROWS else 0
 
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
         of_these = f"{OPEN_SLOT} AND job = ? AND schedule IN ?"
@@ -154,10 +187,9 @@ class RunTable(LaneReader):
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
         return sorted(runs, key=attrgetter("id"))
 
-    def _count(self, group: Group, count: int) -> None:
-        self._tally.add(group, count)
-        if group[2] == "ready":
-            self._arrivals.drop(group[0], group[1])
+    def _count(self, group: Group, runs: Sequence[Run], sign: int) -> None:
+        size = sum(map(_size_of, runs)) if group[2] in PRUNABLE else 0
+        self._tally.add(group, sign * len(runs), sign * size)
 
     def _select(self, condition: str, *values: Any) -> list[Run]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))
@@ -168,9 +200,9 @@ def in_stage(stage: str) -> str:
     return READY if stage == "ready" else f"stage = '{stage}' AND {NOT_READY}"
 
 
-def _groups(runs: Sequence[Run]) -> list[tuple[Group, int]]:
-    """Each stretch of runs that the census counts together, with its length."""
-    return [(group, len([*members])) for group, members in groupby(runs, _group_of)]
+def _groups(runs: Sequence[Run]) -> list[tuple[Group, list[Run]]]:
+    """Each stretch of runs that the census counts together."""
+    return [(group, [*members]) for group, members in groupby(runs, _group_of)]
 
 
 def _ids(runs: Sequence[Run]) -> list[int]:

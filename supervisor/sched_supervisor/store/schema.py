@@ -5,13 +5,15 @@ from collections.abc import Iterator, Mapping
 
 from ..core.ledger import StoreError
 
-FORMAT = 1
+FORMAT = 2
+"""A change to what is below needs a step in `migrations`."""
 
 # SQLite reads a row from the left, so values that may be large come last.
 TABLES = {
+    "meta": "fingerprint {text}, receipt_clock {real} NOT NULL",
     "tally": "counted_to {integer} NOT NULL",
     "census": """
-        job {text}, queue {text}, stage {text}, runs {integer} NOT NULL,
+        job {text}, queue {text}, stage {text}, runs {integer} NOT NULL, bytes {integer} NOT NULL DEFAULT 0,
         PRIMARY KEY (job, queue, stage)""",
     "runs": """
         id {integer} PRIMARY KEY,
@@ -38,6 +40,7 @@ TABLES = {
         call {bytes},
         result {bytes}""",
     "calls": "run {integer} PRIMARY KEY, call {bytes} NOT NULL",
+    "sizes": "run {integer} PRIMARY KEY, bytes {integer} NOT NULL",  # of a run's rows in the other tables
     "attempts": """
         run {integer}, number {integer}, ending {text} NOT NULL, forgiven {flag} NOT NULL, worker {text},
         started_at {real}, finished_at {real}, error {text}, traceback {text},
@@ -45,7 +48,9 @@ TABLES = {
     "outputs": """
         run {integer}, attempt {integer}, position {integer}, chunk {bytes} NOT NULL,
         PRIMARY KEY (run, attempt, position)""",
-    "needs": "parent {integer}, run {integer}, PRIMARY KEY (parent, run)",
+    "needs": "parent {integer}, run {integer}, fate {integer} NOT NULL DEFAULT 1, PRIMARY KEY (parent, run)",
+    "spent_needs": "run {integer} PRIMARY KEY",
+    "cascades": "parent {integer} PRIMARY KEY, fate {integer} NOT NULL, told_to {integer} NOT NULL",
     "unique_keys": """
         job {text}, digest {bytes}, run {integer} NOT NULL, until {real} NOT NULL,
         PRIMARY KEY (job, digest)""",
@@ -55,6 +60,9 @@ TABLES = {
         seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer},
         rule {bytes}, call {bytes} NOT NULL,
         PRIMARY KEY (job, name)""",
+    "setbacks": """
+        number {integer} PRIMARY KEY, seconds {real} NOT NULL, noticed_at {real} NOT NULL,
+        runs_below {integer} NOT NULL, job {text}, name {text}""",
     "jobs": "name {text} PRIMARY KEY, record {bytes} NOT NULL",
     "pauses": "scope {text}, name {text}, PRIMARY KEY (scope, name)",
     "receipts": "token {bytes} PRIMARY KEY, given_at {real} NOT NULL, answer {bytes} NOT NULL",
@@ -78,12 +86,18 @@ PLACE = "id + 0"
 NEEDER, NEEDED = "run + 0", "parent + 0"
 PLAN_KEY = "job || name"
 
+SIZE = (
+    "coalesce(length(call), 0) + coalesce(length(result), 0)"
+    " + coalesce((SELECT bytes FROM sizes WHERE run = id), 0)"
+)
+"""The bytes of a run's arguments, result, output and errors."""
+
 _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, niceness, id) WHERE {READY}",
     "runs_by_stage": f"runs (stage, job, ({PLACE})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
-    "needs_by_run": f"needs (({NEEDER}), ({NEEDED}))",
+    "needs_by_run": f"needs (({NEEDER}), fate, ({NEEDED}))",
     "unique_keys_by_run": "unique_keys (run)",
     "rate_marks_by_time": "rate_marks (until)",
     "plans_by_key": f"plans (({PLAN_KEY}))",
@@ -100,6 +114,11 @@ def statements(types: Mapping[str, str], narrow: str = "") -> Iterator[str]:
     for name, definition in _INDEXES.items():
         yield f"CREATE INDEX {name} ON {definition}"
     yield "INSERT INTO tally VALUES (0)"
+    yield "INSERT INTO meta (receipt_clock) VALUES (0)"
+
+
+def keyless_tables() -> list[str]:
+    return [name for name, columns in TABLES.items() if "PRIMARY KEY" not in columns]
 
 
 def columns(table: str) -> dict[str, str]:

@@ -1,15 +1,17 @@
 """Finds runs, looking at a bounded number of rows in each call."""
 
 from collections.abc import Iterable
+from itertools import starmap
 from typing import Any
 
 from sched_protocol.requests import PIECE, Selector
 
 from ..core.census import Census
+from ..core.ledger import Finished
 from ..core.stages import PRUNABLE, STATE_OF, Stage
 from .database import Database
 from .runs import in_stage
-from .schema import PLACE
+from .schema import PLACE, SIZE
 
 WINDOW = 2000
 _SHELVES = 50
@@ -40,23 +42,16 @@ class Search:
         cursor = ids[size - 1] if len(ids) > size else None
         return _piece(self._matching(selector, ids[:size]) if filtered else ids[:size], limit, cursor)
 
-    def prunable(self, job: str, after: int, finished_by: float, now: float, limit: int) -> Found:
-        ids = self._from_indexes([(stage, job) for stage in sorted(PRUNABLE)], after, "ASC", PIECE)
-        if not ids:
-            return [], None
-        # A run stays while it holds a unique key, or while another could still be retried after it.
-        rows = self._database.read(
-            "SELECT id, enqueued_at, finished_at <= ?"
-            " AND (SELECT 1 FROM unique_keys WHERE run = id AND until > ? LIMIT 1) IS NULL"
-            " AND (stage = 'succeeded' OR (SELECT 1 FROM needs WHERE parent = id LIMIT 1) IS NULL)"
-            " FROM runs WHERE id IN ? ORDER BY id",
-            finished_by,
-            now,
-            ids,
+    def finished(self, job: str, after: int, now: float) -> list[Finished]:
+        stages = PRUNABLE.intersection(stage for _, stage in self._census.by_job.get(job, ()))
+        ids = self._from_indexes([(stage, job) for stage in sorted(stages)], after, "ASC", PIECE)
+        query = (
+            f"SELECT id, enqueued_at, finished_at, {SIZE},"
+            " (SELECT 1 FROM unique_keys WHERE run = id AND until > ? LIMIT 1) IS NOT NULL"
+            " OR (stage = 'succeeded' AND (SELECT 1 FROM needs WHERE parent = id LIMIT 1) IS NOT NULL)"
+            " FROM runs WHERE id IN ? ORDER BY id"
         )
-        rest_too_young = finished_by < rows[-1][1] <= now
-        cursor = None if len(ids) < PIECE or rest_too_young else ids[-1]
-        return _piece([run for run, _, expired in rows if expired], limit, cursor)
+        return list(starmap(Finished, self._database.read(query, now, ids))) if ids else []
 
     def _shelves(self, selector: Selector) -> list[Shelf] | None:
         """Where all the matches are. None if reading there would cost more than a window of the table."""

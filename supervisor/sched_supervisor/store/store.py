@@ -1,16 +1,19 @@
 """Puts the tables together on a database."""
 
 import os
+import time
 from importlib.util import find_spec
 
 from sched_protocol.requests import Enqueue
 from sched_protocol.wire import encode_request
 
-from ..core.ledger import StoreError
+from ..core.ledger import Room, StoreError
 from .database import Database
+from .dependencies import DependencyTables
 from .history import HistoryTables
 from .location import DEFAULT_FILE, postgres_url, sqlite_path
 from .plans import PlanTable
+from .receipts import ReceiptTable
 from .registry import RegistryTables
 from .runs import RunTable
 from .sqlite import Sqlite
@@ -30,13 +33,20 @@ class Store:
         """Whether supervisors on other machines may use it too."""
         self._tally = Tally(database)
         self.runs = RunTable(database, self._tally)
+        self.dependencies = DependencyTables(database)
         self.ties = TieTables(database)
         self.history = HistoryTables(database, self.runs)
         self.plans = PlanTable(database)
         self.registry = RegistryTables(database)
+        self.receipts = ReceiptTable(database)
+        self._skip_ids_if_restored()
 
-    def shortage(self, incoming: int) -> str | None:
-        return self.database.shortage(incoming)
+    @property
+    def round_trips(self) -> int:
+        return self.database.round_trips
+
+    def room(self, incoming: int) -> Room | None:
+        return self.database.room(incoming)
 
     def commit(self) -> None:
         self._tally.commit()
@@ -51,13 +61,19 @@ class Store:
         self.rollback()
         self.database.recover()
         self._tally.load()
+        self.dependencies.load()
+        self.receipts.load()
 
     def keep_alive(self) -> None:
-        """Call about once a second, to stay the leader."""
+        """Call about once a second, to stay the leader and to notice that the store is gone."""
         self.database.keep_alive()
 
+    @property
+    def is_untidy(self) -> bool:
+        return self.database.is_untidy
+
     def tidy(self) -> None:
-        """Call about once a second, early in a turn. It does a short piece of upkeep if there is any."""
+        """Call at the start of a turn. It gives a piece of the space that was freed back to the disk."""
         self.database.tidy()
 
     @property
@@ -85,14 +101,19 @@ class Store:
         """What was not committed is dropped."""
         self.database.close()
 
+    def _skip_ids_if_restored(self) -> None:
+        """A new store has no fingerprint yet, and a copy has that of its original."""
+        ((stored,),) = self.database.read("SELECT fingerprint FROM meta")
+        if stored != self.database.fingerprint:
+            if stored is not None:
+                self._tally.skip_ids(time.time())
+            self.database.write("UPDATE meta SET fingerprint = ?", self.database.fingerprint)
+            self.commit()
 
-def open_store(url: str | None, state: str, logged: bool = False) -> Store:
-    """Open or create the store that `url` names or, with none, the one in the state folder.
 
-    If `logged`, a SQLite file takes small commits through a redo log. That is only for a process of our own,
-    which calls `tidy` each second, never forks, and is not interrupted by exceptions from signal handlers.
-    """
-    database = open_database(url or os.path.join(os.path.abspath(state), DEFAULT_FILE), logged)
+def open_store(url: str | None, state: str) -> Store:
+    """Open or create the store that `url` names or, with none, the one in the state folder."""
+    database = open_database(url or os.path.join(os.path.abspath(state), DEFAULT_FILE))
     try:
         return Store(database)
     except BaseException:
@@ -100,10 +121,10 @@ def open_store(url: str | None, state: str, logged: bool = False) -> Store:
         raise
 
 
-def open_database(location: str, logged: bool = False) -> Database:
+def open_database(location: str) -> Database:
     url = postgres_url(location)
     if url is None:
-        return Sqlite(sqlite_path(location), logged)
+        return Sqlite(sqlite_path(location))
     if find_spec("psycopg") is None:
         raise StoreError("A PostgreSQL store needs psycopg: pip install 'sched-supervisor[postgres]'")
     from .postgres import Postgres

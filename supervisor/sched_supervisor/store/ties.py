@@ -1,39 +1,20 @@
-"""Dependencies, unique keys and rates."""
+"""Unique keys and rates."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from .database import Database, add_rows, put
-from .schema import NEEDED, NEEDER
-
-UNMET = "(SELECT stage FROM runs AS parents WHERE parents.id = needs.parent) <> 'succeeded'"
-"""A need can outlive its parent's success, if no run was waiting at the time."""
 
 
 class TieTables:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def need(self, runs: Sequence[int], parents: Collection[int]) -> None:
-        distinct = sorted(set(parents))
-        if runs and distinct:
-            pairs = {"parent": [parent for parent in distinct for _ in runs], "run": [*runs] * len(distinct)}
-            self._database.insert("needs", {}, pairs)
-
-    def satisfy(self, parents: Collection[int]) -> None:
-        self._database.write("DELETE FROM needs WHERE parent IN ?", parents)
-
-    def dependents(self, parents: Collection[int]) -> dict[int, int]:
-        rows = self._database.read("SELECT run, parent FROM needs WHERE parent IN ?", parents)
-        return dict(sorted(rows))
-
-    def parents(self, runs: Collection[int]) -> set[int]:
-        rows = self._database.read(f"SELECT parent FROM needs WHERE {NEEDER} IN ? ORDER BY {NEEDER}", runs)
-        return {parent for (parent,) in rows}
-
-    def blocked(self, runs: Collection[int]) -> set[int]:
-        unmet = f"SELECT parent FROM needs WHERE {NEEDER} = runs.id + 0 AND {UNMET} ORDER BY {NEEDED} LIMIT 1"
-        rows = self._database.read(f"SELECT id FROM runs WHERE id IN ? AND ({unmet}) IS NOT NULL", runs)
-        return {run for (run,) in rows}
+    def rename(self, old: str, new: str) -> None:
+        """Where both jobs hold a key, the new job's run keeps it."""
+        write = self._database.write
+        taken = "SELECT digest FROM unique_keys WHERE job = ?"
+        write(f"UPDATE unique_keys SET job = ? WHERE job = ? AND digest NOT IN ({taken})", new, old, new)
+        write("UPDATE rate_marks SET job = ? WHERE job = ?", new, old)
 
     def key_holder(self, job: str, key: str) -> tuple[int, float] | None:
         rows = self._database.read(

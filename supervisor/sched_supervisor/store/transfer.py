@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 from sched_protocol.limits import MIB
 
 from ..core.ledger import StoreError
-from . import redo, schema, sqlite_file
+from . import schema, sqlite_file
 from .backup import existing_store
-from .database import Database, Row, add_rows
+from .database import A_COPY, Database, Row, add_rows
 from .location import DEFAULT_FILE, postgres_url
 from .lock import PidLock
 from .store import open_database
@@ -29,11 +29,15 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
     path = existing_store(os.fspath(source))
     with ExitStack() as held, sqlite_file.reporting(path):
         held.callback(PidLock(f"{path}.lock").release)
-        if redo.read(path):  # after a crash. Replaying the log takes a file that may be written.
+        old = held.enter_context(closing(sqlite_file.connect(path, "ro")))
+        is_copy = sqlite_file.is_backup(old)
+        if sqlite_file.format_of(old) < schema.FORMAT:  # A migration takes a file that may be written.
             whole = os.path.join(held.enter_context(TemporaryDirectory()), DEFAULT_FILE)
             sqlite_file.copy_whole(path, whole)
-            path = whole
-        old = held.enter_context(closing(sqlite_file.connect(path, "ro")))
+            old = held.enter_context(closing(sqlite_file.connect(whole, "rw")))
+            sqlite_file.migrate(old, whole)
+        ((fingerprint,),) = old.execute("SELECT fingerprint FROM meta")
+        is_copy |= fingerprint not in (None, sqlite_file.fingerprint(path))
         new = held.enter_context(closing(open_database(target)))
         if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "plans", "jobs")):
             raise StoreError(f"The store {new.label} is not empty. It was left as it is.")
@@ -42,6 +46,7 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
             new.write(f"DELETE FROM {table}")
             for piece in _pieces(old.execute(f"SELECT {', '.join(names)} FROM {table}")):
                 _send(new, table, names, piece)
+        new.write("UPDATE meta SET fingerprint = ?", A_COPY if is_copy else None)
         ((runs,),) = old.execute("SELECT count(*) FROM runs")
         new.commit()
     return int(runs)

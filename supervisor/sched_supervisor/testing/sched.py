@@ -31,7 +31,7 @@ from .worker import Worker
 
 JobLike = Job[..., Any] | str
 
-_KEEP_EVERYTHING = Settings(keep_runs=2**62)
+_KEEP_EVERYTHING = Settings(keep_runs=2**62, keep_bytes=2**62)
 _BLUR = 1e-6
 """Sums of floats miss a slot by less than this."""
 

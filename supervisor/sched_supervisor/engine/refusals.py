@@ -1,0 +1,36 @@
+"""Remembers that enqueues are being refused, which a look at the store cannot always show.
+
+A large enqueue may fail on a disk, or under a quota, where small writes still succeed.
+"""
+
+from math import inf
+
+from sched_protocol.requests import Enqueue
+
+from ..core.clock import Clock
+
+_REMEMBERED_SECONDS = 10.0
+
+
+class Refusals:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._cause, self._size, self._until = "", 0, -inf
+
+    @property
+    def cause(self) -> str | None:
+        """Of a recent refusal, unless as large an enqueue has been accepted since."""
+        return self._cause if self._clock.monotonic < self._until else None
+
+    def note_refused(self, request: Enqueue, cause: str) -> None:
+        self._cause, self._size = cause, _size_of(request)
+        self._until = self._clock.monotonic + _REMEMBERED_SECONDS
+
+    def note_accepted(self, request: Enqueue) -> None:
+        if self.cause and _size_of(request) >= self._size:
+            self._until = -inf
+
+
+def _size_of(request: Enqueue) -> int:
+    """In whole kilobytes, so that enqueues which are about alike count as such."""
+    return sum(map(len, request.calls)) // 1024
