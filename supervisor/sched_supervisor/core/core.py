@@ -172,8 +172,8 @@ class Core:
         del self.roster.workers[worker.id]
 
     def _take_back_all_but(self, worker: Worker, held: list[tuple[int, int]]) -> None:
-        attempts = [(run.id, run.attempts) for run in worker.runs.values()]
-        self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in held])
+        attempts, kept = [(run.id, run.attempts) for run in worker.runs.values()], set(held)
+        self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in kept])
 
     def _conclude(self) -> None:
         """Release or cancel what waited for the runs that have finished, which may finish more."""
