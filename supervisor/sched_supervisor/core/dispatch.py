@@ -135,7 +135,8 @@ class Dispatcher:
         return [route for route in self._lanes.routes if _takes(worker, route)]
 
     def _room(self, worker: Worker) -> dict[Sharing, int]:
-        on_loop = sum(self._catalog.spec(run.job).sharing == "async" for run in worker.runs.values())
+        counts = worker.job_counts()
+        on_loop = sum(count for job, count in counts.items() if self._catalog.spec(job).sharing == "async")
         return {
             "async": _places(worker, "async") - on_loop,
             "sync": _places(worker, "sync") - (len(worker.runs) - on_loop),
@@ -171,13 +172,13 @@ class Dispatcher:
         return worker is min(recent, key=lambda other: len(other.runs), default=None)
 
     def _hand(self, worker: Worker, runs: Sequence[Run], shared: bool) -> None:
-        if not worker.runs:
-            worker.shared = shared
         for run in runs:
             run.started_at = self._clock.wall
             run.attempts += 1
-            run.in_line = bool(worker.runs) and not shared
-            worker.runs[run.id] = run
+            run.in_line = not shared
+        if not worker.runs:
+            worker.shared, runs[0].in_line = shared, False
+        worker.hold(runs)
 
     def _order(self, worker: Worker, runs: list[Run]) -> Execute:
         attempts = {"attempts": [run.attempts for run in runs]}
@@ -187,6 +188,8 @@ class Dispatcher:
             Task(r.id, r.attempts, r.job, r.call or b"", r.scheduled_for, r.timeout or timeouts[r.job])
             for r in runs
         ]
+        for run in runs:
+            run.call = None  # the ledger has them, should they be needed again
         return Execute(worker.id, tasks, worker.shared)
 
 

@@ -1,6 +1,7 @@
 """The workers, and the runs that each holds."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from sched_protocol.pools import WorkerStarted, pool_of
@@ -9,23 +10,28 @@ from sched_protocol.records import WorkerState
 from .model import Run
 
 
+_KeyCounts = dict[str, Counter[str]]
+"""For some jobs, how many runs are running with each limit key."""
+
+
 @dataclass(eq=False, slots=True)
 class Worker:
     id: str
+    pool: str
+    _key_counts: _KeyCounts
+    """The roster's, which each worker keeps true as its runs come and go."""
     profile: WorkerStarted | None = None
     """None while it is known only from the ledger: its pool has yet to report."""
     jobs: frozenset[str] | None = None
     """None until it has booted."""
     draining: bool = False
     runs: dict[int, Run] = field(default_factory=dict)
+    """Changed only by `hold` and `release`."""
     shared: bool = False
     """Whether its runs execute side by side, or one after another."""
     memory: int = 0
     attempts: int = 0
-
-    @property
-    def pool(self) -> str:
-        return pool_of(self.id)
+    _job_counts: Counter[str] | None = None
 
     @property
     def on_duty(self) -> bool:
@@ -56,8 +62,30 @@ class Worker:
         run = self.runs.get(run_id)
         return run is not None and run.attempts == attempt
 
+    def hold(self, runs: Sequence[Run]) -> None:
+        for run in runs:
+            self.runs[run.id] = run
+            if self._key_counts or self._job_counts:
+                self._count(run, 1)
+
     def release(self, run_id: int, attempt: int) -> Run | None:
-        return self.runs.pop(run_id) if self.holds(run_id, attempt) else None
+        if not self.holds(run_id, attempt):
+            return None
+        run = self.runs.pop(run_id)
+        if self._key_counts or self._job_counts:
+            self._count(run, -1)
+        return run
+
+    def job_counts(self) -> Counter[str]:
+        """How many runs of each job it holds. Batches never need this, so counting begins when it is asked."""
+        self._job_counts = self._job_counts or Counter(run.job for run in self.runs.values())
+        return self._job_counts
+
+    def _count(self, run: Run, change: int) -> None:
+        if self._job_counts:
+            _adjust(self._job_counts, run.job, change)
+        if (keys := self._key_counts.get(run.job)) is not None:
+            _adjust(keys, run.limit_key, change)
 
 
 class Roster:
@@ -65,11 +93,15 @@ class Roster:
         self.workers: dict[str, Worker] = {}
         self.repertoires: list[frozenset[str]] = []
         """The distinct sets of jobs that workers have. Workers with equal sets share one object."""
+        self._key_counts: _KeyCounts = {}
         for worker_id, run in running:
-            self.enlist(worker_id).runs[run.id] = run
+            run.call = None  # its worker has the arguments
+            self.enlist(worker_id).hold([run])
 
     def enlist(self, worker_id: str) -> Worker:
-        return self.workers.setdefault(worker_id, Worker(worker_id))
+        if worker_id not in self.workers:
+            self.workers[worker_id] = Worker(worker_id, pool_of(worker_id), self._key_counts)
+        return self.workers[worker_id]
 
     def set_jobs(self, worker: Worker, jobs: frozenset[str]) -> bool:
         """Returns whether the repertoires changed."""
@@ -87,8 +119,28 @@ class Roster:
         for worker in self.workers.values():
             yield from worker.runs.values()
 
+    def count(self, job: str, limit_key: str) -> int:
+        """How many such runs are running. A job is counted only from when it is first asked about."""
+        if job not in self._key_counts:
+            self._key_counts[job] = Counter(run.limit_key for run in self.running() if run.job == job)
+        return self._key_counts[job][limit_key]
+
+    def rename(self, old: str, new: str) -> None:
+        for run in self.running():
+            if run.job == old:
+                run.job = new
+        self._key_counts.clear()
+        for worker in self.workers.values():
+            worker._job_counts = None
+
     def of_pool(self, pool: str) -> list[Worker]:
         return [worker for worker in self.workers.values() if worker.pool == pool]
 
     def able(self, job: str, queue: str) -> list[Worker]:
         return [w for w in self.workers.values() if w.on_duty and job in (w.jobs or ()) and w.serves(queue)]
+
+
+def _adjust(counts: Counter[str], name: str, change: int) -> None:
+    counts[name] += change
+    if not counts[name]:
+        del counts[name]
