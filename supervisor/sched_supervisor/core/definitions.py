@@ -83,8 +83,6 @@ class Definitions:
             self._catalog.set_paused(("job", new), True)
         self._ledger.runs.rename(old, new)
         self._ledger.plans.rename(old, new)
-        for run in self._roster.running():
-            if run.job == old:
-                run.job = new
+        self._roster.rename(old, new)
         self._lanes.reset(self._ledger.runs.heads())
         self._timetable.resume()
