@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from sched_protocol.jobs import JobSpec, Sharing
+from sched_protocol.limits import MIB
 from sched_protocol.pools import Execute, Task
 
 from .catalog import Catalog
@@ -13,11 +14,12 @@ from .limits import Limits
 from .model import Run
 from .roster import Roster, Worker
 from .runs import Runs
-from .supply import BATCH_BYTES, Supply
+from .supply import Supply
 
 BATCH_SECONDS = 0.008
 """Short runs go out together, up to this much measured work. The pool takes a batch back if it stalls."""
 BATCH_RUNS = 256
+BATCH_BYTES = MIB
 _UNMEASURED_SECONDS = BATCH_SECONDS / 64
 _LONGEST_DRAIN = 60.0
 
@@ -40,6 +42,10 @@ class Dispatcher:
         """How long each job's recent runs took."""
         self._unmeasured = _UNMEASURED_SECONDS
         """A guess for a job that has not run yet: how long the first runs of others have lately taken."""
+        self.has_more = False
+        """Whether the last round reached a bound, so that the next is due at once."""
+        self._passed_over: set[Worker] = set()
+        """The workers that such a round did not come to. They go first, or a busy queue could starve theirs."""
 
     @property
     def has_backlog(self) -> bool:
@@ -57,12 +63,26 @@ class Dispatcher:
         self._runs.note_started(next(iter(w.runs.values())) for w in self._roster.workers.values() if w.runs)
         workers = [w for w in self._roster.workers.values() if w.on_duty and (w.shared or not w.runs)]
         if not workers or not self._lanes.routes:
+            self.has_more = False
             return []
         supply = Supply(self._ledger, self._lanes, self._catalog, self._limits)
         given: dict[Worker, list[Run]] = {}
+        first = [worker for worker in workers if worker in self._passed_over]
+        for group in first, [worker for worker in workers if worker not in self._passed_over]:
+            if group and not supply.is_spent:
+                self._serve(group, supply, given)
+                self._passed_over = set(group).difference(given) if supply.is_spent else set()
+        self.has_more = supply.is_spent
+        self._limits.save()
+        return [self._order(worker, runs) for worker, runs in given.items() if runs]
+
+    def _serve(self, workers: list[Worker], supply: Supply, given: dict[Worker, list[Run]]) -> None:
+        """Each worker that has had its chance is entered in `given`, if only with no runs."""
         idle = [worker for worker in workers if not worker.runs]
         spare = None
         for worker in idle:
+            if supply.is_spent:
+                return
             routes = self._routes(worker)
             if worker is idle[-1] and self._is_spare(worker):
                 spare, routes = worker, [route for route in routes if not self._can_join_others(route)]
@@ -71,8 +91,6 @@ class Dispatcher:
         if spare and not spare.runs:  # it takes what the others had no room for after all
             given[spare] = self._start(spare, self._routes(spare), supply, last=True)
             self._fill([spare], supply, given)
-        self._limits.save()
-        return [self._order(worker, runs) for worker, runs in given.items() if runs]
 
     def _fill(self, workers: list[Worker], supply: Supply, given: dict[Worker, list[Run]]) -> None:
         """Spread runs over the workers that execute side by side, in growing portions."""
@@ -81,15 +99,18 @@ class Dispatcher:
             sharing.sort(key=lambda worker: len(worker.runs))
             workers = []
             for worker in sharing:
-                if runs := self._add(worker, supply, portion):
-                    given.setdefault(worker, []).extend(runs)
+                if supply.is_spent:
+                    return
+                runs = self._add(worker, supply, portion)
+                given.setdefault(worker, []).extend(runs)
+                if runs:
                     workers.append(worker)
             portion *= 2
 
     def _start(self, worker: Worker, routes: list[Route], supply: Supply, last: bool) -> list[Run]:
         """Give an idle worker its first run and, if that is short, the short ones that follow it."""
         batch: list[Run] = []
-        seconds, size = BATCH_SECONDS, 0
+        seconds, bytes_left = BATCH_SECONDS, BATCH_BYTES
         # A run of unknown length may be long, so none is put behind it while another worker is idle.
         unmeasured = self._unmeasured if last else BATCH_SECONDS
 
@@ -99,14 +120,14 @@ class Dispatcher:
             fitting = int(seconds / max(self.durations.get(spec.name, unmeasured), 1e-6))
             return min(fitting if batch else max(fitting, 1), self._batch_runs - len(batch))
 
-        while seconds > 0 and size < BATCH_BYTES and (drawn := supply.draw(routes, wanted)):
-            runs, route = drawn
+        while seconds > 0 and bytes_left > 0 and (drawn := supply.draw(routes, wanted, bytes_left)):
+            runs, route, size = drawn
             batch += runs
             self._hand(worker, runs, shared=bool(_places(worker, route.sharing)))
             if worker.shared or route.sharing == "alone":
                 break
             seconds -= len(runs) * self.durations.get(runs[0].job, unmeasured)
-            size += len(runs) * len(runs[0].call or b"")
+            bytes_left -= size
         return batch
 
     def _add(self, worker: Worker, supply: Supply, portion: int) -> list[Run]:
@@ -122,10 +143,10 @@ class Dispatcher:
 
         while len(added) < portion:
             open_routes = [route for route in routes if room[route.sharing] > 0]
-            drawn = supply.draw(open_routes, wanted)
+            drawn = supply.draw(open_routes, wanted, BATCH_BYTES)
             if not drawn:
                 break
-            runs, route = drawn
+            runs, route, _ = drawn
             room[route.sharing] -= len(runs)
             added.extend(runs)
             self._hand(worker, runs, shared=True)
