@@ -74,7 +74,7 @@ class Core:
 
     def wait(self, awake: bool) -> float:
         """Seconds until `advance` has something to do."""
-        if self.pruner.sweeping:
+        if self.pruner.sweeping or (awake and self.dispatcher.has_more):
             return 0.0
         wait, now = inf, self.clock.wall
         if self.runs.next_due is not None:

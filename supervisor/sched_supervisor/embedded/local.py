@@ -68,6 +68,8 @@ class LocalEngine:
         """Tasks for the workers that have room."""
         with self.lock:
             self.turn(dispatch=True)
+            while self.core.dispatcher.has_more and not self.stopping:
+                self.turn(dispatch=True)
             return self.pool.take()
 
     def turn(self, asks: Sequence[Ask] = (), dispatch: bool = False) -> None:
