@@ -6,7 +6,7 @@ import selectors
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count
 from time import monotonic
 
@@ -14,6 +14,7 @@ Callback = Callable[[], object]
 _Ready = list[tuple[selectors.SelectorKey, int]]
 
 _LINGER_SECONDS = 50e-6
+_FEW_TIMERS = 1024
 
 
 class Timer:
@@ -32,7 +33,7 @@ class Loop:
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._timers: list[tuple[float, int, Timer]] = []
-        self._numbers = count()
+        self._numbers, self._sweep_at = count(), _FEW_TIMERS
         self._unwatched: set[int] = set()
         self._on_signal: dict[int, Callback] = {}
         self._on_exit: dict[int, Callable[[int], object]] = {}
@@ -53,6 +54,10 @@ class Loop:
         self._unwatched.add(descriptor)
 
     def after(self, seconds: float, callback: Callback) -> Timer:
+        if len(self._timers) >= self._sweep_at:  # each finished run's timeout would stay until its time
+            self._timers[:] = [entry for entry in self._timers if entry[2].callback]
+            heapify(self._timers)
+            self._sweep_at = 2 * len(self._timers) + _FEW_TIMERS
         timer = Timer(callback)
         heappush(self._timers, (monotonic() + seconds, next(self._numbers), timer))
         return timer
