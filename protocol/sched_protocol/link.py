@@ -3,14 +3,17 @@
 Messages are numbered within a session. When either end meets a gap, or the engine has restarted,
 the pool opens a new session with all its unacknowledged facts and a roll call. It ignores the orders
 of earlier sessions from then on, so what the roll call lacks can safely be given to someone else.
+
+Only a portion of the facts is unacknowledged at a time. A new session with more than that to tell has no
+roll call, which must follow all of them, and so starts no runs. Another replaces it when it has caught up.
 """
 
-from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from msgspec import Struct
 
-from .pools import Fact, Order
+from .backlog import PORTION, Backlog, Load
+from .pools import Execute, Fact, Order
 
 LEASE = 20.0
 """A pool that may be cut off ends its runs within this long of sending its last acknowledged report."""
@@ -37,41 +40,69 @@ class Orders(Struct, array_like=True):
     committed: int
     """The number of the last report that is on disk."""
     orders: list[Order]
+    running: int = 0
+    """How many attempts the engine takes the pool to hold, once it has carried these out."""
 
 
 class PoolLink:
     """The pool's end. It does no I/O."""
 
-    def __init__(self, pool: str, roll_call: Callable[[], list[Fact]], engine: int = 0) -> None:
+    def __init__(
+        self,
+        pool: str,
+        roll_call: Callable[[], list[Fact]],
+        engine: int = 0,
+        inherited: Iterable[Fact] = (),
+        portion: Load = PORTION,
+    ) -> None:
+        """`inherited` is what the last pool of this home left untold. It all goes in the first report."""
         self._pool = pool
         self._roll_call = roll_call
         self._engine = engine
+        self.backlog = Backlog(inherited, portion)
         self._session = 1
-        self._sent = self._received = 0
-        self._uncommitted: deque[Report] = deque()
+        self._sent = self._received = self._committed = 0
+        self._catching_up = False
+        self._tally: tuple[int, int] | None = None
+        """The number of a report, and how many attempts the engine may count when it has committed that."""
+        self.losses = 0
+        """How often the engine counted more. Each time, a roll call had the lost attempts requeued."""
 
     @property
     def settled(self) -> bool:
         """Whether the engine has committed all that it was told."""
-        return self._sent > 0 and not self._uncommitted
+        return self._committed == self._sent > 0 and self.backlog.is_empty
 
     @property
     def opening(self) -> bool:
         """Whether a report is owed even if there are no new facts."""
         return self._sent == 0
 
-    def report(self, facts: list[Fact]) -> Report:
-        """Wrap the pool's new facts, which must be all of them: a roll call speaks of the present."""
-        if self.opening:
-            earlier = [fact for report in self._uncommitted for fact in report.facts]
-            self._uncommitted.clear()
-            facts = earlier + facts
-            sent = facts + self._roll_call()
-        else:
-            sent = facts
+    @property
+    def has_news(self) -> bool:
+        """Whether a report would say anything."""
+        return self.opening or self.backlog.can_give
+
+    @property
+    def awaits_answer(self) -> bool:
+        return self._committed < self._sent
+
+    def report(self, facts: Iterable[Fact] = (), held: int | None = None) -> Report:
+        """Pass all new facts that are not yet in the backlog: a roll call speaks of the present.
+
+        If it is told how many attempts are `held`, it checks that the engine counts no more.
+        """
+        for fact in facts:
+            self.backlog.add(fact)
         self._sent += 1
-        self._uncommitted.append(Report(self._pool, self._engine, self._session, self._sent, facts))
-        return Report(self._pool, self._engine, self._session, self._sent, sent)
+        told = self.backlog.give(self._sent)
+        if self._sent == 1:
+            self._catching_up = not self.backlog.is_all_out
+            if not self._catching_up:
+                told += self._roll_call()
+        if held is not None and self.backlog.is_all_out:
+            self._tally = self._tally or (self._sent, held)
+        return Report(self._pool, self._engine, self._session, self._sent, told)
 
     def receive(self, message: Orders) -> list[Order]:
         """The orders to carry out now."""
@@ -79,12 +110,34 @@ class PoolLink:
             return []
         if message.number == 0 or message.engine != self._engine or message.number > self._received + 1:
             self._engine = message.engine
-            self._session += 1
-            self._sent = self._received = 0
+            self._reopen()
             return []
         if message.number <= self._received:
             return []
-        self._received = message.number
-        while self._uncommitted and self._uncommitted[0].number <= message.committed:
-            self._uncommitted.popleft()
-        return message.orders
+        self._received, self._committed = message.number, message.committed
+        self.backlog.commit(message.committed)
+        if self._catching_up:
+            if self.backlog.is_all_out:
+                self._reopen()
+        elif self._shows_loss(message):
+            self.losses += 1
+            self._reopen()
+        else:
+            return message.orders
+        return [order for order in message.orders if not isinstance(order, Execute)]
+
+    def _shows_loss(self, message: Orders) -> bool:
+        """Whether the engine counts more attempts than the pool held at a report and has been sent since."""
+        if self._tally is None:
+            return False
+        number, held = self._tally
+        held += sum(len(order.tasks) for order in message.orders if isinstance(order, Execute))
+        is_answer = message.committed >= number
+        self._tally = None if is_answer else (number, held)
+        return is_answer and message.running > held
+
+    def _reopen(self) -> None:
+        self.backlog.rewind()
+        self._session += 1
+        self._sent = self._received = self._committed = 0
+        self._tally = None

@@ -1,4 +1,7 @@
-"""What the engine and a pool of workers say to each other: orders go down, and facts come up."""
+"""What the engine and a pool of workers say to each other: orders go down, and facts come up.
+
+A field that is added goes last and has a default, so that a peer of an earlier release can do without it.
+"""
 
 from msgspec import Struct
 
@@ -41,6 +44,8 @@ class Execute(Message):
     tasks: list[Task]
     shared: bool
     """Whether the tasks start together, beside others, or one after another on the main thread."""
+    confirm: bool = False
+    """Whether the engine sends this worker no more until it hears that all has been Taken."""
 
 
 class Cancel(Message):
@@ -73,6 +78,8 @@ class WorkerStarted(Message):
     excluded: list[str]
     threads: int
     async_limit: int
+    confirms: bool = False
+    """Whether its pool can be asked to confirm."""
 
 
 class WorkerReady(Message):
@@ -93,6 +100,12 @@ class WorkerGone(Message):
 class Measured(Message):
     worker: str
     memory: int
+
+
+class Taken(Message):
+    """The worker has taken up all that it was sent. It is told only when an Execute asks."""
+
+    worker: str
 
 
 class Ended(Message):
@@ -150,6 +163,8 @@ class Holding(Message):
     attempts: dict[str, list[tuple[int, int]]]
     sharing: tuple[str, ...] = ()
     """The workers whose attempts execute side by side."""
+    unconfirmed: tuple[str, ...] = ()
+    """The workers for which a Taken is still to come."""
 
 
 Fact = (
@@ -159,6 +174,7 @@ Fact = (
     | WorkerDraining
     | WorkerGone
     | Measured
+    | Taken
     | Ended
     | Returned
     | Wrote

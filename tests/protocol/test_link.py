@@ -1,0 +1,107 @@
+"""A pool's end of the link: what it holds unacknowledged, and how it catches up."""
+
+import msgspec
+
+from sched_protocol import pools
+from sched_protocol.backlog import PORTION
+from sched_protocol.limits import MIB
+from sched_protocol.link import Orders, PoolLink
+from sched_protocol.pools import Cancel, Ended, Execute, Holding, Outcome, Task
+from sched_protocol.wire import encode
+
+ENGINE = 7
+EXECUTE = Execute("w", [Task(99, 1, "job", b"")], shared=True)
+
+
+def ended(*runs, size=0, ending="succeeded"):
+    return Ended("w", [Outcome(run, 1, ending, 0.0, 0.0, bytes(size) or None) for run in runs])
+
+
+def runs_in(report):
+    return [outcome.run for fact in report.facts if type(fact) is Ended for outcome in fact.outcomes]
+
+
+def answer(link, report, *orders, running=0):
+    return link.receive(Orders(ENGINE, report.session, report.number, report.number, [*orders], running))
+
+
+def new_link(**options):
+    return PoolLink("pool", lambda: [Holding({})], ENGINE, **options)
+
+
+def open_link():
+    link = new_link()
+    answer(link, link.report())
+    return link
+
+
+def drain(link, facts):
+    reports = [link.report(facts)]
+    answer(link, reports[0])
+    while link.has_news:
+        reports.append(link.report())
+        answer(link, reports[-1])
+    assert link.settled
+    return reports
+
+
+def test_a_report_has_a_few_mib_or_one_large_result():
+    reports = drain(open_link(), [ended(1, 2, 3, 4, size=MIB), ended(5, size=16 * MIB), ended(6)])
+
+    assert [runs_in(report) for report in reports] == [[1, 2, 3], [4], [5], [6]]
+
+
+def test_a_report_has_a_bounded_number_of_failures():
+    reports = drain(open_link(), [ended(*range(1, 1201), ending="suspected")])
+
+    assert [len(runs_in(report)) for report in reports] == [PORTION.writes, PORTION.writes, 200]
+
+
+def test_no_more_is_sent_while_a_portion_is_unacknowledged():
+    link = open_link()
+
+    reports = [link.report([ended(run, size=3 * MIB)]) for run in (1, 2, 3)]
+
+    assert [runs_in(report) for report in reports] == [[1], [], []]
+    assert not link.has_news
+
+
+def test_a_session_that_is_catching_up_starts_no_runs_and_the_roll_call_comes_last():
+    link, cancel = new_link(), Cancel("w", 1, 1)
+    first = link.report([ended(1, 2, size=3 * MIB)])
+    assert first.facts == [ended(1, size=3 * MIB)]
+    assert answer(link, first, EXECUTE, cancel) == [cancel]
+    assert answer(link, link.report(), EXECUTE) == []
+
+    last = link.report()
+
+    assert (last.session, last.number, last.facts) == (first.session + 1, 1, [Holding({})])
+    assert answer(link, last, EXECUTE) == [EXECUTE]
+
+
+def test_all_the_journals_of_the_last_pool_are_in_the_first_report():
+    link = new_link(inherited=[ended(run, size=MIB) for run in range(1, 9)])
+
+    assert runs_in(link.report()) == list(range(1, 9))
+
+
+def test_runs_that_end_while_a_count_is_on_its_way_are_not_taken_for_lost():
+    link = open_link()
+    report = link.report(held=2)
+    link.backlog.add(ended(1, 2))
+
+    assert answer(link, report, EXECUTE, running=3) == [EXECUTE]
+    assert not link.opening
+
+
+def test_a_roll_call_follows_when_the_engine_counts_more_runs_than_the_pool():
+    link = open_link()
+
+    assert answer(link, link.report(held=2), EXECUTE, running=4) == []
+    assert link.report().facts == [Holding({})]
+
+
+def test_a_pool_that_does_not_say_that_it_confirms_is_taken_not_to():
+    profile = encode(["WorkerStarted", "w", 1, "host", 0.0, None, [], 1, 100])
+
+    assert not msgspec.msgpack.decode(profile, type=pools.Fact).confirms
