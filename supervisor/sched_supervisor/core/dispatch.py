@@ -14,7 +14,8 @@ from .limits import Limits
 from .model import Run
 from .roster import Roster, Worker
 from .runs import Runs
-from .supply import Supply
+from .supply import Draw, Supply
+from .window import Window
 
 BATCH_SECONDS = 0.008
 """Short runs go out together, up to this much measured work. The pool takes a batch back if it stalls."""
@@ -45,7 +46,7 @@ class Dispatcher:
         self.has_more = False
         """Whether the last round reached a bound, so that the next is due at once."""
         self._passed_over: set[Worker] = set()
-        """The workers that such a round did not come to. They go first, or a busy queue could starve theirs."""
+        """The workers that such a round did not come to. They go first, so that no queue starves."""
 
     @property
     def has_backlog(self) -> bool:
@@ -123,7 +124,7 @@ class Dispatcher:
         while seconds > 0 and bytes_left > 0 and (drawn := supply.draw(routes, wanted, bytes_left)):
             runs, route, size = drawn
             batch += runs
-            self._hand(worker, runs, shared=bool(_places(worker, route.sharing)))
+            self._hand(worker, drawn, shared=bool(_places(worker, route.sharing)))
             if worker.shared or route.sharing == "alone":
                 break
             seconds -= len(runs) * self.durations.get(runs[0].job, unmeasured)
@@ -133,23 +134,23 @@ class Dispatcher:
     def _add(self, worker: Worker, supply: Supply, portion: int) -> list[Run]:
         """Give more runs to a worker that is executing some side by side."""
         routes = self._routes(worker)
-        if not routes or self._must_drain(worker, routes, supply):
+        if not (routes and worker.window.is_open) or self._must_drain(worker, routes, supply):
             return []
         room = self._room(worker)
         added: list[Run] = []
 
         def wanted(_: JobSpec, route: Route) -> int:
-            return min(room[route.sharing], portion - len(added))
+            return min(room[route.sharing], portion - len(added), worker.window.runs)
 
-        while len(added) < portion:
+        while len(added) < portion and worker.window.is_open:
             open_routes = [route for route in routes if room[route.sharing] > 0]
-            drawn = supply.draw(open_routes, wanted, BATCH_BYTES)
+            drawn = supply.draw(open_routes, wanted, worker.window.size)
             if not drawn:
                 break
             runs, route, _ = drawn
             room[route.sharing] -= len(runs)
             added.extend(runs)
-            self._hand(worker, runs, shared=True)
+            self._hand(worker, drawn, shared=True)
         return added
 
     def _routes(self, worker: Worker) -> list[Route]:
@@ -172,8 +173,9 @@ class Dispatcher:
 
     def _can_join_others(self, route: Route) -> bool:
         return any(
-            other.shared and other.runs and _takes(other, route) and self._room(other)[route.sharing] > 0
+            other.window.is_open and _takes(other, route) and self._room(other)[route.sharing] > 0
             for other in self._roster.workers.values()
+            if other.shared and other.runs
         )
 
     def _must_drain(self, worker: Worker, routes: Sequence[Route], supply: Supply) -> bool:
@@ -192,13 +194,16 @@ class Dispatcher:
         recent = [other for other in rivals if self._clock.wall - other.busy_since < _LONGEST_DRAIN]
         return worker is min(recent, key=lambda other: len(other.runs), default=None)
 
-    def _hand(self, worker: Worker, runs: Sequence[Run], shared: bool) -> None:
+    def _hand(self, worker: Worker, drawn: Draw, shared: bool) -> None:
+        runs = drawn.runs
         for run in runs:
             run.started_at = self._clock.wall
             run.attempts += 1
             run.in_line = not shared
         if not worker.runs:
-            worker.shared, runs[0].in_line = shared, False
+            worker.shared, worker.window, runs[0].in_line = shared, Window(), False
+        if shared and worker.profile and worker.profile.confirms:
+            worker.window.use(len(runs), drawn.size)
         worker.hold(runs)
 
     def _order(self, worker: Worker, runs: list[Run]) -> Execute:
@@ -211,7 +216,7 @@ class Dispatcher:
         ]
         for run in runs:
             run.call = None  # the ledger has them, should they be needed again
-        return Execute(worker.id, tasks, worker.shared)
+        return Execute(worker.id, tasks, worker.shared, confirm=not worker.window.is_open)
 
 
 def _takes(worker: Worker, route: Route) -> bool:

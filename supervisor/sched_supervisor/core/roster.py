@@ -8,7 +8,7 @@ from sched_protocol.pools import WorkerStarted, pool_of
 from sched_protocol.records import WorkerState
 
 from .model import Run
-
+from .window import Window
 
 _KeyCounts = dict[str, Counter[str]]
 """For some jobs, how many runs are running with each limit key."""
@@ -29,6 +29,7 @@ class Worker:
     """Changed only by `hold` and `release`."""
     shared: bool = False
     """Whether its runs execute side by side, or one after another."""
+    window: Window = field(default_factory=Window)
     memory: int = 0
     attempts: int = 0
     _job_counts: Counter[str] | None = None
@@ -77,7 +78,7 @@ class Worker:
         return run
 
     def job_counts(self) -> Counter[str]:
-        """How many runs of each job it holds. Batches never need this, so counting begins when it is asked."""
+        """How many runs of each job it holds. Batches never need this, so it is counted on demand."""
         self._job_counts = self._job_counts or Counter(run.job for run in self.runs.values())
         return self._job_counts
 
@@ -124,6 +125,13 @@ class Roster:
         if job not in self._key_counts:
             self._key_counts[job] = Counter(run.limit_key for run in self.running() if run.job == job)
         return self._key_counts[job][limit_key]
+
+    def count_by_pool(self) -> dict[str, int]:
+        """How many runs are running in each."""
+        counts: dict[str, int] = {}
+        for worker in self.workers.values():
+            counts[worker.pool] = counts.get(worker.pool, 0) + len(worker.runs)
+        return counts
 
     def rename(self, old: str, new: str) -> None:
         for run in self.running():
