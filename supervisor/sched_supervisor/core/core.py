@@ -23,6 +23,7 @@ from .pruning import Pruner
 from .roster import Roster, Worker
 from .runs import Runs
 from .timetable import Timetable
+from .window import Window
 
 
 class Settings(NamedTuple):
@@ -126,6 +127,8 @@ class Core:
                 self.outcomes.settle(worker, fact.outcomes)
             case pools.Returned():
                 self.outcomes.take_back(worker, fact.attempts)
+            case pools.Taken():
+                worker.window = Window()
             case pools.WorkerStarted():
                 worker.profile = fact
             case pools.WorkerReady():
@@ -157,6 +160,7 @@ class Core:
                 continue
             self._take_back_all_but(worker, held)
             worker.shared = worker.id in holding.sharing
+            worker.window = Window.after_roll_call(worker.id in holding.unconfirmed)
             for run_id, attempt in held:
                 if not worker.holds(run_id, attempt) or worker.runs[run_id].cancelling:
                     self.changes.orders.append(pools.Cancel(worker.id, run_id, attempt))
