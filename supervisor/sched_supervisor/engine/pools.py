@@ -102,9 +102,11 @@ class Pools:
 
     def seal(self, outbox: Outbox) -> None:
         """The turn is committed: acknowledge its reports, and let its orders go."""
+        running = self._core.roster.count_by_pool() if self._owed else {}
         for pool, session in self._owed.items():
             session.sent += 1
             orders = Orders(self.life, session.number, session.sent, session.received, session.orders)
+            orders.running = running.get(pool, 0)
             outbox.orders.append((pool, orders))
             session.orders = []
         self._owed.clear()
