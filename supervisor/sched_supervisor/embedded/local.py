@@ -76,7 +76,7 @@ class LocalEngine:
         """Each reply goes to its asker, which is a function, in this turn or a later one."""
         with self.lock:
             self._turn(asks, dispatch)
-            if self._link.opening:  # the engine has recovered from a failure, and wants a roll call
+            while self._link.has_news:  # a roll call after a failure, or facts too large for one report
                 self._turn((), dispatch)
 
     def _turn(self, asks: Sequence[Ask], dispatch: bool) -> None:
