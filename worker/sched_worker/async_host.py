@@ -1,7 +1,7 @@
 """A worker's event loop. It turns on the main thread, whenever that has no sync job to execute."""
 
 import asyncio
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 from types import FrameType
 from typing import Any, TypeVar
@@ -19,9 +19,24 @@ class AsyncHost:
         self.loop.add_reader(uplink.fileno(), self._notice_message)
         self._tasks: dict[int, asyncio.Task[Any]] = {}
 
-    def start(self, run: int, work: Coroutine[Any, Any, None]) -> None:
-        task = self._tasks[run] = self.loop.create_task(work)
-        task.add_done_callback(lambda _: self._tasks.get(run) is task and self._tasks.pop(run))
+    def start(self, run: int, work: Callable[[], Awaitable[None]], on_end: Callable[[], None]) -> None:
+        has_begun = False
+
+        async def begin() -> None:
+            nonlocal has_begun
+            has_begun = True
+            await work()
+
+        def end(task: asyncio.Task[None]) -> None:
+            if not has_begun:  # a job has cancelled every task on the loop
+                self.start(run, work, on_end)
+                return
+            if self._tasks.get(run) is task:
+                del self._tasks[run]
+            on_end()
+
+        task = self._tasks[run] = self.loop.create_task(begin())
+        task.add_done_callback(end)
 
     def complete(self, work: Coroutine[Any, Any, _T], run: int = 0) -> _T:
         task = self._tasks[run] = self.loop.create_task(work)

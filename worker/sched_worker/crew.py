@@ -16,7 +16,7 @@ from .crontab.copies import with_crontab_copies
 from .lease import Lease
 from .loop import Loop, Timer
 from .member import Member, Seat
-from .messages import Booted, Done, StuckAt, Upward
+from .messages import Account, Allow, Booted, Done, Kept, Spent, StuckAt, Took, Upward
 from .process import WorkerProcess, describe_exit
 from .switchboard import Switchboard
 
@@ -61,6 +61,8 @@ class Crew:
         self._defined: pools.Defined | None = None
         self._boot_error: str | None = None
         self._measuring: Timer | None = None
+        self._admits_results = True
+        self._awaiting_allowance: dict[int, Member] = {}
         self.reload()
 
     @property
@@ -72,17 +74,22 @@ class Crew:
         return any(member.custody.held for member in self._members.values())
 
     @property
+    def held(self) -> int:
+        return sum(len(member.custody.held) for member in self._members.values())
+
+    @property
     def is_empty(self) -> bool:
         return not self._members
 
     def roll_call(self) -> list[Fact]:
         members = self._members.values()
         attempts = {m.process.id: [(t.run, t.attempt) for t in m.custody.held.values()] for m in members}
+        sharing = tuple(m.process.id for m in members if m.custody.shared)
         return [
             *([self._defined] if self._defined else []),
             *([pools.BootTrouble(self._boot_error)] if self._boot_error else []),
             *(fact for member in members for fact in member.roll_call()),
-            pools.Holding(attempts, tuple(m.process.id for m in members if m.custody.shared)),
+            pools.Holding(attempts, sharing, tuple(m.process.id for m in members if m.is_unconfirmed)),
         ]
 
     def carry_out(self, order: pools.Execute | pools.Cancel) -> None:
@@ -95,6 +102,12 @@ class Crew:
             self._measure_soon()
             if self._config.max_runs and order.shared:
                 self._recycle_if_worn_out(member)
+
+    def admit_results(self, admits: bool) -> None:
+        """Say whether workers that have used up their allowance for results may have a new one."""
+        self._admits_results = admits
+        while admits and self._awaiting_allowance:
+            self._awaiting_allowance.popitem()[1].process.control(Allow())
 
     def reload(self) -> None:
         """Boot a new generation, in place of any that is still booting."""
@@ -147,8 +160,9 @@ class Crew:
         if seat.generation not in (self._serving, self._booting):
             return
         config = replace(self._config, code=self._codes[seat.generation])
+        mark = f"{self._pool}-{next(self._marks)}"
         try:
-            process = WorkerProcess(config, self._folder, self._pool, f"{self._pool}-{next(self._marks)}")
+            process = WorkerProcess(config, self._loop, self._folder, self._pool, mark)
         except OSError as error:
             self._fail_boot(seat, f"cannot start a worker: {error}")
             return
@@ -166,7 +180,16 @@ class Crew:
             case Booted():
                 self._welcome(member, message)
             case StuckAt():
-                member.custody.note_stack(message.run, message.stack)
+                member.custody.halts.note_stack(message.run, message.stack)
+            case Took():
+                member.confirm()
+            case Spent():
+                self._awaiting_allowance[pid] = member
+                self.admit_results(self._admits_results)
+            case Kept():
+                member.custody.halts.spare(message.run)
+            case Account():
+                member.check_account(message)
             case _:
                 self._tell(message)
 
@@ -205,11 +228,12 @@ class Crew:
             self._spawn(member.seat._replace(failed_boots=0))
 
     def _bury(self, member: Member, code: int) -> None:
-        self._switchboard.drain()
+        self._switchboard.flush(len(self._members))
         if self._lease:
             self._lease.check()  # its warden may have killed the worker, and then no run is to blame
         process, seat, fate = member.process, member.seat, describe_exit(code)
         del self._members[process.pid]
+        self._awaiting_allowance.pop(process.pid, None)
         member.bury(fate)
         if self._lease:
             self._lease.warden.forget(process.pid)
@@ -258,6 +282,6 @@ class Crew:
     def _measure(self) -> None:
         self._measuring = None
         for member in self._members.values():
-            member.measure()
+            member.inspect()
         if self.is_busy:
             self._measure_soon()

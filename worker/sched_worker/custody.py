@@ -2,28 +2,20 @@
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from functools import partial
 
 from sched_protocol.pools import Ended, Fact, Outcome, Returned, Task
 from sched_protocol.records import Ending
 
+from .halts import Halts
 from .loop import Loop, Timer
-from .messages import STACK_SIGNAL, Halt, Stop, reason_for
+from .messages import Batch, Downward, Halt, Start, reason_for
 from .output import Output
 from .process import WorkerProcess
 from .sweep import kill_offspring
 
 STALL_SECONDS = 0.02
 """A batch that is not done by then is taken back, so that no run waits behind a long one."""
-_STACK_DUMP_SECONDS = 0.05
 _BIRTH_TIME_ERROR = 0.02  # the kernel counts in ticks of 10 ms
-
-
-@dataclass(slots=True)
-class _Halting:
-    ending: Halt
-    stack: str | None = None
 
 
 class Custody:
@@ -36,28 +28,42 @@ class Custody:
         self,
         process: WorkerProcess,
         loop: Loop,
+        send: Callable[[Downward], None],
         tell: Callable[[Fact], None],
         stop_grace: Callable[[str], float],
     ) -> None:
-        self._process, self._loop, self._tell, self._stop_grace = process, loop, tell, stop_grace
+        self._process, self._loop, self._send, self._tell = process, loop, send, tell
         self.held: dict[int, Task] = {}
+        """Without their arguments."""
         self.shared = False
+        self._sent_side_by_side = 0
         self._started_at: dict[int, float] = {}
         """Of the runs that are known to have been executing; the others are in a batch."""
         self._handed_at = 0.0
         self._journaled: dict[int, Outcome] = {}
         self._output = Output(process, self.held, tell)
-        self._halting: dict[int, _Halting] = {}
-        self._timers: dict[int, Timer] = {}
+        self.halts = Halts(process, loop, stop_grace, self.kill)
         self._stall: Timer | None = None
         self._killed_because: str | None = None
 
-    def hand_over(self, tasks: list[Task], shared: bool) -> None:
+    @property
+    def untaken(self) -> int:
+        """How many of the runs that were sent side by side the worker has yet to take up."""
+        return self._sent_side_by_side - self._process.journal.taken
+
+    def hand_over(self, tasks: list[Task], shared: bool, confirm: bool) -> None:
         self.shared, self._handed_at = shared, time.time()
         self.held.update({task.run: task for task in tasks})
         self._process.journal.clear()
         self._journaled.clear()
-        self._process.issue_tickets(len(tasks))
+        if shared:
+            self._send(Start(tasks, self._sent_side_by_side, confirm))
+            self._sent_side_by_side += len(tasks)
+        else:
+            self._process.issue_tickets(len(tasks))
+            self._send(Batch(tasks))
+        for task in tasks:
+            task.call = b""
         if shared or len(tasks) == 1:
             for task in tasks:
                 self._watch(task, self._handed_at)
@@ -66,20 +72,20 @@ class Custody:
 
     def accept(self, outcomes: list[Outcome]) -> None:
         """The worker's word that these are done, and in a batch that it will start no more."""
-        if self._halting and len(self.held) == 1 and self._halting.keys() & self.held:
+        if len(self.held) == 1 and self.halts.halting and self.halts.halting.keys() & self.held:
             age = min(self._started_at.values()) - self._process.started_at - _BIRTH_TIME_ERROR
             kill_offspring(self._process.pid, self._process.mark, age)
         self._end(outcomes)
         if not self.shared:
             self._disarm_stall()
-            self._return_unstarted(len(self.held))
+            self._recall(len(self.held))
 
     def take_back(self) -> None:
         """Leave the worker only the run of its batch that it has reached."""
         if self._stall is None:
             return
         self._disarm_stall()
-        self._return_unstarted(len(self.held) - 1)
+        self._recall(len(self.held) - 1)
         self._read_journal()
         *finished, reached = self.held
         self._end([self._journaled[run] for run in finished])
@@ -88,19 +94,14 @@ class Custody:
     def halt(self, run: int, attempt: int, ending: Halt) -> None:
         self.take_back()
         task = self.held.get(run)
-        if task and task.attempt == attempt and run not in self._halting:
-            self._halting[run] = _Halting(ending)
-            self._process.ask_to_stop(Stop(run, attempt, ending))
-            self._arm(run, self._stop_grace(task.job), partial(self._force, run))
-
-    def note_stack(self, run: int, stack: str) -> None:
-        if halting := self._halting.get(run):
-            halting.stack = stack
+        if task and task.attempt == attempt:
+            self.halts.halt(task, ending)
 
     def kill(self, because: str) -> None:
         """Its runs are not to blame."""
-        self._killed_because = self._killed_because or because
-        self._process.kill()
+        if not self._killed_because:
+            self._killed_because = because
+            self._process.kill()
 
     def read_output(self) -> None:
         self._read_journal()  # first: a run that ends after this marks its end in the pipe
@@ -109,7 +110,10 @@ class Custody:
     def close(self, fate: str) -> None:
         """The worker and all that it started are dead."""
         self._disarm_stall()
-        self._return_unstarted(len(self.held))
+        if self.shared:
+            self._return_last(self.untaken)
+        else:
+            self._recall(len(self.held))
         self._read_journal()
         self._end(self._journaled.values())
         last_words = self._process.last_words() or None
@@ -118,7 +122,7 @@ class Custody:
     def _last_outcome(self, task: Task, fate: str, last_words: str | None) -> Outcome:
         ending: Ending = "crashed" if len(self.held) == 1 else "suspected"
         error, stack = f"its worker {fate}", last_words
-        if halting := self._halting.get(task.run):
+        if halting := self.halts.halting.get(task.run):
             ending, stack = halting.ending, halting.stack or last_words
             error = f"{reason_for(halting.ending, task)}, and was killed"
         elif self._killed_because:
@@ -130,16 +134,7 @@ class Custody:
         self._started_at[task.run] = started_at
         if task.timeout:
             left = min(task.timeout, task.timeout - (time.time() - started_at))
-            self._arm(task.run, left, partial(self.halt, task.run, task.attempt, "timed_out"))
-
-    def _force(self, run: int) -> None:
-        self._process.signal(STACK_SIGNAL)
-        self._arm(run, _STACK_DUMP_SECONDS, partial(self.kill, f"its worker was killed to stop run {run}"))
-
-    def _arm(self, run: int, seconds: float, callback: Callable[[], None]) -> None:
-        if earlier := self._timers.get(run):
-            earlier.cancel()
-        self._timers[run] = self._loop.after(seconds, callback)
+            self.halts.time_out(task, left)
 
     def _disarm_stall(self) -> None:
         if self._stall:
@@ -152,8 +147,12 @@ class Custody:
     def _read_journal(self) -> None:
         self._journaled.update({outcome.run: outcome for outcome in self._process.journal.read()})
 
-    def _return_unstarted(self, most: int) -> None:
-        if most and (count := self._process.recall_tickets(most)):
+    def _recall(self, most: int) -> None:
+        if most:
+            self._return_last(self._process.recall_tickets(most))
+
+    def _return_last(self, count: int) -> None:
+        if count:
             tasks = [self.held.popitem()[1] for _ in range(count)]
             self._forget(tasks)
             self._tell(Returned(self._process.id, [(task.run, task.attempt) for task in reversed(tasks)]))
@@ -165,9 +164,9 @@ class Custody:
             self._tell(Ended(self._process.id, ended))
 
     def _forget(self, departed: Iterable[Task | Outcome]) -> None:
-        for run in self._started_at.keys() & {each.run for each in departed}:
-            del self._started_at[run]
-            self._halting.pop(run, None)
-            if timer := self._timers.pop(run, None):
-                timer.cancel()
-        self._output.close_departed()
+        runs = {each.run for each in departed}
+        if watched := self._started_at.keys() & runs:
+            for run in watched:
+                del self._started_at[run]
+            self.halts.forget(watched)
+        self._output.close(runs)

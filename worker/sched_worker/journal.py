@@ -1,6 +1,7 @@
 """A worker's record of what it has finished in the current batch, which outlives its death.
 
-It is a mapped file, never synced: the worker's id, then outcomes, each behind its length and checksum.
+It is a mapped file, never synced: the worker's id, a count of the runs that it has taken up side by side,
+then outcomes, each behind its length and checksum.
 """
 
 import mmap
@@ -14,6 +15,8 @@ from sched_protocol.pools import Outcome
 
 SIZE = 128 * 1024
 _START = 256
+_COUNT = struct.Struct("<Q")
+_ID_BYTES = _START - _COUNT.size
 _HEADER = struct.Struct("<II")
 _END = bytes(_HEADER.size)
 
@@ -36,11 +39,21 @@ class Journal:
 
     @property
     def worker(self) -> str:
-        return self._map[:_START].rstrip(b"\0").decode(errors="replace")
+        return self._map[:_ID_BYTES].rstrip(b"\0").decode(errors="replace")
 
     @worker.setter
     def worker(self, worker: str) -> None:
-        self._map[:_START] = worker.encode().ljust(_START, b"\0")
+        self._map[:_ID_BYTES] = worker.encode().ljust(_ID_BYTES, b"\0")
+
+    @property
+    def taken(self) -> int:
+        """Set before a run starts, so those after it never started if the worker is dead."""
+        count: int = _COUNT.unpack_from(self._map, _ID_BYTES)[0]
+        return count
+
+    @taken.setter
+    def taken(self, count: int) -> None:
+        self._map[_ID_BYTES:_START] = _COUNT.pack(count)
 
     def clear(self) -> None:
         """Only once all that it holds is committed."""

@@ -14,6 +14,8 @@ _POOL_MARGIN, _WARDEN_MARGIN = 1.0, 0.5
 """So long before the lease ends, the pool ends its runs. Failing that, its warden does."""
 _LEAST_RENEWAL = 0.25
 """A busy pool is acknowledged thousands of times a second, and its warden need not hear of each."""
+_REMEMBERED_REPORTS = 1024
+"""Forgetting the oldest costs only the renewal that its acknowledgement would bring."""
 
 
 class Lease:
@@ -24,7 +26,7 @@ class Lease:
         self.warden = Warden(loop)
         self._ends_at: float | None = None
         self._timer = loop.after(0, self.check)
-        self._sent: deque[tuple[int, int, int, float]] = deque()
+        self._sent: deque[tuple[int, int, int, float]] = deque(maxlen=_REMEMBERED_REPORTS)
         """The engine, session, number and time of each report that has yet to be acknowledged."""
 
     def note_sent(self, report: Report) -> None:

@@ -1,20 +1,25 @@
 """One worker's life in its pool: booting, on duty, draining, gone."""
 
+import logging
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from sched_protocol import pools
 from sched_protocol.pools import Fact
 
+from .auditor import Auditor
 from .config import PoolConfig
 from .custody import Custody
 from .loop import Loop, Timer
-from .messages import Batch, Booted, Exit
+from .messages import Account, Booted, Exit
 from .process import WorkerProcess
 from .switchboard import Switchboard
 
 _LEAST_EXIT_SECONDS = 5.0
+
+log = logging.getLogger("sched")
 
 
 class Seat(NamedTuple):
@@ -37,9 +42,12 @@ class Member:
         tell: Callable[[Fact], None],
     ) -> None:
         self.seat, self.process, self._config = seat, process, config
-        self._loop, self._switchboard, self._tell = loop, switchboard, tell
+        self._loop, self._send, self._tell = loop, partial(switchboard.send, process.pid), tell
         self._stop_graces: dict[str, float] = {}
-        self.custody = Custody(process, loop, tell, self._stop_graces.__getitem__)
+        self.custody = Custody(process, loop, self._send, tell, self._stop_graces.__getitem__)
+        self._auditor = Auditor(self.custody.held, self._send)
+        self.is_unconfirmed = False
+        """Whether the engine waits to hear that it has taken up all that it was sent."""
         self.booted: Booted | None = None
         self.draining = False
         self._on_duty = False
@@ -65,12 +73,18 @@ class Member:
 
     def execute(self, order: pools.Execute) -> None:
         if taken := self._acceptable(order):
-            self.custody.hand_over(taken, order.shared)
-            self._switchboard.send(self.process.pid, Batch(taken, order.shared))
+            self.custody.hand_over(taken, order.shared, order.confirm)
         if refused := order.tasks[len(taken) :]:
             self._tell(pools.Returned(self.process.id, [(task.run, task.attempt) for task in refused]))
         if self._runs_left is not None and order.shared:
             self._runs_left -= len(taken)
+        self.is_unconfirmed |= order.confirm
+        self.confirm()
+
+    def confirm(self) -> None:
+        if self.is_unconfirmed and not self.custody.untaken:
+            self.is_unconfirmed = False
+            self._tell(pools.Taken(self.process.id))
 
     def finish(self, outcomes: list[pools.Outcome]) -> None:
         self.custody.accept(outcomes)
@@ -82,7 +96,15 @@ class Member:
         most = self._config.max_memory
         return self._runs_left == 0 or (most is not None and self.process.memory() > most)
 
-    def measure(self) -> None:
+    def check_account(self, account: Account) -> None:
+        """Only the worker's death proves that nothing of a lost run is executing, and tells if it started."""
+        if lost := self._auditor.find_lost(account):
+            log.warning("Worker %d has lost track of run %d. Replacing it.", self.process.pid, lost[0])
+            self.custody.kill(f"its worker lost track of run {lost[0]}, and was killed")
+        self.confirm()
+
+    def inspect(self) -> None:
+        self._auditor.ask_if_due()
         if (memory := self.process.memory()) != self._memory:
             self._memory = memory
             self._tell(pools.Measured(self.process.id, memory))
@@ -113,7 +135,7 @@ class Member:
         if not self.draining or self.custody.held or self._exit_timer:
             return
         if self.booted:
-            self._switchboard.send(self.process.pid, Exit())
+            self._send(Exit())
         patience = max(self._config.grace, _LEAST_EXIT_SECONDS) if self.booted else 0
         self._exit_timer = self._loop.after(patience, self.process.kill)
 
@@ -128,4 +150,5 @@ class Member:
             self.seat.excluded,
             config.threads,
             config.async_limit,
+            confirms=True,
         )

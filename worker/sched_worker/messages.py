@@ -47,8 +47,24 @@ class Briefing(Struct):
 
 
 class Batch(Message):
+    """Runs to execute one after another, each for a ticket."""
+
     tasks: list[Task]
-    shared: bool
+
+
+class Start(Message):
+    """Runs to execute side by side."""
+
+    tasks: list[Task]
+    before: int
+    """How many the worker was sent in this way before. It counts on from there in its journal."""
+    confirm: bool
+
+
+class Audit(Message):
+    """Asks for an Account, which follows all that the worker has said of the runs that were sent before."""
+
+    number: int
 
 
 class Exit(Message):
@@ -56,11 +72,19 @@ class Exit(Message):
 
 
 class Stop(Message):
-    """Goes through the control pipe, as the worker's main thread may be busy with the job."""
-
     run: int
     attempt: int
     ending: Halt
+
+
+class Withdraw(Message):
+    """The run has ended, so a Stop that still waits for it to begin can be forgotten."""
+
+    run: int
+
+
+class Allow(Message):
+    """Renews the worker's allowance for results."""
 
 
 class Booted(Message):
@@ -68,8 +92,22 @@ class Booted(Message):
     notices: list[str]
 
 
+class Took(Message):
+    """Answers a Start that asks to be confirmed."""
+
+
 class Done(Message):
     outcomes: list[Outcome]
+
+
+class Spent(Message):
+    """The worker has used up its allowance for results."""
+
+
+class Kept(Message):
+    """The run has finished, and its outcome waits for a new allowance."""
+
+    run: int
 
 
 class StuckAt(Message):
@@ -77,5 +115,13 @@ class StuckAt(Message):
     stack: str
 
 
-Downward = Batch | Exit
-Upward = Booted | Done | StuckAt | Reached | Announced
+class Account(Message):
+    number: int
+    runs: list[int]
+    """Those that the worker has yet to report."""
+
+
+Downward = Batch | Start | Audit | Exit
+Control = Stop | Withdraw | Allow
+"""Goes through the control pipe, as the worker's main thread may be busy with a job."""
+Upward = Booted | Took | Done | Spent | Kept | StuckAt | Account | Reached | Announced

@@ -40,8 +40,8 @@ class Output:
         for author, written in texts.items():
             self._keep(author, bytes(written))
 
-    def close_departed(self) -> None:
-        for run in self._transcripts.keys() - self._held.keys():
+    def close(self, runs: set[int]) -> None:
+        for run in self._transcripts.keys() & runs:
             for chunk in self._transcripts.pop(run).close():
                 self._tell(chunk)
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import deque
 from collections.abc import Callable
 
 from sched_protocol import pools
@@ -15,10 +16,11 @@ from .lease import Lease
 from .leftovers import clear_away
 from .loop import Loop
 from .process import remove
+from .shedding import Shedder
 
-_UNSENT_NOTE_BYTES = 16 * MIB
-"""Past this, progress and events are shed. Only they pile up without end while nothing is acknowledged."""
-_NOTE_OVERHEAD = 1024
+_UNLEASED_BEAT = 5.0
+_RESULT_BYTES = 16 * MIB
+"""While so much of outcomes is uncommitted, workers keep their further results."""
 
 log = logging.getLogger("sched")
 
@@ -38,40 +40,39 @@ class Pool:
         self.beat_is_due = False
         os.makedirs(folder, 0o700, exist_ok=True)
         leftovers = clear_away(folder)
-        self._facts: list[Fact] = [*leftovers.endings]
-        self._note_bytes = 0
+        self._link = PoolLink(self.name, lambda: self.crew.roll_call(), inherited=leftovers.endings)
+        self._backlog = self._link.backlog
+        self._shedder = Shedder(self._backlog)
+        self._spent_files = deque([(self._backlog.added, leftovers.files)])
+        """Of dead workers, with how much of the backlog must be committed before they may go."""
         self.lease = Lease(loop, lease, self._lapse) if lease else None
-        self.crew = Crew(config, loop, folder, self.name, source, self._tell, self.lease)
-        self.crew.spent_files += leftovers.files
-        self._link = PoolLink(self.name, self.crew.roll_call)
-        if self.lease:
-            self._beat()
+        self.crew: Crew = Crew(config, loop, folder, self.name, source, self._tell, self.lease)
+        self._beat()
 
     @property
     def has_news(self) -> bool:
-        return bool(self._facts) or self._link.opening or self.beat_is_due
+        return self._link.has_news or self.beat_is_due
 
     @property
     def awaits_answer(self) -> bool:
-        return not (self._link.settled or self._link.opening)
+        return self._link.awaits_answer
 
     @property
     def is_settled(self) -> bool:
         """Whether the engine has committed all that has happened here."""
-        return self._link.settled and not self._facts
+        return self._link.settled
 
     def report(self) -> Report:
-        facts, self._facts, self.beat_is_due = self._facts, [], False
-        report = self._link.report(facts)
+        report = self._link.report(held=self.crew.held if self.beat_is_due else None)
+        self.beat_is_due = False
         if self.lease:
             self.lease.note_sent(report)
         return report
 
     def receive(self, orders: Orders) -> None:
         may_start = self.lease is None or self.lease.renew(orders)
-        if orders.committed:
-            self._note_bytes = 0
         wakes_a_worker = bool(orders.orders) and not self.crew.is_busy
+        losses = self._link.losses
         for order in self._link.receive(orders):
             if isinstance(order, pools.ReloadWorkers):
                 self.crew.reload()
@@ -83,9 +84,10 @@ class Pool:
             # The worker, or ZeroMQ's thread on the way to it, is often woken on this core. Beside busy
             # workers, giving way could cost a whole time slice.
             os.sched_yield()
-        if self.crew.spent_files and self.is_settled:
-            remove(self.crew.spent_files)
-            self.crew.spent_files = ()
+        if self._link.losses > losses:
+            log.warning("The supervisor counts runs that no worker here holds. They will be queued again.")
+        self.crew.admit_results(self._backlog.sizes[pools.Ended] < _RESULT_BYTES)
+        self._remove_spent_files()
 
     def close(self) -> None:
         self.crew.close()
@@ -93,28 +95,25 @@ class Pool:
             self.lease.warden.close()
 
     def _tell(self, fact: Fact) -> None:
-        if self.lease and isinstance(fact, pools.Reached | pools.Announced):
-            self._note_bytes += _NOTE_OVERHEAD + (len(fact.data) if isinstance(fact, pools.Announced) else 0)
-            if self._note_bytes > _UNSENT_NOTE_BYTES:
-                return
-        if not (type(fact) is pools.Ended and self._join_last_endings(fact)):
-            self._facts.append(fact)
+        if (kept := self._shedder.sift(fact)) is None:
+            return
+        self._backlog.add(kept)
+        if self._backlog.sizes[pools.Ended] >= _RESULT_BYTES:
+            self.crew.admit_results(False)
         if self.witness:
-            self.witness(fact)
+            self.witness(kept)
 
-    def _join_last_endings(self, ended: pools.Ended) -> bool:
-        """Runs that execute side by side end one by one, and the engine stores a list far more cheaply."""
-        for fact in reversed(self._facts):
-            if type(fact) is not pools.Ended:
-                break
-            if fact.worker == ended.worker:
-                fact.outcomes += ended.outcomes
-                return True
-        return False
+    def _remove_spent_files(self) -> None:
+        if self.crew.spent_files:
+            self._spent_files.append((self._backlog.added, self.crew.spent_files))
+            self.crew.spent_files = ()
+        while self._spent_files and self._spent_files[0][0] <= self._backlog.committed:
+            remove(self._spent_files.popleft()[1])
 
     def _beat(self) -> None:
+        """A report renews a lease, and its answer shows whether a run or an earlier message was lost."""
         self.beat_is_due = True
-        self._loop.after(HEARTBEAT, self._beat)
+        self._loop.after(HEARTBEAT if self.lease else _UNLEASED_BEAT, self._beat)
 
     def _lapse(self) -> None:
         if self.crew.is_busy:

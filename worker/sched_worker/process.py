@@ -17,7 +17,9 @@ from sched_protocol.wire import encode, frame
 
 from .config import PoolConfig
 from .journal import Journal
-from .messages import BRIEFING, MARK, Briefing, Stop
+from .loop import Loop
+from .messages import BRIEFING, MARK, Briefing, Control
+from .pipe_writer import PipeWriter
 from .sweep import kill_trees, sweep
 
 JOURNAL_SUFFIX = ".journal"
@@ -26,7 +28,7 @@ _buffer = memoryview(bytearray(MIB))  # no pipe holds more, so one read never cu
 
 
 class WorkerProcess:
-    def __init__(self, config: PoolConfig, folder: str, pool: str, mark: str) -> None:
+    def __init__(self, config: PoolConfig, loop: Loop, folder: str, pool: str, mark: str) -> None:
         """Raises OSError, and then leaves nothing behind."""
         self.mark, self.files = mark, files_of(folder, mark)
         with ExitStack() as theirs, ExitStack() as ours, ExitStack() as on_failure:
@@ -34,10 +36,12 @@ class WorkerProcess:
             self.journal = Journal.create(self.files[0])
             ours.callback(self.journal.close)
             self._tickets_out, self._tickets_in = _pipe(ours, ours)
-            control, self._control = _pipe(theirs, ours)
+            control, control_in = _pipe(theirs, ours)
+            self._control = PipeWriter(loop, control_in)
+            ours.callback(self._control.abandon)
             lifeline, _ = _pipe(theirs, ours)
             self.output, output = _pipe(ours, ours)
-            for descriptor in self._tickets_out, self._control, self.output:
+            for descriptor in self._tickets_out, self.output:
                 os.set_blocking(descriptor, False)
             inherited = self._tickets_out, control, lifeline, self.output
             briefing = Briefing(config.code, config.threads, folder, *self.files, *inherited)
@@ -59,6 +63,7 @@ class WorkerProcess:
             self._resources = ours.pop_all()
 
     def issue_tickets(self, count: int) -> None:
+        """The pipe is empty, and even the smallest holds a batch's tickets, so this cannot block."""
         os.write(self._tickets_in, bytes(count))
 
     def recall_tickets(self, most: int) -> int:
@@ -74,9 +79,8 @@ class WorkerProcess:
         except BlockingIOError:
             return b""
 
-    def ask_to_stop(self, stop: Stop) -> None:
-        with suppress(OSError):  # a worker that does not listen is killed after its grace
-            os.write(self._control, frame(encode(stop)))
+    def control(self, message: Control) -> None:
+        self._control.write(frame(encode(message)))
 
     def last_words(self) -> str:
         try:

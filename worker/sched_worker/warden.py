@@ -16,9 +16,12 @@ from math import inf, modf
 from time import CLOCK_MONOTONIC, monotonic
 
 from .loop import Loop
+from .pipe_writer import PipeWriter
 from .sweep import kill_trees, sweep
 
 _RESTART_SECONDS = 0.1
+_UNREAD_BYTES = 256 * 1024
+"""A warden that has left so much unread is replaced."""
 _SIGEV_SIGNAL, _TIMER_ABSTIME = 0, 1
 
 
@@ -45,6 +48,7 @@ class Warden:
             self._tell(f"until {deadline}")
 
     def close(self) -> None:
+        self._writer.abandon()
         self._pipe.close()
 
     def _start(self) -> None:
@@ -54,19 +58,24 @@ class Warden:
         )
         child.returncode = 0  # the loop reaps it, and Popen must not try
         assert child.stdin
-        self._pipe = child.stdin
+        self._pid, self._pipe = child.pid, child.stdin
+        self._writer = PipeWriter(self._loop, self._pipe.fileno())
         self._loop.on_exit(child.pid, lambda _: self._loop.after(_RESTART_SECONDS, self._restart))
         for pid, mark in self._marks.items():
             self.watch(pid, mark)
         self._tell(f"until {self._deadline}")
 
     def _restart(self) -> None:
-        self._pipe.close()
+        self.close()
         self._start()
 
     def _tell(self, line: str) -> None:
-        with suppress(BrokenPipeError):  # its successor is told everything
-            self._pipe.write(f"{line}\n".encode())
+        """A line that is dropped does no harm, as the warden's successor is told everything."""
+        if self._writer.unsent < _UNREAD_BYTES:
+            self._writer.write(f"{line}\n".encode())
+        else:
+            with suppress(ProcessLookupError):
+                os.kill(self._pid, signal.SIGKILL)
 
 
 def keep_watch() -> None:

@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 from contextvars import copy_context
-from functools import cached_property
+from functools import cached_property, partial
 from types import CoroutineType, FrameType
 from typing import TYPE_CHECKING
 
@@ -20,7 +20,24 @@ from .attempt import Attempt, describe, describe_stack, is_async, was_halted
 from .capture import Capture
 from .discovery import BootError, discover
 from .journal import Journal
-from .messages import STACK_SIGNAL, Batch, Booted, Briefing, Done, Downward, Stop, StuckAt
+from .messages import (
+    STACK_SIGNAL,
+    Allow,
+    Audit,
+    Batch,
+    Booted,
+    Briefing,
+    Control,
+    Done,
+    Downward,
+    Exit,
+    Start,
+    Stop,
+    StuckAt,
+    Took,
+    Withdraw,
+)
+from .reporter import Reporter
 from .uplink import Uplink
 
 if TYPE_CHECKING:
@@ -28,6 +45,8 @@ if TYPE_CHECKING:
 
     from .async_host import AsyncHost
     from .children import Children
+
+_decode_control = msgspec.msgpack.Decoder(Control).decode
 
 
 class Worker:
@@ -44,6 +63,8 @@ class Worker:
         self._host: AsyncHost | None = None
         self._executing: dict[int, tuple[Attempt, int]] = {}
         """With the thread of each."""
+        self._unfinished: set[tuple[int, int]] = set()
+        """The attempts side by side whose asyncio task or call on a thread has yet to end."""
         self._stops: dict[int, Stop] = {}
         self._is_fork = False
         os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
@@ -51,6 +72,7 @@ class Worker:
     def serve(self) -> int:
         threading.Thread(target=self._obey_control, name="sched-control", daemon=True).start()
         self._uplink = Uplink(self._briefing.folder)  # only now, as it waits even for a dead pool
+        self._reporter = Reporter(self._uplink.tell)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # else it ends the main thread alone, and runs hang
         self._capture.install()
         try:
@@ -58,11 +80,14 @@ class Worker:
         except BootError as error:
             os.write(self._last_words, str(error).encode(errors="backslashreplace"))
             return 1
-        while isinstance(batch := self._receive(), Batch):
-            if batch.shared:
-                self._start_side_by_side(batch.tasks)
-            else:
-                self._execute_in_turn(batch.tasks)
+        while not isinstance(message := self._receive(), Exit):
+            match message:
+                case Batch():
+                    self._execute_in_turn(message.tasks)
+                case Start():
+                    self._start_side_by_side(message)
+                case Audit():
+                    self._reporter.account(message.number, [run for run, _ in self._unfinished.copy()])
         for hook in self._program.shutdown:
             if failure := self._call_hook(hook):
                 print(failure)
@@ -117,13 +142,22 @@ class Worker:
                 break
         self._uplink.tell(Done(outcomes))
 
-    def _start_side_by_side(self, tasks: list[Task]) -> None:
-        for task in tasks:
-            self._take_ticket()
-            if task.job in self._async_jobs:
-                self._async_host().start(task.run, self._execute_on_loop(task))
-            else:
-                self._threads.submit(copy_context().run, self._execute_on_thread, task)
+    def _start_side_by_side(self, start: Start) -> None:
+        for count, task in enumerate(start.tasks, start.before + 1):
+            self._journal.taken = count
+            self._start(task)
+        if start.confirm:
+            self._uplink.tell(Took())
+
+    def _start(self, task: Task) -> None:
+        attempt = task.run, task.attempt
+        self._unfinished.add(attempt)
+        on_end = partial(self._unfinished.discard, attempt)
+        if task.job in self._async_jobs:
+            self._async_host().start(task.run, partial(self._execute_on_loop, task), on_end)
+        else:
+            future = self._threads.submit(copy_context().run, self._execute_on_thread, task)
+            future.add_done_callback(lambda _: on_end())
 
     def _execute_on_thread(self, task: Task) -> None:
         children = self._children_of(task)
@@ -152,7 +186,7 @@ class Worker:
         try:
             self._capture.end_run(outcome.run)
         finally:
-            self._uplink.tell(Done([outcome]))
+            self._reporter.report(outcome)
 
     def _take_ticket(self) -> bool:
         try:
@@ -172,12 +206,20 @@ class Worker:
         try:
             while data := os.read(self._briefing.control, 4096):
                 for message in deframer.feed(data):
-                    stop = msgspec.msgpack.decode(message, type=Stop)
-                    self._stops[stop.run] = stop
-                    self._halt(stop.run)
+                    self._obey(_decode_control(message))
         except OSError:
             return  # a job closed the pipe, so the worker ends after that job
         os.killpg(0, signal.SIGKILL)  # the pool is gone
+
+    def _obey(self, message: Control) -> None:
+        match message:
+            case Stop():
+                self._stops[message.run] = message
+                self._halt(message.run)
+            case Withdraw():
+                self._stops.pop(message.run, None)
+            case Allow():
+                self._reporter.renew()
 
     def _halt(self, run: int) -> None:
         """A stop can overtake its run, so the run's start looks for one too."""

@@ -1,0 +1,16 @@
+import signal
+
+import pytest
+
+from sched_worker.loop import Loop
+
+
+@pytest.fixture
+def loop():
+    """A loop takes over the signals of its process."""
+    handler, wakeup = signal.getsignal(signal.SIGCHLD), signal.set_wakeup_fd(-1)
+    made = Loop()
+    made.on_signal(signal.SIGCHLD, lambda: None)  # other tests' children are not its to reap
+    yield made
+    signal.signal(signal.SIGCHLD, handler)
+    signal.set_wakeup_fd(wakeup)
