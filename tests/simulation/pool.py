@@ -4,10 +4,11 @@ from collections.abc import Callable
 from itertools import count
 
 from sched_protocol import pools
+from sched_protocol.backlog import PORTION
 from sched_protocol.jobs import JobSpec
 from sched_protocol.link import Orders, PoolLink, Report
 
-from .witness import Witness
+from .witness import Witness, require
 from .worker import Worker
 from .world import LEASE, World
 
@@ -34,9 +35,12 @@ class Pool:
         self.journal = journal
         """The outcomes that may not be committed yet. It outlives the pool."""
         self.alive = True
+        self._mislaid = 0
         self._source = pools.home_of(name)
-        self._link = PoolLink(name, self._roll_call)
-        self._facts: list[pools.Fact] = list(journal)
+        # With a small portion, the facts of a short outage already take several reports.
+        portion = world.random.choice((PORTION, PORTION._replace(size=6000, writes=2)))
+        self._link = PoolLink(name, self._roll_call, inherited=journal, portion=portion)
+        self._facts: list[pools.Fact] = []
         self._code, self._defined = deployed(), False
         self._pids = count(1)
         self._size = world.random.randint(1, 3)
@@ -54,8 +58,10 @@ class Pool:
             return
         for order in self._link.receive(message):
             self._obey(order)
+        require(self._link.losses <= self._mislaid, "the engine counts runs that the pool never lost")
         if self._link.opening:
             self.world.record("new session", self.name)
+        if self._link.has_news:
             self._report()
         elif self._link.settled and not self._facts:
             self.journal.clear()
@@ -81,10 +87,15 @@ class Pool:
         elif worker := self.workers.get(order.worker):
             if isinstance(order, pools.Cancel):
                 worker.cancel(order.run, order.attempt)
+            elif self.world.stormy and not order.confirm and self.world.chance(0.002):
+                self.world.record("order mislaid", [task.run for task in order.tasks])
+                self._mislaid += 1
             elif self._may_start(worker):
                 worker.execute(order)
             else:
                 self.tell(pools.Returned(worker.id, [(task.run, task.attempt) for task in order.tasks]))
+            if isinstance(order, pools.Execute) and order.confirm:
+                worker.confirm_soon()
 
     def _may_start(self, worker: Worker) -> bool:
         return not worker.draining
@@ -125,20 +136,24 @@ class Pool:
         facts: list[pools.Fact] = [pools.Defined(self._source, self._code)] if self._defined else []
         facts += [fact for worker in workers for fact in worker.introduce()]
         sharing = tuple(worker.id for worker in workers if worker.shared)
-        return [*facts, pools.Holding({worker.id: worker.held for worker in workers}, sharing)]
+        unconfirmed = tuple(worker.id for worker in workers if worker.unconfirmed)
+        return [*facts, pools.Holding({worker.id: worker.held for worker in workers}, sharing, unconfirmed)]
 
     def _beat(self) -> None:
         if self.alive:
-            self._report()
+            self._report(held=sum(len(worker.held) for worker in self.workers.values()))
             self.world.after(_HEARTBEAT_SECONDS, self._beat)
 
     def _flush(self) -> None:
         if self.alive and self._facts:
             self._report()
 
-    def _report(self) -> None:
+    def _report(self, held: int | None = None) -> None:
         facts, self._facts = self._facts, []
-        self._post(self._link.report(facts))
+        report = self._link.report(facts, held)
+        if report.number == 1 and not any(isinstance(fact, pools.Holding) for fact in report.facts):
+            self.world.record("catching up", self.name)
+        self._post(report)
 
     def _post(self, report: Report) -> None:
         self._send(report)

@@ -7,7 +7,7 @@ from sched_supervisor.core.core import Core
 from sched_supervisor.core.dispatch import Dispatcher
 from sched_supervisor.core.limits import UNLIMITED, Limits
 from sched_supervisor.core.outcomes import Outcomes
-from sched_supervisor.core.roster import Worker
+from sched_supervisor.core.roster import Roster, Worker
 from sched_supervisor.core.timetable import Timetable
 from sched_supervisor.engine import pools
 from sched_supervisor.store import Store
@@ -58,6 +58,10 @@ def ignore_roll_calls(patch):
     patch(Core, "reconcile", lambda *_: None)
 
 
+def overlook_lost_runs(patch):
+    patch(Roster, "count_by_pool", lambda roster: {})
+
+
 def back_off_after_a_first_death(patch):
     delay = Outcomes._delay
 
@@ -97,7 +101,8 @@ def ignore_limits(patch):
         (requeue_before_the_lease_has_run_out, "in two places at once"),
         (take_a_dead_supervisors_runs_for_unstarted, "at-most-once, and was repeated"),
         (ignore_the_journals_of_dead_workers, "repeated after its success"),
-        (ignore_roll_calls, "never recovered"),
+        (ignore_roll_calls, "runs that the pool never lost"),
+        (overlook_lost_runs, "never recovered"),
         (back_off_after_a_first_death, "has to wait after its worker's first death"),
         (skip_slots_in_silence, "the history tells of"),
         (overlook_idle_workers, "is idle"),

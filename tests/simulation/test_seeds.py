@@ -12,6 +12,7 @@ MISHAPS = {
     *("worker killed", "supervisor died", "power cut", "killed at a write"),
     *("write refused", "store failed at a write", "clock set back", "clock set ahead"),
     *("reload", "failed reload", "remote pool cut off", "remote pool killed", "lease ran out"),
+    *("order mislaid", "catching up", "confirmed"),
 }
 
 

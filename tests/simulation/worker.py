@@ -21,8 +21,9 @@ class Worker:
         self._pool, self._world, self._witness = pool, pool.world, pool.witness
         self.id = pools.worker_id(pid, pool.name)
         self.profile = pools.WorkerStarted(self.id, pid, "host", self._world.wall, None, [], pool.threads, 3)
+        self.profile.confirms = True
         self.jobs = frozenset(spec.name for spec in code)
-        self.booted = self.draining = self.shared = False
+        self.booted = self.draining = self.shared = self.unconfirmed = False
         self._waiting: deque[Task] = deque()
         self._executing: dict[int, tuple[Task, float]] = {}
 
@@ -46,6 +47,10 @@ class Worker:
             self._world.record("batch", len(order.tasks))
             self._world.after(_STALL_SECONDS, self._take_back)
         self._go_on()
+
+    def confirm_soon(self) -> None:
+        self.unconfirmed = True
+        self._world.after(_STALL_SECONDS, self._confirm)
 
     def cancel(self, run: int, attempt: int) -> None:
         if (run, attempt) in self.held:
@@ -72,6 +77,12 @@ class Worker:
         claims += [held for other in self._pool.workers.values() if other is not self for held in other.held]
         now = self._world.wall
         self._pool.tell(pools.Ended(self.id, [Outcome(*claim, "succeeded", now, now) for claim in claims]))
+
+    def _confirm(self) -> None:
+        if self.id in self._pool.workers:
+            self._world.record("confirmed", self.id)
+            self.unconfirmed = False
+            self._pool.tell(pools.Taken(self.id))
 
     def _go_on(self) -> None:
         while self._waiting and (self.shared or not self._executing):
