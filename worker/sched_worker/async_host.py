@@ -1,8 +1,9 @@
 """A worker's event loop. It turns on the main thread, whenever that has no sync job to execute."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import partial
 from types import FrameType
 from typing import Any, TypeVar
 
@@ -19,24 +20,10 @@ class AsyncHost:
         self.loop.add_reader(uplink.fileno(), self._notice_message)
         self._tasks: dict[int, asyncio.Task[Any]] = {}
 
-    def start(self, run: int, work: Callable[[], Awaitable[None]], on_end: Callable[[], None]) -> None:
-        has_begun = False
-
-        async def begin() -> None:
-            nonlocal has_begun
-            has_begun = True
-            await work()
-
-        def end(task: asyncio.Task[None]) -> None:
-            if not has_begun:  # a job has cancelled every task on the loop
-                self.start(run, work, on_end)
-                return
-            if self._tasks.get(run) is task:
-                del self._tasks[run]
-            on_end()
-
-        task = self._tasks[run] = self.loop.create_task(begin())
-        task.add_done_callback(end)
+    def start(self, run: int, work: Coroutine[Any, Any, None], on_end: Callable[[bool], None]) -> None:
+        """`on_end` is told whether the task was cancelled."""
+        task = self._tasks[run] = self.loop.create_task(work)
+        task.add_done_callback(partial(self._end, run, on_end))
 
     def complete(self, work: Coroutine[Any, Any, _T], run: int = 0) -> _T:
         task = self._tasks[run] = self.loop.create_task(work)
@@ -63,6 +50,11 @@ class AsyncHost:
             frames.append(frame)
             link = link.cr_await
         return frames
+
+    def _end(self, run: int, on_end: Callable[[bool], None], task: asyncio.Task[None]) -> None:
+        if self._tasks.get(run) is task:
+            del self._tasks[run]
+        on_end(task.cancelled())
 
     def _notice_message(self) -> None:
         if self._uplink.has_message():

@@ -62,6 +62,8 @@ class Halts:
 
     def forget(self, runs: set[int]) -> None:
         """They have left the worker."""
+        if not (self._timers or self.halting or self._finished):
+            return
         self._finished -= runs
         for run in self._timers.keys() & runs:
             self._disarm(run)

@@ -47,7 +47,7 @@ class Journal:
 
     @property
     def taken(self) -> int:
-        """Set before a run starts, so those after it never started if the worker is dead."""
+        """Raised before they start, so a dead worker never started those past it."""
         count: int = _COUNT.unpack_from(self._map, _ID_BYTES)[0]
         return count
 

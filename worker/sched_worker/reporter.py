@@ -36,10 +36,10 @@ class Reporter:
             while self._kept and self._allowance > 0:
                 self._send(self._kept.popleft())
 
-    def account(self, number: int, unfinished: Iterable[int]) -> None:
-        """`unfinished` must have been known before: a run that has left it is kept here, or was sent."""
+    def account(self, number: int, unreported: Iterable[int]) -> None:
+        """`unreported` must have been known before: a run that has left it is kept here, or was sent."""
         with self._lock:
-            self._tell(Account(number, [*unfinished, *(outcome.run for outcome in self._kept)]))
+            self._tell(Account(number, [*unreported, *(outcome.run for outcome in self._kept)]))
             if self._allowance <= 0:
                 self._tell(Spent())  # again, in case that was lost
 

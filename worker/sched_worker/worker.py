@@ -63,8 +63,8 @@ class Worker:
         self._host: AsyncHost | None = None
         self._executing: dict[int, tuple[Attempt, int]] = {}
         """With the thread of each."""
-        self._unfinished: set[tuple[int, int]] = set()
-        """The attempts side by side whose asyncio task or call on a thread has yet to end."""
+        self._unreported: set[tuple[int, int]] = set()
+        """The attempts side by side that will still report."""
         self._stops: dict[int, Stop] = {}
         self._is_fork = False
         os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
@@ -87,7 +87,7 @@ class Worker:
                 case Start():
                     self._start_side_by_side(message)
                 case Audit():
-                    self._reporter.account(message.number, [run for run, _ in self._unfinished.copy()])
+                    self._reporter.account(message.number, [run for run, _ in self._unreported.copy()])
         for hook in self._program.shutdown:
             if failure := self._call_hook(hook):
                 print(failure)
@@ -143,21 +143,28 @@ class Worker:
         self._uplink.tell(Done(outcomes))
 
     def _start_side_by_side(self, start: Start) -> None:
-        for count, task in enumerate(start.tasks, start.before + 1):
-            self._journal.taken = count
+        self._journal.taken = start.before + len(start.tasks)
+        for task in start.tasks:
             self._start(task)
         if start.confirm:
             self._uplink.tell(Took())
 
     def _start(self, task: Task) -> None:
-        attempt = task.run, task.attempt
-        self._unfinished.add(attempt)
-        on_end = partial(self._unfinished.discard, attempt)
+        self._unreported.add((task.run, task.attempt))
         if task.job in self._async_jobs:
-            self._async_host().start(task.run, partial(self._execute_on_loop, task), on_end)
+            self._async_host().start(task.run, self._execute_on_loop(task), partial(self._note_end, task))
         else:
             future = self._threads.submit(copy_context().run, self._execute_on_thread, task)
-            future.add_done_callback(lambda _: on_end())
+            future.add_done_callback(lambda _: self._note_end(task, False))
+
+    def _note_end(self, task: Task, was_cancelled: bool) -> None:
+        """Its asyncio task or its call on a thread is over. If it has not reported, an audit finds it."""
+        if (attempt := (task.run, task.attempt)) not in self._unreported:
+            return
+        if was_cancelled and task.run not in self._executing:
+            self._start(task)  # a job cancelled every task on the loop, before this one had begun
+        else:
+            self._unreported.remove(attempt)
 
     def _execute_on_thread(self, task: Task) -> None:
         children = self._children_of(task)
@@ -187,6 +194,7 @@ class Worker:
             self._capture.end_run(outcome.run)
         finally:
             self._reporter.report(outcome)
+            self._unreported.remove((outcome.run, outcome.attempt))
 
     def _take_ticket(self) -> bool:
         try:
