@@ -2,6 +2,7 @@
 
 from collections import Counter, deque
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from .limits import MIB
@@ -20,15 +21,23 @@ class Load(NamedTuple):
 PORTION = Load(4 * MIB, 500)
 """So much is out at a time, unless one fact alone is more. It is little enough for one commit."""
 
-_Entry = tuple[Fact, int, int]
-"""With its size and its writes."""
+_JOINED_CHARACTERS = 64 * 1024
+
+
+@dataclass(slots=True)
+class _Entry:
+    fact: Fact
+    size: int
+    writes: int
 
 
 class Backlog:
     def __init__(self, inherited: Iterable[Fact], portion: Load) -> None:
         """The `inherited` facts count for nothing, so they are never parted from the first portion."""
         self._portion = portion
-        self._waiting: deque[_Entry] = deque((fact, 0, 0) for fact in inherited)
+        self._waiting: deque[_Entry] = deque(_Entry(fact, 0, 0) for fact in inherited)
+        self._unsent_output: dict[tuple[int, int], _Entry] = {}
+        """The last of each attempt, if it has never been given out and so may still grow."""
         self._out: deque[tuple[int, _Entry]] = deque()
         """With the number of its report."""
         self._size_out = self._writes_out = 0
@@ -49,16 +58,20 @@ class Backlog:
     def can_give(self) -> bool:
         if not self._waiting:
             return False
-        _, size, writes = self._waiting[0]
-        return not self._size_out or self._fits(self._size_out + size, self._writes_out + writes)
+        first = self._waiting[0]
+        return not self._size_out or self._fits(self._size_out + first.size, self._writes_out + first.writes)
 
     def add(self, fact: Fact) -> None:
+        if type(fact) is Wrote and self._join_output(fact):
+            return
         size, writes = _load_of(fact)
         if type(fact) is Ended and len(fact.outcomes) > 1 and not self._fits(size, writes):
             for outcome in fact.outcomes:
                 self.add(Ended(fact.worker, [outcome]))
             return
-        self._waiting.append((fact, size, writes))
+        self._waiting.append(_Entry(fact, size, writes))
+        if type(fact) is Wrote:
+            self._unsent_output[fact.run, fact.attempt] = self._waiting[-1]
         self.sizes[type(fact)] += size
         self.added += 1
 
@@ -66,20 +79,22 @@ class Backlog:
         """The next facts, as far as those that are already out leave room."""
         facts = []
         while self.can_give:
-            fact, size, writes = entry = self._waiting.popleft()
+            entry = self._waiting.popleft()
             self._out.append((report, entry))
-            self._size_out += size
-            self._writes_out += writes
-            facts.append(fact)
+            self._size_out += entry.size
+            self._writes_out += entry.writes
+            facts.append(fact := entry.fact)
+            if type(fact) is Wrote:
+                self._unsent_output.pop((fact.run, fact.attempt), None)
         return _join_endings(facts) if len(facts) > 1 else facts
 
     def commit(self, report: int) -> None:
         """Forget what was given for this report and those before it."""
         while self._out and self._out[0][0] <= report:
-            fact, size, writes = self._out.popleft()[1]
-            self._size_out -= size
-            self._writes_out -= writes
-            self.sizes[type(fact)] -= size
+            _, entry = self._out.popleft()
+            self._size_out -= entry.size
+            self._writes_out -= entry.writes
+            self.sizes[type(entry.fact)] -= entry.size
             self.committed += 1
 
     def rewind(self) -> None:
@@ -87,6 +102,17 @@ class Backlog:
         self._waiting.extendleft(entry for _, entry in reversed(self._out))
         self._out.clear()
         self._size_out = self._writes_out = 0
+
+    def _join_output(self, wrote: Wrote) -> bool:
+        """Many runs that print line by line would otherwise outrun the writes that a portion allows."""
+        entry = self._unsent_output.get((wrote.run, wrote.attempt))
+        if entry is None or entry.size + len(wrote.text) > _JOINED_CHARACTERS:
+            return False
+        assert type(entry.fact) is Wrote
+        entry.fact = Wrote(wrote.run, wrote.attempt, wrote.position, entry.fact.text + wrote.text)
+        entry.size += len(wrote.text)
+        self.sizes[Wrote] += len(wrote.text)
+        return True
 
     def _fits(self, size: int, writes: int) -> bool:
         return size <= self._portion.size and writes <= self._portion.writes

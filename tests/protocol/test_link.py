@@ -6,7 +6,7 @@ from sched_protocol import pools
 from sched_protocol.backlog import PORTION
 from sched_protocol.limits import MIB
 from sched_protocol.link import Orders, PoolLink
-from sched_protocol.pools import Cancel, Ended, Execute, Holding, Outcome, Task
+from sched_protocol.pools import Cancel, Ended, Execute, Holding, Outcome, Task, Wrote
 from sched_protocol.wire import encode
 
 ENGINE = 7
@@ -64,6 +64,17 @@ def test_no_more_is_sent_while_a_portion_is_unacknowledged():
 
     assert [runs_in(report) for report in reports] == [[1], [], []]
     assert not link.has_news
+
+
+def test_output_that_waits_is_joined_but_never_to_what_may_have_been_stored():
+    link = open_link()
+    first = link.report([Wrote(1, 1, 1, "a"), Wrote(2, 1, 1, "x"), Wrote(1, 1, 2, "b")])
+    assert first.facts == [Wrote(1, 1, 2, "ab"), Wrote(2, 1, 1, "x")]
+    link.receive(Orders(ENGINE, first.session, 0, 0, []))
+
+    again = link.report([Wrote(1, 1, 3, "c")])
+
+    assert again.facts == [*first.facts, Wrote(1, 1, 3, "c"), Holding({})]
 
 
 def test_a_session_that_is_catching_up_starts_no_runs_and_the_roll_call_comes_last():
