@@ -19,6 +19,7 @@ from tests.harness import PATIENCE
 @pytest.fixture
 def context():
     context = zmq.Context()
+    context.linger = 0  # a socket that is collected with unsent messages would hang `destroy`
     yield context
     context.destroy(linger=0)
 
