@@ -28,6 +28,7 @@ from .setbacks import Setbacks
 from .space import Space
 from .timetable import Timetable
 from .trimming import Trimmer
+from .window import Window
 
 _CASCADE_STEPS = 8
 _CASCADE_RUNS = 1000
@@ -109,7 +110,7 @@ class Core:
 
     def wait(self, awake: bool) -> float:
         """Seconds until `advance` has something to do."""
-        if self.has_more:
+        if self.has_more or (awake and self.dispatcher.has_more):
             return 0.0
         wait, now = inf, self.clock.wall
         if self.runs.next_due is not None:
@@ -162,6 +163,8 @@ class Core:
                     self.setbacks.exempt_runs([outcome.run for outcome in fact.outcomes])
             case pools.Returned():
                 self.outcomes.take_back(worker, fact.attempts)
+            case pools.Taken():
+                worker.window = Window()
             case pools.WorkerStarted():
                 worker.profile = fact
             case pools.WorkerReady():
@@ -194,6 +197,7 @@ class Core:
                 continue
             self._take_back_all_but(worker, held)
             worker.shared = worker.id in holding.sharing
+            worker.window = Window.after_roll_call(worker.id in holding.unconfirmed)
             for run_id, attempt in held:
                 if not worker.holds(run_id, attempt) or worker.runs[run_id].cancelling:
                     self.changes.orders.append(pools.Cancel(worker.id, run_id, attempt))
@@ -209,8 +213,8 @@ class Core:
         del self.roster.workers[worker.id]
 
     def _take_back_all_but(self, worker: Worker, held: list[tuple[int, int]]) -> None:
-        attempts = [(run.id, run.attempts) for run in worker.runs.values()]
-        self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in held])
+        attempts, kept = [(run.id, run.attempts) for run in worker.runs.values()], set(held)
+        self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in kept])
 
     def _conclude(self) -> None:
         """Tell the followers and the schedules of the runs that have finished."""

@@ -11,7 +11,7 @@ from sched_protocol.values import pack_call
 from .catalog import Catalog
 from .lanes import Lanes
 from .ledger import Ledger
-from .model import Plan, Run
+from .model import Plan
 from .roster import Roster
 from .runs import Runs
 from .timetable import CODE_SCHEDULE, Timetable
@@ -60,7 +60,11 @@ class Definitions:
         """Give a piece of a renamed job's runs their new name."""
         old, new = next(iter(self.renaming.items()))
         if old not in self._catalog.jobs:  # Otherwise the code has gone back to the old name.
-            self._rename_runs(self._ledger.runs.of_job(old, _RENAMED_RUNS), new)
+            # All that are running go at once, as they count against the job's limits.
+            running = {run.id for run in self._roster.running() if run.job == old}
+            self._runs.rename([run for run in self._ledger.runs.get(running) if run.job == old], new)
+            self._roster.rename(old, new)
+            self._runs.rename(self._ledger.runs.of_job(old, _RENAMED_RUNS), new)
         if old in self._catalog.jobs or not self._ledger.runs.census.by_job[old]:
             del self.renaming[old]
             self._lanes.reset(self._ledger.runs.heads())
@@ -101,13 +105,7 @@ class Definitions:
             self._catalog.set_paused(("job", new), True)
         self._ledger.plans.rename(old, new)
         self._ledger.ties.rename(old, new)
-        # These go at once, as they count against the job's limits and its `overlap`.
-        self._rename_runs([run for run in self._roster.running() if run.job == old], new)
-        self._rename_runs(self._ledger.runs.open_slots(old), new)
+        self._runs.rename(self._ledger.runs.open_slots(old), new)  # The next slot must see them.
         self.renaming = {old: new} | self.renaming
         self.rename_runs()
         self._timetable.resume()
-
-    def _rename_runs(self, runs: list[Run], new: str) -> None:
-        held = {run.id: run for run in self._roster.running()}
-        self._runs.rename([held.get(run.id, run) for run in runs], new)
