@@ -31,6 +31,10 @@ def nested(depth):
 @job(name="sized")
 def sized(size):
     return bytes(size)
+
+@job(name="loud")
+def loud(size):
+    print("x" * size)
 """
 
 

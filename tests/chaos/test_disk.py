@@ -4,33 +4,65 @@ import errno
 import os
 import signal
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 from sched_jobs import StoreFailed
+from sched_protocol.limits import MIB
 from tests.harness import PATIENCE, wait_until
 
 
 @pytest.fixture
-def cramped(host):
-    """Its state is on a 16 MiB file system, which only a private mount namespace has."""
-    host.state.mkdir()
-    script = 'mount -t tmpfs -o size=16m,mode=700 tmpfs "$0" && echo mounted && exec cat'
-    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, host.state]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
-        if not holder.stdout.readline():
-            pytest.skip("user namespaces are not allowed here")
-        enter = ["nsenter", f"-t{holder.pid}", "-U", "-m", "--preserve-credentials", f"--wd={host.folder}"]
-        host.state = Path(f"/proc/{holder.pid}/root{host.state}")
-        yield host.start("jobs", "--keep-runs", 1, "--keep-for", "1s", prefix=enter)
+def mount(host):
+    """Starts the supervisor with its state on a small file system, which only a private namespace has."""
+    with ExitStack() as held:
+
+        def start(size, *args):
+            host.state.mkdir()
+            script = f'mount -t tmpfs -o size={size},mode=700 tmpfs "$0" && echo mounted && exec cat'
+            command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, host.state]
+            holder = held.enter_context(
+                subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+            )
+            if not holder.stdout.readline():
+                pytest.skip("user namespaces are not allowed here")
+            enter = [
+                "nsenter",
+                f"-t{holder.pid}",
+                "-U",
+                "-m",
+                "--preserve-credentials",
+                f"--wd={host.folder}",
+            ]
+            host.state = Path(f"/proc/{holder.pid}/root{host.state}")
+            return host.start("jobs", *args, prefix=enter)
+
+        yield start
+
+
+@pytest.fixture
+def cramped(mount):
+    return mount("16m", "--keep-runs", 1, "--keep-for", "1s")
+
+
+@pytest.fixture
+def modest(mount):
+    """It has 100 MiB, and the default settings."""
+    return mount("100m")
 
 
 def fill(folder):
-    with (folder / "ballast").open("wb", buffering=0) as ballast, pytest.raises(OSError) as full:  # noqa: PT011, PT012
+    with (folder / "ballast").open("ab", buffering=0) as ballast, pytest.raises(OSError) as full:  # noqa: PT011, PT012
         while True:
             ballast.write(bytes(2**16))
     assert full.value.errno == errno.ENOSPC
+
+
+def free(host):
+    disk = os.statvfs(host.state)
+    return disk.f_bavail * disk.f_frsize
 
 
 def refusal(host):
@@ -79,22 +111,18 @@ def test_a_disk_that_another_program_fills_costs_nothing_that_was_acknowledged(c
     assert noted(cramped) == list(range(300))
 
 
-def test_workers_that_die_on_a_full_disk_come_back_with_the_room(cramped):
+def test_workers_that_die_on_a_full_disk_are_replaced(cramped):
     run = cramped.client.enqueue("held", 1)
     wait_until(lambda: noted(cramped))
     workers = cramped.worker_pids()
     fill(cramped.state)
-    cramped.client.pause("note")
-    cramped.wait_for_log("Nothing can be recorded")  # or the dead workers' files would go, and make room
 
     for pid in workers:
         os.kill(pid, signal.SIGKILL)
-    cramped.wait_for_log("No space left")
+    wait_until(lambda: len(set(cramped.worker_pids()) - set(workers)) == 2)
     (cramped.folder / "go").touch()
-    (cramped.state / "ballast").unlink()
 
     assert run.wait(PATIENCE).state == "succeeded"
-    wait_until(lambda: len(cramped.worker_pids()) == 2)
 
 
 def test_io_errors_are_refused_with_the_cause_and_a_run_that_ends_meanwhile_is_not_repeated(host):
@@ -114,17 +142,85 @@ def test_io_errors_are_refused_with_the_cause_and_a_run_that_ends_meanwhile_is_n
     assert not client.health()
 
 
-def test_a_start_on_a_full_disk_names_the_cause_and_the_next_one_has_lost_nothing(cramped):
-    run = cramped.client.enqueue("held", 1)
-    wait_until(lambda: noted(cramped))
-    cramped.kill()
+def test_history_gives_way_to_arguments_that_add_up_to_more_than_the_disk(modest):
+    client = modest.client
+    for number in range(150):
+        client.enqueue("note", number, bytes(MIB)).result(PATIENCE)
+
+    assert not client.health()
+    assert "Nothing can be recorded" not in modest.log
+
+
+def test_history_gives_way_to_results_and_output_that_add_up_to_more_than_the_disk(modest):
+    client = modest.client
+    runs = client.enqueue_many("sized", [(MIB,)] * 150) + client.enqueue_many("loud", [(MIB // 2,)] * 40)
+
+    assert runs[-1].wait(PATIENCE).state == "succeeded"
+    wait_until(lambda: not client.status().runs["queued"] + client.status().runs["running"])
+    assert not any(run.error for run in client.runs())
+    assert "Nothing can be recorded" not in modest.log
+
+
+def test_results_that_a_follower_needs_wait_for_room_and_leave_the_reserve(modest):
+    client = modest.client
+    with (modest.state / "ballast").open("wb") as ballast:
+        ballast.truncate(0)
+        os.posix_fallocate(ballast.fileno(), 0, 50 * MIB)
+    client.pause()
+    parts = client.enqueue_many("sized", [(MIB,)] * 50)
+    follower = client.using(after=parts).enqueue("held", 1)
+    client.resume()
+
+    wait_until(lambda: any("no room for their results" in problem.text for problem in client.health()))
+    assert free(modest) > 4 * MIB
+    (modest.state / "ballast").unlink()
+
+    wait_until(lambda: follower.status().state == "running")
+    assert [len(part.result()) for part in parts] == [MIB] * 50
+
+
+def test_health_fails_while_enqueues_are_refused_even_if_smaller_ones_would_fit(modest):
+    client = modest.client
+    client.pause()
+    with pytest.raises(StoreFailed, match="too full"):  # noqa: PT012
+        while True:
+            client.enqueue("note", 1, bytes(8 * MIB))
+
+    assert not refusal(modest)
+    assert ["too full" in problem.text for problem in client.health()] == [True]
+    client.delete(job="note")
+    client.enqueue("note", 1, bytes(8 * MIB))
+    assert not client.health()
+
+
+@pytest.mark.parametrize("interruption", [None, "kill", "stop"])
+def test_deleting_makes_room_on_a_disk_with_none_left(modest, interruption):
+    client = modest.client
+    client.pause()
+    for _ in range(4):
+        client.enqueue_many("note", [(1, bytes(MIB))] * 10 + [(2, bytes(1500))] * 1000)
+    kept = client.enqueue("sized", 3)
+    if interruption:
+        getattr(modest, interruption)()
+    fill(modest.state)
+    if interruption:
+        modest.restart()
+        fill(modest.state)
+    assert "full" in refusal(modest)
+
+    assert client.delete(job="note") == 4040
+
+    wait_until(lambda: free(modest) > 30 * MIB and not refusal(modest))
+    client.resume()
+    assert kept.result(PATIENCE) == bytes(3)
+
+
+def test_runs_go_on_finishing_on_a_disk_that_stays_full(cramped):
+    client = cramped.client
+    client.pause()
+    client.enqueue_many("note", [(number,) for number in range(10_000)])
     fill(cramped.state)
 
-    assert cramped.restart(wait=False).wait_for_exit() == 1
+    client.resume()
 
-    assert "No space left" in cramped.log or "disk is full" in cramped.log
-    assert "Traceback" not in cramped.log
-    (cramped.state / "ballast").unlink()
-    (cramped.folder / "go").touch()
-    cramped.restart()
-    assert run.wait(PATIENCE).state == "succeeded"
+    wait_until(lambda: len(set(noted(cramped))) == 10_000)

@@ -1,13 +1,16 @@
 """Damaged stores and backups, with a real supervisor."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from itertools import count
+from sqlite3 import connect
 from threading import Event
 
 import pytest
 
-from sched_jobs import StoreFailed
-from tests.harness import wait_until
+from sched_jobs import Client, StoreFailed, UnknownRun, Unreachable
+from tests.harness import PATIENCE, is_alive, wait_until
 
 PAGE = 4096
 
@@ -83,3 +86,52 @@ def test_a_backup_under_load_starts_a_supervisor_with_all_that_was_acknowledged(
     copy.start("jobs", "--store", "copy.db").client.resume("note")
 
     wait_until(lambda: set(before) <= set(map(int, copy.lines("notes"))))
+
+
+def test_a_copy_by_sqlite_itself_after_a_crash_has_every_acknowledged_run(host, new_supervisor):
+    client = host.start("jobs", "--paused", workers=1).client
+    acknowledged = [client.enqueue("sized", size).id for size in range(20)]
+    host.kill()
+    copy = new_supervisor()
+    copy.write("jobs.py", (host.folder / "jobs.py").read_text())
+    with (
+        closing(connect(host.state / "sched.db")) as source,
+        closing(connect(copy.folder / "copy.db")) as target,
+    ):
+        source.backup(target)
+
+    client = copy.start("jobs", "--store", "copy.db", workers=1).client
+    client.resume()
+
+    assert [len(client.get(run).result(PATIENCE)) for run in acknowledged] == list(range(20))
+
+
+def test_a_handle_from_after_a_backup_finds_no_other_run_once_that_is_restored(host):
+    client = host.start("jobs", workers=1).client
+    host.sched("backup", "backup.db")
+    later = client.enqueue("sized", 1)
+    host.stop()
+    shutil.copyfile(host.folder / "backup.db", host.state / "sched.db")
+    host.restart()
+
+    assert client.enqueue("sized", 2).result(PATIENCE) == bytes(2)
+    with pytest.raises(UnknownRun):
+        client.show(later.id)
+
+
+@pytest.mark.parametrize("is_idle", [False, True], ids=["at an enqueue", "idle"])
+def test_a_supervisor_whose_store_is_deleted_acknowledges_nothing_and_exits_with_the_cause(host, is_idle):
+    host.start("jobs", workers=1).client.enqueue("held", 1)
+    wait_until(lambda: host.lines("notes"))
+    workers = host.worker_pids()
+
+    for path in host.state.glob("sched.db*"):
+        path.unlink()
+
+    if not is_idle:
+        with pytest.raises(Unreachable):
+            Client(str(host.state), timeout=1).enqueue("sized", 1)
+    assert host.wait_for_exit() == 1
+    assert "was deleted or moved while it was in use" in host.log
+    assert "Traceback" not in host.log
+    wait_until(lambda: not any(map(is_alive, workers)))

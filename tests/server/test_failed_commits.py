@@ -1,5 +1,7 @@
 """A run whose commit fails never reaches a worker."""
 
+from contextlib import suppress
+
 import pytest
 
 from sched_jobs import StoreFailed
@@ -7,10 +9,17 @@ from tests.harness import PATIENCE, wait_until
 from tests.server.steps import steps
 
 
+def is_writable(supervisor):
+    with suppress(StoreFailed):
+        supervisor.client.resume()
+        return True
+    return False
+
+
 def enqueue_in_vain(supervisor, job, number):
     with supervisor.failing_writes(), pytest.raises(StoreFailed):
         supervisor.client.enqueue(job, number)
-    wait_until(lambda: not supervisor.client.health() and supervisor.worker_pids())
+    wait_until(lambda: supervisor.worker_pids() and is_writable(supervisor))
 
 
 @pytest.mark.parametrize("job", ["jobs.step", "jobs.async_step"])

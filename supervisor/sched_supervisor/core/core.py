@@ -26,6 +26,7 @@ from .roster import Roster, Worker
 from .runs import Runs
 from .setbacks import Setbacks
 from .space import Space
+from .supply import NO_ROOM
 from .timetable import Timetable
 from .trimming import Trimmer
 from .window import Window
@@ -52,15 +53,15 @@ class Core:
         self.lanes = lanes = Lanes(self._route_of, ledger.runs.heads())
         self.limits = limits = Limits(ledger.ties, roster, clock)
         self.runs = runs = Runs(ledger, lanes, clock)
+        self.trimmer = Trimmer(ledger, clock, self._prune, settings.keep_bytes, settings.keep_for)
+        self.space = Space(ledger, catalog, self.trimmer, clock)
         self.dispatcher = Dispatcher(
-            ledger.runs, catalog, roster, lanes, limits, runs, clock, settings.batch_runs
+            ledger.runs, catalog, roster, lanes, limits, self.space, runs, clock, settings.batch_runs
         )
         self.outcomes = Outcomes(
             ledger.history, catalog, limits, runs, clock, random, self.dispatcher.measure
         )
         self.pruner = Pruner(ledger, catalog, clock, self._prune, settings.keep_runs, settings.keep_for)
-        self.trimmer = Trimmer(ledger, clock, self._prune, settings.keep_bytes, settings.keep_for)
-        self.space = Space(ledger, self.trimmer, clock)
         self.followers = Followers(ledger, runs)
         self.intake = Intake(ledger, catalog, runs, self.followers, self.space, clock)
         self.setbacks = Setbacks(ledger, catalog, runs, clock)
@@ -101,6 +102,8 @@ class Core:
         self.runs.promote_due()
         for gate in self.limits.expire():
             self.lanes.reopen(gate)
+        if self.space.held and self.space.release():
+            self.lanes.reopen(NO_ROOM)
         if awake_since is not None:
             self.timetable.fire(awake_since)
         self.pruner.step()

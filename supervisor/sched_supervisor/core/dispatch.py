@@ -14,6 +14,7 @@ from .limits import Limits
 from .model import Run
 from .roster import Roster, Worker
 from .runs import Runs
+from .space import Space
 from .supply import Draw, Supply
 from .window import Window
 
@@ -33,12 +34,14 @@ class Dispatcher:
         roster: Roster,
         lanes: Lanes,
         limits: Limits,
+        space: Space,
         runs: Runs,
         clock: Clock,
         batch_runs: int,
     ) -> None:
         self._ledger, self._catalog, self._roster, self._lanes = ledger, catalog, roster, lanes
         self._limits, self._runs, self._clock, self._batch_runs = limits, runs, clock, batch_runs
+        self._space = space
         self.durations: dict[str, float] = {}
         """How long each job's recent runs took."""
         self._unmeasured = _UNMEASURED_SECONDS
@@ -66,7 +69,7 @@ class Dispatcher:
         if not workers or not self._lanes.routes:
             self.has_more = False
             return []
-        supply = Supply(self._ledger, self._lanes, self._catalog, self._limits)
+        supply = Supply(self._ledger, self._lanes, self._catalog, self._limits, self._space)
         given: dict[Worker, list[Run]] = {}
         first = [worker for worker in workers if worker in self._passed_over]
         for group in first, [worker for worker in workers if worker not in self._passed_over]:

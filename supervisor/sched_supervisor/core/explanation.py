@@ -85,6 +85,8 @@ def _occupations(core: Core, job: Job) -> Iterator[str]:
 
 def _waits(core: Core, job: Job) -> Iterator[str]:
     census = core.ledger.runs.census
+    if job.spec.name in core.space.held:
+        yield "The store's disk has no room for its results."
     if delayed := census.count(job.spec.name, {"delayed"}):
         yield f"It has {plural(delayed, 'run')} queued for later, by a delay or a retry."
     if waiting := census.count(job.spec.name, {"waiting"}):

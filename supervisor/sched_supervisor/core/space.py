@@ -12,6 +12,7 @@ from sched_protocol.errors import StoreFailed, TryAgain
 from sched_protocol.limits import MIB
 from sched_protocol.pools import Outcome, Wrote
 
+from .catalog import Catalog
 from .clock import Clock
 from .ledger import Ledger
 from .model import Run
@@ -26,11 +27,13 @@ _CUT_OUTPUT = "\n[... output is missing here: the store's disk was too full ...]
 
 
 class Space:
-    def __init__(self, ledger: Ledger, trimmer: Trimmer, clock: Clock) -> None:
-        self._ledger, self._trimmer, self._clock = ledger, trimmer, clock
+    def __init__(self, ledger: Ledger, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
+        self._ledger, self._catalog, self._trimmer, self._clock = ledger, catalog, trimmer, clock
         self._trimmed_at: float | None = None
         self._result_sizes: dict[str, int] = {}
         """Of each job's latest result that was not small."""
+        self.held: set[str] = set()
+        """The jobs whose runs stay queued, as their results would be lost."""
 
     def shortage(self, size: int = 0) -> str | None:
         """Why new work of this size does not fit."""
@@ -47,13 +50,20 @@ class Space:
         if (lacking := self._make_room(size, _NEW_WORK_LEAVES)) > 0 and (cause := self.shortage(size)):
             raise (TryAgain if self._trimmer.request(2 * size, lacking) else StoreFailed)(cause)
 
-    def has_room_for(self, job: str) -> bool:
-        """Whether another result like the job's latest would fit. If not, history is asked to give way."""
-        size = self._result_sizes.get(job)
-        if size is None or (lacking := self._lacking(size, _RESULTS_LEAVE)) <= 0:
-            return True
-        self._trimmer.request(2 * size, lacking)
-        return False
+    def holds(self, job: str) -> bool:
+        """Whether another result like the job's latest would find no room.
+
+        A job with a schedule in its code goes on all the same, as it may be what clears the disk.
+        """
+        if job in self._result_sizes and not self._catalog.spec(job).schedule and not self._has_room_for(job):
+            self.held.add(job)
+        return job in self.held
+
+    def release(self) -> bool:
+        """Returns whether any job that was held has room again."""
+        freed = {job for job in self.held if self._has_room_for(job)}
+        self.held -= freed
+        return bool(freed)
 
     def fit_outcomes(self, worker: Worker, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         """The outcomes, without the results and tracebacks that there is no room for."""
@@ -78,6 +88,12 @@ class Space:
         if not run.output_is_cut:
             return output
         return None if was_cut else replace(output, text=_CUT_OUTPUT)
+
+    def _has_room_for(self, job: str) -> bool:
+        size = self._result_sizes[job]
+        if (lacking := self._lacking(size, _RESULTS_LEAVE)) > 0:
+            self._trimmer.request(2 * size, lacking)
+        return lacking <= 0
 
     def _make_room(self, size: int, reserve_share: float) -> int:
         """Returns how many bytes are still lacking. A turn trims here only once, to stay short."""

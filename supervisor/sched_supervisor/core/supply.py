@@ -14,6 +14,7 @@ from .lanes import Lanes, Route
 from .ledger import RunLedger
 from .limits import Limits
 from .model import Lane, Rank, Run
+from .space import Space
 
 ROUND_READS = 64
 """Each is a round trip to the store: for a piece of a lane, or for arguments that are stored apart."""
@@ -22,6 +23,7 @@ ROUND_BYTES = 8 * MIB
 ROUND_STEPS = 10_000
 """Setting a lane aside, or drawing from it, takes a step for each route that was searched."""
 _DRAW_RUNS = 1024
+NO_ROOM = "no room"
 _PAUSE = "pause"
 _rank_of = attrgetter("rank")
 
@@ -45,8 +47,11 @@ class Draw(NamedTuple):
 class Supply:
     """It is spent once the round has reached any of its bounds, which the last draw may pass."""
 
-    def __init__(self, ledger: RunLedger, lanes: Lanes, catalog: Catalog, limits: Limits) -> None:
+    def __init__(
+        self, ledger: RunLedger, lanes: Lanes, catalog: Catalog, limits: Limits, space: Space
+    ) -> None:
         self._ledger, self._lanes, self._catalog, self._limits = ledger, lanes, catalog, limits
+        self._space = space
         self._reads: dict[Lane, _Read] = {}
         self._reads_left, self._rows_left = ROUND_READS, ROUND_ROWS
         self._bytes_left, self._steps_left = ROUND_BYTES, ROUND_STEPS
@@ -56,13 +61,15 @@ class Supply:
         return min(self._reads_left, self._rows_left, self._bytes_left, self._steps_left) <= 0
 
     def first(self, routes: Sequence[Route]) -> tuple[Rank, Lane, Route] | None:
-        """The most urgent lane on these routes that no pause or limit holds."""
+        """The most urgent lane on these routes that no pause, limit or lack of room holds."""
         while not self.is_spent and (first := self._lanes.first(routes)):
             _, lane, route = first
             if (lane.queue, "ready") not in self._ledger.census.by_job.get(lane.job, ()):
                 self._lanes.take(route)  # its runs have gone, which the census shows without a read
             elif self._catalog.paused(lane.job, lane.queue):
                 self._lanes.hold(route, _PAUSE)
+            elif self._space.holds(lane.job):
+                self._lanes.hold(route, NO_ROOM)
             elif self._limits.room(self._catalog.spec(lane.job), lane.limit_key) <= 0:
                 self._lanes.hold(route, (lane.job, lane.limit_key))
             else:

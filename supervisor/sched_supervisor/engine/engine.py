@@ -1,6 +1,7 @@
 """The life of a turn: take in the events, do what is due, commit, and only then let it take effect."""
 
 from collections.abc import Iterator, Sequence
+from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -24,6 +25,8 @@ from .pools import Pools
 
 _RETRY_SECONDS = 0.25
 _UPKEEP_SECONDS = 1.0
+_MENDED_SECONDS = 5.0
+"""A disk that is full again within this long was not mended."""
 
 
 class Identity(NamedTuple):
@@ -46,6 +49,7 @@ class Engine:
         self._store, self._settings, self._identity, self._random = store, settings, identity, random
         self._clock, self._started_at = Clock(now), now.wall
         self._next_upkeep = self._next_retry = now.monotonic
+        self._full_at = -inf
         self._stale = False
         self.stopping = False
         """Once set, no slot fires and no run starts, unless other pools are there to take them."""
@@ -182,6 +186,9 @@ class Engine:
     def _suspend(self, error: Exception, asks: list[Ask]) -> list[Ask]:
         """The core is ahead of the store now, and must be built again. Returns all who lack an answer."""
         passing = error.passing if isinstance(error, StoreError) else isinstance(error, Mishap)
+        if isinstance(error, DiskFull):  # Recovery makes room, so it is too soon to refuse at the first sign.
+            passing = self._clock.monotonic > self._full_at + _MENDED_SECONDS
+            self._full_at = self._clock.monotonic
         cause = str(error) if isinstance(error, StoreError) else f"internal error: {error!r}"
         self.trouble = (TryAgain if passing else StoreFailed)(cause)
         self._stale, self.is_full = True, isinstance(error, DiskFull)
