@@ -72,6 +72,17 @@ def test_sqlites_own_backup_holds_every_commit_and_repeats_no_id(opener, path, t
     assert committed(restored) > later
 
 
+def test_a_backup_beside_the_wal_of_a_crash_is_refused_untouched(opener, path, tmp_path):
+    store, copy = opener(path), tmp_path / "backup.db"
+    backup(path, copy)
+    committed(store)
+    shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+    before = copy.read_bytes()
+    with pytest.raises(StoreError, match=r"is a backup.*Remove that file"):
+        opener(str(copy))
+    assert copy.read_bytes() == before
+
+
 def dump_and_restore(url, between):
     dump = subprocess.run(["pg_dump", "--schema=sched", "--clean", url], check=True, capture_output=True)
     between()

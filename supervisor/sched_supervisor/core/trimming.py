@@ -62,9 +62,10 @@ class Trimmer:
 
     def force(self) -> None:
         """A write has found no room at all, so a piece goes even from the floor."""
-        self._ceiling = self._census.history_bytes - 1
-        self.step()
-        self._ceiling = inf
+        if self._ledger.room(0):  # On a server's disk, a deletion frees nothing for a long while.
+            self._ceiling = self._census.history_bytes - 1
+            self.step()
+            self._ceiling = inf
 
     def step(self) -> None:
         now = self._clock.monotonic

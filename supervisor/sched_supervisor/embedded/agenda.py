@@ -158,7 +158,7 @@ class Agenda:
                 engine.firing = True
                 try:
                     engine.turn()
-                    while _has_due_slots(engine):
+                    while engine.core.has_more or _has_due_slots(engine):
                         engine.turn()
                 finally:
                     engine.firing = False

@@ -121,7 +121,11 @@ class Sqlite:
         spare.release_if_needed()
         held.callback(PidLock(f"{path}.lock").release)
         self.is_new = not os.path.exists(path)
-        (sqlite_file.create if self.is_new else sqlite_file.check)(path)
+        if self.is_new:
+            sqlite_file.create(path)
+        else:
+            sqlite_file.check_log(path)
+            sqlite_file.check(path)
         outliving = held.enter_context(ExitStack())
         connection = held.enter_context(closing(sqlite_file.connect(path, "rw")))
         connection.executescript(_SETTINGS)

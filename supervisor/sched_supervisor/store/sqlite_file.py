@@ -19,6 +19,8 @@ FAILURES = sqlite3.Error, OSError
 
 _APPLICATION_ID = int.from_bytes(b"schd")
 _HEADER_BYTES = 100
+_WITHOUT_WAL = b"\x01\x01"
+"""The header has these bytes at offset 18."""
 _OLDEST_LIBRARY = (3, 33)
 """It is the first that has UPDATE ... FROM."""
 _PATH_BYTES = 504
@@ -80,6 +82,20 @@ def create(path: str) -> None:
     with drafting(path) as draft, closing(connect(draft, "rw")) as connection:
         lay_out(connection)
         connection.execute("PRAGMA journal_mode = WAL").fetchall()
+
+
+def check_log(path: str) -> None:
+    """SQLite would apply the WAL that a crash left to a backup that has taken the store's place.
+
+    It opens the file, which drops this process's locks on it, so it must come before any connection.
+    """
+    if os.path.exists(wal := f"{path}-wal") and os.path.getsize(wal):
+        with open(path, "rb") as file:
+            if file.read(20)[18:] == _WITHOUT_WAL:
+                raise StoreError(
+                    f"{path} is a backup, and {wal} belongs to the store that was there before."
+                    f" Remove that file and {path}-shm to go on with the backup."
+                )
 
 
 def make_live(connection: sqlite3.Connection, path: str) -> None:
