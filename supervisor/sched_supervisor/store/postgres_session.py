@@ -76,7 +76,9 @@ class Session:
             if name is None:
                 name = fresh[sql] = b"s%d" % next(self._numbers)
                 self._link.send_prepare(name, sql.encode())
-            dumped, formats = zip(*map(dump, values), strict=True) if values else ((), ())
+            pairs = list(map(dump, values))
+            # psycopg 3.2 takes only lists.
+            dumped, formats = [data for data, _ in pairs], [form for _, form in pairs]
             self._link.send_query_prepared(name, dumped, formats, pq.Format.BINARY)
         self._link.pipeline_sync()
 
