@@ -10,6 +10,7 @@ import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from sched_protocol.limits import MIB
 from tests.harness import is_alive, wait_until
 from tests.web.site import ODD_NAME, Site
 
@@ -68,6 +69,15 @@ def test_a_bad_action_is_refused_with_its_cause(site, path, form, cause):
     answer = site.http.post(f"/actions/{path}", data=form)
     assert (answer.status_code, cause in answer.text) == (400, True), answer.text
     assert not site.client.status().paused
+
+
+@pytest.mark.parametrize("declared", [True, False])
+def test_an_action_takes_a_body_of_one_mib_and_no_more(site, declared):
+    def post(size):
+        body = b"arguments=[1]".ljust(size, b"+")
+        return site.http.post("/actions/run?job=jobs.echo", content=body if declared else iter([body]))
+
+    assert (post(MIB).status_code, post(MIB + 1).status_code) == (200, 413)
 
 
 def test_paging_through_a_filter_lists_every_run_once(site):
@@ -145,6 +155,17 @@ def test_metrics_count_outcomes_times_depth_and_crashes(site):
         assert after[key] - before.get(key, 0) == 1, key
     success = site.client.why("jobs.nightly").job.last_success_at.timestamp()
     assert after["sched_job_last_success_timestamp_seconds", "jobs.nightly"] == success
+
+
+def test_metrics_name_the_format_that_they_are_in(site):
+    assert site.http.get("/metrics").headers["content-type"] == "text/plain; version=0.0.4; charset=utf-8"
+
+
+def test_a_command_in_a_sentence_is_set_as_code_and_the_rest_stays_text(site):
+    site.client.pause(ODD_NAME)
+    html = site.http.get("/job", params={"name": ODD_NAME}).text
+    site.client.resume(ODD_NAME)
+    assert "The job is paused: <code>sched resume &#39;../&lt;img" in html
 
 
 def test_times_are_shown_in_a_zone_that_has_no_name(supervisor):

@@ -12,6 +12,7 @@ from starlette.responses import JSONResponse, Response
 
 from sched_jobs import AsyncClient
 from sched_protocol.errors import InvalidRequest, Refused
+from sched_protocol.limits import MIB
 from sched_protocol.requests import Action
 from sched_protocol.text import plural, printable
 
@@ -32,10 +33,20 @@ async def act(request: Request) -> Response:
         raise HTTPException(404)
     try:
         # What a button names comes in the address; what was ticked or typed, in the body.
-        done = await action(client_of(request), request.query_params, QueryParams(await request.body()))
+        done = await action(client_of(request), request.query_params, QueryParams(await _body(request)))
     except ValueError as error:  # the client's own checks
         raise InvalidRequest(str(error)) from None
     return JSONResponse({"message": printable(done.message), "location": done.location})
+
+
+async def _body(request: Request) -> bytes:
+    """Counted as it arrives, since a request need not declare its length."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MIB:
+            raise HTTPException(413, "The request is larger than 1 MiB")
+    return bytes(body)
 
 
 async def _change(action: Action, client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:

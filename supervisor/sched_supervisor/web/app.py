@@ -14,7 +14,6 @@ from starlette.types import ASGIApp
 
 from sched_jobs import AsyncClient
 from sched_protocol.errors import Forbidden, SchedError, StoreFailed, UnknownJob, UnknownRun, Unreachable
-from sched_protocol.limits import MIB
 
 from . import actions, events, metrics, pages, run_pages
 from .guard import Access, Guard
@@ -57,7 +56,7 @@ def build_app(address: str, access: Access) -> ASGIApp:
             sampling.cancel()
 
     handlers = dict.fromkeys((SchedError, HTTPException, Exception), _explain)
-    app = Starlette(routes=_ROUTES, exception_handlers=handlers, lifespan=lifespan, max_body_size=MIB)
+    app = Starlette(routes=_ROUTES, exception_handlers=handlers, lifespan=lifespan)
     return Guard(app, access)
 
 

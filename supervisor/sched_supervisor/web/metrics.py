@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.exposition import generate_latest
 from prometheus_client.registry import Collector
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
@@ -25,6 +25,7 @@ from sched_protocol.records import (
 
 from .queries import client_of
 
+_CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _JOB = "job_name"  # Prometheus sets a label "job" of its own
 _OUTCOMES = ("succeeded", "failed", "cancelled", "skipped")
 _BOUNDS = [*(str(float(bound)) for bound in BUCKETS), "+Inf"]
@@ -55,7 +56,7 @@ async def metrics(request: Request) -> Response:
         _of_queues(await client.queues()),
         _of_workers(await client.workers()),
     )
-    return Response(await run_in_threadpool(generate_latest, scrape), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+    return Response(await run_in_threadpool(generate_latest, scrape), media_type=_CONTENT_TYPE)
 
 
 def _of_supervisor(status: Status, problems: list[Problem]) -> Iterator[Metric]:

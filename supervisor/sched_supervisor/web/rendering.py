@@ -23,7 +23,8 @@ def _as_text(value: object) -> object:
 
 def _with_commands(sentence: str) -> Markup:
     """The supervisor's sentences have their commands in backticks, and name runs by id."""
-    html = re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(printable(sentence)))
+    text = str(escape(printable(sentence)))  # given Markup, Python 3.11's `sub` would escape our tags too
+    html = re.sub(r"`([^`]+)`", r"<code>\1</code>", text)
     return Markup(re.sub(r"\bRun ([0-9]+)\b", r'Run <a class="link" href="/runs/\1">#\1</a>', html))
 
 
