@@ -132,12 +132,13 @@ def test_an_exception_that_a_retry_makes_up_for_is_not_raised(sched):
     @job(retry=Retry(attempts=3))
     def flaky():
         if context().attempt < 3:
-            raise OSError
+            raise OSError("the network")
 
     run = flaky.enqueue()
     sched.drain()
-    with pytest.raises(OSError, match="ended before its retry"):
+    with pytest.raises(OSError, match="the network") as failure:
         sched.check()
+    assert "ended before its retry" in failure.value.__notes__[-1]
     sched.advance("1m")
     assert (run.status().state, run.status().attempts) == ("succeeded", 3)
 

@@ -40,6 +40,19 @@ def test_exceptions_fail_the_test_with_the_jobs_traceback(tmp_path):
     assert "ended before its retry" in output
 
 
+def test_a_tests_own_failure_is_not_hidden_by_a_job_that_awaits_its_retry(tmp_path):
+    test = """
+        from sched_jobs import job
+        def test_it(sched):
+            job(name="a", retry=3)(lambda: 1 / 0).enqueue()
+            sched.drain()
+            raise LookupError("of the test")
+    """
+    output = run_pytest(tmp_path, test_failing=test)
+    assert "LookupError: of the test" in output
+    assert "ended before its retry" not in output
+
+
 def test_jobs_and_hooks_of_other_tests_stay_out(tmp_path):
     noisy = """
         from sched_jobs import around_run, every, job, on_boot

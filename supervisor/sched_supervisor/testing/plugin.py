@@ -1,6 +1,10 @@
-"""The pytest plugin. It imports the engine only for a test that asks for the fixture."""
+"""The pytest plugin.
 
-from collections.abc import Generator, Iterator
+pytest loads it into every suite of the environment. So it keeps to what pytest 7.2 and pluggy 1.0 have, and
+imports the engine only for a test that asks for the fixture.
+"""
+
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -32,12 +36,11 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         item.stash[_SCOPE] = _scope_of(item)  # before the test's other fixtures define jobs
 
 
-@pytest.hookimpl(wrapper=True)
-def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
-    result = yield
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    """It follows pytest's own hook, which runs the test, and so it is called only if the test has passed."""
     if _SCHED in item.stash:
         item.stash[_SCHED].check()
-    return result
 
 
 @pytest.fixture
