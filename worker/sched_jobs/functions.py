@@ -16,9 +16,9 @@ if sys.version_info >= (3, 14):
     from annotationlib import Format
 
     # Annotations may name what is imported only for type checkers.
-    _signature = partial(inspect.signature, annotation_format=Format.STRING)
+    signature_of = partial(inspect.signature, annotation_format=Format.STRING)
 else:
-    _signature = inspect.signature
+    signature_of = inspect.signature
 
 
 class Traits(NamedTuple):
@@ -49,7 +49,7 @@ def _inspect(function: Callable[..., Any]) -> Traits:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise TypeError(f"{quoted(function)} cannot be a job: it yields, so calling it would run none of it")
     try:
-        parameters = parameters_of(_signature(function))
+        parameters = parameters_of(signature_of(function))
     except ValueError:  # Some functions that are written in C do not tell.
         parameters = None
     is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))

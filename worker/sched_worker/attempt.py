@@ -5,12 +5,13 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from functools import partial
-from inspect import iscoroutinefunction, isgeneratorfunction, signature
+from inspect import iscoroutinefunction, isgeneratorfunction
 from types import CoroutineType, FrameType
 from typing import Any
 
 from sched_jobs.attempt import Context, current
 from sched_jobs.definition import Job
+from sched_jobs.functions import signature_of
 from sched_jobs.hooks import around_hooks, async_wrappers
 from sched_jobs.signals import Fail, RetryAfter
 from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
@@ -95,7 +96,7 @@ class Attempt:
         try:
             for hook in around_hooks:
                 manager = contextmanager(hook) if isgeneratorfunction(hook) else hook
-                hooks.enter_context(manager(self.context) if signature(hook).parameters else manager())
+                hooks.enter_context(manager(self.context) if signature_of(hook).parameters else manager())
         except BaseException as error:
             # The outer hooks see it, but may not make a success of a job that was never called.
             hooks.__exit__(type(error), error, error.__traceback__)
