@@ -97,5 +97,6 @@ def test_the_supervisor_refuses_what_a_client_should_not_have_sent(capped, excha
     keywords = b"\x81\x92\x00" + array(many, encode("kw")) + encode(None)
     assert "length <=" in cause(enqueue(origin=keywords))
     nesting = b"\x81" + encode("other") + b"\x91" * MIB + encode(None)
-    assert "recursion" in cause(enqueue(options=nesting))
+    too_deep = "Stack overflow" if sys.version_info >= (3, 14) else "recursion"
+    assert too_deep in cause(enqueue(options=nesting))
     assert exchange(enqueue()).refusal is None
