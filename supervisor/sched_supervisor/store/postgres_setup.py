@@ -16,7 +16,6 @@ _SETTINGS = {
     "tcp_keepalives_idle": SILENCE // 2,
     "tcp_keepalives_interval": 1,
     "tcp_keepalives_count": SILENCE // 2,
-    "client_connection_check_interval": "1s",
     "statement_timeout": 0,
     "default_transaction_isolation": "read committed",
     # A queue's size changes faster than its statistics, so leave the planner nothing but the indexes.
@@ -24,6 +23,12 @@ _SETTINGS = {
     **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"), "off"),
     **dict.fromkeys(("enable_hashjoin", "enable_mergejoin"), "off"),
 }
+_WHERE_SUPPORTED = {
+    "client_connection_check_interval": "1s",  # refused on Windows, and by version 14 anywhere but on Linux
+    "transaction_timeout": 0,  # unknown before version 17
+}
+_TRY = """DO $$ BEGIN PERFORM set_config('{}', '{}', false);
+    EXCEPTION WHEN invalid_parameter_value OR undefined_object THEN NULL; END $$"""
 _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
@@ -33,6 +38,7 @@ def open_session(address: Address) -> Session:
     session = Session(address)
     with closing_on_failure(session):
         session.held += [("SELECT set_config($1, $2, false)", (n, str(v))) for n, v in _SETTINGS.items()]
+        session.held += [(_TRY.format(*setting), ()) for setting in _WHERE_SUPPORTED.items()]
         session.run(_DURABLE)
     return session
 
