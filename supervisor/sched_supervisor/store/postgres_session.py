@@ -13,7 +13,7 @@ import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
 
-from ..core.ledger import StoreError
+from ..core.ledger import DiskFull, StoreError
 from .database import NotLeader, Row
 from .postgres_address import Address, first_line
 from .postgres_values import dump
@@ -109,7 +109,8 @@ class Session:
         if error.sqlstate == DEPOSED:
             return deposed(self._label)
         passing = (error.sqlstate or "08").startswith(_PASSING)
-        return StoreError(f"The store {self._label} cannot be used: {first_line(error)}.", passing)
+        kind = DiskFull if isinstance(error, psycopg.errors.DiskFull) else StoreError
+        return kind(f"The store {self._label} cannot be used: {first_line(error)}.", passing)
 
 
 def deposed(label: str) -> NotLeader:
