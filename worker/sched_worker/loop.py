@@ -6,7 +6,7 @@ import selectors
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from heapq import heappop, heappush
+from heapq import heapify, heappop, heappush
 from itertools import count
 from time import monotonic
 
@@ -14,6 +14,9 @@ Callback = Callable[[], object]
 _Ready = list[tuple[selectors.SelectorKey, int]]
 
 _LINGER_SECONDS = 50e-6
+_SPARE_TIMERS = 1024
+_SELECT_DESCRIPTORS = 1024
+"""select() takes only numbers below this."""
 
 
 class Timer:
@@ -27,18 +30,22 @@ class Timer:
 
 
 class Loop:
-    """A process has one, on its main thread. Callbacks run inside `wait`, never inside a signal handler."""
+    """A process has one, made on its main thread and used by one thread at a time.
+
+    Callbacks run inside `wait`, never inside a signal handler.
+    """
 
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._timers: list[tuple[float, int, Timer]] = []
+        self._most_timers = _SPARE_TIMERS
         self._numbers = count()
         self._unwatched: set[int] = set()
         self._on_signal: dict[int, Callback] = {}
         self._on_exit: dict[int, Callable[[int], object]] = {}
-        self._signals, doorbell = os.pipe()
-        os.set_blocking(doorbell, False)
-        signal.set_wakeup_fd(doorbell, warn_on_full_buffer=False)
+        self._signals, self._doorbell = os.pipe()
+        os.set_blocking(self._doorbell, False)
+        signal.set_wakeup_fd(self._doorbell, warn_on_full_buffer=False)
         self.watch(self._signals, self._take_signals)
         self.on_signal(signal.SIGCHLD, self._reap)
 
@@ -55,6 +62,8 @@ class Loop:
     def after(self, seconds: float, callback: Callback) -> Timer:
         timer = Timer(callback)
         heappush(self._timers, (monotonic() + seconds, next(self._numbers), timer))
+        if len(self._timers) > self._most_timers:
+            self._drop_cancelled()
         return timer
 
     def on_signal(self, number: int, callback: Callback) -> None:
@@ -84,6 +93,24 @@ class Loop:
             if callback := heappop(timers)[2].callback:
                 callback()
 
+    def wake(self) -> None:
+        """End the current or the next `wait`. Any thread may call it."""
+        with suppress(BlockingIOError):
+            os.write(self._doorbell, bytes(1))  # no signal has this number
+
+    def claim_signals(self) -> None:
+        """Take the signals that the kernel has left for another thread, which may be stuck on a disk.
+
+        POSIX has a thread that unblocks a pending signal receive it.
+        """
+        signal.pthread_sigmask(signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, self._on_signal))
+
+    def _drop_cancelled(self) -> None:
+        """Behind one live timer they would stay until their time, which may be hours away."""
+        self._timers[:] = [entry for entry in self._timers if entry[2].callback]
+        heapify(self._timers)
+        self._most_timers = 2 * len(self._timers) + _SPARE_TIMERS
+
     def _linger(self) -> _Ready:
         until = monotonic() + _LINGER_SECONDS
         while not (ready := self._selector.select(0)) and monotonic() < until:
@@ -94,6 +121,8 @@ class Loop:
         # The selector counts in milliseconds and may oversleep a little, so select() waits out the rest.
         if (milliseconds := int(timeout * 990 + 0.1)) > 0:
             return self._selector.select((milliseconds - 0.5) / 1000)
+        if self._selector.fileno() >= _SELECT_DESCRIPTORS:  # as when the process has inherited many
+            return self._selector.select(timeout)
         if timeout > 0 and not select.select([self._selector], [], [], timeout)[0]:
             return []
         return self._selector.select(0)
