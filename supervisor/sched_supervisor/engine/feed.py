@@ -21,6 +21,8 @@ from .mail import Outbox
 SUBSCRIPTIONS = 1000
 KEPT_EVENTS = 10_000
 _KEPT_BYTES = 8 * MIB
+_ALL_EVENTS, _ALL_BYTES = 1_000_000, 256 * MIB
+"""Many subscriptions share these evenly. The smallest share still holds the largest event."""
 _LAPSE_SECONDS = 300.0
 
 
@@ -38,10 +40,17 @@ class _Subscription:
         named = not self.names or event in self.names
         return named and (channel == self.channel or fnmatchcase(channel, self.channel))
 
-    def add(self, events: Sequence[Event]) -> None:
+    def add(self, events: Sequence[Event], size: int, missed: int) -> None:
+        """The `missed` ones came just before these, and so push out all that is older."""
+        if missed:
+            self.first += len(self.events) + missed
+            self.events.clear()
+            self.size = 0
         self.events += events
-        self.size += sum(len(event.packed_data) for event in events)
-        while len(self.events) > KEPT_EVENTS or self.size > _KEPT_BYTES:
+        self.size += size
+
+    def trim(self, most_events: int, most_bytes: int) -> None:
+        while len(self.events) > most_events or self.size > most_bytes:
             self.drop_oldest()
 
     def drop_oldest(self) -> None:
@@ -80,13 +89,27 @@ class Feed:
         at = moment(self._clock.wall)
         for fact in outbox.facts:
             if type(fact) is Announced:
-                for reader in self._readers(fact.channel, fact.event):
-                    reader.add([Event(fact.channel, fact.event, at, fact.run, fact.job, fact.data)])
+                event = Event(fact.channel, fact.event, at, fact.run, fact.job, fact.data)
+                self._hand_out([event], self._readers(fact.channel, fact.event))
         for change in outbox.changes:
             if readers := self._readers(RUNS_CHANNEL, change.milestone):
-                events = [Event(RUNS_CHANNEL, change.milestone, at, *details) for details in _details(change)]
-                for reader in readers:
-                    reader.add(events)
+                missed = max(len(change.runs) - self._share[0], 0)
+                events = [
+                    Event(RUNS_CHANNEL, change.milestone, at, *each) for each in _details(change, missed)
+                ]
+                self._hand_out(events, readers, missed)
+
+    @property
+    def _share(self) -> tuple[int, int]:
+        """How many events and bytes each subscription may keep."""
+        count = len(self._subscriptions) or 1
+        return min(KEPT_EVENTS, _ALL_EVENTS // count), min(_KEPT_BYTES, _ALL_BYTES // count)
+
+    def _hand_out(self, events: list[Event], readers: list[_Subscription], missed: int = 0) -> None:
+        size, share = sum(len(event.packed_data) for event in events), self._share
+        for reader in readers:
+            reader.add(events, size, missed)
+            reader.trim(*share)
 
     def _readers(self, channel: str, event: str) -> list[_Subscription]:
         return [reader for reader in self._subscriptions.values() if reader.wants(channel, event)]
@@ -97,6 +120,9 @@ class Feed:
             raise InvalidRequest(f"there are already {SUBSCRIPTIONS:,} subscriptions, which is the limit")
         subscription = _Subscription(request.channel, request.names, request.cursor or 0)
         self._subscriptions[request.subscription] = subscription
+        share = self._share
+        for other in self._subscriptions.values():
+            other.trim(*share)
         return subscription
 
     def _drop_lapsed(self) -> None:
@@ -106,9 +132,9 @@ class Feed:
         }
 
 
-def _details(change: Change) -> Iterator[tuple[int, str, bytes]]:
+def _details(change: Change, start: int) -> Iterator[tuple[int, str, bytes]]:
     # A run may have moved on since the change, so its attempt comes from the outcome where there is one.
-    for index, run in enumerate(change.runs):
+    for index, run in enumerate(change.runs[start:], start):
         if change.outcomes:
             attempt = change.outcomes[index].attempt
         else:

@@ -20,6 +20,14 @@ class Ask(Struct, eq=False):
     admin: bool = True
     until: float | None = None
     """When its wait is over, once it has begun."""
+    is_abandoned: bool = False
+    """Its client has gone, so it need not be kept."""
+    stopped: frozenset[int] = frozenset()
+    """The runs that this cancel has stopped already, while the store could not take it."""
+
+    @property
+    def is_poll(self) -> bool:
+        return bool(getattr(self.request, "wait", 0))
 
 
 class InboxRang(Struct):
@@ -47,3 +55,5 @@ class Outbox(Struct):
     warnings: list[str] = []
     failure: Exception | None = None
     """What voided the turn."""
+    reads: int = 0
+    answer_bytes: int = 0

@@ -17,6 +17,8 @@ _QUIET_SECONDS = 3.0
 """A pool that has been silent this long gets no more runs."""
 _LEASE_MARGIN = 2.0
 """A deposed leader may go on acknowledging reports until its next check of the store."""
+_MEMORY_SECONDS = 3600.0
+"""A lost pool is remembered for longer than any report of its could be on its way."""
 
 
 @dataclass(slots=True)
@@ -51,13 +53,20 @@ class Pools:
         self._owed: dict[str, _Session] = {}
         self._defining: set[str] = set()
         self._next_check = self._clock.monotonic
+        self._next_sweep = self._clock.monotonic + _MEMORY_SECONDS
+
+    def __contains__(self, pool: object) -> bool:
+        return pool in self._sessions
 
     def receive(self, report: Report, outbox: Outbox) -> None:
         session = self._sessions.get(report.pool)
         if session is None:
             session = self._sessions[report.pool] = _Session(self._clock.monotonic)
         believed = report.engine == self.life
-        if session.superseded or (believed and report.session < session.number):
+        if session.superseded:
+            session.heard_at = self._clock.monotonic  # if it were forgotten, it could pass for a successor
+            return
+        if believed and report.session < session.number:
             return
         opening = believed and report.session > session.number and report.number == 1
         if opening:
@@ -112,6 +121,8 @@ class Pools:
 
     def expire(self, outbox: Outbox) -> None:
         now = self._clock.monotonic
+        if now >= self._next_sweep:
+            self._forget_lost()
         if now < self._next_check:
             return
         self._next_check = inf
@@ -140,6 +151,18 @@ class Pools:
         for pool, session in self._sessions.items():
             if session.is_open and session.boot_error:
                 yield Problem("boot", home_of(pool), f"Workers cannot boot: {session.boot_error}")
+
+    def _forget_lost(self) -> None:
+        now = self._clock.monotonic
+        self._next_sweep = now + _MEMORY_SECONDS
+        kept = {self._own, *(worker.pool for worker in self._core.roster.workers.values())}
+        self._sessions = {
+            pool: session
+            for pool, session in self._sessions.items()
+            if pool in kept or session.is_open or session.defined or now < session.heard_at + _MEMORY_SECONDS
+        }
+        self._defined.intersection_update(self._sessions)
+        self._defining.intersection_update(self._sessions)
 
     def _learn(self, pool: str, fact: pools.Fact, outbox: Outbox) -> None:
         core = self._core

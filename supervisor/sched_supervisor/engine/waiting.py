@@ -6,11 +6,13 @@ from math import inf
 from .mail import Ask
 
 _SCAN_SECONDS = 0.01
+_SPARE_ASKS = 1000
 
 
 class Waiting:
     def __init__(self) -> None:
         self._asks: dict[Hashable, list[Ask]] = {}
+        self._holds_until_sweep = _SPARE_ASKS
         self.deadline = inf
         """No wait is over before this."""
 
@@ -23,6 +25,9 @@ class Waiting:
             ask.until = now + wait
         if ask.until <= now:
             return False
+        self._holds_until_sweep -= 1
+        if not self._holds_until_sweep:
+            self._drop_abandoned()
         self._asks.setdefault(subject, []).append(ask)
         self.deadline = min(self.deadline, ask.until)
         return True
@@ -39,3 +44,8 @@ class Waiting:
 
     def wake_all(self) -> list[Ask]:
         return self.wake(list(self._asks), -inf)
+
+    def _drop_abandoned(self) -> None:
+        kept = {key: [ask for ask in asks if not ask.is_abandoned] for key, asks in self._asks.items()}
+        self._asks = {key: asks for key, asks in kept.items() if asks}
+        self._holds_until_sweep = sum(map(len, kept.values())) + _SPARE_ASKS
