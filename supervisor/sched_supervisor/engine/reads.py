@@ -1,0 +1,71 @@
+"""Spreads reads over turns, as each costs round trips and its answer may be large."""
+
+from collections import deque
+from collections.abc import Iterator
+from math import inf
+
+from sched_protocol import requests
+from sched_protocol.limits import MIB
+
+from .mail import Ask, Outbox
+
+TURN_READS = 50
+TURN_BYTES = 16 * MIB
+_SPARE_ASKS = 1000
+_READS = frozenset(
+    {
+        requests.GetRun,
+        requests.ReadOutput,
+        requests.ReadEvents,
+        requests.ReadMeters,
+        requests.ListRuns,
+        requests.ListJobs,
+        requests.ListSchedules,
+    }
+)
+
+
+class Reads:
+    """Those that do not fit in a turn wait here, in order. Other requests pass them."""
+
+    def __init__(self) -> None:
+        self.is_paused = False
+        """Set while clients have too many answers left to take."""
+        self._deferred: deque[Ask] = deque()
+        self._sweep_at = _SPARE_ASKS
+
+    @property
+    def deadline(self) -> float:
+        return -inf if self._deferred and not self.is_paused else inf
+
+    def defer(self, ask: Ask, outbox: Outbox) -> bool:
+        """False if it is to be served now. One that nobody waits for is dropped."""
+        if ask.is_abandoned:
+            return True
+        if type(ask.request) not in _READS or (not self._deferred and self._admit(outbox)):
+            return False
+        self._deferred.append(ask)
+        if len(self._deferred) > self._sweep_at:
+            self._deferred = deque(self.recall())
+            self._sweep_at = 2 * len(self._deferred) + _SPARE_ASKS
+        return True
+
+    def resume(self, outbox: Outbox) -> Iterator[Ask]:
+        """Each is to be served before the next is taken, so that its answer counts."""
+        while self._deferred:
+            if self._deferred[0].is_abandoned:
+                self._deferred.popleft()
+            elif self._admit(outbox):
+                yield self._deferred.popleft()
+            else:
+                return
+
+    def recall(self) -> list[Ask]:
+        asks, self._deferred = self._deferred, deque()
+        return [ask for ask in asks if not ask.is_abandoned]
+
+    def _admit(self, outbox: Outbox) -> bool:
+        if self.is_paused or outbox.reads >= TURN_READS or outbox.answer_bytes >= TURN_BYTES:
+            return False
+        outbox.reads += 1
+        return True
