@@ -43,9 +43,13 @@ class Desk:
 
     @property
     def deadline(self) -> float:
-        return min(self._for_runs.deadline, self._for_events.deadline)
+        return min(self._for_runs.deadline, self._for_events.deadline, self._engine.reads.deadline)
 
     def serve(self, ask: Ask, outbox: Outbox) -> None:
+        if not self._engine.reads.defer(ask, outbox):
+            self._serve(ask, outbox)
+
+    def _serve(self, ask: Ask, outbox: Outbox) -> None:
         try:
             if ask.request.admin and not ask.admin:
                 raise Forbidden("this client may enqueue and read, but not administer")
@@ -59,6 +63,7 @@ class Desk:
         else:
             if answer is not _LATER:
                 outbox.replies.append((ask.asker, Reply(ask.token, Raw(answer))))
+                outbox.answer_bytes += len(answer)
 
     def revisit(self, outbox: Outbox) -> None:
         """Before the commit: answer those whose run has moved or written, or whose wait is over."""
@@ -68,6 +73,9 @@ class Desk:
             self._revisited = self._for_runs.wake(news, self._clock.monotonic)
             for ask in self._revisited:
                 self.serve(ask, outbox)
+        for ask in self._engine.reads.resume(outbox):
+            self._revisited.append(ask)
+            self._serve(ask, outbox)
 
     def seal(self, outbox: Outbox) -> None:
         """After the commit: answer those who wait for events, or for a reload."""
@@ -86,7 +94,7 @@ class Desk:
 
     def recall(self) -> list[Ask]:
         """The turn is void: hand back the requests that wait on the core, to be served afresh."""
-        asks = [*self._for_runs.wake_all(), *self._revisited, *self._for_reload]
+        asks = [*self._revisited, *self._engine.reads.recall(), *self._for_runs.wake_all(), *self._for_reload]
         self._for_reload, self._ordering_reload, self._revisited = [], [], []
         return asks
 
@@ -133,7 +141,9 @@ class Desk:
                 job = core.catalog.get(request.job)
                 return job is not None and core.timetable.remove(job.spec.name, request.name)
             case requests.ChangeRuns():
-                return core.changes.apply(request)
+                ended = sum(run.stage == "cancelled" for run in core.ledger.runs.get(ask.stopped))
+                changed = core.changes.apply(request)
+                return requests.Changed(changed.count + ended, changed.cursor)
             case requests.SetPaused():
                 return core.set_paused(request)
             case requests.CancelJob():

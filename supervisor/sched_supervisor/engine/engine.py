@@ -21,6 +21,7 @@ from .inbox import take_inbox
 from .mail import Ask, Event, Evicted, InboxRang, Outbox
 from .meters import Meters
 from .pools import Pools
+from .reads import Reads
 
 _RETRY_SECONDS = 0.25
 _UPKEEP_SECONDS = 1.0
@@ -55,6 +56,7 @@ class Engine:
         self.meters, self._feed = Meters(self._clock), Feed(self._clock)
         self.pools = Pools(self.core, identity.pool, random, lease)
         self.keys = KeyTables(store.database)
+        self.reads = Reads()
         self._desk = Desk(self, self._feed, self._clock)
 
     def turn(self, events: Sequence[Event], now: Now, dispatch: bool = True) -> Outbox:
@@ -84,7 +86,7 @@ class Engine:
             self.pools.set_back(-setback)
             return self._fail(error, asks, in_doubt=committing)
         self.pools.seal(outbox)
-        self.meters.count(outbox.changes)
+        self.meters.count(outbox.changes, self.core.catalog.jobs)
         self._feed.publish(outbox)
         self._desk.seal(outbox)
         return outbox

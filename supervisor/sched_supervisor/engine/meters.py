@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from sched_protocol.pools import Outcome
 from sched_protocol.records import BUCKETS, Histogram, JobMeter, Problem
@@ -13,6 +13,7 @@ from ..core.model import Change, Run
 _FINAL = ("succeeded", "failed", "cancelled", "skipped")
 _LOOP_CRASHES = 3
 _LOOP_SECONDS = 120.0
+_FORMER_JOBS = 1000
 
 
 class Meters:
@@ -21,7 +22,12 @@ class Meters:
         self.jobs: defaultdict[str, JobMeter] = defaultdict(_new_meter)
         self._crashes: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_LOOP_CRASHES))
 
-    def count(self, changes: Iterable[Change]) -> None:
+    def count(self, changes: Iterable[Change], known: Collection[str]) -> None:
+        """Jobs that are no longer `known` are forgotten, once there are many."""
+        if len(self.jobs) > len(known) + _FORMER_JOBS:
+            for job in [job for job in self.jobs if job not in known]:
+                del self.jobs[job]
+                self._crashes.pop(job, None)
         for change in changes:
             if change.milestone in _FINAL:
                 for job, count in Counter([run.job for run in change.runs]).items():
