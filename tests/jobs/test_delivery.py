@@ -10,7 +10,7 @@ import pytest
 from msgspec import Raw
 
 from sched_jobs import AsyncClient, Client, Forbidden, UnknownJob, Unreachable, unix_link
-from sched_protocol.errors import InDoubt, StoreFailed, TryAgain
+from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, UnknownRun
 from sched_protocol.places import GROUP_SOCKET, OWNER_SOCKET, socket_path
 from sched_protocol.values import unpack_call
 from sched_protocol.wire import Deframer, Reply, decode_request, encode, frame
@@ -138,6 +138,15 @@ def test_the_timeout_of_a_result_is_not_stretched_to_the_clients_own(tmp_path, m
     monkeypatch.setattr("sched_jobs.delivery._LATE_POLL", 0.01)
     with pytest.raises(Unreachable, match=r"within (\d+ms|[\d.]+s):"):
         Client(tmp_path, timeout="2m").get(1).result(timeout="50ms")
+
+
+def test_a_poll_that_is_turned_away_pauses_before_it_asks_again(serve, tmp_path, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("sched_jobs.waits.sleep", pauses.append)
+    serve(TryAgain("too many clients"), UnknownRun("gone"))
+    with pytest.raises(UnknownRun):
+        Client(tmp_path).get(1).result()
+    assert pauses == [0.5]
 
 
 def test_threads_get_their_own_replies(serve, tmp_path):

@@ -83,6 +83,8 @@ class Courier:
                 cause, in_doubt = str(refusal), True
             except TryAgain as refusal:
                 cause = str(refusal)
+                # A crowded supervisor turns polls away, and gains nothing if they come straight back.
+                delay = max(delay, min(_wait_of(request), _CROWDED_POLL))
             except StoreFailed as refusal:
                 if not (in_doubt and request.once):  # a store that fails may hide an earlier try's receipt
                     raise

@@ -130,6 +130,8 @@ def _cause(error: OSError) -> str:
             return "nothing listens there (is sched-supervisor running, with this state folder?)"
         case TimeoutError():
             return "it did not reply"
+        case BlockingIOError():
+            return "too many clients are waiting to connect"
         case ConnectionError():
             return "it closed the connection"
         case _:
