@@ -118,6 +118,16 @@ class Deframer:
         self._partial = bytearray()
         self._limited = limited
 
+    @property
+    def awaited(self) -> int:
+        """The size of the message that has begun to arrive, or 0 while none is known."""
+        return _LENGTH.unpack_from(self._partial)[0] if len(self._partial) >= _LENGTH.size else 0
+
+    @property
+    def missing(self) -> int:
+        """How many bytes that message still lacks."""
+        return _LENGTH.size + self.awaited - len(self._partial)
+
     def feed(self, data: bytes | memoryview) -> list[bytes]:
         partial, messages, position = self._partial, [], 0
         if partial:
@@ -130,7 +140,7 @@ class Deframer:
             if start + size > len(stream):
                 break
             position = start + size
-            messages.append(bytes(stream[start:position]))
+            messages.append(bytes(memoryview(stream)[start:position]))
         if partial:
             del partial[:position]
         elif position < len(data):

@@ -5,6 +5,7 @@ import ctypes
 import os
 import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from sched_jobs import every, job, on_boot, on_shutdown
@@ -85,6 +86,14 @@ async def leave_a_heartbeat():
 def hold_the_gil():
     note("started", os.getpid())
     ctypes.PyDLL(None).sleep(600)
+
+
+@job(stop_grace="50ms")
+def stubborn():
+    note("started", os.getpid())
+    while True:
+        with suppress(BaseException):
+            time.sleep(600)
 
 
 @job

@@ -1,29 +1,27 @@
-"""The Unix sockets through which local clients ask."""
+"""The Unix sockets through which local clients connect."""
 
 import os
+import select
 import socket
-from collections.abc import Callable
 from contextlib import suppress
 
-from sched_protocol.errors import Refused
 from sched_protocol.places import socket_path
-from sched_protocol.wire import Deframer, Reply, Unreadable, decode_request, encode, frame
-from sched_worker.loop import Loop
 
-from ..engine import Ask
+from .caller import Caller
+from .connections import ROUND_SECONDS
+from .reception import Reception
 
 _BACKLOG = 4096
-_ACCEPT_PAUSE = 0.1
-_buffer = memoryview(bytearray(256 * 1024))
+_ACCEPTS_AT_A_TIME = 64
+_ASSURED_CALLERS = 8
+"""So many get in even if remote pools, which never make way, have taken all the room."""
 
 
 class Door:
     """The owner's admits administrators. A group's admits those who may only enqueue and read."""
 
-    def __init__(
-        self, loop: Loop, folder: str, name: str, group: int | None, submit: Callable[[Ask], None]
-    ) -> None:
-        self._loop, self._submit, self._admin = loop, submit, group is None
+    def __init__(self, reception: Reception, folder: str, name: str, group: int | None) -> None:
+        self._reception, self._loop, self._admin = reception, reception.loop, group is None
         self._callers: set[Caller] = set()
         self._path = os.path.join(folder, name)
         self._listener = socket.socket(socket.AF_UNIX)
@@ -34,6 +32,8 @@ class Door:
         os.chmod(self._path, 0o600 if group is None else 0o660)  # nobody can connect before `listen`
         self._listener.listen(_BACKLOG)
         self._listener.setblocking(False)
+        self._arrivals = select.poll()
+        self._arrivals.register(self._listener, select.POLLIN)
         self._open()
 
     def hang_up(self) -> None:
@@ -46,84 +46,27 @@ class Door:
             os.remove(self._path)
 
     def _open(self) -> None:
-        self._loop.watch(self._listener.fileno(), self._accept)
+        self._loop.watch(self._listener.fileno(), self._accept_some)
 
-    def _accept(self) -> None:
+    def _accept_some(self) -> None:
+        for _ in range(_ACCEPTS_AT_A_TIME):
+            if not self._accept():  # the rest wait in the kernel's queue
+                self._loop.unwatch(self._listener.fileno())
+                self._loop.after(ROUND_SECONDS, self._open)
+                return
+            if not self._arrivals.poll(0):
+                return
+
+    def _accept(self) -> bool:
+        """False if there is no room."""
+        connections = self._reception.connections
+        if not (connections.room > 0 or len(self._callers) < _ASSURED_CALLERS or connections.evict_one()):
+            return False
         try:
             peer, _ = self._listener.accept()
         except (BlockingIOError, ConnectionAbortedError):
-            return
-        except OSError:  # out of descriptors: those who wait are admitted as others leave
-            self._loop.unwatch(self._listener.fileno())
-            self._loop.after(_ACCEPT_PAUSE, self._open)
-        else:
-            self._callers.add(Caller(self._loop, peer, self._admin, self._submit, self._callers.remove))
-
-
-class Caller:
-    """One connection. It is not listened to while it has a reply to read."""
-
-    def __init__(
-        self,
-        loop: Loop,
-        peer: socket.socket,
-        admin: bool,
-        submit: Callable[[Ask], None],
-        leave: Callable[["Caller"], None],
-    ) -> None:
-        self._loop, self._peer, self._admin, self._submit = loop, peer, admin, submit
-        self._leave = leave
-        self._deframer = Deframer(limited=True)
-        self._unsent = bytearray()
-        peer.setblocking(False)
-        loop.watch(peer.fileno(), self._read)
-
-    def reply(self, reply: Reply) -> None:
-        data = frame(encode(reply))
-        if self._unsent:
-            self._unsent += data
-        elif (sent := self._send(data)) < len(data):
-            self._unsent += memoryview(data)[sent:]
-            self._rewatch(self._write, writing=True)
-
-    def hang_up(self) -> None:
-        self._loop.unwatch(self._peer.fileno())
-        self._peer.close()
-        self._leave(self)
-
-    def _read(self) -> None:
-        try:
-            count = self._peer.recv_into(_buffer)
-            messages = self._deframer.feed(_buffer[:count])
-        except BlockingIOError:
-            return
-        except Refused as refusal:
-            self.reply(Reply.refusing(b"", refusal))
-            count = 0
-        except OSError:
-            count = 0
-        if not count:
-            self.hang_up()
-            return
-        for message in messages:
-            try:
-                self._submit(Ask(self, *decode_request(message), self._admin))
-            except Unreadable as unreadable:
-                self.reply(unreadable.reply)
-
-    def _write(self) -> None:
-        del self._unsent[: self._send(self._unsent)]
-        if not self._unsent:
-            self._rewatch(self._read)
-
-    def _send(self, data: bytes | bytearray) -> int:
-        try:
-            return self._peer.send(data)
-        except BlockingIOError:
-            return 0
-        except OSError:
-            return len(data)  # it has gone, which the next read shows
-
-    def _rewatch(self, callback: Callable[[], None], writing: bool = False) -> None:
-        self._loop.unwatch(self._peer.fileno())
-        self._loop.watch(self._peer.fileno(), callback, writing)
+            return True
+        except OSError:  # out of descriptors after all
+            return connections.evict_one()
+        self._callers.add(Caller(self._reception, peer, self._admin, self._callers.remove))
+        return True

@@ -11,9 +11,11 @@ import zmq
 from sched_protocol.keys import new_secret
 from sched_protocol.network import PIECE_BYTES, has_message, notice_silence
 from sched_protocol.records import Role
-from sched_worker.loop import Loop
 
 from ..store.keys import Keyring
+from .buffers import SMALL_BYTES
+from .reception import Reception
+from .tcp_connections import TcpConnections
 
 _ZAP = "inproc://zeromq.zap.01"
 _PIECES_AT_A_TIME = 256
@@ -22,7 +24,8 @@ _UNREAD_PIECES = 64
 _FRAME_OVERHEAD = 1024
 _FAREWELL_MILLISECONDS = 250
 _NAMED_STRANGERS = 100
-_NOBLOCK, _MORE = int(zmq.NOBLOCK), int(zmq.SNDMORE)
+_RECOUNT_SECONDS = 0.01
+_NOBLOCK, _MORE, _SRCFD = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.SRCFD)
 
 log = logging.getLogger("sched")
 
@@ -30,13 +33,15 @@ log = logging.getLogger("sched")
 class GatewaySocket:
     def __init__(
         self,
-        loop: Loop,
+        reception: Reception,
         listener: socket.socket,
         keyring: Keyring,
-        deliver: Callable[[bytes, Role, bytes], None],
+        deliver: Callable[[bytes, int, Role, bytes], None],
     ) -> None:
-        """`deliver` gets each piece with the connection that it came on, and the role of its key."""
-        self._loop, self.keyring, self._deliver = loop, keyring, deliver
+        """`deliver` gets each piece with the name and descriptor of its connection, and its key's role."""
+        self._loop = loop = reception.loop
+        self._buffers, self.keyring, self._deliver = reception.buffers, keyring, deliver
+        self._unsent: dict[zmq.MessageTracker, int] = {}
         self._strangers: set[bytes] = set()
         self._will_drain = False
         self._context = zmq.Context()
@@ -56,6 +61,7 @@ class GatewaySocket:
         }.items():
             self._router.set(option, cast(int | bytes, value))
         notice_silence(self._router)
+        self.connections = TcpConnections(reception, listener, self._router)
         self._router.bind("tcp://*:*")  # with USE_FD, only the scheme counts
         loop.watch(self._zap.fileno(), self._check_keys)
         loop.watch(self._router.fileno(), self._drain)
@@ -67,7 +73,7 @@ class GatewaySocket:
         self._drain_soon()  # sending can swallow the edge by which the descriptor tells of a message
         try:
             self._router.send(connection, _MORE | _NOBLOCK)
-            self._router.send(data, _NOBLOCK)
+            self._router.send(data if len(data) <= SMALL_BYTES else self._counted(data), _NOBLOCK)
         except zmq.ZMQError as error:
             return error.errno == zmq.EAGAIN
         return True
@@ -75,7 +81,25 @@ class GatewaySocket:
     def close(self) -> None:
         self._loop.unwatch(self._zap.fileno())
         self._loop.unwatch(self._router.fileno())
+        self.connections.close()
         self._context.destroy(linger=_FAREWELL_MILLISECONDS)
+
+    def _counted(self, data: bytes) -> zmq.Frame:
+        """It counts as unsent until ZeroMQ lets go of it."""
+        frame = zmq.Frame(data, track=True, copy=False)
+        if not self._unsent:
+            self._loop.after(_RECOUNT_SECONDS, self._recount)
+        self._unsent[zmq.MessageTracker(frame)] = len(data)
+        self._buffers.unsent += len(data)
+        return frame
+
+    def _recount(self) -> None:
+        if not self._router.closed:
+            self._drain_soon()  # only in use does the socket free what was meant for peers that have gone
+        for tracker in [tracker for tracker in self._unsent if tracker.done]:
+            self._buffers.unsent -= self._unsent.pop(tracker)
+        if self._unsent:
+            self._loop.after(_RECOUNT_SECONDS, self._recount)
 
     def _check_keys(self) -> None:
         while has_message(self._zap):
@@ -99,7 +123,8 @@ class GatewaySocket:
                 return
             connection, piece = self._router.recv(), self._router.recv(copy=False)
             role, data = cast(Role, piece.get("User-Id")), piece.bytes
+            descriptor = piece.get(_SRCFD)
             while piece.more:  # no peer of ours sends that
                 piece, data = self._router.recv(copy=False), b""
-            self._deliver(connection, role, data)
+            self._deliver(connection, descriptor, role, data)
         self._drain_soon()

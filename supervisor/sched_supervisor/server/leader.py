@@ -6,38 +6,57 @@ from random import Random
 from time import monotonic, time
 
 from sched_protocol.link import Orders
-from sched_worker.loop import Loop
 from sched_worker.pool import Pool
 
 from ..core.clock import Now
 from ..core.core import Settings
-from ..engine import Engine, Event, Evicted, Identity, InboxRang
+from ..engine import Ask, Engine, Event, Evicted, Identity, InboxRang, Outbox
 from ..store import Store
+from .backlog import TURN_REQUESTS, Backlog
+from .blocking import BlockingCalls
 from .config import Config
 from .narrator import Narrator
+from .orders import OrderRouter
+from .outage import Outage
 from .pace import Pace
+from .reception import Reception
 from .succession import succeed
 
 _CLOCK_CHECK_SECONDS = 1.0
 """A wait knows nothing of a suspend or a step of the clock, so none lasts longer than this."""
+_STATUS_SECONDS = 1.0
 
 
 class Leader:
     def __init__(
-        self, store: Store, config: Config, loop: Loop, pool: Pool, send: Callable[[str, Orders], None]
+        self,
+        store: Store,
+        config: Config,
+        reception: Reception,
+        blocking: BlockingCalls,
+        pool: Pool,
+        send: Callable[[str, Orders], None],
+        stop: Callable[[], None],
     ) -> None:
-        """`send` delivers orders to other pools."""
-        self._store, self._loop, self._pool, self._send = store, loop, pool, send
+        """`send` delivers orders to other pools, and `stop` stops the supervisor."""
+        self._store, self._loop, self._blocking = store, reception.loop, blocking
+        self._buffers, self._pool, self._router = reception.buffers, pool, OrderRouter(pool, send)
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
-        settings = Settings(config.keep_runs, config.keep_for)
-        self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
-        self._pace, self._narrator = Pace(), Narrator(loop)
-        self._due_at = self._check_at = 0.0
-        self._is_behind = False
-        evicted = Evicted(succeed(store, pool.folder, self.engine.core.roster.workers))
+        settings, now = Settings(config.keep_runs, config.keep_for), Now(time(), monotonic())
+        with blocking:
+            self.engine = Engine(store, settings, identity, now, Random(), config.lease)
+            evicted = Evicted(succeed(store, pool.folder, self.engine.core.roster.workers))
+        self._pace, self._narrator = Pace(), Narrator(self._loop, blocking)
+        self._outage = Outage(self.engine, blocking, self._router, stop)
+        self._due_at = self._check_at = self._status_at = 0.0
+        self._is_behind = self._is_in_outage = False
         self._events: list[Event] = [evicted, pool.report()]
-        if store.inbox_fd is not None:
-            loop.watch(store.inbox_fd, lambda: self.submit(InboxRang()))
+        self._backlog = Backlog()
+        self._in_turn: list[Ask] = []
+        self._answered: set[tuple[object, bytes]] = set()
+        """The askers and tokens of those in the turn that could not wait for its end."""
+        self._watched_inbox: int | None = None
+        self._watch_inbox()
 
     def wait(self) -> None:
         """Turn the loop until there may be something to do."""
@@ -45,44 +64,98 @@ class Leader:
         self._loop.wait(min(left, _CLOCK_CHECK_SECONDS), imminent=self._pace.is_streaming)
 
     def submit(self, event: Event) -> None:
-        self._events.append(event)
+        if type(event) is not Ask:
+            self._events.append(event)
+        elif not self._outage.serve(event):
+            self._backlog.add(event)
         self._pace.note(event)
+
+    def withdraw(self, ask: Ask) -> None:
+        self._backlog.discard(ask)
 
     def step(self) -> None:
         """Take a turn, if there is a reason to. Raises NotLeader."""
         engine, pool, pace, now = self.engine, self._pool, self._pace, monotonic()
         if not (pace.end_if_over(now) or self._has_news() or now >= min(self._due_at, self._check_at)):
             return
-        events, self._events = self._events, []
+        self._in_turn = self._backlog.take()
+        events, self._events = [*self._events, *self._in_turn], []
         # Workers that are behind must not idle while a stream's runs gather.
         dispatch = pace.dispatches(now, urgent=now >= self._due_at or (self._is_behind and pool.has_news))
         if pool.has_news or engine.trouble:
             events.append(pool.report())
         moment = Now(time(), now)
-        outbox = engine.turn(events, moment, dispatch)
-        self._deliver(outbox.orders)
-        for asker, reply in outbox.replies:
-            if asker:
-                asker.reply(reply)
+        engine.reads.is_paused = self._buffers.has_too_much_unsent
+        with self._blocking:
+            outbox = engine.turn(events, moment, dispatch)
+        self._deliver(outbox, now)
         pace.turned(outbox.replies, now, monotonic())
         if dispatch:
             self._is_behind = engine.core.dispatcher.has_backlog
         self._narrator.tell(outbox, engine)
+        self._watch_inbox()
         self._due_at = now + engine.wait(moment)
         self._check_at = now + _CLOCK_CHECK_SECONDS / 2  # sooner, as a long wait ends a little early
 
+    def notice_outage(self) -> None:
+        """When one begins, do what can be done for the requests that came before it."""
+        was_in_outage, self._is_in_outage = self._is_in_outage, self._outage.cause is not None
+        if was_in_outage or not self._is_in_outage:
+            return
+        for ask in self._in_turn:
+            if (ask.asker, ask.token) not in self._answered and self._outage.serve(ask):
+                self._answered.add((ask.asker, ask.token))
+        for ask in [*self._backlog]:
+            if self._outage.serve(ask):
+                self._backlog.discard(ask)
+
     def close(self) -> None:
         self._narrator.flush()
-        if self._store.inbox_fd is not None:
-            self._loop.unwatch(self._store.inbox_fd)
-        self._store.close()
+        self._unwatch_inbox()
+        with self._blocking:
+            self._store.close()
 
-    def _deliver(self, mail: list[tuple[str, Orders]]) -> None:
-        for name, orders in mail:
-            if name == self._pool.name:
-                self._pool.receive(orders)
-            else:
-                self._send(name, orders)
+    def _deliver(self, outbox: Outbox, now: float) -> None:
+        engine, replies = self.engine, outbox.replies
+        for pool, orders in outbox.orders:
+            self._router.deliver(pool, orders)
+        if engine.trouble or now >= self._status_at:
+            self._outage.note_status()
+            self._status_at = now if engine.pools.booted_at is None else now + _STATUS_SECONDS
+            if not engine.trouble:
+                self._router.keep_only(engine.pools)
+        if engine.trouble or self._is_in_outage:
+            self.notice_outage()
+        if self._is_in_outage or self._answered:
+            owed = [(asker, reply) for asker, reply in replies if (asker, reply.token) not in self._answered]
+            replies = [(asker, self._outage.amend(reply)) for asker, reply in owed]
+            self._answered.clear()
+        self._in_turn = []
+        for asker, reply in replies:
+            if asker:
+                asker.reply(reply)
 
     def _has_news(self) -> bool:
-        return bool(self._events or self._pool.has_news) and not self._pace.holds(len(self._events))
+        if self.engine.reads.is_paused and not self._buffers.has_too_much_unsent:
+            return True
+        waiting = len(self._events) + len(self._backlog)
+        return bool(waiting or self._pool.has_news) and (
+            waiting >= TURN_REQUESTS or not self._pace.holds(waiting)
+        )
+
+    def _watch_inbox(self) -> None:
+        """Not from its ring until the turn that empties it, as it stays readable all that time."""
+        if self._watched_inbox is not None or (descriptor := self._store.inbox_fd) is None:
+            return
+        if not any(type(event) is InboxRang for event in self._events):
+            self._watched_inbox = descriptor
+            self._loop.watch(descriptor, self._hear_inbox)
+
+    def _unwatch_inbox(self) -> None:
+        if self._watched_inbox is not None:
+            self._loop.unwatch(self._watched_inbox)
+            self._watched_inbox = None
+
+    def _hear_inbox(self) -> None:
+        self._unwatch_inbox()
+        self.submit(InboxRang())

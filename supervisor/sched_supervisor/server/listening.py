@@ -1,5 +1,6 @@
 """Keeps the gateway in step with the supervisor: whom it admits, and whether it says that it leads."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING
@@ -8,7 +9,9 @@ from sched_protocol.network import Leading, Waiting
 
 from ..engine import Engine
 from ..store import StoreError
+from ..store.keys import Keyring
 from ..store.location import postgres_url
+from .blocking import BlockingCalls
 from .config import Config
 from .gateway import Gateway
 from .standby import Standby
@@ -18,8 +21,8 @@ if TYPE_CHECKING:
 
 
 class Listening:
-    def __init__(self, gateway: Gateway, config: Config) -> None:
-        self.gateway, self._lease = gateway, config.lease
+    def __init__(self, gateway: Gateway, config: Config, blocking: BlockingCalls) -> None:
+        self.gateway, self._lease, self._blocking = gateway, config.lease, blocking
         self._terms = count()
         self._standing = Leading(next(self._terms), self._lease)
         self._revision: int | None = None
@@ -39,7 +42,7 @@ class Listening:
         """Between turns, when what the store holds is committed."""
         if engine.keys.revision != self._revision and not engine.trouble:
             with suppress(StoreError):  # the engine will meet it too
-                self.gateway.admit(engine.keys.keyring())
+                self._admit(engine.keys.keyring)
                 self._revision = engine.keys.revision
         if engine.trouble and self._onlooker:  # another may have taken over by now
             self.gateway.announce(Waiting(str(engine.trouble).rstrip(".")))
@@ -50,9 +53,14 @@ class Listening:
         self.gateway.announce(Waiting(standby.excuse))
         if self._onlooker and standby.sees_leader:
             with suppress(StoreError):  # the keys that it knows will do until the next try
-                self.gateway.admit(self._onlooker.keyring())
+                self._admit(self._onlooker.keyring)
 
     def close(self) -> None:
         self.gateway.close()
         if self._onlooker:
             self._onlooker.close()
+
+    def _admit(self, read: Callable[[], Keyring]) -> None:
+        with self._blocking:
+            keyring = read()
+        self.gateway.admit(keyring)

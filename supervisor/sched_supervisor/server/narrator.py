@@ -2,11 +2,13 @@
 
 import logging
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 
 from sched_protocol import pools
 from sched_protocol.durations import spell
 from sched_protocol.text import one_line
+from sched_protocol.wire import encode
 from sched_worker.controls import tell_of_boot
 from sched_worker.loop import Loop
 
@@ -14,6 +16,7 @@ from ..core import views
 from ..core.ledger import StoreError
 from ..core.model import Change
 from ..engine import Engine, Outbox
+from .blocking import BlockingCalls
 
 _LINES_A_SECOND = 20
 """For each level."""
@@ -30,12 +33,13 @@ log = logging.getLogger("sched")
 
 
 class Narrator:
-    def __init__(self, loop: Loop) -> None:
-        self._loop = loop
+    def __init__(self, loop: Loop, blocking: BlockingCalls) -> None:
+        self._loop, self._blocking = loop, blocking
         self._told: Counter[int] = Counter()
         self._folded: Counter[str] = Counter()
         self._trouble: str | None = None
-        self._defined: dict[str | None, pools.Defined] = {}
+        self._defined: dict[str | None, int] = {}
+        """A hash of each source's jobs."""
 
     def tell(self, outbox: Outbox, engine: Engine) -> None:
         if outbox.failure or self._trouble:
@@ -68,9 +72,10 @@ class Narrator:
             case pools.Wrote():
                 extra = {"speaker": f"run {fact.run}", "run": fact.run}
                 log.info("%s", fact.text.removesuffix("\n"), extra=extra)
-            case pools.Defined() if fact.source and fact != self._defined.get(fact.source):
-                self._defined[fact.source] = fact
-                _list_jobs(engine, sorted(spec.name for spec in fact.jobs))
+            case pools.Defined() if fact.source and hash(encode(fact)) != self._defined.get(fact.source):
+                self._defined[fact.source] = hash(encode(fact))
+                with self._blocking, suppress(StoreError):  # the engine will meet it too
+                    _list_jobs(engine, sorted(spec.name for spec in fact.jobs))
             case _:
                 tell_of_boot(fact)
 

@@ -4,17 +4,15 @@ import logging
 import os
 from time import time
 
-from msgspec import Raw
-
 from sched_protocol import requests
-from sched_protocol.errors import Forbidden, Refused, ReloadFailed, TryAgain
+from sched_protocol.errors import Forbidden, ReloadFailed, TryAgain
 from sched_protocol.pools import Fact, Reloaded
 from sched_protocol.records import Problem, Status, moment
-from sched_protocol.wire import Reply, encode
 from sched_worker.controls import Controls
 
 from ..engine import Ask
 from ..store import NotLeader, Store, StoreError, open_store
+from .replies import answer, refuse
 
 log = logging.getLogger("sched")
 
@@ -35,7 +33,7 @@ class Standby:
         return f"it is standing by{cause}"
 
     def try_to_lead(self) -> Store | None:
-        """Raises StoreError if waiting will not help."""
+        """It may block. Raises StoreError if waiting will not help."""
         try:
             store = open_store(self._url, self._folder, logged=True)
         except StoreError as error:
@@ -52,35 +50,39 @@ class Standby:
             log.info("Standing by. %s", error)
         self._obstacle = error
 
-    def serve(self, ask: Ask, controls: Controls) -> None:
+    def serve(self, ask: Ask, controls: Controls, silence: str | None) -> None:
+        """With no obstacle, it is in the middle of taking the lead."""
+        obstacle = silence or (self._obstacle and str(self._obstacle))
         if ask.request.admin and not ask.admin:
-            _refuse(ask, Forbidden("this client may enqueue and read, but not administer"))
+            refuse(ask, Forbidden("this client may enqueue and read, but not administer"))
             return
         match ask.request:
-            case requests.GetStatus():
-                _answer(ask, self._status(controls.crew.stopping))
-            case requests.ListProblems():
-                _answer(ask, [] if self.sees_leader else [Problem("store", "store", str(self._obstacle))])
+            case requests.GetStatus() if obstacle:
+                answer(ask, self._status(controls.crew.stopping, obstacle))
+            case requests.ListProblems() if obstacle:
+                answer(ask, [] if self.sees_leader and not silence else [Problem("store", "store", obstacle)])
             case requests.Stop():
                 controls.stop()
-                _answer(ask, None)
+                answer(ask, None)
             case requests.Reload() if controls.crew.is_serving:
                 self._reloading.append(ask)
                 controls.reload()
+            case _ if self._obstacle is None:
+                refuse(ask, TryAgain("it is taking the lead"))
             case _:
-                _refuse(ask, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
+                refuse(ask, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
 
     def witness(self, fact: Fact) -> None:
         """Of its own pool, whose reload may end after it has taken the lead."""
         if isinstance(fact, Reloaded):
             for ask in self._reloading:
                 if fact.error:
-                    _refuse(ask, ReloadFailed(fact.error))
+                    refuse(ask, ReloadFailed(fact.error))
                 else:
-                    _answer(ask, None)
+                    answer(ask, None)
             self._reloading = []
 
-    def _status(self, stopping: bool) -> Status:
+    def _status(self, stopping: bool, obstacle: str) -> Status:
         return Status(
             pid=os.getpid(),
             host=os.uname().nodename,
@@ -92,13 +94,5 @@ class Standby:
             jobs=0,
             workers=0,
             runs={},
-            standby=str(self._obstacle),
+            standby=obstacle,
         )
-
-
-def _answer(ask: Ask, answer: object) -> None:
-    ask.asker.reply(Reply(ask.token, Raw(encode(answer))))
-
-
-def _refuse(ask: Ask, refusal: Refused) -> None:
-    ask.asker.reply(Reply.refusing(ask.token, refusal))

@@ -53,12 +53,13 @@ class PoolFolder:
         self._lock.release()
 
 
-def allow_many_descriptors() -> None:
-    """Each worker takes seven, and each waiting client one."""
+def allow_many_descriptors() -> int:
+    """Each worker takes seven, and each waiting client one. Returns how many there may be."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < _DESCRIPTORS:
-        allowed = min(hard, _DESCRIPTORS) if hard >= 0 else _DESCRIPTORS
-        resource.setrlimit(resource.RLIMIT_NOFILE, (allowed, hard))
+        soft = min(hard, _DESCRIPTORS) if hard >= 0 else _DESCRIPTORS
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+    return soft if soft >= 0 else _DESCRIPTORS
 
 
 def _prepare(path: str) -> str:

@@ -4,7 +4,8 @@ import grp
 import logging
 import os
 from contextlib import ExitStack, closing
-from typing import TYPE_CHECKING
+from time import monotonic
+from typing import TYPE_CHECKING, NoReturn
 
 from sched_protocol.link import Orders, Report
 from sched_protocol.places import GROUP_SOCKET, OWNER_SOCKET
@@ -19,10 +20,14 @@ from sched_worker.pool import Pool
 from ..engine import Ask
 from ..store import NotLeader, Store, StoreError
 from ..store.location import postgres_url
+from .blocking import BlockingCalls
+from .buffers import Buffers
 from .companions import CannotStart, alerts_of, dashboard_of
 from .config import Config
+from .connections import Connections
 from .door import Door
 from .leader import Leader
+from .reception import Reception
 from .standby import Standby
 from .state import StateFolder, allow_many_descriptors
 from .systemd import Systemd
@@ -31,6 +36,8 @@ if TYPE_CHECKING:
     from .listening import Listening
 
 _STANDBY_SECONDS = 0.25
+_LAST_CALL_SECONDS = 5.0
+"""How long a call to the store may hold up the exit."""
 
 log = logging.getLogger("sched")
 
@@ -52,18 +59,21 @@ class Supervisor:
     def __init__(self, config: Config, resources: ExitStack) -> None:
         self._config, self._is_ready, self._will_pause = config, False, config.paused
         self._leader: Leader | None = None
+        self._next_try = 0.0
         group = _group_id(config.socket_group)
         state = StateFolder(config.state, group)
         resources.callback(state.release)
         os.environ["SCHED_STATE"] = state.path
-        allow_many_descriptors()
+        connections = Connections(allow_many_descriptors(), config.pool)
         log.info("State folder: %s", state.path)
         self._standby = Standby(config.store, state.path)
         store = self._standby.try_to_lead()
         dashboard, self._alerts = dashboard_of(config), alerts_of(config)
 
         self._loop = loop = Loop()
-        self._systemd = Systemd(loop)
+        self._blocking = BlockingCalls(loop, self._while_blocked)
+        self._reception = Reception(loop, connections, Buffers(), self._submit, self._withdraw)
+        self._systemd = Systemd(loop, self._blocking)
         self._controls = Controls(loop, config.pool.grace, "the supervisor", self._on_stop)
         home, lease = (state.home(), config.lease) if postgres_url(config.store or "") else ("local", None)
         self._listening: Listening | None = None
@@ -75,7 +85,7 @@ class Supervisor:
         self._crew = self._controls.crew = self._pool.crew
         sockets = {OWNER_SOCKET: None} if group is None else {OWNER_SOCKET: None, GROUP_SOCKET: group}
         self._doors = [
-            resources.enter_context(closing(Door(loop, state.path, name, admitted, self._submit)))
+            resources.enter_context(closing(Door(self._reception, state.path, name, admitted)))
             for name, admitted in sockets.items()
         ]
         if dashboard:
@@ -90,11 +100,35 @@ class Supervisor:
                 self._leader.wait()
                 self._step(self._leader)
             else:
-                self._loop.wait(_STANDBY_SECONDS)
-            if self._crew.failure and not self._crew.stopping:
-                self._crew.stop()
+                self._loop.wait(self._next_try - monotonic())
+                self._try_to_lead()
+            self._stop_if_boot_failed()
         if self._crew.failure:
             raise CannotStart(f"The jobs could not be loaded: {self._crew.failure}")
+
+    def _while_blocked(self) -> None:
+        """On the background thread, while the main one waits for the store."""
+        self._stop_if_boot_failed()
+        if self._leader:
+            self._leader.notice_outage()
+        if self._crew.stopping and self._crew.is_empty and self._blocking.seconds >= _LAST_CALL_SECONDS:
+            self._exit_without_store()
+
+    def _exit_without_store(self) -> NoReturn:
+        """The main thread cannot be interrupted. As after a kill, the next start reads the journals."""
+        for door in self._doors:
+            door.close()
+        if self._listening:
+            self._listening.gateway.close()  # the answer to a remote stop may be on its way
+        if self._crew.failure:
+            log.error("The jobs could not be loaded: %s", self._crew.failure)
+        log.warning("Stopped. %s", self._blocking.silence or "The store was slow to answer.")
+        logging.shutdown()
+        os._exit(1 if self._crew.failure else 0)
+
+    def _stop_if_boot_failed(self) -> None:
+        if self._crew.failure and not self._crew.stopping:
+            self._crew.stop()
 
     def _step(self, leader: Leader) -> None:
         try:
@@ -102,10 +136,10 @@ class Supervisor:
         except NotLeader as error:
             self._crew.interrupt("its supervisor lost the lead")
             log.warning("%s", error)
-            self._resign()
-            for door in self._doors:  # the engine has taken their requests with it
+            for door in self._doors:  # the engine takes their requests with it
                 door.hang_up()
             self._standby.bear(error)
+            self._resign()
             self._stand_by()
             return
         if self._listening:
@@ -128,13 +162,18 @@ class Supervisor:
         from .gateway import Gateway
         from .listening import Listening
 
-        return Listening(Gateway(self._loop, address, home, self._submit), self._config)
+        return Listening(Gateway(self._reception, address, home), self._config, self._blocking)
 
     def _submit(self, event: Ask | Report) -> None:
         if self._leader:
             self._leader.submit(event)
         elif isinstance(event, Ask):
-            self._standby.serve(event, self._controls)
+            self._standby.serve(event, self._controls, self._blocking.silence)
+
+    def _withdraw(self, ask: Ask) -> None:
+        ask.is_abandoned = True
+        if self._leader:
+            self._leader.withdraw(ask)
 
     def _send(self, pool: str, orders: Orders) -> None:
         assert self._listening
@@ -143,13 +182,23 @@ class Supervisor:
     def _lead(self, store: Store | None) -> None:
         if store:
             try:
-                self._leader = Leader(store, self._config, self._loop, self._pool, self._send)
+                self._leader = Leader(
+                    store,
+                    self._config,
+                    self._reception,
+                    self._blocking,
+                    self._pool,
+                    self._send,
+                    self._controls.stop,
+                )
             except StoreError as error:
-                store.close()
+                with self._blocking:
+                    store.close()
                 self._standby.bear(error)
         if not self._leader:
             self._stand_by()
             return
+        self._leader.engine.stopping = self._crew.stopping  # a stop may have come during the takeover
         if self._will_pause:
             self._will_pause = False
             self._leader.submit(Ask(None, new_token(), SetPaused(True)))
@@ -165,7 +214,7 @@ class Supervisor:
         if self._listening:
             self._listening.stand_by(self._standby)
         self._systemd.tell("READY=1")
-        self._loop.after(_STANDBY_SECONDS, self._try_to_lead)
+        self._next_try = monotonic() + _STANDBY_SECONDS
 
     def _witness(self, fact: Fact) -> None:
         if self._leader is None or self._leader.engine.trouble:  # otherwise the narrator tells of it
@@ -173,15 +222,19 @@ class Supervisor:
         self._standby.witness(fact)
 
     def _try_to_lead(self) -> None:
-        if not self._crew.stopping:
-            self._lead(self._standby.try_to_lead())
+        if self._crew.stopping:
+            self._next_try = monotonic() + _STANDBY_SECONDS
+        elif monotonic() >= self._next_try:
+            with self._blocking:
+                store = self._standby.try_to_lead()
+            self._lead(store)
 
     def _resign(self) -> None:
         if self._alerts:
             self._alerts.stop()
-        if self._leader:
-            self._leader.close()
+        if leader := self._leader:
             self._leader, self._is_ready = None, False
+            leader.close()
 
     def _on_stop(self) -> None:
         self._systemd.tell("STOPPING=1")

@@ -6,9 +6,12 @@ from contextlib import suppress
 
 from sched_worker.loop import Loop
 
+from .blocking import BlockingCalls
+
 
 class Systemd:
-    def __init__(self, loop: Loop) -> None:
+    def __init__(self, loop: Loop, blocking: BlockingCalls) -> None:
+        self._blocking = blocking
         # Taken out of the environment, so that no job speaks for the service.
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
         self._loop, self._watchdog_seconds = loop, int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
@@ -18,9 +21,10 @@ class Systemd:
     def tell(self, message: str) -> None:
         if self._address:
             address = "\0" + self._address[1:] if self._address.startswith("@") else self._address
-            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
+            with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
                 sender.sendto(message.encode(), socket.MSG_DONTWAIT, address)
 
     def _feed_watchdog(self) -> None:
-        self.tell("WATCHDOG=1")
+        if not self._blocking.is_stalled:
+            self.tell("WATCHDOG=1")
         self._loop.after(self._watchdog_seconds / 3, self._feed_watchdog)

@@ -1,0 +1,88 @@
+"""Keeps the loop turning while the main thread waits for the store."""
+
+import threading
+from collections.abc import Callable
+from time import monotonic, sleep
+
+from sched_worker.loop import Loop
+
+_PROMPT_SECONDS = 0.03
+_IDLE_SECONDS = 0.5
+"""How seldom the background thread looks while little happens. Waking it for each call would slow them."""
+_TICK_SECONDS = 0.1
+_SILENT_SECONDS = 2.0
+_STALLED_SECONDS = 120.0
+"""Longer than any timeout of a store's own."""
+
+
+class BlockingCalls:
+    """A `with` block around each call that may block. If one lasts, a background thread turns the loop.
+
+    A lock gives the loop, and all that its callbacks use, to one thread at a time. So code in such a block
+    touches none of that, and no callback enters a block or uses the store.
+    """
+
+    def __init__(self, loop: Loop, meanwhile: Callable[[], None]) -> None:
+        """The background thread calls `meanwhile` before each of its waits."""
+        self._loop, self._meanwhile = loop, meanwhile
+        self._lock = threading.Lock()
+        self._lock.acquire()
+        self._since: float | None = None
+        self._calls = 0
+        self._failure: BaseException | None = None
+        threading.Thread(target=self._watch, name="sched-loop", daemon=True).start()
+
+    @property
+    def seconds(self) -> float:
+        """How long the current call has lasted."""
+        since = self._since
+        return 0.0 if since is None else monotonic() - since
+
+    @property
+    def silence(self) -> str | None:
+        """What to tell clients, once the call has lasted too long to be just slow."""
+        if (seconds := self.seconds) < _SILENT_SECONDS:
+            return None
+        return f"The store has not answered for {seconds:.0f} s."
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether the call should have failed by now, so that only a restart may help."""
+        return self.seconds >= _STALLED_SECONDS
+
+    def __enter__(self) -> None:
+        self._calls += 1
+        self._since = monotonic()
+        self._lock.release()
+
+    def __exit__(self, *_: object) -> None:
+        """Raises what a callback has raised meanwhile."""
+        self._since = None
+        if not self._lock.acquire(False):
+            self._loop.wake()
+            self._lock.acquire()
+        if self._failure:
+            failure, self._failure = self._failure, None
+            raise failure
+
+    def _watch(self) -> None:
+        pause = _PROMPT_SECONDS
+        while True:
+            calls = self._calls
+            sleep(pause)
+            is_idle = self._since is None and self._calls <= calls + 1
+            pause = min(2 * pause, _IDLE_SECONDS) if is_idle else _PROMPT_SECONDS
+            if self.seconds >= _PROMPT_SECONDS and self._lock.acquire(False):
+                try:
+                    self._turn_loop()
+                except BaseException as error:
+                    self._failure = error
+                    return
+                finally:
+                    self._lock.release()
+
+    def _turn_loop(self) -> None:
+        while self._since is not None:
+            self._loop.claim_signals()
+            self._meanwhile()
+            self._loop.wait(_TICK_SECONDS)

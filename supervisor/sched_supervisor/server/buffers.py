@@ -1,0 +1,58 @@
+"""Bounds the memory that requests and replies take, over all connections."""
+
+from collections.abc import Callable
+from math import inf
+from time import monotonic
+
+from sched_protocol.limits import MIB
+
+SMALL_BYTES = 16 * 1024
+"""A request up to this size needs no reservation, so that large ones never hold it up."""
+REQUEST_BYTES = 96 * MIB
+UNSENT_BYTES = 64 * MIB
+_SHORTAGE_SECONDS = 5.0
+
+
+class Buffers:
+    """A large request reserves its whole size before it is read, and keeps that until it is answered.
+
+    Were room taken as the bytes come, it could fill up with requests of which none can be completed.
+    """
+
+    def __init__(self) -> None:
+        self.unsent = 0
+        """Bytes of the replies that clients have yet to take."""
+        self._free = REQUEST_BYTES
+        self._waiting: dict[Callable[[int], None], int] = {}
+        self._refused_at = -inf
+
+    @property
+    def has_too_much_unsent(self) -> bool:
+        return self.unsent >= UNSENT_BYTES
+
+    @property
+    def is_short_of_room(self) -> bool:
+        """Whether some request is kept out."""
+        return bool(self._waiting) or monotonic() < self._refused_at + _SHORTAGE_SECONDS
+
+    def reserve(self, size: int) -> bool:
+        if size > self._free:
+            self._refused_at = monotonic()
+            return False
+        self._free -= size
+        return True
+
+    def reserve_later(self, size: int, granted: Callable[[int], None]) -> None:
+        self._waiting[granted] = size
+
+    def give_up(self, granted: Callable[[int], None]) -> None:
+        self._waiting.pop(granted, None)
+
+    def release(self, size: int) -> None:
+        """The smallest go first, and equals in order."""
+        self._free += size
+        while self._waiting:
+            granted = min(self._waiting, key=self._waiting.__getitem__)
+            if not self.reserve(self._waiting[granted]):
+                return
+            granted(self._waiting.pop(granted))
