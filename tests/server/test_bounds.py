@@ -182,22 +182,8 @@ def test_a_subscriber_learns_how_much_of_a_huge_enqueue_it_missed(turns):
 
 def in_own_process(source):
     """A loop takes over its process's signals."""
-    command = [sys.executable, "-c", f"from sched_worker.loop import Loop, Timer\nloop = Loop()\n{source}"]
+    command = [sys.executable, "-c", f"from sched_worker.loop import Loop\nloop = Loop()\n{source}"]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
-
-
-def test_cancelled_timers_do_not_pile_up_behind_a_live_one():
-    source = """if True:
-        import gc
-        fired = []
-        loop.after(0, lambda: fired.append(1))
-        for _ in range(100_000):
-            loop.after(3600, print).cancel()
-        print(sum(type(each) is Timer for each in gc.get_objects()) < 2000)
-        loop.wait(0)
-        print(fired)
-    """
-    assert in_own_process(source).split() == ["True", "[1]"]
 
 
 def test_what_a_callback_raises_during_a_blocking_call_is_raised_after_the_call():

@@ -42,9 +42,9 @@ class Leader:
         self._store, self._loop, self._blocking = store, reception.loop, blocking
         self._buffers, self._pool, self._router = reception.buffers, pool, OrderRouter(pool, send)
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
-        settings, now = Settings(config.keep_runs, config.keep_for), Now(time(), monotonic())
+        settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes)
         with blocking:
-            self.engine = Engine(store, settings, identity, now, Random(), config.lease)
+            self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
             evicted = Evicted(succeed(store, pool.folder, self.engine.core.roster.workers))
         self._pace, self._narrator = Pace(), Narrator(self._loop, blocking)
         self._outage = Outage(self.engine, blocking, self._router, stop)
