@@ -140,7 +140,7 @@ class Deframer:
             if start + size > len(stream):
                 break
             position = start + size
-            messages.append(bytes(memoryview(stream)[start:position]))
+            messages.append(bytes(memoryview(partial)[start:position] if partial else data[start:position]))
         if partial:
             del partial[:position]
         elif position < len(data):

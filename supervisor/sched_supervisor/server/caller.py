@@ -17,6 +17,7 @@ from .connections import BUSY_SECONDS, QUIET_SECONDS
 from .reception import Reception
 
 _buffer = memoryview(bytearray(256 * 1024))
+_small_buffer = _buffer[:SMALL_BYTES]
 
 
 class Caller:
@@ -85,8 +86,8 @@ class Caller:
                     return
                 count = 0
             else:
-                most = self._deframer.missing if self._reserved else SMALL_BYTES
-                count = self._peer.recv_into(_buffer[:most])
+                room = _buffer[: self._deframer.missing] if self._reserved else _small_buffer
+                count = self._peer.recv_into(room)
                 self._messages += self._deframer.feed(_buffer[:count])
         except BlockingIOError:
             return
@@ -95,10 +96,12 @@ class Caller:
             count = 0
         except OSError:
             count = 0
-        if count:
-            self._go_on()
-        else:
+        if not count:
             self.hang_up()
+        elif self._messages:
+            self._submit(self._messages.popleft())
+        else:
+            self._go_on()
 
     def _go_on(self) -> None:
         if not self._is_open:
@@ -121,10 +124,10 @@ class Caller:
         except Unreadable as unreadable:
             self.reply(unreadable.reply)
             return
-        if ask.is_poll:
-            self.evictable_at = monotonic() + QUIET_SECONDS
-        elif type(ask.request) is Reload:
+        if type(ask.request) is Reload:
             self.evictable_at = inf  # sent again, it would start the reload afresh
+        else:
+            self.evictable_at = monotonic() + (QUIET_SECONDS if ask.is_poll else BUSY_SECONDS)
         self._reception.submit(ask)
 
     def _await_next(self) -> None:

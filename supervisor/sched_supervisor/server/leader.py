@@ -55,7 +55,7 @@ class Leader:
         self._in_turn: list[Ask] = []
         self._answered: set[tuple[object, bytes]] = set()
         """The askers and tokens of those in the turn that could not wait for its end."""
-        self._watched_inbox: int | None = None
+        self._inbox, self._watches_inbox = store.inbox_fd, False
         self._watch_inbox()
 
     def wait(self) -> None:
@@ -145,16 +145,16 @@ class Leader:
 
     def _watch_inbox(self) -> None:
         """Not from its ring until the turn that empties it, as it stays readable all that time."""
-        if self._watched_inbox is not None or (descriptor := self._store.inbox_fd) is None:
+        if self._inbox is None or self._watches_inbox:
             return
         if not any(type(event) is InboxRang for event in self._events):
-            self._watched_inbox = descriptor
-            self._loop.watch(descriptor, self._hear_inbox)
+            self._watches_inbox = True
+            self._loop.watch(self._inbox, self._hear_inbox)
 
     def _unwatch_inbox(self) -> None:
-        if self._watched_inbox is not None:
-            self._loop.unwatch(self._watched_inbox)
-            self._watched_inbox = None
+        if self._inbox is not None and self._watches_inbox:
+            self._loop.unwatch(self._inbox)
+            self._watches_inbox = False
 
     def _hear_inbox(self) -> None:
         self._unwatch_inbox()
