@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from msgspec import Raw
 
-from sched_jobs import AsyncClient, Client, Forbidden, UnknownJob, Unreachable, unix_link
+from sched_jobs import AsyncClient, Client, Forbidden, UnknownJob, Unreachable, delivery, unix_link
 from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, UnknownRun
 from sched_protocol.places import GROUP_SOCKET, OWNER_SOCKET, socket_path
 from sched_protocol.values import unpack_call
@@ -225,3 +225,14 @@ def test_a_bad_timeout_is_refused_by_name(timeout, monkeypatch):
     monkeypatch.setenv("SCHED_TIMEOUT", timeout)
     with pytest.raises(ValueError, match=r"^SCHED_TIMEOUT"):
         Client().status()
+
+
+def test_a_client_that_was_suspended_for_minutes_does_not_resend_what_may_have_landed(
+    serve, enqueue, monkeypatch
+):
+    server = serve(DROP)
+    monkeypatch.setattr(delivery.time, "clock_gettime", lambda clock: 600.0 * len(server.tokens))
+    with pytest.raises(Unreachable) as caught:
+        enqueue(7)
+    assert caught.value.may_have_landed
+    assert len(server.tokens) == 1

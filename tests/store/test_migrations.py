@@ -20,8 +20,7 @@ from sched_supervisor.store import StoreError, migrations, schema
 from sched_supervisor.store.backup import backup
 from sched_supervisor.store.transfer import transfer
 from tests.harness import PATIENCE, wait_until
-from tests.store.released import jobs
-from tests.store.released.write import contents
+from tests.store.released.write import JOBS, contents
 from tests.store.samples import add
 
 FILES = ["clean", "crashed", "backup"]
@@ -31,7 +30,7 @@ class Released:
     """One of the stores, unpacked for a test. `runs` and `named` are as its own release's client saw them."""
 
     def __init__(self, kind, folder, request):
-        with tarfile.open(Path(jobs.__file__).with_name("format-1.tar.gz")) as archive:
+        with tarfile.open(JOBS.with_name("format-1.tar.gz")) as archive:
             for member in archive:
                 if member.isfile() and member.name.startswith(f"{kind}/"):
                     (folder / Path(member.name).name).write_bytes(archive.extractfile(member).read())
@@ -60,8 +59,8 @@ def stored_ids(store):
 
 @of_kinds(*FILES, "postgres")
 def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supervisor, released):
-    shutil.copy(jobs.__file__, supervisor.folder)
-    client = supervisor.start("jobs", "--store", released.url).client
+    shutil.copy(JOBS, supervisor.folder)
+    client = supervisor.start("jobs", "--store", released.url, "--lease", "4s").client
     named = {name: client.get(run) for name, run in released.named.items()}
 
     now = contents(client)

@@ -1,6 +1,7 @@
 """Gets a request answered over a link that may break: resends it, for a bounded time, with one token."""
 
 import threading
+import time
 from time import monotonic
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -21,6 +22,10 @@ _RELOAD = 3600.0
 _LATE_POLL = 3.0
 _SHORTEST_TRY = 1.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.2
+_OLDEST_RESEND = 240.0
+"""A supervisor may have forgotten an older request, so a client that was frozen or suspended gives it up."""
+_SLEEPLESS_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+"""It goes on through a suspend, as the second does on macOS."""
 
 # Each request in flight takes a descriptor at both ends, and one `gather` can start thousands.
 _REQUESTS_PER_LOOP = 32
@@ -73,6 +78,7 @@ class Courier:
         deadline = start + self._time_for(request)
         one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._patience)
         in_doubt, delay = False, 0.0
+        forgotten_at = time.clock_gettime(_SLEEPLESS_CLOCK) + _OLDEST_RESEND
         while True:
             try:
                 reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
@@ -97,6 +103,8 @@ class Courier:
                 # What is left of the time is for getting through. The caller polls again.
                 message = encode_request(token, replace(request, wait=0))
             yield pause(min(delay, deadline - now))
+            if in_doubt and request.once and time.clock_gettime(_SLEEPLESS_CLOCK) >= forgotten_at:
+                raise self._unreachable(request, monotonic() - start, cause, in_doubt)
             delay = min(2 * delay or _FIRST_PAUSE, _LONGEST_PAUSE)
 
     def _time_for(self, request: Request[Any]) -> float:

@@ -15,7 +15,7 @@ from .buffers import SMALL_BYTES
 from .reception import Reception
 
 _REPORT_BYTES = 1024 * MIB
-"""A pool's first report after an outage holds all the results that it has gathered."""
+"""A pool of release 0.1.0 sends all the results that it has gathered in an outage as one report."""
 _CALL_BYTES = MESSAGE_BYTES + 1024
 _HEAD_BYTES = 32
 _LENGTH_BYTES = {b"\xc5": 2, b"\xc6": 4}

@@ -19,8 +19,10 @@ SPARE_SUFFIX = ".spare"
 
 _SPARE_BYTES = 8 * MIB
 _WAL_PAGES = 1000
-_AMPLE = 4
-"""While this many times the reserve is free, the disk is asked only once a second."""
+_AMPLE_BYTES = 2048 * MIB
+"""While more than this is free, the disk is asked only once a second."""
+_ENOUGH_RESERVES = 4
+"""While more than so many are free, the database too is asked only once a second."""
 _FULL_MODE = 1
 _VACUUM_PAGES = 16_384
 _VACUUM_EFFORT = _VACUUM_PAGES**2 // 2
@@ -68,7 +70,9 @@ class Space:
     def room(self, incoming: int) -> Room:
         free, reserve = self._room
         free -= 2 * incoming + PAGE
-        self._room = Room(free, reserve) if free > _AMPLE * reserve else self._measure()
+        if free < _AMPLE_BYTES:
+            free = min(free, disk.space(os.path.dirname(self._path))[0])
+        self._room = Room(free, reserve) if free > _ENOUGH_RESERVES * reserve else self._measure()
         return self._room
 
     def refresh(self) -> None:

@@ -24,8 +24,8 @@ from sched_jobs import RunFailed, cron
 from tests.harness import Supervisor, wait_until
 from tests.postgres import running_postgres
 
-from . import jobs
-
+JOBS = Path(__file__).with_name("jobs.py")
+"""The tests must not import it, or its jobs would be defined in all of them."""
 LATER = datetime(2999, 1, 1, tzinfo=UTC)
 
 
@@ -90,6 +90,8 @@ def write_sqlite(supervisor, out):
 
 
 def write_postgres(supervisor, out):
+    from . import jobs
+
     with running_postgres() as server:
         note(out / "postgres", supervisor, fill(supervisor.start("jobs", "--store", server.url())))
         supervisor.kill()
@@ -108,7 +110,7 @@ def main(archive):
         out.mkdir()
         for write in write_sqlite, write_postgres:
             with closing(Supervisor(Path(scratch, write.__name__))) as supervisor:
-                shutil.copy(jobs.__file__, supervisor.folder)
+                shutil.copy(JOBS, supervisor.folder)
                 write(supervisor, out)
         with tarfile.open(archive, "w:gz") as packed:
             for folder in out.iterdir():
