@@ -3,6 +3,7 @@
 import socket
 import sqlite3
 import threading
+import time
 from contextlib import closing, contextmanager, suppress
 
 import psycopg
@@ -14,12 +15,13 @@ from tests.harness import PATIENCE, wait_until
 
 
 class Proxy:
-    """Relays to a port on loopback, unless it is silent."""
+    """Relays to a port on loopback, unless it is silent. Each message to that port takes `delay` seconds."""
 
     def __init__(self, target):
         self._target, self._speaking = target, threading.Event()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self._sockets, self._is_holding = [], False
+        self.delay = 0.0
         self.port = self._listener.getsockname()[1]
         self._speaking.set()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -56,6 +58,8 @@ class Proxy:
             while data := source.recv(2**16):
                 self._is_holding |= not self._speaking.is_set()
                 self._speaking.wait()
+                if self.delay and sink.getpeername()[1] == self._target:
+                    time.sleep(self.delay)
                 sink.sendall(data)
         _shut(source, sink)
 
