@@ -11,9 +11,10 @@ import psycopg
 import pytest
 
 from sched_supervisor.core.ledger import StoreLost
-from sched_supervisor.store import NotLeader, StoreError, schema
+from sched_supervisor.store import NotLeader, StoreError, schema, sqlite_watch
 from sched_supervisor.store import store as store_module
 from sched_supervisor.store.backup import backup
+from tests.harness import wait_until
 from tests.store.samples import NOW, add, census, finish, ids
 
 
@@ -144,11 +145,13 @@ HARMS = {
 
 
 @pytest.fixture
-def harmed(request, opener, tmp_path):
+def harmed(request, opener, tmp_path, monkeypatch):
     """A store with three runs, whose backup has two."""
     store, copy = opener(str(tmp_path / "state" / "sched.db")), tmp_path / "backup.db"
     committed(store, 2)
     backup(store.label, copy)
+    monkeypatch.setattr(sqlite_watch, "_COARSEST_TICK", 0.02)
+    wait_until(lambda: store.keep_alive() or store.database._watch._checked)
     committed(store)
     HARMS[request.param](store.label, copy)
     return store

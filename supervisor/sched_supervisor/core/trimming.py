@@ -18,6 +18,7 @@ _HEADROOM = 1.5
 _PIECES_AT_A_TIME = 4
 _REST_FACTOR = 10
 """After a pass that fell short, it rests this many times as long as that took."""
+_LOOK_SECONDS = 0.5
 _RECOUNT_SECONDS = 30.0
 
 
@@ -41,7 +42,7 @@ class Trimmer:
         self._floor = min(_FLOOR_BYTES, keep_bytes)
         self._pass: Iterator[bool] | None = None
         self._began_at = self._ended_at = -inf
-        self._history_left = 0
+        self._history_seen, self._next_look = 0, -inf
         self._fell_short = False
         self._wanted = 0
         """Bytes of room that somebody waits for, beyond the reserve."""
@@ -58,24 +59,21 @@ class Trimmer:
         if lacking > self._census.history_bytes - self._floor:
             return False  # The history would go in vain.
         self._wanted = max(self._wanted, wanted)
+        if not self._fell_short:
+            self._next_look = -inf
         return not self._fell_short
 
     def force(self) -> None:
         """A write has found no room at all, so a piece goes even from the floor."""
         if self._ledger.room(0):  # On a server's disk, a deletion frees nothing for a long while.
-            self._ceiling = self._census.history_bytes - 1
+            self._ceiling, self._next_look = self._census.history_bytes - 1, -inf
             self.step()
             self._ceiling = inf
 
     def step(self) -> None:
         now = self._clock.monotonic
         if self._pass is None:
-            if self._needed and now > self._ended_at + _RECOUNT_SECONDS:
-                self._needed.clear()
-            if self._excess() <= 0:
-                self._fell_short, self._wanted = False, 0
-                return
-            if self._is_resting():
+            if not self._is_due(now):
                 return
             self._pass, self._began_at = self._pieces(), now
         for count, has_deleted in enumerate(self._pass, 1):
@@ -83,13 +81,20 @@ class Trimmer:
                 return
         self._fell_short = self._excess() > 0
         self._pass, self._ended_at, self._wanted = None, now, 0
-        self._history_left = self._census.history_bytes
 
-    def _is_resting(self) -> bool:
-        rest = _REST_FACTOR * (self._ended_at - self._began_at)
-        if self._census.history_bytes == self._history_left:
-            rest = max(rest, 1.0)
-        return self._fell_short and self._clock.monotonic < self._ended_at + rest
+    def _is_due(self, now: float) -> bool:
+        """Most turns leave the history as it was, and are spared a look at the disk."""
+        if self._census.history_bytes == self._history_seen and now < self._next_look:
+            return False
+        if self._fell_short and now < self._ended_at + _REST_FACTOR * (self._ended_at - self._began_at):
+            return False
+        self._history_seen, self._next_look = self._census.history_bytes, now + _LOOK_SECONDS
+        if now > self._ended_at + _RECOUNT_SECONDS:
+            self._needed.clear()
+        if self._excess() <= 0:
+            self._fell_short, self._wanted = False, 0
+            return False
+        return True
 
     def _excess(self) -> float:
         """How many bytes of history should go."""

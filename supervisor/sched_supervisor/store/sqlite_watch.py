@@ -5,18 +5,22 @@ SQLite would go on writing to files that nobody can find again.
 
 import os
 import sqlite3
+import time
 from contextlib import ExitStack, suppress
 
 from ..core.ledger import StoreLost
 
 _HEADER_BYTES = 20
 """They never change in a live store. In a backup they do not name a write-ahead log."""
+_COARSEST_TICK = 2.0
+"""Within this long of a change, a file system may give the next one the same time."""
 
 
 class FileWatch:
     def __init__(self, path: str, outliving: ExitStack) -> None:
         """Closing any descriptor drops SQLite's locks on the file, so ours must outlive its connection."""
-        self._path = path
+        self._path, self._folder = path, os.path.dirname(path)
+        self._checked: tuple[int, int] | None = None
         self._file, self.wal = os.open(path, os.O_RDONLY), os.open(f"{path}-wal", os.O_RDWR)
         outliving.callback(os.close, self._file)
         outliving.callback(os.close, self.wal)
@@ -29,13 +33,22 @@ class FileWatch:
             raise self._lost(self._path, "overwritten")
 
     def check_names(self) -> None:
-        """Call after a commit, which counts only if its files could still be found then."""
-        for path, inode in self._inodes.items():
-            try:
+        """Call after a commit, which counts only if its files could still be found then.
+
+        It looks at them only when their folder has changed. After a look at the WAL, Linux stamps the next
+        write with a precise time, which makes a commit a third slower.
+        """
+        try:
+            folder = os.stat(self._folder)
+            if (version := (folder.st_ino, folder.st_ctime_ns)) == self._checked:
+                return
+            for path, inode in self._inodes.items():
                 if os.stat(path).st_ino != inode:
                     raise self._lost(path, "replaced")
-            except FileNotFoundError:
-                raise self._lost(path, "deleted or moved") from None
+        except FileNotFoundError as error:
+            raise self._lost(error.filename, "deleted or moved") from None
+        if time.time() > folder.st_ctime + _COARSEST_TICK:
+            self._checked = version
 
     def prepare_close(self, connection: sqlite3.Connection) -> None:
         """Leave no commits in the WAL that would be applied to another file, and so damage it."""
@@ -54,6 +67,6 @@ class FileWatch:
 
     def _lost(self, path: str, how: str) -> StoreLost:
         return StoreLost(
-            f"The store's file {path} was {how} while it was in use, so nothing more can be recorded."
+            f"{path}, which holds the store, was {how} while it was in use, so nothing more can be recorded."
             " Stop the supervisor before you move or restore its store."
         )
