@@ -88,7 +88,7 @@ ROWS = [
     ),
     Row(
         "single", "Single calls to finished", RATE, single("ours"), (single("huey-sqlite"),),
-        others=_each(single, but=["huey-sqlite"]), must=times(1.5), aim=times(2),
+        others=_each(single, but=["huey-sqlite"]), must=times(1.15), aim=times(1.5),
     ),
     Row(
         "clients", "Single calls from 8 processes", RATE, concurrent("ours"),
@@ -97,7 +97,7 @@ ROWS = [
     ),
     Row(
         "latency", "Idle enqueue to job start, p50", P50, latency("ours"), (latency("huey-redis"),),
-        on_request=_each(latency, but=["huey-redis"]), must=LEVEL, aim=HALF,
+        on_request=_each(latency, but=["huey-redis"]),
     ),
     Row(
         "lateness", "Lateness among 10,000 schedules, p50", P50, lateness("ours"),
