@@ -108,6 +108,17 @@ def test_a_start_reads_the_schedules_of_all_its_jobs_together_and_their_slots_ta
     assert [states(rig, job.name) for job in jobs] == [{"queued": 1, "skipped": 1}] * 300
 
 
+def test_the_ends_of_many_jobs_slots_take_one_look_at_their_schedules(rig):
+    rig.boot(*(JobSpec(f"job{number}", Every(10.0, after_finish=True)) for number in range(200)), threads=200)
+    runs = rig.turn(after=10)["w1"]
+    while rig.core.dispatcher.has_more:
+        runs += rig.turn().get("w1", [])
+
+    Meter(rig).turn(lambda: rig.end(*runs))
+
+    assert rig.store.database.read("SELECT next_at, count(*) FROM plans GROUP BY 1") == [(START + 20, 200)]
+
+
 def test_slots_with_large_arguments_take_turns(rig, meter):
     add_schedules(rig, 40, call=bytes(MIB))
     rig.clock.move_to(Now(START + 100, 100))

@@ -37,7 +37,7 @@ CALLS = {
     "list a state": lambda s: s.history.scan(Selector(state="failed"), None, 5),
     "list both": lambda s: s.history.scan(Selector(job="mail", state="succeeded", since=NOW), None, 5),
     "prune": lambda s: s.history.finished("mail", 0, NOW),
-    "get plans": lambda s: (s.plans.get("mail", ["7", "8"]), s.plans.stopped("mail", ["7"])),
+    "get plans": lambda s: (s.plans.get("mail", ["7", "8"]), s.plans.stopped([("mail", "7")])),
     "plans in code": lambda s: s.plans.in_code(["mail", "rare"]),
     "due plans": lambda s: (s.plans.next_due(), s.plans.due(NOW, 5, 99), s.plans.soonest("mail", 5)),
     "page plans": lambda s: (s.plans.page(None, ("mail", "9"), 5), s.plans.page("mail", ("mail", "9"), 5)),

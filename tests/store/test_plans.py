@@ -32,7 +32,7 @@ def test_schedules_fall_due_in_order_and_advance(plans):
     plans.advance(advanced)
     assert plans.get("a", ["y"]) + plans.get("b", [""]) == advanced
     assert (plans.next_due(), plans.last_seen()) == (NOW + 3, NOW + 2)
-    assert names(plans.stopped("a", {"", "y"})) == ["ay"]
+    assert names(plans.stopped([("a", ""), ("a", "y"), ("", "ax")])) == ["ay"]
 
 
 def test_a_parked_schedule_is_not_due_until_its_job_resumes(plans):

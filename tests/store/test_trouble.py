@@ -66,8 +66,8 @@ def test_runs_can_be_deleted_while_a_servers_disk_is_too_full_for_anything_else(
     answer(enqueue)
     with psycopg.connect(postgres_url) as connection:
         connection.execute(
-            """CREATE FUNCTION full_disk() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
-            CREATE TRIGGER no_room BEFORE INSERT ON sched.runs EXECUTE FUNCTION full_disk()"""
+            """CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+            CREATE TRIGGER no_room BEFORE INSERT ON sched.runs EXECUTE FUNCTION no_room()"""
         )
 
     for refusal in TryAgain, StoreFailed:

@@ -173,8 +173,8 @@ class PlanLedger(Protocol):
     def in_code(self, jobs: Collection[str]) -> list[Plan]:
         """The schedules that the code of these jobs gave them."""
 
-    def stopped(self, job: str, names: Collection[str]) -> list[Plan]:
-        """Those of them that have no next slot."""
+    def stopped(self, keys: Collection[tuple[str, str]]) -> list[Plan]:
+        """Of the schedules with these jobs and names, those that have no next slot."""
 
     def broken(self, limit: int) -> list[Plan]: ...
     def page(self, job: str | None, after: tuple[str, str], limit: int) -> list[Plan]: ...

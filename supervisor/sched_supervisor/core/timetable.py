@@ -136,16 +136,18 @@ class Timetable:
             if run.schedule is not None:
                 names[run.job].add(run.schedule)
         census = self._ledger.runs.census
+        may_restart: list[tuple[str, str]] = []
         for job, schedules in names.items():
             if census.by_stage["waiting"] and census.count(job, {"waiting"}):
                 unfinished = self._unfinished(job, schedules).values()
                 self._runs.release([runs[0] for runs in unfinished if runs[0].stage == "waiting"])
-            # The job's definition tells the rule in its code, which saves a query for each job.
+            # The job's definition tells the rule in its code, which saves most turns the query.
             if schedules != {CODE_SCHEDULE} or counts_from_finish(self._catalog.spec(job).schedule):
-                self._restart(job, schedules)
+                may_restart += [(job, name) for name in schedules]
+        for job, plans in _by_job(self._plans.stopped(may_restart)).items():
+            self._restart(job, {plan.name: plan for plan in plans if counts_from_finish(plan.rule)})
 
-    def _restart(self, job: str, names: Collection[str]) -> None:
-        plans = {plan.name: plan for plan in self._plans.stopped(job, names) if counts_from_finish(plan.rule)}
+    def _restart(self, job: str, plans: dict[str, Plan]) -> None:
         for name in self._unfinished(job, plans):
             del plans[name]
         for plan in plans.values():

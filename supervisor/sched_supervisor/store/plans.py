@@ -48,13 +48,13 @@ class PlanTable:
         write("UPDATE plans SET job = ? WHERE job = ?", new, old)
 
     def get(self, job: str, names: Collection[str]) -> list[Plan]:
-        return self._named(job, names, "TRUE")
+        return self._keyed({(job, name) for name in names}, "TRUE")
 
     def in_code(self, jobs: Collection[str]) -> list[Plan]:
-        return self._select(f"{PLAN_KEY} IN ? AND name || '' = ''", jobs) if jobs else []
+        return self._keyed({(job, "") for job in jobs}, "TRUE")
 
-    def stopped(self, job: str, names: Collection[str]) -> list[Plan]:
-        return self._named(job, names, "next_at + 0 IS NULL")
+    def stopped(self, keys: Collection[tuple[str, str]]) -> list[Plan]:
+        return self._keyed(set(keys), "next_at + 0 IS NULL")
 
     def broken(self, limit: int) -> list[Plan]:
         return self._select("rule IS NULL ORDER BY job, name LIMIT ?", limit)
@@ -123,12 +123,13 @@ class PlanTable:
         fields = {name: getattr(setback, name) for name in ("seconds", "noticed_at", "runs_below")}
         put(self._database, "setbacks", {"number": setback.number}, fields | {"job": job, "name": name})
 
-    def _named(self, job: str, names: Collection[str], condition: str) -> list[Plan]:
-        if not names:
-            return []
-        keys = [job + name for name in names]
-        plans = self._select(f"{PLAN_KEY} IN ? AND job || '' = ? AND {condition}", keys, job)
-        return sorted(plans, key=lambda plan: plan.name)
+    def _keyed(self, keys: set[tuple[str, str]], condition: str) -> list[Plan]:
+        """The index joins a job and a name into one text, which another pair may share."""
+        joined = [job + name for job, name in keys]
+        plans = self._select(f"{PLAN_KEY} IN ? AND {condition}", joined) if keys else []
+        return sorted(
+            (plan for plan in plans if (plan.job, plan.name) in keys), key=attrgetter("job", "name")
+        )
 
     def _select(self, condition: str, *values: Any) -> list[Plan]:
         rows = self._database.read(
