@@ -29,6 +29,7 @@ class _Entry:
     fact: Fact
     size: int
     writes: int
+    is_roll_call: bool = False
 
 
 class Backlog:
@@ -38,17 +39,21 @@ class Backlog:
         self._waiting: deque[_Entry] = deque(_Entry(fact, 0, 0) for fact in inherited)
         self._unsent_output: dict[tuple[int, int], _Entry] = {}
         """The last of each attempt, if it has never been given out and so may still grow."""
+        self._unsent_progress: dict[tuple[int, int], _Entry] = {}
+        """Likewise. Only the latest counts, so it takes the place of the one before."""
         self._out: deque[tuple[int, _Entry]] = deque()
         """With the number of its report."""
         self._size_out = self._writes_out = 0
         self.sizes: Counter[type[Fact]] = Counter()
         """Of all that is uncommitted, by kind."""
         self.added, self.committed = len(self._waiting), 0
-        """How many entries ever were."""
+        """How many entries ever were, beside those of roll calls."""
+        self.has_roll_call = False
+        """Whether one is uncommitted."""
 
     @property
     def is_empty(self) -> bool:
-        return self.added == self.committed
+        return not (self._waiting or self._out)
 
     @property
     def is_all_out(self) -> bool:
@@ -65,6 +70,10 @@ class Backlog:
         if type(fact) is Wrote and self._join_output(fact):
             return
         size, writes = _load_of(fact)
+        if type(fact) is Reached and (entry := self._unsent_progress.get((fact.run, fact.attempt))):
+            self.sizes[Reached] += size - entry.size
+            entry.fact, entry.size = fact, size
+            return
         if type(fact) is Ended and len(fact.outcomes) > 1 and not self._fits(size, writes):
             for outcome in fact.outcomes:
                 self.add(Ended(fact.worker, [outcome]))
@@ -72,8 +81,15 @@ class Backlog:
         self._waiting.append(_Entry(fact, size, writes))
         if type(fact) is Wrote:
             self._unsent_output[fact.run, fact.attempt] = self._waiting[-1]
+        elif type(fact) is Reached:
+            self._unsent_progress[fact.run, fact.attempt] = self._waiting[-1]
         self.sizes[type(fact)] += size
         self.added += 1
+
+    def add_roll_call(self, facts: Iterable[Fact]) -> None:
+        """Its facts count for nothing, so they go out together."""
+        self._waiting += [_Entry(fact, 0, 0, is_roll_call=True) for fact in facts]
+        self.has_roll_call = True
 
     def give(self, report: int) -> list[Fact]:
         """The next facts, as far as those that are already out leave room."""
@@ -86,6 +102,8 @@ class Backlog:
             facts.append(fact := entry.fact)
             if type(fact) is Wrote:
                 self._unsent_output.pop((fact.run, fact.attempt), None)
+            elif type(fact) is Reached:
+                self._unsent_progress.pop((fact.run, fact.attempt), None)
         return _join_endings(facts) if len(facts) > 1 else facts
 
     def commit(self, report: int) -> None:
@@ -95,11 +113,15 @@ class Backlog:
             self._size_out -= entry.size
             self._writes_out -= entry.writes
             self.sizes[type(entry.fact)] -= entry.size
-            self.committed += 1
+            if entry.is_roll_call:
+                self.has_roll_call = False
+            else:
+                self.committed += 1
 
     def rewind(self) -> None:
-        """Give again what is out."""
+        """Give again what is out, but for a roll call, which the next one outdates."""
         self._waiting.extendleft(entry for _, entry in reversed(self._out))
+        self._waiting = deque(entry for entry in self._waiting if not entry.is_roll_call)
         self._out.clear()
         self._size_out = self._writes_out = 0
 

@@ -4,8 +4,8 @@ Messages are numbered within a session. When either end meets a gap, or the engi
 the pool opens a new session with all its unacknowledged facts and a roll call. It ignores the orders
 of earlier sessions from then on, so what the roll call lacks can safely be given to someone else.
 
-Only a portion of the facts is unacknowledged at a time. A new session with more than that to tell has no
-roll call, which must follow all of them, and so starts no runs. Another replaces it when it has caught up.
+Only a portion of the facts is unacknowledged at a time, so a roll call may have to wait behind earlier ones.
+The pool starts no runs until it is committed, as it would have them taken back.
 """
 
 from collections.abc import Callable, Iterable
@@ -62,7 +62,6 @@ class PoolLink:
         self.backlog = Backlog(inherited, portion)
         self._session = 1
         self._sent = self._received = self._committed = 0
-        self._catching_up = False
         self._tally: tuple[int, int] | None = None
         """The number of a report, and how many attempts the engine may count when it has committed that."""
         self.losses = 0
@@ -95,11 +94,9 @@ class PoolLink:
         for fact in facts:
             self.backlog.add(fact)
         self._sent += 1
-        told = self.backlog.give(self._sent)
         if self._sent == 1:
-            self._catching_up = not self.backlog.is_all_out
-            if not self._catching_up:
-                told += self._roll_call()
+            self.backlog.add_roll_call(self._roll_call())
+        told = self.backlog.give(self._sent)
         if held is not None and self.backlog.is_all_out:
             self._tally = self._tally or (self._sent, held)
         return Report(self._pool, self._engine, self._session, self._sent, told)
@@ -116,14 +113,11 @@ class PoolLink:
             return []
         self._received, self._committed = message.number, message.committed
         self.backlog.commit(message.committed)
-        if self._catching_up:
-            if self.backlog.is_all_out:
-                self._reopen()
-        elif self._shows_loss(message):
+        if not self.backlog.has_roll_call:
+            if not self._shows_loss(message):
+                return message.orders
             self.losses += 1
             self._reopen()
-        else:
-            return message.orders
         return [order for order in message.orders if not isinstance(order, Execute)]
 
     def _shows_loss(self, message: Orders) -> bool:

@@ -2,7 +2,7 @@
 
 from sched_protocol import pools
 from sched_protocol.jobs import JobSpec
-from sched_supervisor.core.window import WINDOW_BYTES, WINDOW_RUNS
+from sched_supervisor.core.window import CONFIRMATION_SECONDS, WINDOW_BYTES, WINDOW_RUNS
 
 WORKER = "w@pool"
 
@@ -71,3 +71,17 @@ def test_a_pool_that_cannot_confirm_is_never_asked_to(rig):
     rig.enqueue("awaits", 2 * WINDOW_RUNS)
 
     assert sent(rig) == [(2 * WINDOW_RUNS, False)]
+
+
+def test_the_worker_that_is_kept_for_sync_jobs_takes_async_runs_only_if_a_confirmation_is_overdue(rig):
+    rig.boot(JobSpec("awaits", sharing="async"), JobSpec("plain"), workers=0)
+    for worker in rig.worker("w"), rig.worker("spare"):
+        rig.core.observe(worker, pools.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100, True))
+        rig.core.observe(worker, pools.WorkerReady(worker.id, frozenset({"awaits", "plain"})))
+    first = rig.enqueue("awaits", 3, call=bytes(WINDOW_BYTES))
+
+    assert rig.turn() == {"w": [first]}
+    confirm(rig)
+    assert rig.turn(after=CONFIRMATION_SECONDS) == {"w": [first + 1]}
+    assert rig.turn(after=CONFIRMATION_SECONDS / 2) == {}
+    assert rig.turn(after=CONFIRMATION_SECONDS / 2) == {"spare": [first + 2]}

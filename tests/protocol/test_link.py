@@ -6,7 +6,8 @@ from sched_protocol import pools
 from sched_protocol.backlog import PORTION
 from sched_protocol.limits import MIB
 from sched_protocol.link import Orders, PoolLink
-from sched_protocol.pools import Cancel, Ended, Execute, Holding, Outcome, Task, Wrote
+from sched_protocol.pools import Cancel, Ended, Execute, Holding, Outcome, Reached, Task, Wrote
+from sched_protocol.records import Progress
 from sched_protocol.wire import encode
 
 ENGINE = 7
@@ -77,17 +78,32 @@ def test_output_that_waits_is_joined_but_never_to_what_may_have_been_stored():
     assert again.facts == [*first.facts, Wrote(1, 1, 3, "c"), Holding({})]
 
 
-def test_a_session_that_is_catching_up_starts_no_runs_and_the_roll_call_comes_last():
+def test_a_session_starts_no_runs_until_its_roll_call_is_committed_which_later_facts_cannot_put_off():
     link, cancel = new_link(), Cancel("w", 1, 1)
     first = link.report([ended(1, 2, size=3 * MIB)])
     assert first.facts == [ended(1, size=3 * MIB)]
     assert answer(link, first, EXECUTE, cancel) == [cancel]
-    assert answer(link, link.report(), EXECUTE) == []
 
-    last = link.report()
+    second = link.report([ended(3, 4, size=3 * MIB)])
 
-    assert (last.session, last.number, last.facts) == (first.session + 1, 1, [Holding({})])
-    assert answer(link, last, EXECUTE) == [EXECUTE]
+    assert second.facts == [ended(2, size=3 * MIB), Holding({})]
+    assert answer(link, second, EXECUTE) == [EXECUTE]
+
+
+def test_a_new_session_drops_the_roll_call_of_the_last():
+    link = new_link()
+    for _ in range(3):
+        report = link.report()
+        link.receive(Orders(ENGINE, report.session, 0, 0, []))
+
+    assert link.report().facts == [Holding({})]
+
+
+def test_only_the_latest_progress_of_an_attempt_waits():
+    link = open_link()
+    reached = [Reached(run, 1, Progress(done, 5000)) for done in range(5000) for run in (1, 2)]
+
+    assert [report.facts for report in drain(link, [*reached, ended(1)])] == [[*reached[-2:], ended(1)]]
 
 
 def test_all_the_journals_of_the_last_pool_are_in_the_first_report():

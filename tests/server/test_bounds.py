@@ -18,7 +18,7 @@ from sched_supervisor.core.core import Settings
 from sched_supervisor.engine import Ask, Engine, Identity, Outbox
 from sched_supervisor.engine.feed import SUBSCRIPTIONS, Feed
 from sched_supervisor.engine.reads import TURN_READS
-from sched_supervisor.server.backlog import Backlog
+from sched_supervisor.server.request_queue import RequestQueue
 from sched_supervisor.store import StoreError, open_store
 
 NOON, HOUR = 1_800_000_000.0, 3600.0
@@ -79,7 +79,7 @@ def turns():
     ],
 )
 def test_a_turn_takes_a_bounded_share_of_the_requests_in_order(asked, shares):
-    backlog, asks = Backlog(), [ask(request) for request in asked]
+    backlog, asks = RequestQueue(), [ask(request) for request in asked]
     for each in asks:
         backlog.add(each)
     taken = list(iter(backlog.take, []))

@@ -62,6 +62,10 @@ class Pool:
         """Whether the engine has committed all that has happened here."""
         return self._link.settled
 
+    @property
+    def has_uncommitted_outcomes(self) -> bool:
+        return self._backlog.sizes[pools.Ended] > 0
+
     def report(self) -> Report:
         report = self._link.report(held=self.crew.held if self.beat_is_due else None)
         self.beat_is_due = False

@@ -17,7 +17,7 @@ from .messages import SOCKET, Downward, Upward
 
 _decode = msgspec.msgpack.Decoder(Upward).decode
 _MESSAGES_AT_A_TIME, _BYTES_AT_A_TIME = 256, MIB
-"""Less than a report holds, so that facts do not pile up while the store is sound."""
+"""Less than a report holds, so that a turn can keep up with what one pass of the loop reads."""
 _UNREAD_MESSAGES = 256
 # Plain numbers: arithmetic on pyzmq's enums costs more than a message.
 _POLLIN, _NOBLOCK, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.SNDMORE)

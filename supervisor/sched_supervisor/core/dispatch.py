@@ -89,11 +89,11 @@ class Dispatcher:
                 return
             routes = self._routes(worker)
             if worker is idle[-1] and self._is_spare(worker):
-                spare, routes = worker, [route for route in routes if not self._can_join_others(route)]
+                spare, routes = worker, self._left_over(routes)
             given[worker] = self._start(worker, routes, supply, last=worker is idle[-1])
         self._fill(workers, supply, given)
         if spare and not spare.runs:  # it takes what the others had no room for after all
-            given[spare] = self._start(spare, self._routes(spare), supply, last=True)
+            given[spare] = self._start(spare, self._left_over(self._routes(spare)), supply, last=True)
             self._fill([spare], supply, given)
 
     def _fill(self, workers: list[Worker], supply: Supply, given: dict[Worker, list[Run]]) -> None:
@@ -174,9 +174,14 @@ class Dispatcher:
             return False
         return any(not _places(worker, self._catalog.spec(job).sharing) for job in worker.jobs or ())
 
+    def _left_over(self, routes: list[Route]) -> list[Route]:
+        return [route for route in routes if not self._can_join_others(route)]
+
     def _can_join_others(self, route: Route) -> bool:
         return any(
-            other.window.is_open and _takes(other, route) and self._room(other)[route.sharing] > 0
+            other.window.opens_soon(self._clock.monotonic)
+            and _takes(other, route)
+            and self._room(other)[route.sharing] > 0
             for other in self._roster.workers.values()
             if other.shared and other.runs
         )
@@ -206,7 +211,7 @@ class Dispatcher:
         if not worker.runs:
             worker.shared, worker.window, runs[0].in_line = shared, Window(), False
         if shared and worker.profile and worker.profile.confirms:
-            worker.window.use(len(runs), drawn.size)
+            worker.window.use(len(runs), drawn.size, self._clock.monotonic)
         worker.hold(runs)
 
     def _order(self, worker: Worker, runs: list[Run]) -> Execute:

@@ -73,7 +73,7 @@ class Assembly:
             self._data = bytearray() if self._role == "worker" else None
             return
         self._number, size = head
-        if size <= _CALL_BYTES and self._buffers.reserve(size):
+        if size <= _CALL_BYTES and self._buffers.remote.reserve(size):
             self._data, self._reserved = bytearray(), size
             self._stall_check = self._loop.after(_STALL_SECONDS, self._check_for_stall)
 
@@ -98,7 +98,7 @@ class Assembly:
         return result
 
     def _check_for_stall(self) -> None:
-        if self._buffers.is_short_of_room and monotonic() >= self._heard_at + _STALL_SECONDS:
+        if self._buffers.remote.is_short_of_room and monotonic() >= self._heard_at + _STALL_SECONDS:
             self._discard()
         else:
             self._stall_check = self._loop.after(_STALL_SECONDS / 4, self._check_for_stall)
@@ -106,7 +106,7 @@ class Assembly:
     def _discard(self) -> None:
         if self._stall_check:
             self._stall_check.cancel()
-        self._buffers.release(self._reserved)
+        self._buffers.remote.release(self._reserved)
         self._data, self._reserved, self._stall_check = None, 0, None
 
 

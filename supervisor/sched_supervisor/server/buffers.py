@@ -13,22 +13,17 @@ UNSENT_BYTES = 64 * MIB
 _SHORTAGE_SECONDS = 5.0
 
 
-class Buffers:
+class Reservations:
     """A large request reserves its whole size before it is read, and keeps that until it is answered.
 
     Were room taken as the bytes come, it could fill up with requests of which none can be completed.
+    Those that wait are served in order, so that a stream of smaller ones cannot starve a large one.
     """
 
     def __init__(self) -> None:
-        self.unsent = 0
-        """Bytes of the replies that clients have yet to take."""
         self._free = REQUEST_BYTES
         self._waiting: dict[Callable[[int], None], int] = {}
         self._refused_at = -inf
-
-    @property
-    def has_too_much_unsent(self) -> bool:
-        return self.unsent >= UNSENT_BYTES
 
     @property
     def is_short_of_room(self) -> bool:
@@ -36,7 +31,7 @@ class Buffers:
         return bool(self._waiting) or monotonic() < self._refused_at + _SHORTAGE_SECONDS
 
     def reserve(self, size: int) -> bool:
-        if size > self._free:
+        if self._waiting or size > self._free:
             self._refused_at = monotonic()
             return False
         self._free -= size
@@ -46,13 +41,26 @@ class Buffers:
         self._waiting[granted] = size
 
     def give_up(self, granted: Callable[[int], None]) -> None:
-        self._waiting.pop(granted, None)
+        if self._waiting.pop(granted, None):
+            self.release(0)  # Those behind it may fit.
 
     def release(self, size: int) -> None:
-        """The smallest go first, and equals in order."""
         self._free += size
         while self._waiting:
-            granted = min(self._waiting, key=self._waiting.__getitem__)
-            if not self.reserve(self._waiting[granted]):
+            granted, wanted = next(iter(self._waiting.items()))
+            if wanted > self._free:
                 return
-            granted(self._waiting.pop(granted))
+            self._free -= self._waiting.pop(granted)
+            granted(wanted)
+
+
+class Buffers:
+    def __init__(self) -> None:
+        self.local, self.remote = Reservations(), Reservations()
+        """A remote request cannot wait in line, so it would lose to local ones if they shared their room."""
+        self.unsent = 0
+        """Bytes of the replies that clients have yet to take."""
+
+    @property
+    def has_too_much_unsent(self) -> bool:
+        return self.unsent >= UNSENT_BYTES

@@ -73,7 +73,7 @@ class Caller:
         self._ask, self._deframer = None, Deframer()  # a timer or a wait may keep this object for a while
         self._messages.clear()
         self._drop_unsent()
-        self._buffers.give_up(self._take_room)
+        self._buffers.local.give_up(self._take_room)
         self._release()
         self._reception.connections.remove(self)
         self._leave(self)
@@ -112,11 +112,11 @@ class Caller:
             self._submit(self._messages.popleft())
         elif self._reserved or (size := self._deframer.awaited) <= SMALL_BYTES:
             self._watch(self._read)
-        elif self._buffers.reserve(size):
+        elif self._buffers.local.reserve(size):
             self._take_room(size)
         else:
             self._watch(None)
-            self._buffers.reserve_later(size, self._take_room)
+            self._buffers.local.reserve_later(size, self._take_room)
 
     def _submit(self, message: bytes) -> None:
         try:
@@ -166,7 +166,7 @@ class Caller:
     def _release(self) -> None:
         if size := self._reserved:
             self._reserved = 0
-            self._buffers.release(size)
+            self._buffers.local.release(size)
 
     def _watch_for_stall(self) -> None:
         self.evictable_at = monotonic() + BUSY_SECONDS
@@ -177,7 +177,7 @@ class Caller:
         if self._unsent:
             is_in_the_way = self._buffers.has_too_much_unsent
         elif self._reserved and not self._ask:
-            is_in_the_way = self._buffers.is_short_of_room
+            is_in_the_way = self._buffers.local.is_short_of_room
         else:
             return
         if is_in_the_way and monotonic() >= self.evictable_at:

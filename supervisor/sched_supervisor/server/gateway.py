@@ -129,7 +129,7 @@ class Gateway:
 
     def _take_call(self, peer: _Peer, call: Call, reserved: int) -> None:
         if not isinstance(self._standing, Leading):
-            self._reception.buffers.release(reserved)
+            self._reception.buffers.remote.release(reserved)
             self._tell(peer, self._standing)
             return
         ask = self._calls.take(peer, call, peer.role == "admin", reserved)

@@ -12,7 +12,6 @@ from ..core.clock import Now
 from ..core.core import Settings
 from ..engine import Ask, Engine, Event, Evicted, Identity, InboxRang, Outbox
 from ..store import Store
-from .backlog import TURN_REQUESTS, Backlog
 from .blocking import BlockingCalls
 from .config import Config
 from .narrator import Narrator
@@ -20,6 +19,7 @@ from .orders import OrderRouter
 from .outage import Outage
 from .pace import Pace
 from .reception import Reception
+from .request_queue import TURN_REQUESTS, RequestQueue
 from .succession import succeed
 
 _CLOCK_CHECK_SECONDS = 1.0
@@ -51,7 +51,7 @@ class Leader:
         self._due_at = self._check_at = self._status_at = 0.0
         self._is_behind = self._is_in_outage = False
         self._events: list[Event] = [evicted, pool.report()]
-        self._backlog = Backlog()
+        self._requests = RequestQueue()
         self._in_turn: list[Ask] = []
         self._answered: set[tuple[object, bytes]] = set()
         """The askers and tokens of those in the turn that could not wait for its end."""
@@ -67,18 +67,18 @@ class Leader:
         if type(event) is not Ask:
             self._events.append(event)
         elif not self._outage.serve(event):
-            self._backlog.add(event)
+            self._requests.add(event)
         self._pace.note(event)
 
     def withdraw(self, ask: Ask) -> None:
-        self._backlog.discard(ask)
+        self._requests.discard(ask)
 
     def step(self) -> None:
         """Take a turn, if there is a reason to. Raises NotLeader."""
         engine, pool, pace, now = self.engine, self._pool, self._pace, monotonic()
         if not (pace.end_if_over(now) or self._has_news() or now >= min(self._due_at, self._check_at)):
             return
-        self._in_turn = self._backlog.take()
+        self._in_turn = self._requests.take()
         events, self._events = [*self._events, *self._in_turn], []
         # Workers that are behind must not idle while a stream's runs gather.
         dispatch = pace.dispatches(now, urgent=now >= self._due_at or (self._is_behind and pool.has_news))
@@ -105,9 +105,9 @@ class Leader:
         for ask in self._in_turn:
             if (ask.asker, ask.token) not in self._answered and self._outage.serve(ask):
                 self._answered.add((ask.asker, ask.token))
-        for ask in [*self._backlog]:
+        for ask in [*self._requests]:
             if self._outage.serve(ask):
-                self._backlog.discard(ask)
+                self._requests.discard(ask)
 
     def close(self) -> None:
         self._narrator.flush()
@@ -138,7 +138,7 @@ class Leader:
     def _has_news(self) -> bool:
         if self.engine.reads.is_paused and not self._buffers.has_too_much_unsent:
             return True
-        waiting = len(self._events) + len(self._backlog)
+        waiting = len(self._events) + len(self._requests)
         return bool(waiting or self._pool.has_news) and (
             waiting >= TURN_REQUESTS or not self._pace.holds(waiting)
         )

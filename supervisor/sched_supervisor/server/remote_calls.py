@@ -52,7 +52,7 @@ class RemoteCalls:
                 self._reception.submit(ask)
                 return ask
             refusal = Reply.refusing(ask.token, TryAgain("too many requests are waiting"))
-        self._reception.buffers.release(reserved)
+        self._reception.buffers.remote.release(reserved)
         self._send(peer, call.number, refusal)
         return None
 
@@ -75,4 +75,4 @@ class RemoteCalls:
         del self._asks[ask.asker.peer][ask.asker.number]
         self._counts[ask.is_poll] -= 1
         if ask.asker.reserved:
-            self._reception.buffers.release(ask.asker.reserved)
+            self._reception.buffers.remote.release(ask.asker.reserved)

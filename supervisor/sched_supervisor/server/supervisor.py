@@ -103,6 +103,7 @@ class Supervisor:
                 self._loop.wait(self._next_try - monotonic())
                 self._try_to_lead()
             self._stop_if_boot_failed()
+        self._warn_of_unrecorded_runs()
         if self._crew.failure:
             raise CannotStart(f"The jobs could not be loaded: {self._crew.failure}")
 
@@ -122,9 +123,14 @@ class Supervisor:
             self._listening.gateway.close()  # the answer to a remote stop may be on its way
         if self._crew.failure:
             log.error("The jobs could not be loaded: %s", self._crew.failure)
+        self._warn_of_unrecorded_runs()
         log.warning("Stopped. %s", self._blocking.silence or "The store was slow to answer.")
         logging.shutdown()
         os._exit(1 if self._crew.failure else 0)
+
+    def _warn_of_unrecorded_runs(self) -> None:
+        if self._pool.has_uncommitted_outcomes:
+            log.warning("The store did not take the last outcomes, so async and threaded runs may run again.")
 
     def _stop_if_boot_failed(self) -> None:
         if self._crew.failure and not self._crew.stopping:

@@ -14,7 +14,7 @@ TURN_ROWS = 5000
 TURN_BYTES = 16 * MIB
 
 
-class Backlog:
+class RequestQueue:
     def __init__(self) -> None:
         self._asks: OrderedDict[Ask, None] = OrderedDict()
 
