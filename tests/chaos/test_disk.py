@@ -194,11 +194,13 @@ def test_health_fails_while_enqueues_are_refused_even_if_smaller_ones_would_fit(
 
 
 @pytest.mark.parametrize("interruption", [None, "kill", "stop"])
-def test_deleting_makes_room_on_a_disk_with_none_left(modest, interruption):
+@pytest.mark.parametrize("size", ["100m", "700m"], ids=["small reserve", "full reserve"])
+def test_deleting_makes_room_on_a_disk_with_none_left(mount, size, interruption):
+    modest, large = mount(size), MIB if size == "100m" else 2 * MIB
     client = modest.client
     client.pause()
     for _ in range(4):
-        client.enqueue_many("note", [(1, bytes(MIB))] * 10 + [(2, bytes(1500))] * 1000)
+        client.enqueue_many("note", [(1, bytes(large))] * 10 + [(2, bytes(1500))] * 1000)
     kept = client.enqueue("sized", 3)
     if interruption:
         getattr(modest, interruption)()
@@ -211,6 +213,22 @@ def test_deleting_makes_room_on_a_disk_with_none_left(modest, interruption):
     assert client.delete(job="note") == 4040
 
     wait_until(lambda: free(modest) > 30 * MIB and not refusal(modest))
+    client.resume()
+    assert kept.result(PATIENCE) == bytes(3)
+
+
+def test_a_supervisor_that_has_no_room_even_for_its_workers_stays_up_so_that_runs_can_be_deleted(modest):
+    client = modest.client
+    client.pause()
+    client.enqueue_many("note", [(1, bytes(MIB))] * 30)
+    kept = client.enqueue("sized", 3)
+    modest.kill()
+    (modest.state / "sched.db.spare").unlink()
+    fill(modest.state)
+
+    modest.restart(wait=False).wait_for_log("No space left")
+
+    assert client.delete(job="note") == 30
     client.resume()
     assert kept.result(PATIENCE) == bytes(3)
 

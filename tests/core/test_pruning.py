@@ -99,7 +99,20 @@ def test_the_followers_of_a_failed_run_stay_for_its_retry_and_go_once_it_is_dele
     rig.change("delete", parent)
     rig.turn()
     rig.turn(after=500)
-    assert rig.states(*followers) == [None] * 8 + ["cancelled"] * 2
+    assert rig.states(*followers) == ["cancelled"] + [None] * 8 + ["cancelled"]
+
+
+def test_a_cancelled_run_stays_while_a_follower_could_be_retried_with_it(rig):
+    parent = rig.enqueue("a")
+    child = rig.enqueue("b", after=(parent,))
+    rig.change("cancel", parent)
+    rig.enqueue("a", 5)
+    rig.work_off()
+    rig.turn(after=500)
+
+    rig.change("retry", parent)
+
+    assert rig.work_off() == [parent, child]
 
 
 def test_a_job_that_no_code_defines_is_forgotten_with_its_last_run(rig):

@@ -153,6 +153,40 @@ def test_runs_whose_results_cannot_give_way_stay_queued_until_there_is_room(rig,
     assert list(health.problems(rig.core)) == []
 
 
+def test_the_floor_of_history_gives_way_to_a_job_that_waits_for_that_room(rig, disk):
+    rig.enqueue("big", 5)
+    disk.size -= disk.free - RESERVE // 2 - 5 * MIB // 2
+
+    done = [run for _ in range(20) for run in work_off(rig, MIB, after=3)]
+
+    assert len(done) == 5
+    assert len(rig.status(done[-1]).packed_result) == MIB
+
+
+def test_runs_that_fail_with_long_errors_stay_queued_rather_than_use_up_the_reserve(rig, disk):
+    rig.enqueue("big", 300)
+    disk.size -= disk.free - RESERVE // 2 - MIB // 2
+
+    while runs := rig.turn(after=1).get("w1"):
+        failure = pools.Outcome(runs[0], 1, "raised", 0.0, 0.0, error="x" * 2000)
+        rig.core.observe(rig.worker("w1"), pools.Ended("w1@pool", [failure]))
+
+    assert rig.store.runs.census.states("big")["queued"] > 100
+    assert disk.free > RESERVE // 2 - MIB // 16
+
+
+def test_the_bound_holds_again_once_a_follower_has_let_its_parents_go(rig):
+    rig.boot(*JOBS, keep_bytes=4 * MIB, batch_runs=1)
+    first = rig.enqueue("big", 20)
+    rig.enqueue("small", after=tuple(range(first, first + 20)), delay=100)
+
+    for _ in range(100):
+        rig.enqueue("big")
+        work_off(rig, MIB, after=1)
+
+    assert rig.store.runs.census.history_bytes < 6 * MIB
+
+
 def test_a_result_that_finds_no_room_is_left_out_with_the_cause_and_a_schedule_goes_on(rig, disk):
     disk.size -= disk.free - RESERVE // 2
 

@@ -122,6 +122,18 @@ def test_a_follower_that_a_client_cancelled_stays_so_until_its_own_retry(rig):
     assert rig.work_off() == [child]
 
 
+@pytest.mark.parametrize("ending", ["raised", "cancelled"])
+def test_a_follower_that_a_client_cancels_after_its_parents_end_is_not_revived(rig, ending):
+    parent = rig.enqueue("a")
+    child = rig.enqueue("a", after=(parent,))
+    rig.work_off(ending)
+
+    rig.change("cancel", child)
+    rig.change("retry", parent)
+
+    assert rig.work_off() == [parent]
+
+
 def test_a_follower_of_two_failed_runs_is_revived_only_by_the_retry_of_both(rig):
     first, second = rig.enqueue("a"), rig.enqueue("a")
     child = rig.enqueue("a", after=(first, second))

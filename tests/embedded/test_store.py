@@ -8,6 +8,7 @@ import pytest
 from sched_jobs import StoreFailed, every
 from sched_supervisor import Scheduler
 from sched_supervisor.store import Store, StoreError
+from tests.harness import wait_until
 
 DAY = 86_400
 
@@ -94,3 +95,15 @@ def test_the_store_may_be_postgresql(postgres_url):
     second = Scheduler(store=postgres_url)
     assert (second.tick(), second.mark_finished("job", True)) == (["job"], True)
     second.stop()
+
+
+def test_a_loop_whose_store_is_deleted_ends_with_the_cause(tmp_path, caplog):
+    scheduler = Scheduler(store=tmp_path / "jobs.db")
+    scheduler.start()
+    (tmp_path / "jobs.db").unlink()
+
+    wait_until(lambda: "has stopped" in caplog.text)
+
+    scheduler.stop()
+    assert "deleted or moved" in caplog.text
+    assert "try again" not in caplog.text

@@ -114,7 +114,7 @@ def test_many_old_failures_are_on_the_first_page_however_much_came_after(store):
         assert store.history.scan(selector, None, 2) == ([2001, 2000], 2000)
 
 
-def test_a_jobs_history_tells_which_runs_hold_a_key_or_a_result_that_is_needed(store):
+def test_a_jobs_history_tells_which_runs_hold_a_key_or_have_a_follower(store):
     for stage in ("succeeded", "failed", "undone", "abandoned", "succeeded", "cancelled", "succeeded"):
         finish(store, add(store), stage)
     finish(store, add(store, job="other"))
@@ -124,8 +124,8 @@ def test_a_jobs_history_tells_which_runs_hold_a_key_or_a_result_that_is_needed(s
     def needed(after, now):
         return {run.id: bool(run.is_needed) for run in store.history.finished("mail", after, now)}
 
-    assert needed(0, NOW + 5) == {1: False, 2: False, 5: True, 6: False, 7: True}
-    assert needed(2, NOW + 10) == {5: False, 6: False, 7: True}
+    assert needed(0, NOW + 5) == {1: False, 2: False, 5: True, 6: True, 7: True}
+    assert needed(2, NOW + 10) == {5: False, 6: True, 7: True}
 
 
 def test_pruning_stops_at_runs_that_are_too_young_but_not_at_runs_from_the_future(store):

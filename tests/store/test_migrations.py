@@ -80,7 +80,11 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     states = {name: named[name].status().state for name in ("dropped", "waiting", "rated")}
     assert states == {"dropped": "cancelled", "waiting": "queued", "rated": "queued"}
     if released.kind == "postgres":
-        new = [client.get(run.id) for run in client.runs() if run.id not in released.runs]
+        new = [
+            client.get(run.id)
+            for run in client.runs()
+            if run.id not in released.runs and run.schedule is None
+        ]
         assert sorted(run.result(PATIENCE) for run in new) == ["inbox 0", "inbox 1", "inbox 2"]
 
 
@@ -208,9 +212,10 @@ def test_a_released_store_moves_to_postgres_and_is_left_as_it_is(released, opene
     assert (add(moved)[0].id == max(released.runs) + 1) == (released.kind != "backup")
 
 
-@of_kinds(*FILES)
-def test_ids_go_on_where_they_were_unless_the_store_is_a_backup(released, opener):
-    assert (add(opener(released.url))[0].id == max(released.runs) + 1) == (released.kind != "backup")
+@of_kinds(*FILES, "postgres")
+def test_ids_go_on_where_they_were_unless_the_store_is_a_backup_or_a_dump(released, opener):
+    is_restored = released.kind in ("backup", "postgres")
+    assert (add(opener(released.url))[0].id > max(released.runs) + 1) == is_restored
 
 
 @of_kinds("postgres")

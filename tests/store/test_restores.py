@@ -73,6 +73,18 @@ def test_sqlites_own_backup_holds_every_commit_and_repeats_no_id(opener, path, t
     assert committed(restored) > later
 
 
+@pytest.mark.parametrize("keeps_lock", [True, False])
+def test_any_copy_that_is_written_over_the_store_repeats_no_id(opener, path, keeps_lock):
+    opener(path).close()
+    copy, store = Path(path).read_bytes(), opener(path)
+    given = committed(store)
+    store.close()
+    Path(path).write_bytes(copy)
+    if not keeps_lock:  # So it is in a new folder whose file has got the old one's inode.
+        os.remove(f"{path}.lock")
+    assert committed(opener(path)) > given
+
+
 def test_a_backup_beside_the_wal_of_a_crash_is_refused_untouched(opener, path, tmp_path):
     store, copy = opener(path), tmp_path / "backup.db"
     backup(path, copy)

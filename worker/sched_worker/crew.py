@@ -1,5 +1,6 @@
 """A pool's workers: starts, watches and replaces them. It imports no job code."""
 
+import errno
 import logging
 import signal
 from collections.abc import Callable
@@ -164,7 +165,9 @@ class Crew:
         try:
             process = WorkerProcess(config, self._loop, self._folder, self._pool, mark)
         except OSError as error:
-            self._fail_boot(seat, f"cannot start a worker: {error}")
+            # On a full disk the process must stay up, so that runs can be deleted to make room.
+            waits_for_room = error.errno in (errno.ENOSPC, errno.EDQUOT) and not self._serving
+            (self._retry_boot if waits_for_room else self._fail_boot)(seat, f"cannot start a worker: {error}")
             return
         member = Member(seat, process, self._config, self._loop, self._switchboard, self._tell)
         self._members[process.pid] = member
@@ -251,12 +254,15 @@ class Crew:
             self._fail_boot(seat, told or f"a worker {fate} while booting\n{last_words}".strip())
 
     def _fail_boot(self, seat: Seat, error: str) -> None:
-        if seat.generation != self._booting:
-            self._set_boot_error(error)
-            pause = min(_FIRST_BACKOFF * 2 ** min(seat.failed_boots, 16), _LONGEST_BACKOFF)
-            self._loop.after(pause, partial(self._spawn, seat._replace(failed_boots=seat.failed_boots + 1)))
-        else:
+        if seat.generation == self._booting:
             self._abandon_boot(error)
+        else:
+            self._retry_boot(seat, error)
+
+    def _retry_boot(self, seat: Seat, error: str) -> None:
+        self._set_boot_error(error)
+        pause = min(_FIRST_BACKOFF * 2 ** min(seat.failed_boots, 16), _LONGEST_BACKOFF)
+        self._loop.after(pause, partial(self._spawn, seat._replace(failed_boots=seat.failed_boots + 1)))
 
     def _abandon_boot(self, error: str) -> None:
         self._drain(self._booting)

@@ -45,11 +45,14 @@ class Changes:
         if missing := named - self._ledger.runs.stages(named).keys():
             raise UnknownRun.named(min(missing))
         ids, cursor = self._ledger.history.scan(request.selector, request.before, PIECE)
-        runs = [run for run in self._ledger.runs.get(ids) if run.stage in _APPLIES_TO[request.action]]
+        selected = self._ledger.runs.get(ids)
+        runs = [run for run in selected if run.stage in _APPLIES_TO[request.action]]
         if request.action == "delete" and (count := fitting(run.size for run in reversed(runs))) < len(runs):
             runs = runs[-count:]
             cursor = runs[0].id
         if not request.dry_run:
+            if request.action == "cancel":
+                self._keep_cancelled(selected)
             {"cancel": self.cancel, "retry": self.retry, "delete": self.delete}[request.action](runs)
             self._conclude()
         return Changed(len(runs), cursor)
@@ -84,3 +87,10 @@ class Changes:
         self.cancel(runs)
         self._ledger.dependencies.announce([run.id for run in runs if run.stage != "succeeded"], Fate.DELETED)
         self._runs.delete(runs)
+
+    def _keep_cancelled(self, runs: Sequence[Run]) -> None:
+        """Those that were cancelled only because of a parent must now stay so at its retry."""
+        for run in runs:
+            if run.stage == "cancelled" and not run.cancelling:
+                self._ledger.runs.amend(run.id, cancelling=True)
+        self._runs.move([run for run in runs if run.stage == "abandoned"], "cancelled", cancelling=True)

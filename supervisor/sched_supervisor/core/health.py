@@ -19,9 +19,8 @@ _HUNG_TIMES_USUAL = 3
 
 def problems(core: Core) -> Iterator[Problem]:
     for job in sorted(core.space.held):
-        yield Problem(
-            "store", job, f"Runs of {job} cannot start: the store's disk has no room for their results."
-        )
+        cause = "the store's disk has no room for their results. Free some, or delete queued or failed runs"
+        yield Problem("store", job, f"Runs of {job} cannot start: {cause}.")
     yield from _stranded(core)
     for run in core.roster.running():
         if _is_hung(core, run):

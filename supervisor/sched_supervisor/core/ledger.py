@@ -47,7 +47,7 @@ class Finished(NamedTuple):
     finished_at: float
     size: int
     is_needed: bool
-    """It holds a unique key, or a result that a follower may still read."""
+    """It holds a unique key, or has a follower that may yet read its result or be retried with it."""
 
 
 class RunLedger(Protocol):

@@ -73,9 +73,10 @@ class Pruner:
                 yield True
 
 
-def oldest_first(ledger: Ledger, clock: Clock, job: str, age: float) -> Iterator[list[Finished]]:
+def oldest_first(
+    ledger: Ledger, clock: Clock, job: str, age: float, after: int = 0
+) -> Iterator[list[Finished]]:
     """A job's history in pieces that one turn can delete, until the rest must be younger than `age`."""
-    after = 0
     while piece := ledger.history.finished(job, after, clock.wall):
         piece = piece[: fitting(0 if run.is_needed else run.size for run in piece)]
         yield piece

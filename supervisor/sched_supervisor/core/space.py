@@ -8,9 +8,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from sched_protocol.backlog import size_of
 from sched_protocol.errors import StoreFailed, TryAgain
 from sched_protocol.limits import MIB
 from sched_protocol.pools import Outcome, Wrote
+from sched_protocol.text import clip
 
 from .catalog import Catalog
 from .clock import Clock
@@ -30,8 +32,8 @@ class Space:
     def __init__(self, ledger: Ledger, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
         self._ledger, self._catalog, self._trimmer, self._clock = ledger, catalog, trimmer, clock
         self._trimmed_at: float | None = None
-        self._result_sizes: dict[str, int] = {}
-        """Of each job's latest result that was not small."""
+        self._outcome_sizes: dict[str, int] = {}
+        """Of each job's latest outcome that was not small."""
         self.held: set[str] = set()
         """The jobs whose runs stay queued, as their results would be lost."""
 
@@ -48,14 +50,18 @@ class Space:
     def require(self, size: int) -> None:
         """Refuse new work that does not fit. If history is about to make room, the client will resend it."""
         if (lacking := self._make_room(size, _NEW_WORK_LEAVES)) > 0 and (cause := self.shortage(size)):
-            raise (TryAgain if self._trimmer.request(2 * size, lacking) else StoreFailed)(cause)
+            raise (TryAgain if self._trimmer.request(lacking) else StoreFailed)(cause)
 
     def holds(self, job: str) -> bool:
-        """Whether another result like the job's latest would find no room.
+        """Whether another outcome like the job's latest would find no room.
 
         A job with a schedule in its code goes on all the same, as it may be what clears the disk.
         """
-        if job in self._result_sizes and not self._catalog.spec(job).schedule and not self._has_room_for(job):
+        if (
+            job in self._outcome_sizes
+            and not self._catalog.spec(job).schedule
+            and not self._has_room_for(job)
+        ):
             self.held.add(job)
         return job in self.held
 
@@ -66,20 +72,27 @@ class Space:
         return bool(freed)
 
     def fit_outcomes(self, worker: Worker, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
-        """The outcomes, without the results and tracebacks that there is no room for."""
+        """The outcomes, without the results, tracebacks and long errors that there is no room for."""
         fitted, taken = list(outcomes), 0
         for index, outcome in enumerate(outcomes):
-            size = len(outcome.result or outcome.traceback or b"")
+            if not (outcome.result or outcome.error):
+                continue
+            size = size_of(outcome)
             if size <= _SMALL_BYTES or not worker.holds(outcome.run, outcome.attempt):
                 continue
-            if outcome.ending == "succeeded":
-                self._result_sizes[worker.runs[outcome.run].job] = size
+            self._outcome_sizes[worker.runs[outcome.run].job] = size
             if self._make_room(taken + size, _RESULTS_LEAVE) <= 0:
                 taken += size
             else:
                 error = outcome.error or f"the store's disk had no room for its result of {size:,} bytes"
-                fitted[index] = replace(outcome, result=None, error=error, traceback=None)
+                fitted[index] = replace(outcome, result=None, error=clip(error, _SMALL_BYTES), traceback=None)
         return fitted
+
+    def give_way(self) -> None:
+        """A write has found no room at all, so a piece of history goes, even from the floor."""
+        if self._ledger.room(0):  # On a server's disk, a deletion frees nothing for a long while.
+            self._trimmer.request(1)
+            self._trimmer.step()
 
     def fit_output(self, run: Run, output: Wrote) -> Wrote | None:
         """The output or, where a stretch of it finds no room, one notice."""
@@ -90,9 +103,9 @@ class Space:
         return None if was_cut else replace(output, text=_CUT_OUTPUT)
 
     def _has_room_for(self, job: str) -> bool:
-        size = self._result_sizes[job]
+        size = self._outcome_sizes[job]
         if (lacking := self._lacking(size, _RESULTS_LEAVE)) > 0:
-            self._trimmer.request(2 * size, lacking)
+            self._trimmer.request(lacking)
         return lacking <= 0
 
     def _make_room(self, size: int, reserve_share: float) -> int:
@@ -100,7 +113,7 @@ class Space:
         lacking = self._lacking(size, reserve_share)
         if lacking > 0 and self._trimmed_at != self._clock.monotonic:
             self._trimmed_at = self._clock.monotonic
-            self._trimmer.request(2 * size, lacking)
+            self._trimmer.request(lacking)
             self._trimmer.step()
             lacking = self._lacking(size, reserve_share)
         return lacking

@@ -14,6 +14,7 @@ from sched_protocol.schedules import Every, daily, every
 from sched_protocol.text import quoted
 from sched_worker.attempt import Attempt
 
+from ..core.ledger import StoreLost
 from .agenda import HOST_QUEUE, INSTANT, OWN_QUEUE, Agenda, Policy
 from .host import HostCalls
 
@@ -109,6 +110,9 @@ class Scheduler(HostCalls):
                 self._run_round(now if self._agenda.tick else None, real=True, stop=stop)
                 if not self._agenda.tick:
                     self._sleep_until_needed(stop)
+            except StoreLost as error:
+                _log.error("The scheduler has stopped. %s", error)
+                return
             except Exception:
                 _log.exception("The scheduler cannot use its store, and will try again.")
                 stop.wait(_LONGEST_SLEEP)

@@ -225,7 +225,7 @@ class Engine:
     def _recover(self) -> None:
         self._rebuild()
         if self.is_full:
-            self.core.trimmer.force()
+            self.core.space.give_way()
         trial = bytes(8) + self._random.randbytes(8)  # a token from before all others
         self._store.receipts.add(trial, b"")
         self._store.commit()

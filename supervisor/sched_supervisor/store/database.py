@@ -34,6 +34,8 @@ class Database(Protocol):
     shared: bool
     fingerprint: str
     """A copy of the store has another one."""
+    noted_id: int | None
+    """What `note_id` was last told, by any process. None if that is missing."""
 
     @property
     def round_trips(self) -> int:
@@ -63,7 +65,13 @@ class Database(Protocol):
     def is_untidy(self) -> bool:
         """Whether there may be free space to give back to the disk."""
 
+    def note_freed(self) -> None:
+        """This transaction frees enough space to be worth giving back."""
+
     def tidy(self) -> None: ...
+    def note_id(self, last: int) -> None:
+        """Keep the last committed id beside the store too, if there is such a place."""
+
     def room(self, incoming: int) -> Room | None: ...
 
     def check_key(self, *names: str) -> None:

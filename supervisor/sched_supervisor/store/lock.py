@@ -2,8 +2,11 @@
 
 import fcntl
 import os
+from contextlib import suppress
 
 from ..core.ledger import StoreError
+
+_NOTE_AT = 11
 
 
 class PidLock:
@@ -24,6 +27,15 @@ class PidLock:
                     raise StoreError(f"Cannot lock {path}: {error.strerror}.") from None
                 pid = self._file.read(10).decode(errors="replace").strip() or "not yet known"
             raise StoreError(f"Another supervisor (pid {pid}) is already running: it holds {path}.") from None
+
+    def read_note(self) -> int | None:
+        """The number that an earlier holder left."""
+        note = os.pread(self._file.fileno(), 20, _NOTE_AT).strip()
+        return int(note) if note.isdigit() else None
+
+    def write_note(self, number: int) -> None:
+        with suppress(OSError):
+            os.pwrite(self._file.fileno(), b"%-20d\n" % number, _NOTE_AT)
 
     def release(self) -> None:
         # The file stays: removing it would let two takers lock two different files of one name.

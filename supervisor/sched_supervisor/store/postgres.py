@@ -26,6 +26,7 @@ _KEY_BYTES = 2600
 class Postgres:
     shared = True
     is_untidy = False
+    noted_id: int | None = 0
 
     def __init__(self, url: str) -> None:
         self._address = Address(url)
@@ -103,6 +104,12 @@ class Postgres:
             raise StoreError(f"The store {self.label} was dropped while it was in use.")
         if table != self._term.table:
             raise NotLeader(f"The store {self.label} was replaced while it was in use.")
+
+    def note_id(self, last: int) -> None:
+        """There is no place beside a server."""
+
+    def note_freed(self) -> None:
+        """Autovacuum will find it."""
 
     def tidy(self) -> None:
         """Autovacuum sees to it."""

@@ -103,6 +103,7 @@ class RunTable(LaneReader):
     def delete(self, runs: Sequence[Run]) -> None:
         if ids := _ids(runs):
             self._database.write("DELETE FROM runs WHERE id IN ?", ids)
+            self._database.note_freed()
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             for group, members in _groups(runs):

@@ -48,7 +48,7 @@ class Search:
         query = (
             f"SELECT id, enqueued_at, finished_at, {SIZE},"
             " (SELECT 1 FROM unique_keys WHERE run = id AND until > ? LIMIT 1) IS NOT NULL"
-            " OR (stage = 'succeeded' AND (SELECT 1 FROM needs WHERE parent = id LIMIT 1) IS NOT NULL)"
+            " OR (SELECT 1 FROM needs WHERE parent = id LIMIT 1) IS NOT NULL"
             " FROM runs WHERE id IN ? ORDER BY id"
         )
         return list(starmap(Finished, self._database.read(query, now, ids))) if ids else []

@@ -14,7 +14,7 @@ from .database import Columns, Fields, Row
 from .location import MEMORY
 from .lock import PidLock
 from .sqlite_file import FAILURES, failure, reporting
-from .sqlite_space import Space, Spare
+from .sqlite_space import FileSpace, Spare
 from .sqlite_statements import alteration, bind, insertion, pieces
 from .sqlite_watch import FileWatch
 
@@ -29,8 +29,10 @@ class Sqlite:
     def __init__(self, path: str) -> None:
         sqlite_file.check_library()
         self.label, self.is_new, self.fingerprint = path, True, MEMORY
+        self.noted_id: int | None = 0
+        self._lock: PidLock | None = None
         self._watch: FileWatch | None = None
-        self._space: Space | None = None
+        self._space: FileSpace | None = None
         self.is_untidy = False
         with reporting(path), ExitStack() as held:
             if path == MEMORY:
@@ -47,8 +49,6 @@ class Sqlite:
             raise failure(self.label, error) from error
 
     def write(self, sql: str, *values: Any) -> None:
-        if self._space and sql.startswith("DELETE FROM runs"):  # Nothing else frees much at a time.
-            self.is_untidy = True
         self._write(*bind(sql, values))
 
     def insert(self, table: str, same: Fields, each: Columns) -> None:
@@ -97,6 +97,14 @@ class Sqlite:
                 self._space.refresh()
                 self.is_untidy = True
 
+    def note_id(self, last: int) -> None:
+        if self._lock and last != self.noted_id:
+            self._lock.write_note(last)
+            self.noted_id = last
+
+    def note_freed(self) -> None:
+        self.is_untidy = self._space is not None
+
     def tidy(self) -> None:
         if self._space and self.is_untidy and not self._connection.in_transaction:
             with reporting(self.label):
@@ -119,7 +127,10 @@ class Sqlite:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
         spare = Spare(path)
         spare.release_if_needed()
-        held.callback(PidLock(f"{path}.lock").release)
+        self._lock = lock = PidLock(f"{path}.lock")
+        held.callback(lock.release)
+        held.callback(spare.reclaim)
+        self.noted_id = lock.read_note()
         self.is_new = not os.path.exists(path)
         if self.is_new:
             sqlite_file.create(path)
@@ -132,7 +143,7 @@ class Sqlite:
         sqlite_file.make_live(connection, path)
         self._watch = FileWatch(path, outliving)
         held.callback(self._watch.prepare_close, connection)
-        self._space = Space(path, connection, self._watch.wal, spare)
+        self._space = FileSpace(path, connection, self._watch.wal, spare)
         self.fingerprint = sqlite_file.fingerprint(path)
         return connection
 

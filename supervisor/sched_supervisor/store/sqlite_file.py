@@ -188,7 +188,10 @@ def failure(path: str, error: sqlite3.Error | OSError) -> StoreError:
         culprit = f" ({error.filename})" if error.filename not in (None, path) else ""
         kind = DiskFull if error.errno in (errno.ENOSPC, errno.EDQUOT) else StoreError
         return kind(f"The store {path} cannot be used: {error.strerror}{culprit}.")
-    match getattr(error, "sqlite_errorcode", 0) & 0xFF:
+    code = getattr(error, "sqlite_errorcode", 0)
+    if code == sqlite3.SQLITE_IOERR_SHMSIZE:  # The WAL's index could not grow.
+        code = sqlite3.SQLITE_FULL
+    match code & 0xFF:
         case sqlite3.SQLITE_CORRUPT | sqlite3.SQLITE_NOTADB:
             return StoreError(f"The store {path} is damaged: {error}. {_ADVICE}")
         case sqlite3.SQLITE_FULL:

@@ -44,14 +44,23 @@ class Spare:
 
     def refill(self) -> None:
         free, reserve = disk.space(self._folder)
+        if free > reserve + self.size:
+            self._grow(self.size)
+
+    def reclaim(self) -> None:
+        """A close frees the WAL, whose space the next start will need."""
+        with suppress(OSError):
+            self._grow(os.path.getsize(self._path) + disk.space(self._folder)[0])
+
+    def _grow(self, most: int) -> None:
+        size = min(self.size, most)
         with suppress(OSError):  # The store works without it, until the disk is full.
-            is_whole = os.path.exists(self._path) and os.path.getsize(self._path) >= self.size
-            if not is_whole and free > reserve + self.size:
+            if not os.path.exists(self._path) or os.path.getsize(self._path) < size:
                 with open(os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600)) as file:
-                    disk.allocate(file.fileno(), self.size)
+                    disk.allocate(file.fileno(), size)
 
 
-class Space:
+class FileSpace:
     def __init__(self, path: str, connection: sqlite3.Connection, wal: int, spare: Spare) -> None:
         """`wal` is a descriptor of the WAL."""
         self._path, self._connection, self._wal, self._spare = path, connection, wal, spare
@@ -60,7 +69,8 @@ class Space:
         self._pragma(f"wal_autocheckpoint = {self._wal_pages}")
         self._pragma(f"journal_size_limit = {2 * self._wal_pages * PAGE}")
         with suppress(OSError):
-            disk.allocate(wal, self._wal_pages * PAGE)
+            # It takes no more than half of what is free, as the workers need room for their journals.
+            disk.allocate(wal, min(self._wal_pages * PAGE, disk.space(os.path.dirname(path))[0] // 2))
         with suppress(sqlite3.OperationalError):  # Without room for that, it is done a piece at a time.
             self._give_back_at_once()
         if self._pragma("auto_vacuum") == _FULL_MODE:

@@ -67,6 +67,7 @@ class Store:
     def keep_alive(self) -> None:
         """Call about once a second, to stay the leader and to notice that the store is gone."""
         self.database.keep_alive()
+        self.database.note_id(self._tally.committed_id)
 
     @property
     def is_untidy(self) -> bool:
@@ -99,16 +100,20 @@ class Store:
 
     def close(self) -> None:
         """What was not committed is dropped."""
+        self.database.note_id(self._tally.committed_id)
         self.database.close()
 
     def _skip_ids_if_restored(self) -> None:
-        """A new store has no fingerprint yet, and a copy has that of its original."""
-        ((stored,),) = self.database.read("SELECT fingerprint FROM meta")
-        if stored != self.database.fingerprint:
-            if stored is not None:
-                self._tally.skip_ids(time.time())
-            self.database.write("UPDATE meta SET fingerprint = ?", self.database.fingerprint)
-            self.commit()
+        """A copy has its original's fingerprint. One that has taken its place lags behind the noted id."""
+        database = self.database
+        ((stored,),) = database.read("SELECT fingerprint FROM meta")  # It is NULL until the first start.
+        is_copy = stored is not None and (stored != database.fingerprint or database.noted_id is None)
+        if is_copy or (database.noted_id or 0) > self._tally.last_id:
+            self._tally.skip_ids(time.time())
+        if stored != database.fingerprint:
+            database.write("UPDATE meta SET fingerprint = ?", database.fingerprint)
+        self.commit()
+        database.note_id(self._tally.committed_id)
 
 
 def open_store(url: str | None, state: str) -> Store:

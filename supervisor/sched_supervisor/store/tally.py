@@ -25,7 +25,7 @@ class Tally:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.census = Census()
-        self._committed_id = 0
+        self.committed_id = 0
         self.load()
 
     def load(self) -> None:
@@ -41,10 +41,10 @@ class Tally:
         for row in stored + recent:
             self.census.add(*row[:5])
         # A server may have failed over to a replica that lacks our last commits, whose ids are still taken.
-        self.last_id: int = max([self._counted_to, self._committed_id, *(row[5] for row in recent)])
+        self.last_id: int = max([self._counted_to, self.committed_id, *(row[5] for row in recent)])
         self._unsaved: set[Group] = {row[:3] for row in recent}
         self._turn: list[tuple[Group, int, int]] = []
-        self._committed_id = self.last_id
+        self.committed_id = self.last_id
         self._must_save = False
 
     def skip_ids(self, now: float) -> None:
@@ -80,14 +80,14 @@ class Tally:
         else:
             self._database.commit()
         self._turn.clear()
-        self._committed_id = self.last_id
+        self.committed_id = self.last_id
 
     def rollback(self) -> None:
         self._database.rollback()
         for group, count, size in self._turn:
             self.census.add(*group, -count, -size)
         self._turn.clear()
-        self.last_id, self._must_save = self._committed_id, False
+        self.last_id, self._must_save = self.committed_id, False
 
     def _save(self) -> None:
         jobs = {job for job, _, _ in self._unsaved}

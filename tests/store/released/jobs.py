@@ -29,7 +29,7 @@ def held():
         time.sleep(0.01)
 
 
-@job(name="rated", rate="1/h")
+@job(name="rated", rate="1/10000d")
 def rated():
     pass
 

@@ -15,6 +15,12 @@ _META = [
         runs_below {integer} NOT NULL, job {text}, name {text})""",
 ]
 
+_POSTGRES_META = [
+    "ALTER TABLE meta REPLICA IDENTITY FULL",
+    # Format 1 made the inbox first, and a dump makes tables in the order of their names. So this is a copy.
+    "UPDATE meta SET fingerprint = '' WHERE 'attempts'::regclass::oid < 'inbox'::regclass::oid",
+]
+
 _SIZES = [
     "CREATE TABLE sizes (run {integer} PRIMARY KEY, bytes {integer} NOT NULL)",
     """INSERT INTO sizes SELECT run, sum(bytes) FROM (
@@ -55,5 +61,5 @@ _DEPENDENCIES = [
 
 def statements(is_postgres: bool) -> list[str]:
     if is_postgres:
-        return [*_POSTGRES, *_META, "ALTER TABLE meta REPLICA IDENTITY FULL", *_SIZES, *_DEPENDENCIES]
+        return [*_POSTGRES, *_META, *_POSTGRES_META, *_SIZES, *_DEPENDENCIES]
     return [*_SQLITE, *_META, *_SIZES, *_DEPENDENCIES]
