@@ -16,7 +16,8 @@ A, B, AWAITS = JobSpec("a"), JobSpec("b"), JobSpec("awaits", sharing="async")
 
 @pytest.fixture
 def reads(rig, monkeypatch):
-    """Counts the calls by which dispatch reads the store."""
+    """Counts the calls by which dispatch reads the store, which passes for a server."""
+    rig.store.runs.is_remote = True
     counts = Counter()
 
     def count(name):

@@ -52,6 +52,8 @@ class Finished(NamedTuple):
 
 class RunLedger(Protocol):
     census: Census
+    is_remote: bool
+    """Whether each read is a round trip to a server."""
 
     @property
     def last_id(self) -> int: ...

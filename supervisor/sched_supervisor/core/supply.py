@@ -18,6 +18,8 @@ from .space import Space
 
 ROUND_READS = 64
 """Each is a round trip to the store: for a piece of a lane, or for arguments that are stored apart."""
+LOCAL_ROUND_READS = 1024
+"""A file answers each in microseconds."""
 ROUND_ROWS = 4096
 ROUND_BYTES = 8 * MIB
 ROUND_STEPS = 10_000
@@ -53,7 +55,8 @@ class Supply:
         self._ledger, self._lanes, self._catalog, self._limits = ledger, lanes, catalog, limits
         self._space = space
         self._reads: dict[Lane, _Read] = {}
-        self._reads_left, self._rows_left = ROUND_READS, ROUND_ROWS
+        self._reads_left = ROUND_READS if ledger.is_remote else LOCAL_ROUND_READS
+        self._rows_left = ROUND_ROWS
         self._bytes_left, self._steps_left = ROUND_BYTES, ROUND_STEPS
 
     @property

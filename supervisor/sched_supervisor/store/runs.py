@@ -41,6 +41,7 @@ class RunTable(LaneReader):
         super().__init__(database)
         self._tally = tally
         self.census = tally.census
+        self.is_remote = database.shared
 
     @property
     def last_id(self) -> int:
