@@ -157,7 +157,7 @@ def test_history_gives_way_to_results_and_output_that_add_up_to_more_than_the_di
 
     assert runs[-1].wait(PATIENCE).state == "succeeded"
     wait_until(lambda: not client.status().runs["queued"] + client.status().runs["running"])
-    assert not any(run.error for run in client.runs())
+    assert [run.error for run in client.runs() if run.error] == []
     assert "Nothing can be recorded" not in modest.log
 
 

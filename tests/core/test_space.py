@@ -101,6 +101,20 @@ def test_history_gives_way_to_results(rig, disk):
     assert {len(rig.status(run).packed_result) for run in kept(rig, done)} == {MIB}
 
 
+def test_history_gives_way_to_each_result_of_a_report_though_one_piece_is_not_enough(rig, disk):
+    rig.boot(*JOBS, threads=3)
+    rig.enqueue("big", 20)
+    work_off(rig, MIB, after=100)
+    rig.enqueue("small", 3)
+    runs, worker, now = rig.turn()["w1"], rig.worker("w1"), rig.clock.wall
+    disk.size -= disk.free - RESERVE // 2
+
+    outcomes = [pools.Outcome(run, 1, "succeeded", now, now, bytes(2 * MIB)) for run in runs]
+    rig.core.observe(worker, pools.Ended(worker.id, outcomes))
+
+    assert [rig.status(run).error for run in runs] == [None] * 3
+
+
 def test_an_enqueue_that_must_wait_for_history_to_give_way_is_to_be_resent(rig, disk):
     for _ in range(8):
         rig.enqueue("small", 1000, call=bytes(1900))

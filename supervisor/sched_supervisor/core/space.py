@@ -23,6 +23,7 @@ from .trimming import Trimmer
 
 _NEW_WORK_LEAVES, _RESULTS_LEAVE = 1.0, 0.5
 """These are shares of the reserve."""
+_TRIMMING_STEPS = 8
 _SMALL_BYTES = 256
 """A result of this size takes little more than the record of its run, and is always stored."""
 _CUT_OUTPUT = "\n[... output is missing here: the store's disk was too full ...]\n"
@@ -32,6 +33,7 @@ class Space:
     def __init__(self, ledger: Ledger, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
         self._ledger, self._catalog, self._trimmer, self._clock = ledger, catalog, trimmer, clock
         self._trimmed_at: float | None = None
+        self._steps_left = 0
         self._outcome_sizes: dict[str, int] = {}
         """Of each job's latest outcome that was not small."""
         self.held: set[str] = set()
@@ -109,13 +111,14 @@ class Space:
         return lacking <= 0
 
     def _make_room(self, size: int, reserve_share: float) -> int:
-        """Returns how many bytes are still lacking. A turn trims here only once, to stay short."""
-        lacking = self._lacking(size, reserve_share)
-        if lacking > 0 and self._trimmed_at != self._clock.monotonic:
-            self._trimmed_at = self._clock.monotonic
+        """Returns how many bytes are still lacking. A turn trims here only a few times, to stay short."""
+        if self._trimmed_at != self._clock.monotonic:
+            self._trimmed_at, self._steps_left = self._clock.monotonic, _TRIMMING_STEPS
+        while (lacking := self._lacking(size, reserve_share)) > 0 and self._steps_left:
+            self._steps_left -= 1
             self._trimmer.request(lacking)
-            self._trimmer.step()
-            lacking = self._lacking(size, reserve_share)
+            # An enqueue can be sent again, but a result that finds no room is lost.
+            self._trimmer.step(is_urgent=reserve_share == _RESULTS_LEAVE)
         return lacking
 
     def _lacking(self, size: int, reserve_share: float) -> int:

@@ -73,8 +73,10 @@ class Trimmer:
             self._next_look = -inf
         return not self._fell_short
 
-    def step(self) -> None:
+    def step(self, is_urgent: bool = False) -> None:
         now = self._clock.monotonic
+        if is_urgent:
+            self._rest_until = self._next_look = -inf
         if self._pass is None:
             if not self._is_due(now):
                 return
