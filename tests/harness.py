@@ -16,6 +16,7 @@ from sched_jobs import Client
 from sched_protocol.errors import Unreachable
 from sched_protocol.requests import GetStatus, ListWorkers
 
+ROOT = Path(__file__).parents[1]
 PATIENCE = 60.0
 """Only a failing test waits this long, however loaded the machine is."""
 

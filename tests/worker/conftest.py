@@ -2,7 +2,7 @@ import signal
 
 import pytest
 
-from sched_worker.loop import Loop
+from sched_worker.system.reactor import Loop
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from sched_protocol.durations import Duration, seconds
 from sched_protocol.limits import ERROR_CHARACTERS, EVENT_BYTES, NAME_CHARACTERS
-from sched_protocol.pools import Announced, Note, Reached, Task
+from sched_protocol.pool.messages import Announced, Note, Reached, Task
 from sched_protocol.records import RUNS_CHANNEL, Progress, moment
 from sched_protocol.text import clip, quoted
 from sched_protocol.values import UnsupportedValue, pack

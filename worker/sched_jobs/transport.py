@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Protocol, TypeVar, runtime_checkable
 
 from sched_protocol.durations import Duration, positive_seconds, spell
-from sched_protocol.places import DEFAULT_STATE
+from sched_protocol.locations import DEFAULT_STATE
 from sched_protocol.project import read_table
 from sched_protocol.requests import Answer, Request
 
@@ -73,11 +73,11 @@ def _address_of_project(folder: str) -> str:
 
 @lru_cache(maxsize=16)
 def _courier(base: str, address: str, timeout: Duration, field: str) -> Transport:
-    from .delivery import Courier
-    from .unix_link import UnixLink
+    from .net.retry import Courier
+    from .net.unix import UnixLink
 
     if "://" in address:
-        from .tcp_link import TcpLink
+        from .net.tcp import TcpLink
 
         return Courier(TcpLink(address), patience(timeout, field))
     return Courier(UnixLink(os.path.join(base, os.path.expanduser(address))), patience(timeout, field))

@@ -1,0 +1,1 @@
+"""This package holds the worker process (`child`) and the pool that manages such processes (`pool`)."""

@@ -5,8 +5,8 @@ import sys
 
 import msgspec
 
+from .child.main import Worker
 from .messages import BRIEFING, Briefing
-from .worker import Worker
 
 if __name__ == "__main__":  # multiprocessing imports this again in a job's children
     sys.exit(Worker(msgspec.json.decode(os.environ.pop(BRIEFING), type=Briefing)).serve())

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sched_protocol.durations import spell
 from sched_protocol.jobs import JobSpec
-from sched_protocol.pools import Announced, Message, Outcome, Reached, Task
+from sched_protocol.pool.messages import Announced, Message, Outcome, Reached, Task
 
 from .config import Code
 

@@ -9,11 +9,12 @@ from typing import Any
 
 from msgpack import Packer, Unpacker, unpackb
 
-from ..limits import VALUE_BYTES
-from ..text import clip, quoted
-from .carried import BY_CODE, Carried
-from .lowering import HIGHEST_INT, LOWEST_INT, TOO_LARGE, Lowering, Refusal
+from sched_protocol.limits import VALUE_BYTES
+from sched_protocol.text import clip, quoted
+
+from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, Lowering, Refusal
 from .preview import call_pieces, head, pieces
+from .types import BY_CODE, Carried
 
 _HAS_MARKERS = b"\xc1"
 """A prefix that msgpack never uses. Values without it are plain msgpack, and unpack with no hooks."""

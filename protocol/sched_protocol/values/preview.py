@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ..text import one_line
+from sched_protocol.text import one_line
 
 _BRACKETS: dict[type, Sequence[str]] = {
     list: "[]",

@@ -6,8 +6,8 @@ import sys
 import time
 
 from sched_jobs import Client
+from sched_supervisor import sidecar
 
-from .. import sidecar
 from .delivery import Endpoint
 from .watch import Watch
 

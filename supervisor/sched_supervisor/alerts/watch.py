@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
 from sched_jobs import Client, Event, Refused, UnknownJob, Unreachable
-from sched_jobs.subscription import Subscription
+from sched_jobs.client.events import Subscription
 from sched_protocol.durations import MINUTE, spell
 from sched_protocol.records import RunState
 from sched_protocol.requests import PIECE

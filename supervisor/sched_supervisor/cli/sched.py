@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from .destination import destination_options
-from .exits import explained
-from .settings import HELP, version_option
+from .options.destination import destination_options
+from .options.settings import HELP, version_option
+from .output.exits import explained
 
 # Each section of the help, with the modules that define its commands.
 _SECTIONS = {
-    "Look": {"listings": "jobs queues workers runs", "why": "why", "preview": "next"},
-    "Runs": {"enqueue": "run", "details": "show", "streams": "logs events", "changes": "cancel retry delete"},
+    "Look": {"listings": "jobs queues workers runs", "why": "why", "next_slots": "next"},
+    "Runs": {"run": "run", "show": "show", "streams": "logs events", "changes": "cancel retry delete"},
     "Schedules": {"schedules": "schedule", "pauses": "pause resume"},
-    "Supervisor": {"service": "status health reload stop", "storage": "backup migrate"},
+    "Supervisor": {"service": "status health reload stop", "store": "backup migrate"},
     "Set-up": {"keys": "keys", "check": "check", "completion": "completion"},
 }
 _MODULES = {
@@ -52,7 +52,7 @@ class Commands(click.Group):
 
     def _load(self, name: str) -> click.Command:
         if name not in self.commands:
-            members = vars(import_module(f".{_MODULES[name]}", __package__)).values()
+            members = vars(import_module(f".commands.{_MODULES[name]}", __package__)).values()
             command = next(each for each in members if isinstance(each, click.Command) and each.name == name)
             _accept_destination(command)
             self.add_command(command)

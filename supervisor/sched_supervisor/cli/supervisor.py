@@ -9,12 +9,12 @@ import click
 
 from sched_protocol.durations import spell
 from sched_protocol.limits import MIB
-from sched_protocol.link import LEASE
+from sched_protocol.pool.session import LEASE
+from sched_supervisor.server.config import Config
 
-from ..server.config import Config
-from .forms import DURATION, FOLDER, LEASE_LENGTH, SIZE, TCP_ADDRESS, WEB_ADDRESS, count
-from .pool_options import log_options, pool_of, pool_options
-from .settings import HELP, Configured, setting, version_option
+from .options.pool import log_options, pool_of, pool_options
+from .options.settings import HELP, Configured, setting, version_option
+from .options.types import DURATION, FOLDER, LEASE_LENGTH, SIZE, TCP_ADDRESS, WEB_ADDRESS, count
 
 _DEFAULTS = Config()
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
@@ -63,7 +63,7 @@ def main(**options: Any) -> None:
     """
     config = config_of(options)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
-    from ..server.supervisor import serve  # Only now, so that help and usage errors are quick.
+    from sched_supervisor.server.supervisor import serve  # Only now, so that help and usage errors are quick.
 
     sys.exit(serve(config))
 

@@ -6,16 +6,16 @@ from typing import Any
 import click
 
 from sched_protocol.errors import Forbidden, SchedError
-from sched_protocol.places import DEFAULT_STATE
+from sched_protocol.locations import DEFAULT_STATE
 
-from .exits import Exit
-from .forms import FOLDER, Form
-from .pool_options import log_options, pool_of, pool_options
-from .settings import HELP, Configured, setting, version_option
+from .options.pool import log_options, pool_of, pool_options
+from .options.settings import HELP, Configured, setting, version_option
+from .options.types import FOLDER, Form
+from .output.exits import Exit
 
 
 def _addresses(text: str) -> tuple[str, ...]:
-    from sched_protocol.network import read_addresses
+    from sched_protocol.remote.messages import read_addresses
 
     return read_addresses(text)
 
@@ -48,10 +48,9 @@ def main(**options: Any) -> None:
     config = pool_of(options)
     addresses = tuple(dict.fromkeys(address for given in options["connect"] for address in given))
     # Only now, so that help and usage errors are quick.
-    from sched_worker.log import start_log
-
-    from ..server.remote import work
-    from ..store import StoreError
+    from sched_supervisor.server.remote import work
+    from sched_supervisor.store import StoreError
+    from sched_worker.system.log import start_log
 
     log = start_log(options["log_format"], options["log_level"])
     try:

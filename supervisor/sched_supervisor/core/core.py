@@ -4,32 +4,32 @@ from math import inf
 from random import Random
 from typing import NamedTuple
 
-from sched_protocol import pools
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.limits import HISTORY_BYTES
+from sched_protocol.pool import messages
 from sched_protocol.requests import PutSchedule, SetPaused
 
-from .catalog import EVERYTHING, Catalog
-from .changes import Changes
 from .clock import Clock
 from .definitions import Definitions
-from .dispatch import BATCH_RUNS, Dispatcher
-from .followers import Followers
-from .intake import Intake
-from .lanes import Lanes, Route
-from .ledger import Ledger
-from .limits import Limits
+from .dispatch.dispatcher import BATCH_RUNS, Dispatcher
+from .dispatch.ready_runs import NO_ROOM
 from .model import Lane, Plan
-from .outcomes import Outcomes
-from .pruning import Pruner
-from .roster import Roster, Worker
-from .runs import Runs
-from .setbacks import Setbacks
-from .space import Space
-from .supply import NO_ROOM
-from .timetable import Timetable
-from .trimming import Trimmer
-from .window import Window
+from .retention.pruning import Pruner
+from .retention.space import Space
+from .retention.trimming import Trimmer
+from .runs.admin import Changes
+from .runs.enqueue import Intake
+from .runs.followers import Followers
+from .runs.outcomes import Outcomes
+from .scheduling.clock_steps import Setbacks
+from .scheduling.runner import Timetable
+from .state.catalog import EVERYTHING, Catalog
+from .state.lanes import Lanes, Route
+from .state.limits import Limits
+from .state.transitions import Runs
+from .state.window import Window
+from .state.workers import Roster, Worker
+from .store import Ledger
 
 _CASCADE_STEPS = 8
 _CASCADE_RUNS = 1000
@@ -157,41 +157,41 @@ class Core:
             self.catalog.touch(job)
         return job is not None
 
-    def observe(self, worker: Worker, fact: pools.Fact) -> None:
+    def observe(self, worker: Worker, fact: messages.Fact) -> None:
         """Take in a fact about one worker."""
         match fact:
-            case pools.Ended():
+            case messages.Ended():
                 self.outcomes.settle(worker, self.space.fit_outcomes(worker, fact.outcomes))
                 if self.setbacks.pending:  # Their retries are timed by the new clock.
                     self.setbacks.exempt_runs([outcome.run for outcome in fact.outcomes])
-            case pools.Returned():
+            case messages.Returned():
                 self.outcomes.take_back(worker, fact.attempts)
-            case pools.Taken():
+            case messages.Taken():
                 worker.window = Window()
-            case pools.WorkerStarted():
+            case messages.WorkerStarted():
                 worker.profile = fact
-            case pools.WorkerReady():
+            case messages.WorkerReady():
                 if self.roster.set_jobs(worker, fact.jobs):
                     self.lanes.regroup()
-            case pools.WorkerDraining():
+            case messages.WorkerDraining():
                 worker.draining = True
-            case pools.Measured():
+            case messages.Measured():
                 worker.memory = fact.memory
-            case pools.WorkerGone():
+            case messages.WorkerGone():
                 self._dismiss(worker)
 
-    def note(self, fact: pools.Wrote | pools.Reached) -> None:
+    def note(self, fact: messages.Wrote | messages.Reached) -> None:
         """Keep what an attempt has to say, unless it is no longer the run's current one."""
         worker = self.roster.holder(fact.run)
         if worker is None or not worker.holds(fact.run, fact.attempt):
             return
         run = worker.runs[fact.run]
-        if isinstance(fact, pools.Reached):
+        if isinstance(fact, messages.Reached):
             self.ledger.history.set_progress(run.id, fact.progress)
         elif output := self.space.fit_output(run, fact):
             self.ledger.history.add_output(run, output)
 
-    def reconcile(self, pool: str, holding: pools.Holding) -> None:
+    def reconcile(self, pool: str, holding: messages.Holding) -> None:
         """Requeue the attempts that a roll call lacks, and cancel those that the pool should not have."""
         for worker in self.roster.of_pool(pool):
             held = holding.attempts.get(worker.id)
@@ -203,7 +203,7 @@ class Core:
             worker.window = Window.after_roll_call(worker.id in holding.unconfirmed)
             for run_id, attempt in held:
                 if not worker.holds(run_id, attempt) or worker.runs[run_id].cancelling:
-                    self.changes.orders.append(pools.Cancel(worker.id, run_id, attempt))
+                    self.changes.orders.append(messages.Cancel(worker.id, run_id, attempt))
 
     def lose_pool(self, pool: str, cause: str) -> None:
         """The pool's workers are known to be dead."""

@@ -4,17 +4,17 @@ from collections import defaultdict
 from operator import attrgetter
 
 from sched_protocol.jobs import JobSpec
-from sched_protocol.pools import Defined
+from sched_protocol.pool.messages import Defined
 from sched_protocol.schedules import Every
 from sched_protocol.values import pack_call
 
-from .catalog import Catalog
-from .lanes import Lanes
-from .ledger import Ledger
 from .model import Plan
-from .roster import Roster
-from .runs import Runs
-from .timetable import CODE_SCHEDULE, Timetable
+from .scheduling.runner import CODE_SCHEDULE, Timetable
+from .state.catalog import Catalog
+from .state.lanes import Lanes
+from .state.transitions import Runs
+from .state.workers import Roster
+from .store import Ledger
 
 _routing = attrgetter("queue", "sharing", "concurrency", "rate")
 _RENAMED_RUNS = 2000

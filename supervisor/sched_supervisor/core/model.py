@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct, field
 
 from sched_protocol.jobs import JobSpec
-from sched_protocol.pools import Outcome
+from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import RunState
 from sched_protocol.schedules import Schedule
 

@@ -12,11 +12,11 @@ from typing import Unpack
 from sched_protocol.durations import MINUTE, Duration, positive_seconds
 from sched_protocol.schedules import Every, daily, every
 from sched_protocol.text import quoted
-from sched_worker.attempt import Attempt
+from sched_supervisor.core.store import StoreLost
+from sched_worker.child.attempt import Attempt
 
-from ..core.ledger import StoreLost
-from .agenda import HOST_QUEUE, INSTANT, OWN_QUEUE, Agenda, Policy
-from .host import HostCalls
+from .manual import HostCalls
+from .registrations import HOST_QUEUE, INSTANT, OWN_QUEUE, Agenda, Policy
 
 _LONGEST_SLEEP = 1.0
 """A sleep does not notice a suspend or a step of the clock."""

@@ -6,23 +6,23 @@ from random import Random
 from typing import NamedTuple
 
 from sched_protocol.errors import InDoubt, Refused, StoreFailed, TryAgain
-from sched_protocol.link import LEASE, Report
+from sched_protocol.pool.session import LEASE, Report
 from sched_protocol.records import Problem, Status, moment
-from sched_protocol.zones import zone, zone_name
+from sched_protocol.schedules.zones import zone, zone_name
+from sched_supervisor.core.clock import Clock, Now
+from sched_supervisor.core.core import Core, Settings
+from sched_supervisor.core.queries import health
+from sched_supervisor.core.store import DiskFull, StoreError, StoreLost
+from sched_supervisor.store import NotLeader, Store
+from sched_supervisor.store.tables.keys import KeyTables
 
-from ..core import health
-from ..core.clock import Clock, Now
-from ..core.core import Core, Settings
-from ..core.ledger import DiskFull, StoreError, StoreLost
-from ..store import NotLeader, Store
-from ..store.keys import KeyTables
-from .desk import Desk, Mishap, deletes, refuse
-from .feed import Feed
+from .events import Feed
+from .handler import Desk, Mishap, deletes, refuse
 from .inbox import take_inbox
-from .mail import Ask, Event, Evicted, InboxRang, Outbox
-from .meters import Meters
-from .pools import Pools
+from .metrics import Meters
+from .pool_sessions import Pools
 from .reads import Reads
+from .turn import Ask, Event, Evicted, InboxRang, Outbox
 
 _RETRY_SECONDS = 0.25
 _UPKEEP_SECONDS = 1.0

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from sched_protocol.errors import Refused, UnknownRun
 from sched_protocol.requests import Enqueue
+from sched_supervisor.core.core import Core
+from sched_supervisor.store import Store
 
-from ..core.core import Core
-from ..store import Store
-from .mail import Outbox
+from .turn import Outbox
 
 
 def take_inbox(store: Store, core: Core, outbox: Outbox) -> None:

@@ -7,7 +7,7 @@ from math import inf
 from sched_protocol import requests
 from sched_protocol.limits import MIB
 
-from .mail import Ask, Outbox
+from .turn import Ask, Outbox
 
 TURN_READS = 50
 TURN_BYTES = 16 * MIB

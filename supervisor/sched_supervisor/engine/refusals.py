@@ -6,8 +6,7 @@ A large enqueue may fail on a disk, or under a quota, where small writes still s
 from math import inf
 
 from sched_protocol.requests import Enqueue
-
-from ..core.clock import Clock
+from sched_supervisor.core.clock import Clock
 
 _REMEMBERED_SECONDS = 10.0
 

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from time import monotonic, sleep
 
-from sched_worker.loop import Loop
+from sched_worker.system.reactor import Loop
 
 _PROMPT_SECONDS = 0.03
 _IDLE_SECONDS = 0.5

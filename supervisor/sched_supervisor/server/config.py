@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from sched_protocol.limits import HISTORY_BYTES
-from sched_protocol.link import LEASE
-from sched_protocol.places import DEFAULT_STATE
+from sched_protocol.locations import DEFAULT_STATE
+from sched_protocol.pool.session import LEASE
 from sched_worker.config import PoolConfig
 
 

@@ -4,12 +4,11 @@ import logging
 import os
 from contextlib import ExitStack, closing
 
-from sched_protocol.keys import Key
-from sched_protocol.trunk import Trunk
+from sched_protocol.remote.keys import Key
+from sched_protocol.remote.leader_finder import Trunk
 from sched_worker.config import PoolConfig
-from sched_worker.outpost import Outpost
-
-from .state import PoolFolder, allow_many_descriptors
+from sched_worker.pool.remote import Outpost
+from sched_worker.system.state_folder import PoolFolder, allow_many_descriptors
 
 log = logging.getLogger("sched")
 

@@ -6,13 +6,13 @@ from time import time
 
 from sched_protocol import requests
 from sched_protocol.errors import Forbidden, ReloadFailed, TryAgain
-from sched_protocol.pools import Fact, Reloaded
+from sched_protocol.pool.messages import Fact, Reloaded
 from sched_protocol.records import Problem, Status, moment
-from sched_worker.controls import Controls
+from sched_supervisor.engine import Ask
+from sched_supervisor.store import NotLeader, Store, StoreError, open_store
+from sched_worker.pool.signals import Controls
 
-from ..engine import Ask
-from ..store import NotLeader, Store, StoreError, open_store
-from .replies import answer, refuse
+from .listeners.replies import answer, refuse
 
 log = logging.getLogger("sched")
 

@@ -7,33 +7,33 @@ from contextlib import ExitStack, closing
 from time import monotonic
 from typing import TYPE_CHECKING, NoReturn
 
-from sched_protocol.link import Orders, Report
-from sched_protocol.places import GROUP_SOCKET, OWNER_SOCKET
-from sched_protocol.pools import Fact
+from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET
+from sched_protocol.pool.messages import Fact
+from sched_protocol.pool.session import Orders, Report
 from sched_protocol.requests import SetPaused
 from sched_protocol.wire import new_token
-from sched_worker.controls import Controls, tell_of_boot
-from sched_worker.log import start_log
-from sched_worker.loop import Loop
-from sched_worker.pool import Pool
+from sched_supervisor.engine import Ask
+from sched_supervisor.store import NotLeader, Store, StoreError
+from sched_supervisor.store.location import postgres_url
+from sched_worker.pool.pool import Pool
+from sched_worker.pool.signals import Controls, tell_of_boot
+from sched_worker.system.log import start_log
+from sched_worker.system.reactor import Loop
+from sched_worker.system.state_folder import StateFolder, allow_many_descriptors
 
-from ..engine import Ask
-from ..store import NotLeader, Store, StoreError
-from ..store.location import postgres_url
 from .blocking import BlockingCalls
-from .buffers import Buffers
-from .companions import CannotStart, alerts_of, dashboard_of
 from .config import Config
-from .connections import Connections
-from .door import Door
-from .leader import Leader
-from .reception import Reception
+from .leading.leader import Leader
+from .listeners.buffers import Buffers
+from .listeners.connections import Connections
+from .listeners.context import Reception
+from .listeners.unix import Door
+from .sidecars import CannotStart, alerts_of, dashboard_of
 from .standby import Standby
-from .state import StateFolder, allow_many_descriptors
 from .systemd import Systemd
 
 if TYPE_CHECKING:
-    from .listening import Listening
+    from .tcp_access import Listening
 
 _STANDBY_SECONDS = 0.25
 _LAST_CALL_SECONDS = 5.0
@@ -165,8 +165,8 @@ class Supervisor:
         return self._pool.is_settled or not self._leader or self._leader.engine.trouble is not None
 
     def _listen(self, address: str, home: str) -> "Listening":
-        from .gateway import Gateway
-        from .listening import Listening
+        from .listeners.tcp import Gateway
+        from .tcp_access import Listening
 
         return Listening(Gateway(self._reception, address, home), self._config, self._blocking)
 

@@ -4,7 +4,7 @@ import os
 import socket
 from contextlib import suppress
 
-from sched_worker.loop import Loop
+from sched_worker.system.reactor import Loop
 
 from .blocking import BlockingCalls
 

@@ -1,6 +1,7 @@
 """The core's ledger, on SQLite or PostgreSQL."""
 
-from ..core.ledger import StoreError
+from sched_supervisor.core.store import StoreError
+
 from .database import NotLeader
 from .store import Store, open_store
 

@@ -2,10 +2,11 @@
 
 import os
 
-from ..core.ledger import StoreError
-from . import sqlite_file
+from sched_supervisor.core.store import StoreError
+
 from .location import MEMORY, postgres_url, sqlite_path
-from .sqlite_space import SPARE_SUFFIX
+from .sqlite import store_file
+from .sqlite.space import SPARE_SUFFIX
 
 
 def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> None:
@@ -15,9 +16,9 @@ def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> No
     path, copy = existing_store(os.fspath(source)), os.path.realpath(target)
     try:
         _check_replaceable(path, copy)
-        with sqlite_file.drafting(copy) as draft:
-            sqlite_file.copy_whole(path, draft)
-    except sqlite_file.FAILURES as error:
+        with store_file.drafting(copy) as draft:
+            store_file.copy_whole(path, draft)
+    except store_file.FAILURES as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise StoreError(f"Cannot back up {path} to {copy}: {cause}.") from error
 
@@ -26,14 +27,14 @@ def existing_store(location: str) -> str:
     path = sqlite_path(location)
     if path == MEMORY or not os.path.isfile(path):
         raise StoreError(f"There is no store file at {path}.")
-    with sqlite_file.reporting(path):
-        sqlite_file.check(path)
+    with store_file.reporting(path):
+        store_file.check(path)
     return path
 
 
 def _check_replaceable(path: str, copy: str) -> None:
-    own = [path, f"{path}-shm", f"{path}.lock", path + SPARE_SUFFIX, *sqlite_file.logs_of(path)]
-    if copy in own or any(map(os.path.exists, sqlite_file.logs_of(copy))):
+    own = [path, f"{path}-shm", f"{path}.lock", path + SPARE_SUFFIX, *store_file.logs_of(path)]
+    if copy in own or any(map(os.path.exists, store_file.logs_of(copy))):
         raise StoreError(f"{copy} belongs to a supervisor's own store. Back up to another file.")
     if not os.path.exists(copy):
         return

@@ -5,8 +5,7 @@ from functools import lru_cache
 from typing import Any, Protocol
 
 from sched_protocol.requests import Enqueue
-
-from ..core.ledger import Room, StoreError
+from sched_supervisor.core.store import Room, StoreError
 
 Row = tuple[Any, ...]
 Fields = Mapping[str, Any]

@@ -3,7 +3,7 @@
 import os
 import re
 
-from ..core.ledger import StoreError
+from sched_supervisor.core.store import StoreError
 
 MEMORY = ":memory:"
 DEFAULT_FILE = "sched.db"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from ..core.ledger import StoreError
+from sched_supervisor.core.store import StoreError
 
 FORMAT = 2
 """A change to what is below needs a step in `migrations`."""

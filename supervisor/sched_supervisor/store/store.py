@@ -6,19 +6,19 @@ from importlib.util import find_spec
 
 from sched_protocol.requests import Enqueue
 from sched_protocol.wire import encode_request
+from sched_supervisor.core.store import Room, StoreError
 
-from ..core.ledger import Room, StoreError
 from .database import Database
-from .dependencies import DependencyTables
-from .history import HistoryTables
 from .location import DEFAULT_FILE, postgres_url, sqlite_path
-from .plans import PlanTable
-from .receipts import ReceiptTable
-from .registry import RegistryTables
-from .runs import RunTable
-from .sqlite import Sqlite
-from .tally import Tally
-from .ties import TieTables
+from .sqlite.database import Sqlite
+from .tables.counts import Tally
+from .tables.dependencies import DependencyTables
+from .tables.history import HistoryTables
+from .tables.idempotency import ReceiptTable
+from .tables.jobs import RegistryTables
+from .tables.runs import RunTable
+from .tables.schedules import PlanTable
+from .tables.ties import TieTables
 
 
 class Store:
@@ -132,6 +132,6 @@ def open_database(location: str) -> Database:
         return Sqlite(sqlite_path(location))
     if find_spec("psycopg") is None:
         raise StoreError("A PostgreSQL store needs psycopg: pip install 'sched-supervisor[postgres]'")
-    from .postgres import Postgres
+    from .postgres.database import Postgres
 
     return Postgres(url)

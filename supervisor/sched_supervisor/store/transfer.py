@@ -6,13 +6,14 @@ from contextlib import ExitStack, closing
 from tempfile import TemporaryDirectory
 
 from sched_protocol.limits import MIB
+from sched_supervisor.core.store import StoreError
+from sched_worker.system.pid_lock import PidLock
 
-from ..core.ledger import StoreError
-from . import schema, sqlite_file
+from . import schema
 from .backup import existing_store
 from .database import A_COPY, Database, Row, add_rows
 from .location import DEFAULT_FILE, postgres_url
-from .lock import PidLock
+from .sqlite import store_file
 from .store import open_database
 
 _PIECE = 2000
@@ -27,17 +28,17 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
     if postgres_url(os.fspath(source)) or not postgres_url(target):
         raise StoreError("A store is moved from a SQLite file to a postgresql:// URL.")
     path = existing_store(os.fspath(source))
-    with ExitStack() as held, sqlite_file.reporting(path):
+    with ExitStack() as held, store_file.reporting(path):
         held.callback(PidLock(f"{path}.lock").release)
-        old = held.enter_context(closing(sqlite_file.connect(path, "ro")))
-        is_copy = sqlite_file.is_backup(old)
-        if sqlite_file.format_of(old) < schema.FORMAT:  # A migration takes a file that may be written.
+        old = held.enter_context(closing(store_file.connect(path, "ro")))
+        is_copy = store_file.is_backup(old)
+        if store_file.format_of(old) < schema.FORMAT:  # A migration takes a file that may be written.
             whole = os.path.join(held.enter_context(TemporaryDirectory()), DEFAULT_FILE)
-            sqlite_file.copy_whole(path, whole)
-            old = held.enter_context(closing(sqlite_file.connect(whole, "rw")))
-            sqlite_file.migrate(old, whole)
+            store_file.copy_whole(path, whole)
+            old = held.enter_context(closing(store_file.connect(whole, "rw")))
+            store_file.migrate(old, whole)
         ((fingerprint,),) = old.execute("SELECT fingerprint FROM meta")
-        is_copy |= fingerprint not in (None, sqlite_file.fingerprint(path))
+        is_copy |= fingerprint not in (None, store_file.fingerprint(path))
         new = held.enter_context(closing(open_database(target)))
         if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "plans", "jobs")):
             raise StoreError(f"The store {new.label} is not empty. It was left as it is.")

@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sched_jobs import Fail
-from sched_worker.attempt import Attempt
-
-from ..core.model import Change
+from sched_supervisor.core.model import Change
+from sched_worker.child.attempt import Attempt
 
 
 class Errors:

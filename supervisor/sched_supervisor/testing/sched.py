@@ -12,18 +12,18 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from sched_jobs import Client, Job, checks, transport
-from sched_jobs.definition import defined
+from sched_jobs.define.job import defined
 from sched_protocol.durations import Duration, seconds
-from sched_protocol.pools import Announced, Defined, Task
+from sched_protocol.pool.messages import Announced, Defined, Task
 from sched_protocol.records import Event, RunState, RunStatus, moment
-from sched_worker.attempt import Attempt
+from sched_supervisor.core.core import Settings
+from sched_supervisor.core.queries import views
+from sched_supervisor.engine import Outbox
+from sched_supervisor.inprocess.engine import LocalEngine
+from sched_supervisor.store import open_store
+from sched_supervisor.store.location import MEMORY
+from sched_worker.child.attempt import Attempt
 
-from ..core import views
-from ..core.core import Settings
-from ..embedded.local import LocalEngine
-from ..engine import Outbox
-from ..store import open_store
-from ..store.location import MEMORY
 from .errors import Errors
 from .scope import Scope
 from .transport import VirtualTransport

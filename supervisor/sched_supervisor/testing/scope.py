@@ -5,8 +5,8 @@ from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
-from sched_jobs import hooks
-from sched_jobs.definition import defined
+from sched_jobs.define import hooks
+from sched_jobs.define.job import defined
 
 
 class Scope:

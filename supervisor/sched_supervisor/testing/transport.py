@@ -4,9 +4,8 @@ from collections.abc import Callable
 
 from sched_protocol.durations import DAY
 from sched_protocol.requests import Answer, GetRun, Request
-
-from ..embedded.local import LocalEngine
-from ..embedded.transport import ask, post
+from sched_supervisor.inprocess.engine import LocalEngine
+from sched_supervisor.inprocess.transport import ask, post
 
 _LONGEST_WAIT = DAY
 """Else a wait with no timeout, for something that never comes, would never end."""

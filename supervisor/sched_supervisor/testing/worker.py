@@ -9,11 +9,12 @@ from inspect import iscoroutine
 from threading import Thread
 from typing import Any, TypeVar
 
-from sched_jobs import Job, hooks
-from sched_jobs.definition import defined
-from sched_jobs.functions import traits_of
-from sched_protocol.pools import Outcome
-from sched_worker.attempt import Attempt
+from sched_jobs import Job
+from sched_jobs.define import hooks
+from sched_jobs.define.functions import traits_of
+from sched_jobs.define.job import defined
+from sched_protocol.pool.messages import Outcome
+from sched_worker.child.attempt import Attempt
 from sched_worker.config import Code
 from sched_worker.discovery import Program, discover
 

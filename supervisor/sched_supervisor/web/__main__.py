@@ -6,9 +6,10 @@ import sys
 
 import uvicorn
 
-from .. import sidecar
+from sched_supervisor import sidecar
+
 from .app import build_app
-from .guard import Access
+from .auth import Access
 
 
 def main() -> None:

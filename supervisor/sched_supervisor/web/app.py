@@ -15,10 +15,10 @@ from starlette.types import ASGIApp
 from sched_jobs import AsyncClient
 from sched_protocol.errors import Forbidden, SchedError, StoreFailed, UnknownJob, UnknownRun, Unreachable
 
-from . import actions, events, metrics, pages, run_pages
-from .guard import Access, Guard
-from .pulse import Pulse
+from .auth import Access, Guard
 from .rendering import refusal
+from .routes import actions, events, metrics, pages, runs
+from .sampler import Pulse
 
 _PATIENCE_SECONDS = 5
 _REFUSALS: dict[type[Exception], tuple[int, str]] = {
@@ -35,10 +35,10 @@ _ROUTES = [
     Route("/job", pages.job),  # the name is in the query, since a path cannot hold every name
     Route("/queues", pages.queues),
     Route("/workers", pages.workers),
-    Route("/runs", run_pages.runs),
-    Route("/runs/{run}", run_pages.run),
-    Route("/runs/{run}/output", run_pages.more_output),
-    Route("/runs/{run}/output.txt", run_pages.whole_output),
+    Route("/runs", runs.runs),
+    Route("/runs/{run}", runs.run),
+    Route("/runs/{run}/output", runs.more_output),
+    Route("/runs/{run}/output.txt", runs.whole_output),
     Route("/actions/{action}", actions.act, methods=["POST"]),
     Route("/events", events.events),
     Route("/metrics", metrics.metrics),

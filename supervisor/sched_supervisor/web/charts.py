@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sched_protocol.records import RunInfo
 from sched_protocol.text import plural
 
-from .pulse import Pulse
+from .sampler import Pulse
 from .words import between, compact, duration, local, number
 
 BARS = 60

@@ -11,12 +11,12 @@ from django.tasks.exceptions import TaskResultDoesNotExist
 from django.tasks.signals import task_enqueued
 from django.utils import timezone
 
+from sched_jobs.client.django_transactions import after_commit, in_transaction
 from sched_protocol.errors import UnknownRun
 
 from . import result_ids
 from .results import LABEL, Label, amend, as_json, result_of
 from .task_jobs import job_for, task_of
-from .transactions import after_commit, in_transaction
 
 P = ParamSpec("P")
 R = TypeVar("R")

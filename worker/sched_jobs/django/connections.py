@@ -9,7 +9,7 @@ from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import close_old_connections, connections, reset_queries
 from django.db.transaction import TransactionManagementError
 
-from .transactions import open_transactions
+from sched_jobs.client.django_transactions import open_transactions
 
 
 class LeakGuard:

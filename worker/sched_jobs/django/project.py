@@ -9,7 +9,8 @@ from django.apps import apps
 from django.conf import settings
 from django.utils.module_loading import module_has_submodule
 
-from ..hooks import around_hooks, async_wrappers
+from sched_jobs.define.hooks import around_hooks, async_wrappers
+
 from .connections import fresh_connections, with_own_connections
 
 

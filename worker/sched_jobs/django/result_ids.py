@@ -9,11 +9,10 @@ from hashlib import sha256
 from secrets import token_hex
 from typing import Any
 
+from sched_jobs.client.client import Client
+from sched_jobs.client.run import Run
 from sched_protocol.errors import UnknownRun
 from sched_protocol.requests import FindRun
-
-from ..client import Client
-from ..run import Run
 
 
 def new(job: str) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from ..config import Code
+from sched_worker.config import Code
 
 _MOST_BYTES = 90_000
 """Linux allows a variable 128 KiB, and base64 adds a third."""

@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from hashlib import sha256
 
-from sched_jobs.definition import Job
+from sched_jobs.define.job import Job
 from sched_protocol.jobs import JobSpec
 from sched_protocol.text import clip
+from sched_worker.config import CRONTAB_QUEUE, Code
+from sched_worker.discovery.sources import BootError
 
-from ..config import CRONTAB_QUEUE, Code
-from ..discovery_sources import BootError
 from .copies import crontab_contents
 from .reader import Line, parse_crontab
 from .shell import base_environment, run_command

@@ -6,8 +6,8 @@ import shutil
 from typing import NamedTuple
 
 from sched_protocol.schedules import AtStart, Cron, cron
+from sched_protocol.schedules.zones import zone_name
 from sched_protocol.text import quoted
-from sched_protocol.zones import zone_name
 
 from .copies import content_of
 

@@ -11,8 +11,7 @@ from uuid import uuid4
 import psutil
 
 from sched_jobs.signals import Fail
-
-from ..sweep import mark_of
+from sched_worker.system.process_tree import mark_of
 
 _MARK = "SCHED_COMMAND"
 """Its value is one command's alone, and finds even those of its processes that became daemons."""

@@ -7,7 +7,8 @@ transaction, so a kill leaves the store as it was.
 
 from collections.abc import Mapping
 
-from ..schema import FORMAT
+from sched_supervisor.store.schema import FORMAT
+
 from . import format_2
 
 _STEPS = {2: format_2.statements}

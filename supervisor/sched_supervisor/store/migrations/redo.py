@@ -12,7 +12,7 @@ from zlib import crc32
 
 from msgspec import msgpack
 
-from ...core.ledger import StoreError
+from sched_supervisor.core.store import StoreError
 
 FORMAT = 1
 SUFFIX = "-redo"

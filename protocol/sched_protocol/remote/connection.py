@@ -1,0 +1,142 @@
+"""A peer's connection to one supervisor, and what it has learnt of that supervisor."""
+
+import selectors
+from collections.abc import Iterator
+from math import inf
+from time import monotonic
+
+import msgspec
+import zmq
+from zmq.utils.monitor import recv_monitor_message
+
+from . import messages
+from .keys import Key, public_half
+from .messages import Answer, Hello, Leading, Ordering, Rejected, Waiting, has_message
+
+_PROMPT_SECONDS = 2.0
+_REBUFFS, _REBUFF_SECONDS = 3, 0.5
+"""A refusal is believed once it is this steady. A standby learns of a new key a moment after the leader."""
+_GREETING = b"\xff"
+"""The first byte that any ZeroMQ socket sends."""
+_OTHER_SERVER = "the key in SCHED_KEY was made for another supervisor, with a different store"
+_ENDINGS = {
+    zmq.Event.CONNECT_RETRIED: "nothing answers there (is sched-supervisor running, with --listen?)",
+    zmq.Event.DISCONNECTED: "it closed the connection",
+    zmq.Event.HANDSHAKE_FAILED_NO_DETAIL: "it closed the connection during the handshake",
+    zmq.Event.HANDSHAKE_FAILED_PROTOCOL: "what listens there is not a sched-supervisor",
+    zmq.Event.HANDSHAKE_FAILED_AUTH: "it does not know the key in SCHED_KEY, which may have been revoked",
+}
+_decode = msgspec.msgpack.Decoder(messages.Down).decode
+
+
+class Line:
+    """Each connection has a socket of its own, so that nothing sent on one can arrive late on the next.
+
+    A supervisor that cannot decrypt the handshake just hangs up, and so does a proxy with nothing behind it.
+    To tell them apart, a hang-up is followed by a plain connection that only listens for a greeting.
+    """
+
+    def __init__(self, address: str, key: Key, hello: Hello, selector: selectors.BaseSelector) -> None:
+        self.address, self._key, self._hello, self._selector = address, key, hello, selector
+        self._context = zmq.Context()  # its own, as a slow name lookup holds up a whole context
+        self._sockets: list[zmq.Socket[bytes]] = []
+        self._rebuffs: list[float] = []
+        self._probing = False
+        self.dialled_at = self.led_at = -inf
+        self.standing: Leading | Waiting | None = None
+        self.trouble: str | None = None
+        """Why the last connection ended."""
+        self.is_refused = self.was_leading = False
+
+    @property
+    def is_open(self) -> bool:
+        return bool(self._sockets)
+
+    @property
+    def is_undecided(self) -> bool:
+        """Whether its first answer may be moments away."""
+        return not (self.standing or self.trouble) and monotonic() < self.dialled_at + _PROMPT_SECONDS
+
+    def dial(self) -> None:
+        self.dialled_at = monotonic()
+        socket: zmq.Socket[bytes] = self._context.socket(zmq.STREAM if self._probing else zmq.DEALER)
+        self._sockets = [socket, socket.get_monitor_socket(sum(_ENDINGS))]
+        for each in self._sockets:
+            self._selector.register(each.fileno(), selectors.EVENT_READ)
+        socket.set(zmq.IPV6, "[" in self.address)
+        socket.set(zmq.CONNECT_TIMEOUT, int(_PROMPT_SECONDS * 1000))
+        socket.set(zmq.SNDHWM, 0)
+        messages.notice_silence(socket)
+        if not self._probing:
+            socket.set(zmq.CURVE_SERVERKEY, self._key.server)
+            socket.set(zmq.CURVE_SECRETKEY, self._key.secret)
+            socket.set(zmq.CURVE_PUBLICKEY, public_half(self._key.secret))
+        socket.connect(self.address)
+        if not self._probing:
+            self.send(self._hello)
+
+    def send(self, message: messages.Up) -> None:
+        try:
+            for piece in messages.pieces(message):
+                self._sockets[0].send(piece, zmq.NOBLOCK)
+        except zmq.Again:
+            pass  # the connection has just ended, as `receive` will find
+
+    def receive(self) -> Iterator[Answer | Ordering]:
+        while self.is_open and has_message(self._sockets[0]):
+            if self._probing:
+                self._hear_greeting()
+            elif message := self._read():
+                yield message
+        if self.is_open and has_message(self._sockets[1]):
+            ending = zmq.Event(recv_monitor_message(self._sockets[1])["event"])
+            # What came just before the end, such as the answer to a stop, still counts.
+            while self.is_open and not self._probing and has_message(self._sockets[0]):
+                if message := self._read():
+                    yield message
+            if self.is_open:
+                self._end(ending)
+
+    def forgive(self) -> None:
+        self.is_refused, self._rebuffs = False, []
+
+    def close(self) -> None:
+        self._hang_up()
+        self._context.term()
+
+    def _read(self) -> Answer | Ordering | None:
+        message: messages.Down = _decode(self._sockets[0].recv())
+        if isinstance(message, Answer | Ordering):
+            return message
+        if isinstance(message, Rejected):
+            self._hang_up()
+            self.trouble, self.is_refused = message.why, True
+        elif message != self.standing:
+            self.standing, self.led_at = message, monotonic()
+            self.trouble = None
+            self.forgive()
+        return None
+
+    def _hear_greeting(self) -> None:
+        _, data = self._sockets[0].recv_multipart()
+        if data.startswith(_GREETING):
+            self._hang_up()
+            self._probing = False
+
+    def _end(self, ending: zmq.Event) -> None:
+        is_prompt = monotonic() < self.dialled_at + _PROMPT_SECONDS
+        self._probing = ending == zmq.Event.HANDSHAKE_FAILED_NO_DETAIL and is_prompt and not self._probing
+        is_rebuff = self._probing or ending == zmq.Event.HANDSHAKE_FAILED_AUTH
+        rebuffs = self._rebuffs = [*self._rebuffs, self.dialled_at] if is_rebuff else []
+        self.is_refused = len(rebuffs) >= _REBUFFS and rebuffs[-1] - rebuffs[0] >= _REBUFF_SECONDS
+        self.trouble = _OTHER_SERVER if self.is_refused and self._probing else _ENDINGS[ending]
+        self._hang_up()
+
+    def _hang_up(self) -> None:
+        self.was_leading = isinstance(self.standing, Leading)
+        if self._sockets:
+            self._sockets[0].disable_monitor()
+        for socket in self._sockets:
+            self._selector.unregister(socket.fileno())
+            socket.close(linger=0)
+        self._sockets, self.standing = [], None

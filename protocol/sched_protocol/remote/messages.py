@@ -1,0 +1,105 @@
+"""What a supervisor and its remote peers say to each other over TCP, inside CURVE."""
+
+import re
+from collections.abc import Iterator
+
+import zmq
+from msgspec import Struct
+
+from sched_protocol.limits import MIB
+from sched_protocol.pool.session import Orders, Report
+from sched_protocol.text import quoted
+from sched_protocol.wire import encode
+
+PIECE_BYTES = MIB
+"""Messages go up in pieces, since libzmq lets even a stranger send a frame of the largest size allowed."""
+MORE, LAST = b"+", b"."
+"""What a piece starts with."""
+
+_POLLIN = int(zmq.POLLIN)  # arithmetic on pyzmq's enums costs more than a message
+_SILENCE_SECONDS = 6
+_ADDRESS = re.compile(r"tcp://(\[[0-9a-f:.]+\]|[a-z0-9][\w.-]*):([0-9]{1,5})/?", re.ASCII | re.IGNORECASE)
+
+
+class _Message(Struct, tag=True, array_like=True):
+    pass
+
+
+class Hello(_Message):
+    """The same in every version, so that a mismatch can be answered."""
+
+    version: int
+    as_pool: bool
+
+
+class Call(_Message):
+    number: int
+    request: bytes
+
+
+class Reporting(_Message):
+    report: Report
+
+
+class Leading(_Message):
+    """Like Waiting, it answers a Hello, and is sent again whenever it changes."""
+
+    term: int
+    """What was asked in another term will never be answered."""
+    lease: float
+
+
+class Waiting(_Message):
+    why: str
+
+
+class Answer(_Message):
+    number: int
+    reply: bytes
+
+
+class Ordering(_Message):
+    orders: Orders
+
+
+class Rejected(_Message):
+    """Trying again will not help."""
+
+    why: str
+
+
+Up = Hello | Call | Reporting
+Down = Leading | Waiting | Answer | Ordering | Rejected
+
+
+def pieces(message: Up) -> Iterator[bytes]:
+    data = encode(message)
+    for start in range(0, len(data), PIECE_BYTES):
+        end = start + PIECE_BYTES
+        yield (MORE if end < len(data) else LAST) + data[start:end]
+
+
+def read_addresses(text: str) -> tuple[str, ...]:
+    """Those in a list with commas or spaces between them. Raises ValueError."""
+    addresses = []
+    for word in text.replace(",", " ").split() or [text]:
+        if not ((match := _ADDRESS.fullmatch(word)) and 0 < int(match[2]) < 2**16):
+            shown = "one with a password in it" if "@" in word else quoted(word)
+            raise ValueError(f"a supervisor's address is tcp://HOST:PORT, not {shown}")
+        addresses.append(f"tcp://{match[1]}:{int(match[2])}")
+    return tuple(dict.fromkeys(addresses))
+
+
+def notice_silence(socket: "zmq.Socket[bytes]") -> None:
+    """Have the kernel end a dead connection. ZeroMQ's heartbeats would also end one that is just slow."""
+    socket.set(zmq.TCP_KEEPALIVE, 1)
+    socket.set(zmq.TCP_KEEPALIVE_IDLE, _SILENCE_SECONDS // 2)
+    socket.set(zmq.TCP_KEEPALIVE_INTVL, 1)
+    socket.set(zmq.TCP_KEEPALIVE_CNT, _SILENCE_SECONDS // 2)
+    socket.set(zmq.TCP_MAXRT, _SILENCE_SECONDS * 1000)
+
+
+def has_message(socket: "zmq.Socket[bytes]") -> bool:
+    """Ask after every use of a socket: its descriptor tells only of changes."""
+    flags: int = socket.get(zmq.EVENTS)  # type: ignore[assignment]
+    return bool(flags & _POLLIN)

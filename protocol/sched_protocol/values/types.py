@@ -1,0 +1,95 @@
+"""The types that travel beside msgpack's own, each as a code and a few parts.
+
+The codes are stored: add to them, and never renumber them.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Collection
+from datetime import date, datetime, time, timedelta, timezone
+from importlib import import_module
+from typing import Any, NamedTuple
+
+from sched_protocol.schedules.zones import zone, zone_name
+
+
+class Carried(NamedTuple):
+    code: int
+    split: Callable[[Any], Collection[Any]]
+    """Raises ValueError, with the reason, for an instance that cannot travel."""
+    join: Callable[[list[Any]], Any]
+
+
+def carried(kind: type) -> Carried | None:
+    """Look a type up by name, so that its module need not be imported for programs that do not use it."""
+    return _BY_NAME.get((kind.__module__.partition(".")[0], kind.__qualname__))
+
+
+def _split_time(value: time | datetime) -> tuple[Any, ...]:
+    return value.hour, value.minute, value.second, value.microsecond, value.fold, *_split_zone(value.tzinfo)
+
+
+def _join_time(parts: list[Any]) -> time:
+    hour, minute, second, microsecond, fold, *tz = parts
+    return time(hour, minute, second, microsecond, _join_zone(tz), fold=fold)
+
+
+def _split_zone(tz: Any) -> tuple[Any, ...]:
+    """Nothing if naive, a name for a ZoneInfo, or an offset in microseconds and perhaps its label."""
+    if tz is None:
+        return ()
+    if getattr(tz, "key", None):
+        return (zone_name(tz),)
+    offset = tz.utcoffset(None)
+    if offset is None:
+        raise ValueError(f"its zone is a {type(tz).__name__} with no IANA name; use ZoneInfo('Area/City')")
+    microseconds, label = offset // timedelta.resolution, tz.tzname(None)
+    return (microseconds,) if label in (None, timezone(offset).tzname(None)) else (microseconds, label)
+
+
+def _join_zone(parts: list[Any]) -> Any:
+    if not parts:
+        return None
+    if isinstance(parts[0], str):
+        return zone(*parts)
+    return timezone(timedelta(microseconds=parts[0]), *parts[1:])
+
+
+def _as_text(module: str, name: str, code: int) -> dict[tuple[str, str], Carried]:
+    def join(parts: list[Any]) -> Any:
+        return getattr(import_module(module), name)("".join(parts))
+
+    return {(module, name): Carried(code, lambda value: (str(value),), join)}
+
+
+_BY_NAME = {
+    ("builtins", "tuple"): Carried(1, lambda value: value, tuple),
+    ("builtins", "set"): Carried(2, lambda value: value, set),
+    ("builtins", "frozenset"): Carried(3, lambda value: value, frozenset),
+    ("builtins", "int"): Carried(
+        4,
+        lambda value: (value.to_bytes(value.bit_length() // 8 + 1, signed=True),),
+        lambda parts: int.from_bytes(b"".join(parts), signed=True),
+    ),
+    ("builtins", "bytearray"): Carried(5, lambda value: (bytes(value),), bytearray().join),
+    ("datetime", "date"): Carried(
+        6, lambda value: (value.toordinal(),), lambda parts: date.fromordinal(*parts)
+    ),
+    ("datetime", "time"): Carried(7, _split_time, _join_time),
+    ("datetime", "datetime"): Carried(
+        8,
+        lambda value: (value.toordinal(), *_split_time(value)),
+        lambda parts: datetime.combine(date.fromordinal(parts[0]), _join_time(parts[1:])),
+    ),
+    ("datetime", "timedelta"): Carried(
+        9, lambda value: (value.days, value.seconds, value.microseconds), lambda parts: timedelta(*parts)
+    ),
+    ("collections", "Counter"): Carried(
+        10, lambda value: (dict(value),), lambda parts: Counter(dict(*parts))
+    ),
+    **_as_text("decimal", "Decimal", 11),
+    **_as_text("uuid", "UUID", 12),
+    **_as_text("pathlib", "PosixPath", 13),
+    **_as_text("pathlib", "PurePosixPath", 14),
+    **_as_text("pathlib", "PureWindowsPath", 15),
+}
+BY_CODE = {entry.code: entry for entry in _BY_NAME.values()}

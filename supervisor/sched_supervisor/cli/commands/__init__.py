@@ -1,0 +1,1 @@
+"""These modules hold the subcommands of `sched`."""

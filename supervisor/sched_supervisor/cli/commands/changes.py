@@ -1,0 +1,94 @@
+"""`sched cancel`, `retry` and `delete`."""
+
+from typing import Any, NamedTuple
+
+import click
+
+from sched_protocol.requests import Action
+from sched_protocol.text import plural
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.filters import filter_options
+from sched_supervisor.cli.options.settings import together
+from sched_supervisor.cli.options.types import RUN
+from sched_supervisor.cli.output.exits import Failure
+from sched_supervisor.cli.output.progress import meter
+from sched_supervisor.cli.output.text import say
+
+
+class _Words(NamedTuple):
+    done: str
+    rule: str
+
+
+_WORDS: dict[Action, _Words] = {
+    "cancel": _Words("Cancelled", "only queued and running runs can be cancelled"),
+    "retry": _Words("Retried", "only failed and cancelled runs can be retried"),
+    "delete": _Words("Deleted", "a running run must be cancelled before it can be deleted"),
+}
+
+change_options = together(
+    click.argument("runs", nargs=-1, type=RUN, metavar="[RUN]..."),
+    filter_options,
+    click.option("--dry-run", is_flag=True, help="Only count the runs that it would change."),
+)
+
+
+@click.command()
+@change_options
+def cancel(**options: Any) -> None:
+    """Drop queued runs, and stop running ones.
+
+    \b
+    Examples:
+      sched cancel 41 42
+      sched cancel --job mail.send --state queued --dry-run
+    """
+    _change("cancel", **options)
+
+
+@click.command()
+@change_options
+def retry(**options: Any) -> None:
+    """Queue failed and cancelled runs again.
+
+    \b
+    Examples:
+      sched retry 41
+      sched retry --job mail.send --state failed --since 2h
+    """
+    _change("retry", **options)
+
+
+@click.command()
+@change_options
+def delete(**options: Any) -> None:
+    """Remove runs from the history, queued ones too. It does not ask.
+
+    \b
+    Examples:
+      sched delete 41
+      sched delete --job mail.send --state failed --dry-run
+    """
+    _change("delete", **options)
+
+
+def _change(action: Action, runs: tuple[int, ...], dry_run: bool, **where: Any) -> None:
+    filtered = any(value is not None for value in where.values())
+    if not runs and not filtered:
+        raise click.UsageError(
+            f"Name the runs to {action}, or select them by --job, --queue, --state or --since."
+        )
+    client, words = connect(patient=True), _WORDS[action]
+    verb = f"Would {action}" if dry_run else words.done
+    with meter() as report:
+        count = getattr(client, action)(
+            *runs, dry_run=dry_run, progress=lambda count: report(f"{verb} {count:,} so far"), **where
+        )
+    if where["job"] and not count:
+        client.why(where["job"])  # A misspelt name raises, with a suggestion.
+    say(f"{verb} {plural(count, 'run')}.")
+    named = set(runs)
+    if count < len(named) and not filtered:
+        if len(named) == 1:
+            raise Failure(f"The state of run {runs[0]} is {client.show(runs[0]).state}, and {words.rule}.")
+        raise Failure(f"That leaves out {plural(len(named) - count, 'run')}: {words.rule}.")

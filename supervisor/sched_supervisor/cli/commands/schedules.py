@@ -1,0 +1,87 @@
+"""`sched schedule`."""
+
+import click
+
+from sched_protocol import values
+from sched_protocol.schedules import parse_schedule
+from sched_protocol.text import one_line, quoted
+from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
+from sched_supervisor.cli.options.connection import complete_job, connect
+from sched_supervisor.cli.options.types import ZONE
+from sched_supervisor.cli.output.exits import Exit, Failure
+from sched_supervisor.cli.output.json import json_option, print_array, print_json
+from sched_supervisor.cli.output.text import say, table
+from sched_supervisor.cli.output.wording import in_full, local
+
+from .clock_notes import with_zone
+
+_ARGUMENT_CHARACTERS = 200
+
+
+@click.group()
+def schedule() -> None:
+    """Add, remove and list the schedules that are stored at run time."""
+
+
+@schedule.command(context_settings=TAKES_NEGATIVE_NUMBERS)
+@click.argument("job", shell_complete=complete_job)
+@click.argument("name")
+@click.argument("expr")
+@call_argument
+@click.option("--tz", type=ZONE, help="The schedule's zone.  [default: the supervisor's]")
+@json_option
+def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | None, as_json: bool) -> None:
+    """Store a schedule, in place of any of the job's that has the same name.
+
+    EXPR is an interval, a time of day, a cron expression or a datetime.
+
+    \b
+    Examples:
+      sched schedule add mail.send tenant-7 08:00 '"a@example.org"' --tz Asia/Tokyo
+      sched schedule add feeds.poll news 'every 5m' url='"https://example.org/feed"'
+      sched schedule add reports.close year-end '0 18 31 12 *'
+    """
+    rule, (args, kwargs) = parse_schedule(expr, tz), read_call(arguments)
+    client = connect(patient=True)
+    stored = client.schedule(job, name, rule, args, kwargs)
+    if as_json:
+        print_json(stored)
+        return
+    meaning = with_zone(rule, client.status().zone).describe()
+    say(one_line(f"Stored the schedule {stored.name} of {stored.job}: {meaning}."))
+    say(f"Next at {in_full(stored.next_at)}." if stored.next_at else "No slot is coming.")
+
+
+@schedule.command()
+@click.argument("job", shell_complete=complete_job)
+@click.argument("name")
+def remove(job: str, name: str) -> None:
+    """Remove a stored schedule. Its runs stay."""
+    client = connect(patient=True)
+    if not client.unschedule(job, name):
+        known = client.why(job).job.name  # A misspelt job raises, with a suggestion.
+        raise Failure(f"{one_line(known)} has no stored schedule named {quoted(name)}.", Exit.NOT_FOUND)
+    say(one_line(f"Removed the schedule {name} of {job}."))
+
+
+@schedule.command("list")
+@click.argument("job", required=False, shell_complete=complete_job)
+@click.option("--job", "job_option", hidden=True)
+@json_option
+def list_schedules(job: str | None, job_option: str | None, as_json: bool) -> None:
+    """List the schedules of one job or of all, with those in the code."""
+    found = connect().schedules(job or job_option)
+    if as_json:
+        print_array(found)
+        return
+    rows = (
+        (
+            each.job,
+            each.name or "(code)",
+            each.rule or "cannot be read",
+            local(each.next_at),
+            values.show_call(each.packed_call, _ARGUMENT_CHARACTERS),
+        )
+        for each in found
+    )
+    table(("JOB", "NAME", "SCHEDULE", "NEXT", "ARGUMENTS"), rows, "There are no schedules.")

@@ -1,0 +1,71 @@
+"""`sched why`."""
+
+import click
+
+from sched_protocol.records import Explanation, JobInfo, RunInfo, ScheduleInfo
+from sched_protocol.text import one_line, plural
+from sched_supervisor.cli.options.connection import complete_job, connect
+from sched_supervisor.cli.output.json import json_option, print_json
+from sched_supervisor.cli.output.text import say
+from sched_supervisor.cli.output.wording import asked_for, in_full, local, remark, took
+
+from .clock_notes import with_zone
+
+
+@click.command()
+@click.argument("job", shell_complete=complete_job)
+@json_option
+def why(job: str, as_json: bool) -> None:
+    """Say when a job runs next, what holds it, and how it last ran."""
+    client = connect()
+    explanation = client.why(job)
+    if as_json:
+        print_json(explanation)
+        return
+    say(one_line(_headline(explanation.job)))
+    _section("Schedules", _schedules(explanation, client.status().zone))
+    _section("Now", explanation.holds or ["Nothing holds it back."])
+    _section("Recent runs, newest first", [_fate(run) for run in explanation.recent] or ["None."])
+
+
+def _section(title: str, lines: list[str]) -> None:
+    say(f"\n{title}:")
+    for line in lines:
+        say(f"  {one_line(line)}")
+
+
+def _headline(job: JobInfo) -> str:
+    state = "has failed, and nothing more is scheduled" if job.state == "failed" else f"is {job.state}"
+    sentences = [f"{job.name} {state}."]
+    if job.runs["queued"]:
+        sentences.append(f"It has {plural(job.runs['queued'], 'run')} queued.")
+    if job.next_at:
+        sentences.append(f"Its next slot is at {in_full(job.next_at)}.")
+    return " ".join(sentences)
+
+
+def _schedules(explanation: Explanation, zone: str | None) -> list[str]:
+    job = explanation.job
+    if not job.schedules:
+        return ["None. It runs when it is enqueued."]
+    lines = [_schedule(schedule, zone) for schedule in explanation.schedules]
+    if (more := job.schedules - len(lines)) > 0:
+        lines.append(f"And {more:,} more: `sched schedule list {job.name}` shows all.")
+    return lines
+
+
+def _schedule(schedule: ScheduleInfo, zone: str | None) -> str:
+    name = f"{schedule.name}: " if schedule.name else ""
+    if schedule.rule is None:
+        return f"{name}It cannot be read, and has stopped."
+    coming = f"Next at {in_full(schedule.next_at)}." if schedule.next_at else "No slot is due."
+    return f"{name}{with_zone(schedule.rule, zone).describe()}. {coming}"
+
+
+def _fate(run: RunInfo) -> str:
+    origin = "slot" if run.scheduled_for else "enqueued"
+    attempts = plural(run.attempts, "attempt") if run.attempts > 1 else None
+    costs = ", ".join(filter(None, [took(run), attempts]))
+    outcome = f"{run.state} ({costs})" if costs else run.state
+    detail = remark(run)
+    return f"{origin:<8} {local(asked_for(run))}  run {run.id} {outcome}{f': {detail}' if detail else ''}"

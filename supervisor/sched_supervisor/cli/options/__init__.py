@@ -1,0 +1,1 @@
+"""These modules read flags, variables and `[tool.sched]`."""

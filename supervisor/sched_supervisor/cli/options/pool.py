@@ -1,0 +1,78 @@
+"""The options that say which code to load and how to run it, for every command that starts workers."""
+
+import os
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from sched_protocol.durations import spell
+from sched_protocol.text import quoted
+from sched_worker.config import Code, PoolConfig
+
+from .settings import setting, together
+from .types import DURATION, FUNCTION, MODULE, NAMES, POOL, SIZE, count
+
+_DEFAULTS = PoolConfig()
+
+pool_options = together(
+    setting("--workers", type=count(0), help="Worker processes.  [default: one for each CPU]"),
+    setting("--queues", type=NAMES, multiple=True, help="The queues that they serve.  [default: all]"),
+    setting("--pool", type=POOL, multiple=True, help="N more workers, for that queue alone. Repeatable."),
+    setting("--threads", type=count(1), default=_DEFAULTS.threads, help="Sync jobs at once in a worker."),
+    setting(
+        "--async-limit", type=count(1), default=_DEFAULTS.async_limit, help="Async jobs at once in a worker."
+    ),
+    setting("--max-runs", type=count(1), help="Replace a worker after this many runs."),
+    setting("--max-memory", type=SIZE, help="Replace a worker between runs when it is larger, as in 512MB."),
+    setting(
+        "--grace",
+        type=DURATION,
+        default=spell(_DEFAULTS.grace),
+        help="How long running jobs may take to finish at a stop.",
+    ),
+    click.argument("modules", nargs=-1, type=MODULE, envvar="SCHED_MODULES", metavar="[MODULE | FILE.py]..."),
+    setting("--setup", type=FUNCTION, help="Call this in each worker before job modules are imported."),
+    setting(
+        "--crontab",
+        multiple=True,
+        type=click.Path(exists=True, dir_okay=False),
+        help="Run the lines of a user crontab. Repeatable.",
+    ),
+)
+
+log_options = together(
+    setting("--log-format", type=click.Choice(["text", "json"], case_sensitive=False), default="text"),
+    setting(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default="info",
+    ),
+)
+
+
+def pool_of(options: Mapping[str, Any]) -> PoolConfig:
+    """What `pool_options` collected."""
+    dedicated: dict[str, int] = {}
+    for queue, workers in options["pool"]:
+        if queue in dedicated:
+            raise click.UsageError(f"--pool names the queue {quoted(queue)} twice.")
+        dedicated[queue] = workers
+    return PoolConfig(
+        code=Code(modules=options["modules"], setup=options["setup"], crontabs=options["crontab"]),
+        workers=usable_cpus() if options["workers"] is None else options["workers"],
+        queues=tuple(name for names in options["queues"] for name in names) or None,
+        dedicated=dedicated,
+        threads=options["threads"],
+        async_limit=options["async_limit"],
+        max_runs=options["max_runs"],
+        max_memory=options["max_memory"],
+        grace=options["grace"],
+    )
+
+
+def usable_cpus() -> int:
+    if sys.platform == "linux":
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

@@ -1,0 +1,1 @@
+"""These modules print for the commands, and choose their exit codes."""

@@ -1,0 +1,50 @@
+"""Progress on stderr: a bar in a terminal, and a line now and then in a log."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+from sched_protocol.text import one_line
+
+from .text import note
+
+_LINE_SECONDS = 0.5
+
+
+class Report(Protocol):
+    def __call__(self, text: str, done: float | None = None, total: float | None = None) -> None: ...
+
+
+@contextmanager
+def meter() -> Iterator[Report]:
+    if not sys.stderr.isatty():
+        yield _Lines()
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("", total=None)
+
+        def report(text: str, done: float | None = None, total: float | None = None) -> None:
+            measured = done is not None and total is not None and 0 <= done <= total < float("inf")
+            bar.update(task, description=one_line(text))
+            if measured:
+                bar.update(task, completed=done, total=total)
+
+        yield report
+
+
+class _Lines:
+    """Quick work prints nothing."""
+
+    def __init__(self) -> None:
+        self._said, self._said_at = "", time.monotonic()
+
+    def __call__(self, text: str, done: float | None = None, total: float | None = None) -> None:
+        if text != self._said and time.monotonic() >= self._said_at + _LINE_SECONDS:
+            self._said, self._said_at = text, time.monotonic()
+            note(one_line(text))

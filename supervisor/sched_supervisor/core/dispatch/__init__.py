@@ -1,0 +1,1 @@
+"""These modules decide which worker gets which ready runs."""

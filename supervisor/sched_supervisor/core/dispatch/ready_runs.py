@@ -1,0 +1,143 @@
+"""Draws ready runs from the ledger in their order, for one round of dispatch."""
+
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from operator import attrgetter
+from typing import NamedTuple
+
+from sched_protocol.jobs import JobSpec
+from sched_protocol.limits import MIB
+from sched_supervisor.core.model import Lane, Rank, Run
+from sched_supervisor.core.retention.space import Space
+from sched_supervisor.core.state.catalog import Catalog
+from sched_supervisor.core.state.lanes import Lanes, Route
+from sched_supervisor.core.state.limits import Limits
+from sched_supervisor.core.store import RunLedger
+
+ROUND_READS = 64
+"""Each is a round trip to the store: for a piece of a lane, or for arguments that are stored apart."""
+LOCAL_ROUND_READS = 1024
+"""A file answers each in microseconds."""
+ROUND_ROWS = 4096
+ROUND_BYTES = 8 * MIB
+ROUND_STEPS = 10_000
+"""Setting a lane aside, or drawing from it, takes a step for each route that was searched."""
+_DRAW_RUNS = 1024
+NO_ROOM = "no room"
+_PAUSE = "pause"
+_rank_of = attrgetter("rank")
+
+
+@dataclass(slots=True)
+class _Read:
+    """The first runs of a lane. In the ledger, those that are taken stay ready until the round ends."""
+
+    runs: list[Run] = field(default_factory=list)
+    taken: int = 0
+    exhausted: bool = False
+
+
+class Draw(NamedTuple):
+    runs: list[Run]
+    route: Route
+    size: int
+    """Of their arguments."""
+
+
+class Supply:
+    """It is spent once the round has reached any of its bounds, which the last draw may pass."""
+
+    def __init__(
+        self, ledger: RunLedger, lanes: Lanes, catalog: Catalog, limits: Limits, space: Space
+    ) -> None:
+        self._ledger, self._lanes, self._catalog, self._limits = ledger, lanes, catalog, limits
+        self._space = space
+        self._reads: dict[Lane, _Read] = {}
+        self._reads_left = ROUND_READS if ledger.is_remote else LOCAL_ROUND_READS
+        self._rows_left = ROUND_ROWS
+        self._bytes_left, self._steps_left = ROUND_BYTES, ROUND_STEPS
+
+    @property
+    def is_spent(self) -> bool:
+        return min(self._reads_left, self._rows_left, self._bytes_left, self._steps_left) <= 0
+
+    def first(self, routes: Sequence[Route]) -> tuple[Rank, Lane, Route] | None:
+        """The most urgent lane on these routes that no pause, limit or lack of room holds."""
+        while not self.is_spent and (first := self._lanes.first(routes)):
+            _, lane, route = first
+            if (lane.queue, "ready") not in self._ledger.census.by_job.get(lane.job, ()):
+                self._lanes.take(route)  # its runs have gone, which the census shows without a read
+            elif self._catalog.paused(lane.job, lane.queue):
+                self._lanes.hold(route, _PAUSE)
+            elif self._space.holds(lane.job):
+                self._lanes.hold(route, NO_ROOM)
+            elif self._limits.room(self._catalog.spec(lane.job), lane.limit_key) <= 0:
+                self._lanes.hold(route, (lane.job, lane.limit_key))
+            else:
+                return first
+            self._steps_left -= len(routes)
+        return None
+
+    def draw(
+        self, routes: Sequence[Route], wanted: Callable[[JobSpec, Route], int], most_bytes: int
+    ) -> Draw | None:
+        """The next runs in order that come from one lane, as many as are wanted of it.
+
+        Only the last of them may pass `most_bytes`. They must be given to a worker before the next draw.
+        """
+        while first := self.first(routes):
+            rank, lane, route = first
+            spec = self._catalog.spec(lane.job)
+            count = min(wanted(spec, route), self._limits.room(spec, lane.limit_key), _DRAW_RUNS)
+            if count <= 0:
+                return None
+            self._lanes.take(route)
+            self._steps_left -= len(routes)
+            rival = self._lanes.first(routes)
+            runs, size = self._take(lane, count, rank, rival[0] if rival else None, most_bytes)
+            if runs:
+                self._limits.spend(spec, lane.limit_key, runs)
+                return Draw(runs, route, size)
+        return None
+
+    def _take(
+        self, lane: Lane, count: int, rank: Rank, rival: Rank | None, most_bytes: int
+    ) -> tuple[list[Run], int]:
+        if rival and rival[0] == rank[0]:
+            count = min(count, rival[1] - rank[1] + 1)
+        read = self._read(lane, count + 1)
+        start, end = read.taken, min(read.taken + count, len(read.runs))
+        if rival:
+            end = bisect_right(read.runs, rival, start, end, key=_rank_of)
+        runs, size = self._with_calls(read.runs[start:end], min(most_bytes, self._bytes_left))
+        self._bytes_left -= size
+        read.taken += len(runs)
+        if read.taken < len(read.runs):
+            self._lanes.offer(lane, read.runs[read.taken].rank)
+        return runs, size
+
+    def _with_calls(self, runs: list[Run], most_bytes: int) -> tuple[list[Run], int]:
+        """The first of these that the bounds allow, with their arguments fetched, and the size of those."""
+        size = 0
+        for count, run in enumerate(runs, 1):
+            if run.call is None:
+                run.call = self._ledger.call_of(run.id)
+                self._reads_left -= 1
+            size += len(run.call)
+            if size >= most_bytes or self._reads_left < 0:
+                return runs[:count], size
+        return runs, size
+
+    def _read(self, lane: Lane, ahead: int) -> _Read:
+        read = self._reads.get(lane) or self._reads.setdefault(lane, _Read())
+        missing = read.taken + ahead - len(read.runs)
+        if missing > 0 and not read.exhausted:
+            # Doubling keeps interleaved lanes from costing a query for each run.
+            limit = max(missing, min(len(read.runs), 64))
+            more = self._ledger.ready(lane, len(read.runs), limit)
+            self._reads_left -= 1
+            self._rows_left -= len(more)
+            read.runs += more
+            read.exhausted = len(more) < limit
+        return read

@@ -1,0 +1,1 @@
+"""These modules answer questions about the core, and change nothing."""

@@ -1,0 +1,67 @@
+"""Finds what is wrong with the whole, for `sched health` and the alerts."""
+
+from collections.abc import Iterator
+
+from sched_protocol.durations import HOUR, spell
+from sched_protocol.records import Problem
+from sched_protocol.schedules import Every
+from sched_protocol.text import plural
+from sched_supervisor.core.core import Core
+from sched_supervisor.core.model import Run
+from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
+
+_BROKEN_PLANS = 10
+_HUNG_SLOTS = 3
+_HUNG_SECONDS = HOUR
+_HUNG_TIMES_USUAL = 3
+
+
+def problems(core: Core) -> Iterator[Problem]:
+    for job in sorted(core.space.held):
+        cause = "the store's disk has no room for their results. Free some, or delete queued or failed runs"
+        yield Problem("store", job, f"Runs of {job} cannot start: {cause}.")
+    yield from _stranded(core)
+    for run in core.roster.running():
+        if _is_hung(core, run):
+            yield Problem("hung", run.job, f"{run.job} is not firing. {describe_running(core, run)}")
+    for plan in core.ledger.plans.broken(_BROKEN_PLANS):
+        text = f"The schedule {plan.name or 'in the code'} of {plan.job} cannot be read, and has stopped."
+        yield Problem("schedule", plan.job, text)
+
+
+def _stranded(core: Core) -> Iterator[Problem]:
+    """Ready runs that no worker can take."""
+    for name, counts in core.ledger.runs.census.by_job.items():
+        for (queue, stage), count in counts.items():
+            if stage != "ready" or core.catalog.paused(name, queue):
+                continue
+            if _has_no_worker(core, name, queue):
+                cause = f"no worker has that job and serves queue {queue}"
+                yield Problem("no_worker", name, f"{plural(count, 'run')} of {name} cannot start: {cause}.")
+
+
+def _has_no_worker(core: Core, job: str, queue: str) -> bool:
+    """A worker that is being replaced counts, if the code defines the job."""
+    known = core.catalog.get(job)
+    coming = any(worker.jobs is None and worker.serves(queue) for worker in core.roster.workers.values())
+    return not core.roster.able(job, queue) and not (coming and known and known.sources)
+
+
+def _is_hung(core: Core, run: Run) -> bool:
+    """Whether it keeps its schedule from firing, for far longer than usual, with no end in sight."""
+    spec, elapsed = core.catalog.spec(run.job), core.clock.wall - run.started_at
+    usual = core.dispatcher.durations.get(run.job, 0.0)
+    if run.timeout or spec.timeout or elapsed <= _HUNG_TIMES_USUAL * usual:
+        return False
+    slots = run.blocked_slots
+    if run.schedule == CODE_SCHEDULE and isinstance(spec.schedule, Every) and spec.schedule.after_finish:
+        # It skips nothing, and a long run is the very reason for such a schedule, so only the hour counts.
+        slots = int(elapsed > spec.schedule.interval)
+    return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
+
+
+def describe_running(core: Core, run: Run) -> str:
+    text = f"Run {run.id} has been running for {spell(round(max(core.clock.wall - run.started_at, 0), 1))}"
+    if run.blocked_slots:
+        text += f", and has made the schedule skip {run.blocked_slots} of its slots"
+    return f"{text}. It may be hung: `sched cancel {run.id}` ends it." if _is_hung(core, run) else f"{text}."

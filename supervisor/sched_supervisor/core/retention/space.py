@@ -1,0 +1,127 @@
+"""Decides what may still be stored when the disk is short of room.
+
+New work must leave the whole reserve. Results and output must leave half of it, so that a queue which has
+filled the disk can be worked off. The rest is for recording that runs start and end, and for deleting them.
+"""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from sched_protocol.errors import StoreFailed, TryAgain
+from sched_protocol.limits import MIB
+from sched_protocol.pool.backlog import size_of
+from sched_protocol.pool.messages import Outcome, Wrote
+from sched_protocol.text import clip
+from sched_supervisor.core.clock import Clock
+from sched_supervisor.core.model import Run
+from sched_supervisor.core.state.catalog import Catalog
+from sched_supervisor.core.state.workers import Worker
+from sched_supervisor.core.store import Ledger
+
+from .trimming import Trimmer
+
+_NEW_WORK_LEAVES, _RESULTS_LEAVE = 1.0, 0.5
+"""These are shares of the reserve."""
+_TRIMMING_STEPS = 8
+_SMALL_BYTES = 256
+"""A result of this size takes little more than the record of its run, and is always stored."""
+_CUT_OUTPUT = "\n[... output is missing here: the store's disk was too full ...]\n"
+
+
+class Space:
+    def __init__(self, ledger: Ledger, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
+        self._ledger, self._catalog, self._trimmer, self._clock = ledger, catalog, trimmer, clock
+        self._trimmed_at: float | None = None
+        self._steps_left = 0
+        self._outcome_sizes: dict[str, int] = {}
+        """Of each job's latest outcome that was not small."""
+        self.held: set[str] = set()
+        """The jobs whose runs stay queued, as their results would be lost."""
+
+    def shortage(self, size: int = 0) -> str | None:
+        """Why new work of this size does not fit."""
+        room = self._ledger.room(0)
+        if room is None or room.free - 2 * size >= room.reserve:
+            return None
+        return (
+            f"The store's disk is too full for new work: {max(room.free, 0) / MIB:,.1f} MiB of space is free,"
+            f" and {room.reserve / MIB:,.1f} MiB is kept for finishing and deleting runs."
+        )
+
+    def require(self, size: int) -> None:
+        """Refuse new work that does not fit. If history is about to make room, the client will resend it."""
+        if (lacking := self._make_room(size, _NEW_WORK_LEAVES)) > 0 and (cause := self.shortage(size)):
+            raise (TryAgain if self._trimmer.request(lacking) else StoreFailed)(cause)
+
+    def holds(self, job: str) -> bool:
+        """Whether another outcome like the job's latest would find no room.
+
+        A job with a schedule in its code goes on all the same, as it may be what clears the disk.
+        """
+        if (
+            job in self._outcome_sizes
+            and not self._catalog.spec(job).schedule
+            and not self._has_room_for(job)
+        ):
+            self.held.add(job)
+        return job in self.held
+
+    def release(self) -> bool:
+        """Returns whether any job that was held has room again."""
+        freed = {job for job in self.held if self._has_room_for(job)}
+        self.held -= freed
+        return bool(freed)
+
+    def fit_outcomes(self, worker: Worker, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
+        """The outcomes, without the results, tracebacks and long errors that there is no room for."""
+        fitted, taken = list(outcomes), 0
+        for index, outcome in enumerate(outcomes):
+            if not (outcome.result or outcome.error):
+                continue
+            size = size_of(outcome)
+            if size <= _SMALL_BYTES or not worker.holds(outcome.run, outcome.attempt):
+                continue
+            self._outcome_sizes[worker.runs[outcome.run].job] = size
+            if self._make_room(taken + size, _RESULTS_LEAVE) <= 0:
+                taken += size
+            else:
+                error = outcome.error or f"the store's disk had no room for its result of {size:,} bytes"
+                fitted[index] = replace(outcome, result=None, error=clip(error, _SMALL_BYTES), traceback=None)
+        return fitted
+
+    def give_way(self) -> None:
+        """A write has found no room at all, so a piece of history goes, even from the floor."""
+        if self._ledger.room(0):  # On a server's disk, a deletion frees nothing for a long while.
+            self._trimmer.request(1)
+            self._trimmer.step()
+
+    def fit_output(self, run: Run, output: Wrote) -> Wrote | None:
+        """The output or, where a stretch of it finds no room, one notice."""
+        was_cut = run.output_is_cut
+        run.output_is_cut = self._make_room(len(output.text), _RESULTS_LEAVE) > 0
+        if not run.output_is_cut:
+            return output
+        return None if was_cut else replace(output, text=_CUT_OUTPUT)
+
+    def _has_room_for(self, job: str) -> bool:
+        size = self._outcome_sizes[job]
+        if (lacking := self._lacking(size, _RESULTS_LEAVE)) > 0:
+            self._trimmer.request(lacking)
+        return lacking <= 0
+
+    def _make_room(self, size: int, reserve_share: float) -> int:
+        """Returns how many bytes are still lacking. A turn trims here only a few times, to stay short."""
+        if self._trimmed_at != self._clock.monotonic:
+            self._trimmed_at, self._steps_left = self._clock.monotonic, _TRIMMING_STEPS
+        while (lacking := self._lacking(size, reserve_share)) > 0 and self._steps_left:
+            self._steps_left -= 1
+            self._trimmer.request(lacking)
+            # An enqueue can be sent again, but a result that finds no room is lost.
+            self._trimmer.step(is_urgent=reserve_share == _RESULTS_LEAVE)
+        return lacking
+
+    def _lacking(self, size: int, reserve_share: float) -> int:
+        room = self._ledger.room(size)
+        # It is written twice: to the database's log, and then to its file.
+        return 0 if room is None else int(room.reserve * reserve_share) + 2 * size - room.free

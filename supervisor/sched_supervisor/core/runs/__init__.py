@@ -1,0 +1,1 @@
+"""These modules decide how runs begin, end and follow one another."""

@@ -1,0 +1,150 @@
+"""What becomes of a run when an attempt ends."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from random import Random
+from typing import Any
+
+from sched_protocol.jobs import JobSpec
+from sched_protocol.pool.messages import Outcome
+from sched_protocol.records import Ending
+from sched_supervisor.core.clock import Clock
+from sched_supervisor.core.model import Run
+from sched_supervisor.core.stages import Stage
+from sched_supervisor.core.state.catalog import Catalog
+from sched_supervisor.core.state.limits import Limits
+from sched_supervisor.core.state.transitions import Runs
+from sched_supervisor.core.state.workers import Worker
+from sched_supervisor.core.store import History
+
+CANCELLED = "cancelled on request"
+_UNCHARGED = ("succeeded", "deferred", "cancelled")
+_REQUEUE_BACKOFF = 0.1
+_LONGEST_REQUEUE_BACKOFF = 30.0
+
+
+class Outcomes:
+    def __init__(
+        self,
+        history: History,
+        catalog: Catalog,
+        limits: Limits,
+        runs: Runs,
+        clock: Clock,
+        random: Random,
+        measure: Callable[[str, float], None],
+    ) -> None:
+        self._history, self._catalog, self._limits, self._runs = history, catalog, limits, runs
+        self._clock, self._random, self._measure = clock, random, measure
+
+    def settle(self, worker: Worker, outcomes: Sequence[Outcome]) -> None:
+        repeated = [each.run for each in outcomes if each.attempt > 1 and each.ending not in _UNCHARGED]
+        charged = self._history.charged(repeated)
+        runs, successes = [], []
+        durations: dict[str, list[float]] = {}
+        for outcome in outcomes:
+            if run := worker.release(outcome.run, outcome.attempt):
+                worker.attempts += 1
+                durations.setdefault(run.job, []).append(outcome.finished_at - outcome.started_at)
+                if outcome.ending == "succeeded":
+                    runs.append(run)
+                    successes.append(outcome)
+                else:
+                    self._succeed(runs, successes)  # first, so that the job's last state is the latest
+                    runs, successes = [], []
+                    charged[run.id, outcome.ending] += 1
+                    self._judge(worker, run, outcome, charged)
+        self._succeed(runs, successes)
+        for job, seconds in durations.items():
+            self._measure(job, max(sum(seconds) / len(seconds), 0.0))
+
+    def take_back(self, worker: Worker, attempts: Iterable[tuple[int, int]]) -> None:
+        """Requeue runs that never started, as if they had not been dispatched."""
+        runs = [run for attempt in attempts if (run := worker.release(*attempt))]
+        self._limits.refund(runs)
+        for run in runs:
+            run.attempts -= 1
+        self._undispatch([run for run in runs if not run.cancelling], "ready")
+        self._undispatch([run for run in runs if run.cancelling], "cancelled", error=CANCELLED)
+
+    def abandon(self, worker: Worker, cause: str) -> None:
+        """The worker is dead, and nobody saw how far it had come.
+
+        Its journal has told what it finished, so in a batch only the next run can have started.
+        """
+        runs = list(worker.runs.values())
+        started = [run for run in runs if run is runs[0] or worker.shared or self._is_async(run)]
+        now = self._clock.wall
+        outcomes = [Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause) for r in started]
+        self.settle(worker, outcomes)
+        self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
+
+    def _undispatch(self, runs: list[Run], stage: Stage, **fields: Any) -> None:
+        each = {"attempts": [run.attempts for run in runs]}
+        self._runs.move(runs, stage, each, worker=None, started_at=None, **fields)
+
+    def _is_async(self, run: Run) -> bool:
+        return self._catalog.spec(run.job).sharing == "async"
+
+    def _succeed(self, runs: list[Run], outcomes: list[Outcome]) -> None:
+        self._runs.note_started(runs)
+        each: dict[str, list[Any]] = {
+            "started_at": [outcome.started_at for outcome in outcomes],
+            "finished_at": [outcome.finished_at for outcome in outcomes],
+            "result": [outcome.result for outcome in outcomes],
+            "error": [outcome.error for outcome in outcomes],
+        }
+        self._runs.move(runs, "succeeded", each, outcomes)
+        for job in {run.job for run in runs}:
+            self._catalog.note_finish(job, "succeeded", self._clock.wall)
+
+    def _judge(
+        self, worker: Worker, run: Run, outcome: Outcome, charged: Counter[tuple[int, Ending]]
+    ) -> None:
+        self._runs.note_started([run])
+        self._history.add_attempt(run, worker.id, outcome)
+        spec = self._catalog.spec(run.job)
+        fields: dict[str, Any] = {
+            "outcomes": [outcome],
+            "started_at": outcome.started_at,
+            "error": outcome.error,
+        }
+        if run.cancelling or outcome.ending == "cancelled":
+            fields["error"] = CANCELLED
+            self._runs.move([run], "cancelled", cancelling=True, **fields)
+        elif (delay := self._delay(spec, outcome, charged)) is None:
+            if outcome.ending == "crashed" and spec.on_crash == "requeue":
+                fields["error"] = f"{outcome.error}; gave up after max_crashes={spec.max_crashes}"
+            stage: Stage = "undone" if run.schedule is None else "failed"
+            self._runs.move([run], stage, {"result": [outcome.result]}, **fields)
+            self._catalog.note_finish(run.job, "failed", self._clock.wall)
+        else:
+            run.due_at = self._clock.wall + delay
+            run.alone = run.alone or outcome.ending in ("crashed", "suspected")
+            stage = "delayed" if delay else "ready"
+            self._runs.move([run], stage, due_at=run.due_at, alone=run.alone, **fields)
+
+    def _delay(self, spec: JobSpec, outcome: Outcome, charged: Counter[tuple[int, Ending]]) -> float | None:
+        """How long until the next attempt. None if there is to be none."""
+        match outcome.ending:
+            case "deferred":
+                return outcome.retry_after
+            case "raised" | "timed_out" if outcome.retryable and spec.retry.attempts > 1:
+                failures = charged[outcome.run, "raised"] + charged[outcome.run, "timed_out"]
+                if failures >= spec.retry.attempts:
+                    return None
+                longest = _backoff(spec.retry.backoff, failures, spec.retry.max_backoff)
+                return longest * self._random.uniform(0.75, 1.0)
+            case "crashed" | "suspected" | "interrupted" if spec.on_crash == "requeue":
+                repeats = charged[outcome.run, outcome.ending]
+                if outcome.ending == "crashed" and repeats >= spec.max_crashes:
+                    return None
+                if repeats <= 1:
+                    return 0.0
+                return _backoff(_REQUEUE_BACKOFF, repeats - 1, _LONGEST_REQUEUE_BACKOFF)
+            case _:
+                return None
+
+
+def _backoff(first: float, times: int, longest: float) -> float:
+    return min(first * 2.0 ** min(times - 1, 64), longest)

@@ -1,0 +1,1 @@
+"""These modules turn the slots of schedules into runs."""

@@ -1,0 +1,98 @@
+"""The jobs that are known, and what is paused."""
+
+from collections.abc import Iterable
+
+from sched_protocol.errors import UnknownJob
+from sched_protocol.jobs import JobSpec, check_call
+from sched_protocol.records import RunState
+from sched_protocol.requests import Declared, Origin
+from sched_supervisor.core.model import Job
+from sched_supervisor.core.store import Registry
+
+EVERYTHING = ("all", "")
+
+
+class Catalog:
+    def __init__(self, registry: Registry) -> None:
+        self._registry = registry
+        self.jobs = {job.spec.name: job for job in registry.jobs()}
+        self.pauses = registry.pauses()
+        self._unsaved: dict[str, Job] = {}
+        self._aliases: dict[str, str] = {}
+        self._learn_aliases(self.jobs.values())
+
+    def spec(self, name: str) -> JobSpec:
+        job = self.jobs.get(name)
+        return job.spec if job else JobSpec(name)
+
+    def get(self, name: str) -> Job | None:
+        return self.jobs.get(name) or self.jobs.get(self._aliases.get(name, ""))
+
+    def find(self, name: str) -> Job:
+        if job := self.get(name):
+            return job
+        from difflib import get_close_matches
+
+        close = [known for known in self.jobs if known.endswith(f".{name}")]
+        close = close[:3] or get_close_matches(name, self.jobs)
+        hint = f" Did you mean {' or '.join(close)}?" if close else ""
+        raise UnknownJob(f"There is no job named {name}.{hint}")
+
+    def accept(self, name: str, origin: Origin) -> Job:
+        """The job that a client has work for.
+
+        A client with the job's code may be deployed before the workers are, so its job is taken on trust.
+        """
+        if isinstance(origin, Declared):
+            job = self.get(name) or self.put(JobSpec(name, queue=origin.queue, priority=origin.priority))
+        else:
+            job = self.find(name)
+            for shape in origin:
+                check_call(name, job.spec.parameters, shape)
+        if job.cancelled:
+            job.cancelled = False
+            self.touch(job)
+        return job
+
+    def put(self, spec: JobSpec) -> Job:
+        job = self.jobs.setdefault(spec.name, Job(spec))
+        job.spec = spec
+        self._learn_aliases([job])
+        self.touch(job)
+        return job
+
+    def remove(self, name: str) -> None:
+        del self.jobs[name]
+        self._unsaved.pop(name, None)
+        self._registry.remove_job(name)
+
+    def note_finish(self, name: str, state: RunState, now: float) -> None:
+        if (job := self.jobs.get(name)) is None:
+            return
+        # A busy job is saved once a second rather than with every batch.
+        if state != job.last_state or (state == "succeeded" and int(now) != int(job.last_success_at or 0)):
+            self.touch(job)
+        job.last_state = state
+        if state == "succeeded":
+            job.last_success_at = now
+
+    def touch(self, job: Job) -> None:
+        self._unsaved[job.spec.name] = job
+
+    def save(self) -> None:
+        if self._unsaved:
+            self._registry.save_jobs(self._unsaved.values())
+            self._unsaved.clear()
+
+    def set_paused(self, scope: tuple[str, str], paused: bool) -> None:
+        self._registry.set_paused(scope, paused)
+        if paused:
+            self.pauses.add(scope)
+        else:
+            self.pauses.discard(scope)
+
+    def paused(self, job: str, queue: str) -> bool:
+        return bool(self.pauses) and not self.pauses.isdisjoint((EVERYTHING, ("job", job), ("queue", queue)))
+
+    def _learn_aliases(self, jobs: Iterable[Job]) -> None:
+        self._aliases.update({alias: job.spec.name for job in jobs for alias in job.spec.aliases})

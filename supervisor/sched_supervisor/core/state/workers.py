@@ -1,0 +1,154 @@
+"""The workers, and the runs that each holds."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from sched_protocol.pool.messages import WorkerStarted, pool_of
+from sched_protocol.records import WorkerState
+from sched_supervisor.core.model import Run
+
+from .window import Window
+
+_KeyCounts = dict[str, Counter[str]]
+"""For some jobs, how many runs are running with each limit key."""
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    id: str
+    pool: str
+    _key_counts: _KeyCounts
+    """The roster's, which each worker keeps true as its runs come and go."""
+    profile: WorkerStarted | None = None
+    """None while it is known only from the ledger: its pool has yet to report."""
+    jobs: frozenset[str] | None = None
+    """None until it has booted."""
+    draining: bool = False
+    runs: dict[int, Run] = field(default_factory=dict)
+    """Changed only by `hold` and `release`."""
+    shared: bool = False
+    """Whether its runs execute side by side, or one after another."""
+    window: Window = field(default_factory=Window)
+    memory: int = 0
+    attempts: int = 0
+    _job_counts: Counter[str] | None = None
+
+    @property
+    def on_duty(self) -> bool:
+        return self.jobs is not None and not self.draining
+
+    @property
+    def busy_since(self) -> float:
+        """When the oldest of its runs started."""
+        return next(iter(self.runs.values())).started_at
+
+    @property
+    def state(self) -> WorkerState:
+        if self.draining:
+            return "draining"
+        if self.jobs is None:
+            return "booting"
+        return "busy" if self.runs else "idle"
+
+    def serves(self, queue: str) -> bool:
+        if self.profile is None:
+            return False
+        if self.profile.queues is None:
+            return queue not in self.profile.excluded
+        return queue in self.profile.queues
+
+    def holds(self, run_id: int, attempt: int) -> bool:
+        """Whether it has that very attempt. A report on any other is stale."""
+        run = self.runs.get(run_id)
+        return run is not None and run.attempts == attempt
+
+    def hold(self, runs: Sequence[Run]) -> None:
+        for run in runs:
+            self.runs[run.id] = run
+            if self._key_counts or self._job_counts:
+                self._count(run, 1)
+
+    def release(self, run_id: int, attempt: int) -> Run | None:
+        if not self.holds(run_id, attempt):
+            return None
+        run = self.runs.pop(run_id)
+        if self._key_counts or self._job_counts:
+            self._count(run, -1)
+        return run
+
+    def job_counts(self) -> Counter[str]:
+        """How many runs of each job it holds. Batches never need this, so it is counted on demand."""
+        self._job_counts = self._job_counts or Counter(run.job for run in self.runs.values())
+        return self._job_counts
+
+    def _count(self, run: Run, change: int) -> None:
+        if self._job_counts:
+            _adjust(self._job_counts, run.job, change)
+        if (keys := self._key_counts.get(run.job)) is not None:
+            _adjust(keys, run.limit_key, change)
+
+
+class Roster:
+    def __init__(self, running: list[tuple[str, Run]]) -> None:
+        self.workers: dict[str, Worker] = {}
+        self.repertoires: list[frozenset[str]] = []
+        """The distinct sets of jobs that workers have. Workers with equal sets share one object."""
+        self._key_counts: _KeyCounts = {}
+        for worker_id, run in running:
+            run.call = None  # its worker has the arguments
+            self.enlist(worker_id).hold([run])
+
+    def enlist(self, worker_id: str) -> Worker:
+        if worker_id not in self.workers:
+            self.workers[worker_id] = Worker(worker_id, pool_of(worker_id), self._key_counts)
+        return self.workers[worker_id]
+
+    def set_jobs(self, worker: Worker, jobs: frozenset[str]) -> bool:
+        """Returns whether the repertoires changed."""
+        worker.jobs = next((known for known in self.repertoires if known == jobs), None)
+        if worker.jobs is not None:
+            return False
+        worker.jobs = jobs
+        self.repertoires = list(dict.fromkeys(w.jobs for w in self.workers.values() if w.jobs is not None))
+        return True
+
+    def holder(self, run_id: int) -> Worker | None:
+        return next((worker for worker in self.workers.values() if run_id in worker.runs), None)
+
+    def running(self) -> Iterator[Run]:
+        for worker in self.workers.values():
+            yield from worker.runs.values()
+
+    def count(self, job: str, limit_key: str) -> int:
+        """How many such runs are running. A job is counted only from when it is first asked about."""
+        if job not in self._key_counts:
+            self._key_counts[job] = Counter(run.limit_key for run in self.running() if run.job == job)
+        return self._key_counts[job][limit_key]
+
+    def count_by_pool(self) -> dict[str, int]:
+        """How many runs are running in each."""
+        counts: dict[str, int] = {}
+        for worker in self.workers.values():
+            counts[worker.pool] = counts.get(worker.pool, 0) + len(worker.runs)
+        return counts
+
+    def rename(self, old: str, new: str) -> None:
+        for run in self.running():
+            if run.job == old:
+                run.job = new
+        self._key_counts.clear()
+        for worker in self.workers.values():
+            worker._job_counts = None
+
+    def of_pool(self, pool: str) -> list[Worker]:
+        return [worker for worker in self.workers.values() if worker.pool == pool]
+
+    def able(self, job: str, queue: str) -> list[Worker]:
+        return [w for w in self.workers.values() if w.on_duty and job in (w.jobs or ()) and w.serves(queue)]
+
+
+def _adjust(counts: Counter[str], name: str, change: int) -> None:
+    counts[name] += change
+    if not counts[name]:
+        del counts[name]

@@ -1,0 +1,245 @@
+"""What the core needs of a store. Calls take batches, and all those of one turn commit together."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from sched_protocol.pool.messages import Outcome, Wrote
+from sched_protocol.records import Ending, OutputChunk, Progress, RunInfo, RunStatus
+from sched_protocol.requests import Selector
+
+from .counts import Census
+from .model import Fate, Job, Lane, Plan, Rank, Run, Setback
+from .stages import Stage
+
+OLDEST_RUNS = 3
+"""Enough to judge an overlap: a retry that the slot replaces, a run, and one that waits for it."""
+
+
+class StoreError(Exception):
+    """The turn is void. If it is `passing`, the store is expected back within moments."""
+
+    def __init__(self, message: str, passing: bool = False) -> None:
+        super().__init__(message)
+        self.passing = passing
+
+
+class DiskFull(StoreError):
+    """A write found no room. One that deletes may still succeed."""
+
+
+class StoreLost(StoreError):
+    """The store was deleted or replaced while it was in use, and cannot come back."""
+
+
+class Room(NamedTuple):
+    free: int
+    """The bytes that the store can still use, on its disk or inside its file."""
+    reserve: int
+    """New work must leave this many."""
+
+
+class Finished(NamedTuple):
+    """A run in the history, as far as pruning is concerned."""
+
+    id: int
+    enqueued_at: float
+    finished_at: float
+    size: int
+    is_needed: bool
+    """It holds a unique key, or has a follower that may yet read its result or be retried with it."""
+
+
+class RunLedger(Protocol):
+    census: Census
+    is_remote: bool
+    """Whether each read is a round trip to a server."""
+
+    @property
+    def last_id(self) -> int: ...
+
+    def add(self, runs: Sequence[Run], now: float) -> None:
+        """Store new runs, and give them consecutive ids that were never used."""
+
+    def move(
+        self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
+    ) -> None:
+        """Change the stage, with fields that have one value for all and fields that have one for each."""
+
+    def amend(self, run: int, **fields: Any) -> None: ...
+    def delete(self, runs: Sequence[Run]) -> None: ...
+    def rename(self, runs: Sequence[Run], job: str) -> None: ...
+    def get(self, ids: Collection[int]) -> list[Run]: ...
+    def of_job(self, job: str, limit: int) -> list[Run]:
+        """Some of its runs, the unfinished ones first."""
+
+    def open_slots(self, job: str) -> list[Run]:
+        """The unfinished runs of its schedules."""
+
+    def stages(self, ids: Collection[int]) -> dict[int, Stage]: ...
+    def call_of(self, run: int) -> bytes: ...
+    def running(self) -> list[tuple[str, Run]]:
+        """With its worker, in the order of dispatch."""
+
+    def heads(self) -> list[tuple[Lane, Rank]]: ...
+    def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]: ...
+    def next_due(self) -> float | None: ...
+    def due(self, now: float, limit: int) -> list[Run]: ...
+    def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
+        """Move the runs that wait for a length of time, but not those that wait for a time of day.
+
+        It looks at a bounded number of the runs with ids below this. Returns where to go on, or 0 at the end.
+        """
+
+    def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
+        """Oldest first. Of a backlog, it may give only the first `OLDEST_RUNS` and those that are delayed."""
+
+
+class Dependencies(Protocol):
+    """Each follower has a need for each of its parents, which holds the parent's fate as it knows it."""
+
+    @property
+    def has_cascades(self) -> bool:
+        """Whether `next_followers` may have work."""
+
+    def add(self, runs: Sequence[int], parents: Mapping[int, Fate]) -> None: ...
+    def announce(self, parents: Collection[int], fate: Fate) -> None:
+        """Begin a cascade: `next_followers` will bring the fate to the followers of these runs."""
+
+    def next_followers(self, limit: int) -> set[int]:
+        """Bring news to about this many followers, and return them. Cascades take turns."""
+
+    def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, Fate]]:
+        """For each of these that has parents, the one with the highest fate."""
+
+    def waive_deleted(self, runs: Collection[int]) -> None:
+        """Let these runs go on without the parents that were deleted."""
+
+    def retire(self, runs: Collection[int]) -> None:
+        """These runs will never start again, so their parents need not be kept for them."""
+
+    def prune(self) -> bool:
+        """Drop a piece of the needs of retired runs. Returns whether there may be more."""
+
+
+class Ties(Protocol):
+    """What binds runs to one another, beside dependencies: unique keys and rates."""
+
+    def rename(self, old: str, new: str) -> None: ...
+    def key_holder(self, job: str, key: str) -> tuple[int, float] | None:
+        """The last run with this unique key, and until when it keeps it."""
+
+    def hold_key(self, job: str, key: str, run: int, until: float) -> None: ...
+    def rate_marks(self, now: float) -> list[tuple[str, str, float]]:
+        """Job, limit key and expiry of each start that still counts against a rate, oldest first."""
+
+    def mark_rates(self, marks: Sequence[tuple[str, str, float]], now: float) -> None: ...
+
+
+class History(Protocol):
+    def add_attempt(self, run: Run, worker: str, outcome: Outcome) -> None:
+        """A success needs none: the run's own fields tell it."""
+
+    def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+        """How many attempts of each run ended in each way, since it was last forgiven."""
+
+    def forgive(self, runs: Collection[int]) -> None:
+        """Stop counting their attempts so far against their retries and crashes."""
+
+    def add_output(self, run: Run, output: Wrote) -> None: ...
+    def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]: ...
+    def set_progress(self, run: int, progress: Progress) -> None: ...
+    def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
+        """Of those that are skipped runs, and still in the history."""
+
+    def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None: ...
+
+    def scan(self, selector: Selector, before: int | None, limit: int) -> tuple[list[int], int | None]:
+        """Newest first, looking at a bounded number of rows: the matches, and where to go on."""
+
+    def finished(self, job: str, after: int, now: float) -> list[Finished]:
+        """A piece of the job's runs in the stages that can be pruned, in the order of their ids."""
+
+    def describe(self, ids: Collection[int]) -> list[RunInfo]: ...
+    def status(self, run: int) -> RunStatus | None: ...
+
+
+class PlanLedger(Protocol):
+    def put(self, plan: Plan) -> None: ...
+    def advance(self, plans: Sequence[Plan]) -> None:
+        """Store their progress; rule and arguments are as before."""
+
+    def remove(self, job: str, name: str | None = None) -> int: ...
+    def rename(self, old: str, new: str) -> None: ...
+    def get(self, job: str, names: Collection[str]) -> list[Plan]: ...
+    def in_code(self, jobs: Collection[str]) -> list[Plan]:
+        """The schedules that the code of these jobs gave them."""
+
+    def stopped(self, keys: Collection[tuple[str, str]]) -> list[Plan]:
+        """Of the schedules with these jobs and names, those that have no next slot."""
+
+    def broken(self, limit: int) -> list[Plan]: ...
+    def page(self, job: str | None, after: tuple[str, str], limit: int) -> list[Plan]: ...
+    def soonest(self, job: str, limit: int) -> list[Plan]: ...
+    def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
+        """How many each job has, and the earliest slot."""
+
+    def next_due(self) -> float | None: ...
+    def due(self, now: float, limit: int, most_bytes: int) -> list[Plan]:
+        """The earliest, up to the first whose arguments bring theirs past `most_bytes`."""
+
+    def park(self, plans: Sequence[Plan]) -> None:
+        """Leave them out of `due` and `next_due`."""
+
+    def unpark(self, jobs: Collection[str], now: float, limit: int) -> int:
+        """Returns how many it found."""
+
+    def last_seen(self) -> float | None: ...
+    def setbacks(self) -> list[Setback]:
+        """Those that are not done yet, oldest first."""
+
+    def save_setback(self, setback: Setback) -> None:
+        """One that is done is dropped."""
+
+
+class Registry(Protocol):
+    def jobs(self) -> list[Job]: ...
+    def save_jobs(self, jobs: Collection[Job]) -> None: ...
+    def remove_job(self, name: str) -> None: ...
+    def pauses(self) -> set[tuple[str, str]]: ...
+    def set_paused(self, scope: tuple[str, str], paused: bool) -> None: ...
+
+
+class Receipts(Protocol):
+    """The answers to recent requests. Their age has a clock of its own, as the wall clock can leap."""
+
+    def get(self, token: bytes) -> bytes | None: ...
+    def add(self, token: bytes, answer: bytes) -> None: ...
+    def age(self, seconds: float) -> None:
+        """At least this long has passed since the last call."""
+
+    def prune(self, older_than: float, wall: float) -> bool:
+        """Drop a piece. Returns whether there may be more to drop."""
+
+
+class Ledger(Protocol):
+    @property
+    def runs(self) -> RunLedger: ...
+    @property
+    def dependencies(self) -> Dependencies: ...
+    @property
+    def ties(self) -> Ties: ...
+    @property
+    def history(self) -> History: ...
+    @property
+    def plans(self) -> PlanLedger: ...
+    @property
+    def registry(self) -> Registry: ...
+    @property
+    def receipts(self) -> Receipts: ...
+    @property
+    def round_trips(self) -> int:
+        """How often it has waited for a server, by which long work is cut into turns."""
+
+    def room(self, incoming: int) -> Room | None:
+        """What there is before this many more bytes are stored. None if that cannot be known."""

@@ -1,0 +1,147 @@
+"""Keeps events for their subscribers. One that reads slowly loses the oldest, and is told so."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import lru_cache
+from itertools import islice
+
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.limits import MIB
+from sched_protocol.pool.messages import Announced
+from sched_protocol.records import RUNS_CHANNEL, Event, moment
+from sched_protocol.requests import PIECE, EventPage, ReadEvents
+from sched_protocol.values import pack
+from sched_supervisor.core.clock import Clock
+from sched_supervisor.core.model import Change
+
+from .turn import Outbox
+
+SUBSCRIPTIONS = 1000
+KEPT_EVENTS = 10_000
+_KEPT_BYTES = 8 * MIB
+_ALL_EVENTS, _ALL_BYTES = 1_000_000, 256 * MIB
+"""Many subscriptions share these evenly. The smallest share still holds the largest event."""
+_LAPSE_SECONDS = 300.0
+
+
+@dataclass(slots=True)
+class _Subscription:
+    channel: str
+    names: tuple[str, ...]
+    first: int
+    """The number of the oldest event kept."""
+    read_at: float = 0.0
+    events: deque[Event] = field(default_factory=deque)
+    size: int = 0
+
+    def wants(self, channel: str, event: str) -> bool:
+        named = not self.names or event in self.names
+        return named and (channel == self.channel or fnmatchcase(channel, self.channel))
+
+    def add(self, events: Sequence[Event], size: int, missed: int) -> None:
+        """The `missed` ones came just before these, and so push out all that is older."""
+        if missed:
+            self.first += len(self.events) + missed
+            self.events.clear()
+            self.size = 0
+        self.events += events
+        self.size += size
+
+    def trim(self, most_events: int, most_bytes: int) -> None:
+        while len(self.events) > most_events or self.size > most_bytes:
+            self.drop_oldest()
+
+    def drop_oldest(self) -> None:
+        self.size -= len(self.events.popleft().packed_data)
+        self.first += 1
+
+
+class Feed:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._subscriptions: dict[str, _Subscription] = {}
+
+    def read(self, request: ReadEvents) -> EventPage:
+        """The cursor acknowledges all before it, so a page that is lost can be read again."""
+        cursor = request.cursor or 0
+        subscription = self._subscriptions.get(request.subscription)
+        lapsed = subscription is None and request.cursor is not None
+        subscription = subscription or self._subscribe(request)
+        subscription.read_at = self._clock.monotonic
+        while subscription.events and subscription.first < cursor:
+            subscription.drop_oldest()
+        events = list(islice(subscription.events, PIECE))
+        missed = None if lapsed else max(subscription.first - cursor, 0)
+        return EventPage(events, subscription.first + len(events), missed)
+
+    def unsubscribe(self, name: str) -> None:
+        self._subscriptions.pop(name, None)
+
+    def unread(self) -> list[str]:
+        return [name for name, subscription in self._subscriptions.items() if subscription.events]
+
+    def publish(self, outbox: Outbox) -> None:
+        if not self._subscriptions:
+            return
+        self._drop_lapsed()
+        at = moment(self._clock.wall)
+        for fact in outbox.facts:
+            if type(fact) is Announced:
+                event = Event(fact.channel, fact.event, at, fact.run, fact.job, fact.data)
+                self._hand_out([event], self._readers(fact.channel, fact.event))
+        for change in outbox.changes:
+            if readers := self._readers(RUNS_CHANNEL, change.milestone):
+                missed = max(len(change.runs) - self._share[0], 0)
+                events = [
+                    Event(RUNS_CHANNEL, change.milestone, at, *each) for each in _details(change, missed)
+                ]
+                self._hand_out(events, readers, missed)
+
+    @property
+    def _share(self) -> tuple[int, int]:
+        """How many events and bytes each subscription may keep."""
+        count = len(self._subscriptions) or 1
+        return min(KEPT_EVENTS, _ALL_EVENTS // count), min(_KEPT_BYTES, _ALL_BYTES // count)
+
+    def _hand_out(self, events: list[Event], readers: list[_Subscription], missed: int = 0) -> None:
+        size, share = sum(len(event.packed_data) for event in events), self._share
+        for reader in readers:
+            reader.add(events, size, missed)
+            reader.trim(*share)
+
+    def _readers(self, channel: str, event: str) -> list[_Subscription]:
+        return [reader for reader in self._subscriptions.values() if reader.wants(channel, event)]
+
+    def _subscribe(self, request: ReadEvents) -> _Subscription:
+        self._drop_lapsed()
+        if len(self._subscriptions) >= SUBSCRIPTIONS:
+            raise InvalidRequest(f"there are already {SUBSCRIPTIONS:,} subscriptions, which is the limit")
+        subscription = _Subscription(request.channel, request.names, request.cursor or 0)
+        self._subscriptions[request.subscription] = subscription
+        share = self._share
+        for other in self._subscriptions.values():
+            other.trim(*share)
+        return subscription
+
+    def _drop_lapsed(self) -> None:
+        oldest = self._clock.monotonic - _LAPSE_SECONDS
+        self._subscriptions = {
+            name: kept for name, kept in self._subscriptions.items() if kept.read_at >= oldest
+        }
+
+
+def _details(change: Change, start: int) -> Iterator[tuple[int, str, bytes]]:
+    # A run may have moved on since the change, so its attempt comes from the outcome where there is one.
+    for index, run in enumerate(change.runs[start:], start):
+        if change.outcomes:
+            attempt = change.outcomes[index].attempt
+        else:
+            attempt = 0 if change.milestone == "queued" else run.attempts
+        yield run.id, run.job, _data(change.reason, attempt, run.schedule)
+
+
+@lru_cache(maxsize=64)
+def _data(error: str | None, attempt: int, schedule: str | None) -> bytes:
+    return pack({"error": error, "attempt": attempt, "schedule": schedule}, "the event")

@@ -1,0 +1,237 @@
+"""The engine's end of its links to pools of workers: sessions, leases, and the facts that they bring."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from math import inf
+from random import Random
+
+from sched_protocol.pool import messages
+from sched_protocol.pool.messages import home_of, pool_of
+from sched_protocol.pool.session import Orders, Report
+from sched_protocol.records import Problem
+from sched_supervisor.core.core import Core
+
+from .turn import Outbox
+
+_QUIET_SECONDS = 3.0
+"""A pool that has been silent this long gets no more runs."""
+_LEASE_MARGIN = 2.0
+"""A deposed leader may go on acknowledging reports until its next check of the store."""
+_MEMORY_SECONDS = 3600.0
+"""A lost pool is remembered for longer than any report of its could be on its way."""
+
+
+@dataclass(slots=True)
+class _Session:
+    heard_at: float
+    number: int = 0
+    is_open: bool = False
+    superseded: bool = False
+    received: int = 0
+    sent: int = 0
+    orders: list[messages.Order] = field(default_factory=list)
+    boot_error: str | None = None
+    defined: messages.Defined | None = None
+    """Its jobs, for as long as it may be alive."""
+
+
+class Pools:
+    def __init__(self, core: Core, own: str, random: Random, lease: float) -> None:
+        self._own, self._random, self._lease, self._clock = own, random, lease + _LEASE_MARGIN, core.clock
+        self.booted_at: float | None = None
+        """When the engine's own pool first defined its jobs."""
+        self._defined: set[str] = set()
+        self.restart(core)
+
+    def restart(self, core: Core) -> None:
+        """Begin a new life, in which every pool must open a new session."""
+        self._core = core
+        self.life = self._random.randrange(1, 2**62)
+        absent = (worker.pool for worker in core.roster.workers.values())
+        self._sessions = {pool: _Session(self._clock.monotonic) for pool in absent}
+        """In the order in which they were first heard of."""
+        self._owed: dict[str, _Session] = {}
+        self._defining: set[str] = set()
+        self._next_check = self._clock.monotonic
+        self._next_sweep = self._clock.monotonic + _MEMORY_SECONDS
+
+    def __contains__(self, pool: object) -> bool:
+        return pool in self._sessions
+
+    def receive(self, report: Report, outbox: Outbox) -> None:
+        session = self._sessions.get(report.pool)
+        if session is None:
+            session = self._sessions[report.pool] = _Session(self._clock.monotonic)
+        believed = report.engine == self.life
+        if session.superseded:
+            session.heard_at = self._clock.monotonic  # if it were forgotten, it could pass for a successor
+            return
+        if believed and report.session < session.number:
+            return
+        opening = believed and report.session > session.number and report.number == 1
+        if opening:
+            session.number, session.is_open, session.received, session.sent = report.session, True, 0, 0
+            session.orders = []
+        in_session = believed and session.is_open and report.session == session.number
+        if in_session and report.number <= session.received:
+            return
+        if not in_session or report.number > session.received + 1:
+            outbox.orders.append((report.pool, Orders(self.life, report.session, 0, 0, [])))
+            return
+        session.received, session.heard_at = report.number, self._clock.monotonic
+        self._owed[report.pool] = session
+        for fact in report.facts:
+            self._learn(report.pool, fact, outbox)
+        if opening:
+            self._supersede_those_before(report.pool)
+            self._next_check = self._clock.monotonic
+
+    def bury(self, endings: list[messages.Ended]) -> None:
+        """Free the runs of each pool whose workers have all died, without waiting out its lease."""
+        roster, dead = self._core.roster, {ended.worker: ended for ended in endings}
+        for pool in dict.fromkeys(map(pool_of, dead)):
+            workers = roster.of_pool(pool)
+            if workers and all(worker.id in dead for worker in workers):
+                for worker in workers:
+                    self._core.observe(worker, dead[worker.id])
+                self._lose(pool, "its supervisor was killed or lost the lead")
+
+    @property
+    def has_others(self) -> bool:
+        """Whether any pool but the engine's own takes orders."""
+        return any(session.is_open and pool != self._own for pool, session in self._sessions.items())
+
+    def send(self, orders: Iterable[messages.Execute | messages.Cancel]) -> None:
+        """An order for a pool with no session is dropped: its roll call will set things right."""
+        for order in orders:
+            self._post(pool_of(order.worker), order)
+
+    def reload(self) -> bool:
+        return self._post(self._own, messages.ReloadWorkers())
+
+    def seal(self, outbox: Outbox) -> None:
+        """The turn is committed: acknowledge its reports, and let its orders go."""
+        running = self._core.roster.count_by_pool() if self._owed else {}
+        for pool, session in self._owed.items():
+            session.sent += 1
+            orders = Orders(self.life, session.number, session.sent, session.received, session.orders)
+            orders.running = running.get(pool, 0)
+            outbox.orders.append((pool, orders))
+            session.orders = []
+        self._owed.clear()
+        self._defined |= self._defining
+
+    def expire(self, outbox: Outbox) -> None:
+        now = self._clock.monotonic
+        if now >= self._next_sweep:
+            self._forget_lost()
+        if now < self._next_check:
+            return
+        self._next_check = inf
+        staffed = {worker.pool for worker in self._core.roster.workers.values()}
+        for pool, session in self._sessions.items():
+            if pool == self._own or not (session.is_open or session.defined or pool in staffed):
+                continue
+            if session.is_open and now >= session.heard_at + _QUIET_SECONDS:
+                self._close(pool, session)
+                if pool in staffed:
+                    outbox.warnings.append(f"Pool {pool} has fallen silent, and gets no more runs.")
+            if now >= session.heard_at + self._lease:
+                self._lose(pool, "its pool was out of reach until its lease ran out")
+            else:
+                patience = _QUIET_SECONDS if session.is_open else self._lease
+                self._next_check = min(self._next_check, session.heard_at + patience)
+
+    def wait(self) -> float:
+        return self._next_check - self._clock.monotonic
+
+    def set_back(self, seconds: float) -> None:
+        if self.booted_at is not None:
+            self.booted_at -= seconds
+
+    def problems(self) -> Iterator[Problem]:
+        for pool, session in self._sessions.items():
+            if session.is_open and session.boot_error:
+                yield Problem("boot", home_of(pool), f"Workers cannot boot: {session.boot_error}")
+
+    def _forget_lost(self) -> None:
+        now = self._clock.monotonic
+        self._next_sweep = now + _MEMORY_SECONDS
+        kept = {self._own, *(worker.pool for worker in self._core.roster.workers.values())}
+        self._sessions = {
+            pool: session
+            for pool, session in self._sessions.items()
+            if pool in kept or session.is_open or session.defined or now < session.heard_at + _MEMORY_SECONDS
+        }
+        self._defined.intersection_update(self._sessions)
+        self._defining.intersection_update(self._sessions)
+
+    def _learn(self, pool: str, fact: messages.Fact, outbox: Outbox) -> None:
+        core = self._core
+        outbox.facts.append(fact)
+        match fact:
+            case messages.Defined():
+                self._sessions[pool].defined = fact
+                self._define(fact, starting=pool not in self._defined and pool not in self._defining)
+                self._defining.add(pool)
+                if pool == self._own and self.booted_at is None:
+                    self.booted_at = self._clock.wall
+            case messages.Wrote() | messages.Reached():
+                core.note(fact)
+            case messages.Holding():
+                core.reconcile(pool, fact)
+            case messages.BootTrouble():
+                self._sessions[pool].boot_error = fact.error
+            case messages.Announced():
+                pass
+            case messages.Reloaded():
+                if pool != self._own:
+                    outbox.facts.pop()  # nobody here asked for it
+            case _ if pool_of(fact.worker) == pool:
+                core.observe(core.roster.enlist(fact.worker), fact)
+            case _ if home_of(pool_of(fact.worker)) == home_of(pool) and fact.worker in core.roster.workers:
+                core.observe(core.roster.workers[fact.worker], fact)  # from the journal of the pool before
+
+    def _define(self, defined: messages.Defined, starting: bool) -> None:
+        """A job stays while any pool of its source has it, as in the middle of a rolling deployment."""
+        jobs = {spec.name: spec for copy in self._copies_of(defined) for spec in copy.jobs}
+        for spec in defined.jobs:
+            for alias in spec.aliases:
+                jobs.pop(alias, None)
+        jobs |= {spec.name: spec for spec in defined.jobs}
+        self._core.definitions.define(messages.Defined(defined.source, list(jobs.values())), starting)
+
+    def _copies_of(self, defined: messages.Defined) -> list[messages.Defined]:
+        known = (session.defined for session in self._sessions.values())
+        return [copy for copy in known if copy and copy.source == defined.source]
+
+    def _lose(self, pool: str, cause: str) -> None:
+        """The jobs of a source's last pool are kept, so that their runs wait for its return."""
+        self._core.lose_pool(pool, cause)
+        session = self._sessions[pool]
+        defined, session.defined = session.defined, None
+        if defined and (copies := self._copies_of(defined)) and defined not in copies:
+            self._define(copies[-1], starting=False)
+
+    def _post(self, pool: str, order: messages.Order) -> bool:
+        session = self._sessions.get(pool)
+        if session is None or not session.is_open:
+            return False
+        session.orders.append(order)
+        self._owed[pool] = session
+        return True
+
+    def _close(self, pool: str, session: _Session) -> None:
+        session.is_open = False
+        self._owed.pop(pool, None)
+        for worker in self._core.roster.of_pool(pool):
+            worker.profile = worker.jobs = None
+
+    def _supersede_those_before(self, successor: str) -> None:
+        for pool, session in self._sessions.items():
+            if pool == successor:
+                return
+            if home_of(pool) == home_of(successor) and not session.superseded:
+                session.superseded = True
+                self._close(pool, session)
+                self._lose(pool, "its supervisor or pool was killed")

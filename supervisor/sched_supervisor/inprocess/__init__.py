@@ -1,0 +1,1 @@
+"""These modules run the engine without sockets or worker processes, for `Scheduler` and the fixture."""

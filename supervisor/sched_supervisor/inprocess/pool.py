@@ -1,0 +1,78 @@
+"""A pool whose workers are only names: whoever takes a task from one executes it."""
+
+import os
+import socket
+from collections.abc import Callable, Iterable
+
+from sched_protocol.pool import messages
+from sched_protocol.pool.messages import Fact, Outcome, Task
+
+
+class LocalPool:
+    def __init__(self, started_at: float) -> None:
+        self.name = f"embedded.{os.urandom(6).hex()}"
+        self.facts: list[Fact] = []
+        """Those that the engine has yet to be told."""
+        self.stoppers: dict[int, Callable[[], None]] = {}
+        """By run: what to call if it is cancelled."""
+        self._started_at = started_at
+        self._profiles: dict[str, messages.WorkerStarted] = {}
+        self._jobs: frozenset[str] = frozenset()
+        self._held: dict[int, tuple[str, Task]] = {}
+        self._untaken: list[Task] = []
+
+    def hire(self, role: str, places: int = 1) -> str:
+        """A worker that serves every queue, and takes this many tasks at a time."""
+        worker = f"{role}@{self.name}"
+        self._profiles[worker] = profile = messages.WorkerStarted(
+            worker,
+            os.getpid(),
+            socket.gethostname(),
+            self._started_at,
+            queues=None,
+            excluded=[],
+            threads=places,
+            async_limit=places,
+        )
+        self.facts += [profile, messages.WorkerReady(worker, self._jobs)]
+        return worker
+
+    def assign(self, worker: str, queues: list[str]) -> None:
+        """Have this worker alone take tasks, from these queues."""
+        for profile in self._profiles.values():
+            wanted = queues if profile.worker == worker else []
+            if profile.queues != wanted:
+                profile.queues = wanted
+                self.facts.append(profile)
+
+    def offer(self, jobs: Iterable[str]) -> None:
+        """Say which jobs the workers have."""
+        self._jobs = frozenset(jobs)
+        self.facts += [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
+
+    def take(self) -> list[Task]:
+        tasks, self._untaken = self._untaken, []
+        return tasks
+
+    def end(self, outcome: Outcome) -> None:
+        worker, _ = self._held.pop(outcome.run)
+        self.stoppers.pop(outcome.run, None)
+        self.facts.append(messages.Ended(worker, [outcome]))
+
+    def obey(self, order: messages.Order) -> None:
+        match order:
+            case messages.Execute():
+                self._held.update({task.run: (order.worker, task) for task in order.tasks})
+                self._untaken += order.tasks
+            case messages.Cancel() if order.run in self.stoppers:
+                self.stoppers[order.run]()
+            case messages.ReloadWorkers():
+                self.facts.append(messages.Reloaded("there are no worker processes to load the code afresh"))
+
+    def roll_call(self) -> list[Fact]:
+        attempts: dict[str, list[tuple[int, int]]] = {worker: [] for worker in self._profiles}
+        for worker, task in self._held.values():
+            attempts[worker].append((task.run, task.attempt))
+        sharing = tuple(worker for worker, profile in self._profiles.items() if profile.threads > 1)
+        ready = [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
+        return [*self._profiles.values(), *ready, messages.Holding(attempts, sharing)]

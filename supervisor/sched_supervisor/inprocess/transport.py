@@ -1,0 +1,53 @@
+"""Takes a Client's requests straight into an engine in this process."""
+
+from collections.abc import Callable
+from queue import Empty, SimpleQueue
+from typing import Any
+
+from msgspec.structs import replace
+
+from sched_protocol.requests import Answer, Request
+from sched_protocol.wire import Reply, Unreadable, decode_request, encode_request, new_token
+from sched_supervisor.engine import Ask
+
+from .engine import LocalEngine
+
+
+def post(engine: LocalEngine, request: Request[Any]) -> SimpleQueue[Reply]:
+    """The reply is there on return, unless the request waits for something."""
+    replies = SimpleQueue[Reply]()
+    try:
+        # Decoding is what checks a request's limits.
+        token, checked = decode_request(encode_request(new_token(), request))
+    except Unreadable as error:
+        replies.put(error.reply)
+    else:
+        engine.turn([Ask(replies.put, token, checked)])
+        if engine.pool.facts:
+            engine.turn()
+    return replies
+
+
+def ask(engine: LocalEngine, request: Request[Answer]) -> Answer:
+    """The answer as things stand, without waiting."""
+    immediate = replace(request, wait=0) if hasattr(request, "wait") else request
+    return post(engine, immediate).get_nowait().answer_to(request)
+
+
+class DirectTransport:
+    """Waits in real time, while another thread drives the engine."""
+
+    def __init__(self, submit: Callable[[Request[Any]], SimpleQueue[Reply]]) -> None:
+        self._submit = submit
+
+    def request(self, request: Request[Answer]) -> Answer:
+        try:
+            reply = self._submit(request).get(timeout=getattr(request, "wait", 0))
+        except Empty:
+            reply = self._submit(replace(request, wait=0)).get_nowait()
+        return reply.answer_to(request)
+
+    async def arequest(self, request: Request[Answer]) -> Answer:
+        import asyncio
+
+        return await asyncio.to_thread(self.request, request)

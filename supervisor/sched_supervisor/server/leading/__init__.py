@@ -1,0 +1,1 @@
+"""These modules are at work only while the supervisor leads its store."""

@@ -1,0 +1,65 @@
+"""Lets a stream of single enqueues share its hand-overs and its commits. Outside a stream, nothing waits."""
+
+from collections.abc import Sequence
+from math import inf
+
+from sched_protocol.requests import Enqueue
+from sched_supervisor.engine import Ask, Event
+
+_STREAK = 4
+_GAP = 0.001
+"""An enqueue that comes within this long of the reply to the last one continues a stream."""
+_DISPATCH_SECONDS = 0.02
+_SLOW_TURN = 0.001
+
+
+class Pace:
+    def __init__(self) -> None:
+        self._streak = 0
+        self._replied_at = self._dispatched_at = -inf
+        self._askers: set[object] = set()
+        self._crowd = 0
+
+    @property
+    def is_streaming(self) -> bool:
+        return self._streak >= _STREAK
+
+    @property
+    def ends_at(self) -> float:
+        """When the stream counts as over, unless it goes on."""
+        return self._replied_at + _GAP if self.is_streaming else inf
+
+    def note(self, event: Event) -> None:
+        self._streak = self._streak + 1 if type(event) is Ask and type(event.request) is Enqueue else 0
+
+    def end_if_over(self, now: float) -> bool:
+        """Returns whether there was a stream."""
+        was_streaming = self.is_streaming
+        if now < self._replied_at + _GAP:
+            return False
+        self._streak = 0
+        return was_streaming
+
+    def holds(self, waiting: int) -> bool:
+        """Whether a turn for this many events should wait for the stream's next enqueue.
+
+        The workers' news can ride along with it. And if commits are slow, clients that take turns
+        would each wait for two of them, so all who were in the last two turns are gathered into one.
+        """
+        return self.is_streaming and waiting < max(self._crowd, 1)
+
+    def dispatches(self, now: float, urgent: bool = False) -> bool:
+        """Whether this turn should hand runs over, or let them gather into a batch."""
+        if self.is_streaming and not urgent and now < self._dispatched_at + _DISPATCH_SECONDS:
+            return False
+        self._dispatched_at = now
+        return True
+
+    def turned(self, replies: Sequence[tuple[object, object]], began: float, now: float) -> None:
+        if not replies:
+            self._replied_at += now - began  # the next enqueue may have been waiting all that time
+            return
+        self._replied_at = now
+        askers = {asker for asker, _ in replies} if now - began > _SLOW_TURN else set()
+        self._crowd = len(askers | self._askers) if askers else 0
+        self._askers = askers

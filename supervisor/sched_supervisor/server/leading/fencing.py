@@ -1,0 +1,30 @@
+"""Spares a new leader the wait for the last one's lease, when that one's workers are within its reach."""
+
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+from sched_protocol.pool.messages import Ended
+from sched_supervisor.store import Store
+from sched_worker.pool.recovery import evict
+
+
+def succeed(store: Store, folder: str, workers: Collection[str]) -> list[Ended]:
+    """Leave word of this leader's pool folder, and end those of the workers that belong to the last one's.
+
+    Their leader is dead or deposed, so nobody would hear from them again. Returns what each had finished.
+    """
+    if not (store.shared and (realm := _realm())):
+        return []
+    ours = os.fsencode(folder)
+    last_realm, _, theirs = store.swap_seat(realm + b"\0" + ours).partition(b"\0")
+    return evict(os.fsdecode(theirs), workers) if last_realm == realm and theirs != ours else []
+
+
+def _realm() -> bytes | None:
+    """The same for processes that can see and kill each other. Containers may share a name and a disk."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
+        return b"%b %b %d" % (boot.strip(), os.readlink(b"/proc/self/ns/pid"), os.getuid())
+    except OSError:
+        return None

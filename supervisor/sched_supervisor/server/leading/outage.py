@@ -1,0 +1,97 @@
+"""What a leader does for its clients while the store is silent or in trouble."""
+
+from collections import defaultdict
+from collections.abc import Callable
+
+from msgspec.structs import replace
+
+from sched_protocol import requests
+from sched_protocol.errors import InDoubt
+from sched_protocol.pool.messages import Cancel
+from sched_protocol.records import Problem
+from sched_protocol.wire import Reply
+from sched_supervisor.core.model import Run
+from sched_supervisor.engine import Ask, Engine
+from sched_supervisor.server.blocking import BlockingCalls
+from sched_supervisor.server.listeners.replies import answer
+
+from .commands import OrderRouter
+
+_KEPT_CANCELS = 1000
+_SERVED = frozenset({requests.GetStatus, requests.ListProblems, requests.Stop, requests.ChangeRuns})
+
+
+class Outage:
+    """It may be used in the middle of a turn, on another thread, so it changes nothing in the engine."""
+
+    def __init__(
+        self, engine: Engine, blocking: BlockingCalls, router: OrderRouter, stop: Callable[[], None]
+    ) -> None:
+        self._engine, self._blocking, self._router, self._stop = engine, blocking, router, stop
+        self._status = engine.status()
+        self._stopped: dict[bytes, frozenset[int]] = {}
+        """By token, as a cancel may be sent again before it is committed."""
+
+    @property
+    def cause(self) -> str | None:
+        """None while there is no outage."""
+        trouble = self._engine.trouble
+        return str(trouble) if trouble else self._blocking.silence
+
+    def note_status(self) -> None:
+        """Between turns."""
+        self._status = self._engine.status()
+
+    def serve(self, ask: Ask) -> bool:
+        """Returns whether it has been answered. Any other request still needs its turn."""
+        if type(ask.request) not in _SERVED:
+            return False
+        ask.stopped = self._stopped.get(ask.token, ask.stopped)
+        if (cause := self.cause) is None or (ask.request.admin and not ask.admin):
+            return False
+        match ask.request:
+            case requests.GetStatus():
+                ready = self._status.ready and not self._blocking.is_stalled
+                answer(ask, replace(self._status, ready=ready, stopping=self._engine.stopping))
+            case requests.ListProblems():
+                answer(ask, [Problem("store", "store", cause)])
+            case requests.Stop():
+                self._stop()
+                answer(ask, None)
+            case requests.ChangeRuns(action="cancel", dry_run=False):
+                self._stop_runs(ask, ask.request)
+                return False
+            case _:
+                return False
+        return True
+
+    def amend(self, reply: Reply) -> Reply:
+        """A refusal says that a request had no effect, which is untrue of a cancel that has stopped a run."""
+        if reply.refusal and reply.token in self._stopped and self._engine.trouble:
+            return Reply.refusing(reply.token, InDoubt(reply.refusal[1]))
+        return reply
+
+    def _stop_runs(self, ask: Ask, request: requests.ChangeRuns) -> None:
+        """The roster may be a turn ahead of the store. A pool ignores a cancel of what it does not hold."""
+        cancels: defaultdict[str, list[Cancel]] = defaultdict(list)
+        for worker in self._engine.core.roster.workers.copy().values():  # a copy is atomic
+            for run in worker.runs.copy().values():
+                if run.id not in ask.stopped and _selects(request, run):
+                    cancels[worker.pool].append(Cancel(worker.id, run.id, run.attempts))
+        for pool, orders in cancels.items():
+            self._router.cancel(pool, orders)
+            ask.stopped = self._stopped[ask.token] = ask.stopped | {order.run for order in orders}
+        if len(self._stopped) > _KEPT_CANCELS:
+            del self._stopped[next(iter(self._stopped))]
+
+
+def _selects(request: requests.ChangeRuns, run: Run) -> bool:
+    selector = request.selector
+    return (
+        selector.since is None  # only the store knows when a run was enqueued
+        and (selector.ids is None or run.id in selector.ids)
+        and selector.job in (None, run.job)
+        and selector.queue in (None, run.queue)
+        and selector.state in (None, "running")
+        and (request.before is None or run.id < request.before)
+    )

@@ -1,0 +1,123 @@
+"""Says in the log what each turn did. Past what a person could follow, it only counts."""
+
+import logging
+from collections import Counter
+from contextlib import suppress
+from datetime import datetime
+
+from sched_protocol.durations import spell
+from sched_protocol.pool import messages
+from sched_protocol.text import one_line
+from sched_protocol.wire import encode
+from sched_supervisor.core.model import Change
+from sched_supervisor.core.queries import views
+from sched_supervisor.core.store import StoreError
+from sched_supervisor.engine import Engine, Outbox
+from sched_supervisor.server.blocking import BlockingCalls
+from sched_worker.pool.signals import tell_of_boot
+from sched_worker.system.reactor import Loop
+
+_LINES_A_SECOND = 20
+"""For each level."""
+_LISTED_JOBS = 50
+_LEVELS = {"failed": logging.ERROR, "retrying": logging.WARNING, "skipped": logging.WARNING}
+_VERBS = {"retrying": "will run again", "cancelled": "was cancelled", "skipped": "was skipped"}
+_NO_JOBS = (
+    "No jobs were found. Decorate a function with @sched_jobs.job, then name its module or file "
+    "(sched-supervisor jobs.py), or install a project that lists it under "
+    '[project.entry-points."sched.jobs"].'
+)
+
+log = logging.getLogger("sched")
+
+
+class Narrator:
+    def __init__(self, loop: Loop, blocking: BlockingCalls) -> None:
+        self._loop, self._blocking = loop, blocking
+        self._told: Counter[int] = Counter()
+        self._folded: Counter[str] = Counter()
+        self._trouble: str | None = None
+        self._defined: dict[str | None, int] = {}
+        """A hash of each source's jobs."""
+
+    def tell(self, outbox: Outbox, engine: Engine) -> None:
+        if outbox.failure or self._trouble:
+            self._tell_trouble(outbox.failure, engine)
+        for warning in outbox.warnings:
+            log.warning("%s", warning)
+        for fact in outbox.facts:
+            self._tell_fact(fact, engine)
+        for change in outbox.changes:
+            if change.milestone != "queued":
+                self._tell_change(change)
+
+    def flush(self) -> None:
+        if self._folded:
+            log.info("Also: %s.", ", ".join(f"{count:,} {what}" for what, count in self._folded.items()))
+        self._told.clear()
+        self._folded.clear()
+
+    def _tell_trouble(self, failure: Exception | None, engine: Engine) -> None:
+        trouble = str(engine.trouble) if engine.trouble else None
+        if trouble is None:
+            log.info("Working again.")
+        elif trouble != self._trouble:
+            bug = None if isinstance(failure, StoreError) else failure
+            log.error("Nothing can be recorded, so no run starts: %s", trouble, exc_info=bug)
+        self._trouble = trouble
+
+    def _tell_fact(self, fact: messages.Fact, engine: Engine) -> None:
+        match fact:
+            case messages.Wrote():
+                extra = {"speaker": f"run {fact.run}", "run": fact.run}
+                log.info("%s", fact.text.removesuffix("\n"), extra=extra)
+            case messages.Defined() if fact.source and hash(encode(fact)) != self._defined.get(fact.source):
+                self._defined[fact.source] = hash(encode(fact))
+                with self._blocking, suppress(StoreError):  # the engine will meet it too
+                    _list_jobs(engine, sorted(spec.name for spec in fact.jobs))
+            case _:
+                tell_of_boot(fact)
+
+    def _tell_change(self, change: Change) -> None:
+        level = _LEVELS.get(change.milestone, logging.INFO)
+        if not self._told:
+            self._loop.after(1.0, self.flush)
+        count = len(change.runs)
+        room = max(_LINES_A_SECOND - self._told[level], 0)
+        told = count if log.level <= logging.DEBUG else min(count, room)
+        self._told[level] += told
+        if count > told:
+            self._folded[change.milestone] += count - told
+        for index, run in enumerate(change.runs[:told]):
+            text = _describe(change, change.outcomes[index] if change.outcomes else None)
+            extra = {"run": run.id, "job": run.job, "event": change.milestone}
+            log.log(level, "Run %d of %s %s", run.id, one_line(run.job), text, extra=extra)
+
+
+def _describe(change: Change, outcome: messages.Outcome | None) -> str:
+    text = _VERBS.get(change.milestone, change.milestone)
+    if outcome is None:
+        return f"{text}: {change.reason}" if change.reason else text
+    if outcome.ending == "succeeded":
+        seconds = round(outcome.finished_at - outcome.started_at, 3)
+        text += f" in {spell(seconds)}" if seconds > 0 else ""
+    reason = change.reason or outcome.error
+    text += f": {reason}" if reason else ""
+    if outcome.traceback and change.milestone == "failed":
+        text += f"\n{outcome.traceback.rstrip()}"
+    return text
+
+
+def _list_jobs(engine: Engine, names: list[str]) -> None:
+    if not names:
+        log.warning(_NO_JOBS)
+    for job in views.job_infos(engine.core, names[:_LISTED_JOBS]):
+        otherwise = f"{job.schedules:,} stored schedules" if job.schedules else "when enqueued"
+        upcoming = f", next at {_local(job.next_at)}" if job.next_at else ""
+        log.info("Job %s: %s%s", one_line(job.name), job.spec.schedule or otherwise, upcoming)
+    if len(names) > _LISTED_JOBS:
+        log.info("... and %d more jobs: see `sched jobs`.", len(names) - _LISTED_JOBS)
+
+
+def _local(moment: datetime) -> str:
+    return moment.astimezone().isoformat(" ", "seconds")

@@ -1,0 +1,1 @@
+"""These modules accept requests and reports, over Unix sockets and TCP."""

@@ -1,0 +1,130 @@
+"""The encrypted socket that remote peers connect to. It lets in only the keys on the keyring."""
+
+import logging
+import os
+import socket
+from collections.abc import Callable
+from typing import cast
+
+import zmq
+
+from sched_protocol.records import Role
+from sched_protocol.remote.keys import new_secret
+from sched_protocol.remote.messages import PIECE_BYTES, has_message, notice_silence
+from sched_supervisor.store.tables.keys import Keyring
+
+from .buffers import SMALL_BYTES
+from .context import Reception
+from .tcp_connections import TcpConnections
+
+_ZAP = "inproc://zeromq.zap.01"
+_PIECES_AT_A_TIME = 256
+_UNREAD_PIECES = 64
+"""Of each peer."""
+_FRAME_OVERHEAD = 1024
+_FAREWELL_MILLISECONDS = 250
+_NAMED_STRANGERS = 100
+_RECOUNT_SECONDS = 0.01
+_NOBLOCK, _MORE, _SRCFD = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.SRCFD)
+
+log = logging.getLogger("sched")
+
+
+class GatewaySocket:
+    def __init__(
+        self,
+        reception: Reception,
+        listener: socket.socket,
+        keyring: Keyring,
+        deliver: Callable[[bytes, int, Role, bytes], None],
+    ) -> None:
+        """`deliver` gets each piece with the name and descriptor of its connection, and its key's role."""
+        self._loop = loop = reception.loop
+        self._buffers, self.keyring, self._deliver = reception.buffers, keyring, deliver
+        self._unsent: dict[zmq.MessageTracker, int] = {}
+        self._strangers: set[bytes] = set()
+        self._will_drain = False
+        self._context = zmq.Context()
+        self._zap: zmq.Socket[bytes] = self._context.socket(zmq.REP)
+        self._zap.bind(_ZAP)
+        self._router: zmq.Socket[bytes] = self._context.socket(zmq.ROUTER)
+        for option, value in {
+            zmq.CURVE_SERVER: 1,
+            zmq.CURVE_SECRETKEY: keyring.secret or new_secret(),
+            zmq.ZAP_DOMAIN: b"sched",
+            zmq.ZAP_ENFORCE_DOMAIN: 1,
+            zmq.ROUTER_MANDATORY: 1,
+            zmq.MAXMSGSIZE: PIECE_BYTES + _FRAME_OVERHEAD,
+            zmq.RCVHWM: _UNREAD_PIECES,
+            zmq.IPV6: listener.family == socket.AF_INET6,
+            zmq.USE_FD: os.dup(listener.fileno()),
+        }.items():
+            self._router.set(option, cast(int | bytes, value))
+        notice_silence(self._router)
+        self.connections = TcpConnections(reception, listener, self._router)
+        self._router.bind("tcp://*:*")  # with USE_FD, only the scheme counts
+        loop.watch(self._zap.fileno(), self._check_keys)
+        loop.watch(self._router.fileno(), self._drain)
+        self._check_keys()
+        self._drain_soon()
+
+    def send(self, connection: bytes, data: bytes) -> bool:
+        """False if the peer has gone. One that does not read loses the message, and will ask again."""
+        self._drain_soon()  # sending can swallow the edge by which the descriptor tells of a message
+        try:
+            self._router.send(connection, _MORE | _NOBLOCK)
+            self._router.send(data if len(data) <= SMALL_BYTES else self._counted(data), _NOBLOCK)
+        except zmq.ZMQError as error:
+            return error.errno == zmq.EAGAIN
+        return True
+
+    def close(self) -> None:
+        self._loop.unwatch(self._zap.fileno())
+        self._loop.unwatch(self._router.fileno())
+        self.connections.close()
+        self._context.destroy(linger=_FAREWELL_MILLISECONDS)
+
+    def _counted(self, data: bytes) -> zmq.Frame:
+        """It counts as unsent until ZeroMQ lets go of it."""
+        frame = zmq.Frame(data, track=True, copy=False)
+        if not self._unsent:
+            self._loop.after(_RECOUNT_SECONDS, self._recount)
+        self._unsent[zmq.MessageTracker(frame)] = len(data)
+        self._buffers.unsent += len(data)
+        return frame
+
+    def _recount(self) -> None:
+        if not self._router.closed:
+            self._drain_soon()  # only in use does the socket free what was meant for peers that have gone
+        for tracker in [tracker for tracker in self._unsent if tracker.done]:
+            self._buffers.unsent -= self._unsent.pop(tracker)
+        if self._unsent:
+            self._loop.after(_RECOUNT_SECONDS, self._recount)
+
+    def _check_keys(self) -> None:
+        while has_message(self._zap):
+            version, number, _, address, _, mechanism, *credentials = self._zap.recv_multipart()
+            role = self.keyring.roles.get(credentials[0]) if mechanism == b"CURVE" else None
+            verdict = [b"200", b"", role.encode()] if role else [b"400", b"", b""]
+            self._zap.send_multipart([version, number, *verdict, b""])
+            if not role and address not in self._strangers and len(self._strangers) < _NAMED_STRANGERS:
+                self._strangers.add(address)
+                log.warning("Refused a connection from %s: its key is unknown or revoked.", address.decode())
+
+    def _drain_soon(self) -> None:
+        if not self._will_drain:
+            self._will_drain = True
+            self._loop.after(0, self._drain)
+
+    def _drain(self) -> None:
+        self._will_drain = False
+        for _ in range(_PIECES_AT_A_TIME):
+            if self._router.closed or not has_message(self._router):
+                return
+            connection, piece = self._router.recv(), self._router.recv(copy=False)
+            role, data = cast(Role, piece.get("User-Id")), piece.bytes
+            descriptor = piece.get(_SRCFD)
+            while piece.more:  # no peer of ours sends that
+                piece, data = self._router.recv(copy=False), b""
+            self._deliver(connection, descriptor, role, data)
+        self._drain_soon()

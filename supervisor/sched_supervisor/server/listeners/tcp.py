@@ -1,0 +1,198 @@
+"""Carries remote clients' requests and remote pools' reports to the engine, as far as their keys allow."""
+
+import logging
+import re
+from dataclasses import dataclass
+from functools import partial
+from math import inf
+
+from sched_protocol.errors import TryAgain
+from sched_protocol.limits import MIB
+from sched_protocol.pool.messages import Defined, home_of
+from sched_protocol.pool.session import Orders, Report
+from sched_protocol.records import Role
+from sched_protocol.remote import messages
+from sched_protocol.remote.messages import (
+    Answer,
+    Call,
+    Hello,
+    Leading,
+    Ordering,
+    Rejected,
+    Reporting,
+    Waiting,
+)
+from sched_protocol.requests import Reload
+from sched_protocol.wire import VERSION, Reply, encode
+from sched_supervisor.server.sidecars import listen_on
+from sched_supervisor.store.tables.keys import Keyring
+
+from .assembly import Assembly, Dropped, Whole
+from .connections import BUSY_SECONDS, QUIET_SECONDS
+from .context import Reception
+from .curve import GatewaySocket
+from .remote_calls import RemoteCalls
+from .tcp_connections import TcpConnection
+
+_BACKLOG = 64
+"""ZeroMQ accepts all of these at once, whether there is room or not. Others wait and try again."""
+_ROLL_CALL_SECONDS = 30.0
+_RELOAD_SECONDS = 600.0
+_SLOWEST_BYTES_A_SECOND = MIB
+_POOL_NAME = re.compile(r"[^@\x00-\x1f]{1,100}\.\w{1,32}")
+_NO_ROOM = Reply.refusing(b"", TryAgain("too many large requests are waiting"))
+
+log = logging.getLogger("sched")
+
+
+@dataclass(eq=False)
+class _Peer:
+    name: bytes
+    role: Role
+    assembly: Assembly
+    connection: TcpConnection | None
+
+    def keep(self, seconds: float) -> None:
+        """For so long, its connection does not have to make way."""
+        if self.connection:
+            self.connection.keep(seconds)
+
+
+class Gateway:
+    def __init__(self, reception: Reception, address: str, own_home: str) -> None:
+        """It takes the port at once, and serves it from the first `admit`. Raises CannotStart."""
+        self._reception, self._loop, self._own_home = reception, reception.loop, own_home
+        self._calls = RemoteCalls(reception, self._answer)
+        host, _, port = address.removeprefix("tcp://").rpartition(":")
+        self._listener = listen_on("--listen", "0.0.0.0" if host == "*" else host.strip("[]"), int(port))
+        self._listener.listen(_BACKLOG)
+        self._listener.setblocking(False)
+        log.info("Listening on tcp://%s:%d.", host, self._listener.getsockname()[1])
+        self._socket: GatewaySocket | None = None
+        self._standing: Leading | Waiting = Waiting("it is starting")
+        self._peers: dict[bytes, _Peer] = {}
+        self._pools: dict[str, _Peer] = {}
+        self._call_the_roll()
+
+    def admit(self, keyring: Keyring) -> None:
+        """ZeroMQ cannot end one connection, so a revocation ends all. The other peers are back at once."""
+        if self._socket:
+            known = self._socket.keyring
+            if known.secret == keyring.secret and known.roles.items() <= keyring.roles.items():
+                self._socket.keyring = keyring
+                return
+            self._socket.close()
+        for peer in [*self._peers.values()]:
+            self._forget(peer)
+        self._pools = {}
+        self._socket = GatewaySocket(self._reception, self._listener, keyring, self._take_piece)
+
+    def announce(self, standing: Leading | Waiting) -> None:
+        if standing != self._standing:
+            self._standing = standing
+            for peer in self._peers.values():  # they give up their calls, and make them again
+                self._calls.abandon(peer)
+            self._tell_all()
+
+    def send(self, pool: str, orders: Orders) -> None:
+        """Orders that are lost leave a gap, upon which the pool opens a new session."""
+        if peer := self._pools.get(pool):
+            self._tell(peer, Ordering(orders))
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._listener.close()
+
+    def _take_piece(self, name: bytes, descriptor: int, role: Role, piece: bytes) -> None:
+        peer = self._peers.get(name)
+        if peer is None or peer.role != role:  # a peer may choose its connection's name
+            peer = self._meet(name, descriptor, role)
+        peer.keep(BUSY_SECONDS if piece.startswith(messages.MORE) else QUIET_SECONDS)
+        try:
+            match peer.assembly.add(piece):
+                case Whole(Call() as call, reserved):
+                    self._take_call(peer, call, reserved)
+                case Whole(message):
+                    self._hear(peer, message)
+                case Dropped(number):
+                    self._answer(peer, number, _NO_ROOM)
+        except (ValueError, RecursionError) as error:
+            self._tell(peer, Rejected(str(error)))
+
+    def _meet(self, name: bytes, descriptor: int, role: Role) -> _Peer:
+        assert self._socket
+        if earlier := self._peers.get(name):
+            self._forget(earlier)
+        connection = self._socket.connections.find(descriptor)
+        peer = self._peers[name] = _Peer(name, role, Assembly(self._reception, role), connection)
+        if connection:
+            connection.on_end.append(partial(self._forget, peer))
+        return peer
+
+    def _forget(self, peer: _Peer) -> None:
+        if self._peers.get(peer.name) is peer:
+            del self._peers[peer.name]
+            peer.assembly.clear()
+            self._calls.abandon(peer)
+
+    def _take_call(self, peer: _Peer, call: Call, reserved: int) -> None:
+        if not isinstance(self._standing, Leading):
+            self._reception.buffers.remote.release(reserved)
+            self._tell(peer, self._standing)
+            return
+        ask = self._calls.take(peer, call, peer.role == "admin", reserved)
+        if ask and ask.request.once:
+            peer.keep(BUSY_SECONDS)
+        elif ask and ask.admin and type(ask.request) is Reload:
+            peer.keep(_RELOAD_SECONDS)  # sent again, it would start the reload afresh
+
+    def _hear(self, peer: _Peer, message: messages.Up) -> None:
+        is_pool = message.as_pool if isinstance(message, Hello) else isinstance(message, Reporting)
+        if is_pool and peer.role != "worker":
+            raise ValueError(f"running jobs takes a key with the role worker, and this one has {peer.role}")
+        if is_pool:
+            peer.keep(inf)
+        match message:
+            case Hello() if message.version != VERSION:
+                versions = f"it speaks protocol {VERSION} and this side speaks {message.version}"
+                raise ValueError(f"{versions}: install the same release on both")
+            case Reporting(report) if isinstance(self._standing, Leading):
+                self._check(report)
+                self._pools[report.pool] = peer
+                self._reception.submit(report)
+            case _:
+                self._tell(peer, self._standing)
+
+    def _check(self, report: Report) -> None:
+        if report.pool not in self._pools and (
+            not _POOL_NAME.fullmatch(report.pool) or home_of(report.pool) == self._own_home
+        ):
+            raise ValueError("a remote pool cannot have that name")
+        for fact in report.facts:
+            if type(fact) is Defined:
+                for spec in fact.jobs:
+                    try:
+                        if spec.schedule:
+                            spec.schedule.validate()
+                    except ValueError as error:  # such as a zone that only the pool's machine knows
+                        raise ValueError(f"it cannot use the schedule of {spec.name}: {error}") from None
+
+    def _answer(self, peer: _Peer, number: int, reply: Reply) -> None:
+        peer.keep(QUIET_SECONDS + len(reply.answer) / _SLOWEST_BYTES_A_SECOND)
+        self._tell(peer, Answer(number, encode(reply)))
+
+    def _tell(self, peer: _Peer, message: messages.Down) -> None:
+        is_current = self._peers.get(peer.name) is peer
+        if is_current and self._socket and not self._socket.send(peer.name, encode(message)):
+            self._forget(peer)
+
+    def _tell_all(self) -> None:
+        for peer in list(self._peers.values()):
+            self._tell(peer, self._standing)
+
+    def _call_the_roll(self) -> None:
+        """Of a peer whose last message was read after it had gone, only a send shows that."""
+        self._tell_all()
+        self._pools = {pool: peer for pool, peer in self._pools.items() if peer.name in self._peers}
+        self._loop.after(_ROLL_CALL_SECONDS, self._call_the_roll)

@@ -1,0 +1,123 @@
+"""The dashboard and the alerts: clients in child processes, so that neither can delay a job."""
+
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.util import find_spec
+
+import msgspec
+
+from sched_worker.pool.workers.process import describe_exit
+from sched_worker.system.reactor import Loop, Timer
+
+from .config import Config
+
+_RESTART_SECONDS = 2.0
+
+log = logging.getLogger("sched")
+
+
+class CannotStart(Exception):
+    pass
+
+
+class Companion:
+    """It exits when its standard input closes, so it never outlives the supervisor."""
+
+    def __init__(
+        self, module: str, env: dict[str, str], *args: str, listener: socket.socket | None = None
+    ) -> None:
+        self._name, self._env, self._listener = module, env, listener
+        self._command = [sys.executable, "-P", "-m", f"sched_supervisor.{module}", *args]
+        self._pid: int | None = None
+        self._restart: Timer | None = None
+
+    def check(self) -> None:
+        checked = subprocess.run([*self._command, "--check"], env=self._environment(), capture_output=True)
+        if checked.returncode:
+            raise CannotStart(checked.stderr.decode(errors="replace").strip())
+
+    def start(self, loop: Loop) -> None:
+        child = subprocess.Popen(
+            self._command,
+            env=self._environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            pass_fds=[self._listener.fileno()] if self._listener else [],
+            start_new_session=True,
+        )
+        child.returncode, self._pid = 0, child.pid  # the loop reaps it, and Popen must not try
+        assert child.stdout
+        output = child.stdout.fileno()
+
+        def relay() -> None:
+            if text := os.read(output, 65536).decode(errors="replace"):
+                log.info("%s", text.removesuffix("\n"), extra={"speaker": self._name})
+            else:
+                loop.unwatch(output)
+                child.__exit__(None, None, None)
+
+        def restart(code: int) -> None:
+            if self._pid != child.pid:  # it was stopped
+                return
+            self._pid = None
+            log.warning("The %s process %s. Starting another.", self._name, describe_exit(code))
+            self._restart = loop.after(_RESTART_SECONDS, lambda: self.start(loop))
+
+        loop.watch(output, relay)
+        loop.on_exit(child.pid, restart)
+
+    def stop(self) -> None:
+        if self._restart:
+            self._restart.cancel()
+        if self._pid:
+            with suppress(OSError):
+                os.kill(self._pid, signal.SIGTERM)
+            self._pid = None
+
+    def _environment(self) -> dict[str, str]:
+        return {name: value for name, value in os.environ.items() if name != "SCHED_ADDRESS"} | self._env
+
+
+def alerts_of(config: Config) -> Companion | None:
+    """Raises CannotStart."""
+    if not config.notify:
+        return None
+    _require("notify", "apprise")
+    alerts = Companion("alerts", {"SCHED_NOTIFY_URLS": msgspec.json.encode(config.notify).decode()})
+    alerts.check()
+    return alerts
+
+
+def dashboard_of(config: Config) -> Companion | None:
+    """Raises CannotStart."""
+    if not config.web:
+        return None
+    import secrets
+
+    _require("web", "starlette", "uvicorn", "jinja2", "prometheus_client")
+    host, port = config.web
+    listener = listen_on("--web", host, port)
+    given = os.environ.pop("SCHED_WEB_TOKEN", "").strip()
+    token = given or secrets.token_urlsafe(24)
+    link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
+    log.info("Dashboard: %s%s", link, " (with the token in SCHED_WEB_TOKEN)" if given else f"?token={token}")
+    return Companion("web", {"SCHED_WEB_TOKEN": token}, str(listener.fileno()), host, listener=listener)
+
+
+def listen_on(flag: str, host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
+    except OSError as error:
+        raise CannotStart(f"{flag} cannot listen on {host}:{port}: {error.strerror}") from None
+
+
+def _require(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if not find_spec(module)]:
+        raise CannotStart(f"--{extra} needs {missing[0]}: install sched-supervisor with its `{extra}` extra.")

@@ -1,0 +1,1 @@
+"""These modules keep a store in a SQLite file."""

@@ -1,0 +1,1 @@
+"""These modules hold the SQL for each table, written once for both databases."""

@@ -1,0 +1,101 @@
+"""Keeps the census and the last id in the store, so that a start never counts the queue."""
+
+from datetime import UTC, datetime
+
+from sched_supervisor.core.counts import Census
+from sched_supervisor.core.stages import Stage
+from sched_supervisor.store.database import Database, replace
+from sched_supervisor.store.schema import SIZE
+
+Group = tuple[str, str, Stage]
+"""A job, a queue and a stage."""
+
+_UNCOUNTED = 1000
+_ID_EPOCH = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
+_IDS_SKIPPED_BLINDLY = 10**10
+"""So many are skipped if the clock is plainly wrong."""
+
+
+class Tally:
+    """The stored census covers the runs up to `counted_to`, and a start counts the few after that.
+
+    So a commit that touches only those few writes nothing here.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.census = Census()
+        self.committed_id = 0
+        self.load()
+
+    def load(self) -> None:
+        read = self._database.read
+        ((self._counted_to,),) = read("SELECT counted_to FROM tally")
+        stored = read("SELECT job, queue, stage, runs, bytes FROM census")
+        recent = read(
+            f"SELECT job, queue, stage, count(*), CAST(sum({SIZE}) AS bigint), max(id) FROM runs"
+            " WHERE id > ? GROUP BY job, queue, stage",
+            self._counted_to,
+        )
+        self.census.clear()
+        for row in stored + recent:
+            self.census.add(*row[:5])
+        # A server may have failed over to a replica that lacks our last commits, whose ids are still taken.
+        self.last_id: int = max([self._counted_to, self.committed_id, *(row[5] for row in recent)])
+        self._unsaved: set[Group] = {row[:3] for row in recent}
+        self._turn: list[tuple[Group, int, int]] = []
+        self.committed_id = self.last_id
+        self._must_save = False
+
+    def skip_ids(self, now: float) -> None:
+        """Go on past all the ids that the original of a restored store can have given out by now.
+
+        No store makes a million runs a second, so its ids never overtake the count of microseconds.
+        """
+        microseconds = int((now - _ID_EPOCH) * 1e6)
+        self.last_id = microseconds if microseconds > self.last_id else self.last_id + _IDS_SKIPPED_BLINDLY
+        self._must_save = True
+
+    def take_ids(self, count: int) -> int:
+        """Returns the first."""
+        self.last_id += count
+        return self.last_id - count + 1
+
+    def add(self, group: Group, count: int, size: int) -> None:
+        self.census.add(*group, count, size)
+        self._turn.append((group, count, size))
+
+    def note_change(self, oldest: int) -> None:
+        """Runs from this id on have changed their group, or are gone."""
+        if oldest <= self._counted_to:
+            self._must_save = True
+
+    def commit(self) -> None:
+        self._unsaved.update([group for group, _, _ in self._turn])
+        if self._must_save or self.last_id - self._counted_to > _UNCOUNTED:
+            self._save()
+            self._database.commit()
+            self._counted_to, self._must_save = self.last_id, False
+            self._unsaved.clear()
+        else:
+            self._database.commit()
+        self._turn.clear()
+        self.committed_id = self.last_id
+
+    def rollback(self) -> None:
+        self._database.rollback()
+        for group, count, size in self._turn:
+            self.census.add(*group, -count, -size)
+        self._turn.clear()
+        self.last_id, self._must_save = self.committed_id, False
+
+    def _save(self) -> None:
+        jobs = {job for job, _, _ in self._unsaved}
+        rows = [
+            (job, queue, stage, count, self.census.sizes.get((job, queue, stage), 0))
+            for job in jobs
+            for (queue, stage), count in self.census.by_job[job].items()
+        ]
+        replace(self._database, "census", jobs, ("job", "queue", "stage", "runs", "bytes"), rows)
+        if self.last_id != self._counted_to:
+            self._database.write("UPDATE tally SET counted_to = ?", self.last_id)

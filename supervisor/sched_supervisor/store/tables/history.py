@@ -1,0 +1,154 @@
+"""What is kept about runs for people to read: attempts, output and progress."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from msgspec import msgpack
+
+from sched_protocol.pool.messages import Outcome, Wrote
+from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, RunInfo, RunStatus, moment
+from sched_supervisor.core.model import Fate, Run
+from sched_supervisor.core.stages import STATE_OF
+from sched_supervisor.store.database import Database, Row, put
+from sched_supervisor.store.schema import NEEDED, NEEDER
+
+from .runs import RunTable
+from .search import Search
+
+SHOWN_ATTEMPTS = 200
+SHOWN_PARENTS = 1000
+
+_PLAIN = ("id", "job", "queue", "attempts", "error", "worker", "schedule")
+_TIMES = ("enqueued_at", "due_at", "started_at", "finished_at", "scheduled_for", "last_slot")
+_INFO = ", ".join(("stage", "-niceness", "coalesce(slots, 1)", "progress", *_PLAIN, *_TIMES))
+
+_decode_progress = msgpack.Decoder(Progress).decode
+
+
+class HistoryTables(Search):
+    def __init__(self, database: Database, runs: RunTable) -> None:
+        super().__init__(database, runs.census)
+        self._runs = runs
+
+    def add_attempt(self, run: Run, worker: str, outcome: Outcome) -> None:
+        fields = {
+            "ending": outcome.ending,
+            "forgiven": False,
+            "worker": worker,
+            "started_at": outcome.started_at,
+            "finished_at": outcome.finished_at,
+            "error": outcome.error,
+            "traceback": outcome.traceback,
+        }
+        put(self._database, "attempts", {"run": run.id, "number": outcome.attempt}, fields)
+        self._runs.grow(run, len(outcome.error or "") + len(outcome.traceback or ""))
+        if outcome.attempt > SHOWN_ATTEMPTS:  # A run can defer itself for ever, and nothing counts those.
+            self._database.write(
+                "DELETE FROM attempts WHERE run = ? AND number = ? AND ending = 'deferred'",
+                run.id,
+                outcome.attempt - SHOWN_ATTEMPTS,
+            )
+
+    def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+        counts = "SELECT run, ending, count(*) FROM attempts"
+        query = f"{counts} WHERE run IN ? AND NOT forgiven GROUP BY run, ending"
+        rows = self._database.read(query, runs) if runs else []
+        return Counter({(run, ending): count for run, ending, count in rows})
+
+    def forgive(self, runs: Collection[int]) -> None:
+        self._database.write("UPDATE attempts SET forgiven = TRUE WHERE run IN ?", runs)
+
+    def add_output(self, run: Run, output: Wrote) -> None:
+        key = {"run": output.run, "attempt": output.attempt, "position": output.position}
+        chunk = output.text.encode(errors="backslashreplace")
+        put(self._database, "outputs", key, {"chunk": chunk})
+        self._runs.grow(run, len(chunk))
+
+    def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]:
+        rows = self._database.read(
+            "SELECT attempt, position, chunk FROM outputs WHERE run = ? AND (attempt, position) > (?, ?)"
+            " ORDER BY attempt, position LIMIT ?",
+            run,
+            *after,
+            limit,
+        )
+        return [OutputChunk(attempt, position, chunk.decode()) for attempt, position, chunk in rows]
+
+    def set_progress(self, run: int, progress: Progress) -> None:
+        self._runs.amend(run, progress=msgpack.encode(progress))
+
+    def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
+        rows = self._database.read("SELECT id, stage, error FROM runs WHERE id IN ?", runs) if runs else []
+        return {run: reason for run, stage, reason in rows if stage == "skipped"}
+
+    def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None:
+        self._database.write(
+            "UPDATE runs SET slots = slots + ?, last_slot = ?, finished_at = ? WHERE id = ?",
+            slots,
+            last_slot,
+            now,
+            run,
+        )
+
+    def describe(self, ids: Collection[int]) -> list[RunInfo]:
+        rows = self._database.read(f"SELECT {_INFO} FROM runs WHERE id IN ?", ids) if ids else []
+        infos = {info.id: info for info in (RunInfo(**_info(row)) for row in rows)}
+        return [infos[run] for run in ids if run in infos]
+
+    def status(self, run: int) -> RunStatus | None:
+        rows = self._database.read(f"SELECT call, result, {_INFO} FROM runs WHERE id = ?", run)
+        if not rows:
+            return None
+        call, result, stage = rows[0][:3]
+        info = _info(rows[0][2:])
+        return RunStatus(
+            **info,
+            history=self._attempts(info),
+            waiting_for=self._parents(run) if stage == "waiting" else [],
+            packed_call=self._runs.call_of(run) if call is None else call,
+            packed_result=result,
+        )
+
+    def _attempts(self, info: dict[str, Any]) -> list[AttemptInfo]:
+        """An attempt that succeeded or is under way has no row: the run's own fields tell it."""
+        latest = []
+        if info["state"] in ("running", "succeeded"):
+            ending: Ending | None = "succeeded" if info["state"] == "succeeded" else None
+            times = info["started_at"], info["finished_at"]
+            error = info["error"] if ending else None
+            latest.append(AttemptInfo(info["attempts"], info["worker"], ending, *times, error))
+        if info["attempts"] <= len(latest):
+            return latest
+        rows = self._database.read(
+            "SELECT number, worker, ending, started_at, finished_at, error, traceback FROM attempts"
+            " WHERE run = ? ORDER BY number DESC LIMIT ?",
+            info["id"],
+            SHOWN_ATTEMPTS - len(latest),
+        )
+        return [_attempt(*row) for row in reversed(rows)] + latest
+
+    def _parents(self, run: int) -> list[int]:
+        rows = self._database.read(
+            f"SELECT parent FROM needs WHERE {NEEDER} = ? AND fate = {Fate.UNFINISHED:d}"
+            f" ORDER BY {NEEDED} LIMIT ?",
+            run,
+            SHOWN_PARENTS,
+        )
+        return [parent for (parent,) in rows]
+
+
+def _attempt(number: int, worker: str, ending: Ending, start: float, end: float, *texts: str) -> AttemptInfo:
+    return AttemptInfo(number, worker, ending, moment(start), moment(end), *texts)
+
+
+def _info(row: Row) -> dict[str, Any]:
+    stage, priority, slots, progress, *rest = row
+    return {
+        "state": STATE_OF[stage],
+        "priority": priority,
+        "slots": slots,
+        "progress": progress and _decode_progress(progress),
+        **dict(zip(_PLAIN, rest, strict=False)),
+        **dict(zip(_TIMES, map(moment, rest[len(_PLAIN) :]), strict=True)),
+    }

@@ -1,0 +1,63 @@
+"""The keys that admit remote peers. They are in the store so that all of its supervisors share them."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.records import KeyInfo, Role, moment
+from sched_protocol.remote.keys import new_secret, public_half
+from sched_protocol.requests import AddKey, ListKeys, RevokeKey
+from sched_protocol.text import quoted
+from sched_supervisor.store.database import Database, Row
+
+
+class Keyring(NamedTuple):
+    secret: bytes | None
+    """The supervisors' own. None until the first key is made."""
+    roles: dict[bytes, Role]
+    """By public key."""
+
+
+class KeyTables:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.revision = 0
+        """Rises whenever the keyring may have changed."""
+
+    def keyring(self) -> Keyring:
+        return read_keyring(self._database.read)
+
+    def answer(self, request: AddKey | RevokeKey | ListKeys, now: float) -> Any:
+        if isinstance(request, ListKeys):
+            rows = self._database.read("SELECT name, role, made_at FROM peer_keys ORDER BY name")
+            return [KeyInfo(name, role, moment(made_at)) for name, role, made_at in rows]
+        self.revision += 1
+        return self._add(request, now) if isinstance(request, AddKey) else self._revoke(request.name)
+
+    def _add(self, request: AddKey, now: float) -> bytes:
+        if self._has(request.name):
+            raise InvalidRequest(f"There is already a key named {quoted(request.name)}.")
+        if (secret := self.keyring().secret) is None:
+            secret = new_secret()
+            self._database.write("INSERT INTO server_key (secret) VALUES (?)", secret)
+        self._database.write(
+            "INSERT INTO peer_keys (name, role, made_at, public) VALUES (?, ?, ?, ?)",
+            request.name,
+            request.role,
+            now,
+            request.public,
+        )
+        return public_half(secret)
+
+    def _revoke(self, name: str) -> bool:
+        if existed := self._has(name):
+            self._database.write("DELETE FROM peer_keys WHERE name = ?", name)
+        return existed
+
+    def _has(self, name: str) -> bool:
+        return bool(self._database.read("SELECT 1 FROM peer_keys WHERE name = ?", name))
+
+
+def read_keyring(read: Callable[[str], list[Row]]) -> Keyring:
+    secrets = read("SELECT secret FROM server_key")
+    return Keyring(secrets[0][0] if secrets else None, dict(read("SELECT public, role FROM peer_keys")))

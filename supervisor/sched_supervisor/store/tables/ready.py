@@ -1,0 +1,83 @@
+"""Reads the ready runs, lane by lane, at a cost that does not depend on how many there are."""
+
+from collections.abc import Iterable
+
+from sched_supervisor.core.model import Lane, Rank, Run
+from sched_supervisor.store.database import Database
+from sched_supervisor.store.schema import READY, SIZE
+
+_COLUMNS = ("job", "queue", "limit_key", "alone")
+_BEFORE_ALL = (-(2**63), 0)
+_FLOORS = 1000
+
+
+def _first_run(condition: str, depth: int) -> str:
+    order = ", ".join((*_COLUMNS[depth:], "niceness", "id"))
+    return f"(SELECT id FROM runs WHERE {READY}{condition} ORDER BY {order} LIMIT 1)"
+
+
+def _next_head() -> str:
+    """The first run of the lane after that of the run `head`.
+
+    Given a comparison of whole rows, SQLite would walk the lane. So each column is tried in turn.
+    """
+    tries = []
+    for depth in reversed(range(len(_COLUMNS))):
+        within = "".join(f" AND {name} = head.{name}" for name in _COLUMNS[:depth])
+        tries.append(_first_run(f"{within} AND {_COLUMNS[depth]} > head.{_COLUMNS[depth]}", depth))
+    return f"coalesce({', '.join(tries)})"
+
+
+_HEAD = ", ".join(f"runs.{name}" for name in (*_COLUMNS, "niceness", "id"))
+_HEADS = f"""WITH RECURSIVE head AS (
+        SELECT {_HEAD} FROM runs WHERE id = {_first_run("", 0)}
+        UNION ALL SELECT {_HEAD} FROM head CROSS JOIN runs WHERE runs.id = {_next_head()}
+    ) SELECT * FROM head"""
+"""It leaps from lane to lane inside the database, so any number of them takes one round trip."""
+
+
+class LaneReader:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._floors: dict[Lane, Rank] = {}
+        """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
+        every run that has left, and a read from the start would have to pass them all."""
+
+    def admit(self, runs: Iterable[Run]) -> None:
+        """Must hear of each run that turns ready, unless one that ranks before it in its lane has."""
+        if self._floors:
+            for run in runs:
+                if run.rank < self._floors.get(lane := run.lane, _BEFORE_ALL):
+                    self._floors[lane] = run.rank
+
+    def forget(self) -> None:
+        self._floors.clear()
+
+    def heads(self) -> list[tuple[Lane, Rank]]:
+        return [
+            (Lane(job, queue, key, bool(alone)), (niceness, run_id))
+            for job, queue, key, alone, niceness, run_id in self._database.read(_HEADS)
+        ]
+
+    def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]:
+        job, queue, key, alone = lane
+        rows = self._database.read(
+            f"SELECT id, niceness, due_at, call, attempts, timeout, schedule, scheduled_for, {SIZE} FROM runs"
+            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
+            " AND (niceness, id) >= (?, ?) ORDER BY niceness, id LIMIT ? OFFSET ?",
+            *lane,
+            *self._floors.get(lane, _BEFORE_ALL),
+            limit,
+            offset,
+        )
+        runs = [
+            Run(
+                id, job, queue, -nice, "ready", due, call, key, tries, alone, False, timeout, plan, slot, size
+            )
+            for id, nice, due, call, tries, timeout, plan, slot, size in rows
+        ]
+        if runs and not offset:
+            if len(self._floors) >= _FLOORS:
+                self._floors.clear()
+            self._floors[lane] = runs[0].rank
+        return runs

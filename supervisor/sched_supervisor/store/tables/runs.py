@@ -1,0 +1,218 @@
+"""The runs, as the core queues and moves them."""
+
+from collections.abc import Collection, Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
+from typing import Any
+
+from sched_supervisor.core.model import Run
+from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
+from sched_supervisor.core.store import OLDEST_RUNS, StoreError
+from sched_supervisor.store.database import Database, Row, add_rows, change
+from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
+
+from .counts import Group, Tally
+from .ready import LaneReader
+
+INLINE_BYTES = 2048
+"""Longer arguments are stored apart, so that moving a run does not rewrite them."""
+
+_RUN = (
+    "id, job, queue, -niceness, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
+    f" schedule, scheduled_for, {SIZE}"
+)
+_FIELDS = (
+    *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
+    *("timeout", "schedule", "scheduled_for"),
+)
+_NEW_COLUMNS = (*_FIELDS, "niceness", "enqueued_at")
+_PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys")
+"""The tables whose rows go when their run does."""
+
+_SHIFTED_ROWS = 5000
+
+_size_of = attrgetter("size")
+_fields_of = attrgetter(*_FIELDS)
+_kind_of = attrgetter("job", "queue", "stage", "limit_key", "alone", "priority")
+_group_of = attrgetter("job", "queue", "stage")
+
+
+class RunTable(LaneReader):
+    def __init__(self, database: Database, tally: Tally) -> None:
+        super().__init__(database)
+        self._tally = tally
+        self.census = tally.census
+        self.is_remote = database.shared
+
+    @property
+    def last_id(self) -> int:
+        return self._tally.last_id
+
+    def add(self, runs: Sequence[Run], now: float) -> None:
+        if not runs:
+            return
+        if runs[0].schedule is None:
+            self._database.check_key(runs[0].job, runs[0].queue, runs[0].limit_key)
+        rows = []
+        for run_id, run in enumerate(runs, self._tally.take_ids(len(runs))):
+            run.id = run_id
+            run.size = size = len(run.call or b"")
+            if size > INLINE_BYTES:
+                self._database.write("INSERT INTO calls (run, call) VALUES (?, ?)", run_id, run.call)
+                self._database.write("INSERT INTO sizes (run, bytes) VALUES (?, ?)", run_id, size)
+                run.call = None
+            rows.append((*_fields_of(run), -run.priority, now))
+        add_rows(self._database, "runs", _NEW_COLUMNS, rows)
+        for (job, queue, stage, *_), members in groupby(runs, _kind_of):
+            alike = [*members]
+            self._count((job, queue, stage), alike, +1)
+            self.admit(alike[:1])
+
+    def move(
+        self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
+    ) -> None:
+        if not runs:
+            return
+        ids = _ids(runs)
+        change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, each)
+        self._tally.note_change(min(ids))
+        groups = _groups(runs)
+        for group, members in groups:
+            self._count(group, members, -1)
+        for run in runs:
+            run.stage = stage
+        if results := each.get("result"):
+            for run, result in zip(runs, results, strict=True):
+                run.size += len(result or b"")
+        for (job, queue, _), members in groups:
+            self._count((job, queue, stage), members, +1)
+        if stage == "ready":
+            self.admit(runs)
+
+    def amend(self, run: int, **fields: Any) -> None:
+        change(self._database, "runs", {"id": [run]}, fields, {})
+
+    def grow(self, run: Run, size: int) -> None:
+        """A run that is not finished has had this many bytes stored in other tables."""
+        run.size += size
+        self._database.write(
+            "INSERT INTO sizes (run, bytes) VALUES (?, ?)"
+            " ON CONFLICT (run) DO UPDATE SET bytes = sizes.bytes + excluded.bytes",
+            run.id,
+            size,
+        )
+
+    def delete(self, runs: Sequence[Run]) -> None:
+        if ids := _ids(runs):
+            self._database.write("DELETE FROM runs WHERE id IN ?", ids)
+            self._database.note_freed()
+            for table in _PARTS:
+                self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
+            for group, members in _groups(runs):
+                self._count(group, members, -1)
+            self._tally.note_change(0)  # the last id must outlive its row
+
+    def of_job(self, job: str, limit: int) -> list[Run]:
+        runs: list[Run] = []
+        for stage in STATE_OF:
+            if len(runs) < limit and self.census.count(job, (stage,)):
+                runs += self._select(f"job = ? AND {in_stage(stage)} LIMIT ?", job, limit - len(runs))
+        return runs
+
+    def open_slots(self, job: str) -> list[Run]:
+        return self._select(f"{OPEN_SLOT} AND job || '' = ? ORDER BY schedule", job)
+
+    def rename(self, runs: Sequence[Run], job: str) -> None:
+        self._database.write("UPDATE runs SET job = ? WHERE id IN ?", job, _ids(runs))
+        self._tally.note_change(0)
+        for (old, queue, stage), members in _groups(runs):
+            self._count((old, queue, stage), members, -1)
+            self._count((job, queue, stage), members, +1)
+        for run in runs:
+            run.job = job
+        self.admit(run for run in runs if run.stage == "ready")
+
+    def get(self, ids: Collection[int]) -> list[Run]:
+        return self._select("id IN ? ORDER BY id", ids) if ids else []
+
+    def stages(self, ids: Collection[int]) -> dict[int, Stage]:
+        return dict(self._database.read("SELECT id, stage FROM runs WHERE id IN ?", ids)) if ids else {}
+
+    def call_of(self, run: int) -> bytes:
+        rows = self._database.read(
+            "SELECT coalesce(call, (SELECT call FROM calls WHERE run = id)) FROM runs WHERE id = ?", run
+        )
+        if not rows or rows[0][0] is None:
+            raise StoreError(f"The store {self._database.label} lacks the arguments of run {run}.")
+        return bytes(rows[0][0])
+
+    def running(self) -> list[tuple[str, Run]]:
+        # A batch shares its start time, and was drawn in the order of rank.
+        rows = self._database.read(
+            f"SELECT worker, {_RUN}, coalesce(started_at, 0) FROM runs WHERE {in_stage('running')}"
+            " ORDER BY started_at, niceness, id"
+        )
+        return [(row[0], _run(row[1:])) for row in rows]
+
+    def next_due(self) -> float | None:
+        if not self.census.by_stage["delayed"]:
+            return None
+        rows = self._database.read(f"SELECT due_at FROM runs WHERE {DELAYED} ORDER BY due_at LIMIT 1")
+        return rows[0][0] if rows else None
+
+    def due(self, now: float, limit: int) -> list[Run]:
+        return self._select(f"{DELAYED} AND due_at <= ? ORDER BY due_at, id LIMIT ?", now, limit)
+
+    def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
+        if not (self.census.by_stage["delayed"] or self.census.by_stage["waiting"]):
+            return 0
+        rows = self._database.read(
+            "SELECT id, stage || '' IN ('delayed', 'waiting')"
+            " AND (scheduled_for IS NULL OR scheduled_for <> due_at)"
+            " FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?",
+            below,
+            _SHIFTED_ROWS,
+        )
+        if ids := [run for run, counts_a_length in rows if counts_a_length and run not in exempt]:
+            self._database.write("UPDATE runs SET due_at = due_at + ? WHERE id IN ?", seconds, ids)
+        return rows[-1][0] if len(rows) == _SHIFTED_ROWS else 0
+
+    def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
+        of_these = f"{OPEN_SLOT} AND job = ? AND schedule IN ?"
+        # Ordered by id alone, PostgreSQL would walk the primary key.
+        oldest, limit = f"{of_these} ORDER BY schedule, id LIMIT ?", OLDEST_RUNS * len(schedules)
+        runs = self._select(oldest, job, schedules, limit)
+        if len(runs) == limit:  # one schedule's backlog may hide the others
+            if len(schedules) > 1:
+                runs = [run for name in schedules for run in self._select(oldest, job, [name], OLDEST_RUNS)]
+            if self.census.count(job, {"delayed"}):
+                runs = [run for run in runs if run.stage != "delayed"]
+                runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
+        return sorted(runs, key=attrgetter("id"))
+
+    def _count(self, group: Group, runs: Sequence[Run], sign: int) -> None:
+        size = sum(map(_size_of, runs)) if group[2] in PRUNABLE else 0
+        self._tally.add(group, sign * len(runs), sign * size)
+
+    def _select(self, condition: str, *values: Any) -> list[Run]:
+        return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))
+
+
+def in_stage(stage: str) -> str:
+    """The condition that picks a stage through its index."""
+    return READY if stage == "ready" else f"stage = '{stage}' AND {NOT_READY}"
+
+
+def _groups(runs: Sequence[Run]) -> list[tuple[Group, list[Run]]]:
+    """Each stretch of runs that the census counts together."""
+    return [(group, [*members]) for group, members in groupby(runs, _group_of)]
+
+
+def _ids(runs: Sequence[Run]) -> list[int]:
+    return [run.id for run in runs]
+
+
+def _run(row: Row) -> Run:
+    run = Run(*row)
+    run.alone, run.cancelling = bool(run.alone), bool(run.cancelling)
+    return run

@@ -1,0 +1,1 @@
+"""These modules answer the dashboard's HTTP requests."""

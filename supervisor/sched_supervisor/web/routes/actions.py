@@ -1,0 +1,126 @@
+"""What the buttons do. Each action answers with a sentence, and perhaps a page to go to."""
+
+import json
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+from starlette.datastructures import QueryParams
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from sched_jobs import AsyncClient
+from sched_protocol.errors import InvalidRequest, Refused
+from sched_protocol.limits import MIB
+from sched_protocol.requests import Action
+from sched_protocol.text import plural, printable
+from sched_supervisor.web.queries import FILTERS, client_of, run_id
+
+_PAST = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
+_NEEDS = {"cancel": "queued or running", "retry": "failed or cancelled", "delete": "not running"}
+
+
+class Done(NamedTuple):
+    message: str
+    location: str | None = None
+
+
+async def act(request: Request) -> Response:
+    action = _ACTIONS.get(request.path_params["action"])
+    if action is None:
+        raise HTTPException(404)
+    try:
+        # What a button names comes in the address; what was ticked or typed, in the body.
+        done = await action(client_of(request), request.query_params, QueryParams(await _body(request)))
+    except ValueError as error:  # the client's own checks
+        raise InvalidRequest(str(error)) from None
+    return JSONResponse({"message": printable(done.message), "location": done.location})
+
+
+async def _body(request: Request) -> bytes:
+    """Counted as it arrives, since a request need not declare its length."""
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > MIB:
+            raise HTTPException(413, "The request is larger than 1 MiB")
+    return bytes(body)
+
+
+async def _change(action: Action, client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+    change = getattr(client, action)
+    if named.get("state"):
+        count = await change(**{name: named.get(name) or None for name in FILTERS})
+    elif ids := named.getlist("run") or form.getlist("run"):
+        count = await change([run_id(text) for text in ids])
+    else:
+        raise InvalidRequest("Select some runs, or name a state.")
+    if not count:
+        return Done(f"Nothing to {action}: that takes a run that is {_NEEDS[action]}.")
+    gone = action == "delete" and "run" in named
+    return Done(f"{_PAST[action]} {plural(count, 'run')}.", "/runs" if gone else None)
+
+
+async def _set_paused(paused: bool, client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+    verb, switch = ("Paused", client.pause) if paused else ("Resumed", client.resume)
+    if "everything" in named:
+        await switch()
+        return Done(f"{verb} everything.")
+    if queue := named.get("queue"):
+        await switch(queue=queue)
+        return Done(f"{verb} queue {queue}.")
+    jobs = _jobs(named, form)
+    for job in jobs:
+        await switch(job)
+    return Done(f"{verb} {jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}.")
+
+
+async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+    jobs, call = _jobs(named, form), _arguments(form.get("arguments", ""))
+    runs, refusals = [], []
+    for job in jobs:
+        try:
+            runs += await client.enqueue_many(job, [call])
+        except Refused as refusal:
+            refusals.append(refusal)
+    if refusals and not runs:
+        raise refusals[0]
+    if len(jobs) == 1:
+        return Done(f"Queued run {runs[0].id}.", f"/runs/{runs[0].id}")
+    rest = f" {plural(len(refusals), 'job')} refused: {refusals[0]}" if refusals else ""
+    return Done(f"Queued {plural(len(runs), 'run')}.{rest}")
+
+
+async def _run_again(client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+    old = await client.show(run_id(named.get("run", "")))
+    run = await client.using(queue=old.queue, priority=old.priority).enqueue(old.job, *old.args, **old.kwargs)
+    return Done(f"Queued run {run.id}.", f"/runs/{run.id}")
+
+
+def _jobs(named: QueryParams, form: QueryParams) -> list[str]:
+    jobs = named.getlist("job") or form.getlist("job")
+    if not jobs or not all(jobs):
+        raise InvalidRequest("Select some jobs.")
+    return jobs
+
+
+def _arguments(text: str) -> tuple[Any, ...] | dict[str, Any]:
+    try:
+        given = json.loads(text.strip() or "[]")
+    except (ValueError, RecursionError) as error:
+        raise InvalidRequest(f"The arguments are not JSON: {error}") from None
+    if not isinstance(given, list | dict):
+        raise InvalidRequest('The arguments must be a JSON array, or an object such as {"name": "value"}.')
+    return tuple(given) if isinstance(given, list) else given
+
+
+_ACTIONS: dict[str, Callable[[AsyncClient, QueryParams, QueryParams], Awaitable[Done]]] = {
+    "cancel": partial(_change, "cancel"),
+    "retry": partial(_change, "retry"),
+    "delete": partial(_change, "delete"),
+    "pause": partial(_set_paused, True),
+    "resume": partial(_set_paused, False),
+    "run": _run_now,
+    "again": _run_again,
+}

@@ -1,0 +1,101 @@
+"""The list of runs, one run, and its output."""
+
+from collections.abc import AsyncIterator
+from typing import NamedTuple, get_args
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
+
+from sched_jobs import AsyncClient
+from sched_protocol.jobs import Id
+from sched_protocol.records import AttemptInfo, RunState, RunStatus
+from sched_protocol.requests import ReadOutput
+from sched_protocol.text import printable
+from sched_supervisor.web.queries import FILTERS, checked, client_of, find_runs, run_id, selector_of
+from sched_supervisor.web.rendering import is_refresh, page
+from sched_supervisor.web.words import between, url
+
+_RUNS_A_PAGE = 50
+
+
+class Leg(NamedTuple):
+    """An attempt, with the seconds that it waited and ran."""
+
+    attempt: AttemptInfo
+    waited: float
+    ran: float
+
+
+class Output(NamedTuple):
+    text: str
+    after: tuple[int, int]
+
+
+async def runs(request: Request) -> Response:
+    client, query = client_of(request), request.query_params
+    if query.get("id"):
+        return RedirectResponse(f"/runs/{run_id(query['id'])}", 303)
+    selector = selector_of(query)
+    before = run_id(query["before"], "before") if query.get("before") else None
+    counts = (await client.why(selector.job)).job.runs if selector.job else (await client.status()).runs
+    return page(
+        "runs",
+        found=await find_runs(client, selector, _RUNS_A_PAGE, before),
+        before=before,
+        filters={name: query.get(name, "") for name in FILTERS},
+        states=get_args(RunState),
+        counts=None if selector.queue or selector.since is not None else counts,
+        queues=[queue.name for queue in await client.queues()],
+    )
+
+
+async def run(request: Request) -> Response:
+    client = client_of(request)
+    status = await client.show(run_id(request.path_params["run"]))
+    # A page that is open already follows the output by itself.
+    output = Output("", (0, 0)) if is_refresh(request) else await _read(client, status.id, (0, 0))
+    holds = (await client.why(status.job)).holds if status.state == "queued" else []
+    legs = _legs(status)
+    return page("run", run=status, legs=legs, holds=holds, output=output.text, more=_more(status.id, output))
+
+
+async def more_output(request: Request) -> Response:
+    run = run_id(request.path_params["run"])
+    after = checked(request.query_params.get("after", "0.0").split("."), tuple[Id, Id], "after")
+    output = await _read(client_of(request), run, after)
+    return JSONResponse({"text": output.text, "next": _more(run, output)})
+
+
+async def whole_output(request: Request) -> Response:
+    client, run = client_of(request), run_id(request.path_params["run"])
+
+    async def pieces(output: Output) -> AsyncIterator[str]:
+        while output.text:
+            yield output.text
+            output = await _read(client, run, output.after)
+
+    return StreamingResponse(pieces(await _read(client, run, (0, 0))), media_type="text/plain")
+
+
+async def _read(client: AsyncClient, run: int, after: tuple[int, int]) -> Output:
+    text = ""
+    for chunk in (await client.request(ReadOutput(run, after))).chunks:
+        if chunk.attempt > max(after[0], 1):
+            text += f"\n── attempt {chunk.attempt} ──\n"
+        text += chunk.text
+        after = chunk.attempt, chunk.position
+    return Output(printable(text.replace("\r\n", "\n")), after)
+
+
+def _more(run: int, output: Output) -> str:
+    return url(f"/runs/{run}/output", after="{}.{}".format(*output.after))
+
+
+def _legs(status: RunStatus) -> list[Leg]:
+    legs, since = [], status.enqueued_at
+    for attempt in status.history:
+        started = attempt.started_at or since
+        legs.append(Leg(attempt, between(since, started), between(started, attempt.finished_at)))
+        since = attempt.finished_at or started
+    # Of a long history only the end is told, and the first of those lacks the start of its wait.
+    return legs[1:] if len(legs) > 1 and legs[0].attempt.number > 1 else legs

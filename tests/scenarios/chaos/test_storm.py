@@ -1,0 +1,32 @@
+import pytest
+
+from tests.scenarios.chaos.storm import Storm
+from tests.scenarios.chaos.verdict import judge
+
+
+def test_nothing_is_lost_doubled_or_left_over_in_a_short_storm(supervisor):
+    verdict = Storm(supervisor, seed=1).rage(runs=2500, worker_kills=20, supervisor_kills=3, freezes=4)
+
+    assert not verdict.faults
+
+
+@pytest.mark.parametrize(
+    ("evidence", "fault"),
+    [
+        ("start slow 1 7-0", "lost"),
+        ("start slow 1 7-0, overlap slow 1 8-0, start slow 1 8-0, end slow 1 8-0", "in two places at once"),
+        ("start slow 1 7-0, start slow 1 8-0, end slow 1 7-0, end slow 1 8-0", "in two places at once"),
+        ("start once 1 7-0, start once 1 8-0, end once 1 8-0", "at-most-once, and repeated"),
+        ("start slow 1 8-0, start slow 1 9-0, end slow 1 9-0", "repeated, though its worker was not killed"),
+        (
+            "start slow 1 7-0, start slow 2 7-0, "
+            "start slow 1 8-0, end slow 1 8-0, start slow 2 8-0, end slow 2 8-0",
+            "more than one repeat for a killed worker",
+        ),
+    ],
+)
+def test_the_verdict_names_each_kind_of_fault(evidence, fault):
+    lines = evidence.split(", ")
+    kinds = {int(number): kind for _, kind, number, _ in map(str.split, lines)}
+
+    assert list(judge(lines, kinds, failed=(), killed={7}).faults) == [fault]

@@ -1,0 +1,35 @@
+"""The guides' `python` blocks are a supervisor's jobs, and their `pycon` blocks a session beside it."""
+
+import re
+import sys
+
+import pytest
+
+from sched_jobs.client.enqueue import RunOptions
+from sched_jobs.define.options import JobOptions
+from tests.harness import ROOT
+
+DOCS = ROOT / "docs"
+
+
+def blocks(page, language):
+    found = re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
+    assert found
+    return "\n".join(found)
+
+
+@pytest.mark.parametrize("page", ["jobs.md", "client.md"])
+def test_the_examples_do_what_the_page_shows(supervisor, page):
+    supervisor.serve(blocks("jobs.md", "python"), workers=1)
+    session = supervisor.write("session.txt", blocks(page, "pycon"))
+    done = supervisor.run(sys.executable, "-m", "doctest", "-o", "ELLIPSIS", session, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_option_is_in_the_reference():
+    reference = (DOCS / "jobs.md").read_text().partition("## Options")[2]
+    assert [
+        name
+        for name in JobOptions.__annotations__ | RunOptions.__annotations__
+        if f"`{name}`" not in reference
+    ] == []

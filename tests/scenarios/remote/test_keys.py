@@ -1,0 +1,95 @@
+import json
+import os
+
+import pytest
+
+from sched_protocol.errors import Forbidden
+from sched_protocol.remote.keys import Key, new_secret
+from sched_protocol.requests import ListKeys, RevokeKey
+from tests.harness import is_alive
+
+
+def test_keys_are_made_listed_and_revoked_by_command(leader):
+    key = leader.sched("keys", "add", "ops", "--role", "admin").stdout
+    assert "running" in leader.remotely(key, "status").stdout
+    other = leader.remotely(key, "keys", "add", "shop", "--role", "Client").stdout
+
+    listing = leader.remotely(key, "keys", "list", "--json").stdout
+    assert [(k["name"], k["role"]) for k in json.loads(listing)] == [("ops", "admin"), ("shop", "client")]
+    assert "already a key" in leader.sched("keys", "add", "shop", "--role", "admin", check=False).stderr
+
+    leader.remotely(key, "keys", "revoke", "shop")
+    refused = leader.remotely(other, "status", check=False)
+    assert refused.returncode == 5
+    assert "revoked" in refused.stderr
+    assert leader.sched("keys", "revoke", "shop", check=False).returncode == 4
+    leader.wait_for_log("Refused a connection from 127.0.0.1")
+    for secret in key, other:
+        assert secret[6:40] not in leader.log + listing + refused.stderr
+        assert all(
+            Key.read(secret).secret not in file.read_bytes() for file in leader.state.glob("sched.db*")
+        )
+
+
+def test_a_role_bounds_what_a_key_can_do(leader, machine, dial):
+    for role in "client", "worker":
+        client = dial(leader.key(role), leader)
+        assert client.status().pid == leader.pid
+        for forbidden in client.pause, client.stop, lambda client=client: client.request(ListKeys()):
+            with pytest.raises(Forbidden):
+                forbidden()
+
+    pool = machine().work(leader.key("client"), leader, wait=False)
+    assert pool.wait_for_exit() == 5
+    assert "takes a key with the role worker" in pool.log
+
+
+def test_revoking_cuts_off_those_who_are_connected_and_nobody_else(leader, machine, dial, traces):
+    revoked = machine().work(leader.key("worker", "leaked"), leader)
+    leader.client.enqueue("jobs.tick")
+    (ticking,) = traces.wait_for_attempt(1)
+    kept = machine().work(leader.key("worker"), leader)
+    client = dial(revoked.env["SCHED_KEY"], leader)
+    events = client.events()
+
+    leader.client.request(RevokeKey("leaked"))
+
+    with pytest.raises(Forbidden, match="revoked"):
+        events.get(30)
+    assert revoked.wait_for_exit() == 5
+    assert not is_alive(ticking)
+    assert leader.client.enqueue("jobs.where").result(30) == kept.pid
+
+
+def test_a_key_for_another_supervisor_is_refused_with_the_reason(leader, machine, dial):
+    key = Key.read(leader.key("worker"))
+    foreign = Key(key.secret, os.urandom(32)).write()
+    with pytest.raises(Forbidden, match="made for another supervisor"):
+        dial(foreign, leader).status()
+
+    pool = machine().work(foreign, leader, wait=False)
+    assert pool.wait_for_exit() == 5
+    assert "made for another supervisor" in pool.log
+
+
+def test_keys_outlast_a_restart(leader, dial):
+    client = dial(leader.key("client"), leader)
+    client.status()
+    leader.kill()
+    leader.restart(wait=False)
+    assert client.status().pid == leader.pid
+
+
+@pytest.mark.parametrize("form", ["{}\r\n", "\ufeff{}", " '{}' ", '"{}"'])
+def test_a_pasted_key_is_read_as_it_was_printed(form):
+    key = Key(new_secret(), new_secret())
+    assert Key.read(form.format(key.write())) == key
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda key: key[:-1], lambda key: key[6:], lambda key: key.replace("AAAA", "AABA", 1)]
+)
+def test_a_damaged_key_is_refused_without_being_repeated(damage):
+    with pytest.raises(Forbidden, match="cut short or mistyped") as refusal:
+        Key.read(damage(Key(bytes(32), bytes(32)).write()))
+    assert "AAAA" not in str(refusal.value)

@@ -1,0 +1,69 @@
+"""The real SQLite database, in memory, with a fuse that goes off at a chosen step of a turn."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from sched_supervisor.store import StoreError
+from sched_supervisor.store.location import MEMORY
+from sched_supervisor.store.sqlite.database import Sqlite
+
+from .world import World
+
+
+class Killed(BaseException):
+    """No handler in the supervisor sees it, as none sees a SIGKILL."""
+
+
+class Disk(Sqlite):
+    def __init__(self, world: World) -> None:
+        super().__init__(MEMORY)
+        self._world = world
+        self._live = self._has_written = False
+        self._fuse: tuple[int, BaseException] | None = None
+        self.full_until = 0.0
+
+    def light_fuse(self, error: BaseException) -> None:
+        """Raise it at one of the next few statements, or just before or after a commit."""
+        self._fuse = self._world.random.randrange(30), error
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Faults strike the supervisor, and spare the checks that read the same database."""
+        self._live = self._world.stormy
+        try:
+            yield
+        finally:
+            self._live = False
+
+    def read(self, sql: str, *values: Any) -> list[tuple]:
+        self._step("at a read")
+        return super().read(sql, *values)
+
+    def commit(self) -> None:
+        if self._has_written:
+            self._step("before a commit")
+        super().commit()
+        if self._has_written:
+            self._has_written = False
+            self._step("after a commit")
+
+    def rollback(self) -> None:
+        self._has_written = False
+        super().rollback()
+
+    def _write(self, *statement: Any) -> None:
+        if self._live and self._world.monotonic < self.full_until:
+            self._world.record("write refused")
+            raise StoreError("the disk is full")
+        self._step("at a write")
+        self._has_written = True
+        super()._write(*statement)
+
+    def _step(self, where: str) -> None:
+        if self._live and self._fuse:
+            steps, error = self._fuse
+            self._fuse = (steps - 1, error) if steps else None
+            if not steps:
+                self._world.record(f"{'killed' if isinstance(error, Killed) else 'store failed'} {where}")
+                raise error

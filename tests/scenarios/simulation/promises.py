@@ -1,0 +1,128 @@
+"""The promises as invariants, which compare the store with what the witness saw.
+
+The witness itself checks, as each attempt starts, that no run is in two places or is repeated without cause.
+"""
+
+from collections import Counter
+from math import floor
+
+from sched_supervisor.core.core import Core
+from sched_supervisor.core.counts import ROW_BYTES
+from sched_supervisor.core.stages import PRUNABLE
+from sched_supervisor.engine import Outbox
+from sched_supervisor.store.schema import SIZE
+
+from .disk import Disk
+from .jobs import ADDED, CRON_SECONDS, ENQUEUED, INTERVAL
+from .witness import Broken, Witness, require
+
+__all__ = ["Broken", "check_acknowledged", "check_end", "check_turn", "outstanding"]
+
+_STOPPED = ("undone", "cancelled", "abandoned")
+_DEATHS = "('crashed', 'suspected', 'interrupted')"
+
+
+def check_turn(disk: Disk, witness: Witness, core: Core, outbox: Outbox, wait: float) -> None:
+    for change in outbox.changes:
+        if change.milestone == "succeeded":
+            for run in change.runs:
+                require(witness.lives[run.id].endings["succeeded"], f"run {run.id} is said to have succeeded")
+        elif change.milestone == "retrying":
+            _check_requeued_at_once(disk, change.runs[0].id)
+    rows = disk.read("SELECT id, stage, job, queue, worker, due_at FROM runs WHERE finished_at IS NULL")
+    running = {run: worker for run, stage, _, _, worker, _ in rows if stage == "running"}
+    held = {run: worker.id for worker in core.roster.workers.values() for run in worker.runs}
+    require(running == held, f"the store has {running} running, and the core has {held}")
+    _check_no_idle_worker(core, rows)
+    for run, stage, *_, due_at in rows:
+        if stage == "delayed":
+            require(core.clock.wall + wait <= due_at + 1e-3, f"the engine sleeps past the time of run {run}")
+
+
+def check_acknowledged(disk: Disk, witness: Witness) -> None:
+    calls = dict(disk.read("SELECT id, call FROM runs WHERE schedule IS NULL"))
+    for run, call in witness.acknowledged.items():
+        require(calls.get(run) == call, f"run {run} was acknowledged, then lost")
+    require(len(set(calls.values())) == len(calls), "one request was enqueued twice")
+
+
+def outstanding(disk: Disk, core: Core) -> list[int]:
+    """The enqueued runs that could still finish. Those of a job that no worker has are kept."""
+    rows = disk.read(
+        "SELECT id, job, stage FROM runs WHERE schedule IS NULL"
+        " AND stage IN ('waiting', 'delayed', 'ready', 'running') ORDER BY id"
+    )
+    stuck = set() if core.roster.able(ADDED, "default") else {run for run, job, _ in rows if job == ADDED}
+    for run, parent in disk.read("SELECT run, parent FROM needs ORDER BY run"):
+        if parent in stuck and any(row[0] == run for row in rows):
+            stuck.add(run)
+    return [run for run, *_ in rows if run not in stuck]
+
+
+def check_end(disk: Disk, witness: Witness, core: Core) -> None:
+    check_acknowledged(disk, witness)
+    _check_fates(disk, witness)
+    _check_slots(disk, core.clock.wall)
+    counted = Counter(dict(disk.read("SELECT stage, count(*) FROM runs GROUP BY stage")))
+    require(counted == Counter(core.ledger.runs.census.by_stage), "the census differs from the runs")
+    ((size,),) = disk.read(f"SELECT total({SIZE} + {ROW_BYTES}) FROM runs WHERE stage IN ?", PRUNABLE)
+    require(size == core.ledger.runs.census.history_bytes, "the history's bytes differ from its runs'")
+
+
+def _check_requeued_at_once(disk: Disk, run: int) -> None:
+    waits = disk.read(
+        "SELECT 1 FROM runs JOIN attempts ON run = id WHERE id = ? AND stage = 'delayed' GROUP BY ending"
+        f" HAVING ending IN {_DEATHS} AND count(*) = 1 AND max(number) = max(runs.attempts)",
+        run,
+    )
+    require(not waits, f"run {run} has to wait after its worker's first death")
+
+
+def _check_no_idle_worker(core: Core, rows: list[tuple]) -> None:
+    running = Counter(job for _, stage, job, *_ in rows if stage == "running")
+    for job, queue in sorted({(job, queue) for _, stage, job, queue, *_ in rows if stage == "ready"}):
+        spec = core.catalog.spec(job)
+        if not (spec.rate or running[job] == spec.concurrency or core.catalog.paused(job, queue)):
+            idle = [worker.id for worker in core.roster.able(job, queue) if not worker.runs]
+            require(not idle, f"a run of {job} waits while {idle} is idle")
+
+
+def _check_fates(disk: Disk, witness: Witness) -> None:
+    rows = disk.read("SELECT id, job, stage, attempts, call FROM runs WHERE schedule IS NULL")
+    stages = {run: stage for run, _, stage, *_ in rows}
+    unseen = Counter(run for (run,) in disk.read("SELECT run FROM attempts WHERE ending = 'interrupted'"))
+    for run, job, stage, attempts, call in rows:
+        life, spec = witness.lives[run], ENQUEUED[job]
+        require(attempts <= life.starts + unseen[run], f"run {run} was charged an attempt that never started")
+        if stage == "undone":
+            tried = (
+                spec.retry.attempts <= life.endings["raised"] or spec.max_crashes <= life.endings["crashed"]
+            )
+            died = spec.on_crash == "fail" and (unseen[run] or life.endings["crashed"])
+            require(tried or died, f"run {run} failed without cause")
+        elif stage in ("cancelled", "abandoned"):
+            orphan = any(stages[parent] in _STOPPED for parent in witness.parents[call])
+            require(life.cancelled or orphan, f"run {run} was cancelled without cause")
+        if life.starts:
+            early = any(stages[parent] != "succeeded" for parent in witness.parents[call])
+            require(not early, f"run {run} started though a parent had not succeeded")
+
+
+def _check_slots(disk: Disk, now: float) -> None:
+    plans = disk.read("SELECT job, anchor, next_at FROM plans")
+    require(len(plans) == 2, "a schedule was lost")
+    for job, anchor, next_at in plans:
+        rows = disk.read(
+            "SELECT stage, coalesce(slots, 1), error, scheduled_for FROM runs WHERE job = ?", job
+        )
+        if job == "interval":
+            due = round((next_at - anchor) / INTERVAL) - 1
+            require(now < next_at <= now + 2 * INTERVAL, "the interval schedule has fallen silent")
+        else:
+            # A clock that is set back may give a new schedule slots from before its anchor.
+            first = min([floor(anchor / CRON_SECONDS + 1) * CRON_SECONDS, next_at, *(row[3] for row in rows)])
+            due = round((next_at - first) / CRON_SECONDS)
+            require(now < next_at, "the cron schedule has fallen silent")
+        told = sum(slots for _, slots, *_ in rows)
+        require(told == due, f"{job} has had {due} slots, and the history tells of {told}")
+        require(all(error for stage, _, error, _ in rows if stage == "skipped"), "a skip has no reason")

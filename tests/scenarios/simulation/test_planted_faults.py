@@ -1,0 +1,137 @@
+"""The simulation can fail: each of these faults in the real code breaks a promise within a few seeds."""
+
+import pytest
+
+from sched_supervisor.core.core import Core
+from sched_supervisor.core.dispatch.dispatcher import Dispatcher
+from sched_supervisor.core.model import Fate
+from sched_supervisor.core.runs import outcomes
+from sched_supervisor.core.runs.outcomes import Outcomes
+from sched_supervisor.core.scheduling.runner import Timetable
+from sched_supervisor.core.state.limits import UNLIMITED, Limits
+from sched_supervisor.core.state.workers import Roster, Worker
+from sched_supervisor.engine import pool_sessions
+from sched_supervisor.store import Store
+from sched_supervisor.store.tables.dependencies import DependencyTables
+from sched_supervisor.store.tables.idempotency import ReceiptTable
+from tests.scenarios.simulation.scenario import simulate
+from tests.scenarios.simulation.witness import Broken
+
+SEEDS = 200
+
+
+def acknowledge_before_the_commit(patch):
+    commit = Store.commit
+    patch(Store, "commit", lambda store: None)
+    patch(Store, "keep_alive", commit)  # once a second
+
+
+def accept_a_stale_report(patch):
+    patch(Worker, "holds", lambda worker, run, attempt: run in worker.runs)
+
+
+def forget_requests_that_were_answered(patch):
+    patch(ReceiptTable, "get", lambda receipts, token: None)
+
+
+def requeue_before_the_lease_has_run_out(patch):
+    patch(pool_sessions, "_LEASE_MARGIN", -3.0)
+
+
+def take_a_dead_supervisors_runs_for_unstarted(patch):
+    def abandon(self, worker, cause):
+        self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
+
+    patch(Outcomes, "abandon", abandon)
+
+
+def ignore_the_journals_of_dead_workers(patch):
+    learn = pool_sessions.Pools._learn
+
+    def learn_only_of_its_own(self, pool, fact, outbox):
+        if getattr(fact, "worker", pool).endswith(pool):
+            learn(self, pool, fact, outbox)
+
+    patch(pool_sessions.Pools, "_learn", learn_only_of_its_own)
+
+
+def ignore_roll_calls(patch):
+    patch(Core, "reconcile", lambda *_: None)
+
+
+def overlook_lost_runs(patch):
+    patch(Roster, "count_by_pool", lambda roster: {})
+
+
+def back_off_after_a_first_death(patch):
+    delay = Outcomes._delay
+
+    def never_at_once(*args):
+        return outcomes._REQUEUE_BACKOFF if (seconds := delay(*args)) == 0 else seconds
+
+    patch(Outcomes, "_delay", never_at_once)
+
+
+def skip_slots_in_silence(patch):
+    patch(Timetable, "_skip", lambda *_: None)
+
+
+def overlook_idle_workers(patch):
+    routes = Dispatcher._routes
+
+    def only_while_none_is_busy(self, worker):
+        return [] if any(self._roster.running()) else routes(self, worker)
+
+    patch(Dispatcher, "_routes", only_while_none_is_busy)
+
+
+def trust_reports_on_runs_that_never_were(patch):
+    patch(Worker, "release", lambda worker, run, attempt: worker.runs.pop(run))
+
+
+def leave_followers_cancelled_at_a_retry(patch):
+    announce = DependencyTables.announce
+
+    def only_of_failures(self, parents, fate):
+        if fate > Fate.UNFINISHED or not self._database.read("SELECT 1 FROM runs WHERE stage = 'abandoned'"):
+            announce(self, parents, fate)
+
+    patch(DependencyTables, "announce", only_of_failures)
+
+
+def ignore_limits(patch):
+    patch(Limits, "room", lambda *_: UNLIMITED)
+
+
+@pytest.mark.parametrize(
+    ("plant", "complaint"),
+    [
+        (acknowledge_before_the_commit, "acknowledged, then lost"),
+        (accept_a_stale_report, "is said to have succeeded"),
+        (forget_requests_that_were_answered, "enqueued twice"),
+        (requeue_before_the_lease_has_run_out, "in two places at once"),
+        (take_a_dead_supervisors_runs_for_unstarted, "at-most-once, and was repeated"),
+        (ignore_the_journals_of_dead_workers, "repeated after its success"),
+        (ignore_roll_calls, "runs that the pool never lost"),
+        (overlook_lost_runs, "never recovered"),
+        (back_off_after_a_first_death, "has to wait after its worker's first death"),
+        (skip_slots_in_silence, "the history tells of"),
+        (overlook_idle_workers, "is idle"),
+        (trust_reports_on_runs_that_never_were, "a fault of its own"),
+        (leave_followers_cancelled_at_a_retry, "cancelled without cause"),
+        (ignore_limits, "passed the concurrency limit"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_a_planted_fault_is_caught(plant, complaint, monkeypatch):
+    plant(monkeypatch.setattr)
+
+    assert any(complaint in broken for broken in complaints())
+
+
+def complaints():
+    for seed in range(SEEDS):
+        try:
+            simulate(seed)
+        except Broken as broken:
+            yield str(broken)

@@ -1,0 +1,163 @@
+"""One round of dispatch is bounded, and the next goes on at once."""
+
+from collections import Counter
+
+import pytest
+
+from sched_protocol.jobs import JobSpec, Rate
+from sched_protocol.limits import MIB
+from sched_protocol.pool import messages
+from sched_protocol.requests import SetPaused
+from sched_supervisor.core.dispatch import ready_runs
+from sched_supervisor.core.dispatch.ready_runs import ROUND_BYTES, ROUND_READS, ROUND_ROWS
+
+A, B, AWAITS = JobSpec("a"), JobSpec("b"), JobSpec("awaits", sharing="async")
+
+
+@pytest.fixture
+def reads(rig, monkeypatch):
+    """Counts the calls by which dispatch reads the store, which passes for a server."""
+    rig.store.runs.is_remote = True
+    counts = Counter()
+
+    def count(name):
+        read = getattr(rig.store.runs, name)
+        monkeypatch.setattr(rig.store.runs, name, lambda *args: counts.update([name]) or read(*args))
+
+    count("ready")
+    count("call_of")
+    return counts
+
+
+def hire_wide(rig, name="wide"):
+    worker = rig.worker(name)
+    rig.core.observe(worker, messages.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100_000))
+    rig.core.observe(worker, messages.WorkerReady(worker.id, frozenset({"awaits"})))
+
+
+def rounds(rig, reads):
+    """What each round gives out, until one leaves nothing over."""
+    given = []
+    while not given or rig.wait() == 0:
+        reads.clear()
+        given.append([run for runs in rig.turn().values() for run in runs])
+        assert reads.total() <= ROUND_READS + 1
+    return given
+
+
+@pytest.mark.parametrize("call", [b"", bytes(3000)], ids=["small", "stored apart"])
+@pytest.mark.parametrize("keys", [1, 500])
+def test_a_round_makes_few_reads_and_the_next_go_on_in_order_of_priority(rig, reads, keys, call):
+    rig.boot(AWAITS, workers=0)
+    hire_wide(rig)
+    ranked = [
+        (-(n % 3), rig.enqueue("awaits", call=call, limit_key=str(n % keys), priority=n % 3))
+        for n in range(500)
+    ]
+
+    assert [run for runs in rounds(rig, reads) for run in runs] == [run for _, run in sorted(ranked)]
+
+
+def test_a_round_gives_out_a_bounded_number_of_runs(rig, reads):
+    rig.boot(AWAITS, workers=0)
+    hire_wide(rig)
+    rig.enqueue("awaits", 12_000)
+
+    sizes = [len(runs) for runs in rounds(rig, reads)]
+
+    assert sum(sizes) == 12_000
+    assert max(sizes) <= ROUND_ROWS + 1024
+
+
+def test_a_round_gives_out_a_bounded_size_of_arguments(rig, reads):
+    rig.boot(A, workers=6)
+    rig.enqueue("a", 6, call=bytes(ROUND_BYTES // 2))
+
+    assert rounds(rig, reads) == [[1, 2], [3, 4], [5, 6], []]
+
+
+def test_the_core_keeps_no_arguments_of_running_runs(rig):
+    rig.boot(A, workers=2)
+    rig.enqueue("a", call=bytes(MIB))
+    rig.enqueue("a", call=b"small")
+    rig.turn()
+    assert [run.call for run in rig.core.roster.running()] == [None, None]
+
+    rig.restart()
+    assert [run.call for run in rig.core.roster.running()] == [None, None]
+
+
+def test_lanes_whose_job_has_no_runs_left_cost_no_reads(rig, reads):
+    rig.boot(A, B)
+    rig.change("cancel", *(rig.enqueue("a", limit_key=str(n)) for n in range(300)))
+    run = rig.enqueue("b")
+
+    assert rig.turn() == {"w1": [run]}
+    assert reads.total() == 1
+
+
+def test_emptied_lanes_are_passed_a_few_at_a_time(rig, reads):
+    rig.boot(A)
+    rig.change("cancel", *(rig.enqueue("a", limit_key=str(n)) for n in range(300)))
+    run = rig.enqueue("a")
+
+    assert rounds(rig, reads) == [[], [], [], [], [run]]
+
+
+def test_paused_lanes_are_set_aside_a_few_at_a_time(rig, reads, monkeypatch):
+    monkeypatch.setattr(ready_runs, "ROUND_STEPS", 100)
+    rig.boot(A, B)
+    rig.core.set_paused(SetPaused(True, job="a"))
+    for key in range(250):
+        rig.enqueue("a", limit_key=str(key))
+    run = rig.enqueue("b")
+
+    assert rounds(rig, reads) == [[], [], [run]]
+
+
+def test_a_queue_that_uses_up_each_round_does_not_starve_another(rig):
+    rig.boot(A, workers=0)
+    rig.hire("greedy", queues=["large"])
+    rig.hire("mailer", queues=["mail"])
+    rig.enqueue("a", 3, call=bytes(ROUND_BYTES), queue="large")
+    mail = rig.enqueue("a", queue="mail")
+
+    assert rig.turn() == {"greedy": [1]}
+    rig.end(1)
+    assert rig.turn() == {"mailer": [mail], "greedy": [2]}
+
+
+def test_a_supervisor_that_no_longer_dispatches_does_not_spin(rig):
+    rig.boot(A, workers=2)
+    rig.enqueue("a", 2, call=bytes(ROUND_BYTES))
+    rig.turn()
+
+    assert rig.core.wait(awake=True) == 0 < rig.core.wait(awake=False)
+
+
+def test_a_concurrency_limit_counts_the_running_runs_of_a_renamed_job(rig):
+    rig.boot(JobSpec("old", concurrency=1), workers=2)
+    rig.enqueue("old", 2)
+    assert rig.turn() == {"w1": [1]}
+
+    renamed = JobSpec("new", concurrency=1, aliases=("old",))
+    rig.core.definitions.define(messages.Defined("code", [renamed]), starting=False)
+    rig.hire("w2", jobs=["new"])
+
+    assert rig.turn() == {}
+    rig.end(1)
+    assert rig.turn() == {"w2": [2]}
+
+
+def test_a_run_that_is_returned_again_and_again_counts_once_against_its_rate(rig):
+    rig.boot(JobSpec("rated", rate=Rate(1, 10.0)))
+    rig.enqueue("rated", 3)
+    for _ in range(3):
+        assert rig.turn() == {"w1": [1]}
+        rig.give_back(1)
+
+    assert rig.work_off() == [1]
+    rig.turn(after=9)
+    assert rig.turn(after=1) == {"w1": [2]}
+    rig.end(2)
+    assert rig.turn() == {}

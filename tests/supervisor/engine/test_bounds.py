@@ -1,0 +1,202 @@
+"""The bounds on a turn's requests, and on what the engine and the loop keep."""
+
+import gc
+import subprocess
+import sys
+from contextlib import closing
+from random import Random
+
+import pytest
+
+from sched_protocol import requests
+from sched_protocol.limits import EVENT_BYTES, MIB
+from sched_protocol.pool import messages
+from sched_protocol.pool.session import Report
+from sched_protocol.requests import ChangeRuns, Declared, Enqueue, GetRun, GetStatus, ReadEvents, Selector
+from sched_protocol.wire import new_token
+from sched_supervisor.core.clock import Clock, Now
+from sched_supervisor.core.core import Settings
+from sched_supervisor.engine import Ask, Engine, Identity, Outbox
+from sched_supervisor.engine.events import SUBSCRIPTIONS, Feed
+from sched_supervisor.engine.reads import TURN_READS
+from sched_supervisor.server.leading.request_queue import RequestQueue
+from sched_supervisor.store import StoreError, open_store
+
+NOON, HOUR = 1_800_000_000.0, 3600.0
+CANCEL = ChangeRuns("cancel", Selector(ids=(1,)))
+
+
+def enqueue(runs=1, size=0, job="mail"):
+    return Enqueue(job, [bytes(size)] * runs, Declared())
+
+
+def ask(request, asker=None):
+    return Ask(asker, new_token(), request)
+
+
+class Turns:
+    def __init__(self, store):
+        self.store, self._seconds = store, 0.0
+        self.engine = Engine(
+            store,
+            Settings(keep_runs=1, keep_for=HOUR / 2),
+            Identity(1, "host", "local.1"),
+            self._now,
+            Random(0),
+        )
+
+    @property
+    def _now(self):
+        return Now(NOON + self._seconds, self._seconds)
+
+    def take(self, *events, after=0.0):
+        self._seconds += after
+        return self.engine.turn(events, self._now)
+
+    def until_idle(self, *events):
+        """The replies of each turn that has some."""
+        outboxes = [self.take(*events)]
+        while self.engine.wait(self._now) == 0:
+            outboxes.append(self.take())
+        return [outbox.replies for outbox in outboxes if outbox.replies]
+
+
+@pytest.fixture
+def turns():
+    with closing(open_store(":memory:", "")) as store:
+        yield Turns(store)
+
+
+@pytest.mark.parametrize(
+    ("asked", "shares"),
+    [
+        ([enqueue()] * 64, [64]),
+        ([enqueue()] * 250, [100, 100, 50]),
+        ([enqueue(runs=2000)] * 5, [2, 2, 1]),
+        ([enqueue(size=6 * MIB)] * 3, [2, 1]),
+        ([enqueue(), enqueue(runs=100_000), enqueue()], [1, 1, 1]),
+        ([requests.ListRuns(Selector())] * 15, [10, 5]),
+        ([CANCEL] * 64, [64]),
+    ],
+)
+def test_a_turn_takes_a_bounded_share_of_the_requests_in_order(asked, shares):
+    backlog, asks = RequestQueue(), [ask(request) for request in asked]
+    for each in asks:
+        backlog.add(each)
+    taken = list(iter(backlog.take, []))
+    assert [len(share) for share in taken] == shares
+    assert [each for share in taken for each in share] == asks
+
+
+def test_a_crowd_that_waits_for_one_run_is_answered_over_several_turns_in_order(turns):
+    turns.take(ask(enqueue()))
+    turns.until_idle(*(ask(GetRun(1, wait=60), number) for number in range(1000)))
+    shares = [
+        [asker for asker, _ in replies if asker is not None] for replies in turns.until_idle(ask(CANCEL))
+    ]
+    assert max(map(len, shares)) == TURN_READS
+    assert [asker for share in shares for asker in share] == list(range(1000))
+
+
+def test_after_a_failed_turn_a_crowd_is_looked_at_over_several_turns_and_none_is_lost(turns, monkeypatch):
+    def fail_once():
+        monkeypatch.undo()
+        raise StoreError("the disk is full")
+
+    turns.take(ask(enqueue()))
+    turns.until_idle(*(ask(GetRun(1, wait=60), number) for number in range(1000)))
+    looks, status = [], turns.store.history.status
+    turns.store.history.status = lambda run: looks.append(run) or status(run)
+    monkeypatch.setattr(turns.store.database, "commit", fail_once)
+    assert turns.take().failure
+    assert len(looks) == TURN_READS
+    turns.take(after=1)
+    answered = [asker for replies in turns.until_idle(ask(CANCEL)) for asker, _ in replies]
+    assert sorted(asker for asker in answered if asker is not None) == list(range(1000))
+
+
+def test_other_requests_pass_the_reads_that_wait_for_room(turns):
+    turns.engine.reads.is_paused = True
+    shares = turns.until_idle(ask(GetRun(1), "reader"), ask(enqueue(), "writer"), ask(GetStatus(), "probe"))
+    assert [[asker for asker, _ in replies] for replies in shares] == [["writer", "probe"]]
+    turns.engine.reads.is_paused = False
+    assert turns.take().replies[0][0] == "reader"
+
+
+@pytest.mark.parametrize("is_paused", [False, True], ids=["for their run", "for room"])
+def test_the_waits_of_clients_that_have_gone_do_not_pile_up(turns, is_paused):
+    turns.take(ask(enqueue()))
+    turns.engine.reads.is_paused = is_paused
+    for _ in range(100):
+        asks = [ask(GetRun(1, wait=60), turns) for _ in range(100)]
+        turns.take(*asks)
+        for each in asks:
+            each.is_abandoned = True
+    assert sum(type(holder) is Ask for holder in gc.get_referrers(turns)) < 1500
+
+
+def test_a_pool_that_was_lost_long_ago_is_forgotten_and_can_come_back(turns):
+    def open_session(pool, session=1):
+        report = Report(
+            pool, turns.engine.pools.life, session, 1, [messages.Defined("code", []), messages.Holding({})]
+        )
+        return turns.take(report).orders[0][1].committed
+
+    assert open_session("gone.1")
+    turns.take(after=60)
+    assert "gone.1" in turns.engine.pools
+    turns.take(after=HOUR - 70)
+    assert open_session("recent.1")
+    turns.take(after=60)
+    assert "gone.1" not in turns.engine.pools
+    assert "recent.1" in turns.engine.pools
+    assert open_session("gone.1", session=2)
+
+
+def test_the_meters_of_jobs_that_no_longer_exist_do_not_pile_up(turns):
+    turns.take(*(ask(enqueue(job=f"job{number}")) for number in range(1100)))
+    for first in range(1, 1100, 100):
+        turns.take(ask(ChangeRuns("delete", Selector(ids=tuple(range(first, first + 100))))))
+    assert len(turns.engine.meters.jobs) == 1100
+    for _ in range(10):
+        turns.take(after=HOUR)
+        turns.until_idle()
+    assert len(turns.engine.meters.jobs) <= 1000
+
+
+@pytest.mark.parametrize(("size", "sent", "kept"), [(1, 1200, 1000), (EVENT_BYTES, 5, 1)])
+def test_many_subscriptions_share_the_room_for_events_and_learn_what_they_missed(size, sent, kept):
+    feed = Feed(Clock(Now(NOON, 0)))
+    for number in range(SUBSCRIPTIONS):
+        feed.read(ReadEvents(str(number), "news" if number < 2 else "other"))
+    feed.publish(Outbox(facts=[messages.Announced(1, "job", "news", "event", bytes(size))] * sent))
+    assert feed.read(ReadEvents("0", "news", cursor=0)).missed == sent - kept
+
+
+def test_a_subscriber_learns_how_much_of_a_huge_enqueue_it_missed(turns):
+    turns.take(ask(ReadEvents("reader", "runs")), ask(enqueue()))
+    turns.take(ask(enqueue(runs=10_500)))
+    read = ReadEvents("reader", "runs", cursor=0)
+    page = turns.take(ask(read)).replies[0][1].answer_to(read)
+    assert (page.missed, page.events[0].run) == (501, 502)
+
+
+def in_own_process(source):
+    """A loop takes over its process's signals."""
+    command = [sys.executable, "-c", f"from sched_worker.system.reactor import Loop\nloop = Loop()\n{source}"]
+    return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
+
+
+def test_what_a_callback_raises_during_a_blocking_call_is_raised_after_the_call():
+    source = """if True:
+        import threading
+        from sched_supervisor.server.blocking import BlockingCalls
+        called = threading.Event()
+        loop.after(0, lambda: called.set() or 1 / 0)
+        try:
+            with BlockingCalls(loop, lambda: None):
+                called.wait()
+        except ZeroDivisionError:
+            print("raised")
+    """
+    assert in_own_process(source) == "raised\n"

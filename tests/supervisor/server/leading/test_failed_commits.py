@@ -1,0 +1,32 @@
+"""A run whose commit fails never reaches a worker."""
+
+from contextlib import suppress
+
+import pytest
+
+from sched_jobs import StoreFailed
+from tests.harness import PATIENCE, wait_until
+from tests.supervisor.server.steps import steps
+
+
+def is_writable(supervisor):
+    with suppress(StoreFailed):
+        supervisor.client.resume()
+        return True
+    return False
+
+
+def enqueue_in_vain(supervisor, job, number):
+    with supervisor.failing_writes(), pytest.raises(StoreFailed):
+        supervisor.client.enqueue(job, number)
+    wait_until(lambda: supervisor.worker_pids() and is_writable(supervisor))
+
+
+@pytest.mark.parametrize("job", ["jobs.step", "jobs.async_step"])
+def test_a_run_whose_commit_failed_never_starts_and_the_next_takes_its_place(host, job):
+    workers = host.start("jobs", workers=1).worker_pids()
+    for number in 1, 2, 3:
+        enqueue_in_vain(host, job, -number)
+        assert host.client.enqueue(job, number).wait(PATIENCE).attempts == 1
+    assert steps(host) == [1, 2, 3]
+    assert host.worker_pids() == workers

@@ -1,0 +1,52 @@
+import shutil
+from contextlib import closing
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.harness import PATIENCE, Supervisor
+from tests.supervisor.web.site import Site
+
+QUIET = [
+    *("--disable-gpu", "--disable-software-rasterizer"),
+    *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
+]
+HURRY = """
+// Shortens the pauses between updates, whose timers resolve a promise. A toast keeps its time.
+const start = setTimeout;
+setTimeout = (callback, delay) => start(callback, /native code/.test(callback) ? delay / 8 : delay);
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    supervisor = Supervisor(tmp_path_factory.mktemp("site"))
+    with (
+        closing(supervisor),
+        closing(Site(supervisor, SCHED_WEB_HOSTS="proxy.example, Other.example")) as site,
+    ):
+        yield site
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not on PATH")
+    expect.set_options(timeout=PATIENCE * 1000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def page(browser):
+    """A test fails if a script raises, opens a dialog or breaks the content security policy."""
+    faults = []
+    with browser.new_context() as context:
+        context.add_init_script(HURRY)
+        page = context.new_page()
+        page.set_default_timeout(PATIENCE * 1000)
+        page.on("pageerror", faults.append)
+        page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
+        page.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
+        yield page
+    assert faults == []

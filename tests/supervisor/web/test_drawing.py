@@ -1,0 +1,96 @@
+"""The arithmetic behind the charts, the timeline and the words."""
+
+import pytest
+
+from sched_protocol.records import RunInfo, ScheduleInfo, moment
+from sched_protocol.schedules import cron, every
+from sched_supervisor.web import charts, words
+from sched_supervisor.web.sampler import Pulse, Sample
+from sched_supervisor.web.timeline import SCALES, Axis
+
+HOUR_START = 1_800_000_000
+NOW = HOUR_START + 30
+PRESENT = SCALES["1h"].past
+
+
+def slot(number, at, state, error=None, slots=1, last=None):
+    return RunInfo(
+        **dict.fromkeys(("enqueued_at", "due_at", "scheduled_for"), moment(at)),
+        **dict.fromkeys(("worker", "started_at", "finished_at", "progress")),
+        job="job",
+        queue="default",
+        priority=0,
+        attempts=1,
+        schedule="",
+        id=number,
+        state=state,
+        error=error,
+        slots=slots,
+        last_slot=moment(last),
+    )
+
+
+def lane(runs=(), rule=None):
+    axis, schedules = Axis(SCALES["1h"], NOW), []
+    if rule:
+        times = {"anchor": moment(HOUR_START), "next_at": moment(rule.next_slot(NOW, HOUR_START))}
+        schedules = [ScheduleInfo(job="job", name="", rule=rule, packed_call=b"", **times)]
+    return axis.lane(runs, schedules, axis.start)
+
+
+def marks(cells):
+    return {index - PRESENT: cell.mark for index, cell in enumerate(cells) if cell.mark}
+
+
+def test_ran_failed_skipped_and_missed_slots_have_marks_of_their_own():
+    runs = [
+        slot(1, NOW - 240, "succeeded"),
+        slot(2, NOW - 180, "failed"),
+        slot(3, NOW - 120, "skipped", "run 2 had not finished"),
+        slot(4, NOW - 60, "skipped", "missed while paused"),
+        slot(5, NOW - 7200, "failed"),
+    ]
+    assert marks(lane(runs)) == {-4: "ran", -3: "failed", -2: "skipped", -1: "missed"}
+
+
+def test_one_failure_is_not_hidden_by_the_successes_beside_it():
+    cell = lane([slot(n, HOUR_START + n, "failed" if n == 7 else "succeeded") for n in range(20)])[PRESENT]
+    assert (cell.mark, cell.runs[cell.mark]) == ("failed", 7)
+    assert cell.tip.endswith("1 failed, 19 ran")
+
+
+def test_a_range_of_slots_that_began_years_ago_fills_the_cells_it_reaches():
+    years = 10**8
+    cells = lane([slot(1, HOUR_START - years, "skipped", "missed", years + 1, HOUR_START)])
+    assert [cell.counts["missed"] for cell in cells[: PRESENT + 2]] == [60] * PRESENT + [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "cells"),
+    [(every("5m"), [5, 10, 15]), (cron("*/7 * * * *", "UTC"), [7, 14]), (every("1ms"), range(16))],
+)
+def test_coming_slots_fall_in_their_cells(rule, cells):
+    assert marks(lane(rule=rule)) == dict.fromkeys(cells, "coming")
+
+
+def test_the_rate_is_level_when_samples_and_bars_are_out_of_step():
+    pulse = Pulse()
+    for second in range(0, 400, 2):
+        pulse.add(Sample(HOUR_START + second + 0.3, second * 50, int(second >= 300), second))
+    throughput, failures, depth = charts.activity(pulse, "5m")
+    assert {round(bar.value, 3) for bar in throughput.bars} == {50}
+    assert (throughput.figure, failures.figure, depth.figure) == ("50", "1", "398")
+    assert (throughput.top, depth.top) == (60, 400)
+
+
+def test_counters_that_start_again_draw_no_negative_rate():
+    pulse = Pulse()
+    for second, succeeded in enumerate([100, 200, 0, 10]):
+        pulse.add(Sample(HOUR_START + second, succeeded, 0, 0))
+    assert charts.activity(pulse, "1h")[0].figure == "10"
+
+
+def test_durations_and_counts_are_short():
+    spelled = [words.duration(seconds) for seconds in (0.00004321, 0.12345, 12.345, 3599.9, 90061)]
+    assert spelled == ["0.043ms", "123ms", "12.3s", "59m59s", "1d1h"]
+    assert [words.compact(count) for count in (999, 1234, 999_999)] == ["999", "1.23k", "1M"]

@@ -1,0 +1,1 @@
+"""These modules enqueue runs, and ask the supervisor about them."""

@@ -1,0 +1,80 @@
+"""Listing and changing many runs, in pieces that the caller does not see."""
+
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import TypedDict
+
+from msgspec.structs import replace
+
+from sched_jobs import checks
+from sched_protocol.durations import Duration, seconds, timestamp
+from sched_protocol.records import RunInfo, RunState
+from sched_protocol.requests import PIECE, Action, ChangeRuns, ListRuns, Selector
+
+from .run import RunLike, id_of
+from .sync_async import Steps, ask
+
+
+class Filter(TypedDict, total=False):
+    job: str | None
+    queue: str | None
+    state: RunState | None
+    since: Duration | datetime | None
+
+
+class Change(Filter, total=False):
+    dry_run: bool
+    progress: Callable[[int], object] | None
+    """Called after each piece, with the count so far."""
+
+
+def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
+    checks.given(where, Filter.__annotations__, "runs()")
+    selector, cursor = _selector(where, now), None if before is None else id_of(before)
+    wanted = float("inf") if limit is None else checks.whole(limit, "limit", least=0)
+    runs: list[RunInfo] = []
+    while len(runs) < wanted:
+        page = yield from ask(ListRuns(selector, cursor, int(min(PIECE, wanted - len(runs)))))
+        runs += page.runs
+        if (cursor := page.cursor) is None:
+            break
+    return runs
+
+
+def change_runs(
+    action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], how: Change, now: float
+) -> Steps[int]:
+    checks.given(how, Change.__annotations__, f"{action}()")
+    selector = _selector(how, now)
+    if runs:
+        ids = tuple(dict.fromkeys(id_of(run) for named in runs for run in checks.several(named)))
+        selectors = [replace(selector, ids=ids[start : start + PIECE]) for start in range(0, len(ids), PIECE)]
+    elif selector == Selector():
+        raise ValueError(f"name the runs to {action}, or select them by job, queue, state or since")
+    else:
+        selectors = [selector]
+    count = 0
+    for selector in selectors:
+        cursor = None
+        while True:
+            changed = yield from ask(ChangeRuns(action, selector, cursor, bool(how.get("dry_run"))))
+            count += changed.count
+            if progress := how.get("progress"):
+                progress(count)
+            if (cursor := changed.cursor) is None:
+                break
+    return count
+
+
+def _selector(where: Filter, now: float) -> Selector:
+    state, since = where.get("state"), where.get("since")
+    return Selector(
+        job=checks.optional_name(where.get("job"), "job"),
+        queue=checks.optional_name(where.get("queue"), "queue"),
+        state=None if state is None else checks.choice(state, "state", RunState),
+        since=None if since is None else max(0.0, _instant(since, now)),
+    )
+
+
+def _instant(since: Duration | datetime, now: float) -> float:
+    return timestamp(since, "since") if isinstance(since, datetime) else now - seconds(since, "since")

@@ -1,0 +1,129 @@
+"""An operation is written once, as a generator of requests. Its object makes it blocking or awaitable."""
+
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from functools import wraps
+from time import monotonic, time
+from types import MethodType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, overload
+
+from sched_jobs.transport import Transport
+from sched_protocol.durations import Duration, seconds
+from sched_protocol.requests import Request
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+POLL = 20.0
+"""How long the supervisor is asked to hold one request, in a longer wait."""
+
+Steps: TypeAlias = Generator[Request[Any], Any, T]
+"""Yields requests, is sent their answers, and returns its value."""
+Stream: TypeAlias = Generator[Request[Any] | list[T], Any, None]
+"""Yields requests likewise, and between them lists of items for the caller."""
+
+
+def ask(request: Request[T]) -> Steps[T]:
+    answer: T = yield request
+    return answer
+
+
+class Connected:
+    __slots__ = ()
+
+    def _transport(self) -> Transport:
+        raise NotImplementedError
+
+    def _now(self) -> float:
+        now: float = getattr(self._transport(), "time", time)()
+        return now
+
+    def _polls(self, timeout: Duration | None) -> Iterator[float]:
+        """How long each poll may wait until the timeout is over. There is at least one."""
+        now = getattr(self._transport(), "monotonic", monotonic)
+        left = float("inf") if timeout is None else seconds(timeout, "timeout")
+        deadline = now() + left
+        yield min(left, POLL)
+        while (left := deadline - now()) > 1e-6:
+            yield min(left, POLL)
+
+
+class Blocking(Connected):
+    __slots__ = ()
+
+    def _perform(self, steps: Steps[T]) -> T:
+        transport, answer = self._transport(), None
+        try:
+            while True:
+                answer = transport.request(steps.send(answer))
+        except StopIteration as end:
+            value: T = end.value
+            return value
+
+    def _follow(self, steps: Stream[T]) -> Iterator[T]:
+        transport, answer = self._transport(), None
+        while (step := _advance(steps, answer)) is not None:
+            if isinstance(step, list):
+                yield from step
+            else:
+                answer = transport.request(step)
+
+
+class Awaiting(Connected):
+    __slots__ = ()
+
+    async def _perform(self, steps: Steps[T]) -> T:
+        transport, answer = self._transport(), None
+        try:
+            while True:
+                answer = await transport.arequest(steps.send(answer))
+        except StopIteration as end:
+            value: T = end.value
+            return value
+
+    async def _follow(self, steps: Stream[T]) -> AsyncIterator[T]:
+        transport, answer = self._transport(), None
+        while (step := _advance(steps, answer)) is not None:
+            if isinstance(step, list):
+                for item in step:
+                    yield item
+            else:
+                answer = await transport.arequest(step)
+
+
+def _advance(steps: Stream[T], answer: Any) -> Request[Any] | list[T] | None:
+    try:
+        return steps.send(answer)
+    except StopIteration:
+        return None
+
+
+class operation(Generic[P, T]):
+    """A method that returns its value on a Blocking object, and a coroutine on an Awaiting one."""
+
+    def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
+        self._method = wraps(steps)(lambda this, /, *a, **k: this._perform(steps(this, *a, **k)))
+
+    @overload
+    def __get__(self, this: None, owner: type) -> Callable[..., Any]: ...
+    @overload
+    def __get__(self, this: Blocking, owner: type) -> Callable[P, T]: ...
+    @overload
+    def __get__(self, this: Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
+    def __get__(self, this: object, owner: type) -> Any:
+        return self._method if this is None else MethodType(self._method, this)
+
+
+class stream(Generic[P, T]):
+    """A method that gives an iterator on a Blocking object, and an async iterator on an Awaiting one."""
+
+    def __init__(self, steps: Callable[Concatenate[Any, P], Stream[T]]) -> None:
+        self._method = wraps(steps)(lambda this, /, *a, **k: this._follow(steps(this, *a, **k)))
+
+    @overload
+    def __get__(self, this: None, owner: type) -> Callable[..., Any]: ...
+    @overload
+    def __get__(self, this: Blocking, owner: type) -> Callable[P, Iterator[T]]: ...
+    @overload
+    def __get__(self, this: Awaiting, owner: type) -> Callable[P, AsyncIterator[T]]: ...
+    def __get__(self, this: object, owner: type) -> Any:
+        return self._method if this is None else MethodType(self._method, this)

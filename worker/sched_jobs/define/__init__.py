@@ -1,0 +1,1 @@
+"""These modules define jobs and hooks."""

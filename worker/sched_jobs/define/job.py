@@ -1,0 +1,155 @@
+"""`@job`: a function with a name and a policy."""
+
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from functools import update_wrapper
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
+
+from sched_jobs import checks, transport
+from sched_jobs.client.calls import Arguments, Callee
+from sched_jobs.client.enqueue import USUAL_TERMS, RunOptions, Terms
+from sched_jobs.client.run import AsyncRun, Run
+from sched_protocol.errors import InvalidArguments
+from sched_protocol.jobs import JobSpec, Sharing, check_call
+from sched_protocol.records import ScheduleInfo
+from sched_protocol.schedules import Schedule
+
+from .functions import name_of, traits_of
+from .options import JobOptions, Retry, read_options
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_NO_RETRY = Retry(attempts=1)
+
+defined: list["Job[..., Any]"] = []
+"""Every job that this process has made, in order."""
+
+
+class Enqueuer(Generic[P, R]):
+    """A job with the options for its next runs, as `using()` gives it. It can be kept and used again."""
+
+    def __init__(self, callee: Callee, terms: Terms) -> None:
+        self._callee, self._terms = callee, terms
+
+    def using(self, **options: Unpack[RunOptions]) -> "Enqueuer[P, R]":
+        """Options for the runs that are enqueued through the returned object."""
+        return Enqueuer(self._callee, self._terms.changed(options))
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
+        """Have a worker call the job. The run is on disk when this returns."""
+        return self._terms.send(transport.default(), self._callee.name, self._callee.one(args, kwargs))[0]
+
+    def enqueue_many(self, calls: Iterable[Arguments]) -> list[Run[R]]:
+        """Enqueue all of the runs or none. Each item is a tuple of arguments, or a dict of keywords."""
+        return self._terms.send(transport.default(), self._callee.name, self._callee.many(calls))
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun[R]:
+        packed = self._callee.one(args, kwargs)
+        return (await self._terms.asend(transport.default(), self._callee.name, packed))[0]
+
+    async def aenqueue_many(self, calls: Iterable[Arguments]) -> list[AsyncRun[R]]:
+        return await self._terms.asend(transport.default(), self._callee.name, self._callee.many(calls))
+
+
+class Job(Enqueuer[P, R]):
+    """Calling it calls the function, here and now."""
+
+    def __init__(
+        self,
+        function: Callable[P, R],
+        spec: JobSpec,
+        retry_on: tuple[type[BaseException], ...] = _NO_RETRY.on,
+    ) -> None:
+        update_wrapper(self, function)
+        super().__init__(Callee(spec.name, spec), USUAL_TERMS)
+        self.function, self.spec, self.retry_on = function, spec, retry_on
+        self.name = spec.name
+        defined.append(self)
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return self.function(*args, **kwargs)
+
+    def schedule(
+        self,
+        name: str | int,
+        rule: Schedule,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> ScheduleInfo:
+        """Store a schedule of this job, in place of any that has the same name."""
+        return transport.default().request(self._callee.put_schedule(name, rule, args, kwargs))
+
+    def unschedule(self, name: str | int) -> bool:
+        """Remove a schedule that `schedule()` stored. Returns whether it existed."""
+        return transport.default().request(self._callee.remove_schedule(name))
+
+    def __reduce__(self) -> str:
+        """By reference, as a function is, so that `multiprocessing` and `copy` take it."""
+        return str(vars(self)["__qualname__"])
+
+    def __repr__(self) -> str:
+        return f"<Job {self.name}>"
+
+
+if TYPE_CHECKING:
+
+    class AsyncJob(Job[P, R]):
+        """To a type checker, a job of an `async def`: a call gives a coroutine, and a run its value."""
+
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]: ...  # type: ignore[override]
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> "AsyncJob[P, R]": ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Job[P, R]: ...
+
+
+@overload
+def job(
+    function: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[JobOptions]
+) -> "AsyncJob[P, R]": ...
+@overload
+def job(function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]: ...
+@overload
+def job(schedule: Schedule | None = None, **options: Unpack[JobOptions]) -> _Decorator: ...
+def job(schedule: Any = None, **options: Unpack[JobOptions]) -> Any:
+    """Make a function a job: `@job`, `@job(retry=3)` or `@job(every("30s"))`."""
+    fields = read_options(options)
+    if callable(schedule):
+        return _define(schedule, fields)
+    if schedule is not None:
+        fields["schedule"] = checks.schedule(schedule)
+    return lambda function: _define(function, dict(fields))
+
+
+def _define(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
+    if isinstance(function, Job):
+        function = function.function
+    if not callable(function):
+        raise TypeError(f"@job goes on a function, not on a {type(function).__name__}")
+    traits = traits_of(function)
+    name = fields.pop("name", None) or checks.name(name_of(function), "the job's name")
+    retry: Retry = fields.pop("retry", _NO_RETRY)
+    parameters = traits.parameters if fields.pop("check_arguments", True) else None
+    sharing: Sharing = "alone" if fields.get("on_crash") == "fail" else "async" if traits.is_async else "sync"
+    spec = JobSpec(
+        name, retry=retry.policy, sharing=sharing, parameters=parameters, summary=traits.summary, **fields
+    )
+    if name in spec.aliases:
+        raise ValueError(f"aliases are a job's former names, and {name!r} is its present one")
+    if spec.schedule:
+        _check_needs_no_arguments(spec)
+    return Job(function, spec, retry.on)
+
+
+def _check_needs_no_arguments(spec: JobSpec) -> None:
+    try:
+        if spec.parameters:
+            check_call(spec.name, spec.parameters, (0, ()))
+    except InvalidArguments as error:
+        raise ValueError(
+            f"{error}. A schedule in @job passes no arguments: "
+            "give them defaults, or use the job's schedule(name, rule, args=...)"
+        ) from None

@@ -1,0 +1,95 @@
+"""The options of `@job`, and how they become the fields of a JobSpec."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, TypedDict
+
+from sched_jobs import checks
+from sched_protocol.durations import Duration, parse_rate, positive_seconds, seconds, spell
+from sched_protocol.jobs import Missed, OnCrash, Overlap, Rate, RetryPolicy
+from sched_protocol.text import quoted
+
+_USUAL = RetryPolicy()
+
+
+class Retry:
+    """Run again after an exception or a timeout. The wait doubles each time, with jitter.
+
+    `attempts` counts the first. `on` names the exceptions that are worth another attempt.
+    """
+
+    def __init__(
+        self,
+        attempts: int = 3,
+        backoff: Duration | None = None,
+        max_backoff: Duration | None = None,
+        on: type[BaseException] | Iterable[type[BaseException]] = BaseException,
+    ) -> None:
+        first = _USUAL.backoff if backoff is None else seconds(backoff, "backoff")
+        usual_longest = max(first, _USUAL.max_backoff)
+        longest = usual_longest if max_backoff is None else seconds(max_backoff, "max_backoff")
+        if backoff is not None and longest < first:
+            raise ValueError(
+                f"max_backoff ({spell(longest)}) cannot be shorter than backoff ({spell(first)})"
+            )
+        self.policy = RetryPolicy(checks.whole(attempts, "attempts"), min(first, longest), longest)
+        self.on = tuple(on) if isinstance(on, Iterable) else (on,)
+        if not all(isinstance(kind, type) and issubclass(kind, BaseException) for kind in self.on):
+            raise ValueError(f"on must be an exception class, or several, not {quoted(on)}")
+
+    def __repr__(self) -> str:
+        policy = self.policy
+        waits = f"backoff={spell(policy.backoff)!r}, max_backoff={spell(policy.max_backoff)!r}"
+        kinds = ", ".join(kind.__name__ for kind in self.on)
+        return f"Retry(attempts={policy.attempts}, {waits}, on=[{kinds}])"
+
+
+class JobOptions(TypedDict, total=False):
+    name: str | None
+    aliases: str | Iterable[str]
+    missed: Missed
+    overlap: Overlap
+    retry: Retry | int | None
+    on_crash: OnCrash
+    max_crashes: int
+    timeout: Duration | None
+    stop_grace: Duration
+    queue: str
+    priority: int
+    concurrency: int | None
+    rate: str | None
+    check_arguments: bool
+
+
+def read_options(options: JobOptions) -> dict[str, Any]:
+    """The options that were given, checked and in the form that JobSpec has them. `retry` stays a Retry."""
+    given = checks.given(options, _READERS, "@job")
+    return {field: _READERS[field](value, field) for field, value in given.items()}
+
+
+def _aliases(value: Any, field: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(checks.name(name, f"each of {field}") for name in checks.several(value)))
+
+
+def _retry(value: Any, field: str) -> Retry:
+    if isinstance(value, Retry):
+        return value
+    return Retry(checks.whole(value, f"{field}, unless it is a Retry, counts all attempts and"))
+
+
+_READERS: dict[str, Callable[[Any, str], Any]] = {
+    "name": checks.name,
+    "aliases": _aliases,
+    "missed": partial(checks.choice, literal=Missed),
+    "overlap": partial(checks.choice, literal=Overlap),
+    "retry": _retry,
+    "on_crash": partial(checks.choice, literal=OnCrash),
+    "max_crashes": checks.whole,
+    "timeout": positive_seconds,
+    "stop_grace": seconds,
+    "queue": checks.name,
+    "priority": checks.priority,
+    "concurrency": checks.whole,
+    "rate": lambda value, field: Rate(*parse_rate(value, field)),
+    "check_arguments": lambda value, field: bool(value),
+}

@@ -1,0 +1,140 @@
+"""Gets a request answered over a link that may break: resends it, for a bounded time, with one token."""
+
+import threading
+import time
+from time import monotonic
+from typing import TYPE_CHECKING, Any, Protocol
+
+from msgspec.structs import replace
+
+from sched_jobs.client.sync_async import POLL
+from sched_protocol.durations import spell
+from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, Unreachable
+from sched_protocol.requests import Answer, Reload, Request
+from sched_protocol.wire import decode_reply, encode_request, new_token
+
+from .io import Waits, in_thread, on_loop, pause
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
+_RELOAD = 3600.0
+_LATE_POLL = 3.0
+_SHORTEST_TRY = 1.0
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.2
+_OLDEST_RESEND = 240.0
+"""A supervisor may have forgotten an older request, so a client that was frozen or suspended gives it up."""
+_SLEEPLESS_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+"""It goes on through a suspend, as the second does on macOS."""
+
+# Each request in flight takes a descriptor at both ends, and one `gather` can start thousands.
+_REQUESTS_PER_LOOP = 32
+_POLLS_PER_LOOP = 96
+_CROWDED_POLL = 0.5
+
+
+class Lost(Exception):
+    """A link brought no reply. `sent` tells whether the whole message may have reached the supervisor."""
+
+    def __init__(self, cause: str, sent: bool) -> None:
+        super().__init__(cause)
+        self.sent = sent
+
+
+class Link(Protocol):
+    """Carries bytes to a supervisor and back. It is shared by threads and loops, and survives a fork."""
+
+    address: str
+
+    def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
+        """Try once to get the reply by a monotonic deadline. Raise Lost if another try may help."""
+
+
+class Courier:
+    """The transport to a supervisor in another process."""
+
+    def __init__(self, link: Link, patience: float) -> None:
+        self._link, self._patience = link, patience
+        self._per_thread = threading.local()
+
+    def request(self, request: Request[Answer]) -> Answer:
+        return in_thread(self._deliver(request, monotonic()))
+
+    async def arequest(self, request: Request[Answer]) -> Answer:
+        import asyncio
+
+        seats = self._seats(asyncio.get_running_loop())
+        wait = _wait_of(request)
+        if wait and seats.polls.locked():
+            await asyncio.sleep(min(wait, _CROWDED_POLL))
+            request, wait = replace(request, wait=0), 0
+        start = monotonic()
+        async with seats.polls if wait else seats.requests:
+            return await on_loop(self._deliver(request, start))
+
+    def _deliver(self, request: Request[Answer], start: float) -> Waits[Answer]:
+        token = new_token()
+        message = encode_request(token, request)
+        deadline = start + self._time_for(request)
+        one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._patience)
+        in_doubt, delay = False, 0.0
+        forgotten_at = time.clock_gettime(_SLEEPLESS_CLOCK) + _OLDEST_RESEND
+        while True:
+            try:
+                reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
+                return decode_reply(reply).answer_to(request)
+            except Lost as lost:
+                cause, in_doubt = str(lost), in_doubt or lost.sent
+            except InDoubt as refusal:
+                cause, in_doubt = str(refusal), True
+            except TryAgain as refusal:
+                cause = str(refusal)
+                # A crowded supervisor turns polls away, and gains nothing if they come straight back.
+                delay = max(delay, min(_wait_of(request), _CROWDED_POLL))
+            except StoreFailed as refusal:
+                if not (in_doubt and request.once):  # a store that fails may hide an earlier try's receipt
+                    raise
+                cause = str(refusal)
+            now = monotonic()
+            deadline = min(deadline, now + self._patience)
+            if now >= deadline:
+                raise self._unreachable(request, now - start, cause, in_doubt)
+            if _wait_of(request):
+                # What is left of the time is for getting through. The caller polls again.
+                message = encode_request(token, replace(request, wait=0))
+            yield pause(min(delay, deadline - now))
+            if in_doubt and request.once and time.clock_gettime(_SLEEPLESS_CLOCK) >= forgotten_at:
+                raise self._unreachable(request, monotonic() - start, cause, in_doubt)
+            delay = min(2 * delay or _FIRST_PAUSE, _LONGEST_PAUSE)
+
+    def _time_for(self, request: Request[Any]) -> float:
+        wait = _wait_of(request)
+        # A short poll is the end of the caller's own timeout, which an outage should not stretch far.
+        return wait + (min(self._patience, _LATE_POLL) if 0 < wait < POLL else self._patience)
+
+    def _unreachable(self, request: Request[Any], waited: float, cause: str, in_doubt: bool) -> Unreachable:
+        text = f"No supervisor answered at {self._link.address} within {spell(round(waited, 1))}: {cause}."
+        if not (request.once or request.admin):
+            return Unreachable(text)
+        fate = "was sent, and may have taken effect" if in_doubt else "had no effect"
+        return Unreachable(f"{text} The request {fate}.", may_have_landed=in_doubt)
+
+    def _seats(self, loop: "AbstractEventLoop") -> "_Seats":
+        seats: _Seats | None = getattr(self._per_thread, "seats", None)
+        if seats is None or seats.loop is not loop:
+            seats = self._per_thread.seats = _Seats(loop)
+        return seats
+
+
+class _Seats:
+    """Polls have their own, so that tasks that wait for results never hold up an enqueue."""
+
+    def __init__(self, loop: "AbstractEventLoop") -> None:
+        from asyncio import Semaphore
+
+        self.loop = loop
+        self.requests, self.polls = Semaphore(_REQUESTS_PER_LOOP), Semaphore(_POLLS_PER_LOOP)
+
+
+def _wait_of(request: Request[Any]) -> float:
+    return getattr(request, "wait", 0)

@@ -1,0 +1,138 @@
+"""The link to a supervisor on this machine: stream sockets in its state folder, one request on each."""
+
+import os
+import socket
+import weakref
+from contextlib import suppress
+from time import monotonic
+
+from sched_protocol.errors import Forbidden
+from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET, socket_path
+from sched_protocol.wire import Deframer, frame
+
+from .io import READ, WRITE, Waits
+from .retry import Lost
+
+_IDLE_CONNECTIONS = 32
+_READ_BYTES = 64 * 1024
+_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
+
+
+class UnixLink:
+    def __init__(self, folder: str) -> None:
+        self.address = folder
+        # Popping and appending are atomic, so there is no lock to be caught by a fork or a signal handler.
+        self._idle: list[_Connection] = []
+        weakref.finalize(self, _close_all, self._idle)
+
+    def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
+        connection, sent = self._take(), False
+        try:
+            data = frame(message)
+            if (count := connection.send(data)) < len(data):
+                rest = memoryview(data)
+                while rest := rest[count:]:
+                    yield WRITE, connection.descriptor, _time_left(deadline)
+                    count = connection.send(rest)
+            sent, replies = True, None
+            while not replies:
+                yield READ, connection.descriptor, _time_left(deadline)
+                replies = connection.receive()
+        except BaseException as error:  # Even after Ctrl-C, the next request must not get this one's reply.
+            connection.close()
+            if isinstance(error, ConnectionError):
+                _close_all(self._idle)  # They led to the same supervisor.
+            if isinstance(error, OSError):
+                raise Lost(_cause(error), sent) from None
+            raise
+        if len(self._idle) < _IDLE_CONNECTIONS:
+            self._idle.append(connection)
+        else:
+            connection.close()
+        return replies[0]
+
+    def _take(self) -> "_Connection":
+        try:
+            while (connection := self._idle.pop()).pid != os.getpid():
+                connection.close()
+        except IndexError:
+            return self._connect()
+        return connection
+
+    def _connect(self) -> "_Connection":
+        cause = ""
+        for name in OWNER_SOCKET, GROUP_SOCKET:
+            try:
+                return _Connection(self.address, name)
+            except PermissionError:
+                cause = "this user may not use the owner's socket, and on the group's "
+            except OSError as error:
+                raise Lost(cause + _cause(error), sent=False) from None
+        raise Forbidden(
+            f"This user may not connect to the supervisor at {self.address}. "
+            "Start it with --socket-group and a group that the user is in."
+        )
+
+
+class _Connection:
+    def __init__(self, folder: str, name: str) -> None:
+        # Not `os.register_at_fork`, which servers that fork in C do not run.
+        self.pid = os.getpid()
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._deframer = Deframer()
+        self.descriptor = self._socket.fileno()
+        try:
+            self._socket.setblocking(False)
+            with socket_path(folder, name) as path:
+                self._socket.connect(path)
+        except BaseException:
+            self._socket.close()
+            raise
+
+    def send(self, data: bytes | memoryview) -> int:
+        try:
+            return self._socket.send(data, _NO_SIGPIPE)
+        except BlockingIOError:
+            return 0
+
+    def receive(self) -> list[bytes]:
+        try:
+            data = self._socket.recv(_READ_BYTES)
+        except BlockingIOError:
+            return []
+        if not data:
+            raise ConnectionResetError
+        return self._deframer.feed(data)
+
+    def close(self) -> None:
+        if self.pid == os.getpid():
+            self._socket.close()
+        else:
+            # A daemon closes what it inherits, so by now the number may belong to another file.
+            self._socket.detach()
+
+
+def _close_all(connections: list[_Connection]) -> None:
+    with suppress(IndexError):
+        while True:
+            connections.pop().close()
+
+
+def _time_left(deadline: float) -> float:
+    if (left := deadline - monotonic()) <= 0:
+        raise TimeoutError
+    return left
+
+
+def _cause(error: OSError) -> str:
+    match error:
+        case FileNotFoundError() | ConnectionRefusedError():
+            return "nothing listens there (is sched-supervisor running, with this state folder?)"
+        case TimeoutError():
+            return "it did not reply"
+        case BlockingIOError():
+            return "too many clients are waiting to connect"
+        case ConnectionError():
+            return "it closed the connection"
+        case _:
+            return error.strerror or str(error)

@@ -1,0 +1,151 @@
+"""A worker's end of its output pipe, which marks what Python code prints with the run that printed it.
+
+Child processes and C code write to the same pipe, unmarked, so everything stays in order. Only the children
+of runs that execute side by side need a relay.
+"""
+
+import io
+import logging
+import os
+import select
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from sched_jobs.attempt import current
+from sched_worker.messages import FLAG, HEADER
+
+_PIECE = select.PIPE_BUF - len(FLAG) - HEADER.size  # no other writer can cut into a piece
+_PIPE_BYTES = 64 * 1024
+
+
+class Capture(io.RawIOBase):
+    name = "<output>"
+
+    def __init__(self, reading_end: int, essential: list[int]) -> None:
+        self._pipe = os.dup(1)
+        self._unfinished_lines: dict[int | None, bytes] = {}
+        self._relays: dict[_Relay, int] = {}
+        os.register_at_fork(after_in_child=self._relays.clear)
+        self._reading_end = reading_end
+        watch = select.poll()
+        for descriptor in (1, 2, self._pipe, *essential):
+            watch.register(descriptor, 0)  # a closed one is reported anyway
+        watch.register(reading_end, select.POLLIN)
+        self._poll = watch.poll
+
+    def install(self) -> None:
+        stream: Any = self
+        sys.stdout = sys.stderr = io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)
+        # As the last resort only, so that the job modules' own `basicConfig` still has its effect.
+        self._handler = logging.lastResort = logging.StreamHandler(sys.stderr)
+        self._handler.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
+        logging.root.setLevel(logging.INFO)
+
+    def tap_logging(self) -> None:
+        """Once the job modules have had their say, see that log records reach the output."""
+        self._streams = sys.stdout, sys.stderr
+        streams = (getattr(handler, "stream", None) for handler in logging.root.handlers)
+        if not any(stream is self._handler.stream for stream in streams):
+            logging.root.addHandler(self._handler)
+
+    @contextmanager
+    def relay(self, run: int) -> Iterator[int]:
+        """A descriptor to give a child process. What it writes there is marked with the run."""
+        self._catch_up(run)
+        reading, writing = os.pipe()
+        try:
+            relay = _Relay(reading, partial(self._send, run))
+            self._relays[relay] = run
+            threading.Thread(target=self._serve, args=[relay], name="sched-relay", daemon=True).start()
+            yield writing
+        finally:
+            os.close(writing)
+
+    def end_run(self, run: int) -> None:
+        self._catch_up(run)
+        if self._unfinished_lines:
+            self._send(run, self._unfinished_lines.pop(run, b""))
+
+    def end_sole_run(self, run: int) -> bool:
+        """End a run that had the worker to itself. False if it has closed descriptors that are needed."""
+        if events := self._poll(0):
+            if events != [(self._reading_end, select.POLLIN)]:
+                return False
+            os.write(self._pipe, FLAG + HEADER.pack(run, 0))
+        self.restore_streams()
+        self.end_run(run)
+        return True
+
+    def restore_streams(self) -> None:
+        """As they were after the boot, whatever a job has put there."""
+        sys.stdout, sys.stderr = self._streams
+
+    def write(self, data: Any) -> int:
+        run = _current_run()
+        self._catch_up(run)
+        text = self._unfinished_lines.pop(run, b"") + data
+        if text.endswith(b"\n") or len(text) >= _PIECE:
+            self._send(run, text)
+        else:
+            self._unfinished_lines[run] = text
+        return len(data)
+
+    def flush(self) -> None:
+        run = _current_run()
+        self._send(run, self._unfinished_lines.pop(run, b""))
+
+    def writable(self) -> bool:
+        return True
+
+    def fileno(self) -> int:
+        return 1
+
+    def close(self) -> None:
+        """Later jobs need it."""
+
+    def _serve(self, relay: "_Relay") -> None:
+        relay.serve()
+        del self._relays[relay]
+
+    def _catch_up(self, run: int | None) -> None:
+        """What the run's children have written so far goes before whatever comes next."""
+        if self._relays:
+            for relay, owner in self._relays.copy().items():
+                if owner == run:
+                    relay.pass_on()
+
+    def _send(self, run: int | None, text: bytes) -> None:
+        for start in range(0, len(text), _PIECE):
+            piece = text[start : start + _PIECE]
+            os.write(self._pipe, piece if run is None else FLAG + HEADER.pack(run, len(piece)) + piece)
+
+
+class _Relay:
+    def __init__(self, reading_end: int, send: Callable[[bytes], None]) -> None:
+        os.set_blocking(reading_end, False)
+        self._pipe, self._send = io.FileIO(reading_end), send
+        self._lock = threading.RLock()
+
+    def serve(self) -> None:
+        """Until the last writer has gone."""
+        watch = select.poll()
+        watch.register(self._pipe, select.POLLIN)
+        while watch.poll() and self.pass_on() != b"":
+            pass
+        with self._lock:
+            self._pipe.close()
+
+    def pass_on(self) -> bytes | None:
+        with self._lock:
+            if text := b"" if self._pipe.closed else self._pipe.read(_PIPE_BYTES):
+                self._send(text)
+            return text
+
+
+def _current_run() -> int | None:
+    context = current.get()
+    return context.run_id if context else None

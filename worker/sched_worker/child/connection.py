@@ -1,0 +1,60 @@
+"""A worker's ZeroMQ connections to its pool."""
+
+import os
+import threading
+
+import msgspec
+import zmq
+
+from sched_protocol.locations import socket_path
+from sched_worker.messages import SOCKET, Downward, Upward
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Downward).decode
+_UNSENT_MESSAGES = 100
+_FAREWELL_MILLISECONDS = 1000
+
+
+class Uplink:
+    """The main thread listens on one socket. Any thread may speak on the other, where order is kept."""
+
+    def __init__(self, folder: str) -> None:
+        self._context = zmq.Context()
+        self._lock, self._pid = threading.RLock(), os.getpid()
+        with socket_path(folder, SOCKET) as path:
+            self._ear = self._connect(path, f"{os.getpid()}")
+            self._mouth = self._connect(path, f"{os.getpid()}+")
+
+    def fileno(self) -> int:
+        """It turns readable when `has_message` may have changed."""
+        return self._ear.fileno()
+
+    def has_message(self) -> bool:
+        return bool(int(self._ear.get(zmq.EVENTS)) & zmq.POLLIN)
+
+    def receive(self) -> Downward:
+        message: Downward = _decode(self._ear.recv())
+        return message
+
+    def introduce(self, message: Upward) -> None:
+        """Speak on the listening socket, which proves to the pool that its answers will arrive."""
+        self._ear.send(_encode(message))
+
+    def tell(self, message: Upward) -> None:
+        if os.getpid() != self._pid:
+            return  # in a job's forked child the socket is dead, and would block once it is full
+        data = _encode(message)
+        with self._lock:
+            self._mouth.send(data)
+
+    def close(self) -> None:
+        self._context.destroy(linger=_FAREWELL_MILLISECONDS)
+
+    def _connect(self, path: str, identity: str) -> "zmq.Socket[bytes]":
+        socket: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
+        socket.set(zmq.ROUTING_ID, identity.encode())
+        socket.set(zmq.SNDHWM, _UNSENT_MESSAGES)
+        socket.set(zmq.IMMEDIATE, 1)
+        socket.connect(f"ipc://{path}")
+        socket.poll(flags=zmq.POLLOUT)  # the path may be good only for now
+        return socket

@@ -1,0 +1,82 @@
+"""The child processes of an attempt that shares its worker, where the pool cannot tell whose they are."""
+
+import os
+import subprocess
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack
+from contextvars import ContextVar
+from functools import wraps
+from inspect import signature
+from typing import Any
+
+from sched_worker.system.process_tree import kill_trees, sweep
+
+from .capture import Capture
+
+_MARK = "SCHED_ATTEMPT_MARK"
+"""Finds the processes that have lost their parent."""
+
+_current: ContextVar["Children | None"] = ContextVar("sched_children", default=None)
+_condemned: list["Children"] = []
+_killing = threading.Lock()
+
+
+class Children:
+    """Those that the calling context starts from now on, through `subprocess` or asyncio."""
+
+    def __init__(self, run: int, capture: Capture) -> None:
+        self._run, self._capture = run, capture
+        self._started: set[subprocess.Popen[Any]] = set()
+        self._mark: str | None = None
+        _current.set(self)
+
+    def condemn(self) -> None:
+        _condemned.append(self)
+
+    @staticmethod
+    def kill_condemned() -> None:
+        """Of all attempts together: a search for each would outlast the grace of a bulk cancel."""
+        with _killing:
+            families = [_condemned.pop() for _ in range(len(_condemned))]
+            started = [child for family in families for child in family._started.copy()]
+            kill_trees([child.pid for child in started if child.returncode is None])
+            if marks := {family._mark for family in families if family._mark}:
+                sweep(marks, (), _MARK)
+
+    def start(
+        self, child: "subprocess.Popen[Any]", options: dict[str, Any], spawn: Callable[[], None]
+    ) -> None:
+        """`spawn` goes by the options as they are when it is called."""
+        if options.get("env") is None:
+            self._mark = self._mark or os.urandom(8).hex()
+            options["env"] = os.environ | {_MARK: self._mark}
+        with ExitStack() as stack:
+            if ours := [name for name in ("stdout", "stderr") if self._is_output(options.get(name))]:
+                options |= dict.fromkeys(ours, stack.enter_context(self._capture.relay(self._run)))
+            spawn()
+        self._started -= {earlier for earlier in self._started.copy() if earlier.returncode is not None}
+        self._started.add(child)
+
+    def _is_output(self, stream: Any) -> bool:
+        return stream in (None, 1, 2, self._capture) or getattr(stream, "buffer", None) is self._capture
+
+
+def _watch_popen() -> None:
+    """Python has no hook that gives a new child's id, or lets its output be redirected."""
+    initialise = subprocess.Popen.__init__
+    bind = signature(initialise).bind
+
+    @wraps(initialise)
+    def watched(child: "subprocess.Popen[Any]", /, *args: Any, **kwargs: Any) -> None:
+        if (children := _current.get()) is None:
+            initialise(child, *args, **kwargs)
+        else:
+            call = bind(child, *args, **kwargs)
+            children.start(child, call.arguments, lambda: initialise(*call.args, **call.kwargs))
+
+    subprocess.Popen.__init__ = watched  # type: ignore[assignment]
+    os.register_at_fork(after_in_child=lambda: _current.set(None))  # a relay would die with the fork
+
+
+_watch_popen()

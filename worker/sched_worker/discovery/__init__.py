@@ -1,0 +1,92 @@
+"""Imports the user's code, and says which jobs and hooks it has."""
+
+import os
+import sys
+from collections.abc import Iterable
+from graphlib import CycleError, TopologicalSorter
+from inspect import unwrap
+from typing import Any, NamedTuple
+
+from sched_jobs.define import hooks
+from sched_jobs.define.hooks import Hook
+from sched_jobs.define.job import Job, defined
+from sched_worker.config import Code
+
+from .sources import BootError, Source, call_setup, import_sources
+
+__all__ = ["BootError", "Program", "discover"]
+
+
+class Program(NamedTuple):
+    jobs: dict[str, Job[..., Any]]
+    boot: list[Hook]
+    shutdown: list[Hook]
+    notices: list[str]
+    """Lines for the supervisor's log."""
+
+
+def discover(code: Code) -> Program:
+    """Raises BootError. It calls no hook."""
+    sys.path.append(os.getcwd())  # last, so that a user's email.py shadows nothing
+    notices: list[str] = []
+    if code.crontabs:
+        from sched_worker.crontab.jobs import define_crontab_jobs
+
+        define_crontab_jobs(code, notices)
+    if code.setup:
+        call_setup(code.setup)
+    sources = _in_boot_order(list(import_sources(code.modules, notices)))
+    return Program(
+        _by_name(defined),
+        _in_order_of(sources, hooks.boot_hooks),
+        _in_order_of(sources, hooks.shutdown_hooks)[::-1],
+        notices,
+    )
+
+
+def _in_boot_order(sources: list[Source]) -> list[Source]:
+    known = {source.module.__name__: source.name for source in sources}
+    known |= {source.name: source.name for source in sources}  # an entry point goes before a module's name
+    graph = TopologicalSorter[str]({source.name: () for source in sources})
+    for source in sources:
+        for required in source.requires:
+            if required not in known:
+                raise BootError(
+                    f"{source.name} requires {required!r}, which is neither an installed entry point "
+                    f"nor a named module (found: {', '.join(source.name for source in sources)})"
+                )
+            graph.add(source.name, known[required])
+    try:
+        order = list(graph.static_order())
+    except CycleError as error:
+        raise BootError(f"circular requirement: {' requires '.join(reversed(error.args[1]))}") from None
+    return sorted(sources, key=lambda source: order.index(source.name))
+
+
+def _in_order_of(sources: list[Source], functions: list[Hook]) -> list[Hook]:
+    """Sort hooks by source. One may import another, so where a hook lives counts before who imported it."""
+
+    def position(hook: Hook) -> int:
+        claims = [(source.closeness_to(hook), hook in source.registered) for source in sources]
+        best = max(claims, default=(0, False))
+        return claims.index(best) if any(best) else -1  # the hooks of --setup come first
+
+    return sorted(functions, key=position)
+
+
+def _by_name(jobs: Iterable[Job[..., Any]]) -> dict[str, Job[..., Any]]:
+    holders: dict[str, Job[..., Any]] = {}
+    for job in jobs:
+        for name in (job.name, *job.spec.aliases):
+            if (holder := holders.setdefault(name, job)) is not job:
+                raise BootError(
+                    f"two jobs have the name {name!r}: {_place(holder, name)} and {_place(job, name)}. "
+                    "Give one of them another, with @job(name=...)"
+                )
+    return {job.name: job for job in holders.values()}
+
+
+def _place(job: Job[..., Any], name: str) -> str:
+    code = getattr(unwrap(job.function), "__code__", None)
+    place = f"{code.co_name} at {code.co_filename}:{code.co_firstlineno}" if code else repr(job.function)
+    return place if name == job.name else f"{place} (as an alias)"

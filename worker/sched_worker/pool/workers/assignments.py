@@ -1,0 +1,172 @@
+"""The runs in one worker's hands: hands them over, takes them back, stops them, and accounts for each."""
+
+import time
+from collections.abc import Callable, Iterable
+
+from sched_protocol.pool.messages import Ended, Fact, Outcome, Returned, Task
+from sched_protocol.records import Ending
+from sched_worker.messages import Batch, Downward, Halt, Start, reason_for
+from sched_worker.system.process_tree import kill_offspring
+from sched_worker.system.reactor import Loop, Timer
+
+from .halts import Halts
+from .output import Output
+from .process import WorkerProcess
+
+STALL_SECONDS = 0.02
+"""A batch that is not done by then is taken back, so that no run waits behind a long one."""
+_BIRTH_TIME_ERROR = 0.02  # the kernel counts in ticks of 10 ms
+
+
+class Custody:
+    """Of a batch, one run is held until the worker says that it is done.
+
+    So no new tickets reach the pipe while the worker might still take one for the old batch.
+    """
+
+    def __init__(
+        self,
+        process: WorkerProcess,
+        loop: Loop,
+        send: Callable[[Downward], None],
+        tell: Callable[[Fact], None],
+        stop_grace: Callable[[str], float],
+    ) -> None:
+        self._process, self._loop, self._send, self._tell = process, loop, send, tell
+        self.held: dict[int, Task] = {}
+        """Without their arguments."""
+        self.shared = False
+        self._sent_side_by_side = 0
+        self._started_at: dict[int, float] = {}
+        """Of the runs that are known to have been executing; the others are in a batch."""
+        self._handed_at = 0.0
+        self._journaled: dict[int, Outcome] = {}
+        self._output = Output(process, self.held, tell)
+        self.halts = Halts(process, loop, stop_grace, self.kill)
+        self._stall: Timer | None = None
+        self._killed_because: str | None = None
+
+    @property
+    def untaken(self) -> int:
+        """How many of the runs that were sent side by side the worker has yet to take up."""
+        return self._sent_side_by_side - self._process.journal.taken
+
+    def hand_over(self, tasks: list[Task], shared: bool, confirm: bool) -> None:
+        self.shared, self._handed_at = shared, time.time()
+        self.held.update({task.run: task for task in tasks})
+        self._process.journal.clear()
+        self._journaled.clear()
+        if shared:
+            self._send(Start(tasks, self._sent_side_by_side, confirm))
+            self._sent_side_by_side += len(tasks)
+        else:
+            self._process.issue_tickets(len(tasks))
+            self._send(Batch(tasks))
+        for task in tasks:
+            task.call = b""
+        if shared or len(tasks) == 1:
+            for task in tasks:
+                self._watch(task, self._handed_at)
+        else:
+            self._stall = self._loop.after(STALL_SECONDS, self.take_back)
+
+    def accept(self, outcomes: list[Outcome]) -> None:
+        """The worker's word that these are done, and in a batch that it will start no more."""
+        if len(self.held) == 1 and self.halts.halting and self.halts.halting.keys() & self.held:
+            age = min(self._started_at.values()) - self._process.started_at - _BIRTH_TIME_ERROR
+            kill_offspring(self._process.pid, self._process.mark, age)
+        self._end(outcomes)
+        if not self.shared:
+            self._disarm_stall()
+            self._recall(len(self.held))
+
+    def take_back(self) -> None:
+        """Leave the worker only the run of its batch that it has reached."""
+        if self._stall is None:
+            return
+        self._disarm_stall()
+        self._recall(len(self.held) - 1)
+        self._read_journal()
+        *finished, reached = self.held
+        self._end([self._journaled[run] for run in finished])
+        self._watch(self.held[reached], self._start_of_next())
+
+    def halt(self, run: int, attempt: int, ending: Halt) -> None:
+        self.take_back()
+        task = self.held.get(run)
+        if task and task.attempt == attempt:
+            self.halts.halt(task, ending)
+
+    def kill(self, because: str) -> None:
+        """Its runs are not to blame."""
+        if not self._killed_because:
+            self._killed_because = because
+            self._process.kill()
+
+    def read_output(self) -> None:
+        self._read_journal()  # first: a run that ends after this marks its end in the pipe
+        self._output.collect(self._journaled, self.shared)
+
+    def close(self, fate: str) -> None:
+        """The worker and all that it started are dead."""
+        self._disarm_stall()
+        if self.shared:
+            self._return_last(self.untaken)
+        else:
+            self._recall(len(self.held))
+        self._read_journal()
+        self._end(self._journaled.values())
+        last_words = self._process.last_words() or None
+        self._end([self._last_outcome(task, fate, last_words) for task in self.held.values()])
+
+    def _last_outcome(self, task: Task, fate: str, last_words: str | None) -> Outcome:
+        ending: Ending = "crashed" if len(self.held) == 1 else "suspected"
+        error, stack = f"its worker {fate}", last_words
+        if halting := self.halts.halting.get(task.run):
+            ending, stack = halting.ending, halting.stack or last_words
+            error = f"{reason_for(halting.ending, task)}, and was killed"
+        elif self._killed_because:
+            ending, error, stack = "interrupted", self._killed_because, None
+        started_at = self._started_at.get(task.run) or self._start_of_next()
+        return Outcome(task.run, task.attempt, ending, started_at, time.time(), error=error, traceback=stack)
+
+    def _watch(self, task: Task, started_at: float) -> None:
+        self._started_at[task.run] = started_at
+        if task.timeout:
+            left = min(task.timeout, task.timeout - (time.time() - started_at))
+            self.halts.time_out(task, left)
+
+    def _disarm_stall(self) -> None:
+        if self._stall:
+            self._stall.cancel()
+            self._stall = None
+
+    def _start_of_next(self) -> float:
+        return max((outcome.finished_at for outcome in self._journaled.values()), default=self._handed_at)
+
+    def _read_journal(self) -> None:
+        self._journaled.update({outcome.run: outcome for outcome in self._process.journal.read()})
+
+    def _recall(self, most: int) -> None:
+        if most:
+            self._return_last(self._process.recall_tickets(most))
+
+    def _return_last(self, count: int) -> None:
+        if count:
+            tasks = [self.held.popitem()[1] for _ in range(count)]
+            self._forget(tasks)
+            self._tell(Returned(self._process.id, [(task.run, task.attempt) for task in reversed(tasks)]))
+
+    def _end(self, outcomes: Iterable[Outcome]) -> None:
+        self._output.collect(self._journaled, self.shared)
+        if ended := [outcome for outcome in outcomes if self.held.pop(outcome.run, None)]:
+            self._forget(ended)
+            self._tell(Ended(self._process.id, ended))
+
+    def _forget(self, departed: Iterable[Task | Outcome]) -> None:
+        runs = {each.run for each in departed}
+        if watched := self._started_at.keys() & runs:
+            for run in watched:
+                del self._started_at[run]
+            self.halts.forget(watched)
+        self._output.close(runs)

@@ -1,0 +1,81 @@
+"""A pool's ZeroMQ socket, through which it speaks with its workers."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from math import inf
+
+import msgspec
+import zmq
+
+from sched_protocol.limits import MIB
+from sched_protocol.locations import socket_path
+from sched_protocol.wire import encode
+from sched_worker.messages import SOCKET, Downward, Upward
+from sched_worker.system.reactor import Loop
+
+_decode = msgspec.msgpack.Decoder(Upward).decode
+_MESSAGES_AT_A_TIME, _BYTES_AT_A_TIME = 256, MIB
+"""Less than a report holds, so that a turn can keep up with what one pass of the loop reads."""
+_UNREAD_MESSAGES = 256
+# Plain numbers: arithmetic on pyzmq's enums costs more than a message.
+_POLLIN, _NOBLOCK, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.SNDMORE)
+
+
+class Switchboard:
+    def __init__(self, loop: Loop, folder: str, deliver: Callable[[int, Upward], None]) -> None:
+        self._loop, self._deliver, self._path = loop, deliver, os.path.join(folder, SOCKET)
+        self._will_drain = False
+        self._context = zmq.Context()
+        self._socket: zmq.Socket[bytes] = self._context.socket(zmq.ROUTER)
+        self._socket.set(zmq.ROUTER_HANDOVER, 1)  # pids are reused
+        self._socket.set(zmq.RCVHWM, _UNREAD_MESSAGES)
+        # At its mark a ROUTER drops messages in silence. The engine's window bounds what waits here.
+        self._socket.set(zmq.SNDHWM, 0)
+        with socket_path(folder, SOCKET) as path:
+            self._socket.bind(f"ipc://{path}")
+        loop.watch(self._socket.fileno(), self._drain)
+
+    def send(self, pid: int, message: Downward) -> None:
+        """A message to a worker that has just died is dropped, and its tickets or its journal show that."""
+        self._socket.send(b"%d" % pid, _MORE)
+        self._socket.send(encode(message))
+        self._drain_soon()  # sending can swallow the edge that tells of a message
+
+    def flush(self, workers: int) -> None:
+        """Deliver all that a worker which has died had sent, though so many others go on sending."""
+        self._deliver_some(2 * _UNREAD_MESSAGES * workers, inf)
+        self._drain_soon()
+
+    def close(self) -> None:
+        self._loop.unwatch(self._socket.fileno())
+        self._context.destroy(linger=0)
+        with suppress(FileNotFoundError):
+            os.remove(self._path)
+
+    def _drain(self) -> None:
+        if not self._will_drain and self._deliver_some(_MESSAGES_AT_A_TIME, _BYTES_AT_A_TIME):
+            self._drain_soon()
+
+    def _drain_soon(self) -> None:
+        if not self._will_drain:
+            self._will_drain = True
+            self._loop.after(0, self._drain_now)
+
+    def _drain_now(self) -> None:
+        self._will_drain = False
+        self._drain()
+
+    def _deliver_some(self, messages: int, size: float) -> bool:
+        """Returns whether there may be more."""
+        while messages > 0 and size > 0:
+            if not self._has_message():
+                return False
+            sender, message = self._socket.recv(_NOBLOCK), self._socket.recv(_NOBLOCK)
+            messages, size = messages - 1, size - len(message)
+            self._deliver(int(sender.rstrip(b"+")), _decode(message))
+        return True
+
+    def _has_message(self) -> bool:
+        events: int = self._socket.get(zmq.EVENTS)  # type: ignore[assignment]
+        return bool(events & _POLLIN)

@@ -1,0 +1,1 @@
+"""These modules wrap the operating system for both the pool and its workers."""

@@ -1,0 +1,42 @@
+"""Keeps a second supervisor away from what a first one is using."""
+
+import fcntl
+import os
+from contextlib import suppress
+
+from sched_supervisor.core.store import StoreError
+
+_NOTE_AT = 11
+
+
+class PidLock:
+    """The kernel releases it when its process ends, however that happens."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        try:
+            self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
+        except OSError as error:
+            raise StoreError(f"Cannot open {path}: {error.strerror}.") from None
+        try:
+            fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Overwritten in place, which needs no new space on a full disk.
+            self._file.write(b"%-10d\n" % os.getpid())
+        except OSError as error:
+            with self._file:
+                if not isinstance(error, BlockingIOError):
+                    raise StoreError(f"Cannot lock {path}: {error.strerror}.") from None
+                pid = self._file.read(10).decode(errors="replace").strip() or "not yet known"
+            raise StoreError(f"Another supervisor (pid {pid}) is already running: it holds {path}.") from None
+
+    def read_note(self) -> int | None:
+        """The number that an earlier holder left."""
+        note = os.pread(self._file.fileno(), 20, _NOTE_AT).strip()
+        return int(note) if note.isdigit() else None
+
+    def write_note(self, number: int) -> None:
+        with suppress(OSError):
+            os.pwrite(self._file.fileno(), b"%-20d\n" % number, _NOTE_AT)
+
+    def release(self) -> None:
+        # The file stays: removing it would let two takers lock two different files of one name.
+        self._file.close()

@@ -1,0 +1,45 @@
+"""Writes to a pipe without ever blocking or tearing a message. A pipe can be as small as one page."""
+
+import os
+
+from .reactor import Loop
+
+
+class PipeWriter:
+    """What does not fit waits here, so its owner must bound what it writes."""
+
+    def __init__(self, loop: Loop, descriptor: int) -> None:
+        os.set_blocking(descriptor, False)
+        self._loop, self._descriptor = loop, descriptor
+        self._unsent = bytearray()
+
+    @property
+    def unsent(self) -> int:
+        return len(self._unsent)
+
+    def write(self, data: bytes) -> None:
+        if self._unsent:
+            self._unsent += data
+        elif rest := data[self._write_some(data) :]:
+            self._unsent += rest
+            self._loop.watch(self._descriptor, self._go_on, writing=True)
+
+    def abandon(self) -> None:
+        """Before the descriptor is closed."""
+        if self._unsent:
+            self._unsent.clear()
+            self._loop.unwatch(self._descriptor)
+
+    def _go_on(self) -> None:
+        del self._unsent[: self._write_some(self._unsent)]
+        if not self._unsent:
+            self._loop.unwatch(self._descriptor)
+
+    def _write_some(self, data: bytes | bytearray) -> int:
+        """Returns how much is done with."""
+        try:
+            return os.write(self._descriptor, data)
+        except BlockingIOError:
+            return 0
+        except BrokenPipeError:
+            return len(data)  # nobody will read it
