@@ -1,14 +1,21 @@
 """Where a local supervisor and its clients meet."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
+
+from .text import one_line
 
 DEFAULT_STATE = ".sched"
 OWNER_SOCKET = "owner.sock"
 GROUP_SOCKET = "group.sock"
 
 _LONGEST_SOCKET_PATH = 100  # Linux allows 107 bytes, macOS 103
+
+
+FILE = "pyproject.toml"
+TABLE = f"[tool.sched] of {FILE}"
 
 
 @contextmanager
@@ -24,3 +31,24 @@ def socket_path(folder: str, name: str) -> Iterator[str]:
         link = os.path.join(detour, "state")
         os.symlink(os.path.abspath(folder), link)
         yield os.path.join(link, name)
+
+
+def read_table(folder: str = "") -> Mapping[str, Any]:
+    """Raises ValueError if the file is there and cannot be read."""
+    if not os.path.exists(path := os.path.join(folder, FILE)):
+        return {}
+    import tomllib
+
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            table = tomllib.loads(file.read())
+    except UnicodeDecodeError:
+        raise ValueError(f"Cannot read {path}: it is not UTF-8. Save it as UTF-8.") from None
+    except (OSError, tomllib.TOMLDecodeError) as error:
+        raise ValueError(f"Cannot read {path}: {one_line(str(error))}") from None
+    for name in "tool", "sched":
+        found = [value for key, value in table.items() if key.lower() == name] or [{}]
+        if len(found) > 1 or not isinstance(found[0], dict):
+            raise ValueError(f"{TABLE} must be one table.")
+        table = found[0]
+    return table

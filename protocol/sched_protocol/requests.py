@@ -30,6 +30,9 @@ Answer = TypeVar("Answer")
 PIECE = 500
 """Listings and bulk changes go this many rows at a time, so that they never make a slot late."""
 
+POLL = 20.0
+"""How long the supervisor is asked to hold one request, in a longer wait."""
+
 PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
 Wait = Annotated[float, Meta(ge=0, le=60)]
 Limit = Annotated[int, Meta(ge=1, le=PIECE)]

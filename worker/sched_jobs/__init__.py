@@ -16,14 +16,13 @@ from sched_protocol.records import Event, RunInfo, RunStatus
 from sched_protocol.schedules import Schedule, cron, daily, every, once
 from sched_protocol.values import UnsupportedValue
 
-from .attempt import CancelToken, Context, context
+from .attempt import CancelToken, Context, Fail, RetryAfter, context
 from .client.client import AsyncClient, Client
 from .client.events import MISSED
 from .client.run import AsyncRun, NotCommitted, ResultUnavailable, Run, RunFailed
 from .define.hooks import around_run, on_boot, on_shutdown
 from .define.job import Job, job
 from .define.options import Retry
-from .signals import Fail, RetryAfter
 
 __all__ = [
     "MISSED",

@@ -7,7 +7,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from sched_protocol.durations import Duration, seconds
+from sched_protocol.durations import Duration, seconds, spell
 from sched_protocol.limits import ERROR_CHARACTERS, EVENT_BYTES, NAME_CHARACTERS
 from sched_protocol.pool.messages import Announced, Note, Reached, Task
 from sched_protocol.records import RUNS_CHANNEL, Progress, moment
@@ -108,3 +108,23 @@ current: ContextVar[Context | None] = ContextVar("sched_attempt", default=None)
 def context() -> Context:
     """The attempt that the calling code belongs to."""
     return current.get() or Context()
+
+
+class RetryAfter(Exception):
+    """Run again after this long. The attempt does not count against `retry`."""
+
+    seconds = 1.0  # for a subclass that does not call `__init__`
+
+    def __init__(self, duration: Duration) -> None:
+        self.seconds = seconds(duration, "RetryAfter's duration")
+        super().__init__(f"asked to run again after {spell(self.seconds)}")
+
+
+class Fail(Exception):
+    """Fail for good, whatever `retry` says, and still leave a result."""
+
+    result: Any = None  # for a subclass that does not call `__init__`
+
+    def __init__(self, message: str, result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result

@@ -7,8 +7,7 @@ from functools import lru_cache
 from typing import Protocol, TypeVar, runtime_checkable
 
 from sched_protocol.durations import Duration, positive_seconds, spell
-from sched_protocol.locations import DEFAULT_STATE
-from sched_protocol.project import read_table
+from sched_protocol.locations import DEFAULT_STATE, read_table
 from sched_protocol.requests import Answer, Request
 
 DEFAULT_TIMEOUT = 15.0

@@ -2,9 +2,15 @@
 
 from msgspec import Struct
 
+from sched_protocol.errors import SchedError
+
 DEFAULT_GRACE = 30.0
 CRONTAB_QUEUE = "crontab"
 """It has a worker of its own, so that no job can hold up a line."""
+
+
+class BootError(SchedError):
+    """The user's code cannot be started. The message has the cause."""
 
 
 class Code(Struct, frozen=True):

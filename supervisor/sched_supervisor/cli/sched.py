@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from .options.destination import destination_options
+from .options.connection import destination_options
 from .options.settings import HELP, version_option
 from .output.exits import explained
 
 # Each section of the help, with the modules that define its commands.
 _SECTIONS = {
-    "Look": {"listings": "jobs queues workers runs", "why": "why", "next_slots": "next"},
-    "Runs": {"run": "run", "show": "show", "streams": "logs events", "changes": "cancel retry delete"},
-    "Schedules": {"schedules": "schedule", "pauses": "pause resume"},
+    "Look": {"listings": "jobs queues workers runs", "jobs": "why", "next_slots": "next"},
+    "Runs": {"runs": "run show logs events", "changes": "cancel retry delete"},
+    "Schedules": {"schedules": "schedule", "jobs": "pause resume"},
     "Supervisor": {"service": "status health reload stop", "store": "backup migrate"},
     "Set-up": {"keys": "keys", "check": "check", "completion": "completion"},
 }

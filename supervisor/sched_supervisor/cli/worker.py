@@ -48,14 +48,13 @@ def main(**options: Any) -> None:
     config = pool_of(options)
     addresses = tuple(dict.fromkeys(address for given in options["connect"] for address in given))
     # Only now, so that help and usage errors are quick.
-    from sched_supervisor.server.remote import work
-    from sched_supervisor.store import StoreError
+    from sched_worker.pool.remote import work
     from sched_worker.system.log import start_log
 
     log = start_log(options["log_format"], options["log_level"])
     try:
         work(config, addresses, options["state"])
-    except (SchedError, StoreError, OSError) as error:
+    except (SchedError, OSError) as error:
         log.error("%s", error)
         sys.exit(Exit.FORBIDDEN if isinstance(error, Forbidden) else Exit.FAILED)
     log.info("Stopped.")

@@ -27,8 +27,7 @@ from .state.catalog import EVERYTHING, Catalog
 from .state.lanes import Lanes, Route
 from .state.limits import Limits
 from .state.transitions import Runs
-from .state.window import Window
-from .state.workers import Roster, Worker
+from .state.workers import Roster, Window, Worker
 from .store import Ledger
 
 _CASCADE_STEPS = 8

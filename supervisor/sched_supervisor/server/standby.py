@@ -12,7 +12,7 @@ from sched_supervisor.engine import Ask
 from sched_supervisor.store import NotLeader, Store, StoreError, open_store
 from sched_worker.pool.signals import Controls
 
-from .listeners.replies import answer, refuse
+from .listeners.context import answer, refuse
 
 log = logging.getLogger("sched")
 

@@ -18,6 +18,7 @@ from sched_supervisor.store.location import postgres_url
 from sched_worker.pool.pool import Pool
 from sched_worker.pool.signals import Controls, tell_of_boot
 from sched_worker.system.log import start_log
+from sched_worker.system.pid_lock import LockError
 from sched_worker.system.reactor import Loop
 from sched_worker.system.state_folder import StateFolder, allow_many_descriptors
 
@@ -48,7 +49,7 @@ def serve(config: Config) -> int:
     try:
         with ExitStack() as resources:
             Supervisor(config, resources).run()
-    except (CannotStart, StoreError, OSError) as error:
+    except (CannotStart, LockError, StoreError, OSError) as error:
         log.error("%s", error)
         return 1
     log.info("Stopped.")

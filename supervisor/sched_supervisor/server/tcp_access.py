@@ -17,7 +17,7 @@ from .listeners.tcp import Gateway
 from .standby import Standby
 
 if TYPE_CHECKING:
-    from sched_supervisor.store.postgres.standby_keys import Onlooker
+    from sched_supervisor.store.postgres.leadership import Onlooker
 
 
 class Listening:
@@ -28,9 +28,9 @@ class Listening:
         self._revision: int | None = None
         self._onlooker: Onlooker | None = None
         if url := postgres_url(config.store or ""):
-            from sched_supervisor.store.postgres import standby_keys
+            from sched_supervisor.store.postgres import leadership
 
-            self._onlooker = standby_keys.Onlooker(url)
+            self._onlooker = leadership.Onlooker(url)
 
     def begin_term(self, engine: Engine) -> None:
         self._standing, self._revision = Leading(next(self._terms), self._lease), None

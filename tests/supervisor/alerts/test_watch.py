@@ -36,8 +36,8 @@ def tick():
 
 FORGETFUL = """
 import runpy, signal, sys
-from sched_supervisor.engine import meters
-signal.signal(signal.SIGUSR2, lambda *_: setattr(meters, "_LOOP_SECONDS", 0))
+from sched_supervisor.engine import metrics
+signal.signal(signal.SIGUSR2, lambda *_: setattr(metrics, "_LOOP_SECONDS", 0))
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """

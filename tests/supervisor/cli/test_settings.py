@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 import pytest
 
-from sched_supervisor.cli.options import project
+from sched_supervisor.cli.options import settings
 from sched_supervisor.cli.options.pool import usable_cpus
 from sched_supervisor.cli.supervisor import config_of, main
 from sched_supervisor.server.config import Config
@@ -130,7 +130,7 @@ def test_every_setting_is_a_key_however_the_file_was_saved(text):
 
 
 def test_no_flag_lacks_its_key():
-    assert {param.name.replace("_", "-") for param in main.params if param.expose_value} <= project.KEYS
+    assert {param.name.replace("_", "-") for param in main.params if param.expose_value} <= settings.KEYS
 
 
 def test_a_flag_beats_a_variable_which_beats_the_file(monkeypatch):

@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from sched_protocol.limits import MIB
-from sched_supervisor.core.state.window import WINDOW_RUNS
+from sched_supervisor.core.state.workers import WINDOW_RUNS
 from tests.harness import wait_until
 
 JOBS = """

@@ -25,9 +25,11 @@ JOBS = """
 
 FAULT = """
     import os
-    from sched_worker import auditor, crew, pool, reporter, switchboard, uplink
+    from sched_worker.child import connection
+    from sched_worker.pool import pool
+    from sched_worker.pool.workers import audit, manager, socket
 
-    auditor._AUDIT_SECONDS = crew._MEASURE_SECONDS = pool._UNLEASED_BEAT = 0.02
+    audit._AUDIT_SECONDS = manager._MEASURE_SECONDS = pool._UNLEASED_BEAT = 0.02
 
     def lose_first(owner, method, *kinds):
         real = getattr(owner, method)
@@ -42,9 +44,9 @@ FAULT = """
 """
 
 LOSSES = {
-    "order to the pool": 'lose_first(crew.Crew, "carry_out", "Execute")',
-    "message to the worker": 'lose_first(switchboard.Switchboard, "send", "Batch", "Start")',
-    "message from the worker": 'lose_first(uplink.Uplink, "tell", "Done")',
+    "order to the pool": 'lose_first(manager.Crew, "carry_out", "Execute")',
+    "message to the worker": 'lose_first(socket.Switchboard, "send", "Batch", "Start")',
+    "message from the worker": 'lose_first(connection.Uplink, "tell", "Done")',
     "fact in the pool": 'lose_first(pool.Pool, "_tell", "Ended")',
 }
 
@@ -67,7 +69,7 @@ def test_a_lost_run_finishes(supervisor, loss, name):
 
 
 def test_a_run_whose_task_dies_without_a_report_runs_again(supervisor):
-    fault = 'lose_first(reporter.Reporter, "report", "Outcome")'
+    fault = 'lose_first(connection.Reporter, "report", "Outcome")'
     run = serve(supervisor, fault).enqueue("jobs.awaits")
 
     assert [attempt.ending for attempt in run.wait(30).history] == ["interrupted", "succeeded"]

@@ -1,23 +1,182 @@
 """All that the `sched` command does, by job name and without the job's code."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from datetime import datetime
+from heapq import merge
+from itertools import islice
 from typing import Any, Self, Unpack
 
-from sched_jobs import transport
+from sched_jobs import checks, transport
 from sched_jobs.transport import Transport
+from sched_protocol import requests
 from sched_protocol.durations import Duration
-from sched_protocol.records import RUNS_CHANNEL
-from sched_protocol.requests import Answer, Request
+from sched_protocol.records import (
+    RUNS_CHANNEL,
+    Explanation,
+    JobInfo,
+    JobMeter,
+    OutputChunk,
+    Problem,
+    QueueInfo,
+    RunInfo,
+    RunStatus,
+    ScheduleInfo,
+    Status,
+    WorkerInfo,
+    moment,
+)
+from sched_protocol.requests import PIECE, Answer, Request
+from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
-from .calls import Arguments, Callee
-from .enqueue import USUAL_TERMS, RunOptions
+from .enqueue import USUAL_TERMS, Arguments, Callee, RunOptions
 from .events import AsyncSubscription, Subscription
-from .operations import Operations
-from .run import AsyncRun, Run, RunLike, id_of
-from .sync_async import Awaiting, Blocking
+from .queries import Change, Filter, change_runs, list_runs
+from .run import AsyncRun, Run, RunLike, id_of, read_output
+from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, ask, operation, stream
+
+
+class Operations(Connected):
+    @operation
+    def status(self) -> Steps[Status]:
+        return ask(requests.GetStatus())
+
+    @operation
+    def health(self) -> Steps[list[Problem]]:
+        """What needs attention. An empty list means that all is well."""
+        return ask(requests.ListProblems())
+
+    @operation
+    def jobs(self) -> Steps[list[JobInfo]]:
+        """All jobs, by name."""
+        jobs: list[JobInfo] = []
+        while True:
+            page = yield from ask(requests.ListJobs(jobs[-1].name if jobs else ""))
+            jobs += page
+            if len(page) < PIECE:
+                return jobs
+
+    @operation
+    def why(self, job: str) -> Steps[Explanation]:
+        """The job's state, what holds it back, its next slots and its last runs."""
+        return ask(requests.Explain(checks.name(job, "job")))
+
+    @operation
+    def queues(self) -> Steps[list[QueueInfo]]:
+        return ask(requests.ListQueues())
+
+    @operation
+    def workers(self) -> Steps[list[WorkerInfo]]:
+        return ask(requests.ListWorkers())
+
+    @operation
+    def meters(self) -> Steps[dict[str, JobMeter]]:
+        """Counts and timings for each job, since the supervisor started."""
+        return ask(requests.ReadMeters())
+
+    @operation
+    def runs(
+        self, *, limit: int | None = None, before: RunLike | None = None, **where: Unpack[Filter]
+    ) -> Steps[list[RunInfo]]:
+        """The runs that match, newest first."""
+        return list_runs(where, limit, before, self._now())
+
+    @operation
+    def show(self, run: RunLike) -> Steps[RunStatus]:
+        """The run with its arguments, result and attempts."""
+        return ask(requests.GetRun(id_of(run)))
+
+    @stream
+    def logs(self, run: RunLike, follow: bool = False) -> Stream[OutputChunk]:
+        """The output of all attempts so far or, with `follow`, until the run finishes."""
+        return read_output(id_of(run), follow)
+
+    @operation
+    def cancel(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
+        """Drop queued runs and stop running ones. Returns how many."""
+        return change_runs("cancel", runs, how, self._now())
+
+    @operation
+    def retry(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
+        """Queue failed and cancelled runs again. Returns how many."""
+        return change_runs("retry", runs, how, self._now())
+
+    @operation
+    def delete(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
+        """Remove runs that are not running from the history. Returns how many."""
+        return change_runs("delete", runs, how, self._now())
+
+    @operation
+    def schedule(
+        self,
+        job: str,
+        name: str | int,
+        rule: Schedule,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> Steps[ScheduleInfo]:
+        """Store a schedule, in place of any of the job's that has the same name."""
+        return ask(Callee(job).put_schedule(name, rule, args, kwargs))
+
+    @operation
+    def unschedule(self, job: str, name: str | int) -> Steps[bool]:
+        """Remove a stored schedule. Returns whether it existed."""
+        return ask(Callee(job).remove_schedule(name))
+
+    @operation
+    def schedules(self, job: str | None = None) -> Steps[list[ScheduleInfo]]:
+        """By job and name. The one in a job's code has the name ""."""
+        return _schedules(checks.optional_name(job, "job"))
+
+    @operation
+    def next(self, job: str, count: int = 5) -> Steps[list[datetime]]:
+        """The coming slots of all the job's schedules, in UTC."""
+        schedules = yield from _schedules(checks.name(job, "job"))
+        return [moment(slot) for slot in islice(merge(*map(_slots, schedules)), checks.whole(count, "count"))]
+
+    @operation
+    def pause(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
+        """Start no more runs of a job, of a queue or, with neither, of anything."""
+        return _set_paused(True, job, queue)
+
+    @operation
+    def resume(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
+        """Undo the `pause` that had the same arguments."""
+        return _set_paused(False, job, queue)
+
+    @operation
+    def reload(self) -> Steps[None]:
+        """Load the job code afresh. Returns once the new workers have booted, or raises ReloadFailed."""
+        return ask(requests.Reload())
+
+    @operation
+    def stop(self) -> Steps[None]:
+        """Have the supervisor shut down in order. Returns once it has begun to."""
+        return ask(requests.Stop())
+
+
+def _set_paused(paused: bool, job: str | None, queue: str | None) -> Steps[None]:
+    job, queue = checks.optional_name(job, "job"), checks.optional_name(queue, "queue")
+    return ask(requests.SetPaused(paused, job, queue))
+
+
+def _schedules(job: str | None) -> Steps[list[ScheduleInfo]]:
+    found: list[ScheduleInfo] = []
+    while True:
+        after = (found[-1].job, found[-1].name) if found else ("", "")
+        page = yield from ask(requests.ListSchedules(job, after))
+        found += page
+        if len(page) < PIECE:
+            return found
+
+
+def _slots(schedule: ScheduleInfo) -> Iterator[float]:
+    slot = schedule.next_at.timestamp() if schedule.next_at else None
+    while slot is not None and schedule.rule:
+        yield slot
+        slot = schedule.rule.next_slot(slot, schedule.anchor.timestamp())
 
 
 class _Client(Operations):

@@ -7,10 +7,10 @@ from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, seconds, spell
 from sched_protocol.errors import SchedError, UnknownRun
 from sched_protocol.records import OutputChunk, RunInfo, RunStatus
-from sched_protocol.requests import Action, ChangeRuns, GetRun, ReadOutput, Selector
+from sched_protocol.requests import POLL, Action, ChangeRuns, GetRun, ReadOutput, Selector
 from sched_protocol.text import quoted
 
-from .sync_async import POLL, Awaiting, Blocking, Connected, Steps, Stream, ask, operation, stream
+from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, ask, operation, stream
 
 R_co = TypeVar("R_co", covariant=True)
 

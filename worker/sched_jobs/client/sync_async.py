@@ -8,13 +8,10 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, ove
 
 from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, seconds
-from sched_protocol.requests import Request
+from sched_protocol.requests import POLL, Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-POLL = 20.0
-"""How long the supervisor is asked to hold one request, in a longer wait."""
 
 Steps: TypeAlias = Generator[Request[Any], Any, T]
 """Yields requests, is sent their answers, and returns its value."""

@@ -5,8 +5,7 @@ from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from sched_jobs import checks, transport
-from sched_jobs.client.calls import Arguments, Callee
-from sched_jobs.client.enqueue import USUAL_TERMS, RunOptions, Terms
+from sched_jobs.client.enqueue import USUAL_TERMS, Arguments, Callee, RunOptions, Terms
 from sched_jobs.client.run import AsyncRun, Run
 from sched_protocol.errors import InvalidArguments
 from sched_protocol.jobs import JobSpec, Sharing, check_call

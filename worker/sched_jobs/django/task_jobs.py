@@ -14,10 +14,9 @@ from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from sched_jobs.attempt import context
+from sched_jobs.attempt import RetryAfter, context
 from sched_jobs.client.client import AsyncClient, Client
 from sched_jobs.define.job import Job, job
-from sched_jobs.signals import RetryAfter
 
 from .connections import LeakGuard
 from .results import amend, as_json, result_of

@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec.structs import replace
 
-from sched_jobs.client.sync_async import POLL
 from sched_protocol.durations import spell
 from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, Unreachable
-from sched_protocol.requests import Answer, Reload, Request
+from sched_protocol.requests import POLL, Answer, Reload, Request
 from sched_protocol.wire import decode_reply, encode_request, new_token
 
 from .io import Waits, in_thread, on_loop, pause

@@ -9,11 +9,10 @@ from inspect import iscoroutinefunction, isgeneratorfunction
 from types import CoroutineType, FrameType
 from typing import Any
 
-from sched_jobs.attempt import Context, current
+from sched_jobs.attempt import Context, Fail, RetryAfter, current
 from sched_jobs.define.functions import signature_of
 from sched_jobs.define.hooks import around_hooks, async_wrappers
 from sched_jobs.define.job import Job
-from sched_jobs.signals import Fail, RetryAfter
 from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
 from sched_protocol.pool.messages import Note, Outcome, Task
 from sched_protocol.text import clip

@@ -2,17 +2,26 @@
 
 import os
 import threading
+from collections import deque
+from collections.abc import Callable, Iterable
 
 import msgspec
 import zmq
 
+from sched_protocol.limits import MIB
 from sched_protocol.locations import socket_path
-from sched_worker.messages import SOCKET, Downward, Upward
+from sched_protocol.pool.backlog import size_of
+from sched_protocol.pool.messages import Outcome
+from sched_worker.messages import SOCKET, Account, Done, Downward, Kept, Spent, Upward
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Downward).decode
 _UNSENT_MESSAGES = 100
 _FAREWELL_MILLISECONDS = 1000
+
+
+_ALLOWANCE = MIB
+"""The last outcome may pass it."""
 
 
 class Uplink:
@@ -58,3 +67,40 @@ class Uplink:
         socket.connect(f"ipc://{path}")
         socket.poll(flags=zmq.POLLOUT)  # the path may be good only for now
         return socket
+
+
+class Reporter:
+    """Any thread may use it."""
+
+    def __init__(self, tell: Callable[[Upward], None]) -> None:
+        self._tell, self._lock = tell, threading.Lock()
+        self._allowance = _ALLOWANCE
+        self._kept: deque[Outcome] = deque()
+
+    def report(self, outcome: Outcome) -> None:
+        with self._lock:
+            if self._allowance > 0 or not size_of(outcome):
+                self._send(outcome)
+            else:
+                self._kept.append(outcome)
+                self._tell(Kept(outcome.run))
+
+    def renew(self) -> None:
+        with self._lock:
+            self._allowance = _ALLOWANCE
+            while self._kept and self._allowance > 0:
+                self._send(self._kept.popleft())
+
+    def account(self, number: int, unreported: Iterable[int]) -> None:
+        """`unreported` must have been known before: a run that has left it is kept here, or was sent."""
+        with self._lock:
+            self._tell(Account(number, [*unreported, *(outcome.run for outcome in self._kept)]))
+            if self._allowance <= 0:
+                self._tell(Spent())  # again, in case that was lost
+
+    def _send(self, outcome: Outcome) -> None:
+        self._tell(Done([outcome]))
+        if size := size_of(outcome):
+            self._allowance -= size
+            if self._allowance <= 0:
+                self._tell(Spent())

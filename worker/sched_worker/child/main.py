@@ -15,7 +15,8 @@ import msgspec
 from sched_jobs.define.hooks import Hook
 from sched_protocol.pool.messages import Outcome, Task
 from sched_protocol.wire import Deframer
-from sched_worker.discovery import BootError, discover
+from sched_worker.config import BootError
+from sched_worker.discovery import discover
 from sched_worker.messages import (
     STACK_SIGNAL,
     Allow,
@@ -37,8 +38,7 @@ from sched_worker.system.journal import Journal
 
 from .attempt import Attempt, describe, describe_stack, is_async, was_halted
 from .capture import Capture
-from .connection import Uplink
-from .reporter import Reporter
+from .connection import Reporter, Uplink
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor

@@ -8,8 +8,7 @@ from hashlib import sha256
 from sched_jobs.define.job import Job
 from sched_protocol.jobs import JobSpec
 from sched_protocol.text import clip
-from sched_worker.config import CRONTAB_QUEUE, Code
-from sched_worker.discovery.sources import BootError
+from sched_worker.config import CRONTAB_QUEUE, BootError, Code
 
 from .copies import crontab_contents
 from .reader import Line, parse_crontab

@@ -10,7 +10,7 @@ from uuid import uuid4
 
 import psutil
 
-from sched_jobs.signals import Fail
+from sched_jobs.attempt import Fail
 from sched_worker.system.process_tree import mark_of
 
 _MARK = "SCHED_COMMAND"

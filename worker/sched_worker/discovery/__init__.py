@@ -10,11 +10,9 @@ from typing import Any, NamedTuple
 from sched_jobs.define import hooks
 from sched_jobs.define.hooks import Hook
 from sched_jobs.define.job import Job, defined
-from sched_worker.config import Code
+from sched_worker.config import BootError, Code
 
-from .sources import BootError, Source, call_setup, import_sources
-
-__all__ = ["BootError", "Program", "discover"]
+from .sources import Source, call_setup, import_sources
 
 
 class Program(NamedTuple):

@@ -15,13 +15,9 @@ from typing import NamedTuple
 
 from sched_jobs.define import hooks
 from sched_jobs.define.hooks import Hook
-from sched_protocol.errors import SchedError
+from sched_worker.config import BootError
 
 ENTRY_POINT_GROUP = "sched.jobs"
-
-
-class BootError(SchedError):
-    """The user's code cannot be started. The message has the cause."""
 
 
 class Source(NamedTuple):

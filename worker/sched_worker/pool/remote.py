@@ -2,17 +2,20 @@
 
 import logging
 import os
+from contextlib import ExitStack, closing
 from importlib.metadata import entry_points
 from time import monotonic
 
 from sched_protocol.errors import Forbidden
 from sched_protocol.pool.messages import Defined, Ended, Fact, Returned
 from sched_protocol.pool.session import LEASE, Orders, Report
+from sched_protocol.remote.keys import Key
 from sched_protocol.remote.leader_finder import Lead, Trunk
 from sched_protocol.remote.messages import Ordering, Reporting
-from sched_worker.config import PoolConfig
-from sched_worker.discovery.sources import ENTRY_POINT_GROUP, BootError
+from sched_worker.config import BootError, PoolConfig
+from sched_worker.discovery.sources import ENTRY_POINT_GROUP
 from sched_worker.system.reactor import Loop
+from sched_worker.system.state_folder import PoolFolder, allow_many_descriptors
 
 from .pool import Pool
 from .signals import Controls, tell_of_boot
@@ -117,3 +120,15 @@ def source_of(config: PoolConfig) -> str:
     code |= {entry.dist.name for entry in entry_points(group=ENTRY_POINT_GROUP) if entry.dist}
     queues = {*(config.queues or ["*"]), *config.dedicated}
     return f"sched-worker {','.join(sorted(code))} for {','.join(sorted(queues))}"
+
+
+def work(config: PoolConfig, addresses: tuple[str, ...], state: str) -> None:
+    """Raises Forbidden, BootError and OSError."""
+    key = Key.read(os.environ.get("SCHED_KEY", ""))
+    os.environ["SCHED_ADDRESS"] = ",".join(addresses)  # for the jobs that enqueue
+    allow_many_descriptors()
+    with ExitStack() as resources:
+        folder = resources.enter_context(closing(PoolFolder(state)))
+        log.info("Pool folder: %s", folder.path)
+        trunk = resources.enter_context(closing(Trunk(addresses, key, as_pool=True)))
+        resources.enter_context(closing(Outpost(config, trunk, folder.path, folder.home))).run()

@@ -4,9 +4,17 @@ import fcntl
 import os
 from contextlib import suppress
 
-from sched_supervisor.core.store import StoreError
+from sched_protocol.errors import SchedError
 
 _NOTE_AT = 11
+
+
+class LockError(SchedError):
+    """The lock cannot be taken."""
+
+
+class LockHeld(LockError):
+    """Another process holds the lock."""
 
 
 class PidLock:
@@ -16,7 +24,7 @@ class PidLock:
         try:
             self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b", buffering=0)
         except OSError as error:
-            raise StoreError(f"Cannot open {path}: {error.strerror}.") from None
+            raise LockError(f"Cannot open {path}: {error.strerror}.") from None
         try:
             fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
             # Overwritten in place, which needs no new space on a full disk.
@@ -24,9 +32,9 @@ class PidLock:
         except OSError as error:
             with self._file:
                 if not isinstance(error, BlockingIOError):
-                    raise StoreError(f"Cannot lock {path}: {error.strerror}.") from None
+                    raise LockError(f"Cannot lock {path}: {error.strerror}.") from None
                 pid = self._file.read(10).decode(errors="replace").strip() or "not yet known"
-            raise StoreError(f"Another supervisor (pid {pid}) is already running: it holds {path}.") from None
+            raise LockHeld(f"Another supervisor (pid {pid}) is already running: it holds {path}.") from None
 
     def read_note(self) -> int | None:
         """The number that an earlier holder left."""

@@ -7,9 +7,8 @@ from itertools import count
 from zlib import crc32
 
 from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET
-from sched_supervisor.store import StoreError
 
-from .pid_lock import PidLock
+from .pid_lock import LockHeld, PidLock
 
 _DESCRIPTORS = 10_240
 
@@ -44,9 +43,8 @@ class PoolFolder:
             try:
                 self._lock = PidLock(os.path.join(self.path, "lock"))
                 break
-            except StoreError as error:
-                if not isinstance(error.__context__, BlockingIOError):
-                    raise
+            except LockHeld:
+                continue
         self.home = _home_of(self.path)
 
     def close(self) -> None:

@@ -3,24 +3,23 @@
 import re
 import time
 from collections.abc import Iterator
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 from heapq import merge, nsmallest
 from itertools import islice
 from typing import NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from sched_protocol.durations import YEAR
 from sched_protocol.schedules import Cron, Every, Schedule, parse_schedule
-from sched_protocol.schedules.zones import clock_changes, zone
+from sched_protocol.schedules.zones import ClockChange, clock_changes, zone
 from sched_protocol.text import one_line
 from sched_supervisor.cli.options.connection import complete_job, connect
 from sched_supervisor.cli.options.types import INSTANT, ZONE, count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, say
 from sched_supervisor.cli.output.wording import relative
-
-from .clock_notes import effect, with_zone
 
 _MEANT_AS_EXPRESSION = r"(?is)(?!\w+\.[a-z_])[\d*@?.-].*|(every|daily|cron|once)\s.*|(\S+\s+){2}.*"
 _CHANGES_SHOWN = 4
@@ -142,3 +141,30 @@ def _effects(rule: Schedule, tz: str | None, after: float, last: float) -> Itera
         until = max(last, after + YEAR) if isinstance(rule, Cron) else last
         for change in islice(clock_changes(_zone_of(rule, tz), after, until), _CHANGES_SHOWN):
             yield effect(rule, change)
+
+
+def with_zone(rule: Schedule, supervisor_zone: str | None) -> Schedule:
+    """A rule that names no zone has the supervisor's, which need not be this process's."""
+    return replace(rule, tz=supervisor_zone) if isinstance(rule, Cron) and rule.tz is None else rule
+
+
+def effect(rule: Schedule, change: ClockChange) -> str:
+    said = str(change).capitalize()
+    if not isinstance(rule, Cron):
+        return f"{said}. This schedule counts real time, so its time of day shifts."
+    # In UTC, instants are the readings of a clock that never changes.
+    first, end = sorted((change.at + change.before, change.at + change.after))
+    reading = Cron(rule.expr, "UTC").next_slot(first - 1, 0)
+    if reading is None or reading >= end:
+        return f"{said}. No slot falls in that time."
+    slot, forward = _time_of_day(reading), change.after > change.before
+    if rule.follows_wall_clock:
+        fate = "does not fire in the skipped time" if forward else "fires on both passes of the repeated time"
+        return f"{said}. The schedule follows the clock, so it {fate}."
+    if forward:
+        return f"{said}. There is no {slot} that day, so it fires once, at {_time_of_day(end)}."
+    return f"{said}. {slot} comes twice that day, and it fires once, on the first pass."
+
+
+def _time_of_day(reading: float) -> str:
+    return f"{datetime.fromtimestamp(reading, UTC):%H:%M:%S}".removesuffix(":00")

@@ -13,7 +13,7 @@ from sched_supervisor.cli.output.json import json_option, print_array, print_jso
 from sched_supervisor.cli.output.text import say, table
 from sched_supervisor.cli.output.wording import in_full, local
 
-from .clock_notes import with_zone
+from .next_slots import with_zone
 
 _ARGUMENT_CHARACTERS = 200
 

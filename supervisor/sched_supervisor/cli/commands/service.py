@@ -9,8 +9,7 @@ import click
 from sched_jobs import Client, Unreachable
 from sched_protocol.records import Status
 from sched_protocol.text import one_line, plural
-from sched_supervisor.cli.options.connection import PROBE_TIMEOUT, connect, is_local, listens
-from sched_supervisor.cli.options.destination import address
+from sched_supervisor.cli.options.connection import PROBE_TIMEOUT, address, connect, is_local, listens
 from sched_supervisor.cli.options.types import DURATION
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json

@@ -8,9 +8,8 @@ import click
 
 from sched_protocol.limits import MIB
 from sched_protocol.text import one_line, plural
-from sched_supervisor.cli.options.connection import connect, is_local, listens
-from sched_supervisor.cli.options.destination import address
-from sched_supervisor.cli.options.project import project_settings
+from sched_supervisor.cli.options.connection import address, connect, is_local, listens
+from sched_supervisor.cli.options.settings import project_settings
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.progress import meter
 from sched_supervisor.cli.output.text import say

@@ -3,20 +3,70 @@
 import os
 import socket
 from collections.abc import Callable
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from sched_jobs import Client, SchedError
-from sched_protocol.locations import OWNER_SOCKET, socket_path
+from sched_protocol.locations import DEFAULT_STATE, OWNER_SOCKET, socket_path
+from sched_protocol.records import RunState
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 
-from .destination import address, given
+from .settings import project_settings, together
+from .types import DURATION, FOLDER, SINCE
 
 PROBE_TIMEOUT = 5.0
 """A loop that answers nothing for this long has stalled."""
 _COMPLETION_TIMEOUT = 0.5
+
+
+def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
+    if value is not None:
+        ctx.meta[f"sched.{param.name}"] = value
+
+
+def destination_options(hidden: bool = False) -> list[click.Option]:
+    options: dict[str, dict[str, Any]] = {
+        "--state": {
+            "type": FOLDER,
+            "help": "A local supervisor's state folder.  [SCHED_STATE; default: .sched]",
+        },
+        "--address": {
+            "metavar": "tcp://HOST:PORT",
+            "help": "A remote supervisor.  [SCHED_ADDRESS, SCHED_KEY]",
+        },
+        "--timeout": {"type": DURATION, "help": "How long to wait for an answer.  [SCHED_TIMEOUT]"},
+    }
+    return [
+        click.Option([flag], callback=_remember, expose_value=False, hidden=hidden, **attributes)
+        for flag, attributes in options.items()
+    ]
+
+
+def given(name: str) -> Any:
+    """The value of one of these options, from its flag or else its variable."""
+    return _flag(name) or _variable(name)
+
+
+def address() -> str:
+    """A state folder or the addresses of remote supervisors. The project's file is read only if need be."""
+    for source in _flag, _variable, _key:
+        if found := source("address") or source("state"):
+            return os.path.expanduser(str(found))
+    return DEFAULT_STATE
+
+
+def _flag(name: str) -> Any:
+    return click.get_current_context().meta.get(f"sched.{name}")
+
+
+def _variable(name: str) -> Any:
+    return os.environ.get(f"SCHED_{name.upper()}")
+
+
+def _key(name: str) -> Any:
+    return project_settings().get(name)
 
 
 def connect(*, patient: bool = False, timeout: float | None = None) -> Client:
@@ -62,3 +112,15 @@ def _completing(names: Callable[[Client], list[Any]]) -> Callable[..., list[str]
 
 complete_job = _completing(lambda client: client.jobs())
 complete_queue = _completing(lambda client: client.queues())
+
+filter_options = together(
+    click.option("--job", metavar="NAME", shell_complete=complete_job, help="Only this job's runs."),
+    click.option("--queue", metavar="NAME", shell_complete=complete_queue, help="Only this queue's runs."),
+    click.option(
+        "--state",
+        type=click.Choice(get_args(RunState), case_sensitive=False),
+        metavar="STATE",
+        help=f"Only runs in this state: {', '.join(get_args(RunState))}.",
+    ),
+    click.option("--since", type=SINCE, help="Only recent runs: of the last 90m, say, or since a datetime."),
+)

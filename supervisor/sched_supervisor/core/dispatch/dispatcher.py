@@ -12,8 +12,7 @@ from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.core.state.lanes import Lanes, Route
 from sched_supervisor.core.state.limits import Limits
 from sched_supervisor.core.state.transitions import Runs
-from sched_supervisor.core.state.window import Window
-from sched_supervisor.core.state.workers import Roster, Worker
+from sched_supervisor.core.state.workers import Roster, Window, Worker
 from sched_supervisor.core.store import RunLedger
 
 from .ready_runs import Draw, Supply

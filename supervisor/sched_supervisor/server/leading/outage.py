@@ -13,7 +13,7 @@ from sched_protocol.wire import Reply
 from sched_supervisor.core.model import Run
 from sched_supervisor.engine import Ask, Engine
 from sched_supervisor.server.blocking import BlockingCalls
-from sched_supervisor.server.listeners.replies import answer
+from sched_supervisor.server.listeners.context import answer
 
 from .commands import OrderRouter
 

@@ -3,18 +3,206 @@
 import os
 import select
 import socket
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
+from math import inf
+from time import monotonic
 
+from sched_protocol.errors import Refused, TryAgain
 from sched_protocol.locations import socket_path
+from sched_protocol.requests import Reload
+from sched_protocol.wire import Deframer, Reply, Unreadable, decode_request, encode, frame
+from sched_supervisor.engine import Ask
+from sched_worker.system.reactor import Timer
 
-from .connections import ROUND_SECONDS
+from .buffers import SMALL_BYTES
+from .connections import BUSY_SECONDS, QUIET_SECONDS, ROUND_SECONDS
 from .context import Reception
-from .unix_connection import Caller
+
+_buffer = memoryview(bytearray(256 * 1024))
+_small_buffer = _buffer[:SMALL_BYTES]
+
 
 _BACKLOG = 4096
 _ACCEPTS_AT_A_TIME = 64
 _ASSURED_CALLERS = 8
 """So many get in even if remote pools, which never make way, have taken all the room."""
+
+
+class Caller:
+    """It has one request served at a time, and the next only once it has taken the reply.
+
+    Whatever cannot be dealt with yet is left unread, which holds the client back.
+    """
+
+    def __init__(
+        self, reception: Reception, peer: socket.socket, admin: bool, leave: Callable[["Caller"], None]
+    ) -> None:
+        self._reception, self._loop, self._buffers = reception, reception.loop, reception.buffers
+        self._peer, self._admin, self._leave = peer, admin, leave
+        self._deframer = Deframer(limited=True)
+        self._messages: deque[bytes] = deque()
+        self._ask: Ask | None = None
+        self._reserved = 0
+        self._unsent = memoryview(b"")
+        self._watching: Callable[[], None] | None = None
+        self._stall_check: Timer | None = None
+        self._is_open = True
+        self.evictable_at = monotonic() + BUSY_SECONDS
+        peer.setblocking(False)
+        reception.connections.add(self)
+        self._watch(self._read)
+
+    def reply(self, reply: Reply) -> None:
+        if not self._is_open:
+            return
+        self._ask = None
+        data = frame(encode(reply))
+        if (sent := self._send(data)) < len(data):
+            self._unsent = memoryview(data)[sent:]
+            self._buffers.unsent += len(data)
+            self._watch(self._write)
+            self._watch_for_stall()
+        else:
+            self._await_next()
+        self._release()
+
+    def evict(self) -> None:
+        if self._ask and self._ask.is_poll:
+            refusal = Reply.refusing(self._ask.token, TryAgain("too many clients are connected"))
+            self._send(frame(encode(refusal)))
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        self._is_open = False
+        self._watch(None)
+        self._peer.close()
+        if self._ask:
+            self._reception.withdraw(self._ask)
+        self._ask, self._deframer = None, Deframer()  # a timer or a wait may keep this object for a while
+        self._messages.clear()
+        self._drop_unsent()
+        self._buffers.local.give_up(self._take_room)
+        self._release()
+        self._reception.connections.remove(self)
+        self._leave(self)
+
+    def _read(self) -> None:
+        try:
+            if self._ask:  # it is watched only so that its leaving is noticed
+                if self._peer.recv(1, socket.MSG_PEEK):
+                    self._watch(None)
+                    return
+                count = 0
+            else:
+                room = _buffer[: self._deframer.missing] if self._reserved else _small_buffer
+                count = self._peer.recv_into(room)
+                self._messages += self._deframer.feed(_buffer[:count])
+        except BlockingIOError:
+            return
+        except Refused as refusal:
+            self._send(frame(encode(Reply.refusing(b"", refusal))))
+            count = 0
+        except OSError:
+            count = 0
+        if not count:
+            self.hang_up()
+        elif self._messages:
+            self._submit(self._messages.popleft())
+        else:
+            self._go_on()
+
+    def _go_on(self) -> None:
+        if not self._is_open:
+            return
+        self.evictable_at = monotonic() + BUSY_SECONDS
+        if self._messages:
+            self._watch(self._read)
+            self._submit(self._messages.popleft())
+        elif self._reserved or (size := self._deframer.awaited) <= SMALL_BYTES:
+            self._watch(self._read)
+        elif self._buffers.local.reserve(size):
+            self._take_room(size)
+        else:
+            self._watch(None)
+            self._buffers.local.reserve_later(size, self._take_room)
+
+    def _submit(self, message: bytes) -> None:
+        try:
+            ask = self._ask = Ask(self, *decode_request(message), self._admin)
+        except Unreadable as unreadable:
+            self.reply(unreadable.reply)
+            return
+        if type(ask.request) is Reload:
+            self.evictable_at = inf  # sent again, it would start the reload afresh
+        else:
+            self.evictable_at = monotonic() + (QUIET_SECONDS if ask.is_poll else BUSY_SECONDS)
+        self._reception.submit(ask)
+
+    def _await_next(self) -> None:
+        self.evictable_at = monotonic() + QUIET_SECONDS
+        if self._messages or self._deframer.awaited:
+            self._watch(None)
+            self._loop.after(0, self._go_on)
+        else:
+            self._watch(self._read)
+
+    def _write(self) -> None:
+        if (sent := self._send(self._unsent)) < len(self._unsent):
+            self._unsent = self._unsent[sent:]
+            self.evictable_at = monotonic() + BUSY_SECONDS
+        else:
+            self._drop_unsent()
+            self._await_next()
+
+    def _send(self, data: bytes | memoryview) -> int:
+        try:
+            return self._peer.send(data)
+        except BlockingIOError:
+            return 0
+        except OSError:
+            return len(data)  # it has gone, which the next read shows
+
+    def _drop_unsent(self) -> None:
+        self._buffers.unsent -= memoryview(self._unsent.obj).nbytes
+        self._unsent = memoryview(b"")
+
+    def _take_room(self, size: int) -> None:
+        self._reserved = size
+        self._watch(self._read)
+        self._watch_for_stall()
+
+    def _release(self) -> None:
+        if size := self._reserved:
+            self._reserved = 0
+            self._buffers.local.release(size)
+
+    def _watch_for_stall(self) -> None:
+        self.evictable_at = monotonic() + BUSY_SECONDS
+        self._stall_check = self._stall_check or self._loop.after(BUSY_SECONDS, self._check_for_stall)
+
+    def _check_for_stall(self) -> None:
+        self._stall_check = None
+        if self._unsent:
+            is_in_the_way = self._buffers.has_too_much_unsent
+        elif self._reserved and not self._ask:
+            is_in_the_way = self._buffers.local.is_short_of_room
+        else:
+            return
+        if is_in_the_way and monotonic() >= self.evictable_at:
+            self.hang_up()
+        else:
+            self._stall_check = self._loop.after(BUSY_SECONDS / 4, self._check_for_stall)
+
+    def _watch(self, callback: Callable[[], None] | None) -> None:
+        if callback == self._watching:
+            return
+        if self._watching:
+            self._loop.unwatch(self._peer.fileno())
+        if callback:
+            self._loop.watch(self._peer.fileno(), callback, writing=callback == self._write)
+        self._watching = callback
 
 
 class Door:

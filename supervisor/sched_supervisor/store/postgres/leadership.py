@@ -8,14 +8,14 @@ from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
-from sched_jobs.client.transactional import LOCKS, MAKE_INBOX
+from sched_jobs.client.transactional import LOCKS, MAKE_INBOX, SCHEMA
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import migrations, schema
 from sched_supervisor.store.database import NotLeader
+from sched_supervisor.store.tables.keys import Keyring, read_keyring
 
 from .address import SILENCE, Address
-from .session import DEPOSED, Session, deposed
-from .setup import closing_on_failure, open_session
+from .session import DEPOSED, Session, closing_on_failure, deposed, open_session
 
 TYPES = {
     "integer": "bigint",
@@ -134,3 +134,21 @@ def _lock(session: Session) -> bool:
     if not locked:
         session.run(_EVICT, patience=SILENCE)
     return bool(locked)
+
+
+class Onlooker:
+    def __init__(self, url: str) -> None:
+        self._address = Address(url)
+        self._session: Session | None = None
+
+    def keyring(self) -> Keyring:
+        """Raises StoreError."""
+        if self._session is None or not self._session.is_open:
+            self._session = Session(self._address)
+            self._session.run(f"SET search_path = {SCHEMA}", patience=SILENCE)
+        session = self._session
+        return read_keyring(lambda sql: session.run(sql, patience=SILENCE))
+
+    def close(self) -> None:
+        if self._session:
+            self._session.close()

@@ -5,19 +5,23 @@ cannot give up on a server that has gone silent.
 """
 
 import select
-from collections.abc import Sequence
+import struct
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+import msgspec
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
+from psycopg.postgres import types
 
+from sched_jobs.client.transactional import SCHEMA
 from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store.database import NotLeader, Row
 
-from .address import Address, first_line
-from .values import dump
+from .address import SILENCE, Address, first_line
 
 DEPOSED = "SD001"
 """The SQLSTATE of a write under an old epoch."""
@@ -25,6 +29,39 @@ DEPOSED = "SD001"
 _PATIENCE = 60.0
 _PASSING = ("08", "25P03", "25006", "40", "55P03", "57")
 """Lost connections, timeouts, deadlocks, shutdowns, and a primary that has become a replica."""
+
+
+_SETTINGS = {
+    "search_path": SCHEMA,
+    "idle_session_timeout": f"{SILENCE}s",
+    "idle_in_transaction_session_timeout": f"{SILENCE}s",
+    "tcp_user_timeout": f"{SILENCE}s",
+    "tcp_keepalives_idle": SILENCE // 2,
+    "tcp_keepalives_interval": 1,
+    "tcp_keepalives_count": SILENCE // 2,
+    "statement_timeout": 0,
+    "default_transaction_isolation": "read committed",
+    # A queue's size changes faster than its statistics, so leave the planner nothing but the indexes.
+    "plan_cache_mode": "force_generic_plan",
+    **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"), "off"),
+    **dict.fromkeys(("enable_hashjoin", "enable_mergejoin"), "off"),
+}
+_WHERE_SUPPORTED = {
+    "client_connection_check_interval": "1s",  # refused on Windows, and by version 14 anywhere but on Linux
+    "transaction_timeout": 0,  # unknown before version 17
+}
+_TRY = """DO $$ BEGIN PERFORM set_config('{}', '{}', false);
+    EXCEPTION WHEN invalid_parameter_value OR undefined_object THEN NULL; END $$"""
+_DURABLE = (
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
+)
+
+
+_TEXT, _BINARY = 0, 1
+_ARRAY_HEAD = struct.Struct("!iiIii")  # dimensions, flags, element type, length, first index
+_length = struct.Struct("!i").pack
+_NULL = _length(-1)
+_ELEMENT: dict[type, int] = {bytes: types["bytea"].oid, str: types["text"].oid}
 
 
 class Session:
@@ -116,3 +153,48 @@ class Session:
 
 def deposed(label: str) -> NotLeader:
     return NotLeader(f"Another supervisor has taken over the store {label}.")
+
+
+def open_session(address: Address) -> Session:
+    session = Session(address)
+    with closing_on_failure(session):
+        session.held += [("SELECT set_config($1, $2, false)", (n, str(v))) for n, v in _SETTINGS.items()]
+        session.held += [(_TRY.format(*setting), ()) for setting in _WHERE_SUPPORTED.items()]
+        session.run(_DURABLE)
+    return session
+
+
+@contextmanager
+def closing_on_failure(session: Session) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        session.close()
+        raise
+
+
+def dump(value: Any) -> tuple[bytes | None, int]:
+    """The value, and its format."""
+    if isinstance(value, str):
+        return _text(value), _BINARY
+    if isinstance(value, int | float):
+        return repr(value).encode(), _TEXT
+    if value is None or isinstance(value, bytes):
+        return value, _BINARY
+    return _array(list(value))
+
+
+def _array(values: Collection[Any]) -> tuple[bytes, int]:
+    kind = next((type(value) for value in values if value is not None), None)
+    if kind not in _ELEMENT:
+        # Numbers, flags and nulls are spelt as in JSON.
+        return b"{%b}" % msgspec.json.encode(values)[1:-1], _TEXT
+    if kind is str:
+        values = [value if value is None else _text(value) for value in values]
+    elements = [_NULL if value is None else _length(len(value)) + value for value in values]
+    return _ARRAY_HEAD.pack(1, 1, _ELEMENT[kind], len(values), 1) + b"".join(elements), _BINARY
+
+
+def _text(text: str) -> bytes:
+    """PostgreSQL's text cannot hold a NUL."""
+    return text.replace("\0", r"\x00").encode(errors="backslashreplace")

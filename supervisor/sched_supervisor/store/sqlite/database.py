@@ -4,7 +4,11 @@ import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
+from functools import lru_cache
+from itertools import chain
 from typing import Any
+
+import msgspec
 
 from sched_protocol.requests import Enqueue
 from sched_supervisor.core.store import Room
@@ -14,11 +18,13 @@ from sched_worker.system.pid_lock import PidLock
 
 from . import store_file
 from .space import FileSpace, Spare
-from .statements import alteration, bind, insertion, pieces
 from .store_file import FAILURES, failure, reporting
 from .watch import FileWatch
 
 _SETTINGS = "PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST"
+
+
+_STATEMENT_ROWS = 256
 
 
 class Sqlite:
@@ -159,3 +165,52 @@ class Sqlite:
             self._cursor.execute(sql, values)
         except FAILURES as error:
             raise failure(self.label, error) from error
+
+
+def bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+    sql, collections = _translate(sql)
+    if collections:
+        values = list(values)
+        for place in collections:
+            values[place] = msgspec.json.encode(list(values[place])).decode()
+    return sql, values
+
+
+@lru_cache(maxsize=512)
+def _translate(sql: str) -> tuple[str, list[int]]:
+    collections = [place for place, before in enumerate(sql.split("?")[:-1]) if before.endswith(" IN ")]
+    return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))"), collections
+
+
+def pieces(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
+    """The number of rows and the values for each statement. Powers of two keep the statements few."""
+    left = len(columns[0])
+    values, width, start = list(chain.from_iterable(zip(*columns, strict=True))), len(columns), 0
+    pieces = []
+    while left:
+        rows = min(_STATEMENT_ROWS, 1 << (left.bit_length() - 1))
+        pieces.append((rows, values[start : start + rows * width]))
+        start, left = start + rows * width, left - rows
+    return pieces
+
+
+@lru_cache(maxsize=256)
+def insertion(table: str, same: tuple[str, ...], each: tuple[str, ...], rows: int) -> str:
+    # OR FAIL spares SQLite a journal for the statement: any failure voids the whole transaction anyway.
+    head = f"INSERT OR FAIL INTO {table} ({', '.join(same + each)})"
+    return f"{head} SELECT {'?, ' * len(same)}* FROM ({_values(len(each), rows)})"
+
+
+@lru_cache(maxsize=256)
+def alteration(
+    table: str, keys: tuple[str, ...], same: tuple[str, ...], each: tuple[str, ...], rows: int
+) -> str:
+    column = {name: f"column{place}" for place, name in enumerate(keys + each, 1)}
+    changes = [f"{name} = ?" for name in same] + [f"{name} = {column[name]}" for name in each]
+    matches = " AND ".join(f"{name} = {column[name]}" for name in keys)
+    given = _values(len(column), rows)
+    return f"UPDATE OR FAIL {table} SET {', '.join(changes)} FROM ({given}) WHERE {matches}"
+
+
+def _values(width: int, rows: int) -> str:
+    return "VALUES " + ", ".join([f"({', '.join('?' * width)})"] * rows)

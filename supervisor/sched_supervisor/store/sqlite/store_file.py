@@ -13,6 +13,7 @@ from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store import migrations, schema
 from sched_supervisor.store.database import A_COPY
 from sched_supervisor.store.migrations import redo
+from sched_worker.system.pid_lock import LockError
 
 from .disk import sync_path
 
@@ -209,3 +210,5 @@ def reporting(path: str) -> Iterator[None]:
         yield
     except FAILURES as error:
         raise failure(path, error) from error
+    except LockError as error:
+        raise StoreError(str(error)) from None

@@ -2,7 +2,7 @@
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool import messages
-from sched_supervisor.core.state.window import CONFIRMATION_SECONDS, WINDOW_BYTES, WINDOW_RUNS
+from sched_supervisor.core.state.workers import CONFIRMATION_SECONDS, WINDOW_BYTES, WINDOW_RUNS
 
 WORKER = "w@pool"
 

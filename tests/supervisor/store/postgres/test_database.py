@@ -9,7 +9,7 @@ from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome, Wrote
 from sched_supervisor.core.model import Fate, Job, Setback
 from sched_supervisor.store import NotLeader, StoreError, schema
-from sched_supervisor.store.postgres import leadership, setup
+from sched_supervisor.store.postgres import leadership, session
 from sched_supervisor.store.transfer import transfer
 from tests.postgres import PASSWORD
 from tests.supervisor.store.samples import NOW, add, census, finish, ids, plan
@@ -97,8 +97,8 @@ def test_the_epoch_stops_a_leader_whose_connection_outlived_its_lock(store, open
 @pytest.mark.parametrize("writing", [False, True])
 def test_a_silent_leader_loses_the_lock(opener, url, monkeypatch, writing):
     for setting in ("idle_session_timeout", "idle_in_transaction_session_timeout"):
-        assert setup._SETTINGS[setting] == "8s"
-        monkeypatch.setitem(setup._SETTINGS, setting, "1s")
+        assert session._SETTINGS[setting] == "8s"
+        monkeypatch.setitem(session._SETTINGS, setting, "1s")
     frozen = opener(url)
     monkeypatch.undo()
     if writing:

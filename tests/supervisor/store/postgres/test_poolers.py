@@ -12,9 +12,9 @@ from psycopg.conninfo import conninfo_to_dict
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.postgres.address import Address
 from sched_supervisor.store.postgres.inbox import Bell
+from sched_supervisor.store.postgres.leadership import Onlooker
 from sched_supervisor.store.postgres.pooler import is_shared
-from sched_supervisor.store.postgres.setup import open_session
-from sched_supervisor.store.postgres.standby_keys import Onlooker
+from sched_supervisor.store.postgres.session import open_session
 from tests.harness import PATIENCE, wait_until
 from tests.pgbouncer import running_pgbouncer
 from tests.postgres import PASSWORD

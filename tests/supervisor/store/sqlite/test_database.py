@@ -13,7 +13,7 @@ from sched_protocol.limits import MIB
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.backup import backup
 from sched_supervisor.store.sqlite import disk
-from sched_worker.system.pid_lock import PidLock
+from sched_worker.system.pid_lock import LockError, PidLock
 from tests.harness import ROOT
 from tests.supervisor.store.samples import add, census, finish, ids
 
@@ -71,7 +71,7 @@ def test_a_second_supervisor_is_refused_with_the_first_ones_pid(store, opener, u
 
 
 def test_a_lock_that_cannot_be_made_names_the_cause(tmp_path):
-    with pytest.raises(StoreError, match="No such file or directory"):
+    with pytest.raises(LockError, match="No such file or directory"):
         PidLock(tmp_path / "missing" / "lock")
 
 
