@@ -17,7 +17,7 @@ from sched_protocol.errors import Unreachable
 from sched_protocol.requests import GetStatus, ListWorkers
 
 ROOT = Path(__file__).parents[1]
-PATIENCE = 60.0
+TIMEOUT = 60.0
 """Only a failing test waits this long, however loaded the machine is."""
 
 
@@ -25,7 +25,7 @@ def program(name):
     return str(Path(sys.executable).with_name(name))
 
 
-def wait_until(condition, timeout=PATIENCE, what=None):
+def wait_until(condition, timeout=TIMEOUT, what=None):
     """Return the condition's first true value."""
     deadline, pause = time.monotonic() + timeout, 0.002
     while not (value := condition()):
@@ -56,7 +56,7 @@ class Supervisor:
 
     @property
     def client(self):
-        return Client(str(self.state), timeout=PATIENCE)
+        return Client(str(self.state), timeout=TIMEOUT)
 
     @property
     def pid(self):
@@ -102,7 +102,7 @@ class Supervisor:
         wait_until(lambda: text in self.log, what=f"{text!r} in the log")
 
     def wait_for_exit(self):
-        return self.process.wait(PATIENCE)
+        return self.process.wait(TIMEOUT)
 
     def worker_pids(self):
         """Of those that are on duty."""
@@ -127,7 +127,7 @@ class Supervisor:
             env=self.env | {"SCHED_STATE": str(self.state)},
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             **options,
         )
         assert not check or done.returncode == 0, f"{command} exited with {done.returncode}:\n{done.stderr}"

@@ -76,12 +76,12 @@ def _read(text: str, field: str) -> float | None:
     return sign * round(sum(float(amount) * unit for amount, unit in zip(amounts, units, strict=True)), 9)
 
 
-def spell(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     """Write a duration as `seconds()` reads it, to the millisecond (to the microsecond below a second)."""
     if not isfinite(seconds):
         return str(seconds)
     if seconds < 0:
-        return f"-{spell(-seconds)}"
+        return f"-{format_duration(-seconds)}"
     if 0 < round(seconds, 6) < 1:
         return f"{round(seconds * 1000, 3):g}ms"
     rest = round(seconds * 1000)

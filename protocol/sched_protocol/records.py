@@ -33,10 +33,10 @@ BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 1
 
 
 @overload
-def moment(timestamp: float) -> datetime: ...
+def to_datetime(timestamp: float) -> datetime: ...
 @overload
-def moment(timestamp: float | None) -> datetime | None: ...
-def moment(timestamp: float | None) -> datetime | None:
+def to_datetime(timestamp: float | None) -> datetime | None: ...
+def to_datetime(timestamp: float | None) -> datetime | None:
     return None if timestamp is None else datetime.fromtimestamp(timestamp, UTC)
 
 

@@ -27,7 +27,7 @@ from .schedules import Schedule
 
 Answer = TypeVar("Answer")
 
-PIECE = 500
+CHUNK = 500
 """Listings and bulk changes go this many rows at a time, so that they never make a slot late."""
 
 POLL = 20.0
@@ -35,7 +35,7 @@ POLL = 20.0
 
 PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
 Wait = Annotated[float, Meta(ge=0, le=60)]
-Limit = Annotated[int, Meta(ge=1, le=PIECE)]
+Limit = Annotated[int, Meta(ge=1, le=CHUNK)]
 Action = Literal["cancel", "retry", "delete"]
 
 
@@ -93,7 +93,7 @@ class FindRun(Request[int], frozen=True):
 
 
 class Selector(Struct, frozen=True, omit_defaults=True):
-    ids: Annotated[tuple[Id, ...], Meta(max_length=PIECE)] | None = None
+    ids: Annotated[tuple[Id, ...], Meta(max_length=CHUNK)] | None = None
     job: Name | None = None
     queue: Name | None = None
     state: RunState | None = None
@@ -109,7 +109,7 @@ class RunPage(Struct, frozen=True):
 class ListRuns(Request[RunPage], frozen=True):
     selector: Selector
     before: Id | None = None
-    limit: Limit = PIECE
+    limit: Limit = CHUNK
 
 
 class Changed(Struct, frozen=True):
@@ -156,7 +156,7 @@ class ListSchedules(Request[list[ScheduleInfo]], frozen=True):
     job: Name | None = None
     after: tuple[str, str] = ("", "")
     """The job and name of the last one read."""
-    limit: Limit = PIECE
+    limit: Limit = CHUNK
 
 
 class SetPaused(Request[None], frozen=True):

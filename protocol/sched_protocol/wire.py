@@ -28,18 +28,18 @@ class _Envelope(Struct, array_like=True, gc=False):
     """The same in every version, so that a mismatch can be answered."""
 
     version: int
-    token: bytes
+    request_id: bytes
     request: Raw
 
 
 class Reply(Struct, array_like=True, gc=False):
-    token: bytes
+    request_id: bytes
     answer: Raw
     refusal: tuple[str, str] | None = None
 
     @classmethod
-    def refusing(cls, token: bytes, error: Refused) -> "Reply":
-        return cls(token, Raw(encode(None)), (type(error).__name__, str(error)))
+    def refusing(cls, request_id: bytes, error: Refused) -> "Reply":
+        return cls(request_id, Raw(encode(None)), (type(error).__name__, str(error)))
 
     def answer_to(self, request: Request[Answer]) -> Answer:
         if self.refusal:
@@ -51,39 +51,39 @@ class Reply(Struct, array_like=True, gc=False):
 class Unreadable(Exception):
     """A message that is not a request, with the reply that says so."""
 
-    def __init__(self, token: bytes, cause: str) -> None:
+    def __init__(self, request_id: bytes, cause: str) -> None:
         super().__init__(cause)
-        self.reply = Reply.refusing(token, InvalidRequest(cause))
+        self.reply = Reply.refusing(request_id, InvalidRequest(cause))
 
 
-_TOKEN_BYTES = 16
+_REQUEST_ID_BYTES = 16
 _MALFORMED = (msgspec.DecodeError, MemoryError, RecursionError, UnicodeDecodeError)
 _decode_envelope = msgspec.msgpack.Decoder(_Envelope).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 
-def new_token() -> bytes:
+def new_request_id() -> bytes:
     """Unique, and rising with time, so that the store appends its receipts."""
     return time.time_ns().to_bytes(8) + os.urandom(8)
 
 
-def encode_request(token: bytes, request: Request[Any]) -> bytes:
-    message = encode((VERSION, token, request))
+def encode_request(request_id: bytes, request: Request[Any]) -> bytes:
+    message = encode((VERSION, request_id, request))
     check_size(len(message))
     return message
 
 
 def decode_request(message: bytes) -> tuple[bytes, Request[Any]]:
-    token = b""
+    request_id = b""
     try:
         envelope = _decode_envelope(message)
-        token = envelope.token[:_TOKEN_BYTES]
+        request_id = envelope.request_id[:_REQUEST_ID_BYTES]
         if envelope.version != VERSION:
             versions = f"the client speaks protocol {envelope.version} and the supervisor speaks {VERSION}"
-            raise Unreadable(token, f"{versions}: install the same release on both")
-        return token, _request_decoder().decode(envelope.request)
+            raise Unreadable(request_id, f"{versions}: install the same release on both")
+        return request_id, _request_decoder().decode(envelope.request)
     except _MALFORMED as error:
-        raise Unreadable(token, f"the request is not valid: {error}") from None
+        raise Unreadable(request_id, f"the request is not valid: {error}") from None
 
 
 def check_size(size: int) -> None:

@@ -2,7 +2,14 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from sched_protocol.durations import parse_rate, parse_size, positive_seconds, seconds, spell, timestamp
+from sched_protocol.durations import (
+    format_duration,
+    parse_rate,
+    parse_size,
+    positive_seconds,
+    seconds,
+    timestamp,
+)
 
 
 @pytest.mark.parametrize(
@@ -52,11 +59,15 @@ def test_a_duration_out_of_range_or_ambiguous_is_refused(value, message):
 
 @pytest.mark.parametrize("text", ["0s", "1.5ms", "250ms", "1.5s", "1m", "1h30m", "1d1s", "400d"])
 def test_a_spelled_duration_reads_back(text):
-    assert spell(seconds(text, "it")) == text
+    assert format_duration(seconds(text, "it")) == text
 
 
 def test_spelling_rounds_up_into_the_next_unit():
-    assert [spell(0.9999999), spell(59.9999), spell(-90)] == ["1s", "1m", "-1m30s"]
+    assert [format_duration(0.9999999), format_duration(59.9999), format_duration(-90)] == [
+        "1s",
+        "1m",
+        "-1m30s",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ STREAM = b"".join(map(frame, MESSAGES))
 def test_messages_come_whole_however_the_stream_is_cut_and_its_buffer_reused(size):
     deframer, buffer, messages = Deframer(), memoryview(bytearray(size)), []
     for start in range(0, len(STREAM), size):
-        piece = STREAM[start : start + size]
-        buffer[: len(piece)] = piece
-        messages += deframer.feed(buffer[: len(piece)])
+        chunk = STREAM[start : start + size]
+        buffer[: len(chunk)] = chunk
+        messages += deframer.feed(buffer[: len(chunk)])
     assert messages == MESSAGES
 
 

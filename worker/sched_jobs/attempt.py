@@ -7,10 +7,10 @@ from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from sched_protocol.durations import Duration, seconds, spell
+from sched_protocol.durations import Duration, format_duration, seconds
 from sched_protocol.limits import ERROR_CHARACTERS, EVENT_BYTES, NAME_CHARACTERS
-from sched_protocol.pool.messages import Announced, Note, Reached, Task
-from sched_protocol.records import RUNS_CHANNEL, Progress, moment
+from sched_protocol.pool.messages import AttemptEvent, EventEmitted, ProgressReported, Task
+from sched_protocol.records import RUNS_CHANNEL, Progress, to_datetime
 from sched_protocol.text import clip, quoted
 from sched_protocol.values import UnsupportedValue, pack
 
@@ -43,7 +43,9 @@ class CancelToken:
 class Context:
     """In a plain call there is no task: `run_id` is None, and events and progress go nowhere."""
 
-    def __init__(self, task: Task | None = None, tell: Callable[[Note], None] = lambda note: None) -> None:
+    def __init__(
+        self, task: Task | None = None, tell: Callable[[AttemptEvent], None] = lambda note: None
+    ) -> None:
         self._task, self._tell = task, tell
         self.cancelled = CancelToken()
 
@@ -63,7 +65,7 @@ class Context:
     @property
     def scheduled_for(self) -> datetime | None:
         """The slot that this run is for, in UTC."""
-        return moment(self._task.scheduled_for) if self._task else None
+        return to_datetime(self._task.scheduled_for) if self._task else None
 
     @cached_property
     def log(self) -> "Logger":
@@ -87,7 +89,7 @@ class Context:
         if len(packed) > EVENT_BYTES:
             raise UnsupportedValue(f"cannot carry the event's data: it is over {EVENT_BYTES // 1024} KiB")
         if self._task:
-            self._tell(Announced(self._task.run, self._task.job, channel, event, packed))
+            self._tell(EventEmitted(self._task.run, self._task.job, channel, event, packed))
 
     def progress(
         self, done: float | None = None, total: float | None = None, message: str | None = None
@@ -99,7 +101,7 @@ class Context:
             None if message is None else clip(str(message), ERROR_CHARACTERS),
         )
         if self._task:
-            self._tell(Reached(self._task.run, self._task.attempt, progress))
+            self._tell(ProgressReported(self._task.run, self._task.attempt, progress))
 
 
 current: ContextVar[Context | None] = ContextVar("sched_attempt", default=None)
@@ -117,7 +119,7 @@ class RetryAfter(Exception):
 
     def __init__(self, duration: Duration) -> None:
         self.seconds = seconds(duration, "RetryAfter's duration")
-        super().__init__(f"asked to run again after {spell(self.seconds)}")
+        super().__init__(f"asked to run again after {format_duration(self.seconds)}")
 
 
 class Fail(Exception):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from typing import Protocol, TypeVar, runtime_checkable
 
-from sched_protocol.durations import Duration, positive_seconds, spell
+from sched_protocol.durations import Duration, format_duration, positive_seconds
 from sched_protocol.locations import DEFAULT_STATE, read_table
 from sched_protocol.requests import Answer, Request
 
@@ -54,13 +54,15 @@ def to(address: str, timeout: Duration | None = None) -> Transport:
     """The transport to an address. All who ask for it share its connections."""
     base = "" if address.startswith("/") or "://" in address else os.getcwd()
     if timeout is None:
-        return _courier(base, address, os.environ.get("SCHED_TIMEOUT") or DEFAULT_TIMEOUT, "SCHED_TIMEOUT")
-    return _courier(base, address, timeout, "timeout")
+        return _transport_for(
+            base, address, os.environ.get("SCHED_TIMEOUT") or DEFAULT_TIMEOUT, "SCHED_TIMEOUT"
+        )
+    return _transport_for(base, address, timeout, "timeout")
 
 
-def patience(timeout: Duration, field: str) -> float:
+def read_timeout(timeout: Duration, field: str) -> float:
     if (seconds := positive_seconds(timeout, field)) > LONGEST_TIMEOUT:
-        raise ValueError(f"{field} cannot be longer than {spell(LONGEST_TIMEOUT)}")
+        raise ValueError(f"{field} cannot be longer than {format_duration(LONGEST_TIMEOUT)}")
     return seconds
 
 
@@ -71,12 +73,14 @@ def _address_of_project(folder: str) -> str:
 
 
 @lru_cache(maxsize=16)
-def _courier(base: str, address: str, timeout: Duration, field: str) -> Transport:
-    from .net.retry import Courier
+def _transport_for(base: str, address: str, timeout: Duration, field: str) -> Transport:
+    from .net.retry import RetryingTransport
     from .net.unix import UnixLink
 
     if "://" in address:
         from .net.tcp import TcpLink
 
-        return Courier(TcpLink(address), patience(timeout, field))
-    return Courier(UnixLink(os.path.join(base, os.path.expanduser(address))), patience(timeout, field))
+        return RetryingTransport(TcpLink(address), read_timeout(timeout, field))
+    return RetryingTransport(
+        UnixLink(os.path.join(base, os.path.expanduser(address))), read_timeout(timeout, field)
+    )

@@ -6,13 +6,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.jobs import JobSpec
-from sched_protocol.pool.messages import Announced, Message, Outcome, Reached, Task
+from sched_protocol.pool.messages import EventEmitted, Message, Outcome, ProgressReported, Task
 
 from .config import Code
 
-BRIEFING = "SCHED_WORKER_BRIEFING"
+WORKER_ARGS = "SCHED_WORKER_BRIEFING"
 MARK = "SCHED_WORKER_MARK"
 """Every process that a worker starts inherits this variable, by which it is found when the worker is gone."""
 SOCKET = "pool.sock"
@@ -27,21 +27,21 @@ Halt = Literal["cancelled", "timed_out"]
 
 
 def reason_for(ending: Halt, task: Task) -> str:
-    return "cancelled" if ending == "cancelled" else f"timed out after {spell(task.timeout or 0)}"
+    return "cancelled" if ending == "cancelled" else f"timed out after {format_duration(task.timeout or 0)}"
 
 
-class Briefing(Struct):
+class WorkerArgs(Struct):
     """All that a new worker is told. The numbers are descriptors that it inherits."""
 
     code: Code
     threads: int
     folder: str
     journal: str
-    last_words: str
+    crash_log: str
     """A file for why it cannot boot, or for its stacks when it is stuck or crashes."""
     tickets: int
     control: int
-    lifeline: int
+    parent_pipe: int
     output: int
     """The reading end of its own standard output."""
 
@@ -62,28 +62,28 @@ class Start(Message):
 
 
 class Audit(Message):
-    """Asks for an Account, which follows all that the worker has said of the runs that were sent before."""
+    """It asks for an AuditReply, which follows all that the worker has said of its earlier runs."""
 
     number: int
 
 
-class Exit(Message):
+class Shutdown(Message):
     pass
 
 
-class Stop(Message):
+class HaltRun(Message):
     run: int
     attempt: int
     ending: Halt
 
 
-class Withdraw(Message):
-    """The run has ended, so a Stop that still waits for it to begin can be forgotten."""
+class WithdrawHalt(Message):
+    """The run has ended, so a HaltRun that still waits for it to begin can be forgotten."""
 
     run: int
 
 
-class Allow(Message):
+class RenewAllowance(Message):
     """Renews the worker's allowance for results."""
 
 
@@ -92,36 +92,46 @@ class Booted(Message):
     notices: list[str]
 
 
-class Took(Message):
+class StartConfirmed(Message):
     """Answers a Start that asks to be confirmed."""
 
 
-class Done(Message):
+class RunsDone(Message):
     outcomes: list[Outcome]
 
 
-class Spent(Message):
+class AllowanceSpent(Message):
     """The worker has used up its allowance for results."""
 
 
-class Kept(Message):
+class OutcomeHeld(Message):
     """The run has finished, and its outcome waits for a new allowance."""
 
     run: int
 
 
-class StuckAt(Message):
+class HaltedAt(Message):
     run: int
     stack: str
 
 
-class Account(Message):
+class AuditReply(Message):
     number: int
     runs: list[int]
     """Those that the worker has yet to report."""
 
 
-Downward = Batch | Start | Audit | Exit
-Control = Stop | Withdraw | Allow
+ToWorker = Batch | Start | Audit | Shutdown
+Control = HaltRun | WithdrawHalt | RenewAllowance
 """Goes through the control pipe, as the worker's main thread may be busy with a job."""
-Upward = Booted | Took | Done | Spent | Kept | StuckAt | Account | Reached | Announced
+FromWorker = (
+    Booted
+    | StartConfirmed
+    | RunsDone
+    | AllowanceSpent
+    | OutcomeHeld
+    | HaltedAt
+    | AuditReply
+    | ProgressReported
+    | EventEmitted
+)

@@ -1,4 +1,4 @@
-"""What the engine and a pool of workers say to each other: orders go down, and facts come up.
+"""What the engine and a pool of workers say to each other: commands go down, and events come up.
 
 A field that is added goes last and has a default, so that a peer of an earlier release can do without it.
 """
@@ -45,7 +45,7 @@ class Execute(Message):
     shared: bool
     """Whether the tasks start together, beside others, or one after another on the main thread."""
     confirm: bool = False
-    """Whether the engine sends this worker no more until it hears that all has been Taken."""
+    """Whether the engine sends this worker no more until it hears that all has been TasksTaken."""
 
 
 class Cancel(Message):
@@ -58,13 +58,13 @@ class ReloadWorkers(Message):
     pass
 
 
-Order = Execute | Cancel | ReloadWorkers
+PoolCommand = Execute | Cancel | ReloadWorkers
 
 
-class Defined(Message):
+class JobsDefined(Message, tag="Defined"):
     """The jobs of a fully booted start or reload. They replace what this source defined before."""
 
-    source: str | None
+    code_id: str | None
     jobs: list[JobSpec]
 
 
@@ -97,43 +97,43 @@ class WorkerGone(Message):
     worker: str
 
 
-class Measured(Message):
+class MemorySampled(Message, tag="Measured"):
     worker: str
     memory: int
 
 
-class Taken(Message):
+class TasksTaken(Message, tag="Taken"):
     """The worker has taken up all that it was sent. It is told only when an Execute asks."""
 
     worker: str
 
 
-class Ended(Message):
+class AttemptsEnded(Message, tag="Ended"):
     worker: str
     outcomes: list[Outcome]
 
 
-class Returned(Message):
+class AttemptsReturned(Message, tag="Returned"):
     """These attempts never started, and never will."""
 
     worker: str
     attempts: list[tuple[int, int]]
 
 
-class Wrote(Message):
+class OutputWritten(Message, tag="Wrote"):
     run: Id
     attempt: Id
     position: Id
     text: str
 
 
-class Reached(Message):
+class ProgressReported(Message, tag="Reached"):
     run: Id
     attempt: Id
     progress: Progress
 
 
-class Announced(Message):
+class EventEmitted(Message, tag="Announced"):
     """A job has emitted an event."""
 
     run: Id
@@ -143,11 +143,11 @@ class Announced(Message):
     data: bytes
 
 
-Note = Reached | Announced
+AttemptEvent = ProgressReported | EventEmitted
 """What a job tells while it runs."""
 
 
-class BootTrouble(Message):
+class BootStatus(Message, tag="BootTrouble"):
     """Replacement workers cannot boot or, with no error, can again."""
 
     error: str | None
@@ -157,32 +157,32 @@ class Reloaded(Message):
     error: str | None
 
 
-class Holding(Message):
-    """Closes a roll call: the pool has these workers and attempts, and no others."""
+class PoolSnapshot(Message, tag="Holding"):
+    """Closes a snapshot: the pool has these workers and attempts, and no others."""
 
     attempts: dict[str, list[tuple[int, int]]]
     sharing: tuple[str, ...] = ()
     """The workers whose attempts execute side by side."""
     unconfirmed: tuple[str, ...] = ()
-    """The workers for which a Taken is still to come."""
+    """The workers for which a TasksTaken is still to come."""
 
 
-Fact = (
-    Defined
+PoolEvent = (
+    JobsDefined
     | WorkerStarted
     | WorkerReady
     | WorkerDraining
     | WorkerGone
-    | Measured
-    | Taken
-    | Ended
-    | Returned
-    | Wrote
-    | Reached
-    | Announced
-    | BootTrouble
+    | MemorySampled
+    | TasksTaken
+    | AttemptsEnded
+    | AttemptsReturned
+    | OutputWritten
+    | ProgressReported
+    | EventEmitted
+    | BootStatus
     | Reloaded
-    | Holding
+    | PoolSnapshot
 )
 
 
@@ -194,6 +194,6 @@ def pool_of(worker: str) -> str:
     return worker.partition("@")[2]
 
 
-def home_of(pool: str) -> str:
+def pool_id_of(pool: str) -> str:
     """A pool is named HOME.LIFE. A home has one pool at a time, which first ends what the last one left."""
     return pool.rpartition(".")[0]

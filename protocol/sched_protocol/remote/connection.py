@@ -11,10 +11,10 @@ from zmq.utils.monitor import recv_monitor_message
 
 from . import messages
 from .keys import Key, public_half
-from .messages import Answer, Hello, Leading, Ordering, Rejected, Waiting, has_message
+from .messages import CallReply, CommandsMessage, Hello, Leading, NotLeading, Rejected, has_message
 
 _PROMPT_SECONDS = 2.0
-_REBUFFS, _REBUFF_SECONDS = 3, 0.5
+_AUTH_FAILURES, _AUTH_FAILURE_SECONDS = 3, 0.5
 """A refusal is believed once it is this steady. A standby learns of a new key a moment after the leader."""
 _GREETING = b"\xff"
 """The first byte that any ZeroMQ socket sends."""
@@ -29,7 +29,7 @@ _ENDINGS = {
 _decode = msgspec.msgpack.Decoder(messages.Down).decode
 
 
-class Line:
+class SupervisorConnection:
     """Each connection has a socket of its own, so that nothing sent on one can arrive late on the next.
 
     A supervisor that cannot decrypt the handshake just hangs up, and so does a proxy with nothing behind it.
@@ -40,11 +40,11 @@ class Line:
         self.address, self._key, self._hello, self._selector = address, key, hello, selector
         self._context = zmq.Context()  # its own, as a slow name lookup holds up a whole context
         self._sockets: list[zmq.Socket[bytes]] = []
-        self._rebuffs: list[float] = []
+        self._auth_failures: list[float] = []
         self._probing = False
         self.dialled_at = self.led_at = -inf
-        self.standing: Leading | Waiting | None = None
-        self.trouble: str | None = None
+        self.standing: Leading | NotLeading | None = None
+        self.last_error: str | None = None
         """Why the last connection ended."""
         self.is_refused = self.was_leading = False
 
@@ -55,7 +55,7 @@ class Line:
     @property
     def is_undecided(self) -> bool:
         """Whether its first answer may be moments away."""
-        return not (self.standing or self.trouble) and monotonic() < self.dialled_at + _PROMPT_SECONDS
+        return not (self.standing or self.last_error) and monotonic() < self.dialled_at + _PROMPT_SECONDS
 
     def dial(self) -> None:
         self.dialled_at = monotonic()
@@ -77,12 +77,12 @@ class Line:
 
     def send(self, message: messages.Up) -> None:
         try:
-            for piece in messages.pieces(message):
-                self._sockets[0].send(piece, zmq.NOBLOCK)
+            for chunk in messages.chunks(message):
+                self._sockets[0].send(chunk, zmq.NOBLOCK)
         except zmq.Again:
             pass  # the connection has just ended, as `receive` will find
 
-    def receive(self) -> Iterator[Answer | Ordering]:
+    def receive(self) -> Iterator[CallReply | CommandsMessage]:
         while self.is_open and has_message(self._sockets[0]):
             if self._probing:
                 self._hear_greeting()
@@ -98,22 +98,22 @@ class Line:
                 self._end(ending)
 
     def forgive(self) -> None:
-        self.is_refused, self._rebuffs = False, []
+        self.is_refused, self._auth_failures = False, []
 
     def close(self) -> None:
         self._hang_up()
         self._context.term()
 
-    def _read(self) -> Answer | Ordering | None:
+    def _read(self) -> CallReply | CommandsMessage | None:
         message: messages.Down = _decode(self._sockets[0].recv())
-        if isinstance(message, Answer | Ordering):
+        if isinstance(message, CallReply | CommandsMessage):
             return message
         if isinstance(message, Rejected):
             self._hang_up()
-            self.trouble, self.is_refused = message.why, True
+            self.last_error, self.is_refused = message.why, True
         elif message != self.standing:
             self.standing, self.led_at = message, monotonic()
-            self.trouble = None
+            self.last_error = None
             self.forgive()
         return None
 
@@ -126,10 +126,15 @@ class Line:
     def _end(self, ending: zmq.Event) -> None:
         is_prompt = monotonic() < self.dialled_at + _PROMPT_SECONDS
         self._probing = ending == zmq.Event.HANDSHAKE_FAILED_NO_DETAIL and is_prompt and not self._probing
-        is_rebuff = self._probing or ending == zmq.Event.HANDSHAKE_FAILED_AUTH
-        rebuffs = self._rebuffs = [*self._rebuffs, self.dialled_at] if is_rebuff else []
-        self.is_refused = len(rebuffs) >= _REBUFFS and rebuffs[-1] - rebuffs[0] >= _REBUFF_SECONDS
-        self.trouble = _OTHER_SERVER if self.is_refused and self._probing else _ENDINGS[ending]
+        is_auth_failure = self._probing or ending == zmq.Event.HANDSHAKE_FAILED_AUTH
+        auth_failures = self._auth_failures = (
+            [*self._auth_failures, self.dialled_at] if is_auth_failure else []
+        )
+        self.is_refused = (
+            len(auth_failures) >= _AUTH_FAILURES
+            and auth_failures[-1] - auth_failures[0] >= _AUTH_FAILURE_SECONDS
+        )
+        self.last_error = _OTHER_SERVER if self.is_refused and self._probing else _ENDINGS[ending]
         self._hang_up()
 
     def _hang_up(self) -> None:

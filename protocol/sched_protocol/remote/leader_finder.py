@@ -1,4 +1,4 @@
-"""A peer's lines to all the supervisors of a store, of which it uses the one that leads.
+"""A peer's connections to all the supervisors of a store, of which it uses the one that leads.
 
 Each supervisor announces when it gains or loses the lead, so a frozen leader needs no timeout:
 it is left as soon as another has taken over.
@@ -11,85 +11,93 @@ from typing import NamedTuple
 
 from sched_protocol.wire import VERSION
 
-from .connection import Line
+from .connection import SupervisorConnection
 from .keys import Key
-from .messages import Answer, Hello, Leading, Ordering, Waiting
+from .messages import CallReply, CommandsMessage, Hello, Leading, NotLeading
 
 _SEEKING_SECONDS, _SETTLED_SECONDS = 0.1, 1.0
 
 
-class Lead(NamedTuple):
+class LeaderInfo(NamedTuple):
     """When it changes, what was sent and not answered may be lost."""
 
-    line: Line
+    connection: SupervisorConnection
     since: float
     lease: float
 
 
-class Trunk:
+class LeaderFinder:
     """It belongs to one thread, which calls `attend` after each use, and whenever `fileno` is readable."""
 
     def __init__(self, addresses: Iterable[str], key: Key, as_pool: bool) -> None:
         self._selector = selectors.DefaultSelector()
-        self._lines = [Line(address, key, Hello(VERSION, as_pool), self._selector) for address in addresses]
-        self.lead: Lead | None = None
+        self._connections = [
+            SupervisorConnection(address, key, Hello(VERSION, as_pool), self._selector)
+            for address in addresses
+        ]
+        self.lead: LeaderInfo | None = None
 
     def fileno(self) -> int:
         return self._selector.fileno()
 
     @property
-    def patience(self) -> float:
+    def timeout(self) -> float:
         """How often to `redial`."""
         return _SETTLED_SECONDS if self.lead else _SEEKING_SECONDS
 
     @property
-    def trouble(self) -> str:
+    def last_error(self) -> str:
         """Why there is no lead."""
         causes = {
-            line.address: line.standing.why
-            if isinstance(line.standing, Waiting)
-            else line.trouble or "it did not reply"
-            for line in self._lines
+            connection.address: connection.standing.why
+            if isinstance(connection.standing, NotLeading)
+            else connection.last_error or "it did not reply"
+            for connection in self._connections
         }
         if len(distinct := set(causes.values())) == 1:
             return distinct.pop()
         return "; ".join(f"at {address}, {cause}" for address, cause in causes.items())
 
     def take_refusal(self) -> str | None:
-        """Why trying on is pointless, if it is. After that the trunk starts afresh."""
-        refused = next((line for line in self._lines if line.is_refused), None)
-        is_hopeful = any(line.standing or line.is_undecided for line in self._lines)
+        """Why trying on is pointless, if it is. After that the finder starts afresh."""
+        refused = next((connection for connection in self._connections if connection.is_refused), None)
+        is_hopeful = any(connection.standing or connection.is_undecided for connection in self._connections)
         if refused is None or (is_hopeful and not refused.was_leading):
             return None
-        refusal = f"The supervisor at {refused.address} refused the connection: {refused.trouble}."
-        for line in self._lines:
-            line.trouble = None
-            line.forgive()
+        refusal = f"The supervisor at {refused.address} refused the connection: {refused.last_error}."
+        for connection in self._connections:
+            connection.last_error = None
+            connection.forgive()
         return refusal
 
     def redial(self) -> bool:
         """Returns whether any line was due."""
-        due = [x for x in self._lines if not x.is_open and monotonic() >= x.dialled_at + self.patience]
-        for line in due:
-            line.dial()
+        due = [x for x in self._connections if not x.is_open and monotonic() >= x.dialled_at + self.timeout]
+        for connection in due:
+            connection.dial()
         return bool(due)
 
-    def attend(self) -> list[Answer | Ordering]:
+    def attend(self) -> list[CallReply | CommandsMessage]:
         """What the leader has sent."""
-        used = self.lead and self.lead.line
-        messages = [message for line in self._lines for message in line.receive() if line is used]
+        used = self.lead and self.lead.connection
+        messages = [
+            message
+            for connection in self._connections
+            for message in connection.receive()
+            if connection is used
+        ]
         leads = [
-            Lead(line, line.led_at, line.standing.lease)
-            for line in self._lines
-            if isinstance(line.standing, Leading)
+            LeaderInfo(connection, connection.led_at, connection.standing.lease)
+            for connection in self._connections
+            if isinstance(connection.standing, Leading)
         ]
         self.lead = max(leads, key=lambda lead: lead.since, default=None)
         if self.lead:
-            for line in self._lines:
-                line.forgive()
+            for connection in self._connections:
+                connection.forgive()
         return messages
 
     def close(self) -> None:
-        for line in self._lines:
-            line.close()
+        for connection in self._connections:
+            connection.close()
         self._selector.close()

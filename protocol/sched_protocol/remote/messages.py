@@ -7,14 +7,14 @@ import zmq
 from msgspec import Struct
 
 from sched_protocol.limits import MIB
-from sched_protocol.pool.session import Orders, Report
+from sched_protocol.pool.session import CommandBatch, Report
 from sched_protocol.text import quoted
 from sched_protocol.wire import encode
 
-PIECE_BYTES = MIB
-"""Messages go up in pieces, since libzmq lets even a stranger send a frame of the largest size allowed."""
+CHUNK_BYTES = MIB
+"""Messages go up in chunks, since libzmq lets even a stranger send a frame of the largest size allowed."""
 MORE, LAST = b"+", b"."
-"""What a piece starts with."""
+"""What a chunk starts with."""
 
 _POLLIN = int(zmq.POLLIN)  # arithmetic on pyzmq's enums costs more than a message
 _SILENCE_SECONDS = 6
@@ -37,29 +37,29 @@ class Call(_Message):
     request: bytes
 
 
-class Reporting(_Message):
+class ReportMessage(_Message, tag="Reporting"):
     report: Report
 
 
 class Leading(_Message):
-    """Like Waiting, it answers a Hello, and is sent again whenever it changes."""
+    """Like NotLeading, it answers a Hello, and is sent again whenever it changes."""
 
     term: int
     """What was asked in another term will never be answered."""
     lease: float
 
 
-class Waiting(_Message):
+class NotLeading(_Message, tag="Waiting"):
     why: str
 
 
-class Answer(_Message):
+class CallReply(_Message, tag="Answer"):
     number: int
     reply: bytes
 
 
-class Ordering(_Message):
-    orders: Orders
+class CommandsMessage(_Message, tag="Ordering"):
+    commands: CommandBatch
 
 
 class Rejected(_Message):
@@ -68,14 +68,14 @@ class Rejected(_Message):
     why: str
 
 
-Up = Hello | Call | Reporting
-Down = Leading | Waiting | Answer | Ordering | Rejected
+Up = Hello | Call | ReportMessage
+Down = Leading | NotLeading | CallReply | CommandsMessage | Rejected
 
 
-def pieces(message: Up) -> Iterator[bytes]:
+def chunks(message: Up) -> Iterator[bytes]:
     data = encode(message)
-    for start in range(0, len(data), PIECE_BYTES):
-        end = start + PIECE_BYTES
+    for start in range(0, len(data), CHUNK_BYTES):
+        end = start + CHUNK_BYTES
         yield (MORE if end < len(data) else LAST) + data[start:end]
 
 

@@ -11,7 +11,7 @@ from typing import TypeAlias, TypeVar
 
 from msgspec import Struct
 
-from sched_protocol.durations import Duration, positive_seconds, spell, timestamp
+from sched_protocol.durations import Duration, format_duration, positive_seconds, timestamp
 from sched_protocol.text import quoted
 
 from . import cron_rule as cron_rule
@@ -47,7 +47,7 @@ class Every(Struct, frozen=True, tag=True):
 
     def validate(self) -> None:
         if positive_seconds(self.interval, "interval") < SHORTEST_INTERVAL:
-            raise ValueError(f"interval must be at least {spell(SHORTEST_INTERVAL)}")
+            raise ValueError(f"interval must be at least {format_duration(SHORTEST_INTERVAL)}")
 
     def next_after(self, dt: datetime) -> datetime | None:
         """One interval of real time after an aware datetime, in the same zone."""
@@ -72,12 +72,12 @@ class Every(Struct, frozen=True, tag=True):
         return Span(1 + len(later), [first, *latest] if len(latest) < keep else latest, True)
 
     def describe(self) -> str:
-        pace = f"{spell(self.interval)} after each run ends"
-        text = pace if self.after_finish else f"Every {spell(self.interval)}"
+        pace = f"{format_duration(self.interval)} after each run ends"
+        text = pace if self.after_finish else f"Every {format_duration(self.interval)}"
         return f"{text}, starting at once" if self.run_at_start else text
 
     def __str__(self) -> str:
-        return f"every {spell(self.interval)}" + (" after finish" if self.after_finish else "")
+        return f"every {format_duration(self.interval)}" + (" after finish" if self.after_finish else "")
 
     def _slot(self, number: int, anchor: float) -> float:
         if number == 0:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, tzinfo
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-from sched_protocol.durations import DAY, spell
+from sched_protocol.durations import DAY, format_duration
 from sched_protocol.text import quoted
 
 # zoneinfo does not list a zone's changes, so we probe for them. No two are as close as this.
@@ -29,7 +29,7 @@ class ClockChange(NamedTuple):
     def __str__(self) -> str:
         old, new = (datetime.fromtimestamp(self.at + offset, UTC) for offset in (self.before, self.after))
         way = "forward" if new > old else "back"
-        shift = spell(abs(self.after - self.before))
+        shift = format_duration(abs(self.after - self.before))
         return f"clocks go {way} {shift} on {old:%Y-%m-%d}, from {old:%H:%M} to {new:%H:%M}"
 
 

@@ -12,9 +12,9 @@ from msgpack import Packer, Unpacker, unpackb
 from sched_protocol.limits import VALUE_BYTES
 from sched_protocol.text import clip, quoted
 
-from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, Lowering, Refusal
-from .preview import call_pieces, head, pieces
-from .types import BY_CODE, Carried
+from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, CannotEncode, Encoder
+from .preview import call_chunks, chunks, head
+from .types import BY_CODE, ExtensionType
 
 _HAS_MARKERS = b"\xc1"
 """A prefix that msgpack never uses. Values without it are plain msgpack, and unpack with no hooks."""
@@ -35,8 +35,8 @@ def pack(value: Any, what: str) -> bytes:
         return b"\xc0"
     if _are_small_scalars((value,)):
         return _dump(value)
-    lowering = Lowering()
-    return _finish(lowering, _lower(lowering, value, what), what)
+    encoder = Encoder()
+    return _finish(encoder, _lower(encoder, value, what), what)
 
 
 def pack_call(args: tuple[Any, ...], kwargs: dict[str, Any], names: Sequence[str] = ()) -> bytes:
@@ -46,20 +46,20 @@ def pack_call(args: tuple[Any, ...], kwargs: dict[str, Any], names: Sequence[str
             raise UnsupportedValue(f"the name of a keyword argument must be text, not {quoted(name)}")
     if _are_small_scalars((*args, *kwargs, *kwargs.values()) if kwargs else args):
         return _dump((args, kwargs))
-    lowering = Lowering()
+    encoder = Encoder()
     positional = []
     for index, value in enumerate(args):
         what = f"argument {names[index]!r}" if index < len(names) else f"argument {index + 1}"
-        positional.append(_lower(lowering, value, what))
-    by_name = {name: _lower(lowering, value, f"argument {name!r}") for name, value in kwargs.items()}
-    return _finish(lowering, (positional, by_name), "the list of arguments")
+        positional.append(_lower(encoder, value, what))
+    by_name = {name: _lower(encoder, value, f"argument {name!r}") for name, value in kwargs.items()}
+    return _finish(encoder, (positional, by_name), "the list of arguments")
 
 
 def unpack(data: bytes) -> Any:
     """Raises ValueError if `data` is not a packed value."""
     try:
         if data[0] == _HAS_MARKERS[0]:
-            return _Restoring().load(data[1:])
+            return _Decoder().load(data[1:])
         return _load(data, _refuse_marker, None)
     except Exception as error:  # Each carried type has its own ways to reject bad parts.
         cause = clip(str(error), 200) or type(error).__name__
@@ -91,27 +91,27 @@ def _are_small_scalars(values: Collection[Any]) -> bool:
     return len(values) < 100
 
 
-def _lower(lowering: Lowering, value: Any, what: str) -> Any:
+def _lower(encoder: Encoder, value: Any, what: str) -> Any:
     try:
-        return lowering.lower(value)
-    except Refusal as refusal:
+        return encoder.lower(value)
+    except CannotEncode as refusal:
         where = f" at {clip(refusal.path, 200)}" if refusal.path else ""
         raise UnsupportedValue(f"cannot carry {what}{where}: {refusal}") from None
 
 
-def _finish(lowering: Lowering, lowered: Any, what: str) -> bytes:
-    data = _HAS_MARKERS + _dump(lowered) if lowering.has_markers else _dump(lowered)
+def _finish(encoder: Encoder, encoded: Any, what: str) -> bytes:
+    data = _HAS_MARKERS + _dump(encoded) if encoder.has_markers else _dump(encoded)
     if len(data) > VALUE_BYTES:
         raise UnsupportedValue(f"cannot carry {what}: {TOO_LARGE}")
     return data
 
 
-def _dump(lowered: Any) -> bytes:
+def _dump(encoded: Any) -> bytes:
     try:
         packer = _idle_packers.pop()
     except IndexError:
         packer = Packer(unicode_errors="surrogatepass")
-    data: bytes = packer.pack(lowered)
+    data: bytes = packer.pack(encoded)
     if len(data) < 64 * _SMALL:  # A packer never gives back the buffer that it has grown.
         _idle_packers.append(packer)
     return data
@@ -137,8 +137,8 @@ def _refuse_marker(code: int, payload: bytes) -> None:
     raise ValueError(f"unexpected type code {code}")
 
 
-class _Restoring:
-    """Undoes `Lowering`, for one value."""
+class _Decoder:
+    """Undoes `Encoder`, for one value."""
 
     _unused_markers = 0
 
@@ -148,12 +148,12 @@ class _Restoring:
             raise ValueError("a type code is out of place")
         return value
 
-    def _on_marker(self, code: int, payload: bytes) -> Carried | None:
+    def _on_marker(self, code: int, payload: bytes) -> ExtensionType | None:
         self._unused_markers += 1
         return BY_CODE.get(code)
 
     def _on_array(self, items: list[Any]) -> Any:
-        if items and type(items[0]) is Carried:
+        if items and type(items[0]) is ExtensionType:
             self._unused_markers -= 1
             return items[0].join(items[1:])
         return items
@@ -162,7 +162,7 @@ class _Restoring:
 def show(data: bytes, limit: int) -> str:
     """The repr of a packed value, on one line of at most `limit` characters. It never raises."""
     try:
-        return head(pieces(unpack(data), limit), limit)
+        return head(chunks(unpack(data), limit), limit)
     except (ValueError, RecursionError) as error:
         return head([f"<{error}>"], limit)
 
@@ -170,6 +170,6 @@ def show(data: bytes, limit: int) -> str:
 def show_call(data: bytes, limit: int) -> str:
     """Like `show`, for a call's arguments as they would stand between its parentheses."""
     try:
-        return head(call_pieces(*unpack_call(data), limit), limit)
+        return head(call_chunks(*unpack_call(data), limit), limit)
     except (ValueError, RecursionError) as error:
         return head([f"<{error}>"], limit)

@@ -15,7 +15,7 @@ from msgpack import ExtType
 from sched_protocol.limits import MIB, VALUE_BYTES, VALUE_DEPTH
 from sched_protocol.text import quoted
 
-from .types import BY_CODE, carried
+from .types import BY_CODE, extension_type
 
 TOO_LARGE = (
     f"it is larger than the limit of {VALUE_BYTES // MIB} MiB; store it elsewhere and pass a reference"
@@ -25,13 +25,13 @@ LOWEST_INT, HIGHEST_INT = -(2**63), 2**64 - 1
 _MARKERS = {code: ExtType(code, b"") for code in BY_CODE}
 
 
-class Refusal(Exception):
+class CannotEncode(Exception):
     """Why a value cannot travel. `path` leads to the part at fault, such as "['rows'][3]"."""
 
     path = ""
 
 
-class Lowering:
+class Encoder:
     """One pass over the values of one message."""
 
     __slots__ = ("_done", "_room", "has_markers")
@@ -50,71 +50,71 @@ class Lowering:
         elif kind is float:
             self._charge(8)
         elif not (value is None or kind is bool or (kind is int and LOWEST_INT <= value <= HIGHEST_INT)):
-            return self._lower_once(value, depth)
+            return self._encode_once(value, depth)
         return value
 
     def _charge(self, size: int) -> None:
         self._room -= size
         if self._room < 0:
-            raise Refusal(TOO_LARGE)
+            raise CannotEncode(TOO_LARGE)
 
-    def _lower_once(self, value: Any, depth: int) -> Any:
+    def _encode_once(self, value: Any, depth: int) -> Any:
         key = id(value)
         if key in self._done:
             done = self._done[key]
             if done is None:
-                raise Refusal("it contains itself")
-            _, lowered, size, checked_depth = done
+                raise CannotEncode("it contains itself")
+            _, encoded, size, checked_depth = done
             if depth <= checked_depth:
                 self._charge(size)
-                return lowered
+                return encoded
         self._done[key], room = None, self._room
-        lowered = self._lower_compound(value, depth)
-        self._done[key] = value, lowered, room - self._room, depth
-        return lowered
+        encoded = self._encode_compound(value, depth)
+        self._done[key] = value, encoded, room - self._room, depth
+        return encoded
 
-    def _lower_compound(self, value: Any, depth: int) -> Any:
+    def _encode_compound(self, value: Any, depth: int) -> Any:
         kind: Any = type(value)
         if depth >= VALUE_DEPTH and isinstance(value, list | dict | tuple | set | frozenset):
-            raise Refusal(f"it is nested more than {VALUE_DEPTH} deep")
+            raise CannotEncode(f"it is nested more than {VALUE_DEPTH} deep")
         if kind is list:
-            return self._lower_items(value, value, depth + 1)
+            return self._encode_items(value, value, depth + 1)
         if kind is dict or kind is defaultdict:
             self._charge(2 * len(value))
-            return self._lower_entries(value, depth + 1)
-        if entry := carried(kind):
+            return self._encode_entries(value, depth + 1)
+        if entry := extension_type(kind):
             self.has_markers = True
             try:
                 parts = entry.split(value)
             except ValueError as error:
-                raise Refusal(str(error)) from None
-            return (_MARKERS[entry.code], *self._lower_items(parts, value, depth + 1))
+                raise CannotEncode(str(error)) from None
+            return (_MARKERS[entry.code], *self._encode_items(parts, value, depth + 1))
         if isinstance(value, str) and not isinstance(value, Enum) and kind.__eq__ is str.__eq__:
             return self.lower(str.__str__(value))  # Such as the SafeString that a Django template renders.
-        raise Refusal(f"{kind.__qualname__} is not a supported type; {_advice(value)}")
+        raise CannotEncode(f"{kind.__qualname__} is not a supported type; {_advice(value)}")
 
-    def _lower_items(self, items: Collection[Any], owner: Any, depth: int) -> list[Any]:
+    def _encode_items(self, items: Collection[Any], owner: Any, depth: int) -> list[Any]:
         self._charge(len(items))
-        lowered: list[Any] = []
+        encoded: list[Any] = []
         try:
             for item in items:
-                lowered.append(self.lower(item, depth))
-        except Refusal as refusal:
+                encoded.append(self.lower(item, depth))
+        except CannotEncode as refusal:
             if isinstance(owner, list | tuple):
-                refusal.path = f"[{len(lowered)}]{refusal.path}"
+                refusal.path = f"[{len(encoded)}]{refusal.path}"
             raise
-        return lowered
+        return encoded
 
-    def _lower_entries(self, entries: dict[Any, Any], depth: int) -> dict[Any, Any]:
-        lowered = {}
+    def _encode_entries(self, entries: dict[Any, Any], depth: int) -> dict[Any, Any]:
+        encoded = {}
         for key, item in entries.items():
-            lowered_key = self.lower(key, depth)
+            encoded_key = self.lower(key, depth)
             try:
-                lowered[lowered_key] = self.lower(item, depth)
-            except Refusal as refusal:
+                encoded[encoded_key] = self.lower(item, depth)
+            except CannotEncode as refusal:
                 refusal.path = f"[{quoted(key)}]{refusal.path}"
                 raise
-        return lowered
+        return encoded
 
 
 def _advice(value: Any) -> str:
@@ -123,6 +123,6 @@ def _advice(value: Any) -> str:
     if hasattr(type(value), "__dataclass_fields__"):
         return "pass dataclasses.asdict() of it"
     for base in type(value).__mro__[1:]:
-        if base in (dict, list, str, bytes, float) or carried(base):
+        if base in (dict, list, str, bytes, float) or extension_type(base):
             return f"convert it to a plain {base.__name__}"
     return "pass plain data, such as an id, a list or a dict"

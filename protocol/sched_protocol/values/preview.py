@@ -15,35 +15,35 @@ _BRACKETS: dict[type, Sequence[str]] = {
 
 
 def head(parts: Iterable[str], limit: int) -> str:
-    """Join as many pieces as fit on one line of `limit` characters."""
+    """Join as many chunks as fit on one line of `limit` characters."""
     text = ""
-    for piece in parts:
-        text += one_line(piece)
+    for chunk in parts:
+        text += one_line(chunk)
         if len(text) > limit:
             return (text[: max(0, limit - 3)] + "...")[:limit]
     return text
 
 
-def call_pieces(args: Sequence[Any], kwargs: dict[str, Any], limit: int) -> Iterator[str]:
+def call_chunks(args: Sequence[Any], kwargs: dict[str, Any], limit: int) -> Iterator[str]:
     for index, value in enumerate(args):
         yield ", " if index else ""
-        yield from pieces(value, limit)
+        yield from chunks(value, limit)
     for index, (name, value) in enumerate(kwargs.items(), len(args)):
         yield f"{', ' if index else ''}{name[:limit]}="
-        yield from pieces(value, limit)
+        yield from chunks(value, limit)
 
 
-def pieces(value: Any, limit: int) -> Iterator[str]:
+def chunks(value: Any, limit: int) -> Iterator[str]:
     """A repr bit by bit, so that only the part that is shown is worked out."""
     kind = type(value)
     if kind in _BRACKETS and value:
         yield _BRACKETS[kind][0]
         for index, item in enumerate(value):
             yield ", " if index else ""
-            yield from pieces(item, limit)
+            yield from chunks(item, limit)
             if kind is dict:
                 yield ": "
-                yield from pieces(value[item], limit)
+                yield from chunks(value[item], limit)
         yield ",)" if kind is tuple and len(value) == 1 else _BRACKETS[kind][1]
     elif kind is int and value.bit_length() > 2000:
         yield f"<an integer of {value.bit_length():,} bits>"

@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 from sched_protocol.schedules.zones import zone, zone_name
 
 
-class Carried(NamedTuple):
+class ExtensionType(NamedTuple):
     code: int
     split: Callable[[Any], Collection[Any]]
     """Raises ValueError, with the reason, for an instance that cannot travel."""
     join: Callable[[list[Any]], Any]
 
 
-def carried(kind: type) -> Carried | None:
+def extension_type(kind: type) -> ExtensionType | None:
     """Look a type up by name, so that its module need not be imported for programs that do not use it."""
     return _BY_NAME.get((kind.__module__.partition(".")[0], kind.__qualname__))
 
@@ -54,36 +54,36 @@ def _join_zone(parts: list[Any]) -> Any:
     return timezone(timedelta(microseconds=parts[0]), *parts[1:])
 
 
-def _as_text(module: str, name: str, code: int) -> dict[tuple[str, str], Carried]:
+def _as_text(module: str, name: str, code: int) -> dict[tuple[str, str], ExtensionType]:
     def join(parts: list[Any]) -> Any:
         return getattr(import_module(module), name)("".join(parts))
 
-    return {(module, name): Carried(code, lambda value: (str(value),), join)}
+    return {(module, name): ExtensionType(code, lambda value: (str(value),), join)}
 
 
 _BY_NAME = {
-    ("builtins", "tuple"): Carried(1, lambda value: value, tuple),
-    ("builtins", "set"): Carried(2, lambda value: value, set),
-    ("builtins", "frozenset"): Carried(3, lambda value: value, frozenset),
-    ("builtins", "int"): Carried(
+    ("builtins", "tuple"): ExtensionType(1, lambda value: value, tuple),
+    ("builtins", "set"): ExtensionType(2, lambda value: value, set),
+    ("builtins", "frozenset"): ExtensionType(3, lambda value: value, frozenset),
+    ("builtins", "int"): ExtensionType(
         4,
         lambda value: (value.to_bytes(value.bit_length() // 8 + 1, signed=True),),
         lambda parts: int.from_bytes(b"".join(parts), signed=True),
     ),
-    ("builtins", "bytearray"): Carried(5, lambda value: (bytes(value),), bytearray().join),
-    ("datetime", "date"): Carried(
+    ("builtins", "bytearray"): ExtensionType(5, lambda value: (bytes(value),), bytearray().join),
+    ("datetime", "date"): ExtensionType(
         6, lambda value: (value.toordinal(),), lambda parts: date.fromordinal(*parts)
     ),
-    ("datetime", "time"): Carried(7, _split_time, _join_time),
-    ("datetime", "datetime"): Carried(
+    ("datetime", "time"): ExtensionType(7, _split_time, _join_time),
+    ("datetime", "datetime"): ExtensionType(
         8,
         lambda value: (value.toordinal(), *_split_time(value)),
         lambda parts: datetime.combine(date.fromordinal(parts[0]), _join_time(parts[1:])),
     ),
-    ("datetime", "timedelta"): Carried(
+    ("datetime", "timedelta"): ExtensionType(
         9, lambda value: (value.days, value.seconds, value.microseconds), lambda parts: timedelta(*parts)
     ),
-    ("collections", "Counter"): Carried(
+    ("collections", "Counter"): ExtensionType(
         10, lambda value: (dict(value),), lambda parts: Counter(dict(*parts))
     ),
     **_as_text("decimal", "Decimal", 11),

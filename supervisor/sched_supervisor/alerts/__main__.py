@@ -11,7 +11,7 @@ from sched_supervisor import sidecar
 from .delivery import Endpoint
 from .watch import Watch
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 _FAREWELL_SECONDS = 1.0
 
 
@@ -29,7 +29,7 @@ def main() -> None:
         for endpoint in endpoints:
             endpoint.flush(deadline - time.monotonic())
 
-    watch = Watch(Client(os.environ["SCHED_STATE"], timeout=_PATIENCE_SECONDS))
+    watch = Watch(Client(os.environ["SCHED_STATE"], timeout=_TIMEOUT_SECONDS))
     senders = [endpoint.serve for endpoint in endpoints]
     sidecar.run(lambda: watch.follow(endpoints), *senders, farewell=farewell)
 

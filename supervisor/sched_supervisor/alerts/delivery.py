@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType
 
-from sched_protocol.durations import MINUTE, spell
+from sched_protocol.durations import MINUTE, format_duration
 from sched_protocol.text import clip, one_line, printable
 
 from .incidents import Notice
@@ -59,7 +59,9 @@ class Endpoint:
                 sent.append(time.monotonic())
                 pause = 1.0
             else:
-                log.warning("%s did not take a message. Trying again in %s.", self._name, spell(pause))
+                log.warning(
+                    "%s did not take a message. Trying again in %s.", self._name, format_duration(pause)
+                )
                 time.sleep(pause)
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
 

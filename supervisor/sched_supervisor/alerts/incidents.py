@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sched_protocol.durations import HOUR, MINUTE, spell
+from sched_protocol.durations import HOUR, MINUTE, format_duration
 
 FIRST_GAP = MINUTE
 LONGEST_GAP = HOUR
@@ -48,7 +48,7 @@ class _Incident:
         return recovery._replace(body=recovery.body + extent)
 
     def _extent(self) -> str:
-        length = spell(max(round(self.seen - self.began), 1))
+        length = format_duration(max(round(self.seen - self.began), 1))
         return f"Seen for {length}." if self.lasting else f"It happened {self.count:,} times in {length}."
 
 

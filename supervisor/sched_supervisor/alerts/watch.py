@@ -8,9 +8,9 @@ from typing import NoReturn
 
 from sched_jobs import Client, Event, Refused, UnknownJob, Unreachable
 from sched_jobs.client.events import Subscription
-from sched_protocol.durations import MINUTE, spell
+from sched_protocol.durations import MINUTE, format_duration
 from sched_protocol.records import RunState
-from sched_protocol.requests import PIECE
+from sched_protocol.requests import CHUNK
 
 from .delivery import Endpoint
 from .incidents import Incidents, Notice
@@ -84,7 +84,7 @@ class Watch:
         events = self._client.events(names=_TROUBLES)
         since = max(status.started_at, datetime.now(UTC) - _LOOK_BACK)
         for state in _TROUBLES:
-            for run in reversed(self._client.runs(state=state, since=since, limit=PIECE)):
+            for run in reversed(self._client.runs(state=state, since=since, limit=CHUNK)):
                 self._note(state, run.job, run.id, run.error or "", run.finished_at or since)
                 self._caught_up.add((run.id, run.finished_at))
         return events
@@ -131,7 +131,8 @@ class Watch:
             elif (waited := time.time() - min(slots)) >= STARVED_SECONDS:
                 why = self._client.why(job)
                 if why.job.state != "paused" and why.job.workers and not why.job.runs["running"]:
-                    text = f"A run of {job} has waited for {spell(round(waited))}, so slots are skipped."
+                    length = format_duration(round(waited))
+                    text = f"A run of {job} has waited for {length}, so slots are skipped."
                     conditions["starved", job] = " ".join([text, *why.holds])
         return conditions
 

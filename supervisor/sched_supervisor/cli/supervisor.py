@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.limits import MIB
 from sched_protocol.pool.session import LEASE
 from sched_supervisor.server.config import Config
@@ -27,7 +27,9 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 @setting("--store", metavar="URL", help="A postgresql:// URL.  [default: SQLite, in the state folder]")
 @setting("--paused/--no-paused", default=False, help="Run nothing until `sched resume`.")
 @setting("--keep-runs", type=count(0), default=_DEFAULTS.keep_runs, help="Finished runs to keep of each job.")
-@setting("--keep-for", type=DURATION, default=spell(_DEFAULTS.keep_for), help="Keep every run this long.")
+@setting(
+    "--keep-for", type=DURATION, default=format_duration(_DEFAULTS.keep_for), help="Keep every run this long."
+)
 @setting(
     "--keep-bytes",
     type=SIZE,
@@ -39,7 +41,7 @@ _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 @setting(
     "--lease",
     type=LEASE_LENGTH,
-    default=spell(LEASE),
+    default=format_duration(LEASE),
     help="How long runs go on while cut off from the leader.",
 )
 @setting("--web", type=WEB_ADDRESS, help="Serve the dashboard and metrics, on loopback unless HOST is given.")

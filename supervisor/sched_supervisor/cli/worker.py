@@ -10,7 +10,7 @@ from sched_protocol.locations import DEFAULT_STATE
 
 from .options.pool import log_options, pool_of, pool_options
 from .options.settings import HELP, Configured, setting, version_option
-from .options.types import FOLDER, Form
+from .options.types import FOLDER, ValueType
 from .output.exits import Exit
 
 
@@ -23,7 +23,7 @@ def _addresses(text: str) -> tuple[str, ...]:
 @click.command("sched-worker", cls=Configured, context_settings=HELP)
 @click.option(
     "--connect",
-    type=Form("tcp://HOST:PORT,...", _addresses),
+    type=ValueType("tcp://HOST:PORT,...", _addresses),
     envvar=["SCHED_CONNECT", "SCHED_ADDRESS"],
     multiple=True,
     required=True,
@@ -48,12 +48,12 @@ def main(**options: Any) -> None:
     config = pool_of(options)
     addresses = tuple(dict.fromkeys(address for given in options["connect"] for address in given))
     # Only now, so that help and usage errors are quick.
-    from sched_worker.pool.remote import work
+    from sched_worker.pool.remote import run_remote_pool
     from sched_worker.system.log import start_log
 
     log = start_log(options["log_format"], options["log_level"])
     try:
-        work(config, addresses, options["state"])
+        run_remote_pool(config, addresses, options["state"])
     except (SchedError, OSError) as error:
         log.error("%s", error)
         sys.exit(Exit.FORBIDDEN if isinstance(error, Forbidden) else Exit.FAILED)

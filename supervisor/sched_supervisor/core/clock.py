@@ -20,10 +20,10 @@ class Clock:
 
     def move_to(self, now: Now) -> float:
         """Returns how far the wall clock was set back since the last reading, if at all."""
-        setback = (now.monotonic - self.monotonic) - (now.wall - self.wall)
+        clock_step = (now.monotonic - self.monotonic) - (now.wall - self.wall)
         self.wall, self.monotonic = now.wall, now.monotonic
-        return setback if setback >= _SMALLEST_STEP else 0.0
+        return clock_step if clock_step >= _SMALLEST_STEP else 0.0
 
-    def put_off(self, setback: float) -> None:
+    def put_off(self, clock_step: float) -> None:
         """Carry on as if the clock had not been set back, so that the next reading meets the step again."""
-        self.wall += setback
+        self.wall += clock_step

@@ -13,22 +13,22 @@ from .clock import Clock
 from .definitions import Definitions
 from .dispatch.dispatcher import BATCH_RUNS, Dispatcher
 from .dispatch.ready_runs import NO_ROOM
-from .model import Lane, Plan
+from .model import Lane, ScheduleState
 from .retention.pruning import Pruner
-from .retention.space import Space
+from .retention.space import DiskSpace
 from .retention.trimming import Trimmer
-from .runs.admin import Changes
-from .runs.enqueue import Intake
+from .runs.admin import RunAdmin
+from .runs.enqueue import Admission
 from .runs.followers import Followers
 from .runs.outcomes import Outcomes
-from .scheduling.clock_steps import Setbacks
-from .scheduling.runner import Timetable
+from .scheduling.clock_steps import ClockSteps
+from .scheduling.runner import ScheduleRunner
 from .state.catalog import EVERYTHING, Catalog
 from .state.lanes import Lanes, Route
 from .state.limits import Limits
-from .state.transitions import Runs
-from .state.workers import Roster, Window, Worker
-from .store import Ledger
+from .state.transitions import Transitions
+from .state.workers import Window, WorkerRecord, WorkerRegistry
+from .store import StoreProtocol
 
 _CASCADE_STEPS = 8
 _CASCADE_RUNS = 1000
@@ -43,44 +43,42 @@ class Settings(NamedTuple):
 
 
 class Core:
-    """All of it can be rebuilt from the ledger and the pools' roll calls."""
+    """All of it can be rebuilt from the store and the pools' snapshots."""
 
-    def __init__(self, ledger: Ledger, settings: Settings, clock: Clock, random: Random) -> None:
-        self.ledger, self.clock = ledger, clock
-        self.catalog = catalog = Catalog(ledger.registry)
-        self.roster = roster = Roster(ledger.runs.running())
-        self.lanes = lanes = Lanes(self._route_of, ledger.runs.heads())
-        self.limits = limits = Limits(ledger.ties, roster, clock)
-        self.runs = runs = Runs(ledger, lanes, clock)
-        self.trimmer = Trimmer(ledger, clock, self._prune, settings.keep_bytes, settings.keep_for)
-        self.space = Space(ledger, catalog, self.trimmer, clock)
+    def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
+        self.store, self.clock = store, clock
+        self.catalog = catalog = Catalog(store.jobs)
+        self.workers = workers = WorkerRegistry(store.runs.running())
+        self.lanes = lanes = Lanes(self._route_of, store.runs.heads())
+        self.limits = limits = Limits(store.ties, workers, clock)
+        self.runs = runs = Transitions(store, lanes, clock)
+        self.trimmer = Trimmer(store, clock, self._prune, settings.keep_bytes, settings.keep_for)
+        self.space = DiskSpace(store, catalog, self.trimmer, clock)
         self.dispatcher = Dispatcher(
-            ledger.runs, catalog, roster, lanes, limits, self.space, runs, clock, settings.batch_runs
+            store.runs, catalog, workers, lanes, limits, self.space, runs, clock, settings.batch_runs
         )
-        self.outcomes = Outcomes(
-            ledger.history, catalog, limits, runs, clock, random, self.dispatcher.measure
-        )
-        self.pruner = Pruner(ledger, catalog, clock, self._prune, settings.keep_runs, settings.keep_for)
-        self.followers = Followers(ledger, runs)
-        self.intake = Intake(ledger, catalog, runs, self.followers, self.space, clock)
-        self.setbacks = Setbacks(ledger, catalog, runs, clock)
-        self.timetable = Timetable(ledger, catalog, roster, runs, self.setbacks, clock)
-        self.definitions = Definitions(ledger, catalog, roster, lanes, runs, self.timetable)
-        self.changes = Changes(ledger, roster, runs, self.followers, clock, self._conclude)
-        self.timetable.is_resuming = True  # The last leader may have left off in the middle.
-        seen_at = ledger.plans.last_seen() or 0.0
-        if seen_at > clock.wall + 1 and not self.setbacks.are_revising_plans:
+        self.outcomes = Outcomes(store.history, catalog, limits, runs, clock, random, self.dispatcher.measure)
+        self.pruner = Pruner(store, catalog, clock, self._prune, settings.keep_runs, settings.keep_for)
+        self.followers = Followers(store, runs)
+        self.admission = Admission(store, catalog, runs, self.followers, self.space, clock)
+        self.clock_steps = ClockSteps(store, catalog, runs, clock)
+        self.schedule_runner = ScheduleRunner(store, catalog, workers, runs, self.clock_steps, clock)
+        self.definitions = Definitions(store, catalog, workers, lanes, runs, self.schedule_runner)
+        self.changes = RunAdmin(store, workers, runs, self.followers, clock, self._conclude)
+        self.schedule_runner.is_resuming = True  # The last leader may have left off in the middle.
+        seen_at = store.schedules.last_seen() or 0.0
+        if seen_at > clock.wall + 1 and not self.clock_steps.are_revising_schedules:
             self.set_back(seen_at - clock.wall)
 
     @property
     def has_more(self) -> bool:
-        """Whether long work is under way, of which `advance` does the next piece."""
+        """Whether long work is under way, of which `advance` does the next chunk."""
         return bool(
-            self.ledger.dependencies.has_cascades
+            self.store.dependencies.has_cascades
             or self.pruner.sweeping
             or self.trimmer.trimming
-            or self.setbacks.pending
-            or self.timetable.is_resuming
+            or self.clock_steps.pending
+            or self.schedule_runner.is_resuming
             or self.definitions.renaming
         )
 
@@ -90,21 +88,21 @@ class Core:
         `awake_since` is when the first workers had booted. While it is None, no slot fires.
         """
         self._conclude()
-        if self.ledger.dependencies.has_cascades:
+        if self.store.dependencies.has_cascades:
             self._cascade()
-        if self.setbacks.pending:
+        if self.clock_steps.pending:
             self._revise()
         if self.definitions.renaming:
             self.definitions.rename_runs()
-        if self.timetable.is_resuming:
-            self.timetable.resume()
+        if self.schedule_runner.is_resuming:
+            self.schedule_runner.resume()
         self.runs.promote_due()
         for gate in self.limits.expire():
             self.lanes.reopen(gate)
         if self.space.held and self.space.release():
             self.lanes.reopen(NO_ROOM)
         if awake_since is not None:
-            self.timetable.fire(awake_since)
+            self.schedule_runner.fire(awake_since)
         self.pruner.step()
         self.trimmer.step()
         self._conclude()
@@ -117,14 +115,14 @@ class Core:
         wait, now = inf, self.clock.wall
         if self.runs.next_due is not None:
             wait = self.runs.next_due - now
-        if awake and self.timetable.next_due is not None:
-            wait = min(wait, self.timetable.next_due - now)
+        if awake and self.schedule_runner.next_due is not None:
+            wait = min(wait, self.schedule_runner.next_due - now)
         if self.lanes.held and self.limits.deadline is not None:
             wait = min(wait, self.limits.deadline - self.clock.monotonic)
         return wait
 
     def set_back(self, seconds: float) -> None:
-        self.setbacks.begin(seconds)
+        self.clock_steps.begin(seconds)
         self._revise()
 
     def set_paused(self, request: SetPaused) -> None:
@@ -138,83 +136,83 @@ class Core:
         self.catalog.set_paused(scope, request.paused)
         if not request.paused:
             self.lanes.regroup()
-            self.timetable.resume()
+            self.schedule_runner.resume()
 
-    def put_schedule(self, request: PutSchedule) -> Plan:
+    def put_schedule(self, request: PutSchedule) -> ScheduleState:
         self.space.require(len(request.call))
         try:
             request.rule.validate()
         except ValueError as error:
             raise InvalidRequest(str(error)) from None
         spec = self.catalog.accept(request.job, request.origin).spec
-        return self.timetable.put(spec, request.name, request.rule, request.call)
+        return self.schedule_runner.put(spec, request.name, request.rule, request.call)
 
     def cancel_job(self, name: str) -> bool:
         if job := self.catalog.get(name):
-            self.timetable.remove(job.spec.name)
+            self.schedule_runner.remove(job.spec.name)
             job.cancelled = True
             self.catalog.touch(job)
         return job is not None
 
-    def observe(self, worker: Worker, fact: messages.Fact) -> None:
-        """Take in a fact about one worker."""
-        match fact:
-            case messages.Ended():
-                self.outcomes.settle(worker, self.space.fit_outcomes(worker, fact.outcomes))
-                if self.setbacks.pending:  # Their retries are timed by the new clock.
-                    self.setbacks.exempt_runs([outcome.run for outcome in fact.outcomes])
-            case messages.Returned():
-                self.outcomes.take_back(worker, fact.attempts)
-            case messages.Taken():
+    def observe(self, worker: WorkerRecord, event: messages.PoolEvent) -> None:
+        """Take in an event about one worker."""
+        match event:
+            case messages.AttemptsEnded():
+                self.outcomes.settle(worker, self.space.fit_outcomes(worker, event.outcomes))
+                if self.clock_steps.pending:  # Their retries are timed by the new clock.
+                    self.clock_steps.exempt_runs([outcome.run for outcome in event.outcomes])
+            case messages.AttemptsReturned():
+                self.outcomes.take_back(worker, event.attempts)
+            case messages.TasksTaken():
                 worker.window = Window()
             case messages.WorkerStarted():
-                worker.profile = fact
+                worker.profile = event
             case messages.WorkerReady():
-                if self.roster.set_jobs(worker, fact.jobs):
+                if self.workers.set_jobs(worker, event.jobs):
                     self.lanes.regroup()
             case messages.WorkerDraining():
                 worker.draining = True
-            case messages.Measured():
-                worker.memory = fact.memory
+            case messages.MemorySampled():
+                worker.memory = event.memory
             case messages.WorkerGone():
                 self._dismiss(worker)
 
-    def note(self, fact: messages.Wrote | messages.Reached) -> None:
+    def note(self, event: messages.OutputWritten | messages.ProgressReported) -> None:
         """Keep what an attempt has to say, unless it is no longer the run's current one."""
-        worker = self.roster.holder(fact.run)
-        if worker is None or not worker.holds(fact.run, fact.attempt):
+        worker = self.workers.holder(event.run)
+        if worker is None or not worker.holds(event.run, event.attempt):
             return
-        run = worker.runs[fact.run]
-        if isinstance(fact, messages.Reached):
-            self.ledger.history.set_progress(run.id, fact.progress)
-        elif output := self.space.fit_output(run, fact):
-            self.ledger.history.add_output(run, output)
+        run = worker.runs[event.run]
+        if isinstance(event, messages.ProgressReported):
+            self.store.history.set_progress(run.id, event.progress)
+        elif output := self.space.fit_output(run, event):
+            self.store.history.add_output(run, output)
 
-    def reconcile(self, pool: str, holding: messages.Holding) -> None:
-        """Requeue the attempts that a roll call lacks, and cancel those that the pool should not have."""
-        for worker in self.roster.of_pool(pool):
+    def reconcile(self, pool: str, holding: messages.PoolSnapshot) -> None:
+        """Requeue the attempts that a snapshot lacks, and cancel those that the pool should not have."""
+        for worker in self.workers.of_pool(pool):
             held = holding.attempts.get(worker.id)
             if held is None:
                 self._dismiss(worker)
                 continue
             self._take_back_all_but(worker, held)
             worker.shared = worker.id in holding.sharing
-            worker.window = Window.after_roll_call(worker.id in holding.unconfirmed)
+            worker.window = Window.after_snapshot(worker.id in holding.unconfirmed)
             for run_id, attempt in held:
                 if not worker.holds(run_id, attempt) or worker.runs[run_id].cancelling:
-                    self.changes.orders.append(messages.Cancel(worker.id, run_id, attempt))
+                    self.changes.commands.append(messages.Cancel(worker.id, run_id, attempt))
 
     def lose_pool(self, pool: str, cause: str) -> None:
         """The pool's workers are known to be dead."""
-        for worker in self.roster.of_pool(pool):
+        for worker in self.workers.of_pool(pool):
             self.outcomes.abandon(worker, cause)
-            del self.roster.workers[worker.id]
+            del self.workers.by_id[worker.id]
 
-    def _dismiss(self, worker: Worker) -> None:
+    def _dismiss(self, worker: WorkerRecord) -> None:
         self._take_back_all_but(worker, [])
-        del self.roster.workers[worker.id]
+        del self.workers.by_id[worker.id]
 
-    def _take_back_all_but(self, worker: Worker, held: list[tuple[int, int]]) -> None:
+    def _take_back_all_but(self, worker: WorkerRecord, held: list[tuple[int, int]]) -> None:
         attempts, kept = [(run.id, run.attempts) for run in worker.runs.values()], set(held)
         self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in kept])
 
@@ -223,24 +221,24 @@ class Core:
         if finished := self.runs.finished:
             self.runs.finished = []
             self.followers.announce(finished)
-            self.timetable.follow_up(finished)
+            self.schedule_runner.follow_up(finished)
 
     def _cascade(self) -> None:
         reached = 0
         for _ in range(_CASCADE_STEPS):
             reached += self.followers.step()
             self._conclude()
-            if reached >= _CASCADE_RUNS or not self.ledger.dependencies.has_cascades:
+            if reached >= _CASCADE_RUNS or not self.store.dependencies.has_cascades:
                 return
 
     def _revise(self) -> None:
-        self.setbacks.step()
-        self.timetable.find_next_due()
+        self.clock_steps.step()
+        self.schedule_runner.find_next_due()
 
     def _prune(self, ids: list[int]) -> None:
         self._conclude()  # A run's followers must hear of its end before it goes.
-        self.runs.delete(self.ledger.runs.get(ids))
+        self.runs.delete(self.store.runs.get(ids))
 
     def _route_of(self, lane: Lane) -> Route:
         sharing = "alone" if lane.alone else self.catalog.spec(lane.job).sharing
-        return Route(lane.queue, sharing, tuple(jobs for jobs in self.roster.repertoires if lane.job in jobs))
+        return Route(lane.queue, sharing, tuple(jobs for jobs in self.workers.job_sets if lane.job in jobs))

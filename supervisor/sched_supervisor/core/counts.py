@@ -11,7 +11,7 @@ ROW_BYTES = 200
 """About what a finished run takes in the store, beside its `size`."""
 
 
-class Census:
+class RunCounts:
     def __init__(self) -> None:
         self.by_job: defaultdict[str, dict[tuple[str, Stage], int]] = defaultdict(dict)
         self.by_stage: defaultdict[Stage, int] = defaultdict(int)

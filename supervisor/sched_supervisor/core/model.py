@@ -1,4 +1,4 @@
-"""The records that the core reads from its ledger and writes to it."""
+"""The records that the core reads from its store and writes to it."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -14,7 +14,7 @@ from sched_protocol.schedules import Schedule
 from .stages import Stage
 
 UNSTORED = 0
-"""The id of a run until the ledger gives it one."""
+"""The id of a run until the store gives it one."""
 
 Rank = tuple[int, int]
 """Negated priority, then id. The smallest goes first."""
@@ -29,7 +29,7 @@ class Lane(NamedTuple):
     alone: bool
 
 
-class Run(Struct, gc=False):
+class RunRecord(Struct, gc=False):
     id: int
     job: str
     queue: str
@@ -67,7 +67,7 @@ class Run(Struct, gc=False):
         return -self.priority, self.id
 
 
-class Fate(IntEnum):
+class ParentStatus(IntEnum):
     """What has become of a parent, as its followers know it. A follower goes by the highest of its parents'.
 
     The numbers are stored.
@@ -80,10 +80,10 @@ class Fate(IntEnum):
     CANCELLED = 4
     FAILED = 5
     ABANDONED = 6
-    UNDONE = 7
+    DEAD = 7
 
 
-class Setback(Struct):
+class ClockStep(Struct):
     """A step back of the clock, and how far the schedules and the delays have been revised for it."""
 
     number: int
@@ -91,15 +91,15 @@ class Setback(Struct):
     noticed_at: float
     runs_below: int
     """Runs with lower ids have yet to be revised."""
-    plans_after: tuple[str, str] | None
+    schedules_after: tuple[str, str] | None
     """The job and name of the last schedule that was revised. None once all are."""
 
     @property
     def is_done(self) -> bool:
-        return not self.runs_below and self.plans_after is None
+        return not self.runs_below and self.schedules_after is None
 
 
-class Plan(Struct):
+class ScheduleState(Struct):
     """One schedule of one job, and how far it has come."""
 
     job: str
@@ -117,9 +117,9 @@ class Plan(Struct):
     """The skipped run that covers its latest slot, which the next skip may extend."""
 
 
-class Job(Struct):
+class JobRecord(Struct):
     spec: JobSpec
-    sources: set[str] = field(default_factory=set)
+    code_ids: set[str] = field(default_factory=set, name="sources")
     """Whose code defines it now."""
     cancelled: bool = False
     last_state: RunState | None = None
@@ -129,11 +129,11 @@ class Job(Struct):
 Milestone = Literal["queued", "started", "retrying", "succeeded", "failed", "cancelled", "skipped"]
 
 
-class Change(Struct):
+class RunChange(Struct):
     """News of runs that took the same step."""
 
     milestone: Milestone
-    runs: Sequence[Run]
+    runs: Sequence[RunRecord]
     reason: str | None = None
     outcomes: Sequence[Outcome] = ()
     """One for each run, if the step ended an attempt."""

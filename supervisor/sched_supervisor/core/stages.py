@@ -11,7 +11,7 @@ Stage = Literal[
     "running",
     "succeeded",
     "failed",  # a slot's run: the next slot takes its place
-    "undone",  # an enqueued run that failed: never pruned
+    "dead",  # an enqueued run that failed: never pruned
     "cancelled",
     "abandoned",  # a follower of an undone run, which a retry of that run revives: never pruned
     "skipped",
@@ -21,9 +21,9 @@ TRANSITIONS: dict[Stage, set[Stage]] = {
     "waiting": {"ready", "delayed", "cancelled", "abandoned"},
     "delayed": {"ready", "failed", "cancelled"},
     "ready": {"running", "cancelled"},
-    "running": {"succeeded", "failed", "undone", "cancelled", "ready", "delayed"},
+    "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed"},
     "failed": {"ready"},
-    "undone": {"ready"},
+    "dead": {"ready"},
     "cancelled": {"ready", "waiting", "abandoned"},
     "abandoned": {"ready", "waiting", "cancelled"},
     "succeeded": set(),
@@ -37,7 +37,7 @@ STATE_OF: dict[Stage, RunState] = {
     "running": "running",
     "succeeded": "succeeded",
     "failed": "failed",
-    "undone": "failed",
+    "dead": "failed",
     "cancelled": "cancelled",
     "abandoned": "cancelled",
     "skipped": "skipped",

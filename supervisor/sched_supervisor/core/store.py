@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from sched_protocol.pool.messages import Outcome, Wrote
+from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.records import Ending, OutputChunk, Progress, RunInfo, RunStatus
 from sched_protocol.requests import Selector
 
-from .counts import Census
-from .model import Fate, Job, Lane, Plan, Rank, Run, Setback
+from .counts import RunCounts
+from .model import ClockStep, JobRecord, Lane, ParentStatus, Rank, RunRecord, ScheduleState
 from .stages import Stage
 
 OLDEST_RUNS = 3
@@ -17,11 +17,11 @@ OLDEST_RUNS = 3
 
 
 class StoreError(Exception):
-    """The turn is void. If it is `passing`, the store is expected back within moments."""
+    """The turn is void. If it is `transient`, the store is expected back within moments."""
 
-    def __init__(self, message: str, passing: bool = False) -> None:
+    def __init__(self, message: str, transient: bool = False) -> None:
         super().__init__(message)
-        self.passing = passing
+        self.transient = transient
 
 
 class DiskFull(StoreError):
@@ -39,7 +39,7 @@ class Room(NamedTuple):
     """New work must leave this many."""
 
 
-class Finished(NamedTuple):
+class FinishedRun(NamedTuple):
     """A run in the history, as far as pruning is concerned."""
 
     id: int
@@ -50,67 +50,71 @@ class Finished(NamedTuple):
     """It holds a unique key, or has a follower that may yet read its result or be retried with it."""
 
 
-class RunLedger(Protocol):
-    census: Census
+class RunStore(Protocol):
+    counts: RunCounts
     is_remote: bool
     """Whether each read is a round trip to a server."""
 
     @property
     def last_id(self) -> int: ...
 
-    def add(self, runs: Sequence[Run], now: float) -> None:
+    def add(self, runs: Sequence[RunRecord], now: float) -> None:
         """Store new runs, and give them consecutive ids that were never used."""
 
     def move(
-        self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
+        self,
+        runs: Sequence[RunRecord],
+        stage: Stage,
+        same: Mapping[str, Any],
+        each: Mapping[str, Sequence[Any]],
     ) -> None:
         """Change the stage, with fields that have one value for all and fields that have one for each."""
 
-    def amend(self, run: int, **fields: Any) -> None: ...
-    def delete(self, runs: Sequence[Run]) -> None: ...
-    def rename(self, runs: Sequence[Run], job: str) -> None: ...
-    def get(self, ids: Collection[int]) -> list[Run]: ...
-    def of_job(self, job: str, limit: int) -> list[Run]:
+    def update(self, run: int, **fields: Any) -> None: ...
+    def delete(self, runs: Sequence[RunRecord]) -> None: ...
+    def rename(self, runs: Sequence[RunRecord], job: str) -> None: ...
+    def get(self, ids: Collection[int]) -> list[RunRecord]: ...
+    def of_job(self, job: str, limit: int) -> list[RunRecord]:
         """Some of its runs, the unfinished ones first."""
 
-    def open_slots(self, job: str) -> list[Run]:
+    def open_slots(self, job: str) -> list[RunRecord]:
         """The unfinished runs of its schedules."""
 
     def stages(self, ids: Collection[int]) -> dict[int, Stage]: ...
     def call_of(self, run: int) -> bytes: ...
-    def running(self) -> list[tuple[str, Run]]:
+    def running(self) -> list[tuple[str, RunRecord]]:
         """With its worker, in the order of dispatch."""
 
     def heads(self) -> list[tuple[Lane, Rank]]: ...
-    def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]: ...
+    def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]: ...
     def next_due(self) -> float | None: ...
-    def due(self, now: float, limit: int) -> list[Run]: ...
+    def due(self, now: float, limit: int) -> list[RunRecord]: ...
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
         """Move the runs that wait for a length of time, but not those that wait for a time of day.
 
         It looks at a bounded number of the runs with ids below this. Returns where to go on, or 0 at the end.
         """
 
-    def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
+    def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
         """Oldest first. Of a backlog, it may give only the first `OLDEST_RUNS` and those that are delayed."""
 
 
-class Dependencies(Protocol):
-    """Each follower has a need for each of its parents, which holds the parent's fate as it knows it."""
+class DependencyStore(Protocol):
+    """Each follower has a need for each of its parents, which holds the parent's status as it knows it."""
 
     @property
     def has_cascades(self) -> bool:
         """Whether `next_followers` may have work."""
 
-    def add(self, runs: Sequence[int], parents: Mapping[int, Fate]) -> None: ...
-    def announce(self, parents: Collection[int], fate: Fate) -> None:
-        """Begin a cascade: `next_followers` will bring the fate to the followers of these runs."""
+    def add(self, runs: Sequence[int], parents: Mapping[int, ParentStatus]) -> None: ...
+    def announce(self, parents: Collection[int], status: ParentStatus) -> None:
+        """Begin a cascade: `next_followers` will bring the status to the followers of these runs."""
 
     def next_followers(self, limit: int) -> set[int]:
         """Bring news to about this many followers, and return them. Cascades take turns."""
 
-    def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, Fate]]:
-        """For each of these that has parents, the one with the highest fate."""
+    def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, ParentStatus]]:
+        """For each of these that has parents, the one with the highest status."""
 
     def waive_deleted(self, runs: Collection[int]) -> None:
         """Let these runs go on without the parents that were deleted."""
@@ -119,7 +123,7 @@ class Dependencies(Protocol):
         """These runs will never start again, so their parents need not be kept for them."""
 
     def prune(self) -> bool:
-        """Drop a piece of the needs of retired runs. Returns whether there may be more."""
+        """Drop a chunk of the needs of retired runs. Returns whether there may be more."""
 
 
 class Ties(Protocol):
@@ -136,8 +140,8 @@ class Ties(Protocol):
     def mark_rates(self, marks: Sequence[tuple[str, str, float]], now: float) -> None: ...
 
 
-class History(Protocol):
-    def add_attempt(self, run: Run, worker: str, outcome: Outcome) -> None:
+class HistoryStore(Protocol):
+    def add_attempt(self, run: RunRecord, worker: str, outcome: Outcome) -> None:
         """A success needs none: the run's own fields tell it."""
 
     def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
@@ -146,7 +150,7 @@ class History(Protocol):
     def forgive(self, runs: Collection[int]) -> None:
         """Stop counting their attempts so far against their retries and crashes."""
 
-    def add_output(self, run: Run, output: Wrote) -> None: ...
+    def add_output(self, run: RunRecord, output: OutputWritten) -> None: ...
     def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]: ...
     def set_progress(self, run: int, progress: Progress) -> None: ...
     def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
@@ -157,86 +161,86 @@ class History(Protocol):
     def scan(self, selector: Selector, before: int | None, limit: int) -> tuple[list[int], int | None]:
         """Newest first, looking at a bounded number of rows: the matches, and where to go on."""
 
-    def finished(self, job: str, after: int, now: float) -> list[Finished]:
-        """A piece of the job's runs in the stages that can be pruned, in the order of their ids."""
+    def finished(self, job: str, after: int, now: float) -> list[FinishedRun]:
+        """A chunk of the job's runs in the stages that can be pruned, in the order of their ids."""
 
     def describe(self, ids: Collection[int]) -> list[RunInfo]: ...
     def status(self, run: int) -> RunStatus | None: ...
 
 
-class PlanLedger(Protocol):
-    def put(self, plan: Plan) -> None: ...
-    def advance(self, plans: Sequence[Plan]) -> None:
+class ScheduleStore(Protocol):
+    def put(self, schedule: ScheduleState) -> None: ...
+    def advance(self, schedules: Sequence[ScheduleState]) -> None:
         """Store their progress; rule and arguments are as before."""
 
     def remove(self, job: str, name: str | None = None) -> int: ...
     def rename(self, old: str, new: str) -> None: ...
-    def get(self, job: str, names: Collection[str]) -> list[Plan]: ...
-    def in_code(self, jobs: Collection[str]) -> list[Plan]:
+    def get(self, job: str, names: Collection[str]) -> list[ScheduleState]: ...
+    def in_code(self, jobs: Collection[str]) -> list[ScheduleState]:
         """The schedules that the code of these jobs gave them."""
 
-    def stopped(self, keys: Collection[tuple[str, str]]) -> list[Plan]:
+    def stopped(self, keys: Collection[tuple[str, str]]) -> list[ScheduleState]:
         """Of the schedules with these jobs and names, those that have no next slot."""
 
-    def broken(self, limit: int) -> list[Plan]: ...
-    def page(self, job: str | None, after: tuple[str, str], limit: int) -> list[Plan]: ...
-    def soonest(self, job: str, limit: int) -> list[Plan]: ...
+    def broken(self, limit: int) -> list[ScheduleState]: ...
+    def page(self, job: str | None, after: tuple[str, str], limit: int) -> list[ScheduleState]: ...
+    def soonest(self, job: str, limit: int) -> list[ScheduleState]: ...
     def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
         """How many each job has, and the earliest slot."""
 
     def next_due(self) -> float | None: ...
-    def due(self, now: float, limit: int, most_bytes: int) -> list[Plan]:
+    def due(self, now: float, limit: int, most_bytes: int) -> list[ScheduleState]:
         """The earliest, up to the first whose arguments bring theirs past `most_bytes`."""
 
-    def park(self, plans: Sequence[Plan]) -> None:
+    def park(self, schedules: Sequence[ScheduleState]) -> None:
         """Leave them out of `due` and `next_due`."""
 
     def unpark(self, jobs: Collection[str], now: float, limit: int) -> int:
         """Returns how many it found."""
 
     def last_seen(self) -> float | None: ...
-    def setbacks(self) -> list[Setback]:
+    def clock_steps(self) -> list[ClockStep]:
         """Those that are not done yet, oldest first."""
 
-    def save_setback(self, setback: Setback) -> None:
+    def save_clock_step(self, clock_step: ClockStep) -> None:
         """One that is done is dropped."""
 
 
-class Registry(Protocol):
-    def jobs(self) -> list[Job]: ...
-    def save_jobs(self, jobs: Collection[Job]) -> None: ...
+class JobStore(Protocol):
+    def jobs(self) -> list[JobRecord]: ...
+    def save_jobs(self, jobs: Collection[JobRecord]) -> None: ...
     def remove_job(self, name: str) -> None: ...
     def pauses(self) -> set[tuple[str, str]]: ...
     def set_paused(self, scope: tuple[str, str], paused: bool) -> None: ...
 
 
-class Receipts(Protocol):
+class IdempotencyStore(Protocol):
     """The answers to recent requests. Their age has a clock of its own, as the wall clock can leap."""
 
-    def get(self, token: bytes) -> bytes | None: ...
-    def add(self, token: bytes, answer: bytes) -> None: ...
+    def get(self, request_id: bytes) -> bytes | None: ...
+    def add(self, request_id: bytes, answer: bytes) -> None: ...
     def age(self, seconds: float) -> None:
         """At least this long has passed since the last call."""
 
     def prune(self, older_than: float, wall: float) -> bool:
-        """Drop a piece. Returns whether there may be more to drop."""
+        """Drop a chunk. Returns whether there may be more to drop."""
 
 
-class Ledger(Protocol):
+class StoreProtocol(Protocol):
     @property
-    def runs(self) -> RunLedger: ...
+    def runs(self) -> RunStore: ...
     @property
-    def dependencies(self) -> Dependencies: ...
+    def dependencies(self) -> DependencyStore: ...
     @property
     def ties(self) -> Ties: ...
     @property
-    def history(self) -> History: ...
+    def history(self) -> HistoryStore: ...
     @property
-    def plans(self) -> PlanLedger: ...
+    def schedules(self) -> ScheduleStore: ...
     @property
-    def registry(self) -> Registry: ...
+    def jobs(self) -> JobStore: ...
     @property
-    def receipts(self) -> Receipts: ...
+    def idempotency(self) -> IdempotencyStore: ...
     @property
     def round_trips(self) -> int:
         """How often it has waited for a server, by which long work is cut into turns."""

@@ -12,30 +12,30 @@ from sched_protocol.requests import CancelJob
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import clip
 from sched_supervisor.core.state.catalog import EVERYTHING
-from sched_supervisor.inprocess.engine import LocalEngine
+from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.inprocess.transport import DirectTransport
 
-from .registrations import HOST_QUEUE, OWN_QUEUE, Agenda, Policy
+from .registrations import HOST_QUEUE, OWN_QUEUE, Policy, Registrations
 
 
-class HostCalls:
-    def __init__(self, agenda: Agenda) -> None:
-        self._agenda = agenda
+class ManualScheduler:
+    def __init__(self, registrations: Registrations) -> None:
+        self._registrations = registrations
         self._executing: dict[str, tuple[Task, float]] = {}
         """The jobs that the host is executing, and since when."""
 
     @property
     def client(self) -> Client:
         """For the history and the rest: `client.runs()`, `client.why(name)`, `client.events()`."""
-        return Client(DirectTransport(self._agenda.post))
+        return Client(DirectTransport(self._registrations.post))
 
     def add_job(
         self, name: str, function: Callable[[], object] | None = None, **policy: Unpack[Policy]
     ) -> None:
         """Make a job due at once, one time. With no function, the host executes it."""
-        with self._agenda.lock:
-            self._agenda.register(name, None, function, policy)
-            self._agenda.make_due(name)
+        with self._registrations.lock:
+            self._registrations.register(name, None, function, policy)
+            self._registrations.make_due(name)
 
     def add_scheduled_job(
         self,
@@ -45,7 +45,7 @@ class HostCalls:
         **policy: Unpack[Policy],
     ) -> None:
         """Add or replace a job. If its schedule is unchanged, it keeps its place in time."""
-        self._agenda.register(name, checks.schedule(schedule), function, policy)
+        self._registrations.register(name, checks.schedule(schedule), function, policy)
 
     def tick(self) -> builtins.list[str]:
         """Mark what is due now as running, and return the names, in the order of registration."""
@@ -57,21 +57,21 @@ class HostCalls:
 
     def mark_started(self, name: str) -> bool:
         """Note that the job starts now, also if no tick named it. False if it is paused or cancelled."""
-        agenda = self._agenda
-        with agenda.engine() as engine:
+        registrations = self._registrations
+        with registrations.engine() as engine:
             job = engine.core.catalog.find(name)
             if name in self._executing:
                 self._executing[name] = self._executing[name][0], engine.now.wall
             elif not (job.cancelled or engine.core.catalog.paused(name, job.spec.queue)):
-                if not engine.core.ledger.runs.census.count(name, {"ready", "running"}):
-                    agenda.make_due(name)
-                agenda.offer_jobs(engine, only=name)
+                if not engine.core.store.runs.counts.count(name, {"ready", "running"}):
+                    registrations.make_due(name)
+                registrations.offer_jobs(engine, only=name)
                 self._hand_out(engine, [job.spec.queue])
             return name in self._executing
 
     def mark_finished(self, name: str, success: bool = True, error: str | None = None) -> bool:
         """Record how the job's run ended. False if it was not running."""
-        with self._agenda.engine() as engine:
+        with self._registrations.engine() as engine:
             engine.core.catalog.find(name)
             if name not in self._executing:
                 return False
@@ -81,8 +81,8 @@ class HostCalls:
 
     def requeue_orphaned_runs(self) -> int:
         """Make due again what was executing, here or when the store was last used. Returns how many."""
-        with self._agenda.engine() as engine:
-            count, self._agenda.inherited = self._agenda.inherited, 0
+        with self._registrations.engine() as engine:
+            count, self._registrations.inherited = self._registrations.inherited, 0
             for name in [*self._executing]:
                 count += not engine.core.catalog.find(name).cancelled
                 # Unlike an interruption, this ending never backs off, so the very next tick names the job.
@@ -91,21 +91,21 @@ class HostCalls:
 
     def cancel(self, name: str) -> bool:
         """Stop the job for good, and set its token. Returns whether it existed."""
-        with self._agenda.lock:
+        with self._registrations.lock:
             existed = self.client.request(CancelJob(checks.name(name, "the job's name")))
             if existed:
-                self._agenda.forget(name)
+                self._registrations.forget(name)
                 self.client.cancel(job=name, state="queued")
                 self.client.cancel(job=name, state="running")
-                self._agenda.token(name).set()
+                self._registrations.token(name).set()
             return existed
 
     def cancel_token_for(self, name: str) -> CancelToken | None:
         """What `cancel` sets, for the job to watch. None if there is no such job."""
-        with self._agenda.engine() as engine:
+        with self._registrations.engine() as engine:
             if (job := engine.core.catalog.get(name)) is None:
                 return None
-            token = self._agenda.token(name)
+            token = self._registrations.token(name)
             if job.cancelled:
                 token.set()
             return token
@@ -118,7 +118,7 @@ class HostCalls:
         self.client.resume(name)
 
     def is_paused(self, name: str | None = None) -> bool:
-        with self._agenda.engine() as engine:
+        with self._registrations.engine() as engine:
             catalog = engine.core.catalog
             if name is None:
                 return EVERYTHING in catalog.pauses
@@ -126,7 +126,7 @@ class HostCalls:
 
     def list(self) -> builtins.list[JobInfo]:
         """The jobs in the order of registration, each with its `name`, `state` and `next_at`."""
-        with self._agenda.lock:
+        with self._registrations.lock:
             return sorted(self.client.jobs(), key=lambda job: -job.spec.priority)
 
     def running_count(self) -> int:
@@ -139,28 +139,28 @@ class HostCalls:
 
     def flush_checkpoint(self) -> None:
         """Make sure that all is in the store. Every call commits, so this matters only after a failure."""
-        with self._agenda.engine() as engine:
+        with self._registrations.engine() as engine:
             engine.turn()
 
     def _host_queues(self) -> builtins.list[str]:
         return [HOST_QUEUE, OWN_QUEUE]
 
     def _tick(self, now: float | None) -> builtins.list[str]:
-        with self._agenda.lock:
-            self._agenda.fire_due(now)
-            with self._agenda.engine() as engine:
+        with self._registrations.lock:
+            self._registrations.fire_due(now)
+            with self._registrations.engine() as engine:
                 return self._hand_out(engine, self._host_queues())
 
-    def _hand_out(self, engine: LocalEngine, queues: builtins.list[str]) -> builtins.list[str]:
-        engine.pool.assign(self._agenda.host_worker, queues)
+    def _hand_out(self, engine: InProcessEngine, queues: builtins.list[str]) -> builtins.list[str]:
+        engine.pool.assign(self._registrations.host_worker, queues)
         tasks = engine.take()
         for task in tasks:
             self._executing[task.job] = task, engine.now.wall
-            engine.pool.stoppers[task.run] = self._agenda.token(task.job).set
+            engine.pool.stoppers[task.run] = self._registrations.token(task.job).set
         return [task.job for task in tasks]
 
-    def _end(self, engine: LocalEngine, name: str, ending: Ending, error: str | None) -> None:
+    def _end(self, engine: InProcessEngine, name: str, ending: Ending, error: str | None) -> None:
         task, started_at = self._executing.pop(name)
         engine.end(Outcome(task.run, task.attempt, ending, started_at, engine.now.wall, error=error))
-        self._agenda.renew_token(name)
-        self._agenda.changed.set()
+        self._registrations.renew_token(name)
+        self._registrations.changed.set()

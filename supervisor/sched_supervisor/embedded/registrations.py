@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from sched_jobs import CancelToken, Job, Retry, checks, job
 from sched_jobs.define.job import defined
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap, check_call
 from sched_protocol.limits import LATEST_TIME
-from sched_protocol.pool.messages import Defined
+from sched_protocol.pool.messages import JobsDefined
 from sched_protocol.requests import Declared, Enqueue, Options, Request
 from sched_protocol.schedules import SHORTEST_INTERVAL, Every, Schedule
 from sched_protocol.text import quoted
@@ -26,7 +26,7 @@ from sched_protocol.values import pack_call
 from sched_protocol.wire import Reply
 from sched_supervisor.core.core import Settings
 from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
-from sched_supervisor.inprocess.engine import LocalEngine
+from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.inprocess.transport import post
 from sched_supervisor.store import open_store
 from sched_supervisor.store.location import MEMORY
@@ -43,10 +43,10 @@ class Policy(TypedDict, total=False):
     retry: Retry | int
 
 
-class Agenda:
+class Registrations:
     def __init__(self, store: str | os.PathLike[str] | None, tick: float | None) -> None:
         if tick is not None and tick < SHORTEST_INTERVAL:
-            raise ValueError(f"tick must be at least {spell(SHORTEST_INTERVAL)}")
+            raise ValueError(f"tick must be at least {format_duration(SHORTEST_INTERVAL)}")
         self.tick = tick
         self.lock = threading.RLock()
         self.changed = threading.Event()
@@ -55,7 +55,7 @@ class Agenda:
         self.inherited = 0
         """How many runs were left running in the store, until the first tick."""
         self._location = MEMORY if store is None else os.fspath(store)
-        self._engine: LocalEngine | None = None
+        self._engine: InProcessEngine | None = None
         self._tokens: dict[str, CancelToken] = {}
         self._places: dict[str, int] = {}
         self._next_place = count()
@@ -65,7 +65,7 @@ class Agenda:
         self._engine = self._open()
 
     @contextmanager
-    def engine(self) -> Iterator[LocalEngine]:
+    def engine(self) -> Iterator[InProcessEngine]:
         """Locked, and with its clock up to date."""
         with self.lock:
             engine = self._engine = self._engine or self._open()
@@ -76,7 +76,7 @@ class Agenda:
     def release(self) -> None:
         """Let others have the store, until this object is next used."""
         with self.lock:
-            if self._engine and self._location != MEMORY and not any(self._engine.core.roster.running()):
+            if self._engine and self._location != MEMORY and not any(self._engine.core.workers.running()):
                 self._engine.close()
                 self._engine = None
 
@@ -162,44 +162,46 @@ class Agenda:
                 finally:
                     engine.firing = False
 
-    def offer_jobs(self, engine: LocalEngine, only: str | None = None) -> None:
+    def offer_jobs(self, engine: InProcessEngine, only: str | None = None) -> None:
         """Give the workers the jobs. A stored one whose function was not registered again stops firing."""
         if self._stale or only:
             jobs = engine.core.catalog.jobs
             gone = {n for n in jobs if jobs[n].spec.queue == OWN_QUEUE and n not in self.functions}
-            engine.pool.facts += [_definition(name) for name in gone if jobs[name].sources and not only]
+            engine.pool.events += [_definition(name) for name in gone if jobs[name].code_ids and not only]
             engine.pool.offer([only] if only else jobs.keys() - gone)
             self._stale = bool(only)
 
-    def _anchor(self, engine: LocalEngine) -> None:
+    def _anchor(self, engine: InProcessEngine) -> None:
         """An interval that starts at once counts from its first tick, whatever time that is given."""
         for name, spec in self._unanchored.items():
-            engine.core.ledger.plans.remove(name, CODE_SCHEDULE)  # unrecorded, as no slot was due until now
-            engine.pool.facts.append(_definition(name, spec))
+            engine.core.store.schedules.remove(
+                name, CODE_SCHEDULE
+            )  # unrecorded, as no slot was due until now
+            engine.pool.events.append(_definition(name, spec))
         self._unanchored.clear()
 
-    def _open(self) -> LocalEngine:
+    def _open(self) -> InProcessEngine:
         store = open_store(None if os.path.isdir(self._location) else self._location, self._location)
         # A store that was driven with times in the future must not take the real time for a step back.
-        now, seen_at = time.time(), store.plans.last_seen() or 0.0
+        now, seen_at = time.time(), store.schedules.last_seen() or 0.0
         self._follows_real_time &= seen_at <= now
-        engine = LocalEngine(store, Settings(), max(now, seen_at), Random())
+        engine = InProcessEngine(store, Settings(), max(now, seen_at), Random())
         engine.firing = False
-        self.inherited = sum(1 for _ in engine.core.roster.running())
-        self.own_worker = engine.pool.hire("loop")
-        self.host_worker = engine.pool.hire("host", _HOST_PLACES)
+        self.inherited = sum(1 for _ in engine.core.workers.running())
+        self.own_worker = engine.pool.add_worker("loop")
+        self.host_worker = engine.pool.add_worker("host", _HOST_PLACES)
         self._stale = True
-        engine.tell(Defined(None, []))
+        engine.tell(JobsDefined(None, []))
         return engine
 
 
-def _definition(name: str, *specs: JobSpec) -> Defined:
+def _definition(name: str, *specs: JobSpec) -> JobsDefined:
     """Each job is its own source, so that registering one withdraws none that has yet to be registered."""
-    return Defined(f"scheduler:{name}", list(specs))
+    return JobsDefined(f"scheduler:{name}", list(specs))
 
 
-def _has_due_slots(engine: LocalEngine) -> bool:
-    next_due = engine.core.timetable.next_due
+def _has_due_slots(engine: InProcessEngine) -> bool:
+    next_due = engine.core.schedule_runner.next_due
     return next_due is not None and next_due <= engine.now.wall and not engine.stopping
 
 

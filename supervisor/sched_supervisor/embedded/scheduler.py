@@ -15,8 +15,8 @@ from sched_protocol.text import quoted
 from sched_supervisor.core.store import StoreLost
 from sched_worker.child.attempt import Attempt
 
-from .manual import HostCalls
-from .registrations import HOST_QUEUE, INSTANT, OWN_QUEUE, Agenda, Policy
+from .manual import ManualScheduler
+from .registrations import HOST_QUEUE, INSTANT, OWN_QUEUE, Policy, Registrations
 
 _LONGEST_SLEEP = 1.0
 """A sleep does not notice a suspend or a step of the clock."""
@@ -24,7 +24,7 @@ _LONGEST_SLEEP = 1.0
 _log = logging.getLogger("sched.scheduler")
 
 
-class Scheduler(HostCalls):
+class Scheduler(ManualScheduler):
     """The supervisor's engine without its workers. Any thread may call it, and so may its jobs.
 
     It keeps its state in memory, unless `store` names a file, a folder or a database URL. With `tick`, the
@@ -38,7 +38,7 @@ class Scheduler(HostCalls):
         store: str | os.PathLike[str] | None = None,
         tick: Duration | None = None,
     ) -> None:
-        super().__init__(Agenda(store, None if tick is None else positive_seconds(tick, "tick")))
+        super().__init__(Registrations(store, None if tick is None else positive_seconds(tick, "tick")))
         self._one_at_a_time = threading.Lock()
         self._executor: int | None = None
         self._loop: tuple[threading.Thread, threading.Event] | None = None
@@ -49,7 +49,7 @@ class Scheduler(HostCalls):
         self, name: str, interval: Duration, function: Callable[[], object], **policy: Unpack[Policy]
     ) -> None:
         """Run the function on the first tick, and at this interval from then on."""
-        self._agenda.register(name, every(interval, run_at_start=True), _required(function), policy)
+        self._registrations.register(name, every(interval, run_at_start=True), _required(function), policy)
 
     def daily_at(
         self,
@@ -63,10 +63,12 @@ class Scheduler(HostCalls):
         for field, value, most in ("hour", hour, 23), ("minute", minute, 59):
             if type(value) is not int or not 0 <= value <= most:
                 raise ValueError(f"{field} must be a whole number from 0 to {most}, not {quoted(value)}")
-        if (self._agenda.tick or 0) > MINUTE:
+        if (self._registrations.tick or 0) > MINUTE:
             raise ValueError("daily_at needs a tick of a minute or less, or the loop would sleep through it")
         rule = daily(f"{hour}:{minute:02}", tz)
-        self._agenda.register(name, rule, _required(function), {"missed": "skip"}, window=MINUTE - INSTANT)
+        self._registrations.register(
+            name, rule, _required(function), {"missed": "skip"}, window=MINUTE - INSTANT
+        )
 
     def run_pending(self, unix_time: float | None = None) -> int:
         """Run what is due at that time, or now, on this thread. Returns how many ran, failures too."""
@@ -76,7 +78,7 @@ class Scheduler(HostCalls):
 
     def start(self) -> None:
         """Run the jobs on a daemon thread until `stop`. A second call does nothing."""
-        with self._agenda.lock:
+        with self._registrations.lock:
             if self._loop is None:
                 stop = threading.Event()
                 thread = threading.Thread(
@@ -87,17 +89,17 @@ class Scheduler(HostCalls):
 
     def stop(self) -> None:
         """End the loop, wait for the running job, and let go of the store until the next call."""
-        with self._agenda.lock:
+        with self._registrations.lock:
             loop, self._loop = self._loop, None
         if loop:
             loop[1].set()
-            self._agenda.changed.set()
+            self._registrations.changed.set()
         if self._executor == threading.get_ident():
             return  # a job cannot wait for itself
         if loop:
             loop[0].join()
         with self._one_at_a_time:
-            self._agenda.release()
+            self._registrations.release()
 
     def _host_queues(self) -> list[str]:
         return [HOST_QUEUE] if self._loop else super()._host_queues()
@@ -105,10 +107,10 @@ class Scheduler(HostCalls):
     def _serve(self, stop: threading.Event) -> None:
         origin = now = time.time()
         while not stop.is_set():
-            self._agenda.changed.clear()
+            self._registrations.changed.clear()
             try:
-                self._run_round(now if self._agenda.tick else None, real=True, stop=stop)
-                if not self._agenda.tick:
+                self._run_round(now if self._registrations.tick else None, real=True, stop=stop)
+                if not self._registrations.tick:
                     self._sleep_until_needed(stop)
             except StoreLost as error:
                 _log.error("The scheduler has stopped. %s", error)
@@ -116,14 +118,14 @@ class Scheduler(HostCalls):
             except Exception:
                 _log.exception("The scheduler cannot use its store, and will try again.")
                 stop.wait(_LONGEST_SLEEP)
-            if tick := self._agenda.tick:
+            if tick := self._registrations.tick:
                 now = _sleep_a_tick(Every(tick), origin, now, stop)
 
     def _sleep_until_needed(self, stop: threading.Event) -> None:
-        with self._agenda.engine() as engine:
+        with self._registrations.engine() as engine:
             wait = engine.next_event() - engine.now.wall
         if not stop.is_set():
-            self._agenda.changed.wait(min(wait, _LONGEST_SLEEP))
+            self._registrations.changed.wait(min(wait, _LONGEST_SLEEP))
 
     def _run_round(self, now: float | None, real: bool, stop: threading.Event) -> int:
         """Slots fire only as it begins, so that a job that is always due cannot starve those after it."""
@@ -131,7 +133,7 @@ class Scheduler(HostCalls):
         with self._one_at_a_time:
             self._executor = threading.get_ident()
             try:
-                self._agenda.fire_due(now, real)
+                self._registrations.fire_due(now, real)
                 while not stop.is_set() and (attempt := self._next_attempt()):
                     self._execute(attempt)
                     count += 1
@@ -140,25 +142,25 @@ class Scheduler(HostCalls):
         return count
 
     def _next_attempt(self) -> Attempt | None:
-        agenda = self._agenda
-        with agenda.engine() as engine:
-            agenda.offer_jobs(engine)
-            engine.pool.assign(agenda.own_worker, [OWN_QUEUE])
+        registrations = self._registrations
+        with registrations.engine() as engine:
+            registrations.offer_jobs(engine)
+            engine.pool.assign(registrations.own_worker, [OWN_QUEUE])
             if not (tasks := engine.take()):
                 return None
             task, offset = tasks[0], engine.now.wall - time.monotonic()
             attempt = Attempt(
-                task, agenda.functions[task.job], engine.tell, lambda: offset + time.monotonic()
+                task, registrations.functions[task.job], engine.tell, lambda: offset + time.monotonic()
             )
-            attempt.context.cancelled = agenda.token(task.job)
+            attempt.context.cancelled = registrations.token(task.job)
             engine.pool.stoppers[task.run] = partial(attempt.halt, "cancelled")
             return attempt
 
     def _execute(self, attempt: Attempt) -> None:
         outcome = attempt.run()
-        with self._agenda.engine() as engine:
+        with self._registrations.engine() as engine:
             engine.end(outcome)
-            self._agenda.renew_token(attempt.task.job)
+            self._registrations.renew_token(attempt.task.job)
         if isinstance(attempt.exception, KeyboardInterrupt):
             raise attempt.exception
         if attempt.exception:

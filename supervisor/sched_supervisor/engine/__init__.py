@@ -1,6 +1,14 @@
 """Drives the core and its store, one turn at a time. It knows no sockets and reads no clock."""
 
 from .engine import Engine, Identity
-from .turn import Ask, Event, Evicted, InboxRang, Outbox
+from .turn import InboxNotified, IncomingRequest, TurnInput, TurnResult, WorkersKilled
 
-__all__ = ["Ask", "Engine", "Event", "Evicted", "Identity", "InboxRang", "Outbox"]
+__all__ = [
+    "Engine",
+    "Identity",
+    "InboxNotified",
+    "IncomingRequest",
+    "TurnInput",
+    "TurnResult",
+    "WorkersKilled",
+]

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sched_protocol.errors import InDoubt, Refused, StoreFailed, TryAgain
 from sched_protocol.pool.session import LEASE, Report
-from sched_protocol.records import Problem, Status, moment
+from sched_protocol.records import Problem, Status, to_datetime
 from sched_protocol.schedules.zones import zone, zone_name
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.core import Core, Settings
@@ -16,13 +16,13 @@ from sched_supervisor.core.store import DiskFull, StoreError, StoreLost
 from sched_supervisor.store import NotLeader, Store
 from sched_supervisor.store.tables.keys import KeyTables
 
-from .events import Feed
-from .handler import Desk, Mishap, deletes, refuse
+from .events import Subscriptions
+from .handler import HandlerError, RequestHandler, deletes, refuse
 from .inbox import take_inbox
-from .metrics import Meters
-from .pool_sessions import Pools
-from .reads import Reads
-from .turn import Ask, Event, Evicted, InboxRang, Outbox
+from .metrics import Metrics
+from .pool_sessions import PoolSessions
+from .reads import ReadQueue
+from .turn import InboxNotified, IncomingRequest, TurnInput, TurnResult, WorkersKilled
 
 _RETRY_SECONDS = 0.25
 _UPKEEP_SECONDS = 1.0
@@ -54,53 +54,53 @@ class Engine:
         self._stale = False
         self.stopping = False
         """Once set, no slot fires and no run starts, unless other pools are there to take them."""
-        self.trouble: Refused | None = None
+        self.store_error: Refused | None = None
         """While the store cannot be written, the answer to those who would write."""
         self.is_full = False
         """Whether that trouble is a full disk, on which deletions are tried all the same."""
         self.core = Core(store, settings, self._clock, random)
-        self.meters, self._feed = Meters(self._clock), Feed(self._clock)
-        self.pools = Pools(self.core, identity.pool, random, lease)
+        self.meters, self._subscriptions = Metrics(self._clock), Subscriptions(self._clock)
+        self.pools = PoolSessions(self.core, identity.pool, random, lease)
         self.keys = KeyTables(store.database)
-        self.reads = Reads()
-        self._desk = Desk(self, self._feed, self._clock)
+        self.reads = ReadQueue()
+        self._handler = RequestHandler(self, self._subscriptions, self._clock)
 
-    def turn(self, events: Sequence[Event], now: Now, dispatch: bool = True) -> Outbox:
+    def turn(self, inputs: Sequence[TurnInput], now: Now, dispatch: bool = True) -> TurnResult:
         """Raises NotLeader if another supervisor has taken the store over, StoreLost, and nothing else.
 
-        Reports that come while the store is in `trouble` are dropped: a pool should report again after it.
+        Reports that come during a `store_error` are dropped: a pool should report again after it.
         """
-        setback = self._clock.move_to(now)
-        asks = [event for event in events if type(event) is Ask]
-        outbox = Outbox()
-        if self.trouble:
-            self._clock.put_off(setback)  # until a turn can store it
-            setback = 0.0
+        clock_step = self._clock.move_to(now)
+        pending = [incoming for incoming in inputs if type(incoming) is IncomingRequest]
+        result = TurnResult()
+        if self.store_error:
+            self._clock.put_off(clock_step)  # until a turn can store it
+            clock_step = 0.0
             if now.monotonic < self._next_retry:
-                return self._stand_in(asks, outbox)
+                return self._stand_in(pending, result)
         committing = False
         try:
-            if self.trouble:
+            if self.store_error:
                 self._recover()
-            self._work(events, asks, setback, dispatch, outbox)
+            self._work(inputs, pending, clock_step, dispatch, result)
             committing = True
             self._store.commit()
         except (NotLeader, StoreLost):
             raise
         except Exception as error:  # a fault in one request must not stop the supervisor
-            self._clock.put_off(setback)
-            self.pools.set_back(-setback)
-            return self._fail(error, asks, in_doubt=committing)
-        self.pools.seal(outbox)
-        self.meters.count(outbox.changes, self.core.catalog.jobs)
-        self._feed.publish(outbox)
-        self._desk.seal(outbox)
-        return outbox
+            self._clock.put_off(clock_step)
+            self.pools.set_back(-clock_step)
+            return self._fail(error, pending, in_doubt=committing)
+        self.pools.seal(result)
+        self.meters.count(result.changes, self.core.catalog.jobs)
+        self._subscriptions.publish(result)
+        self._handler.seal(result)
+        return result
 
     def wait(self, now: Now) -> float:
         """Seconds until a turn is needed even if nothing happens."""
-        waits = self._desk.deadline - self._clock.monotonic
-        if self.trouble:
+        waits = self._handler.deadline - self._clock.monotonic
+        if self.store_error:
             waits = min(waits, self._next_retry - self._clock.monotonic)
         elif self._store.is_untidy:
             return 0.0
@@ -113,21 +113,21 @@ class Engine:
             pid=self._identity.pid,
             host=self._identity.host,
             store=self._store.label,
-            started_at=moment(self._started_at),
+            started_at=to_datetime(self._started_at),
             ready=self.pools.booted_at is not None,
             stopping=self.stopping,
             paused=self.core.catalog.paused("", ""),
-            jobs=sum(bool(job.sources) for job in self.core.catalog.jobs.values()),
-            workers=sum(worker.on_duty for worker in self.core.roster.workers.values()),
-            runs=self.core.ledger.runs.census.states(),
+            jobs=sum(bool(job.code_ids) for job in self.core.catalog.jobs.values()),
+            workers=sum(worker.is_serving for worker in self.core.workers.by_id.values()),
+            runs=self.core.store.runs.counts.states(),
             zone=_local_zone_name(),
         )
 
     def problems(self) -> Iterator[Problem]:
-        if self.trouble:
-            yield Problem("store", "store", str(self.trouble))
+        if self.store_error:
+            yield Problem("store", "store", str(self.store_error))
             return  # until the pools report again, the rest would be guesswork
-        if cause := self.core.space.shortage() or self._desk.refusals.cause:
+        if cause := self.core.space.shortage() or self._handler.refusals.cause:
             yield Problem("store", "store", cause)
         yield from self.pools.problems()
         yield from self.meters.problems()
@@ -143,93 +143,100 @@ class Engine:
         return None if self._winds_down else self.pools.booted_at
 
     def _work(
-        self, events: Sequence[Event], asks: list[Ask], setback: float, dispatch: bool, outbox: Outbox
+        self,
+        inputs: Sequence[TurnInput],
+        pending: list[IncomingRequest],
+        clock_step: float,
+        dispatch: bool,
+        result: TurnResult,
     ) -> None:
         core = self.core
-        if self._upkeep_is_due(events):
+        if self._upkeep_is_due(inputs):
             self._next_upkeep = self._clock.monotonic + _UPKEEP_SECONDS
             self._store.keep_alive()
         self._store.tidy()
-        if setback:
-            self.pools.set_back(setback)
-            core.set_back(setback)
-        for event in events:
-            if type(event) is Report:
-                self.pools.receive(event, outbox)
-            elif type(event) is InboxRang:
-                take_inbox(self._store, core, outbox)
-            elif type(event) is Evicted:
-                self.pools.bury(event.endings)
-        self.pools.expire(outbox)
-        for ask in asks:
-            self._desk.serve(ask, outbox)
+        if clock_step:
+            self.pools.set_back(clock_step)
+            core.set_back(clock_step)
+        for incoming in inputs:
+            if type(incoming) is Report:
+                self.pools.receive(incoming, result)
+            elif type(incoming) is InboxNotified:
+                take_inbox(self._store, core, result)
+            elif type(incoming) is WorkersKilled:
+                self.pools.bury(incoming.endings)
+        self.pools.expire(result)
+        for incoming in pending:
+            self._handler.serve(incoming, result)
         core.advance(self._awake_since)
         if dispatch and not self._winds_down:
             self.pools.send(core.dispatcher.dispatch())
-        if core.changes.orders:
-            self.pools.send(core.changes.orders)
-            core.changes.orders = []
-        outbox.changes, core.runs.changes = core.runs.changes, []
-        self._desk.revisit(outbox)
+        if core.changes.commands:
+            self.pools.send(core.changes.commands)
+            core.changes.commands = []
+        result.changes, core.runs.changes = core.runs.changes, []
+        self._handler.revisit(result)
 
-    def _upkeep_is_due(self, events: Sequence[Event]) -> bool:
+    def _upkeep_is_due(self, inputs: Sequence[TurnInput]) -> bool:
         """An idle turn does it early, which spares a turn that somebody waits for."""
         left = self._next_upkeep - self._clock.monotonic
-        return left <= 0 or (left <= _UPKEEP_SECONDS / 2 and not events and self.core.wait(True) > 0)
+        return left <= 0 or (left <= _UPKEEP_SECONDS / 2 and not inputs and self.core.wait(True) > 0)
 
-    def _fail(self, error: Exception, asks: list[Ask], in_doubt: bool) -> Outbox:
-        outbox = Outbox(failure=error)
-        asks = self._suspend(error, asks)
-        if isinstance(error, Mishap):
-            asks.remove(error.ask)
-            refuse([error.ask], Refused(f"internal error {error}: {error.__cause__!r}"), outbox)
-        return self._stand_in(asks, outbox, in_doubt)
+    def _fail(self, error: Exception, pending: list[IncomingRequest], in_doubt: bool) -> TurnResult:
+        result = TurnResult(failure=error)
+        pending = self._suspend(error, pending)
+        if isinstance(error, HandlerError):
+            pending.remove(error.incoming)
+            refuse([error.incoming], Refused(f"internal error {error}: {error.__cause__!r}"), result)
+        return self._stand_in(pending, result, in_doubt)
 
-    def _suspend(self, error: Exception, asks: list[Ask]) -> list[Ask]:
+    def _suspend(self, error: Exception, pending: list[IncomingRequest]) -> list[IncomingRequest]:
         """The core is ahead of the store now, and must be built again. Returns all who lack an answer."""
-        passing = error.passing if isinstance(error, StoreError) else isinstance(error, Mishap)
+        transient = error.transient if isinstance(error, StoreError) else isinstance(error, HandlerError)
         if isinstance(error, DiskFull):  # Recovery makes room, so it is too soon to refuse at the first sign.
-            passing = self._clock.monotonic > self._full_at + _MENDED_SECONDS
+            transient = self._clock.monotonic > self._full_at + _MENDED_SECONDS
             self._full_at = self._clock.monotonic
         cause = str(error) if isinstance(error, StoreError) else f"internal error: {error!r}"
-        self.trouble = (TryAgain if passing else StoreFailed)(cause)
+        self.store_error = (TryAgain if transient else StoreFailed)(cause)
         self._stale, self.is_full = True, isinstance(error, DiskFull)
-        self._next_retry = self._clock.monotonic + (0 if isinstance(error, Mishap) else _RETRY_SECONDS)
-        return list(dict.fromkeys(asks + self._desk.recall()))
+        self._next_retry = self._clock.monotonic + (0 if isinstance(error, HandlerError) else _RETRY_SECONDS)
+        return list(dict.fromkeys(pending + self._handler.recall()))
 
-    def _stand_in(self, asks: list[Ask], outbox: Outbox, in_doubt: bool = False) -> Outbox:
+    def _stand_in(
+        self, pending: list[IncomingRequest], result: TurnResult, in_doubt: bool = False
+    ) -> TurnResult:
         """Answer what can be answered without writing, or by making room. Pools will repeat themselves.
 
-        If the requests are `in_doubt`, their commit may have landed, which only their receipts can show.
+        If the requests are `in_doubt`, their commit may have landed, as only a resend can show.
         """
-        answers = Outbox()
+        answers = TurnResult()
         try:
-            if asks and self._stale:
+            if pending and self._stale:
                 self._rebuild()
-            for ask in asks:
-                self._desk.serve(ask, answers)
-            self._desk.revisit(answers)
+            for incoming in pending:
+                self._handler.serve(incoming, answers)
+            self._handler.revisit(answers)
             if not self._stale:
-                in_doubt |= self.is_full and any(map(deletes, asks))
+                in_doubt |= self.is_full and any(map(deletes, pending))
                 self._store.commit()
-            outbox.replies += answers.replies
+            result.replies += answers.replies
         except (NotLeader, StoreLost):
             raise
         except Exception as error:
-            asks = self._suspend(error, asks)
-            assert self.trouble
-            refuse(asks, InDoubt(*self.trouble.args) if in_doubt else self.trouble, outbox)
-        self._desk.seal(outbox)
-        return outbox
+            pending = self._suspend(error, pending)
+            assert self.store_error
+            refuse(pending, InDoubt(*self.store_error.args) if in_doubt else self.store_error, result)
+        self._handler.seal(result)
+        return result
 
     def _recover(self) -> None:
         self._rebuild()
         if self.is_full:
             self.core.space.give_way()
-        trial = bytes(8) + self._random.randbytes(8)  # a token from before all others
-        self._store.receipts.add(trial, b"")
+        trial = bytes(8) + self._random.randbytes(8)  # a request id from before all others
+        self._store.idempotency.add(trial, b"")
         self._store.commit()
-        self.trouble, self.is_full = None, False
+        self.store_error, self.is_full = None, False
 
     def _rebuild(self) -> None:
         self._store.reload()

@@ -9,14 +9,14 @@ from itertools import islice
 
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.limits import MIB
-from sched_protocol.pool.messages import Announced
-from sched_protocol.records import RUNS_CHANNEL, Event, moment
-from sched_protocol.requests import PIECE, EventPage, ReadEvents
+from sched_protocol.pool.messages import EventEmitted
+from sched_protocol.records import RUNS_CHANNEL, Event, to_datetime
+from sched_protocol.requests import CHUNK, EventPage, ReadEvents
 from sched_protocol.values import pack
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Change
+from sched_supervisor.core.model import RunChange
 
-from .turn import Outbox
+from .turn import TurnResult
 
 SUBSCRIPTIONS = 1000
 KEPT_EVENTS = 10_000
@@ -58,7 +58,7 @@ class _Subscription:
         self.first += 1
 
 
-class Feed:
+class Subscriptions:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._subscriptions: dict[str, _Subscription] = {}
@@ -72,7 +72,7 @@ class Feed:
         subscription.read_at = self._clock.monotonic
         while subscription.events and subscription.first < cursor:
             subscription.drop_oldest()
-        events = list(islice(subscription.events, PIECE))
+        events = list(islice(subscription.events, CHUNK))
         missed = None if lapsed else max(subscription.first - cursor, 0)
         return EventPage(events, subscription.first + len(events), missed)
 
@@ -82,16 +82,16 @@ class Feed:
     def unread(self) -> list[str]:
         return [name for name, subscription in self._subscriptions.items() if subscription.events]
 
-    def publish(self, outbox: Outbox) -> None:
+    def publish(self, result: TurnResult) -> None:
         if not self._subscriptions:
             return
         self._drop_lapsed()
-        at = moment(self._clock.wall)
-        for fact in outbox.facts:
-            if type(fact) is Announced:
-                event = Event(fact.channel, fact.event, at, fact.run, fact.job, fact.data)
-                self._hand_out([event], self._readers(fact.channel, fact.event))
-        for change in outbox.changes:
+        at = to_datetime(self._clock.wall)
+        for emitted in result.events:
+            if type(emitted) is EventEmitted:
+                event = Event(emitted.channel, emitted.event, at, emitted.run, emitted.job, emitted.data)
+                self._hand_out([event], self._readers(emitted.channel, emitted.event))
+        for change in result.changes:
             if readers := self._readers(RUNS_CHANNEL, change.milestone):
                 missed = max(len(change.runs) - self._share[0], 0)
                 events = [
@@ -132,7 +132,7 @@ class Feed:
         }
 
 
-def _details(change: Change, start: int) -> Iterator[tuple[int, str, bytes]]:
+def _details(change: RunChange, start: int) -> Iterator[tuple[int, str, bytes]]:
     # A run may have moved on since the change, so its attempt comes from the outcome where there is one.
     for index, run in enumerate(change.runs[start:], start):
         if change.outcomes:

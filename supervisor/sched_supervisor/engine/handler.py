@@ -16,16 +16,16 @@ from sched_protocol.errors import (
     TryAgain,
     UnknownRun,
 )
-from sched_protocol.pool.messages import Reloaded, Wrote
+from sched_protocol.pool.messages import OutputWritten, Reloaded
 from sched_protocol.wire import Reply, encode
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.queries import explanation, views
 from sched_supervisor.core.store import StoreError
 
-from .events import Feed
-from .long_polls import Waiting
+from .events import Subscriptions
+from .long_polls import LongPolls
 from .refusals import Refusals
-from .turn import Ask, Outbox
+from .turn import IncomingRequest, TurnResult
 
 if TYPE_CHECKING:
     from .engine import Engine
@@ -34,129 +34,138 @@ _LATER: Any = object()
 _NOTHING = Raw(encode(None))
 
 
-class Mishap(Exception):
+class HandlerError(Exception):
     """A fault of ours, met while serving this request."""
 
-    def __init__(self, ask: Ask) -> None:
-        super().__init__(f"while serving {type(ask.request).__name__}")
-        self.ask = ask
+    def __init__(self, incoming: IncomingRequest) -> None:
+        super().__init__(f"while serving {type(incoming.request).__name__}")
+        self.incoming = incoming
 
 
-class Desk:
-    def __init__(self, engine: "Engine", feed: Feed, clock: Clock) -> None:
-        self._engine, self._feed, self._clock = engine, feed, clock
-        self._for_runs, self._for_events = Waiting(), Waiting()
+class RequestHandler:
+    def __init__(self, engine: "Engine", subscriptions: Subscriptions, clock: Clock) -> None:
+        self._engine, self._subscriptions, self._clock = engine, subscriptions, clock
+        self._for_runs, self._for_events = LongPolls(), LongPolls()
         self.refusals = Refusals(clock)
-        self._for_reload: list[Ask] = []
-        self._ordering_reload: list[Ask] = []
-        self._revisited: list[Ask] = []
+        self._for_reload: list[IncomingRequest] = []
+        self._ordering_reload: list[IncomingRequest] = []
+        self._revisited: list[IncomingRequest] = []
 
     @property
     def deadline(self) -> float:
         return min(self._for_runs.deadline, self._for_events.deadline, self._engine.reads.deadline)
 
-    def serve(self, ask: Ask, outbox: Outbox) -> None:
-        if not self._engine.reads.defer(ask, outbox):
-            self._serve(ask, outbox)
+    def serve(self, incoming: IncomingRequest, result: TurnResult) -> None:
+        if not self._engine.reads.defer(incoming, result):
+            self._serve(incoming, result)
 
-    def _serve(self, ask: Ask, outbox: Outbox) -> None:
+    def _serve(self, incoming: IncomingRequest, result: TurnResult) -> None:
         try:
-            if ask.request.admin and not ask.admin:
+            if incoming.request.admin and not incoming.admin:
                 raise Forbidden("this client may enqueue and read, but not administer")
-            answer = self._answer_once(ask) if ask.request.once else self._answer(ask)
+            answer = self._answer_once(incoming) if incoming.request.once else self._answer(incoming)
         except Refused as refusal:
-            if isinstance(refusal, StoreFailed) and type(ask.request) is requests.Enqueue:
-                self.refusals.note_refused(ask.request, str(refusal))
-            outbox.replies.append((ask.asker, Reply.refusing(ask.token, refusal)))
+            if isinstance(refusal, StoreFailed) and type(incoming.request) is requests.Enqueue:
+                self.refusals.note_refused(incoming.request, str(refusal))
+            result.replies.append((incoming.reply_to, Reply.refusing(incoming.request_id, refusal)))
         except StoreError:
             raise
         except Exception as error:
-            raise Mishap(ask) from error
+            raise HandlerError(incoming) from error
         else:
             if answer is not _LATER:
-                outbox.replies.append((ask.asker, Reply(ask.token, Raw(answer))))
-                outbox.answer_bytes += len(answer)
+                result.replies.append((incoming.reply_to, Reply(incoming.request_id, Raw(answer))))
+                result.answer_bytes += len(answer)
 
-    def revisit(self, outbox: Outbox) -> None:
+    def revisit(self, result: TurnResult) -> None:
         """Before the commit: answer those whose run has moved or written, or whose wait is over."""
         if self._for_runs:
-            news = [run.id for change in outbox.changes for run in change.runs]
-            news += [fact.run for fact in outbox.facts if type(fact) is Wrote]
+            news = [run.id for change in result.changes for run in change.runs]
+            news += [event.run for event in result.events if type(event) is OutputWritten]
             self._revisited = self._for_runs.wake(news, self._clock.monotonic)
-            for ask in self._revisited:
-                self.serve(ask, outbox)
-        for ask in self._engine.reads.resume(outbox):
-            self._revisited.append(ask)
-            self._serve(ask, outbox)
+            for incoming in self._revisited:
+                self.serve(incoming, result)
+        for incoming in self._engine.reads.resume(result):
+            self._revisited.append(incoming)
+            self._serve(incoming, result)
 
-    def seal(self, outbox: Outbox) -> None:
+    def seal(self, result: TurnResult) -> None:
         """After the commit: answer those who wait for events, or for a reload."""
         self._revisited = []
         if self._for_events:
-            for ask in self._for_events.wake(self._feed.unread(), self._clock.monotonic):
-                self.serve(ask, outbox)
-        if self._for_reload and (ends := [fact for fact in outbox.facts if type(fact) is Reloaded]):
+            for incoming in self._for_events.wake(self._subscriptions.unread(), self._clock.monotonic):
+                self.serve(incoming, result)
+        if self._for_reload and (ends := [event for event in result.events if type(event) is Reloaded]):
             if error := ends[-1].error:
-                refuse(self._for_reload, ReloadFailed(error), outbox)
+                refuse(self._for_reload, ReloadFailed(error), result)
             else:
-                outbox.replies += [(ask.asker, Reply(ask.token, _NOTHING)) for ask in self._for_reload]
+                result.replies += [
+                    (incoming.reply_to, Reply(incoming.request_id, _NOTHING)) for incoming in self._for_reload
+                ]
             self._for_reload = []
         self._for_reload += self._ordering_reload
         self._ordering_reload = []
 
-    def recall(self) -> list[Ask]:
+    def recall(self) -> list[IncomingRequest]:
         """The turn is void: hand back the requests that wait on the core, to be served afresh."""
-        asks = [*self._revisited, *self._engine.reads.recall(), *self._for_runs.wake_all(), *self._for_reload]
+        pending = [
+            *self._revisited,
+            *self._engine.reads.recall(),
+            *self._for_runs.wake_all(),
+            *self._for_reload,
+        ]
         self._for_reload, self._ordering_reload, self._revisited = [], [], []
-        return asks
+        return pending
 
-    def _answer_once(self, ask: Ask) -> bytes:
-        receipts = self._engine.core.ledger.receipts
-        answer = receipts.get(ask.token)
+    def _answer_once(self, incoming: IncomingRequest) -> bytes:
+        idempotency = self._engine.core.store.idempotency
+        answer = idempotency.get(incoming.request_id)
         if answer is None:
-            if not (self._engine.is_full and deletes(ask)):
+            if not (self._engine.is_full and deletes(incoming)):
                 self._require_store()
-            answer = self._answer(ask)
-            receipts.add(ask.token, answer)
+            answer = self._answer(incoming)
+            idempotency.add(incoming.request_id, answer)
         return answer
 
     def _require_store(self) -> None:
-        if trouble := self._engine.trouble:
-            raise type(trouble)(*trouble.args)
+        if store_error := self._engine.store_error:
+            raise type(store_error)(*store_error.args)
 
-    def _answer(self, ask: Ask) -> bytes:
-        answer = self._perform(ask)
+    def _answer(self, incoming: IncomingRequest) -> bytes:
+        answer = self._perform(incoming)
         return _LATER if answer is _LATER else encode(answer)
 
-    def _perform(self, ask: Ask) -> Any:
+    def _perform(self, incoming: IncomingRequest) -> Any:
         engine, core, now = self._engine, self._engine.core, self._clock.monotonic
-        match request := ask.request:
+        match request := incoming.request:
             case requests.Enqueue():
-                first = core.intake.enqueue(request)
+                first = core.admission.enqueue(request)
                 self.refusals.note_accepted(request)
                 return first
             case requests.GetRun():
                 status = views.run_status(core, request.run)
-                waits = not status.finished and self._for_runs.hold(request.run, ask, request.wait, now)
+                waits = not status.finished and self._for_runs.hold(request.run, incoming, request.wait, now)
                 return _LATER if waits else status
             case requests.ReadOutput():
                 page = views.output_page(core, request)
                 idle = not (page.chunks or page.finished)
-                return _LATER if idle and self._for_runs.hold(request.run, ask, request.wait, now) else page
+                return (
+                    _LATER if idle and self._for_runs.hold(request.run, incoming, request.wait, now) else page
+                )
             case requests.ReadEvents():
-                events = self._feed.read(request)
+                events = self._subscriptions.read(request)
                 idle = request.cursor is not None and not events.events and events.missed == 0
-                waits = idle and self._for_events.hold(request.subscription, ask, request.wait, now)
+                waits = idle and self._for_events.hold(request.subscription, incoming, request.wait, now)
                 return _LATER if waits else events
             case requests.Unsubscribe():
-                return self._feed.unsubscribe(request.subscription)
+                return self._subscriptions.unsubscribe(request.subscription)
             case requests.PutSchedule():
                 return views.schedule_info(core.put_schedule(request))
             case requests.RemoveSchedule():
                 job = core.catalog.get(request.job)
-                return job is not None and core.timetable.remove(job.spec.name, request.name)
+                return job is not None and core.schedule_runner.remove(job.spec.name, request.name)
             case requests.ChangeRuns():
-                ended = sum(run.stage == "cancelled" for run in core.ledger.runs.get(ask.stopped))
+                ended = sum(run.stage == "cancelled" for run in core.store.runs.get(incoming.stopped))
                 changed = core.changes.apply(request)
                 return requests.Changed(changed.count + ended, changed.cursor)
             case requests.SetPaused():
@@ -166,7 +175,7 @@ class Desk:
             case requests.AddKey() | requests.RevokeKey() | requests.ListKeys():
                 return engine.keys.answer(request, self._clock.wall)
             case requests.Reload():
-                return self._reload(ask)
+                return self._reload(incoming)
             case requests.Stop():
                 engine.stopping = True
                 return None
@@ -179,7 +188,7 @@ class Desk:
             case requests.GetStatus():
                 return engine.status()
             case requests.FindRun():
-                if held := core.ledger.ties.key_holder(request.job, request.unique):
+                if held := core.store.ties.key_holder(request.job, request.unique):
                     return held[0]
                 raise UnknownRun(f"No run of {request.job} in the history has that unique key.")
             case requests.ListRuns():
@@ -193,26 +202,28 @@ class Desk:
             case requests.ListWorkers():
                 return views.workers(core)
             case requests.ListProblems():
-                return list(islice(engine.problems(), requests.PIECE))
+                return list(islice(engine.problems(), requests.CHUNK))
             case requests.ReadMeters():
                 return engine.meters.jobs
             case requests.Explain():
                 return explanation.explain(core, request.job)
         raise InvalidRequest(f"{type(request).__name__} is not a request that can be answered")
 
-    def _reload(self, ask: Ask) -> Any:
+    def _reload(self, incoming: IncomingRequest) -> Any:
         self._require_store()
         if self._engine.stopping:
             raise Refused("the supervisor is stopping")
         if self._engine.pools.booted_at is None or not self._engine.pools.reload():
             raise TryAgain("the workers are still booting")
-        self._ordering_reload.append(ask)
+        self._ordering_reload.append(incoming)
         return _LATER
 
 
-def deletes(ask: Ask) -> bool:
-    return type(ask.request) is requests.ChangeRuns and ask.request.action == "delete"
+def deletes(incoming: IncomingRequest) -> bool:
+    return type(incoming.request) is requests.ChangeRuns and incoming.request.action == "delete"
 
 
-def refuse(asks: Iterable[Ask], refusal: Refused, outbox: Outbox) -> None:
-    outbox.replies += [(ask.asker, Reply.refusing(ask.token, refusal)) for ask in asks]
+def refuse(pending: Iterable[IncomingRequest], refusal: Refused, result: TurnResult) -> None:
+    result.replies += [
+        (incoming.reply_to, Reply.refusing(incoming.request_id, refusal)) for incoming in pending
+    ]

@@ -10,23 +10,25 @@ from sched_protocol.requests import Enqueue
 from sched_supervisor.core.core import Core
 from sched_supervisor.store import Store
 
-from .turn import Outbox
+from .turn import TurnResult
 
 
-def take_inbox(store: Store, core: Core, outbox: Outbox) -> None:
-    for token, request in store.take_inbox():
+def take_inbox(store: Store, core: Core, result: TurnResult) -> None:
+    for request_id, request in store.take_inbox():
         try:
             _admit(core, request)
         except Refused as refusal:
-            store.set_aside(token, request, str(refusal))
-            outbox.warnings.append(f"A request for {request.job} stays in the store's inbox: {refusal}")
+            store.set_aside(request_id, request, str(refusal))
+            result.warnings.append(f"A request for {request.job} stays in the store's inbox: {refusal}")
 
 
 def _admit(core: Core, request: Enqueue) -> None:
     """A run that follows an unknown one ends as if that had failed: cancelled, and open to a retry."""
     try:
-        core.intake.enqueue(request)
+        core.admission.enqueue(request)
     except UnknownRun as refusal:
-        first = core.intake.enqueue(replace(request, options=replace(request.options, after=(), unique=None)))
-        runs = core.ledger.runs.get(range(first, first + len(request.calls)))
+        first = core.admission.enqueue(
+            replace(request, options=replace(request.options, after=(), unique=None))
+        )
+        runs = core.store.runs.get(range(first, first + len(request.calls)))
         core.runs.move(runs, "cancelled", error=str(refusal))

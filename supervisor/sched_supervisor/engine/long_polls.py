@@ -3,49 +3,59 @@
 from collections.abc import Hashable, Iterable
 from math import inf
 
-from .turn import Ask
+from .turn import IncomingRequest
 
 _SCAN_SECONDS = 0.01
-_SPARE_ASKS = 1000
+_SPARE_REQUESTS = 1000
 
 
-class Waiting:
+class LongPolls:
     def __init__(self) -> None:
-        self._asks: dict[Hashable, list[Ask]] = {}
-        self._holds_until_sweep = _SPARE_ASKS
+        self._pending: dict[Hashable, list[IncomingRequest]] = {}
+        self._holds_until_sweep = _SPARE_REQUESTS
         self.deadline = inf
         """No wait is over before this."""
 
     def __bool__(self) -> bool:
-        return bool(self._asks)
+        return bool(self._pending)
 
-    def hold(self, subject: Hashable, ask: Ask, wait: float, now: float) -> bool:
+    def hold(self, subject: Hashable, incoming: IncomingRequest, wait: float, now: float) -> bool:
         """False if the request has waited long enough."""
-        if ask.until is None:
-            ask.until = now + wait
-        if ask.until <= now:
+        if incoming.until is None:
+            incoming.until = now + wait
+        if incoming.until <= now:
             return False
         self._holds_until_sweep -= 1
         if not self._holds_until_sweep:
             self._drop_abandoned()
-        self._asks.setdefault(subject, []).append(ask)
-        self.deadline = min(self.deadline, ask.until)
+        self._pending.setdefault(subject, []).append(incoming)
+        self.deadline = min(self.deadline, incoming.until)
         return True
 
-    def wake(self, subjects: Iterable[Hashable], now: float) -> list[Ask]:
-        woken = [ask for subject in self._asks.keys() & subjects for ask in self._asks.pop(subject)]
+    def wake(self, subjects: Iterable[Hashable], now: float) -> list[IncomingRequest]:
+        woken = [
+            incoming for subject in self._pending.keys() & subjects for incoming in self._pending.pop(subject)
+        ]
         if now >= self.deadline:
-            held, self._asks, self.deadline = self._asks, {}, inf
-            woken += [ask for key, asks in held.items() for ask in asks if not self.hold(key, ask, 0, now)]
+            held, self._pending, self.deadline = self._pending, {}, inf
+            woken += [
+                incoming
+                for key, pending in held.items()
+                for incoming in pending
+                if not self.hold(key, incoming, 0, now)
+            ]
             self.deadline = max(self.deadline, now + _SCAN_SECONDS)
-        elif not self._asks:
+        elif not self._pending:
             self.deadline = inf
         return woken
 
-    def wake_all(self) -> list[Ask]:
-        return self.wake(list(self._asks), -inf)
+    def wake_all(self) -> list[IncomingRequest]:
+        return self.wake(list(self._pending), -inf)
 
     def _drop_abandoned(self) -> None:
-        kept = {key: [ask for ask in asks if not ask.is_abandoned] for key, asks in self._asks.items()}
-        self._asks = {key: asks for key, asks in kept.items() if asks}
-        self._holds_until_sweep = sum(map(len, kept.values())) + _SPARE_ASKS
+        kept = {
+            key: [incoming for incoming in pending if not incoming.is_abandoned]
+            for key, pending in self._pending.items()
+        }
+        self._pending = {key: pending for key, pending in kept.items() if pending}
+        self._holds_until_sweep = sum(map(len, kept.values())) + _SPARE_REQUESTS

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator
 from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import BUCKETS, Histogram, JobMeter, Problem
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Change, Run
+from sched_supervisor.core.model import RunChange, RunRecord
 
 _FINAL = ("succeeded", "failed", "cancelled", "skipped")
 _LOOP_CRASHES = 3
@@ -15,13 +15,13 @@ _LOOP_SECONDS = 120.0
 _FORMER_JOBS = 1000
 
 
-class Meters:
+class Metrics:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.jobs: defaultdict[str, JobMeter] = defaultdict(_new_meter)
         self._crashes: defaultdict[str, deque[float]] = defaultdict(lambda: deque(maxlen=_LOOP_CRASHES))
 
-    def count(self, changes: Iterable[Change], known: Collection[str]) -> None:
+    def count(self, changes: Iterable[RunChange], known: Collection[str]) -> None:
         """Jobs that are no longer `known` are forgotten, once there are many."""
         if len(self.jobs) > len(known) + _FORMER_JOBS:
             for job in [job for job in self.jobs if job not in known]:
@@ -40,7 +40,7 @@ class Meters:
             if len(times) == _LOOP_CRASHES and times[0] > self._clock.monotonic - _LOOP_SECONDS:
                 yield Problem("crash_loop", job, f"{job} keeps killing its workers.")
 
-    def _time(self, attempts: Iterable[tuple[Run, Outcome]]) -> None:
+    def _time(self, attempts: Iterable[tuple[RunRecord, Outcome]]) -> None:
         for run, outcome in attempts:
             meter, started_at = self.jobs[run.job], outcome.started_at
             meter.attempts[outcome.ending] = meter.attempts.get(outcome.ending, 0) + 1

@@ -1,4 +1,4 @@
-"""The engine's end of its links to pools of workers: sessions, leases, and the facts that they bring."""
+"""The engine's end of its links to pools of workers: sessions, leases, and the events that they bring."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -6,12 +6,12 @@ from math import inf
 from random import Random
 
 from sched_protocol.pool import messages
-from sched_protocol.pool.messages import home_of, pool_of
-from sched_protocol.pool.session import Orders, Report
+from sched_protocol.pool.messages import pool_id_of, pool_of
+from sched_protocol.pool.session import CommandBatch, Report
 from sched_protocol.records import Problem
 from sched_supervisor.core.core import Core
 
-from .turn import Outbox
+from .turn import TurnResult
 
 _QUIET_SECONDS = 3.0
 """A pool that has been silent this long gets no more runs."""
@@ -29,13 +29,13 @@ class _Session:
     superseded: bool = False
     received: int = 0
     sent: int = 0
-    orders: list[messages.Order] = field(default_factory=list)
+    commands: list[messages.PoolCommand] = field(default_factory=list)
     boot_error: str | None = None
-    defined: messages.Defined | None = None
+    defined: messages.JobsDefined | None = None
     """Its jobs, for as long as it may be alive."""
 
 
-class Pools:
+class PoolSessions:
     def __init__(self, core: Core, own: str, random: Random, lease: float) -> None:
         self._own, self._random, self._lease, self._clock = own, random, lease + _LEASE_MARGIN, core.clock
         self.booted_at: float | None = None
@@ -46,8 +46,8 @@ class Pools:
     def restart(self, core: Core) -> None:
         """Begin a new life, in which every pool must open a new session."""
         self._core = core
-        self.life = self._random.randrange(1, 2**62)
-        absent = (worker.pool for worker in core.roster.workers.values())
+        self.incarnation = self._random.randrange(1, 2**62)
+        absent = (worker.pool for worker in core.workers.by_id.values())
         self._sessions = {pool: _Session(self._clock.monotonic) for pool in absent}
         """In the order in which they were first heard of."""
         self._owed: dict[str, _Session] = {}
@@ -58,11 +58,11 @@ class Pools:
     def __contains__(self, pool: object) -> bool:
         return pool in self._sessions
 
-    def receive(self, report: Report, outbox: Outbox) -> None:
+    def receive(self, report: Report, result: TurnResult) -> None:
         session = self._sessions.get(report.pool)
         if session is None:
             session = self._sessions[report.pool] = _Session(self._clock.monotonic)
-        believed = report.engine == self.life
+        believed = report.incarnation == self.incarnation
         if session.superseded:
             session.heard_at = self._clock.monotonic  # if it were forgotten, it could pass for a successor
             return
@@ -71,26 +71,26 @@ class Pools:
         opening = believed and report.session > session.number and report.number == 1
         if opening:
             session.number, session.is_open, session.received, session.sent = report.session, True, 0, 0
-            session.orders = []
+            session.commands = []
         in_session = believed and session.is_open and report.session == session.number
         if in_session and report.number <= session.received:
             return
         if not in_session or report.number > session.received + 1:
-            outbox.orders.append((report.pool, Orders(self.life, report.session, 0, 0, [])))
+            result.commands.append((report.pool, CommandBatch(self.incarnation, report.session, 0, 0, [])))
             return
         session.received, session.heard_at = report.number, self._clock.monotonic
         self._owed[report.pool] = session
-        for fact in report.facts:
-            self._learn(report.pool, fact, outbox)
+        for event in report.events:
+            self._learn(report.pool, event, result)
         if opening:
             self._supersede_those_before(report.pool)
             self._next_check = self._clock.monotonic
 
-    def bury(self, endings: list[messages.Ended]) -> None:
+    def bury(self, endings: list[messages.AttemptsEnded]) -> None:
         """Free the runs of each pool whose workers have all died, without waiting out its lease."""
-        roster, dead = self._core.roster, {ended.worker: ended for ended in endings}
+        dead = {ended.worker: ended for ended in endings}
         for pool in dict.fromkeys(map(pool_of, dead)):
-            workers = roster.of_pool(pool)
+            workers = self._core.workers.of_pool(pool)
             if workers and all(worker.id in dead for worker in workers):
                 for worker in workers:
                     self._core.observe(worker, dead[worker.id])
@@ -98,49 +98,51 @@ class Pools:
 
     @property
     def has_others(self) -> bool:
-        """Whether any pool but the engine's own takes orders."""
+        """Whether any pool but the engine's own takes commands."""
         return any(session.is_open and pool != self._own for pool, session in self._sessions.items())
 
-    def send(self, orders: Iterable[messages.Execute | messages.Cancel]) -> None:
-        """An order for a pool with no session is dropped: its roll call will set things right."""
-        for order in orders:
-            self._post(pool_of(order.worker), order)
+    def send(self, commands: Iterable[messages.Execute | messages.Cancel]) -> None:
+        """An order for a pool with no session is dropped: its snapshot will set things right."""
+        for command in commands:
+            self._post(pool_of(command.worker), command)
 
     def reload(self) -> bool:
         return self._post(self._own, messages.ReloadWorkers())
 
-    def seal(self, outbox: Outbox) -> None:
-        """The turn is committed: acknowledge its reports, and let its orders go."""
-        running = self._core.roster.count_by_pool() if self._owed else {}
+    def seal(self, result: TurnResult) -> None:
+        """The turn is committed: acknowledge its reports, and let its commands go."""
+        running = self._core.workers.count_by_pool() if self._owed else {}
         for pool, session in self._owed.items():
             session.sent += 1
-            orders = Orders(self.life, session.number, session.sent, session.received, session.orders)
-            orders.running = running.get(pool, 0)
-            outbox.orders.append((pool, orders))
-            session.orders = []
+            commands = CommandBatch(
+                self.incarnation, session.number, session.sent, session.received, session.commands
+            )
+            commands.running = running.get(pool, 0)
+            result.commands.append((pool, commands))
+            session.commands = []
         self._owed.clear()
         self._defined |= self._defining
 
-    def expire(self, outbox: Outbox) -> None:
+    def expire(self, result: TurnResult) -> None:
         now = self._clock.monotonic
         if now >= self._next_sweep:
             self._forget_lost()
         if now < self._next_check:
             return
         self._next_check = inf
-        staffed = {worker.pool for worker in self._core.roster.workers.values()}
+        staffed = {worker.pool for worker in self._core.workers.by_id.values()}
         for pool, session in self._sessions.items():
             if pool == self._own or not (session.is_open or session.defined or pool in staffed):
                 continue
             if session.is_open and now >= session.heard_at + _QUIET_SECONDS:
                 self._close(pool, session)
                 if pool in staffed:
-                    outbox.warnings.append(f"Pool {pool} has fallen silent, and gets no more runs.")
+                    result.warnings.append(f"Pool {pool} has fallen silent, and gets no more runs.")
             if now >= session.heard_at + self._lease:
                 self._lose(pool, "its pool was out of reach until its lease ran out")
             else:
-                patience = _QUIET_SECONDS if session.is_open else self._lease
-                self._next_check = min(self._next_check, session.heard_at + patience)
+                timeout = _QUIET_SECONDS if session.is_open else self._lease
+                self._next_check = min(self._next_check, session.heard_at + timeout)
 
     def wait(self) -> float:
         return self._next_check - self._clock.monotonic
@@ -152,12 +154,12 @@ class Pools:
     def problems(self) -> Iterator[Problem]:
         for pool, session in self._sessions.items():
             if session.is_open and session.boot_error:
-                yield Problem("boot", home_of(pool), f"Workers cannot boot: {session.boot_error}")
+                yield Problem("boot", pool_id_of(pool), f"Workers cannot boot: {session.boot_error}")
 
     def _forget_lost(self) -> None:
         now = self._clock.monotonic
         self._next_sweep = now + _MEMORY_SECONDS
-        kept = {self._own, *(worker.pool for worker in self._core.roster.workers.values())}
+        kept = {self._own, *(worker.pool for worker in self._core.workers.by_id.values())}
         self._sessions = {
             pool: session
             for pool, session in self._sessions.items()
@@ -166,44 +168,46 @@ class Pools:
         self._defined.intersection_update(self._sessions)
         self._defining.intersection_update(self._sessions)
 
-    def _learn(self, pool: str, fact: messages.Fact, outbox: Outbox) -> None:
+    def _learn(self, pool: str, event: messages.PoolEvent, result: TurnResult) -> None:
         core = self._core
-        outbox.facts.append(fact)
-        match fact:
-            case messages.Defined():
-                self._sessions[pool].defined = fact
-                self._define(fact, starting=pool not in self._defined and pool not in self._defining)
+        result.events.append(event)
+        match event:
+            case messages.JobsDefined():
+                self._sessions[pool].defined = event
+                self._define(event, starting=pool not in self._defined and pool not in self._defining)
                 self._defining.add(pool)
                 if pool == self._own and self.booted_at is None:
                     self.booted_at = self._clock.wall
-            case messages.Wrote() | messages.Reached():
-                core.note(fact)
-            case messages.Holding():
-                core.reconcile(pool, fact)
-            case messages.BootTrouble():
-                self._sessions[pool].boot_error = fact.error
-            case messages.Announced():
+            case messages.OutputWritten() | messages.ProgressReported():
+                core.note(event)
+            case messages.PoolSnapshot():
+                core.reconcile(pool, event)
+            case messages.BootStatus():
+                self._sessions[pool].boot_error = event.error
+            case messages.EventEmitted():
                 pass
             case messages.Reloaded():
                 if pool != self._own:
-                    outbox.facts.pop()  # nobody here asked for it
-            case _ if pool_of(fact.worker) == pool:
-                core.observe(core.roster.enlist(fact.worker), fact)
-            case _ if home_of(pool_of(fact.worker)) == home_of(pool) and fact.worker in core.roster.workers:
-                core.observe(core.roster.workers[fact.worker], fact)  # from the journal of the pool before
+                    result.events.pop()  # nobody here asked for it
+            case _ if pool_of(event.worker) == pool:
+                core.observe(core.workers.get_or_add(event.worker), event)
+            case _ if (
+                pool_id_of(pool_of(event.worker)) == pool_id_of(pool) and event.worker in core.workers.by_id
+            ):
+                core.observe(core.workers.by_id[event.worker], event)  # from the journal of the pool before
 
-    def _define(self, defined: messages.Defined, starting: bool) -> None:
+    def _define(self, defined: messages.JobsDefined, starting: bool) -> None:
         """A job stays while any pool of its source has it, as in the middle of a rolling deployment."""
         jobs = {spec.name: spec for copy in self._copies_of(defined) for spec in copy.jobs}
         for spec in defined.jobs:
             for alias in spec.aliases:
                 jobs.pop(alias, None)
         jobs |= {spec.name: spec for spec in defined.jobs}
-        self._core.definitions.define(messages.Defined(defined.source, list(jobs.values())), starting)
+        self._core.definitions.define(messages.JobsDefined(defined.code_id, list(jobs.values())), starting)
 
-    def _copies_of(self, defined: messages.Defined) -> list[messages.Defined]:
+    def _copies_of(self, defined: messages.JobsDefined) -> list[messages.JobsDefined]:
         known = (session.defined for session in self._sessions.values())
-        return [copy for copy in known if copy and copy.source == defined.source]
+        return [copy for copy in known if copy and copy.code_id == defined.code_id]
 
     def _lose(self, pool: str, cause: str) -> None:
         """The jobs of a source's last pool are kept, so that their runs wait for its return."""
@@ -213,25 +217,25 @@ class Pools:
         if defined and (copies := self._copies_of(defined)) and defined not in copies:
             self._define(copies[-1], starting=False)
 
-    def _post(self, pool: str, order: messages.Order) -> bool:
+    def _post(self, pool: str, command: messages.PoolCommand) -> bool:
         session = self._sessions.get(pool)
         if session is None or not session.is_open:
             return False
-        session.orders.append(order)
+        session.commands.append(command)
         self._owed[pool] = session
         return True
 
     def _close(self, pool: str, session: _Session) -> None:
         session.is_open = False
         self._owed.pop(pool, None)
-        for worker in self._core.roster.of_pool(pool):
+        for worker in self._core.workers.of_pool(pool):
             worker.profile = worker.jobs = None
 
     def _supersede_those_before(self, successor: str) -> None:
         for pool, session in self._sessions.items():
             if pool == successor:
                 return
-            if home_of(pool) == home_of(successor) and not session.superseded:
+            if pool_id_of(pool) == pool_id_of(successor) and not session.superseded:
                 session.superseded = True
                 self._close(pool, session)
                 self._lose(pool, "its supervisor or pool was killed")

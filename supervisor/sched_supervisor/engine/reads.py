@@ -7,11 +7,11 @@ from math import inf
 from sched_protocol import requests
 from sched_protocol.limits import MIB
 
-from .turn import Ask, Outbox
+from .turn import IncomingRequest, TurnResult
 
 TURN_READS = 50
 TURN_BYTES = 16 * MIB
-_SPARE_ASKS = 1000
+_SPARE_REQUESTS = 1000
 _READS = frozenset(
     {
         requests.GetRun,
@@ -25,47 +25,47 @@ _READS = frozenset(
 )
 
 
-class Reads:
+class ReadQueue:
     """Those that do not fit in a turn wait here, in order. Other requests pass them."""
 
     def __init__(self) -> None:
         self.is_paused = False
         """Set while clients have too many answers left to take."""
-        self._deferred: deque[Ask] = deque()
-        self._sweep_at = _SPARE_ASKS
+        self._deferred: deque[IncomingRequest] = deque()
+        self._sweep_at = _SPARE_REQUESTS
 
     @property
     def deadline(self) -> float:
         return -inf if self._deferred and not self.is_paused else inf
 
-    def defer(self, ask: Ask, outbox: Outbox) -> bool:
+    def defer(self, incoming: IncomingRequest, result: TurnResult) -> bool:
         """False if it is to be served now. One that nobody waits for is dropped."""
-        if ask.is_abandoned:
+        if incoming.is_abandoned:
             return True
-        if type(ask.request) not in _READS or (not self._deferred and self._admit(outbox)):
+        if type(incoming.request) not in _READS or (not self._deferred and self._admit(result)):
             return False
-        self._deferred.append(ask)
+        self._deferred.append(incoming)
         if len(self._deferred) > self._sweep_at:
             self._deferred = deque(self.recall())
-            self._sweep_at = 2 * len(self._deferred) + _SPARE_ASKS
+            self._sweep_at = 2 * len(self._deferred) + _SPARE_REQUESTS
         return True
 
-    def resume(self, outbox: Outbox) -> Iterator[Ask]:
+    def resume(self, result: TurnResult) -> Iterator[IncomingRequest]:
         """Each is to be served before the next is taken, so that its answer counts."""
         while self._deferred:
             if self._deferred[0].is_abandoned:
                 self._deferred.popleft()
-            elif self._admit(outbox):
+            elif self._admit(result):
                 yield self._deferred.popleft()
             else:
                 return
 
-    def recall(self) -> list[Ask]:
-        asks, self._deferred = self._deferred, deque()
-        return [ask for ask in asks if not ask.is_abandoned]
+    def recall(self) -> list[IncomingRequest]:
+        pending, self._deferred = self._deferred, deque()
+        return [incoming for incoming in pending if not incoming.is_abandoned]
 
-    def _admit(self, outbox: Outbox) -> bool:
-        if self.is_paused or outbox.reads >= TURN_READS or outbox.answer_bytes >= TURN_BYTES:
+    def _admit(self, result: TurnResult) -> bool:
+        if self.is_paused or result.reads >= TURN_READS or result.answer_bytes >= TURN_BYTES:
             return False
-        outbox.reads += 1
+        result.reads += 1
         return True

@@ -4,17 +4,17 @@ from typing import Any
 
 from msgspec import Struct
 
-from sched_protocol.pool.messages import Ended, Fact
-from sched_protocol.pool.session import Orders, Report
+from sched_protocol.pool.messages import AttemptsEnded, PoolEvent
+from sched_protocol.pool.session import CommandBatch, Report
 from sched_protocol.requests import Request
 from sched_protocol.wire import Reply
-from sched_supervisor.core.model import Change
+from sched_supervisor.core.model import RunChange
 
 
-class Ask(Struct, eq=False):
-    asker: Any
+class IncomingRequest(Struct, eq=False):
+    reply_to: Any
     """Where the reply is to go. The engine only hands it back."""
-    token: bytes
+    request_id: bytes
     request: Request[Any]
     admin: bool = True
     until: float | None = None
@@ -29,28 +29,28 @@ class Ask(Struct, eq=False):
         return bool(getattr(self.request, "wait", 0))
 
 
-class InboxRang(Struct):
+class InboxNotified(Struct):
     """Applications have committed enqueues of their own to the store."""
 
 
-class Evicted(Struct):
+class WorkersKilled(Struct):
     """These workers of the last leader were seen to die, with all that they had started."""
 
-    endings: list[Ended]
+    endings: list[AttemptsEnded]
 
 
-Event = Ask | Report | InboxRang | Evicted
+TurnInput = IncomingRequest | Report | InboxNotified | WorkersKilled
 
 
-class Outbox(Struct):
+class TurnResult(Struct):
     """All of it is on disk."""
 
     replies: list[tuple[Any, Reply]] = []
     """With their askers. A request that waits for something is answered in a later turn."""
-    orders: list[tuple[str, Orders]] = []
+    commands: list[tuple[str, CommandBatch]] = []
     """With their pools."""
-    changes: list[Change] = []
-    facts: list[Fact] = []
+    changes: list[RunChange] = []
+    events: list[PoolEvent] = []
     warnings: list[str] = []
     failure: Exception | None = None
     """What voided the turn."""

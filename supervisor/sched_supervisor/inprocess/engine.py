@@ -8,17 +8,17 @@ from collections.abc import Callable, Sequence
 from math import inf, nextafter
 from random import Random
 
-from sched_protocol.pool.messages import Fact, Outcome, Task
-from sched_protocol.pool.session import PoolLink
+from sched_protocol.pool.messages import Outcome, PoolEvent, Task
+from sched_protocol.pool.session import PoolSession
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Core, Settings
-from sched_supervisor.engine import Ask, Engine, Event, Identity, Outbox
+from sched_supervisor.engine import Engine, Identity, IncomingRequest, TurnInput, TurnResult
 from sched_supervisor.store import Store, StoreError
 
-from .pool import LocalPool
+from .pool import InProcessPool
 
 
-class LocalEngine:
+class InProcessEngine:
     """Its methods may be called from any thread. Hold `lock` to make several calls as one."""
 
     def __init__(self, store: Store, settings: Settings, wall: float, random: Random) -> None:
@@ -26,13 +26,13 @@ class LocalEngine:
         self.close.atexit = False  # a daemon thread may use it to the last
         self.lock = threading.RLock()
         self.now = Now(wall, wall)
-        self.pool = LocalPool(wall)
-        self.observer: Callable[[Outbox], None] | None = None
+        self.pool = InProcessPool(wall)
+        self.observer: Callable[[TurnResult], None] | None = None
         self.firing = True
         """While it is False, slots that fall due are left until it is True again."""
         identity = Identity(os.getpid(), socket.gethostname(), self.pool.name)
         self._engine = Engine(store, settings._replace(batch_runs=1), identity, self.now, random)
-        self._link = PoolLink(self.pool.name, self.pool.roll_call, self._engine.pools.life)
+        self._link = PoolSession(self.pool.name, self.pool.snapshot, self._engine.pools.incarnation)
 
     @property
     def core(self) -> Core:
@@ -54,9 +54,9 @@ class LocalEngine:
             wall, wait = self.now.wall, self._engine.wait(self.now)
             return max(wall + wait, nextafter(wall, inf)) if wait else wall
 
-    def tell(self, *facts: Fact) -> None:
+    def tell(self, *events: PoolEvent) -> None:
         with self.lock:
-            self.pool.facts += facts
+            self.pool.events += events
             self.turn()
 
     def end(self, outcome: Outcome) -> None:
@@ -72,27 +72,29 @@ class LocalEngine:
                 self.turn(dispatch=True)
             return self.pool.take()
 
-    def turn(self, asks: Sequence[Ask] = (), dispatch: bool = False) -> None:
+    def turn(self, asks: Sequence[IncomingRequest] = (), dispatch: bool = False) -> None:
         """Each reply goes to its asker, which is a function, in this turn or a later one."""
         with self.lock:
             self._turn(asks, dispatch)
-            while self._link.has_news:  # a roll call after a failure, or facts too large for one report
+            while self._link.has_news:  # a snapshot after a failure, or events too large for one report
                 self._turn((), dispatch)
 
-    def _turn(self, asks: Sequence[Ask], dispatch: bool) -> None:
-        events: list[Event] = [*asks]
-        if self.pool.facts or not self._link.settled or self._engine.trouble:
-            facts, self.pool.facts = self.pool.facts, []
-            events.append(self._link.report(facts))
-        self.core.timetable.held = not self.firing
-        outbox = self._engine.turn(events, self.now, dispatch)
-        for _, orders in outbox.orders:
-            for order in self._link.receive(orders):
-                self.pool.obey(order)
-        for asker, reply in outbox.replies:
-            asker(reply)
+    def _turn(self, asks: Sequence[IncomingRequest], dispatch: bool) -> None:
+        inputs: list[TurnInput] = [*asks]
+        if self.pool.events or not self._link.settled or self._engine.store_error:
+            events, self.pool.events = self.pool.events, []
+            inputs.append(self._link.report(events))
+        self.core.schedule_runner.held = not self.firing
+        result = self._engine.turn(inputs, self.now, dispatch)
+        for _, commands in result.commands:
+            for command in self._link.receive(commands):
+                self.pool.apply(command)
+        for reply_to, reply in result.replies:
+            reply_to(reply)
         if self.observer:
-            self.observer(outbox)
-        if trouble := self._engine.trouble:
-            cause = outbox.failure
-            raise cause if cause and not isinstance(cause, StoreError) else type(trouble)(*trouble.args)
+            self.observer(result)
+        if store_error := self._engine.store_error:
+            cause = result.failure
+            raise (
+                cause if cause and not isinstance(cause, StoreError) else type(store_error)(*store_error.args)
+            )

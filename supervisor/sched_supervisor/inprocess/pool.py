@@ -5,13 +5,13 @@ import socket
 from collections.abc import Callable, Iterable
 
 from sched_protocol.pool import messages
-from sched_protocol.pool.messages import Fact, Outcome, Task
+from sched_protocol.pool.messages import Outcome, PoolEvent, Task
 
 
-class LocalPool:
+class InProcessPool:
     def __init__(self, started_at: float) -> None:
         self.name = f"embedded.{os.urandom(6).hex()}"
-        self.facts: list[Fact] = []
+        self.events: list[PoolEvent] = []
         """Those that the engine has yet to be told."""
         self.stoppers: dict[int, Callable[[], None]] = {}
         """By run: what to call if it is cancelled."""
@@ -21,7 +21,7 @@ class LocalPool:
         self._held: dict[int, tuple[str, Task]] = {}
         self._untaken: list[Task] = []
 
-    def hire(self, role: str, places: int = 1) -> str:
+    def add_worker(self, role: str, places: int = 1) -> str:
         """A worker that serves every queue, and takes this many tasks at a time."""
         worker = f"{role}@{self.name}"
         self._profiles[worker] = profile = messages.WorkerStarted(
@@ -34,7 +34,7 @@ class LocalPool:
             threads=places,
             async_limit=places,
         )
-        self.facts += [profile, messages.WorkerReady(worker, self._jobs)]
+        self.events += [profile, messages.WorkerReady(worker, self._jobs)]
         return worker
 
     def assign(self, worker: str, queues: list[str]) -> None:
@@ -43,12 +43,12 @@ class LocalPool:
             wanted = queues if profile.worker == worker else []
             if profile.queues != wanted:
                 profile.queues = wanted
-                self.facts.append(profile)
+                self.events.append(profile)
 
     def offer(self, jobs: Iterable[str]) -> None:
         """Say which jobs the workers have."""
         self._jobs = frozenset(jobs)
-        self.facts += [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
+        self.events += [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
 
     def take(self) -> list[Task]:
         tasks, self._untaken = self._untaken, []
@@ -57,22 +57,22 @@ class LocalPool:
     def end(self, outcome: Outcome) -> None:
         worker, _ = self._held.pop(outcome.run)
         self.stoppers.pop(outcome.run, None)
-        self.facts.append(messages.Ended(worker, [outcome]))
+        self.events.append(messages.AttemptsEnded(worker, [outcome]))
 
-    def obey(self, order: messages.Order) -> None:
-        match order:
+    def apply(self, command: messages.PoolCommand) -> None:
+        match command:
             case messages.Execute():
-                self._held.update({task.run: (order.worker, task) for task in order.tasks})
-                self._untaken += order.tasks
-            case messages.Cancel() if order.run in self.stoppers:
-                self.stoppers[order.run]()
+                self._held.update({task.run: (command.worker, task) for task in command.tasks})
+                self._untaken += command.tasks
+            case messages.Cancel() if command.run in self.stoppers:
+                self.stoppers[command.run]()
             case messages.ReloadWorkers():
-                self.facts.append(messages.Reloaded("there are no worker processes to load the code afresh"))
+                self.events.append(messages.Reloaded("there are no worker processes to load the code afresh"))
 
-    def roll_call(self) -> list[Fact]:
+    def snapshot(self) -> list[PoolEvent]:
         attempts: dict[str, list[tuple[int, int]]] = {worker: [] for worker in self._profiles}
         for worker, task in self._held.values():
             attempts[worker].append((task.run, task.attempt))
         sharing = tuple(worker for worker, profile in self._profiles.items() if profile.threads > 1)
         ready = [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
-        return [*self._profiles.values(), *ready, messages.Holding(attempts, sharing)]
+        return [*self._profiles.values(), *ready, messages.PoolSnapshot(attempts, sharing)]

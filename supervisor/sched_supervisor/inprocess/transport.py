@@ -7,28 +7,28 @@ from typing import Any
 from msgspec.structs import replace
 
 from sched_protocol.requests import Answer, Request
-from sched_protocol.wire import Reply, Unreadable, decode_request, encode_request, new_token
-from sched_supervisor.engine import Ask
+from sched_protocol.wire import Reply, Unreadable, decode_request, encode_request, new_request_id
+from sched_supervisor.engine import IncomingRequest
 
-from .engine import LocalEngine
+from .engine import InProcessEngine
 
 
-def post(engine: LocalEngine, request: Request[Any]) -> SimpleQueue[Reply]:
+def post(engine: InProcessEngine, request: Request[Any]) -> SimpleQueue[Reply]:
     """The reply is there on return, unless the request waits for something."""
     replies = SimpleQueue[Reply]()
     try:
         # Decoding is what checks a request's limits.
-        token, checked = decode_request(encode_request(new_token(), request))
+        request_id, checked = decode_request(encode_request(new_request_id(), request))
     except Unreadable as error:
         replies.put(error.reply)
     else:
-        engine.turn([Ask(replies.put, token, checked)])
-        if engine.pool.facts:
+        engine.turn([IncomingRequest(replies.put, request_id, checked)])
+        if engine.pool.events:
             engine.turn()
     return replies
 
 
-def ask(engine: LocalEngine, request: Request[Answer]) -> Answer:
+def ask(engine: InProcessEngine, request: Request[Answer]) -> Answer:
     """The answer as things stand, without waiting."""
     immediate = replace(request, wait=0) if hasattr(request, "wait") else request
     return post(engine, immediate).get_nowait().answer_to(request)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from time import monotonic, sleep
 
-from sched_worker.system.reactor import Loop
+from sched_worker.system.reactor import Reactor
 
 _PROMPT_SECONDS = 0.03
 _IDLE_SECONDS = 0.5
@@ -22,9 +22,9 @@ class BlockingCalls:
     touches none of that, and no callback enters a block or uses the store.
     """
 
-    def __init__(self, loop: Loop, meanwhile: Callable[[], None]) -> None:
+    def __init__(self, reactor: Reactor, meanwhile: Callable[[], None]) -> None:
         """The background thread calls `meanwhile` before each of its waits."""
-        self._loop, self._meanwhile = loop, meanwhile
+        self._reactor, self._meanwhile = reactor, meanwhile
         self._lock = threading.Lock()
         self._lock.acquire()
         self._since: float | None = None
@@ -59,7 +59,7 @@ class BlockingCalls:
         """Raises what a callback has raised meanwhile."""
         self._since = None
         if not self._lock.acquire(False):
-            self._loop.wake()
+            self._reactor.wake()
             self._lock.acquire()
         if self._failure:
             failure, self._failure = self._failure, None
@@ -83,6 +83,6 @@ class BlockingCalls:
 
     def _turn_loop(self) -> None:
         while self._since is not None:
-            self._loop.claim_signals()
+            self._reactor.claim_signals()
             self._meanwhile()
-            self._loop.wait(_TICK_SECONDS)
+            self._reactor.wait(_TICK_SECONDS)

@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import msgspec
 
 from sched_worker.pool.workers.process import describe_exit
-from sched_worker.system.reactor import Loop, Timer
+from sched_worker.system.reactor import Reactor, Timer
 
 from .config import Config
 
@@ -25,7 +25,7 @@ class CannotStart(Exception):
     pass
 
 
-class Companion:
+class Sidecar:
     """It exits when its standard input closes, so it never outlives the supervisor."""
 
     def __init__(
@@ -41,7 +41,7 @@ class Companion:
         if checked.returncode:
             raise CannotStart(checked.stderr.decode(errors="replace").strip())
 
-    def start(self, loop: Loop) -> None:
+    def start(self, reactor: Reactor) -> None:
         child = subprocess.Popen(
             self._command,
             env=self._environment(),
@@ -59,7 +59,7 @@ class Companion:
             if text := os.read(output, 65536).decode(errors="replace"):
                 log.info("%s", text.removesuffix("\n"), extra={"speaker": self._name})
             else:
-                loop.unwatch(output)
+                reactor.unwatch(output)
                 child.__exit__(None, None, None)
 
         def restart(code: int) -> None:
@@ -67,10 +67,10 @@ class Companion:
                 return
             self._pid = None
             log.warning("The %s process %s. Starting another.", self._name, describe_exit(code))
-            self._restart = loop.after(_RESTART_SECONDS, lambda: self.start(loop))
+            self._restart = reactor.after(_RESTART_SECONDS, lambda: self.start(reactor))
 
-        loop.watch(output, relay)
-        loop.on_exit(child.pid, restart)
+        reactor.watch(output, relay)
+        reactor.on_exit(child.pid, restart)
 
     def stop(self) -> None:
         if self._restart:
@@ -84,17 +84,17 @@ class Companion:
         return {name: value for name, value in os.environ.items() if name != "SCHED_ADDRESS"} | self._env
 
 
-def alerts_of(config: Config) -> Companion | None:
+def alerts_of(config: Config) -> Sidecar | None:
     """Raises CannotStart."""
     if not config.notify:
         return None
     _require("notify", "apprise")
-    alerts = Companion("alerts", {"SCHED_NOTIFY_URLS": msgspec.json.encode(config.notify).decode()})
+    alerts = Sidecar("alerts", {"SCHED_NOTIFY_URLS": msgspec.json.encode(config.notify).decode()})
     alerts.check()
     return alerts
 
 
-def dashboard_of(config: Config) -> Companion | None:
+def dashboard_of(config: Config) -> Sidecar | None:
     """Raises CannotStart."""
     if not config.web:
         return None
@@ -107,7 +107,7 @@ def dashboard_of(config: Config) -> Companion | None:
     token = given or secrets.token_urlsafe(24)
     link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
     log.info("Dashboard: %s%s", link, " (with the token in SCHED_WEB_TOKEN)" if given else f"?token={token}")
-    return Companion("web", {"SCHED_WEB_TOKEN": token}, str(listener.fileno()), host, listener=listener)
+    return Sidecar("web", {"SCHED_WEB_TOKEN": token}, str(listener.fileno()), host, listener=listener)
 
 
 def listen_on(flag: str, host: str, port: int) -> socket.socket:

@@ -6,11 +6,11 @@ from time import time
 
 from sched_protocol import requests
 from sched_protocol.errors import Forbidden, ReloadFailed, TryAgain
-from sched_protocol.pool.messages import Fact, Reloaded
-from sched_protocol.records import Problem, Status, moment
-from sched_supervisor.engine import Ask
+from sched_protocol.pool.messages import PoolEvent, Reloaded
+from sched_protocol.records import Problem, Status, to_datetime
+from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.store import NotLeader, Store, StoreError, open_store
-from sched_worker.pool.signals import Controls
+from sched_worker.pool.signals import SignalHandler
 
 from .listeners.context import answer, refuse
 
@@ -21,7 +21,7 @@ class Standby:
     def __init__(self, url: str | None, folder: str) -> None:
         self._url, self._folder, self._started_at = url, folder, time()
         self._obstacle: StoreError | None = None
-        self._reloading: list[Ask] = []
+        self._reloading: list[IncomingRequest] = []
 
     @property
     def sees_leader(self) -> bool:
@@ -44,42 +44,45 @@ class Standby:
         return store
 
     def bear(self, error: StoreError) -> None:
-        if not (isinstance(error, NotLeader) or error.passing):
+        if not (isinstance(error, NotLeader) or error.transient):
             raise error
         if str(error) != str(self._obstacle):
             log.info("Standing by. %s", error)
         self._obstacle = error
 
-    def serve(self, ask: Ask, controls: Controls, silence: str | None) -> None:
+    def serve(self, incoming: IncomingRequest, signals: SignalHandler, silence: str | None) -> None:
         """With no obstacle, it is in the middle of taking the lead."""
         obstacle = silence or (self._obstacle and str(self._obstacle))
-        if ask.request.admin and not ask.admin:
-            refuse(ask, Forbidden("this client may enqueue and read, but not administer"))
+        if incoming.request.admin and not incoming.admin:
+            refuse(incoming, Forbidden("this client may enqueue and read, but not administer"))
             return
-        match ask.request:
+        match incoming.request:
             case requests.GetStatus() if obstacle:
-                answer(ask, self._status(controls.crew.stopping, obstacle))
+                answer(incoming, self._status(signals.manager.stopping, obstacle))
             case requests.ListProblems() if obstacle:
-                answer(ask, [] if self.sees_leader and not silence else [Problem("store", "store", obstacle)])
+                answer(
+                    incoming,
+                    [] if self.sees_leader and not silence else [Problem("store", "store", obstacle)],
+                )
             case requests.Stop():
-                controls.stop()
-                answer(ask, None)
-            case requests.Reload() if controls.crew.is_serving:
-                self._reloading.append(ask)
-                controls.reload()
+                signals.stop()
+                answer(incoming, None)
+            case requests.Reload() if signals.manager.is_serving:
+                self._reloading.append(incoming)
+                signals.reload()
             case _ if self._obstacle is None:
-                refuse(ask, TryAgain("it is taking the lead"))
+                refuse(incoming, TryAgain("it is taking the lead"))
             case _:
-                refuse(ask, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
+                refuse(incoming, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
 
-    def witness(self, fact: Fact) -> None:
+    def witness(self, event: PoolEvent) -> None:
         """Of its own pool, whose reload may end after it has taken the lead."""
-        if isinstance(fact, Reloaded):
-            for ask in self._reloading:
-                if fact.error:
-                    refuse(ask, ReloadFailed(fact.error))
+        if isinstance(event, Reloaded):
+            for incoming in self._reloading:
+                if event.error:
+                    refuse(incoming, ReloadFailed(event.error))
                 else:
-                    answer(ask, None)
+                    answer(incoming, None)
             self._reloading = []
 
     def _status(self, stopping: bool, obstacle: str) -> Status:
@@ -87,7 +90,7 @@ class Standby:
             pid=os.getpid(),
             host=os.uname().nodename,
             store="",
-            started_at=moment(self._started_at),
+            started_at=to_datetime(self._started_at),
             ready=False,
             stopping=stopping,
             paused=False,

@@ -8,18 +8,18 @@ from time import monotonic
 from typing import TYPE_CHECKING, NoReturn
 
 from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET
-from sched_protocol.pool.messages import Fact
-from sched_protocol.pool.session import Orders, Report
+from sched_protocol.pool.messages import PoolEvent
+from sched_protocol.pool.session import CommandBatch, Report
 from sched_protocol.requests import SetPaused
-from sched_protocol.wire import new_token
-from sched_supervisor.engine import Ask
+from sched_protocol.wire import new_request_id
+from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.store import NotLeader, Store, StoreError
 from sched_supervisor.store.location import postgres_url
 from sched_worker.pool.pool import Pool
-from sched_worker.pool.signals import Controls, tell_of_boot
+from sched_worker.pool.signals import SignalHandler, log_boot_event
 from sched_worker.system.log import start_log
 from sched_worker.system.pid_lock import LockError
-from sched_worker.system.reactor import Loop
+from sched_worker.system.reactor import Reactor
 from sched_worker.system.state_folder import StateFolder, allow_many_descriptors
 
 from .blocking import BlockingCalls
@@ -27,14 +27,14 @@ from .config import Config
 from .leading.leader import Leader
 from .listeners.buffers import Buffers
 from .listeners.connections import Connections
-from .listeners.context import Reception
-from .listeners.unix import Door
+from .listeners.context import ListenerContext
+from .listeners.unix import UnixListener
 from .sidecars import CannotStart, alerts_of, dashboard_of
 from .standby import Standby
 from .systemd import Systemd
 
 if TYPE_CHECKING:
-    from .tcp_access import Listening
+    from .tcp_access import TcpAccess
 
 _STANDBY_SECONDS = 0.25
 _LAST_CALL_SECONDS = 5.0
@@ -71,26 +71,28 @@ class Supervisor:
         store = self._standby.try_to_lead()
         dashboard, self._alerts = dashboard_of(config), alerts_of(config)
 
-        self._loop = loop = Loop()
-        self._blocking = BlockingCalls(loop, self._while_blocked)
-        self._reception = Reception(loop, connections, Buffers(), self._submit, self._withdraw)
-        self._systemd = Systemd(loop, self._blocking)
-        self._controls = Controls(loop, config.pool.grace, "the supervisor", self._on_stop)
-        home, lease = (state.home(), config.lease) if postgres_url(config.store or "") else ("local", None)
-        self._listening: Listening | None = None
+        self._reactor = reactor = Reactor()
+        self._blocking = BlockingCalls(reactor, self._while_blocked)
+        self._context = ListenerContext(reactor, connections, Buffers(), self._submit, self._withdraw)
+        self._systemd = Systemd(reactor, self._blocking)
+        self._signals = SignalHandler(reactor, config.pool.grace, "the supervisor", self._on_stop)
+        pool_id, lease = (
+            (state.pool_id(), config.lease) if postgres_url(config.store or "") else ("local", None)
+        )
+        self._tcp_access: TcpAccess | None = None
         if config.listen:
-            self._listening = resources.enter_context(closing(self._listen(config.listen, home)))
-        self._pool = Pool(config.pool, loop, state.workers, home, "supervisor", lease)
+            self._tcp_access = resources.enter_context(closing(self._listen(config.listen, pool_id)))
+        self._pool = Pool(config.pool, reactor, state.workers, pool_id, "supervisor", lease)
         self._pool.witness = self._witness
         resources.callback(self._pool.close)
-        self._crew = self._controls.crew = self._pool.crew
+        self._manager = self._signals.manager = self._pool.manager
         sockets = {OWNER_SOCKET: None} if group is None else {OWNER_SOCKET: None, GROUP_SOCKET: group}
-        self._doors = [
-            resources.enter_context(closing(Door(self._reception, state.path, name, admitted)))
+        self._listeners = [
+            resources.enter_context(closing(UnixListener(self._context, state.path, name, admitted)))
             for name, admitted in sockets.items()
         ]
         if dashboard:
-            dashboard.start(loop)
+            dashboard.start(reactor)
             resources.callback(dashboard.stop)
         resources.callback(self._resign)
         self._lead(store)
@@ -101,58 +103,58 @@ class Supervisor:
                 self._leader.wait()
                 self._step(self._leader)
             else:
-                self._loop.wait(self._next_try - monotonic())
+                self._reactor.wait(self._next_try - monotonic())
                 self._try_to_lead()
             self._stop_if_boot_failed()
         self._warn_of_unrecorded_runs()
-        if self._crew.failure:
-            raise CannotStart(f"The jobs could not be loaded: {self._crew.failure}")
+        if self._manager.failure:
+            raise CannotStart(f"The jobs could not be loaded: {self._manager.failure}")
 
     def _while_blocked(self) -> None:
         """On the background thread, while the main one waits for the store."""
         self._stop_if_boot_failed()
         if self._leader:
             self._leader.notice_outage()
-        if self._crew.stopping and self._crew.is_empty and self._blocking.seconds >= _LAST_CALL_SECONDS:
+        if self._manager.stopping and self._manager.is_empty and self._blocking.seconds >= _LAST_CALL_SECONDS:
             self._exit_without_store()
 
     def _exit_without_store(self) -> NoReturn:
         """The main thread cannot be interrupted. As after a kill, the next start reads the journals."""
-        for door in self._doors:
-            door.close()
-        if self._listening:
-            self._listening.gateway.close()  # the answer to a remote stop may be on its way
-        if self._crew.failure:
-            log.error("The jobs could not be loaded: %s", self._crew.failure)
+        for listener in self._listeners:
+            listener.close()
+        if self._tcp_access:
+            self._tcp_access.tcp_listener.close()  # the answer to a remote stop may be on its way
+        if self._manager.failure:
+            log.error("The jobs could not be loaded: %s", self._manager.failure)
         self._warn_of_unrecorded_runs()
         log.warning("Stopped. %s", self._blocking.silence or "The store was slow to answer.")
         logging.shutdown()
-        os._exit(1 if self._crew.failure else 0)
+        os._exit(1 if self._manager.failure else 0)
 
     def _warn_of_unrecorded_runs(self) -> None:
         if self._pool.has_uncommitted_outcomes:
             log.warning("The store did not take the last outcomes, so async and threaded runs may run again.")
 
     def _stop_if_boot_failed(self) -> None:
-        if self._crew.failure and not self._crew.stopping:
-            self._crew.stop()
+        if self._manager.failure and not self._manager.stopping:
+            self._manager.stop()
 
     def _step(self, leader: Leader) -> None:
         try:
             leader.step()
         except NotLeader as error:
-            self._crew.interrupt("its supervisor lost the lead")
+            self._manager.interrupt("its supervisor lost the lead")
             log.warning("%s", error)
-            for door in self._doors:  # the engine takes their requests with it
-                door.hang_up()
+            for listener in self._listeners:  # the engine takes their requests with it
+                listener.hang_up()
             self._standby.bear(error)
             self._resign()
             self._stand_by()
             return
-        if self._listening:
-            self._listening.follow(leader.engine)
+        if self._tcp_access:
+            self._tcp_access.follow(leader.engine)
         if leader.engine.stopping:
-            self._controls.stop()
+            self._signals.stop()
         elif not self._is_ready and leader.engine.pools.booted_at is not None:
             self._is_ready = True
             status = leader.engine.status()
@@ -161,30 +163,30 @@ class Supervisor:
             self._systemd.tell("READY=1")
 
     def _is_finished(self) -> bool:
-        if not (self._crew.stopping and self._crew.is_empty):
+        if not (self._manager.stopping and self._manager.is_empty):
             return False
-        return self._pool.is_settled or not self._leader or self._leader.engine.trouble is not None
+        return self._pool.is_settled or not self._leader or self._leader.engine.store_error is not None
 
-    def _listen(self, address: str, home: str) -> "Listening":
-        from .listeners.tcp import Gateway
-        from .tcp_access import Listening
+    def _listen(self, address: str, pool_id: str) -> "TcpAccess":
+        from .listeners.tcp import TcpListener
+        from .tcp_access import TcpAccess
 
-        return Listening(Gateway(self._reception, address, home), self._config, self._blocking)
+        return TcpAccess(TcpListener(self._context, address, pool_id), self._config, self._blocking)
 
-    def _submit(self, event: Ask | Report) -> None:
+    def _submit(self, incoming: IncomingRequest | Report) -> None:
         if self._leader:
-            self._leader.submit(event)
-        elif isinstance(event, Ask):
-            self._standby.serve(event, self._controls, self._blocking.silence)
+            self._leader.submit(incoming)
+        elif isinstance(incoming, IncomingRequest):
+            self._standby.serve(incoming, self._signals, self._blocking.silence)
 
-    def _withdraw(self, ask: Ask) -> None:
-        ask.is_abandoned = True
+    def _withdraw(self, incoming: IncomingRequest) -> None:
+        incoming.is_abandoned = True
         if self._leader:
-            self._leader.withdraw(ask)
+            self._leader.withdraw(incoming)
 
-    def _send(self, pool: str, orders: Orders) -> None:
-        assert self._listening
-        self._listening.gateway.send(pool, orders)
+    def _send(self, pool: str, commands: CommandBatch) -> None:
+        assert self._tcp_access
+        self._tcp_access.tcp_listener.send(pool, commands)
 
     def _lead(self, store: Store | None) -> None:
         if store:
@@ -192,11 +194,11 @@ class Supervisor:
                 self._leader = Leader(
                     store,
                     self._config,
-                    self._reception,
+                    self._context,
                     self._blocking,
                     self._pool,
                     self._send,
-                    self._controls.stop,
+                    self._signals.stop,
                 )
             except StoreError as error:
                 with self._blocking:
@@ -205,31 +207,31 @@ class Supervisor:
         if not self._leader:
             self._stand_by()
             return
-        self._leader.engine.stopping = self._crew.stopping  # a stop may have come during the takeover
+        self._leader.engine.stopping = self._manager.stopping  # a stop may have come during the takeover
         if self._will_pause:
             self._will_pause = False
-            self._leader.submit(Ask(None, new_token(), SetPaused(True)))
-        if self._listening:
-            self._listening.begin_term(self._leader.engine)
+            self._leader.submit(IncomingRequest(None, new_request_id(), SetPaused(True)))
+        if self._tcp_access:
+            self._tcp_access.begin_term(self._leader.engine)
         if self._alerts:
-            self._alerts.start(self._loop)
+            self._alerts.start(self._reactor)
 
     def _stand_by(self) -> None:
         if self._will_pause and self._standby.sees_leader:
             self._will_pause = False  # or a failover, weeks from now, would stop everything
             log.warning("--paused has no effect, as another supervisor leads. Use `sched pause`.")
-        if self._listening:
-            self._listening.stand_by(self._standby)
+        if self._tcp_access:
+            self._tcp_access.stand_by(self._standby)
         self._systemd.tell("READY=1")
         self._next_try = monotonic() + _STANDBY_SECONDS
 
-    def _witness(self, fact: Fact) -> None:
-        if self._leader is None or self._leader.engine.trouble:  # otherwise the narrator tells of it
-            tell_of_boot(fact)
-        self._standby.witness(fact)
+    def _witness(self, event: PoolEvent) -> None:
+        if self._leader is None or self._leader.engine.store_error:  # otherwise the run logger tells of it
+            log_boot_event(event)
+        self._standby.witness(event)
 
     def _try_to_lead(self) -> None:
-        if self._crew.stopping:
+        if self._manager.stopping:
             self._next_try = monotonic() + _STANDBY_SECONDS
         elif monotonic() >= self._next_try:
             with self._blocking:

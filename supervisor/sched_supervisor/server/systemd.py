@@ -4,17 +4,17 @@ import os
 import socket
 from contextlib import suppress
 
-from sched_worker.system.reactor import Loop
+from sched_worker.system.reactor import Reactor
 
 from .blocking import BlockingCalls
 
 
 class Systemd:
-    def __init__(self, loop: Loop, blocking: BlockingCalls) -> None:
+    def __init__(self, reactor: Reactor, blocking: BlockingCalls) -> None:
         self._blocking = blocking
         # Taken out of the environment, so that no job speaks for the service.
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
-        self._loop, self._watchdog_seconds = loop, int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
+        self._reactor, self._watchdog_seconds = reactor, int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
         if self._watchdog_seconds:
             self._feed_watchdog()
 
@@ -27,4 +27,4 @@ class Systemd:
     def _feed_watchdog(self) -> None:
         if not self._blocking.is_stalled:
             self.tell("WATCHDOG=1")
-        self._loop.after(self._watchdog_seconds / 3, self._feed_watchdog)
+        self._reactor.after(self._watchdog_seconds / 3, self._feed_watchdog)

@@ -5,7 +5,7 @@ from contextlib import suppress
 from itertools import count
 from typing import TYPE_CHECKING
 
-from sched_protocol.remote.messages import Leading, Waiting
+from sched_protocol.remote.messages import Leading, NotLeading
 from sched_supervisor.engine import Engine
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.location import postgres_url
@@ -13,54 +13,54 @@ from sched_supervisor.store.tables.keys import Keyring
 
 from .blocking import BlockingCalls
 from .config import Config
-from .listeners.tcp import Gateway
+from .listeners.tcp import TcpListener
 from .standby import Standby
 
 if TYPE_CHECKING:
-    from sched_supervisor.store.postgres.leadership import Onlooker
+    from sched_supervisor.store.postgres.leadership import StandbyKeyReader
 
 
-class Listening:
-    def __init__(self, gateway: Gateway, config: Config, blocking: BlockingCalls) -> None:
-        self.gateway, self._lease, self._blocking = gateway, config.lease, blocking
+class TcpAccess:
+    def __init__(self, tcp_listener: TcpListener, config: Config, blocking: BlockingCalls) -> None:
+        self.tcp_listener, self._lease, self._blocking = tcp_listener, config.lease, blocking
         self._terms = count()
         self._standing = Leading(next(self._terms), self._lease)
         self._revision: int | None = None
-        self._onlooker: Onlooker | None = None
+        self._key_reader: StandbyKeyReader | None = None
         if url := postgres_url(config.store or ""):
             from sched_supervisor.store.postgres import leadership
 
-            self._onlooker = leadership.Onlooker(url)
+            self._key_reader = leadership.StandbyKeyReader(url)
 
     def begin_term(self, engine: Engine) -> None:
         self._standing, self._revision = Leading(next(self._terms), self._lease), None
-        if self._onlooker:
-            self._onlooker.close()
+        if self._key_reader:
+            self._key_reader.close()
         self.follow(engine)
 
     def follow(self, engine: Engine) -> None:
         """Between turns, when what the store holds is committed."""
-        if engine.keys.revision != self._revision and not engine.trouble:
+        if engine.keys.revision != self._revision and not engine.store_error:
             with suppress(StoreError):  # the engine will meet it too
                 self._admit(engine.keys.keyring)
                 self._revision = engine.keys.revision
-        if engine.trouble and self._onlooker:  # another may have taken over by now
-            self.gateway.announce(Waiting(str(engine.trouble).rstrip(".")))
+        if engine.store_error and self._key_reader:  # another may have taken over by now
+            self.tcp_listener.announce(NotLeading(str(engine.store_error).rstrip(".")))
         else:
-            self.gateway.announce(self._standing)
+            self.tcp_listener.announce(self._standing)
 
     def stand_by(self, standby: Standby) -> None:
-        self.gateway.announce(Waiting(standby.excuse))
-        if self._onlooker and standby.sees_leader:
+        self.tcp_listener.announce(NotLeading(standby.excuse))
+        if self._key_reader and standby.sees_leader:
             with suppress(StoreError):  # the keys that it knows will do until the next try
-                self._admit(self._onlooker.keyring)
+                self._admit(self._key_reader.keyring)
 
     def close(self) -> None:
-        self.gateway.close()
-        if self._onlooker:
-            self._onlooker.close()
+        self.tcp_listener.close()
+        if self._key_reader:
+            self._key_reader.close()
 
     def _admit(self, read: Callable[[], Keyring]) -> None:
         with self._blocking:
             keyring = read()
-        self.gateway.admit(keyring)
+        self.tcp_listener.admit(keyring)

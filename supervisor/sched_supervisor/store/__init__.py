@@ -1,4 +1,4 @@
-"""The core's ledger, on SQLite or PostgreSQL."""
+"""The core's store, on SQLite or PostgreSQL."""
 
 from sched_supervisor.core.store import StoreError
 

@@ -10,9 +10,9 @@ FORMAT = 2
 
 # SQLite reads a row from the left, so values that may be large come last.
 TABLES = {
-    "meta": "fingerprint {text}, receipt_clock {real} NOT NULL",
-    "tally": "counted_to {integer} NOT NULL",
-    "census": """
+    "meta": "fingerprint {text}, idempotency_clock {real} NOT NULL",
+    "run_counts_mark": "counted_to {integer} NOT NULL",
+    "run_counts": """
         job {text}, queue {text}, stage {text}, runs {integer} NOT NULL, bytes {integer} NOT NULL DEFAULT 0,
         PRIMARY KEY (job, queue, stage)""",
     "runs": """
@@ -22,7 +22,7 @@ TABLES = {
         queue {text} NOT NULL,
         limit_key {text} NOT NULL,
         alone {flag} NOT NULL,
-        niceness {integer} NOT NULL,  -- the negated priority, so that one direction orders a lane
+        sort_priority {integer} NOT NULL,  -- the negated priority, so that one direction orders a lane
         schedule {text},
         due_at {real} NOT NULL,
         attempts {integer} NOT NULL,
@@ -48,29 +48,30 @@ TABLES = {
     "outputs": """
         run {integer}, attempt {integer}, position {integer}, chunk {bytes} NOT NULL,
         PRIMARY KEY (run, attempt, position)""",
-    "needs": "parent {integer}, run {integer}, fate {integer} NOT NULL DEFAULT 1, PRIMARY KEY (parent, run)",
-    "spent_needs": "run {integer} PRIMARY KEY",
-    "cascades": "parent {integer} PRIMARY KEY, fate {integer} NOT NULL, told_to {integer} NOT NULL",
+    "dependencies": """
+        parent {integer}, run {integer}, status {integer} NOT NULL DEFAULT 1, PRIMARY KEY (parent, run)""",
+    "retired_followers": "run {integer} PRIMARY KEY",
+    "cascades": "parent {integer} PRIMARY KEY, status {integer} NOT NULL, told_to {integer} NOT NULL",
     "unique_keys": """
         job {text}, digest {bytes}, run {integer} NOT NULL, until {real} NOT NULL,
         PRIMARY KEY (job, digest)""",
     "rate_marks": "until {real} NOT NULL, job {text} NOT NULL, limit_key {text} NOT NULL",
-    "plans": """
+    "schedules": """
         job {text}, name {text}, parked {flag} NOT NULL, next_at {real}, anchor {real} NOT NULL,
         seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer},
         rule {bytes}, call {bytes} NOT NULL,
         PRIMARY KEY (job, name)""",
-    "setbacks": """
+    "clock_steps": """
         number {integer} PRIMARY KEY, seconds {real} NOT NULL, noticed_at {real} NOT NULL,
         runs_below {integer} NOT NULL, job {text}, name {text}""",
     "jobs": "name {text} PRIMARY KEY, record {bytes} NOT NULL",
     "pauses": "scope {text}, name {text}, PRIMARY KEY (scope, name)",
-    "receipts": "token {bytes} PRIMARY KEY, given_at {real} NOT NULL, answer {bytes} NOT NULL",
+    "idempotency": "request_id {bytes} PRIMARY KEY, given_at {real} NOT NULL, answer {bytes} NOT NULL",
     "server_key": "secret {bytes} NOT NULL",
     "peer_keys": """
         name {text} PRIMARY KEY, role {text} NOT NULL, made_at {real} NOT NULL, public {bytes} NOT NULL""",
 }
-_NARROW = {"census", "needs", "unique_keys", "pauses", "receipts"}
+_NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency"}
 """Tables that SQLite keeps in their key's index, which saves a page in each commit."""
 
 # A query must repeat a partial index's condition word for word, or SQLite will not use the index.
@@ -84,7 +85,7 @@ OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 # Given plain columns and stale statistics, PostgreSQL will walk a primary key from end to end.
 PLACE = "id + 0"
 NEEDER, NEEDED = "run + 0", "parent + 0"
-PLAN_KEY = "job || name"
+SCHEDULE_KEY = "job || name"
 
 SIZE = (
     "coalesce(length(call), 0) + coalesce(length(result), 0)"
@@ -93,17 +94,17 @@ SIZE = (
 """The bytes of a run's arguments, result, output and errors."""
 
 _INDEXES = {
-    "runs_by_lane": f"runs (job, queue, limit_key, alone, niceness, id) WHERE {READY}",
+    "runs_by_lane": f"runs (job, queue, limit_key, alone, sort_priority, id) WHERE {READY}",
     "runs_by_stage": f"runs (stage, job, ({PLACE})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
-    "needs_by_run": f"needs (({NEEDER}), fate, ({NEEDED}))",
+    "dependencies_by_run": f"dependencies (({NEEDER}), status, ({NEEDED}))",
     "unique_keys_by_run": "unique_keys (run)",
     "rate_marks_by_time": "rate_marks (until)",
-    "plans_by_key": f"plans (({PLAN_KEY}))",
-    "plans_by_time": "plans (parked, next_at, job, name)",
-    "plans_by_job": "plans (job, next_at, name)",
-    "plans_broken": "plans (job, name) WHERE rule IS NULL",
+    "schedules_by_key": f"schedules (({SCHEDULE_KEY}))",
+    "schedules_by_time": "schedules (parked, next_at, job, name)",
+    "schedules_by_job": "schedules (job, next_at, name)",
+    "schedules_broken": "schedules (job, name) WHERE rule IS NULL",
 }
 
 
@@ -113,8 +114,8 @@ def statements(types: Mapping[str, str], narrow: str = "") -> Iterator[str]:
         yield f"CREATE TABLE {name} ({columns.format_map(types)}) {narrow if name in _NARROW else ''}"
     for name, definition in _INDEXES.items():
         yield f"CREATE INDEX {name} ON {definition}"
-    yield "INSERT INTO tally VALUES (0)"
-    yield "INSERT INTO meta (receipt_clock) VALUES (0)"
+    yield "INSERT INTO run_counts_mark VALUES (0)"
+    yield "INSERT INTO meta (idempotency_clock) VALUES (0)"
 
 
 def keyless_tables() -> list[str]:

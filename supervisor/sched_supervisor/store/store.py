@@ -11,18 +11,18 @@ from sched_supervisor.core.store import Room, StoreError
 from .database import Database
 from .location import DEFAULT_FILE, postgres_url, sqlite_path
 from .sqlite.database import Sqlite
-from .tables.counts import Tally
+from .tables.counts import RunCountsTable
 from .tables.dependencies import DependencyTables
 from .tables.history import HistoryTables
-from .tables.idempotency import ReceiptTable
-from .tables.jobs import RegistryTables
+from .tables.idempotency import IdempotencyTable
+from .tables.jobs import JobTables
 from .tables.runs import RunTable
-from .tables.schedules import PlanTable
+from .tables.schedules import ScheduleTable
 from .tables.ties import TieTables
 
 
 class Store:
-    """A Ledger with transactions. A turn that only reads costs no commit."""
+    """A Store with transactions. A turn that only reads costs no commit."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -31,14 +31,14 @@ class Store:
         self.is_new = database.is_new
         self.shared = database.shared
         """Whether supervisors on other machines may use it too."""
-        self._tally = Tally(database)
-        self.runs = RunTable(database, self._tally)
+        self._counts_table = RunCountsTable(database)
+        self.runs = RunTable(database, self._counts_table)
         self.dependencies = DependencyTables(database)
         self.ties = TieTables(database)
         self.history = HistoryTables(database, self.runs)
-        self.plans = PlanTable(database)
-        self.registry = RegistryTables(database)
-        self.receipts = ReceiptTable(database)
+        self.schedules = ScheduleTable(database)
+        self.jobs = JobTables(database)
+        self.idempotency = IdempotencyTable(database)
         self._skip_ids_if_restored()
 
     @property
@@ -49,32 +49,32 @@ class Store:
         return self.database.room(incoming)
 
     def commit(self) -> None:
-        self._tally.commit()
+        self._counts_table.commit()
 
     def rollback(self) -> None:
-        """Undo the turn, in the census too. Never fails."""
-        self._tally.rollback()
+        """Undo the turn, in the run counts too. Never fails."""
+        self._counts_table.rollback()
         self.runs.forget()
 
     def reload(self) -> None:
         """Start afresh after a failure, which may have hidden a commit that did land."""
         self.rollback()
         self.database.recover()
-        self._tally.load()
+        self._counts_table.load()
         self.dependencies.load()
-        self.receipts.load()
+        self.idempotency.load()
 
     def keep_alive(self) -> None:
         """Call about once a second, to stay the leader and to notice that the store is gone."""
         self.database.keep_alive()
-        self.database.note_id(self._tally.committed_id)
+        self.database.note_id(self._counts_table.committed_id)
 
     @property
     def is_untidy(self) -> bool:
         return self.database.is_untidy
 
     def tidy(self) -> None:
-        """Call at the start of a turn. It gives a piece of the space that was freed back to the disk."""
+        """Call at the start of a turn. It gives a chunk of the space that was freed back to the disk."""
         self.database.tidy()
 
     @property
@@ -86,21 +86,21 @@ class Store:
         """Some of what applications have enqueued in their own transactions, removed as part of this turn."""
         return self.database.take_inbox()
 
-    def set_aside(self, token: bytes, request: Enqueue, refusal: str) -> None:
+    def set_aside(self, request_id: bytes, request: Enqueue, refusal: str) -> None:
         """Put back what was taken from the inbox, for a person to look at."""
-        message = encode_request(token, request)
-        self.database.write("INSERT INTO inbox VALUES (?, ?, ?)", token, message, refusal)
+        message = encode_request(request_id, request)
+        self.database.write("INSERT INTO inbox VALUES (?, ?, ?)", request_id, message, refusal)
 
-    def swap_seat(self, seat: bytes) -> bytes:
+    def swap_leader_location(self, location: bytes) -> bytes:
         """Record where the leader of a `shared` store sits. Returns what the one before it recorded."""
-        ((last,),) = self.database.read("SELECT seat FROM leader")
-        self.database.write("UPDATE leader SET seat = ?", seat)
+        ((last,),) = self.database.read("SELECT location FROM leader")
+        self.database.write("UPDATE leader SET location = ?", location)
         self.commit()
         return bytes(last)
 
     def close(self) -> None:
         """What was not committed is dropped."""
-        self.database.note_id(self._tally.committed_id)
+        self.database.note_id(self._counts_table.committed_id)
         self.database.close()
 
     def _skip_ids_if_restored(self) -> None:
@@ -108,12 +108,12 @@ class Store:
         database = self.database
         ((stored,),) = database.read("SELECT fingerprint FROM meta")  # It is NULL until the first start.
         is_copy = stored is not None and (stored != database.fingerprint or database.noted_id is None)
-        if is_copy or (database.noted_id or 0) > self._tally.last_id:
-            self._tally.skip_ids(time.time())
+        if is_copy or (database.noted_id or 0) > self._counts_table.last_id:
+            self._counts_table.skip_ids(time.time())
         if stored != database.fingerprint:
             database.write("UPDATE meta SET fingerprint = ?", database.fingerprint)
         self.commit()
-        database.note_id(self._tally.committed_id)
+        database.note_id(self._counts_table.committed_id)
 
 
 def open_store(url: str | None, state: str) -> Store:

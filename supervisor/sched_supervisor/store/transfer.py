@@ -16,8 +16,8 @@ from .location import DEFAULT_FILE, postgres_url
 from .sqlite import store_file
 from .store import open_database
 
-_PIECE = 2000
-_PIECE_BYTES = 4 * MIB
+_CHUNK = 2000
+_CHUNK_BYTES = 4 * MIB
 
 
 def transfer(source: str | os.PathLike[str], target: str) -> int:
@@ -40,13 +40,13 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
         ((fingerprint,),) = old.execute("SELECT fingerprint FROM meta")
         is_copy |= fingerprint not in (None, store_file.fingerprint(path))
         new = held.enter_context(closing(open_database(target)))
-        if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "plans", "jobs")):
+        if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "schedules", "jobs")):
             raise StoreError(f"The store {new.label} is not empty. It was left as it is.")
         for table in schema.TABLES:
             names = tuple(schema.columns(table))
             new.write(f"DELETE FROM {table}")
-            for piece in _pieces(old.execute(f"SELECT {', '.join(names)} FROM {table}")):
-                _send(new, table, names, piece)
+            for chunk in _chunks(old.execute(f"SELECT {', '.join(names)} FROM {table}")):
+                _send(new, table, names, chunk)
         new.write("UPDATE meta SET fingerprint = ?", A_COPY if is_copy else None)
         ((runs,),) = old.execute("SELECT count(*) FROM runs")
         new.commit()
@@ -55,16 +55,16 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
 
 def _send(database: Database, table: str, names: tuple[str, ...], rows: list[Row]) -> None:
     add_rows(database, table, names, rows)
-    database.read("SELECT")  # so that the pieces do not pile up in memory
+    database.read("SELECT")  # so that the chunks do not pile up in memory
 
 
-def _pieces(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    piece, size = [], 0
+def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
+    chunk, size = [], 0
     for row in rows:
-        piece.append(row)
+        chunk.append(row)
         size += sum(len(value) for value in row if isinstance(value, bytes | str))
-        if len(piece) == _PIECE or size > _PIECE_BYTES:
-            yield piece
-            piece, size = [], 0
-    if piece:
-        yield piece
+        if len(chunk) == _CHUNK or size > _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk

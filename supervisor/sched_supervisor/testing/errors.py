@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sched_jobs import Fail
-from sched_supervisor.core.model import Change
+from sched_supervisor.core.model import RunChange
 from sched_worker.child.attempt import Attempt
 
 
@@ -26,7 +26,7 @@ class Errors:
         else:
             self._unresolved[task.run] = error
 
-    def observe(self, changes: Iterable[Change]) -> None:
+    def observe(self, changes: Iterable[RunChange]) -> None:
         for change in changes if self._unresolved else ():
             if change.milestone in ("failed", "cancelled"):
                 for run in change.runs:

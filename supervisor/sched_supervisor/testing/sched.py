@@ -14,12 +14,12 @@ from msgspec.structs import replace
 from sched_jobs import Client, Job, checks, transport
 from sched_jobs.define.job import defined
 from sched_protocol.durations import Duration, seconds
-from sched_protocol.pool.messages import Announced, Defined, Task
-from sched_protocol.records import Event, RunState, RunStatus, moment
+from sched_protocol.pool.messages import EventEmitted, JobsDefined, Task
+from sched_protocol.records import Event, RunState, RunStatus, to_datetime
 from sched_supervisor.core.core import Settings
 from sched_supervisor.core.queries import views
-from sched_supervisor.engine import Outbox
-from sched_supervisor.inprocess.engine import LocalEngine
+from sched_supervisor.engine import TurnResult
+from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.store import open_store
 from sched_supervisor.store.location import MEMORY
 from sched_worker.child.attempt import Attempt
@@ -27,7 +27,7 @@ from sched_worker.child.attempt import Attempt
 from .errors import Errors
 from .scope import Scope
 from .transport import VirtualTransport
-from .worker import Worker
+from .worker import FixtureWorker
 
 JobLike = Job[..., Any] | str
 
@@ -59,15 +59,15 @@ class Sched:
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            self._engine = LocalEngine(
+            self._engine = InProcessEngine(
                 open_store(MEMORY, ""), _KEEP_EVERYTHING, float(self._start), Random(0)
             )
             cleanup.callback(self._engine.close)
             self._engine.observer = self._observe
-            self._engine.pool.hire("test")
+            self._engine.pool.add_worker("test")
             virtual = VirtualTransport(self._engine, self._define, self._wait)
             self.client = Client(cleanup.enter_context(transport.use(virtual)))
-            self._worker = Worker(self._scope, cleanup)
+            self._worker = FixtureWorker(self._scope, cleanup)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -77,7 +77,7 @@ class Sched:
     @property
     def now(self) -> datetime:
         """The virtual time, in UTC."""
-        return moment(self._engine.now.wall)
+        return to_datetime(self._engine.now.wall)
 
     def only(self, *jobs: JobLike) -> None:
         """From now on, fire the schedules in the code of just these jobs. Any job can still be enqueued."""
@@ -127,7 +127,7 @@ class Sched:
         ]
         with self._engine.lock:
             self._engine.pool.offer(self._jobs)
-            self._engine.tell(Defined("test", specs))
+            self._engine.tell(JobsDefined("test", specs))
 
     def _fires(self, job: Job[..., Any]) -> bool:
         return self._scope.has(job) if self._only is None else job.name in self._only
@@ -173,11 +173,13 @@ class Sched:
         engine.end(outcome)
         self._define()
 
-    def _observe(self, outbox: Outbox) -> None:
-        self._errors.observe(outbox.changes)
-        for fact in outbox.facts:
-            if type(fact) is Announced:
-                self._events.append(Event(fact.channel, fact.event, self.now, fact.run, fact.job, fact.data))
+    def _observe(self, result: TurnResult) -> None:
+        self._errors.observe(result.changes)
+        for event in result.events:
+            if type(event) is EventEmitted:
+                self._events.append(
+                    Event(event.channel, event.event, self.now, event.run, event.job, event.data)
+                )
 
 
 def _names(jobs: Iterable[JobLike]) -> set[str]:

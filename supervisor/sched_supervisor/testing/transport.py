@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sched_protocol.durations import DAY
 from sched_protocol.requests import Answer, GetRun, Request
-from sched_supervisor.inprocess.engine import LocalEngine
+from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.inprocess.transport import ask, post
 
 _LONGEST_WAIT = DAY
@@ -15,7 +15,7 @@ Wait = Callable[[float, Callable[[], bool], int | None], None]
 
 
 class VirtualTransport:
-    def __init__(self, engine: LocalEngine, prepare: Callable[[], None], wait: Wait) -> None:
+    def __init__(self, engine: InProcessEngine, prepare: Callable[[], None], wait: Wait) -> None:
         self._engine, self._prepare, self._wait = engine, prepare, wait
         self._in_vain = 0.0
 

@@ -23,7 +23,7 @@ from .scope import Scope
 T = TypeVar("T")
 
 
-class Worker:
+class FixtureWorker:
     def __init__(self, scope: Scope, cleanup: ExitStack) -> None:
         self._scope = scope
         self._booted = False

@@ -15,12 +15,12 @@ from starlette.types import ASGIApp
 from sched_jobs import AsyncClient
 from sched_protocol.errors import Forbidden, SchedError, StoreFailed, UnknownJob, UnknownRun, Unreachable
 
-from .auth import Access, Guard
+from .auth import Access, AuthMiddleware
 from .rendering import refusal
 from .routes import actions, events, metrics, pages, runs
-from .sampler import Pulse
+from .sampler import Sampler
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 _REFUSALS: dict[type[Exception], tuple[int, str]] = {
     UnknownJob: (404, "No such job"),
     UnknownRun: (404, "No such run"),
@@ -49,15 +49,15 @@ _ROUTES = [
 def build_app(address: str, access: Access) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, object]]:
-        client, pulse = AsyncClient(address, timeout=_PATIENCE_SECONDS), Pulse()
+        client, sampler = AsyncClient(address, timeout=_TIMEOUT_SECONDS), Sampler()
         async with asyncio.TaskGroup() as tasks:
-            sampling = tasks.create_task(pulse.follow(client))
-            yield {"client": client, "pulse": pulse}
+            sampling = tasks.create_task(sampler.follow(client))
+            yield {"client": client, "sampler": sampler}
             sampling.cancel()
 
     handlers = dict.fromkeys((SchedError, HTTPException, Exception), _explain)
     app = Starlette(routes=_ROUTES, exception_handlers=handlers, lifespan=lifespan)
-    return Guard(app, access)
+    return AuthMiddleware(app, access)
 
 
 async def _explain(request: Request, error: Exception) -> Response:

@@ -48,7 +48,7 @@ class Access:
             return False
 
 
-class Guard:
+class AuthMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from sched_protocol.records import RunInfo
 from sched_protocol.text import plural
 
-from .sampler import Pulse
+from .sampler import Sampler
 from .words import between, compact, duration, local, number
 
 BARS = 60
@@ -52,17 +52,17 @@ class Chart(NamedTuple):
         ]
 
 
-def activity(pulse: Pulse, span: str) -> list[Chart]:
+def activity(sampler: Sampler, span: str) -> list[Chart]:
     rates, failures, depths = [], [], []
-    for stretch in pulse.stretches(RANGES[span], BARS):
+    for stretch in sampler.stretches(RANGES[span], BARS):
         at = local(stretch.start, "%H:%M:%S")
         rate = stretch.succeeded / stretch.seconds if stretch.seconds else 0
         rates.append(Bar(rate, "succeeded", f"{at}: {number(rate)} a second"))
         failures.append(Bar(stretch.failed, "failed", f"{at}: {number(stretch.failed)} failed"))
         depths.append(Bar(stretch.ready, "queued", f"{at}: {number(stretch.ready)} ready"))
-    recent = pulse.stretches(_RATE_SECONDS, 2)
+    recent = sampler.stretches(_RATE_SECONDS, 2)
     rate = sum(stretch.succeeded for stretch in recent) / (sum(stretch.seconds for stretch in recent) or 1)
-    ready = pulse.samples[-1].ready if pulse.samples else 0
+    ready = sampler.samples[-1].ready if sampler.samples else 0
     start = f"{span} ago"
     return [
         Chart("Throughput", number(rate), "succeeded a second", rates, start, least=0.1),

@@ -1,4 +1,4 @@
-"""Reads what a request asks for, and fetches listings that come in pieces."""
+"""Reads what a request asks for, and fetches listings that come in chunks."""
 
 import time
 from collections.abc import Mapping
@@ -62,8 +62,8 @@ async def find_runs(
     runs: list[RunInfo] = []
     deadline = time.monotonic() + _SEARCH_SECONDS
     while True:
-        piece = await client.request(ListRuns(selector, before, limit - len(runs)))
-        runs += piece.runs
-        before = piece.cursor
+        chunk = await client.request(ListRuns(selector, before, limit - len(runs)))
+        runs += chunk.runs
+        before = chunk.cursor
         if before is None or len(runs) >= limit or time.monotonic() > deadline:
             return RunPage(runs, before)

@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.text import plural, printable
 from sched_protocol.values import show, show_call
 
@@ -49,7 +49,7 @@ _templates.filters.update(
     show=show,
     show_call=show_call,
     size=words.size,
-    spell=spell,
+    exact_duration=format_duration,
 )
 
 

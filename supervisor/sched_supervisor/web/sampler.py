@@ -35,7 +35,7 @@ class Stretch(NamedTuple):
     """The most that was seen."""
 
 
-class Pulse:
+class Sampler:
     def __init__(self) -> None:
         self.samples: list[Sample] = []
 

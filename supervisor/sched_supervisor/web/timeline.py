@@ -17,8 +17,8 @@ from .words import local
 
 MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran", "coming")
 """A cell shows the first of these that it holds."""
-_PIECE = 200
-_PIECES = 5
+_CHUNK = 200
+_CHUNKS = 5
 
 
 class Scale(NamedTuple):
@@ -145,10 +145,10 @@ async def _runs_since(
 ) -> tuple[list[RunInfo], bool]:
     """Reads a little past `start`, since a range of skipped slots can begin long before it ends."""
     runs: list[RunInfo] = []
-    for _ in range(_PIECES):
-        piece = await find_runs(client, selector, _PIECE, before)
-        runs += piece.runs
-        before = piece.cursor
+    for _ in range(_CHUNKS):
+        chunk = await find_runs(client, selector, _CHUNK, before)
+        runs += chunk.runs
+        before = chunk.cursor
         if before is None or (runs and runs[-1].enqueued_at.timestamp() < start):
             return runs, True
     return runs, False

@@ -4,7 +4,7 @@ import time
 from datetime import datetime
 from urllib.parse import urlencode
 
-from sched_protocol.durations import DAY, HOUR, MINUTE, spell
+from sched_protocol.durations import DAY, HOUR, MINUTE, format_duration
 from sched_protocol.limits import MIB
 
 _GIB = 1024 * MIB
@@ -34,8 +34,8 @@ def duration(seconds: float) -> str:
     """At most two units, or three digits."""
     for length, step in (DAY, HOUR), (HOUR, MINUTE), (MINUTE, 1):
         if seconds >= length:
-            return spell(seconds // step * step)
-    return spell(float(f"{max(seconds, 0):.{3 if seconds >= 0.01 else 2}g}"))
+            return format_duration(seconds // step * step)
+    return format_duration(float(f"{max(seconds, 0):.{3 if seconds >= 0.01 else 2}g}"))
 
 
 def between(start: datetime, end: datetime | None) -> float:

@@ -7,10 +7,10 @@ from inspect import iscoroutine
 import pytest
 
 from sched_jobs import AsyncClient, Client, UnknownJob, UnknownRun, every, job
-from sched_protocol.requests import PIECE
+from sched_protocol.requests import CHUNK
 
 pytestmark = pytest.mark.sched(raise_errors=False)
-MANY = 2 * PIECE + 1
+MANY = 2 * CHUNK + 1
 
 
 class Awaited:
@@ -57,7 +57,7 @@ def test_runs_are_listed_newest_first_across_pages(client, sched):
     late = client.enqueue("mail")
     assert [run.id for run in client.runs(job="divide")] == ids
     assert [run.id for run in client.runs(state="failed")] == ids[::2]
-    assert [run.id for run in client.runs(limit=PIECE + 1, before=late)] == ids[: PIECE + 1]
+    assert [run.id for run in client.runs(limit=CHUNK + 1, before=late)] == ids[: CHUNK + 1]
     assert [run.id for run in client.runs(queue="mail")] == [late.id]
     assert [run.id for run in client.runs(since=sched.now - timedelta(minutes=1))] == [late.id]
     assert len(client.runs(since="1d")) == MANY + 1
@@ -65,7 +65,7 @@ def test_runs_are_listed_newest_first_across_pages(client, sched):
 
 
 def test_jobs_and_schedules_are_listed_across_pages(client):
-    names = [f"job-{number:04}" for number in range(PIECE + 1)]
+    names = [f"job-{number:04}" for number in range(CHUNK + 1)]
     for name in names:
         job(every("1h"), name=name)(lambda: None)
     assert [info.name for info in client.jobs() if info.name.startswith("job-")] == names
@@ -77,7 +77,7 @@ def test_bulk_changes_cover_all_that_match_and_nothing_else(client, sched):
     bystander, counts = client.enqueue("mail"), []
     assert client.cancel(job="divide", dry_run=True) == MANY
     assert client.cancel(job="divide", state="queued", progress=counts.append) == MANY
-    assert (counts[0], counts[-1]) == (PIECE, MANY)
+    assert (counts[0], counts[-1]) == (CHUNK, MANY)
     assert client.retry(runs[1:], bystander) == MANY - 1
     assert client.delete(state="cancelled") == 1
     assert client.status().runs["queued"] == MANY

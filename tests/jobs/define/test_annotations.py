@@ -2,7 +2,7 @@
 
 import sys
 
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 
 # From Python 3.14 on, annotations are evaluated only when something asks for them.
 LAZY = "" if sys.version_info >= (3, 14) else "from __future__ import annotations"
@@ -54,5 +54,5 @@ bound = job(name="jobs.bound")(partial(Callable(), 1))
 def test_jobs_and_hooks_run_without_their_annotations_being_evaluated(supervisor):
     client = supervisor.serve(JOBS, workers=1).client
     for name in ("plain", "awaited", "bound"):
-        story = client.enqueue(f"jobs.{name}", 1).result(PATIENCE)
+        story = client.enqueue(f"jobs.{name}", 1).result(TIMEOUT)
         assert (story[0], story[-2:]) == ("boot", ["generator", "manager"])

@@ -4,7 +4,7 @@ import json
 
 import psycopg
 
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 
 
 def test_an_enqueue_waits_for_the_commit(site):
@@ -84,7 +84,7 @@ def test_with_the_store_in_the_sites_database_a_run_is_part_of_the_transaction(u
                 transaction.set_rollback(item == "undone")
     """)
     (run,) = wait_until(site.client.runs)
-    assert site.client.get(run).result(PATIENCE) == "kept"
+    assert site.client.get(run).result(TIMEOUT) == "kept"
 
 
 def test_a_job_that_leaves_a_transaction_open_fails_and_spares_the_next(site):
@@ -115,7 +115,7 @@ def test_attempts_meet_no_stale_connection_and_async_ones_leave_none(unopened_si
     client = unopened_site.open(DATABASES=databases(postgres_url)).client
 
     def process_of(job):
-        return client.enqueue(f"shop.jobs.{job}").result(PATIENCE)
+        return client.enqueue(f"shop.jobs.{job}").result(TIMEOUT)
 
     with psycopg.connect(postgres_url, autocommit=True) as server:
 

@@ -28,7 +28,7 @@ class StandIn(socketserver.ThreadingUnixStreamServer):
     def __init__(self, folder, cues, name):
         with socket_path(str(folder), name) as path:
             super().__init__(path, None)
-        self.cues, self.tokens, self.connections = list(cues), [], []
+        self.cues, self.request_ids, self.connections = list(cues), [], []
         self.stalled = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -36,18 +36,18 @@ class StandIn(socketserver.ThreadingUnixStreamServer):
         self.connections.append(connection)
         deframer = Deframer()
         while data := connection.recv(65536):
-            for token, request in map(decode_request, deframer.feed(data)):
-                self.tokens.append(token)
+            for request_id, request in map(decode_request, deframer.feed(data)):
+                self.request_ids.append(request_id)
                 cue = self.cues.pop(0) if self.cues else None
                 if cue == DROP:
                     return
                 if cue == STALL:
                     self.stalled.set()
                 elif cue:
-                    connection.sendall(frame(encode(Reply.refusing(token, cue))))
+                    connection.sendall(frame(encode(Reply.refusing(request_id, cue))))
                 else:
                     run_id = unpack_call(request.calls[0])[0][0]
-                    connection.sendall(frame(encode(Reply(token, Raw(encode(run_id))))))
+                    connection.sendall(frame(encode(Reply(request_id, Raw(encode(run_id))))))
 
 
 @pytest.fixture
@@ -74,18 +74,18 @@ def enqueue(request, tmp_path):
     return call
 
 
-def test_a_request_is_resent_with_its_token_until_it_is_answered(serve, enqueue):
+def test_a_request_is_resent_with_its_request_id_until_it_is_answered(serve, enqueue):
     server = serve(DROP, TryAgain("busy"), DROP)
     assert [enqueue(1), enqueue(2)] == [1, 2]
-    assert server.tokens[:4] == [server.tokens[0]] * 4
-    assert len(set(server.tokens)) == 2
+    assert server.request_ids[:4] == [server.request_ids[0]] * 4
+    assert len(set(server.request_ids)) == 2
 
 
 def test_a_refusal_is_raised_and_not_resent(serve, enqueue):
     server = serve(UnknownJob("no such job"))
     with pytest.raises(UnknownJob, match="no such job"):
         enqueue(1)
-    assert len(server.tokens) == 1
+    assert len(server.request_ids) == 1
 
 
 def test_a_request_waits_for_a_supervisor_that_is_starting(serve, enqueue):
@@ -232,8 +232,8 @@ def test_a_client_that_was_suspended_for_minutes_does_not_resend_what_may_have_l
     serve, enqueue, monkeypatch
 ):
     server = serve(DROP)
-    monkeypatch.setattr(retry.time, "clock_gettime", lambda clock: 600.0 * len(server.tokens))
+    monkeypatch.setattr(retry.time, "clock_gettime", lambda clock: 600.0 * len(server.request_ids))
     with pytest.raises(Unreachable) as caught:
         enqueue(7)
     assert caught.value.may_have_landed
-    assert len(server.tokens) == 1
+    assert len(server.request_ids) == 1

@@ -5,8 +5,17 @@ import msgspec
 from sched_protocol.limits import MIB
 from sched_protocol.pool import messages
 from sched_protocol.pool.backlog import PORTION
-from sched_protocol.pool.messages import Cancel, Ended, Execute, Holding, Outcome, Reached, Task, Wrote
-from sched_protocol.pool.session import Orders, PoolLink
+from sched_protocol.pool.messages import (
+    AttemptsEnded,
+    Cancel,
+    Execute,
+    Outcome,
+    OutputWritten,
+    PoolSnapshot,
+    ProgressReported,
+    Task,
+)
+from sched_protocol.pool.session import CommandBatch, PoolSession
 from sched_protocol.records import Progress
 from sched_protocol.wire import encode
 
@@ -15,19 +24,23 @@ EXECUTE = Execute("w", [Task(99, 1, "job", b"")], shared=True)
 
 
 def ended(*runs, size=0, ending="succeeded"):
-    return Ended("w", [Outcome(run, 1, ending, 0.0, 0.0, bytes(size) or None) for run in runs])
+    return AttemptsEnded("w", [Outcome(run, 1, ending, 0.0, 0.0, bytes(size) or None) for run in runs])
 
 
 def runs_in(report):
-    return [outcome.run for fact in report.facts if type(fact) is Ended for outcome in fact.outcomes]
+    return [
+        outcome.run for event in report.events if type(event) is AttemptsEnded for outcome in event.outcomes
+    ]
 
 
-def answer(link, report, *orders, running=0):
-    return link.receive(Orders(ENGINE, report.session, report.number, report.number, [*orders], running))
+def answer(link, report, *commands, running=0):
+    return link.receive(
+        CommandBatch(ENGINE, report.session, report.number, report.number, [*commands], running)
+    )
 
 
 def new_link(**options):
-    return PoolLink("pool", lambda: [Holding({})], ENGINE, **options)
+    return PoolSession("pool", lambda: [PoolSnapshot({})], ENGINE, **options)
 
 
 def open_link():
@@ -36,8 +49,8 @@ def open_link():
     return link
 
 
-def drain(link, facts):
-    reports = [link.report(facts)]
+def drain(link, events):
+    reports = [link.report(events)]
     answer(link, reports[0])
     while link.has_news:
         reports.append(link.report())
@@ -69,41 +82,43 @@ def test_no_more_is_sent_while_a_portion_is_unacknowledged():
 
 def test_output_that_waits_is_joined_but_never_to_what_may_have_been_stored():
     link = open_link()
-    first = link.report([Wrote(1, 1, 1, "a"), Wrote(2, 1, 1, "x"), Wrote(1, 1, 2, "b")])
-    assert first.facts == [Wrote(1, 1, 2, "ab"), Wrote(2, 1, 1, "x")]
-    link.receive(Orders(ENGINE, first.session, 0, 0, []))
+    first = link.report(
+        [OutputWritten(1, 1, 1, "a"), OutputWritten(2, 1, 1, "x"), OutputWritten(1, 1, 2, "b")]
+    )
+    assert first.events == [OutputWritten(1, 1, 2, "ab"), OutputWritten(2, 1, 1, "x")]
+    link.receive(CommandBatch(ENGINE, first.session, 0, 0, []))
 
-    again = link.report([Wrote(1, 1, 3, "c")])
+    again = link.report([OutputWritten(1, 1, 3, "c")])
 
-    assert again.facts == [*first.facts, Wrote(1, 1, 3, "c"), Holding({})]
+    assert again.events == [*first.events, OutputWritten(1, 1, 3, "c"), PoolSnapshot({})]
 
 
-def test_a_session_starts_no_runs_until_its_roll_call_is_committed_which_later_facts_cannot_put_off():
+def test_a_session_starts_no_runs_until_its_snapshot_is_committed_which_later_events_cannot_put_off():
     link, cancel = new_link(), Cancel("w", 1, 1)
     first = link.report([ended(1, 2, size=3 * MIB)])
-    assert first.facts == [ended(1, size=3 * MIB)]
+    assert first.events == [ended(1, size=3 * MIB)]
     assert answer(link, first, EXECUTE, cancel) == [cancel]
 
     second = link.report([ended(3, 4, size=3 * MIB)])
 
-    assert second.facts == [ended(2, size=3 * MIB), Holding({})]
+    assert second.events == [ended(2, size=3 * MIB), PoolSnapshot({})]
     assert answer(link, second, EXECUTE) == [EXECUTE]
 
 
-def test_a_new_session_drops_the_roll_call_of_the_last():
+def test_a_new_session_drops_the_snapshot_of_the_last():
     link = new_link()
     for _ in range(3):
         report = link.report()
-        link.receive(Orders(ENGINE, report.session, 0, 0, []))
+        link.receive(CommandBatch(ENGINE, report.session, 0, 0, []))
 
-    assert link.report().facts == [Holding({})]
+    assert link.report().events == [PoolSnapshot({})]
 
 
 def test_only_the_latest_progress_of_an_attempt_waits():
     link = open_link()
-    reached = [Reached(run, 1, Progress(done, 5000)) for done in range(5000) for run in (1, 2)]
+    reached = [ProgressReported(run, 1, Progress(done, 5000)) for done in range(5000) for run in (1, 2)]
 
-    assert [report.facts for report in drain(link, [*reached, ended(1)])] == [[*reached[-2:], ended(1)]]
+    assert [report.events for report in drain(link, [*reached, ended(1)])] == [[*reached[-2:], ended(1)]]
 
 
 def test_all_the_journals_of_the_last_pool_are_in_the_first_report():
@@ -121,14 +136,14 @@ def test_runs_that_end_while_a_count_is_on_its_way_are_not_taken_for_lost():
     assert not link.opening
 
 
-def test_a_roll_call_follows_when_the_engine_counts_more_runs_than_the_pool():
+def test_a_snapshot_follows_when_the_engine_counts_more_runs_than_the_pool():
     link = open_link()
 
     assert answer(link, link.report(held=2), EXECUTE, running=4) == []
-    assert link.report().facts == [Holding({})]
+    assert link.report().events == [PoolSnapshot({})]
 
 
 def test_a_pool_that_does_not_say_that_it_confirms_is_taken_not_to():
     profile = encode(["WorkerStarted", "w", 1, "host", 0.0, None, [], 1, 100])
 
-    assert not msgspec.msgpack.decode(profile, type=messages.Fact).confirms
+    assert not msgspec.msgpack.decode(profile, type=messages.PoolEvent).confirms

@@ -4,7 +4,7 @@ import pytest
 
 from sched_protocol.locations import OWNER_SOCKET, socket_path
 from sched_protocol.wire import Deframer, decode_reply
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 
 JOBS = """
 import os, time
@@ -51,7 +51,7 @@ def exchange(supervisor):
 
     def exchange(data):
         with socket.socket(socket.AF_UNIX) as peer, socket_path(str(supervisor.state), OWNER_SOCKET) as path:
-            peer.settimeout(PATIENCE)
+            peer.settimeout(TIMEOUT)
             peer.connect(path)
             peer.sendall(data)
             deframer, replies = Deframer(), []

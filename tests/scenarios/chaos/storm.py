@@ -78,8 +78,8 @@ class Storm:
             last = evidence.read().rpartition(b" ")[2].partition(b"-")[0]
         if last.isdigit() and (worker := self._living({int(last)})):
             return worker[0]
-        on_duty = wait_until(lambda: self._living(self._supervisor.worker_pids()), what="a booted worker")
-        return self._random.choice(on_duty)
+        is_serving = wait_until(lambda: self._living(self._supervisor.worker_pids()), what="a booted worker")
+        return self._random.choice(is_serving)
 
     def _living(self, pids: Collection[int]) -> list[psutil.Process]:
         children = psutil.Process(self._supervisor.pid).children()

@@ -16,22 +16,22 @@ NEVER = 10**6
 
 
 @contextmanager
-def witnessed(kind, number, patience=0.0):
+def witnessed(kind, number, timeout=0.0):
     """Hold the run's lock, which the kernel frees only when all that share it have ended."""
 
     def testify(event):
         os.write(EVIDENCE, f"{event} {kind} {number} {WORKER}\n".encode())
 
     with open(f"locks/{number}", "w") as lock:
-        if not acquire(lock, patience):
+        if not acquire(lock, timeout):
             testify("overlap")
         testify("start")
         yield lock
         testify("end")
 
 
-def acquire(lock, patience):
-    deadline = time.monotonic() + patience
+def acquire(lock, timeout):
+    deadline = time.monotonic() + timeout
     while True:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -72,7 +72,7 @@ def parent(number):
     """Its child shares the lock, and may leave the worker's session or shed its environment."""
     disguise = random.choice(({}, {"start_new_session": True}, {"env": {}}))
     # A child that has been sent SIGKILL does nothing more, but may take a moment to let go of the lock.
-    with witnessed("parent", number, patience=5.0) as lock:
+    with witnessed("parent", number, timeout=5.0) as lock:
         child = subprocess.Popen(["sleep", "600"], pass_fds=[lock.fileno()], **disguise)
         time.sleep(random.uniform(0, 0.03))
         child.kill()

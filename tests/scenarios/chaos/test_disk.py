@@ -11,7 +11,7 @@ import pytest
 
 from sched_jobs import StoreFailed
 from sched_protocol.limits import MIB
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 
 
 @pytest.fixture
@@ -122,7 +122,7 @@ def test_workers_that_die_on_a_full_disk_are_replaced(cramped):
     wait_until(lambda: len(set(cramped.worker_pids()) - set(workers)) == 2)
     (cramped.folder / "go").touch()
 
-    assert run.wait(PATIENCE).state == "succeeded"
+    assert run.wait(TIMEOUT).state == "succeeded"
 
 
 def test_io_errors_are_refused_with_the_cause_and_a_run_that_ends_meanwhile_is_not_repeated(host):
@@ -136,7 +136,7 @@ def test_io_errors_are_refused_with_the_cause_and_a_run_that_ends_meanwhile_is_n
         assert "I/O error" in refusal(host)
         assert "I/O error" in client.health()[0].text
         assert not runs[-1].status().finished  # reads go on
-    assert [run.wait(PATIENCE).attempts for run in runs] == [1] * 10
+    assert [run.wait(TIMEOUT).attempts for run in runs] == [1] * 10
     assert noted(host) == list(range(10))
     assert not refusal(host)
     assert not client.health()
@@ -145,7 +145,7 @@ def test_io_errors_are_refused_with_the_cause_and_a_run_that_ends_meanwhile_is_n
 def test_history_gives_way_to_arguments_that_add_up_to_more_than_the_disk(modest):
     client = modest.client
     for number in range(150):
-        client.enqueue("note", number, bytes(MIB)).result(PATIENCE)
+        client.enqueue("note", number, bytes(MIB)).result(TIMEOUT)
 
     assert not client.health()
     assert "Nothing can be recorded" not in modest.log
@@ -155,7 +155,7 @@ def test_history_gives_way_to_results_and_output_that_add_up_to_more_than_the_di
     client = modest.client
     runs = client.enqueue_many("sized", [(MIB,)] * 150) + client.enqueue_many("loud", [(MIB // 2,)] * 40)
 
-    assert runs[-1].wait(PATIENCE).state == "succeeded"
+    assert runs[-1].wait(TIMEOUT).state == "succeeded"
     wait_until(lambda: not client.status().runs["queued"] + client.status().runs["running"])
     assert [run.error for run in client.runs() if run.error] == []
     assert "Nothing can be recorded" not in modest.log
@@ -214,7 +214,7 @@ def test_deleting_makes_room_on_a_disk_with_none_left(mount, size, interruption)
 
     wait_until(lambda: free(modest) > 30 * MIB and not refusal(modest))
     client.resume()
-    assert kept.result(PATIENCE) == bytes(3)
+    assert kept.result(TIMEOUT) == bytes(3)
 
 
 def test_a_supervisor_that_has_no_room_even_for_its_workers_stays_up_so_that_runs_can_be_deleted(modest):
@@ -230,7 +230,7 @@ def test_a_supervisor_that_has_no_room_even_for_its_workers_stays_up_so_that_run
 
     assert client.delete(job="note") == 30
     client.resume()
-    assert kept.result(PATIENCE) == bytes(3)
+    assert kept.result(TIMEOUT) == bytes(3)
 
 
 def test_runs_go_on_finishing_on_a_disk_that_stays_full(cramped):

@@ -1,4 +1,4 @@
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 
 CONNECTS_AT_IMPORT = """
 import os, sqlite3, time
@@ -23,5 +23,5 @@ def test_each_worker_has_its_own_connection_from_import_and_the_supervisor_has_n
     runs = supervisor.serve(CONNECTS_AT_IMPORT).client.enqueue_many("query", [(), ()])
 
     workers = sorted(supervisor.worker_pids())
-    assert sorted(run.result(PATIENCE) for run in runs) == [(pid, pid) for pid in workers]
+    assert sorted(run.result(TIMEOUT) for run in runs) == [(pid, pid) for pid in workers]
     assert sorted(map(int, supervisor.lines("opened"))) == workers

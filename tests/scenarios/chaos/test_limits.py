@@ -8,7 +8,7 @@ import pytest
 from sched_jobs import ResultUnavailable
 from sched_protocol.limits import BATCH_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS, VALUE_BYTES, VALUE_DEPTH
 from sched_protocol.wire import VERSION, encode, frame
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 
 CAPS = ["prlimit", f"--data={400 * MIB}", "--cpu=10"]
 """Seconds of CPU, which a loaded machine does not stretch."""
@@ -68,7 +68,7 @@ def test_a_result_past_a_limit_is_dropped_with_the_cause(capped):
 
     for job, argument, limit in ("sized", VALUE_BYTES + 1, "16 MiB"), ("nested", 100_000, str(VALUE_DEPTH)):
         with pytest.raises(ResultUnavailable, match=limit):
-            capped.client.enqueue(job, argument).result(PATIENCE)
+            capped.client.enqueue(job, argument).result(TIMEOUT)
 
 
 def array(length, item=b""):

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from sched_protocol import requests
 from sched_protocol.schedules import Cron, Every, Once
 from sched_protocol.values import pack_call
-from sched_protocol.wire import VERSION, Unreadable, decode_request, encode, frame, new_token
-from tests.harness import PATIENCE
+from sched_protocol.wire import VERSION, Unreadable, decode_request, encode, frame, new_request_id
+from tests.harness import TIMEOUT
 
 CALL = pack_call((1,), {})
 DECLARED = requests.Declared()
@@ -96,11 +96,11 @@ def test_any_message_decodes_to_a_request_or_to_a_refusal(message):
 
 def test_every_malformed_message_is_answered_and_the_supervisor_goes_on(host, exchange):
     client = host.start("jobs", workers=1).client
-    client.enqueue("note", 1).result(PATIENCE)
+    client.enqueue("note", 1).result(TIMEOUT)
 
     def is_answered(message):
-        # A token of its own, or the answer would be that of an earlier request.
-        reply = exchange(frame(message.replace(b"token", new_token()[-5:], 1)))
+        # A request id of its own, or the answer would be that of an earlier request.
+        reply = exchange(frame(message.replace(b"token", new_request_id()[-5:], 1)))
         assert "internal error" not in str(reply.refusal), message
 
     for message in SPOILED:
@@ -108,7 +108,7 @@ def test_every_malformed_message_is_answered_and_the_supervisor_goes_on(host, ex
     settings(quickly, max_examples=500)(given(messages)(is_answered))()
 
     client.resume("note")
-    assert client.enqueue("sized", 1).result(PATIENCE) == b"\0"
+    assert client.enqueue("sized", 1).result(TIMEOUT) == b"\0"
     assert client.runs()
     assert client.jobs()
     assert client.schedules()
@@ -120,6 +120,6 @@ def test_another_version_is_refused_with_both_numbers(host, exchange):
 
     reply = exchange(frame(encode((VERSION + 1, b"token", {"any": "shape"}))))
 
-    assert reply.token == b"token"
+    assert reply.request_id == b"token"
     assert f"speaks protocol {VERSION + 1} and the supervisor speaks {VERSION}" in reply.refusal[1]
     assert client.status().ready

@@ -10,7 +10,7 @@ from threading import Event
 import pytest
 
 from sched_jobs import Client, StoreFailed, UnknownRun, Unreachable
-from tests.harness import PATIENCE, is_alive, wait_until
+from tests.harness import TIMEOUT, is_alive, wait_until
 
 PAGE = 4096
 
@@ -103,7 +103,7 @@ def test_a_copy_by_sqlite_itself_after_a_crash_has_every_acknowledged_run(host, 
     client = copy.start("jobs", "--store", "copy.db", workers=1).client
     client.resume()
 
-    assert [len(client.get(run).result(PATIENCE)) for run in acknowledged] == list(range(20))
+    assert [len(client.get(run).result(TIMEOUT)) for run in acknowledged] == list(range(20))
 
 
 def test_a_handle_from_after_a_backup_finds_no_other_run_once_that_is_restored(host):
@@ -114,7 +114,7 @@ def test_a_handle_from_after_a_backup_finds_no_other_run_once_that_is_restored(h
     shutil.copyfile(host.folder / "backup.db", host.state / "sched.db")
     host.restart()
 
-    assert client.enqueue("sized", 2).result(PATIENCE) == bytes(2)
+    assert client.enqueue("sized", 2).result(TIMEOUT) == bytes(2)
     with pytest.raises(UnknownRun):
         client.show(later.id)
 

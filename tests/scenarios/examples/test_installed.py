@@ -9,7 +9,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.harness import PATIENCE, ROOT, Supervisor, wait_until
+from tests.harness import ROOT, TIMEOUT, Supervisor, wait_until
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -64,7 +64,7 @@ def test_an_installed_supervisor_runs_the_example_beside_a_users_own_worker_py(t
         client = hotel.start_from(environment).client
         hold = ["run", "bookings.jobs.hold", "12", '"2030-05-17"', '"a@example.org"', "--wait"]
         assert hotel.run(environment / "bin/sched", *hold).stdout.strip() == "1"
-        client.enqueue("bookings.jobs.confirm", 1).result(PATIENCE)
+        client.enqueue("bookings.jobs.confirm", 1).result(TIMEOUT)
         (mail,) = wait_until(lambda: client.runs(job="bookings.jobs.send_confirmation", state="succeeded"))
         assert "mail to a@example.org" in "".join(chunk.text for chunk in client.logs(mail))
         assert hotel.stop() == 0

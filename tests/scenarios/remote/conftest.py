@@ -4,7 +4,7 @@ from contextlib import ExitStack
 import pytest
 
 from sched_jobs import Client
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 from tests.scenarios.remote.cluster import Machine, Traces, addresses
 
 
@@ -37,7 +37,7 @@ def leader(machine):
 
 @pytest.fixture
 def dial(monkeypatch):
-    def client(key, *supervisors, timeout=PATIENCE):
+    def client(key, *supervisors, timeout=TIMEOUT):
         monkeypatch.setenv("SCHED_KEY", key)
         return Client(addresses(*supervisors), timeout=timeout)
 

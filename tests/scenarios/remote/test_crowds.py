@@ -13,8 +13,8 @@ from sched_protocol.remote import messages
 from sched_protocol.remote.keys import Key, public_half
 from sched_protocol.remote.messages import Call
 from sched_protocol.requests import GetRun, GetStatus
-from sched_protocol.wire import decode_reply, encode_request, new_token
-from tests.harness import PATIENCE, is_alive, wait_until
+from sched_protocol.wire import decode_reply, encode_request, new_request_id
+from tests.harness import TIMEOUT, is_alive, wait_until
 from tests.supervisor.server.leading.outages import blocked_statement, locked_file
 from tests.supervisor.server.listeners.crowds import descriptors, peak_mib, with_descriptors
 
@@ -29,7 +29,7 @@ def connect():
         supervisor.client.status()  # a new key is admitted between the turn that made it and the next
         key, peer = Key.read(key), context.socket(zmq.DEALER)
         peer.curve_serverkey, peer.curve_secretkey = key.server, key.secret
-        peer.curve_publickey, peer.rcvtimeo = public_half(key.secret), int(PATIENCE * 1000)
+        peer.curve_publickey, peer.rcvtimeo = public_half(key.secret), int(TIMEOUT * 1000)
         peer.sndtimeo, peer.linger = peer.rcvtimeo, 0
         peer.sndhwm = peer.rcvhwm = 0
         peer.reconnect_ivl = -1  # like a client with nothing more to ask
@@ -50,13 +50,15 @@ def cramped(machine):
 
 
 def call(peer, request, number=0):
-    message = request if isinstance(request, bytes) else encode_request(new_token(), request)
-    for piece in messages.pieces(Call(number, message)):
-        peer.send(piece)
+    message = request if isinstance(request, bytes) else encode_request(new_request_id(), request)
+    for chunk in messages.chunks(Call(number, message)):
+        peer.send(chunk)
 
 
 def answer(peer):
-    while not isinstance(message := msgspec.msgpack.decode(peer.recv(), type=messages.Down), messages.Answer):
+    while not isinstance(
+        message := msgspec.msgpack.decode(peer.recv(), type=messages.Down), messages.CallReply
+    ):
         pass
     return message.number, decode_reply(message.reply)
 
@@ -71,7 +73,7 @@ def test_more_remote_clients_than_descriptors_take_turns_and_a_pool_stays(crampe
             answer(peer)
         assert descriptors(cramped) < DESCRIPTORS - 50
     cramped.client.reload()
-    assert dial(key, cramped).enqueue("jobs.echo", 1).result(PATIENCE) == 1
+    assert dial(key, cramped).enqueue("jobs.echo", 1).result(TIMEOUT) == 1
     assert pool.log.count("Connected to") == 1
     assert "Too many open files" not in cramped.log
 
@@ -86,7 +88,7 @@ def test_connections_that_never_speak_leave_room_for_workers_and_make_way(crampe
             cramped.client.status()
             assert before < DESCRIPTORS - 50
         cramped.client.reload()
-        assert dial(key, cramped).enqueue("jobs.echo", 1).result(PATIENCE) == 1
+        assert dial(key, cramped).enqueue("jobs.echo", 1).result(TIMEOUT) == 1
 
 
 def test_a_call_with_no_room_is_told_to_try_again_until_a_peer_that_stopped_halfway_has_gone(leader, connect):
@@ -96,7 +98,7 @@ def test_a_call_with_no_room_is_told_to_try_again_until_a_peer_that_stopped_half
 
     key = leader.key("client")
     slow, other = connect(leader, key), connect(leader, key)
-    slow.send(next(messages.pieces(Call(0, bytes(60 * MIB)))))
+    slow.send(next(messages.chunks(Call(0, bytes(60 * MIB)))))
     wait_until(lambda: refusal() == "TryAgain")
     call(other, GetStatus())
     assert answer(other)[1].refusal is None
@@ -114,7 +116,7 @@ def test_many_large_requests_at_once_are_all_taken(machine, dial):
 def test_many_readers_of_a_large_result_take_bounded_memory(machine, connect):
     leader = machine().listen(workers=1)
     run, peer = leader.client.enqueue("jobs.echo", bytes(10 * MIB)), connect(leader, leader.key("client"))
-    run.wait(PATIENCE)
+    run.wait(TIMEOUT)
     before = peak_mib(leader)
     for number in range(50):
         call(peer, GetRun(run.id), number)
@@ -125,7 +127,7 @@ def test_many_readers_of_a_large_result_take_bounded_memory(machine, connect):
 def test_replies_for_a_peer_that_has_gone_hold_up_no_other(machine, connect):
     leader = machine().listen(workers=1)
     run, peer = leader.client.enqueue("jobs.echo", bytes(10 * MIB)), connect(leader, leader.key("client"))
-    run.wait(PATIENCE)
+    run.wait(TIMEOUT)
     for number in range(50):
         call(peer, GetRun(run.id), number)
     answer(peer)
@@ -157,5 +159,5 @@ def test_a_cancel_reaches_a_remote_pool_while_the_store_is_held_up(request, mach
             wait_until(lambda: not is_alive(worker))
             assert not cancelled.done()
         assert cancelled.result() is True
-    assert run.wait(PATIENCE).state == "cancelled"
-    assert admin.enqueue("jobs.where").result(PATIENCE) == pool.pid
+    assert run.wait(TIMEOUT).state == "cancelled"
+    assert admin.enqueue("jobs.where").result(TIMEOUT) == pool.pid

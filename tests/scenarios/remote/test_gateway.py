@@ -6,14 +6,14 @@ import pytest
 import zmq
 
 from sched_protocol.jobs import JobSpec
-from sched_protocol.pool.messages import Defined
+from sched_protocol.pool.messages import JobsDefined
 from sched_protocol.pool.session import Report
 from sched_protocol.remote import messages
 from sched_protocol.remote.keys import Key, public_half
-from sched_protocol.remote.messages import LAST, MORE, PIECE_BYTES, Call, Hello, Reporting
+from sched_protocol.remote.messages import CHUNK_BYTES, LAST, MORE, Call, Hello, ReportMessage
 from sched_protocol.schedules import Cron
 from sched_protocol.wire import VERSION, decode_reply, encode
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def context():
 def connect(context, supervisor, role):
     key, peer = Key.read(supervisor.key(role)), context.socket(zmq.DEALER)
     peer.curve_serverkey, peer.curve_secretkey = key.server, key.secret
-    peer.curve_publickey, peer.rcvtimeo = public_half(key.secret), int(PATIENCE * 1000)
+    peer.curve_publickey, peer.rcvtimeo = public_half(key.secret), int(TIMEOUT * 1000)
     peer.connect(supervisor.address)
     return peer
 
@@ -37,13 +37,13 @@ def answer(peer, *frames):
     return msgspec.msgpack.decode(peer.recv(), type=messages.Down)
 
 
-def report(pool, *facts):
-    return LAST + encode(Reporting(Report(pool, 0, 1, 1, list(facts))))
+def report(pool, *events):
+    return LAST + encode(ReportMessage(Report(pool, 0, 1, 1, list(events))))
 
 
 def test_bad_messages_are_rejected_and_the_supervisor_goes_on(leader, context):
     worker, client = connect(context, leader, "worker"), connect(context, leader, "client")
-    on_mars = Defined("source", [JobSpec("job", Cron("* * * * *", "Mars/Olympus"))])
+    on_mars = JobsDefined("source", [JobSpec("job", Cron("* * * * *", "Mars/Olympus"))])
     for peer, frames, why in [
         (client, [b""], "not valid"),
         (client, [LAST + b"\xc1"], "not valid"),
@@ -60,8 +60,8 @@ def test_bad_messages_are_rejected_and_the_supervisor_goes_on(leader, context):
     refusal = decode_reply(answer(client, LAST + encode(Call(1, b"nonsense"))).reply).refusal
     assert refusal[0] == "InvalidRequest"
     for _ in range(64):
-        client.send(MORE + bytes(PIECE_BYTES))
-    assert "64 MiB" in answer(client, MORE + bytes(PIECE_BYTES)).why
+        client.send(MORE + bytes(CHUNK_BYTES))
+    assert "64 MiB" in answer(client, MORE + bytes(CHUNK_BYTES)).why
     assert leader.client.health() == []
 
 
@@ -70,11 +70,11 @@ def test_nothing_is_served_without_encryption(leader, context, dial):
     monitor = plain.get_monitor_socket(zmq.EVENT_DISCONNECTED)
     plain.connect(leader.address)
     plain.send(LAST + encode(Hello(VERSION, False)))
-    assert monitor.poll(PATIENCE * 1000)
+    assert monitor.poll(TIMEOUT * 1000)
     assert not plain.poll(0)
     plain.disable_monitor()
 
-    with socket.create_connection(("127.0.0.1", leader.address.rpartition(":")[2]), PATIENCE) as browser:
+    with socket.create_connection(("127.0.0.1", leader.address.rpartition(":")[2]), TIMEOUT) as browser:
         browser.sendall(b"GET / HTTP/1.1\r\n\r\n")
         with suppress(ConnectionResetError):
             while browser.recv(4096):  # until it hangs up

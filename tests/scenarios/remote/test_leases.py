@@ -8,7 +8,7 @@ from tests.harness import is_alive, wait_until
 LEASE = ("--lease", "5s")
 
 
-def warden_of(pool):
+def watchdog_of(pool):
     return next(
         (
             c
@@ -47,13 +47,13 @@ def test_a_frozen_pool_loses_its_run_before_another_gets_it_and_works_again_when
     traces.assert_no_overlap()
 
 
-def test_a_killed_pool_leaves_nothing_running_even_after_its_warden_was_replaced(leader, machine, traces):
+def test_a_killed_pool_leaves_nothing_running_even_after_its_watchdog_was_replaced(leader, machine, traces):
     pool = machine().work(leader.key("worker"), leader)
     leader.client.enqueue("jobs.tick", daemon=True)
     first = traces.wait_for_attempt(1, processes=2)
-    warden_of(pool).kill()
+    watchdog_of(pool).kill()
     machine().work(leader.key("worker"), leader)
-    wait_until(lambda: warden_of(pool))
+    wait_until(lambda: watchdog_of(pool))
 
     pool.kill()
     traces.wait_for_attempt(2)

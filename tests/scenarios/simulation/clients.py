@@ -7,7 +7,7 @@ from typing import Any
 from sched_protocol import requests
 from sched_protocol.errors import InDoubt, ReloadFailed, StoreFailed, TryAgain, UnknownJob, UnknownRun
 from sched_protocol.wire import Reply
-from sched_supervisor.engine import Ask
+from sched_supervisor.engine import IncomingRequest
 
 from .jobs import ENQUEUED
 from .witness import Broken, Witness
@@ -17,7 +17,7 @@ _RESEND_SECONDS = 1.0
 
 
 class Clients:
-    def __init__(self, world: World, witness: Witness, deliver: Callable[[Ask], None]) -> None:
+    def __init__(self, world: World, witness: Witness, deliver: Callable[[IncomingRequest], None]) -> None:
         self._world, self._witness, self._deliver = world, witness, deliver
         self.unanswered: dict[bytes, tuple[requests.Request, Callable[[Any], object]]] = {}
         self._serial = count(1)
@@ -74,20 +74,20 @@ class Clients:
     def _ask(
         self, request: requests.Request, then: Callable[[Any], object] = lambda _: None, delay: float = 0.0
     ) -> None:
-        token = b"token %d" % next(self._serial)
-        self.unanswered[token] = request, then
-        self._world.after(delay, self._send, token)
+        request_id = b"token %d" % next(self._serial)
+        self.unanswered[request_id] = request, then
+        self._world.after(delay, self._send, request_id)
 
-    def _send(self, token: bytes) -> None:
-        if token in self.unanswered:
-            request, _ = self.unanswered[token]
-            self._world.transmit(lambda: self._deliver(Ask(self._receive, token, request)))
-            self._world.after(_RESEND_SECONDS, self._send, token)
+    def _send(self, request_id: bytes) -> None:
+        if request_id in self.unanswered:
+            request, _ = self.unanswered[request_id]
+            self._world.transmit(lambda: self._deliver(IncomingRequest(self._receive, request_id, request)))
+            self._world.after(_RESEND_SECONDS, self._send, request_id)
 
     def _receive(self, reply: Reply) -> None:
-        if reply.token not in self.unanswered:
+        if reply.request_id not in self.unanswered:
             return
-        request, then = self.unanswered[reply.token]
+        request, then = self.unanswered[reply.request_id]
         try:
             then(reply.answer_to(request))
         except (TryAgain, InDoubt, StoreFailed, UnknownJob):  # jobs are unknown until workers have booted
@@ -96,4 +96,4 @@ class Clients:
             raise Broken(f"an acknowledged run was lost: {error}") from None
         except ReloadFailed:
             pass
-        del self.unanswered[reply.token]
+        del self.unanswered[reply.request_id]

@@ -6,7 +6,7 @@ from itertools import count
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool import messages
 from sched_protocol.pool.backlog import PORTION
-from sched_protocol.pool.session import Orders, PoolLink, Report
+from sched_protocol.pool.session import CommandBatch, PoolSession, Report
 
 from .witness import Witness, require
 from .worker import Worker
@@ -27,7 +27,7 @@ class Pool:
         name: str,
         deployed: Callable[[], list[JobSpec]],
         send: Callable[[Report], None],
-        journal: list[messages.Ended],
+        journal: list[messages.AttemptsEnded],
     ) -> None:
         self.world, self.witness, self.name, self._deployed, self._send = world, witness, name, deployed, send
         self.threads = world.random.choice((1, 1, 2))
@@ -36,11 +36,11 @@ class Pool:
         """The outcomes that may not be committed yet. It outlives the pool."""
         self.alive = True
         self._mislaid = 0
-        self._source = messages.home_of(name)
-        # With a small portion, the facts of a short outage already take several reports.
+        self._code_id = messages.pool_id_of(name)
+        # With a small portion, the events of a short outage already take several reports.
         portion = world.random.choice((PORTION, PORTION._replace(size=6000, writes=2)))
-        self._link = PoolLink(name, self._roll_call, inherited=journal, portion=portion)
-        self._facts: list[messages.Fact] = []
+        self._link = PoolSession(name, self._snapshot, inherited=journal, portion=portion)
+        self._events: list[messages.PoolEvent] = []
         self._code, self._defined = deployed(), False
         self._pids = count(1)
         self._size = world.random.randint(1, 3)
@@ -48,22 +48,22 @@ class Pool:
         world.after(_BOOT_SECONDS, self._define)
         world.after(0, self._beat)
 
-    def tell(self, fact: messages.Fact) -> None:
-        if not self._facts:
+    def tell(self, event: messages.PoolEvent) -> None:
+        if not self._events:
             self.world.after(_GATHER_SECONDS, self._flush)
-        self._facts.append(fact)
+        self._events.append(event)
 
-    def receive(self, message: Orders) -> None:
+    def receive(self, message: CommandBatch) -> None:
         if not self.alive:
             return
-        for order in self._link.receive(message):
-            self._obey(order)
+        for command in self._link.receive(message):
+            self._apply(command)
         require(self._link.losses <= self._mislaid, "the engine counts runs that the pool never lost")
         if self._link.opening:
             self.world.record("new session", self.name)
         if self._link.has_news:
             self._report()
-        elif self._link.settled and not self._facts:
+        elif self._link.settled and not self._events:
             self.journal.clear()
 
     def bury(self, worker: Worker) -> None:
@@ -81,20 +81,22 @@ class Pool:
         for ended in self.journal:
             self.witness.lives[ended.outcomes[0].run].excused = True
 
-    def _obey(self, order: messages.Order) -> None:
-        if isinstance(order, messages.ReloadWorkers):
+    def _apply(self, command: messages.PoolCommand) -> None:
+        if isinstance(command, messages.ReloadWorkers):
             self.world.after(_BOOT_SECONDS, self._reload)
-        elif worker := self.workers.get(order.worker):
-            if isinstance(order, messages.Cancel):
-                worker.cancel(order.run, order.attempt)
-            elif self.world.stormy and not order.confirm and self.world.chance(0.002):
-                self.world.record("order mislaid", [task.run for task in order.tasks])
+        elif worker := self.workers.get(command.worker):
+            if isinstance(command, messages.Cancel):
+                worker.cancel(command.run, command.attempt)
+            elif self.world.stormy and not command.confirm and self.world.chance(0.002):
+                self.world.record("order mislaid", [task.run for task in command.tasks])
                 self._mislaid += 1
             elif self._may_start(worker):
-                worker.execute(order)
+                worker.execute(command)
             else:
-                self.tell(messages.Returned(worker.id, [(task.run, task.attempt) for task in order.tasks]))
-            if isinstance(order, messages.Execute) and order.confirm:
+                self.tell(
+                    messages.AttemptsReturned(worker.id, [(task.run, task.attempt) for task in command.tasks])
+                )
+            if isinstance(command, messages.Execute) and command.confirm:
                 worker.confirm_soon()
 
     def _may_start(self, worker: Worker) -> bool:
@@ -114,7 +116,7 @@ class Pool:
 
     def _define(self) -> None:
         self._defined = True
-        self.tell(messages.Defined(self._source, self._code))
+        self.tell(messages.JobsDefined(self._code_id, self._code))
 
     def _reload(self) -> None:
         if not self.alive:
@@ -131,15 +133,17 @@ class Pool:
             worker.drain()
         self._fill()
 
-    def _roll_call(self) -> list[messages.Fact]:
+    def _snapshot(self) -> list[messages.PoolEvent]:
         workers = self.workers.values()
-        facts: list[messages.Fact] = [messages.Defined(self._source, self._code)] if self._defined else []
-        facts += [fact for worker in workers for fact in worker.introduce()]
+        events: list[messages.PoolEvent] = (
+            [messages.JobsDefined(self._code_id, self._code)] if self._defined else []
+        )
+        events += [event for worker in workers for event in worker.introduce()]
         sharing = tuple(worker.id for worker in workers if worker.shared)
         unconfirmed = tuple(worker.id for worker in workers if worker.unconfirmed)
         return [
-            *facts,
-            messages.Holding({worker.id: worker.held for worker in workers}, sharing, unconfirmed),
+            *events,
+            messages.PoolSnapshot({worker.id: worker.held for worker in workers}, sharing, unconfirmed),
         ]
 
     def _beat(self) -> None:
@@ -148,13 +152,15 @@ class Pool:
             self.world.after(_HEARTBEAT_SECONDS, self._beat)
 
     def _flush(self) -> None:
-        if self.alive and self._facts:
+        if self.alive and self._events:
             self._report()
 
     def _report(self, held: int | None = None) -> None:
-        facts, self._facts = self._facts, []
-        report = self._link.report(facts, held)
-        if report.number == 1 and not any(isinstance(fact, messages.Holding) for fact in report.facts):
+        events, self._events = self._events, []
+        report = self._link.report(events, held)
+        if report.number == 1 and not any(
+            isinstance(event, messages.PoolSnapshot) for event in report.events
+        ):
             self.world.record("catching up", self.name)
         self._post(report)
 
@@ -170,11 +176,11 @@ class RemotePool(Pool):
         self.cut_off_until = self._lease_ends = 0.0
         self._sent_at: dict[tuple[int, int, int], float] = {}
 
-    def receive(self, message: Orders) -> None:
+    def receive(self, message: CommandBatch) -> None:
         if self.world.monotonic < self.cut_off_until:
             return
         if message.number:
-            ends = self._sent_at[message.engine, message.session, message.committed] + LEASE
+            ends = self._sent_at[message.incarnation, message.session, message.committed] + LEASE
             if ends > max(self._lease_ends, self.world.monotonic):
                 self._lease_ends = ends
                 self.world.after(ends - self.world.monotonic, self._fence, ends)
@@ -195,6 +201,6 @@ class RemotePool(Pool):
         return super()._may_start(worker) and self.world.monotonic < self._lease_ends
 
     def _post(self, report: Report) -> None:
-        self._sent_at[report.engine, report.session, report.number] = self.world.monotonic
+        self._sent_at[report.incarnation, report.session, report.number] = self.world.monotonic
         if self.world.monotonic >= self.cut_off_until:
             self.world.transmit(self._send, report)

@@ -9,7 +9,7 @@ from math import floor
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.counts import ROW_BYTES
 from sched_supervisor.core.stages import PRUNABLE
-from sched_supervisor.engine import Outbox
+from sched_supervisor.engine import TurnResult
 from sched_supervisor.store.schema import SIZE
 
 from .disk import Disk
@@ -18,12 +18,12 @@ from .witness import Broken, Witness, require
 
 __all__ = ["Broken", "check_acknowledged", "check_end", "check_turn", "outstanding"]
 
-_STOPPED = ("undone", "cancelled", "abandoned")
+_STOPPED = ("dead", "cancelled", "abandoned")
 _DEATHS = "('crashed', 'suspected', 'interrupted')"
 
 
-def check_turn(disk: Disk, witness: Witness, core: Core, outbox: Outbox, wait: float) -> None:
-    for change in outbox.changes:
+def check_turn(disk: Disk, witness: Witness, core: Core, result: TurnResult, wait: float) -> None:
+    for change in result.changes:
         if change.milestone == "succeeded":
             for run in change.runs:
                 require(witness.lives[run.id].endings["succeeded"], f"run {run.id} is said to have succeeded")
@@ -31,7 +31,7 @@ def check_turn(disk: Disk, witness: Witness, core: Core, outbox: Outbox, wait: f
             _check_requeued_at_once(disk, change.runs[0].id)
     rows = disk.read("SELECT id, stage, job, queue, worker, due_at FROM runs WHERE finished_at IS NULL")
     running = {run: worker for run, stage, _, _, worker, _ in rows if stage == "running"}
-    held = {run: worker.id for worker in core.roster.workers.values() for run in worker.runs}
+    held = {run: worker.id for worker in core.workers.by_id.values() for run in worker.runs}
     require(running == held, f"the store has {running} running, and the core has {held}")
     _check_no_idle_worker(core, rows)
     for run, stage, *_, due_at in rows:
@@ -52,8 +52,8 @@ def outstanding(disk: Disk, core: Core) -> list[int]:
         "SELECT id, job, stage FROM runs WHERE schedule IS NULL"
         " AND stage IN ('waiting', 'delayed', 'ready', 'running') ORDER BY id"
     )
-    stuck = set() if core.roster.able(ADDED, "default") else {run for run, job, _ in rows if job == ADDED}
-    for run, parent in disk.read("SELECT run, parent FROM needs ORDER BY run"):
+    stuck = set() if core.workers.able(ADDED, "default") else {run for run, job, _ in rows if job == ADDED}
+    for run, parent in disk.read("SELECT run, parent FROM dependencies ORDER BY run"):
         if parent in stuck and any(row[0] == run for row in rows):
             stuck.add(run)
     return [run for run, *_ in rows if run not in stuck]
@@ -61,12 +61,12 @@ def outstanding(disk: Disk, core: Core) -> list[int]:
 
 def check_end(disk: Disk, witness: Witness, core: Core) -> None:
     check_acknowledged(disk, witness)
-    _check_fates(disk, witness)
+    _check_statuses(disk, witness)
     _check_slots(disk, core.clock.wall)
     counted = Counter(dict(disk.read("SELECT stage, count(*) FROM runs GROUP BY stage")))
-    require(counted == Counter(core.ledger.runs.census.by_stage), "the census differs from the runs")
+    require(counted == Counter(core.store.runs.counts.by_stage), "the run_counts differs from the runs")
     ((size,),) = disk.read(f"SELECT total({SIZE} + {ROW_BYTES}) FROM runs WHERE stage IN ?", PRUNABLE)
-    require(size == core.ledger.runs.census.history_bytes, "the history's bytes differ from its runs'")
+    require(size == core.store.runs.counts.history_bytes, "the history's bytes differ from its runs'")
 
 
 def _check_requeued_at_once(disk: Disk, run: int) -> None:
@@ -83,35 +83,39 @@ def _check_no_idle_worker(core: Core, rows: list[tuple]) -> None:
     for job, queue in sorted({(job, queue) for _, stage, job, queue, *_ in rows if stage == "ready"}):
         spec = core.catalog.spec(job)
         if not (spec.rate or running[job] == spec.concurrency or core.catalog.paused(job, queue)):
-            idle = [worker.id for worker in core.roster.able(job, queue) if not worker.runs]
+            idle = [worker.id for worker in core.workers.able(job, queue) if not worker.runs]
             require(not idle, f"a run of {job} waits while {idle} is idle")
 
 
-def _check_fates(disk: Disk, witness: Witness) -> None:
+def _check_statuses(disk: Disk, witness: Witness) -> None:
     rows = disk.read("SELECT id, job, stage, attempts, call FROM runs WHERE schedule IS NULL")
     stages = {run: stage for run, _, stage, *_ in rows}
     unseen = Counter(run for (run,) in disk.read("SELECT run FROM attempts WHERE ending = 'interrupted'"))
     for run, job, stage, attempts, call in rows:
-        life, spec = witness.lives[run], ENQUEUED[job]
-        require(attempts <= life.starts + unseen[run], f"run {run} was charged an attempt that never started")
-        if stage == "undone":
+        incarnation, spec = witness.lives[run], ENQUEUED[job]
+        require(
+            attempts <= incarnation.starts + unseen[run],
+            f"run {run} was charged an attempt that never started",
+        )
+        if stage == "dead":
             tried = (
-                spec.retry.attempts <= life.endings["raised"] or spec.max_crashes <= life.endings["crashed"]
+                spec.retry.attempts <= incarnation.endings["raised"]
+                or spec.max_crashes <= incarnation.endings["crashed"]
             )
-            died = spec.on_crash == "fail" and (unseen[run] or life.endings["crashed"])
+            died = spec.on_crash == "fail" and (unseen[run] or incarnation.endings["crashed"])
             require(tried or died, f"run {run} failed without cause")
         elif stage in ("cancelled", "abandoned"):
             orphan = any(stages[parent] in _STOPPED for parent in witness.parents[call])
-            require(life.cancelled or orphan, f"run {run} was cancelled without cause")
-        if life.starts:
+            require(incarnation.cancelled or orphan, f"run {run} was cancelled without cause")
+        if incarnation.starts:
             early = any(stages[parent] != "succeeded" for parent in witness.parents[call])
             require(not early, f"run {run} started though a parent had not succeeded")
 
 
 def _check_slots(disk: Disk, now: float) -> None:
-    plans = disk.read("SELECT job, anchor, next_at FROM plans")
-    require(len(plans) == 2, "a schedule was lost")
-    for job, anchor, next_at in plans:
+    schedules = disk.read("SELECT job, anchor, next_at FROM schedules")
+    require(len(schedules) == 2, "a schedule was lost")
+    for job, anchor, next_at in schedules:
         rows = disk.read(
             "SELECT stage, coalesce(slots, 1), error, scheduled_for FROM runs WHERE job = ?", job
         )

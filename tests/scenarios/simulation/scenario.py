@@ -53,7 +53,7 @@ class Scenario:
 
     def _is_done(self) -> bool:
         engine = self._supervisor.engine
-        if not engine or engine.trouble or not engine.status().workers or self._clients.unanswered:
+        if not engine or engine.store_error or not engine.status().workers or self._clients.unanswered:
             return False
         return engine.status().ready and not promises.outstanding(self._supervisor.disk, engine.core)
 
@@ -66,7 +66,7 @@ class Scenario:
             supervisor.kill,
             lambda: supervisor.kill(power_cut=True),
             lambda: supervisor.disk.light_fuse(Killed()),
-            lambda: supervisor.disk.light_fuse(StoreError("I/O error", passing=world.chance(0.5))),
+            lambda: supervisor.disk.light_fuse(StoreError("I/O error", transient=world.chance(0.5))),
             self._fill_disk,
             self._step_clock,
             self._deploy,

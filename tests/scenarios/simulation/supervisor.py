@@ -7,7 +7,7 @@ from random import Random
 
 from sched_protocol.jobs import JobSpec
 from sched_supervisor.core.core import Settings
-from sched_supervisor.engine import Engine, Event, Identity, Outbox
+from sched_supervisor.engine import Engine, Identity, TurnInput, TurnResult
 from sched_supervisor.store import Store, StoreError
 
 from . import promises
@@ -27,11 +27,11 @@ class Supervisor:
         self.pool: Pool | None = None
         self.remotes: dict[str, RemotePool] = {}
         self._lives = count(1)
-        self._events: list[Event] = []
+        self._events: list[TurnInput] = []
         self._wake_at = inf
         self._start()
 
-    def deliver(self, event: Event) -> None:
+    def deliver(self, event: TurnInput) -> None:
         if self.engine:
             self._events.append(event)
             self._wake(self._world.random.choice((0.0, 0.0, 0.003)))
@@ -70,25 +70,25 @@ class Supervisor:
         events, self._events, self._wake_at = self._events, [], inf
         try:
             with self.disk.in_use():
-                outbox = self.engine.turn(events, self._world.now)
+                result = self.engine.turn(events, self._world.now)
         except Killed:
             self.kill()
             return
-        if outbox.failure and not isinstance(outbox.failure, StoreError):
+        if result.failure and not isinstance(result.failure, StoreError):
             raise promises.Broken(
-                f"the supervisor met a fault of its own: {outbox.failure!r}"
-            ) from outbox.failure
+                f"the supervisor met a fault of its own: {result.failure!r}"
+            ) from result.failure
         wait = self.engine.wait(self._world.now)
-        if not self.engine.trouble:
-            promises.check_turn(self.disk, self._witness, self.engine.core, outbox, wait)
-        self._send(outbox)
+        if not self.engine.store_error:
+            promises.check_turn(self.disk, self._witness, self.engine.core, result, wait)
+        self._send(result)
         self._wake(max(wait, _SHORTEST_SLEEP))
 
-    def _send(self, outbox: Outbox) -> None:
-        for receive, reply in outbox.replies:
+    def _send(self, result: TurnResult) -> None:
+        for receive, reply in result.replies:
             self._world.transmit(receive, reply)
-        for name, orders in outbox.orders:
+        for name, commands in result.commands:
             if remote := self.remotes.get(name):
-                self._world.transmit(remote.receive, orders)
+                self._world.transmit(remote.receive, commands)
             elif self.pool and name == self.pool.name:
-                self._world.after(0, self.pool.receive, orders)
+                self._world.after(0, self.pool.receive, commands)

@@ -4,16 +4,16 @@ import pytest
 
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.dispatch.dispatcher import Dispatcher
-from sched_supervisor.core.model import Fate
+from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.core.runs import outcomes
 from sched_supervisor.core.runs.outcomes import Outcomes
-from sched_supervisor.core.scheduling.runner import Timetable
+from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
-from sched_supervisor.core.state.workers import Roster, Worker
+from sched_supervisor.core.state.workers import WorkerRecord, WorkerRegistry
 from sched_supervisor.engine import pool_sessions
 from sched_supervisor.store import Store
 from sched_supervisor.store.tables.dependencies import DependencyTables
-from sched_supervisor.store.tables.idempotency import ReceiptTable
+from sched_supervisor.store.tables.idempotency import IdempotencyTable
 from tests.scenarios.simulation.scenario import simulate
 from tests.scenarios.simulation.witness import Broken
 
@@ -27,11 +27,11 @@ def acknowledge_before_the_commit(patch):
 
 
 def accept_a_stale_report(patch):
-    patch(Worker, "holds", lambda worker, run, attempt: run in worker.runs)
+    patch(WorkerRecord, "holds", lambda worker, run, attempt: run in worker.runs)
 
 
 def forget_requests_that_were_answered(patch):
-    patch(ReceiptTable, "get", lambda receipts, token: None)
+    patch(IdempotencyTable, "get", lambda idempotency, request_id: None)
 
 
 def requeue_before_the_lease_has_run_out(patch):
@@ -46,21 +46,21 @@ def take_a_dead_supervisors_runs_for_unstarted(patch):
 
 
 def ignore_the_journals_of_dead_workers(patch):
-    learn = pool_sessions.Pools._learn
+    learn = pool_sessions.PoolSessions._learn
 
-    def learn_only_of_its_own(self, pool, fact, outbox):
-        if getattr(fact, "worker", pool).endswith(pool):
-            learn(self, pool, fact, outbox)
+    def learn_only_of_its_own(self, pool, event, result):
+        if getattr(event, "worker", pool).endswith(pool):
+            learn(self, pool, event, result)
 
-    patch(pool_sessions.Pools, "_learn", learn_only_of_its_own)
+    patch(pool_sessions.PoolSessions, "_learn", learn_only_of_its_own)
 
 
-def ignore_roll_calls(patch):
+def ignore_snapshots(patch):
     patch(Core, "reconcile", lambda *_: None)
 
 
 def overlook_lost_runs(patch):
-    patch(Roster, "count_by_pool", lambda roster: {})
+    patch(WorkerRegistry, "count_by_pool", lambda workers: {})
 
 
 def back_off_after_a_first_death(patch):
@@ -73,27 +73,29 @@ def back_off_after_a_first_death(patch):
 
 
 def skip_slots_in_silence(patch):
-    patch(Timetable, "_skip", lambda *_: None)
+    patch(ScheduleRunner, "_skip", lambda *_: None)
 
 
 def overlook_idle_workers(patch):
     routes = Dispatcher._routes
 
     def only_while_none_is_busy(self, worker):
-        return [] if any(self._roster.running()) else routes(self, worker)
+        return [] if any(self._workers.running()) else routes(self, worker)
 
     patch(Dispatcher, "_routes", only_while_none_is_busy)
 
 
 def trust_reports_on_runs_that_never_were(patch):
-    patch(Worker, "release", lambda worker, run, attempt: worker.runs.pop(run))
+    patch(WorkerRecord, "release", lambda worker, run, attempt: worker.runs.pop(run))
 
 
 def leave_followers_cancelled_at_a_retry(patch):
     announce = DependencyTables.announce
 
     def only_of_failures(self, parents, fate):
-        if fate > Fate.UNFINISHED or not self._database.read("SELECT 1 FROM runs WHERE stage = 'abandoned'"):
+        if fate > ParentStatus.UNFINISHED or not self._database.read(
+            "SELECT 1 FROM runs WHERE stage = 'abandoned'"
+        ):
             announce(self, parents, fate)
 
     patch(DependencyTables, "announce", only_of_failures)
@@ -112,7 +114,7 @@ def ignore_limits(patch):
         (requeue_before_the_lease_has_run_out, "in two places at once"),
         (take_a_dead_supervisors_runs_for_unstarted, "at-most-once, and was repeated"),
         (ignore_the_journals_of_dead_workers, "repeated after its success"),
-        (ignore_roll_calls, "runs that the pool never lost"),
+        (ignore_snapshots, "runs that the pool never lost"),
         (overlook_lost_runs, "never recovered"),
         (back_off_after_a_first_death, "has to wait after its worker's first death"),
         (skip_slots_in_silence, "the history tells of"),

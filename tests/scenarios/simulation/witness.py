@@ -39,24 +39,27 @@ class Witness:
         self._executing: dict[int, str] = {}
 
     def start(self, task: Task) -> None:
-        run, life, spec = task.run, self.lives[task.run], ENQUEUED.get(task.job)
+        run, incarnation, spec = task.run, self.lives[task.run], ENQUEUED.get(task.job)
         require(run not in self._executing, f"run {run} is in two places at once")
-        require(life.excused or not life.endings["succeeded"], f"run {run} was repeated after its success")
+        require(
+            incarnation.excused or not incarnation.endings["succeeded"],
+            f"run {run} was repeated after its success",
+        )
         for parent in self.parents.get(task.call, ()):
             require(
                 self.lives[parent].endings["succeeded"], f"run {run} started before run {parent} succeeded"
             )
         if spec and spec.on_crash == "fail":
-            require(life.starts <= life.retries, f"run {run} is at-most-once, and was repeated")
+            require(incarnation.starts <= incarnation.retries, f"run {run} is at-most-once, and was repeated")
         if spec and spec.concurrency:
             others = list(self._executing.values()).count(task.job)
             require(others < spec.concurrency, f"run {run} passed the concurrency limit of {task.job}")
         self._executing[run] = task.job
-        life.starts += 1
+        incarnation.starts += 1
 
     def end(self, task: Task, ending: Ending) -> None:
         del self._executing[task.run]
-        life = self.lives[task.run]
-        life.endings[ending] += 1
+        incarnation = self.lives[task.run]
+        incarnation.endings[ending] += 1
         if ending == "succeeded":
-            life.excused = False
+            incarnation.excused = False

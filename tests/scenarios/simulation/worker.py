@@ -34,19 +34,19 @@ class Worker:
         tasks = [*(task for task, _ in self._executing.values()), *self._waiting]
         return [(task.run, task.attempt) for task in tasks]
 
-    def introduce(self) -> list[messages.Fact]:
-        facts: list[messages.Fact] = [self.profile]
+    def introduce(self) -> list[messages.PoolEvent]:
+        events: list[messages.PoolEvent] = [self.profile]
         if self.booted:
-            facts.append(messages.WorkerReady(self.id, self.jobs))
+            events.append(messages.WorkerReady(self.id, self.jobs))
         if self.draining:
-            facts.append(messages.WorkerDraining(self.id))
-        return facts
+            events.append(messages.WorkerDraining(self.id))
+        return events
 
-    def execute(self, order: messages.Execute) -> None:
-        self.shared = order.shared
-        self._waiting += order.tasks
-        if len(order.tasks) > 1 and not order.shared:
-            self._world.record("batch", len(order.tasks))
+    def execute(self, command: messages.Execute) -> None:
+        self.shared = command.shared
+        self._waiting += command.tasks
+        if len(command.tasks) > 1 and not command.shared:
+            self._world.record("batch", len(command.tasks))
             self._world.after(_STALL_SECONDS, self._take_back)
         self._go_on()
 
@@ -69,7 +69,7 @@ class Worker:
     def die(self, ending: Ending | None = None) -> None:
         ending = ending or ("crashed" if len(self._executing) == 1 else "suspected")
         outcomes = [self._end(attempt, ending) for attempt in list(self._executing.values())]
-        self._pool.tell(messages.Ended(self.id, outcomes))
+        self._pool.tell(messages.AttemptsEnded(self.id, outcomes))
         self._take_back()
         self._pool.bury(self)
 
@@ -78,13 +78,15 @@ class Worker:
         claims = [(run, attempt - 1) for run, attempt in self.held] + [(2**40, 1)]
         claims += [held for other in self._pool.workers.values() if other is not self for held in other.held]
         now = self._world.wall
-        self._pool.tell(messages.Ended(self.id, [Outcome(*claim, "succeeded", now, now) for claim in claims]))
+        self._pool.tell(
+            messages.AttemptsEnded(self.id, [Outcome(*claim, "succeeded", now, now) for claim in claims])
+        )
 
     def _confirm(self) -> None:
         if self.id in self._pool.workers:
             self._world.record("confirmed", self.id)
             self.unconfirmed = False
-            self._pool.tell(messages.Taken(self.id))
+            self._pool.tell(messages.TasksTaken(self.id))
 
     def _go_on(self) -> None:
         while self._waiting and (self.shared or not self._executing):
@@ -103,7 +105,7 @@ class Worker:
         if ending == "crashed":
             self.die()
             return
-        ended = messages.Ended(self.id, [self._end(attempt, ending)])
+        ended = messages.AttemptsEnded(self.id, [self._end(attempt, ending)])
         self._pool.journal.append(ended)
         self._pool.tell(ended)
         self._go_on()
@@ -121,5 +123,7 @@ class Worker:
     def _take_back(self) -> None:
         if self._waiting:
             self._world.record("taken back", [task.run for task in self._waiting])
-            self._pool.tell(messages.Returned(self.id, [(task.run, task.attempt) for task in self._waiting]))
+            self._pool.tell(
+                messages.AttemptsReturned(self.id, [(task.run, task.attempt) for task in self._waiting])
+            )
             self._waiting.clear()

@@ -22,7 +22,7 @@ class World:
         """The share of messages that are lost in a storm. As many again are doubled, and as many are late."""
         self.story: list[str] = []
         self.happened: Counter[str] = Counter()
-        self._agenda: list[tuple[float, int, Callable[..., object], tuple]] = []
+        self._registrations: list[tuple[float, int, Callable[..., object], tuple]] = []
         self._order = count()
 
     @property
@@ -34,12 +34,12 @@ class World:
         return Now(self.wall, self.monotonic)
 
     def after(self, seconds: float, action: Callable[..., object], *args: object) -> None:
-        heappush(self._agenda, (self.monotonic + seconds, next(self._order), action, args))
+        heappush(self._registrations, (self.monotonic + seconds, next(self._order), action, args))
 
     def run_for(self, seconds: float) -> None:
         end = self.monotonic + seconds
-        while self._agenda and self._agenda[0][0] <= end:
-            self.monotonic, _, action, args = heappop(self._agenda)
+        while self._registrations and self._registrations[0][0] <= end:
+            self.monotonic, _, action, args = heappop(self._registrations)
             action(*args)
         self.monotonic = end
 

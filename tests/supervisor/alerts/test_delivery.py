@@ -6,7 +6,7 @@ import pytest
 
 from sched_supervisor.alerts import delivery
 from sched_supervisor.alerts.incidents import Notice
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 
 
 def test_after_ten_messages_in_a_minute_the_rest_wait_and_go_as_one_digest(receiver, monkeypatch):
@@ -17,8 +17,8 @@ def test_after_ten_messages_in_a_minute_the_rest_wait_and_go_as_one_digest(recei
     threading.Thread(target=endpoint.serve, daemon=True).start()
     for number in range(10):
         endpoint.post([Notice(f"job{number} failed", "boom")], "host")
-        endpoint.flush(PATIENCE)
-    assert pauses.get(timeout=PATIENCE) == 60
+        endpoint.flush(TIMEOUT)
+    assert pauses.get(timeout=TIMEOUT) == 60
 
     for number in range(10, 50):
         endpoint.post([Notice(f"job{number} failed", "boom")], "host")

@@ -2,7 +2,7 @@
 
 import socket
 
-from tests.harness import PATIENCE, program
+from tests.harness import TIMEOUT, program
 
 JOBS = """
 import pathlib
@@ -25,7 +25,7 @@ def test_failures_are_told_once_and_then_the_recovery_with_their_count(superviso
     assert failure["type"] == "failure"
     assert f"Run {first.id} of jobs.needs failed for good: FileNotFoundError" in failure["message"]
     for run in client.enqueue_many("jobs.needs", [("settings.ini",)] * 30):
-        run.wait(PATIENCE)
+        run.wait(TIMEOUT)
     supervisor.write("settings.ini", "")
     client.enqueue("jobs.needs", "settings.ini")
     recovery = receiver.told("jobs.needs recovered")
@@ -49,13 +49,13 @@ def test_a_run_that_fails_at_the_very_start_is_told_as_text(supervisor, receiver
 
 def test_a_silent_endpoint_delays_no_job_no_other_endpoint_and_no_stop(supervisor, receiver):
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        url = f"json://127.0.0.1:{silent.getsockname()[1]}/?rto={10 * PATIENCE}"
+        url = f"json://127.0.0.1:{silent.getsockname()[1]}/?rto={10 * TIMEOUT}"
         client = supervisor.serve(JOBS, "--notify", url, "--notify", receiver.url).client
         client.enqueue("jobs.needs", "absent")
-        silent.settimeout(PATIENCE)
+        silent.settimeout(TIMEOUT)
         with silent.accept()[0]:
             receiver.told("jobs.needs failed")
-            assert client.enqueue("jobs.fine").result(PATIENCE) == "done"
+            assert client.enqueue("jobs.fine").result(TIMEOUT) == "done"
             assert supervisor.stop() == 0
 
 

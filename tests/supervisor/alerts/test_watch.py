@@ -132,7 +132,7 @@ def test_a_schedule_that_cannot_be_read_is_told_until_it_is_replaced(supervisor)
     supervisor.serve(JOBS, workers=1).client.schedule("jobs.tick", "often", every("50ms"))
     supervisor.stop()
     with closing(sqlite3.connect(supervisor.state / "sched.db")) as store, store:
-        store.execute("UPDATE plans SET rule = x'c1'")
+        store.execute("UPDATE schedules SET rule = x'c1'")
     client = supervisor.restart().client
     watcher = watch.Watch(client)
     assert "often of jobs.tick cannot be read" in told(watcher, "A schedule of jobs.tick is not running").body

@@ -22,26 +22,26 @@ class Rig:
         self._specs, self._settings = list(specs), Settings(**settings)
         self.restart()
         for number in range(workers):
-            self.hire(f"w{number + 1}", threads=threads)
+            self.add_worker(f"w{number + 1}", threads=threads)
 
     def restart(self):
         """The workers are forgotten, but for the runs that they held."""
         self.store.commit()
         self.core = Core(self.store, self._settings, self.clock, Random(0))
-        self.core.definitions.define(messages.Defined("code", self._specs), starting=True)
+        self.core.definitions.define(messages.JobsDefined("code", self._specs), starting=True)
 
-    def hire(self, name, jobs=None, queues=None, threads=1):
+    def add_worker(self, name, jobs=None, queues=None, threads=1):
         worker = self.worker(name)
         self.core.observe(worker, messages.WorkerStarted(worker.id, 1, "host", START, queues, [], threads, 3))
         jobs = frozenset(jobs or (spec.name for spec in self._specs))
         self.core.observe(worker, messages.WorkerReady(worker.id, jobs))
 
     def worker(self, name):
-        return self.core.roster.enlist(f"{name}@pool")
+        return self.core.workers.get_or_add(f"{name}@pool")
 
     def enqueue(self, job, count=1, call=b"", **options):
         """Returns the first run's id."""
-        return self.core.intake.enqueue(Enqueue(job, [call] * count, Declared(), Options(**options)))
+        return self.core.admission.enqueue(Enqueue(job, [call] * count, Declared(), Options(**options)))
 
     def change(self, action, *runs):
         return self.core.changes.apply(ChangeRuns(action, Selector(ids=runs))).count
@@ -52,22 +52,24 @@ class Rig:
         self.core.advance(START)
         while self.core.has_more:
             self.core.advance(START)
-        orders = self.core.dispatcher.dispatch()
+        commands = self.core.dispatcher.dispatch()
         self.store.commit()
-        return {order.worker.partition("@")[0]: [task.run for task in order.tasks] for order in orders}
+        return {
+            command.worker.partition("@")[0]: [task.run for task in command.tasks] for command in commands
+        }
 
     def end(self, *runs, ending="succeeded", took=1.0):
         now = self.clock.wall
         for run in runs:
-            worker = self.core.roster.holder(run)
+            worker = self.core.workers.holder(run)
             error = None if ending == "succeeded" else ending
             outcome = messages.Outcome(run, worker.runs[run].attempts, ending, now - took, now, error=error)
-            self.core.observe(worker, messages.Ended(worker.id, [outcome]))
+            self.core.observe(worker, messages.AttemptsEnded(worker.id, [outcome]))
 
     def give_back(self, *runs):
-        worker = self.core.roster.holder(runs[0])
+        worker = self.core.workers.holder(runs[0])
         self.core.observe(
-            worker, messages.Returned(worker.id, [(run, worker.runs[run].attempts) for run in runs])
+            worker, messages.AttemptsReturned(worker.id, [(run, worker.runs[run].attempts) for run in runs])
         )
 
     def work_off(self, ending="succeeded", took=1.0):

@@ -47,7 +47,7 @@ def meter(rig):
 
 
 def states(rig, job):
-    return {state: count for state, count in rig.store.runs.census.states(job).items() if count}
+    return {state: count for state, count in rig.store.runs.counts.states(job).items() if count}
 
 
 def add_schedules(rig, count, call=b""):
@@ -81,7 +81,7 @@ def test_a_success_releases_any_number_of_followers(rig, meter):
 
     meter.turns(lambda: rig.end(parent))
 
-    assert rig.store.runs.census.count("b", {"ready"}) == 15_000
+    assert rig.store.runs.counts.count("b", {"ready"}) == 15_000
 
 
 def test_a_batch_of_failures_takes_one_look_at_their_earlier_attempts(rig):
@@ -89,7 +89,9 @@ def test_a_batch_of_failures_takes_one_look_at_their_earlier_attempts(rig):
     rig.enqueue("a", 200)
     rig.work_off("raised")
     runs, worker, now = rig.turn(after=100)["w1"], rig.worker("w1"), rig.clock.wall
-    failures = messages.Ended(worker.id, [messages.Outcome(run, 2, "raised", now, now) for run in runs])
+    failures = messages.AttemptsEnded(
+        worker.id, [messages.Outcome(run, 2, "raised", now, now) for run in runs]
+    )
 
     Meter(rig).turn(lambda: rig.core.observe(worker, failures))
 
@@ -116,7 +118,9 @@ def test_the_ends_of_many_jobs_slots_take_one_look_at_their_schedules(rig):
 
     Meter(rig).turn(lambda: rig.end(*runs))
 
-    assert rig.store.database.read("SELECT next_at, count(*) FROM plans GROUP BY 1") == [(START + 20, 200)]
+    assert rig.store.database.read("SELECT next_at, count(*) FROM schedules GROUP BY 1") == [
+        (START + 20, 200)
+    ]
 
 
 def test_slots_with_large_arguments_take_turns(rig, meter):
@@ -133,7 +137,7 @@ def test_a_renamed_jobs_backlog_follows_it_through_a_restart(rig, meter):
     first = rig.enqueue("a", 15_000)
     renamed = [JobSpec("new", aliases=("a",))]
 
-    meter.turn(lambda: rig.core.definitions.define(messages.Defined("code", renamed), starting=False))
+    meter.turn(lambda: rig.core.definitions.define(messages.JobsDefined("code", renamed), starting=False))
     assert states(rig, "a")
     rig.boot(*renamed)
     meter.turns()
@@ -167,7 +171,7 @@ def test_a_step_back_of_the_clock_shifts_each_schedule_and_delay_once(rig, meter
     meter.turns()
 
     read = rig.store.database.read
-    assert read("SELECT DISTINCT next_at FROM plans") == [(START - 3500,)]
+    assert read("SELECT DISTINCT next_at FROM schedules") == [(START - 3500,)]
     assert read("SELECT DISTINCT due_at FROM runs") == [(START - 3500,)]
 
 

@@ -10,7 +10,7 @@ import pytest
 from sched_jobs import context
 from sched_supervisor import Scheduler
 
-PATIENCE = 30
+TIMEOUT = 30
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_a_short_interval_runs_on_one_thread_without_drift(scheduler):
     scheduler.every("fast", "20ms", lambda: seen.put((threading.get_ident(), context().scheduled_for)))
     scheduler.start()
     scheduler.start()
-    threads, slots = zip(*[seen.get(timeout=PATIENCE) for _ in range(10)], strict=True)
+    threads, slots = zip(*[seen.get(timeout=TIMEOUT) for _ in range(10)], strict=True)
     assert len({*threads} - {threading.get_ident()}) == 1
     gaps = [round((later - earlier).total_seconds() * 1000, 2) for earlier, later in pairwise(slots)]
     assert all(gap > 0 and gap % 20 == 0 for gap in gaps)
@@ -37,13 +37,13 @@ def test_stop_waits_for_the_running_job_and_starts_no_other(scheduler):
 
     def slow():
         started.set()
-        release.wait(PATIENCE)
+        release.wait(TIMEOUT)
         story.append("slow")
 
     scheduler.add_job("slow", slow)
     scheduler.add_job("next", lambda: story.append("next"))
     scheduler.start()
-    assert started.wait(PATIENCE)
+    assert started.wait(TIMEOUT)
     assert [job.state for job in scheduler.list()] == ["running", "pending"]
     with ThreadPoolExecutor() as pool:
         stopping = pool.submit(scheduler.stop)
@@ -52,7 +52,7 @@ def test_stop_waits_for_the_running_job_and_starts_no_other(scheduler):
         release.set()
     assert story == ["slow"]
     scheduler.start()
-    scheduler.client.get(2).result(timeout=PATIENCE)
+    scheduler.client.get(2).result(timeout=TIMEOUT)
     assert story == ["slow", "next"]
 
 
@@ -61,23 +61,23 @@ def test_a_job_that_is_always_due_starves_no_other(scheduler):
     scheduler.every("greedy", "1ms", lambda: context().cancelled.wait("5ms"))
     scheduler.every("modest", "10ms", ran.release)
     scheduler.start()
-    assert all(ran.acquire(timeout=PATIENCE) for _ in range(3))
+    assert all(ran.acquire(timeout=TIMEOUT) for _ in range(3))
 
 
 def test_cancel_reaches_a_running_job(scheduler):
     started = threading.Event()
     scheduler.start()
-    scheduler.add_job("patient", lambda: started.set() or context().cancelled.wait(PATIENCE))
-    assert started.wait(PATIENCE)
+    scheduler.add_job("patient", lambda: started.set() or context().cancelled.wait(TIMEOUT))
+    assert started.wait(TIMEOUT)
     scheduler.cancel("patient")
-    assert scheduler.client.get(1).wait(PATIENCE).state == "cancelled"
+    assert scheduler.client.get(1).wait(TIMEOUT).state == "cancelled"
 
 
 def test_a_job_may_stop_the_loop(scheduler):
     thread = SimpleQueue()
     scheduler.every("last", "1ms", lambda: scheduler.stop() or thread.put(threading.current_thread()))
     scheduler.start()
-    thread.get(timeout=PATIENCE).join(PATIENCE)
+    thread.get(timeout=TIMEOUT).join(TIMEOUT)
     assert [run.state for run in scheduler.client.runs()] == ["succeeded"]
 
 

@@ -13,11 +13,11 @@ from sched_protocol.limits import EVENT_BYTES, MIB
 from sched_protocol.pool import messages
 from sched_protocol.pool.session import Report
 from sched_protocol.requests import ChangeRuns, Declared, Enqueue, GetRun, GetStatus, ReadEvents, Selector
-from sched_protocol.wire import new_token
+from sched_protocol.wire import new_request_id
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.core import Settings
-from sched_supervisor.engine import Ask, Engine, Identity, Outbox
-from sched_supervisor.engine.events import SUBSCRIPTIONS, Feed
+from sched_supervisor.engine import Engine, Identity, IncomingRequest, TurnResult
+from sched_supervisor.engine.events import SUBSCRIPTIONS, Subscriptions
 from sched_supervisor.engine.reads import TURN_READS
 from sched_supervisor.server.leading.request_queue import RequestQueue
 from sched_supervisor.store import StoreError, open_store
@@ -30,8 +30,8 @@ def enqueue(runs=1, size=0, job="mail"):
     return Enqueue(job, [bytes(size)] * runs, Declared())
 
 
-def ask(request, asker=None):
-    return Ask(asker, new_token(), request)
+def ask(request, reply_to=None):
+    return IncomingRequest(reply_to, new_request_id(), request)
 
 
 class Turns:
@@ -58,7 +58,7 @@ class Turns:
         outboxes = [self.take(*events)]
         while self.engine.wait(self._now) == 0:
             outboxes.append(self.take())
-        return [outbox.replies for outbox in outboxes if outbox.replies]
+        return [result.replies for result in outboxes if result.replies]
 
 
 @pytest.fixture
@@ -92,10 +92,11 @@ def test_a_crowd_that_waits_for_one_run_is_answered_over_several_turns_in_order(
     turns.take(ask(enqueue()))
     turns.until_idle(*(ask(GetRun(1, wait=60), number) for number in range(1000)))
     shares = [
-        [asker for asker, _ in replies if asker is not None] for replies in turns.until_idle(ask(CANCEL))
+        [reply_to for reply_to, _ in replies if reply_to is not None]
+        for replies in turns.until_idle(ask(CANCEL))
     ]
     assert max(map(len, shares)) == TURN_READS
-    assert [asker for share in shares for asker in share] == list(range(1000))
+    assert [reply_to for share in shares for reply_to in share] == list(range(1000))
 
 
 def test_after_a_failed_turn_a_crowd_is_looked_at_over_several_turns_and_none_is_lost(turns, monkeypatch):
@@ -111,14 +112,14 @@ def test_after_a_failed_turn_a_crowd_is_looked_at_over_several_turns_and_none_is
     assert turns.take().failure
     assert len(looks) == TURN_READS
     turns.take(after=1)
-    answered = [asker for replies in turns.until_idle(ask(CANCEL)) for asker, _ in replies]
-    assert sorted(asker for asker in answered if asker is not None) == list(range(1000))
+    answered = [reply_to for replies in turns.until_idle(ask(CANCEL)) for reply_to, _ in replies]
+    assert sorted(reply_to for reply_to in answered if reply_to is not None) == list(range(1000))
 
 
 def test_other_requests_pass_the_reads_that_wait_for_room(turns):
     turns.engine.reads.is_paused = True
     shares = turns.until_idle(ask(GetRun(1), "reader"), ask(enqueue(), "writer"), ask(GetStatus(), "probe"))
-    assert [[asker for asker, _ in replies] for replies in shares] == [["writer", "probe"]]
+    assert [[reply_to for reply_to, _ in replies] for replies in shares] == [["writer", "probe"]]
     turns.engine.reads.is_paused = False
     assert turns.take().replies[0][0] == "reader"
 
@@ -132,15 +133,19 @@ def test_the_waits_of_clients_that_have_gone_do_not_pile_up(turns, is_paused):
         turns.take(*asks)
         for each in asks:
             each.is_abandoned = True
-    assert sum(type(holder) is Ask for holder in gc.get_referrers(turns)) < 1500
+    assert sum(type(holder) is IncomingRequest for holder in gc.get_referrers(turns)) < 1500
 
 
 def test_a_pool_that_was_lost_long_ago_is_forgotten_and_can_come_back(turns):
     def open_session(pool, session=1):
         report = Report(
-            pool, turns.engine.pools.life, session, 1, [messages.Defined("code", []), messages.Holding({})]
+            pool,
+            turns.engine.pools.incarnation,
+            session,
+            1,
+            [messages.JobsDefined("code", []), messages.PoolSnapshot({})],
         )
-        return turns.take(report).orders[0][1].committed
+        return turns.take(report).commands[0][1].committed
 
     assert open_session("gone.1")
     turns.take(after=60)
@@ -166,11 +171,13 @@ def test_the_meters_of_jobs_that_no_longer_exist_do_not_pile_up(turns):
 
 @pytest.mark.parametrize(("size", "sent", "kept"), [(1, 1200, 1000), (EVENT_BYTES, 5, 1)])
 def test_many_subscriptions_share_the_room_for_events_and_learn_what_they_missed(size, sent, kept):
-    feed = Feed(Clock(Now(NOON, 0)))
+    subscriptions = Subscriptions(Clock(Now(NOON, 0)))
     for number in range(SUBSCRIPTIONS):
-        feed.read(ReadEvents(str(number), "news" if number < 2 else "other"))
-    feed.publish(Outbox(facts=[messages.Announced(1, "job", "news", "event", bytes(size))] * sent))
-    assert feed.read(ReadEvents("0", "news", cursor=0)).missed == sent - kept
+        subscriptions.read(ReadEvents(str(number), "news" if number < 2 else "other"))
+    subscriptions.publish(
+        TurnResult(events=[messages.EventEmitted(1, "job", "news", "event", bytes(size))] * sent)
+    )
+    assert subscriptions.read(ReadEvents("0", "news", cursor=0)).missed == sent - kept
 
 
 def test_a_subscriber_learns_how_much_of_a_huge_enqueue_it_missed(turns):
@@ -181,22 +188,26 @@ def test_a_subscriber_learns_how_much_of_a_huge_enqueue_it_missed(turns):
     assert (page.missed, page.events[0].run) == (501, 502)
 
 
-def in_own_process(source):
+def in_own_process(code_id):
     """A loop takes over its process's signals."""
-    command = [sys.executable, "-c", f"from sched_worker.system.reactor import Loop\nloop = Loop()\n{source}"]
+    command = [
+        sys.executable,
+        "-c",
+        f"from sched_worker.system.reactor import Reactor\nreactor = Reactor()\n{code_id}",
+    ]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
 
 
 def test_what_a_callback_raises_during_a_blocking_call_is_raised_after_the_call():
-    source = """if True:
+    code_id = """if True:
         import threading
         from sched_supervisor.server.blocking import BlockingCalls
         called = threading.Event()
-        loop.after(0, lambda: called.set() or 1 / 0)
+        reactor.after(0, lambda: called.set() or 1 / 0)
         try:
-            with BlockingCalls(loop, lambda: None):
+            with BlockingCalls(reactor, lambda: None):
                 called.wait()
         except ZeroDivisionError:
             print("raised")
     """
-    assert in_own_process(source) == "raised\n"
+    assert in_own_process(code_id) == "raised\n"

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 from sched_jobs import Client
-from tests.harness import PATIENCE, program, wait_until
+from tests.harness import TIMEOUT, program, wait_until
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to be another user, or PID 1")
 STRANGER = 54321
@@ -74,7 +74,7 @@ def test_a_state_folder_with_a_very_long_path_works(host):
 
 @needs_root
 def test_as_pid_1_it_reaps_orphans_and_obeys_sigterm(supervisor):
-    source = """
+    code_id = """
         import os
         from sched_jobs import job
         @job
@@ -82,7 +82,7 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_sigterm(supervisor):
             os.system("(sleep 0.05 &)")
             return os.getppid()
     """
-    supervisor.serve(source, prefix=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
+    supervisor.serve(code_id, prefix=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
     assert supervisor.client.enqueue("jobs.orphan").result(60) == 1
     (init,) = psutil.Process(supervisor.pid).children()
     wait_until(lambda: len(init.children()) == 2)
@@ -93,7 +93,7 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_sigterm(supervisor):
 def test_systemd_hears_of_readiness_life_and_the_stop(host):
     with tempfile.TemporaryDirectory() as short, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"{short}/notify")
-        manager.settimeout(PATIENCE)
+        manager.settimeout(TIMEOUT)
         messages = iter(lambda: manager.recv(100).decode(), None)
         host.start("jobs", env={"NOTIFY_SOCKET": f"{short}/notify", "WATCHDOG_USEC": "600000"}, wait=False)
         assert "READY=1" in messages
@@ -154,7 +154,7 @@ def test_a_log_that_nobody_reads_holds_up_no_job(supervisor):
         command, cwd=supervisor.folder, env=supervisor.env, stderr=subprocess.PIPE
     ) as process:
         try:
-            client = Client(supervisor.state, timeout=PATIENCE)
+            client = Client(supervisor.state, timeout=TIMEOUT)
             wait_until(lambda: client.status().ready)
             runs = client.enqueue_many("jobs.say", [("x", 200_000)] * 5)
             assert {run.wait(60).state for run in runs} == {"failed"}

@@ -19,7 +19,7 @@ from sched_supervisor.core.stages import PRUNABLE
 from sched_supervisor.store import StoreError, migrations, schema
 from sched_supervisor.store.backup import backup
 from sched_supervisor.store.transfer import transfer
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 from tests.supervisor.store.released.write import JOBS, contents
 from tests.supervisor.store.samples import add
 
@@ -76,7 +76,7 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     client.resume()
     client.retry(named["failed"])
     wait_until(lambda: named["grandchild"].status().state == "succeeded")
-    assert named["follower"].result(PATIENCE) == "follower"
+    assert named["follower"].result(TIMEOUT) == "follower"
     states = {name: named[name].status().state for name in ("dropped", "waiting", "rated")}
     assert states == {"dropped": "cancelled", "waiting": "queued", "rated": "queued"}
     if released.kind == "postgres":
@@ -85,15 +85,15 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
             for run in client.runs()
             if run.id not in released.runs and run.schedule is None
         ]
-        assert sorted(run.result(PATIENCE) for run in new) == ["inbox 0", "inbox 1", "inbox 2"]
+        assert sorted(run.result(TIMEOUT) for run in new) == ["inbox 0", "inbox 1", "inbox 2"]
 
 
 @of_kinds(*FILES, "postgres")
 def test_the_counts_of_a_migrated_store_are_those_of_its_runs(released, opener):
     store = opener(released.url)
-    assert sum(store.runs.census.by_stage.values()) == len(released.runs)
+    assert sum(store.runs.counts.by_stage.values()) == len(released.runs)
     history = [run for run in store.runs.get(released.runs) if run.stage in PRUNABLE]
-    assert store.runs.census.history_bytes == sum(ROW_BYTES + run.size for run in history) > 100_000
+    assert store.runs.counts.history_bytes == sum(ROW_BYTES + run.size for run in history) > 100_000
 
 
 @of_kinds("clean", "postgres")

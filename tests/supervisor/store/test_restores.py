@@ -16,7 +16,7 @@ from sched_supervisor.store import store as store_module
 from sched_supervisor.store.backup import backup
 from sched_supervisor.store.sqlite import watch
 from tests.harness import wait_until
-from tests.supervisor.store.samples import NOW, add, census, finish, ids
+from tests.supervisor.store.samples import NOW, add, counts, finish, ids
 
 
 @pytest.fixture
@@ -60,7 +60,7 @@ def test_a_restored_store_skips_ids_only_once(opener, path, tmp_path):
         (first,) = committed(store)
     store = opener(copy)
     assert committed(store) == [first + 1]
-    assert census(store) == {("mail", "default", "ready"): 4}
+    assert counts(store) == {("mail", "default", "ready"): 4}
 
 
 def test_sqlites_own_backup_holds_every_commit_and_repeats_no_id(opener, path, tmp_path):
@@ -141,7 +141,7 @@ def test_a_store_works_in_a_database_that_publishes_all_its_tables(opener, postg
     store.runs.delete(finish(store, add(store, 3))[1:])
     store.ties.mark_rates([("mail", "", NOW + 1)], NOW)
     store.commit()
-    assert census(store) == {("mail", "default", "succeeded"): 1}
+    assert counts(store) == {("mail", "default", "succeeded"): 1}
     for table in ("leader", *schema.TABLES):
         store.database.write(f"DELETE FROM {table}")
     store.commit()
@@ -185,7 +185,7 @@ def test_what_is_then_in_the_stores_place_comes_to_no_harm(harmed, opener, runs)
     harmed.close()
     store = opener(harmed.label)
     assert store.database.read("PRAGMA integrity_check") == [("ok",)]
-    assert census(store) == {("mail", "default", "ready"): runs}
+    assert counts(store) == {("mail", "default", "ready"): runs}
 
 
 def test_a_store_that_is_moved_away_while_in_use_is_whole_there(opener, path, tmp_path):
@@ -193,4 +193,4 @@ def test_a_store_that_is_moved_away_while_in_use_is_whole_there(opener, path, tm
     committed(store, 3)
     os.rename(path, tmp_path / "moved.db")
     store.close()
-    assert census(opener(str(tmp_path / "moved.db"))) == {("mail", "default", "ready"): 3}
+    assert counts(opener(str(tmp_path / "moved.db"))) == {("mail", "default", "ready"): 3}

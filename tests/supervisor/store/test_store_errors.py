@@ -9,10 +9,10 @@ import pytest
 
 from sched_protocol.errors import StoreFailed, TryAgain
 from sched_protocol.requests import ChangeRuns, Declared, Enqueue, Options, Selector
-from sched_protocol.wire import new_token
+from sched_protocol.wire import new_request_id
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
-from sched_supervisor.engine import Ask, Engine, Identity
+from sched_supervisor.engine import Engine, Identity, IncomingRequest
 from sched_supervisor.store import StoreError, open_store
 from tests.supervisor.store.samples import add
 
@@ -24,13 +24,13 @@ def refuse_commit():
 
 
 @pytest.mark.parametrize("set_back_at", [1, 2, 3], ids=["as it fails", "meanwhile", "as it recovers"])
-def test_a_delay_keeps_its_length_if_the_clock_is_set_back_during_store_trouble(monkeypatch, set_back_at):
+def test_a_delay_keeps_its_length_if_the_clock_is_set_back_during_store_store_error(monkeypatch, set_back_at):
     def turn(second, *events):
         return engine.turn(events, Now(NOON + second - (HOUR if second >= set_back_at else 0), second))
 
     with closing(open_store(":memory:", "")) as store:
         engine = Engine(store, Settings(), Identity(1, "host", "local.1"), Now(NOON, 0), Random(0))
-        turn(0, Ask(None, b"token", Enqueue("mail", [b""], Declared(), Options(delay=60))))
+        turn(0, IncomingRequest(None, b"token", Enqueue("mail", [b""], Declared(), Options(delay=60))))
         with monkeypatch.context() as patch:
             patch.setattr(store.database, "commit", refuse_commit)
             assert turn(1).failure
@@ -56,9 +56,9 @@ def test_a_takeover_takes_few_round_trips_however_many_limit_keys_are_queued(ope
 
 def test_runs_can_be_deleted_while_a_servers_disk_is_too_full_for_anything_else(opener, postgres_url):
     def answer(request, *others):
-        ask = Ask(None, new_token(), request)
+        ask = IncomingRequest(None, new_request_id(), request)
         replies = engine.turn([*others, ask], Now(NOON, next(seconds))).replies
-        return next(reply for _, reply in replies if reply.token == ask.token).answer_to(request)
+        return next(reply for _, reply in replies if reply.request_id == ask.request_id).answer_to(request)
 
     store, seconds = opener(postgres_url), count()
     engine = Engine(store, Settings(), Identity(1, "host", "local.1"), Now(NOON, 0), Random(0))
@@ -73,6 +73,11 @@ def test_runs_can_be_deleted_while_a_servers_disk_is_too_full_for_anything_else(
     for refusal in TryAgain, StoreFailed:
         with pytest.raises(refusal, match="disk_full"):
             answer(enqueue)
-    assert answer(ChangeRuns("delete", Selector(job="mail")), Ask(None, new_token(), enqueue)).count == 1
+    assert (
+        answer(
+            ChangeRuns("delete", Selector(job="mail")), IncomingRequest(None, new_request_id(), enqueue)
+        ).count
+        == 1
+    )
     assert store.runs.get([1]) == []
     assert [problem.kind for problem in engine.problems()] == ["store"]

@@ -52,16 +52,16 @@ def test_drain_runs_what_jobs_enqueue_by_priority(sched):
         double.enqueue(1)
         double.using(priority=5).enqueue(2)
 
-    order = []
+    command = []
 
     @around_run
     def watch(attempt):
-        order.append(attempt.run_id)
+        command.append(attempt.run_id)
         yield
 
     fan_out.enqueue()
     assert sched.drain() == 3
-    assert order == [1, 3, 2]
+    assert command == [1, 3, 2]
 
 
 def test_a_delayed_run_starts_at_its_own_time(sched):

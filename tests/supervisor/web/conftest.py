@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.harness import PATIENCE, Supervisor
+from tests.harness import TIMEOUT, Supervisor
 from tests.supervisor.web.site import Site
 
 QUIET = [
@@ -32,7 +32,7 @@ def site(tmp_path_factory):
 def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=PATIENCE * 1000)
+    expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
@@ -44,7 +44,7 @@ def page(browser):
     with browser.new_context() as context:
         context.add_init_script(HURRY)
         page = context.new_page()
-        page.set_default_timeout(PATIENCE * 1000)
+        page.set_default_timeout(TIMEOUT * 1000)
         page.on("pageerror", faults.append)
         page.on("dialog", lambda dialog: (faults.append(dialog.message), dialog.dismiss()))
         page.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))

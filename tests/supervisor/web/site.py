@@ -4,7 +4,7 @@ import re
 
 import httpx
 
-from tests.harness import PATIENCE
+from tests.harness import TIMEOUT
 
 MARKUP = "<img src=x onerror=alert(1)><b id=injected>\"'&"
 ODD_NAME = f"../{MARKUP} ?#%/é"
@@ -61,17 +61,17 @@ class Site:
         self.link, self.address, self.token = re.search(
             r"((http://\S+)/\?token=(\S+))", supervisor.log
         ).group(1, 2, 3)
-        self.stranger = httpx.Client(base_url=self.address, timeout=PATIENCE, trust_env=False)
+        self.stranger = httpx.Client(base_url=self.address, timeout=TIMEOUT, trust_env=False)
         self.http = httpx.Client(
             base_url=self.address,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             trust_env=False,
             headers={"Authorization": f"Bearer {self.token}"},
         )
 
     def finished(self, job, *args):
         run = self.client.enqueue(job, *args)
-        run.wait(PATIENCE)
+        run.wait(TIMEOUT)
         return run
 
     def close(self):

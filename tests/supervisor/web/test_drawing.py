@@ -2,10 +2,10 @@
 
 import pytest
 
-from sched_protocol.records import RunInfo, ScheduleInfo, moment
+from sched_protocol.records import RunInfo, ScheduleInfo, to_datetime
 from sched_protocol.schedules import cron, every
 from sched_supervisor.web import charts, words
-from sched_supervisor.web.sampler import Pulse, Sample
+from sched_supervisor.web.sampler import Sample, Sampler
 from sched_supervisor.web.timeline import SCALES, Axis
 
 HOUR_START = 1_800_000_000
@@ -15,7 +15,7 @@ PRESENT = SCALES["1h"].past
 
 def slot(number, at, state, error=None, slots=1, last=None):
     return RunInfo(
-        **dict.fromkeys(("enqueued_at", "due_at", "scheduled_for"), moment(at)),
+        **dict.fromkeys(("enqueued_at", "due_at", "scheduled_for"), to_datetime(at)),
         **dict.fromkeys(("worker", "started_at", "finished_at", "progress")),
         job="job",
         queue="default",
@@ -26,14 +26,14 @@ def slot(number, at, state, error=None, slots=1, last=None):
         state=state,
         error=error,
         slots=slots,
-        last_slot=moment(last),
+        last_slot=to_datetime(last),
     )
 
 
 def lane(runs=(), rule=None):
     axis, schedules = Axis(SCALES["1h"], NOW), []
     if rule:
-        times = {"anchor": moment(HOUR_START), "next_at": moment(rule.next_slot(NOW, HOUR_START))}
+        times = {"anchor": to_datetime(HOUR_START), "next_at": to_datetime(rule.next_slot(NOW, HOUR_START))}
         schedules = [ScheduleInfo(job="job", name="", rule=rule, packed_call=b"", **times)]
     return axis.lane(runs, schedules, axis.start)
 
@@ -74,20 +74,20 @@ def test_coming_slots_fall_in_their_cells(rule, cells):
 
 
 def test_the_rate_is_level_when_samples_and_bars_are_out_of_step():
-    pulse = Pulse()
+    sampler = Sampler()
     for second in range(0, 400, 2):
-        pulse.add(Sample(HOUR_START + second + 0.3, second * 50, int(second >= 300), second))
-    throughput, failures, depth = charts.activity(pulse, "5m")
+        sampler.add(Sample(HOUR_START + second + 0.3, second * 50, int(second >= 300), second))
+    throughput, failures, depth = charts.activity(sampler, "5m")
     assert {round(bar.value, 3) for bar in throughput.bars} == {50}
     assert (throughput.figure, failures.figure, depth.figure) == ("50", "1", "398")
     assert (throughput.top, depth.top) == (60, 400)
 
 
 def test_counters_that_start_again_draw_no_negative_rate():
-    pulse = Pulse()
+    sampler = Sampler()
     for second, succeeded in enumerate([100, 200, 0, 10]):
-        pulse.add(Sample(HOUR_START + second, succeeded, 0, 0))
-    assert charts.activity(pulse, "1h")[0].figure == "10"
+        sampler.add(Sample(HOUR_START + second, succeeded, 0, 0))
+    assert charts.activity(sampler, "1h")[0].figure == "10"
 
 
 def test_durations_and_counts_are_short():

@@ -10,7 +10,7 @@ import pytest
 
 from sched_jobs import InvalidArguments, ReloadFailed
 from sched_protocol.durations import DAY, HOUR
-from tests.harness import PATIENCE, is_alive, wait_until
+from tests.harness import TIMEOUT, is_alive, wait_until
 
 RARELY = "0 0 29 2 *"
 NEW_YEAR = datetime(2040, 1, 1, tzinfo=UTC).timestamp()
@@ -37,7 +37,7 @@ def run(client, command):
 
 
 def output(run):
-    run.wait(PATIENCE)
+    run.wait(TIMEOUT)
     return "".join(chunk.text for chunk in run.logs())
 
 
@@ -74,7 +74,7 @@ def test_a_failure_has_its_status_and_last_line_and_harms_no_worker(supervisor):
         f"{RARELY} true",
     )
     workers = supervisor.worker_pids()
-    failed, killed, homeless = (run(client, command).wait(PATIENCE) for command in ("echo", "kill", "true"))
+    failed, killed, homeless = (run(client, command).wait(TIMEOUT) for command in ("echo", "kill", "true"))
     assert (failed.state, failed.attempts) == ("failed", 1)
     assert failed.error == "the command exited with status 3: disk full"
     assert "ended by signal 9" in killed.error
@@ -172,11 +172,11 @@ def test_cancelling_ends_every_process_of_that_command_and_no_other(supervisor):
     bystander, doomed = run(client, "until"), run(client, ".")
     family = pids(supervisor, 3)
     doomed.cancel()
-    assert doomed.wait(PATIENCE).state == "cancelled"
+    assert doomed.wait(TIMEOUT).state == "cancelled"
     assert not any(map(is_alive, family))
     assert "cleaned up" in output(doomed)
     supervisor.write("released", "")
-    assert bystander.wait(PATIENCE).state == "succeeded"
+    assert bystander.wait(TIMEOUT).state == "succeeded"
 
 
 @pytest.mark.parametrize("victim", ["worker", "supervisor", "command"])
@@ -192,7 +192,7 @@ def test_a_crash_ends_the_command_and_does_not_run_it_twice(supervisor, victim):
     else:
         supervisor.stop()  # which kills it at the end of the grace
         supervisor.restart()
-    status = line.wait(PATIENCE)
+    status = line.wait(TIMEOUT)
     assert (status.state, status.attempts) == ("failed", 1)
     assert not is_alive(command)
 

@@ -9,63 +9,63 @@ import pytest
 
 from sched_protocol.limits import MIB
 from sched_protocol.pool.backlog import PORTION, Backlog
-from sched_protocol.pool.messages import Announced, Ended, Outcome, Task, Wrote
-from sched_worker.messages import Stop, Withdraw
+from sched_protocol.pool.messages import AttemptsEnded, EventEmitted, Outcome, OutputWritten, Task
+from sched_worker.messages import HaltRun, WithdrawHalt
 from sched_worker.pool.shedding import NOTE_BYTES, OUTPUT_BYTES, Shedder
-from sched_worker.pool.watchdog import Warden
+from sched_worker.pool.watchdog import LeaseWatchdog
 from sched_worker.pool.workers.halts import Halts
 from sched_worker.system.pipe_writer import PipeWriter
 from tests.harness import is_alive, wait_until
 
 
 @pytest.fixture
-def stopping(loop):
+def stopping(reactor):
     """Halts with a grace of nothing, and what they send to the worker and whom they kill it for."""
     sent, kills = [], []
     process = SimpleNamespace(control=sent.append, signal=sent.append)
-    return Halts(process, loop, lambda job: 0.0, kills.append), sent, kills
+    return Halts(process, reactor, lambda job: 0.0, kills.append), sent, kills
 
 
 def task(run):
     return Task(run, 1, "job", b"")
 
 
-def test_what_a_pipe_has_no_room_for_arrives_later_and_whole(loop):
+def test_what_a_pipe_has_no_room_for_arrives_later_and_whole(reactor):
     reading, writing = os.pipe()
-    writer, messages, received = PipeWriter(loop, writing), [os.urandom(5000) for _ in range(100)], b""
+    writer, messages, received = PipeWriter(reactor, writing), [os.urandom(5000) for _ in range(100)], b""
     for message in messages:
         writer.write(message)
 
     while len(received) < 500_000:
         received += os.read(reading, MIB)
-        loop.wait(0)
+        reactor.wait(0)
 
     assert (received, writer.unsent) == (b"".join(messages), 0)
     os.close(reading)
     os.close(writing)
 
 
-def test_a_frozen_warden_does_not_block_its_pool_and_is_killed(loop):
-    warden = Warden(loop)
-    pid = warden._pid
+def test_a_frozen_watchdog_does_not_block_its_pool_and_is_killed(reactor):
+    watchdog = LeaseWatchdog(reactor)
+    pid = watchdog._pid
     try:
         os.kill(pid, signal.SIGSTOP)
         for number in range(100_000):
-            warden.set_deadline(1e9 + number)
+            watchdog.set_deadline(1e9 + number)
         wait_until(lambda: not is_alive(pid))
     finally:
-        warden.close()
+        watchdog.close()
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
         os.waitpid(pid, 0)
 
 
-def test_cancelled_timers_do_not_pile_up_behind_a_live_one(loop):
-    loop.after(60, lambda: None)
+def test_cancelled_timers_do_not_pile_up_behind_a_live_one(reactor):
+    reactor.after(60, lambda: None)
     for _ in range(20_000):
-        loop.after(3600, lambda: None).cancel()
+        reactor.after(3600, lambda: None).cancel()
 
-    assert len(loop._timers) < 2000
+    assert len(reactor._timers) < 2000
 
 
 def test_stops_are_sent_as_fast_as_the_worker_answers_them(stopping):
@@ -76,7 +76,7 @@ def test_stops_are_sent_as_fast_as_the_worker_answers_them(stopping):
 
     halts.note_stack(0, "stack")
 
-    assert sent[64:] == [Stop(64, 1, "cancelled")]
+    assert sent[64:] == [HaltRun(64, 1, "cancelled")]
 
 
 def test_a_stop_that_came_too_late_is_withdrawn(stopping):
@@ -85,17 +85,17 @@ def test_a_stop_that_came_too_late_is_withdrawn(stopping):
 
     halts.forget({1})
 
-    assert sent == [Stop(1, 1, "cancelled"), Withdraw(1)]
+    assert sent == [HaltRun(1, 1, "cancelled"), WithdrawHalt(1)]
 
 
-def test_a_run_whose_result_waits_in_its_worker_does_not_time_out(loop, stopping):
+def test_a_run_whose_result_waits_in_its_worker_does_not_time_out(reactor, stopping):
     halts, _, kills = stopping
     for run in 1, 2:
         halts.time_out(task(run), 0)
     halts.spare(1)
     halts.halt(task(1), "cancelled")
 
-    wait_until(lambda: loop.wait(0.01) or kills)
+    wait_until(lambda: reactor.wait(0.01) or kills)
 
     assert kills == ["its worker was killed to stop run 2"]
 
@@ -103,15 +103,15 @@ def test_a_run_whose_result_waits_in_its_worker_does_not_time_out(loop, stopping
 def test_uncommitted_output_and_events_are_shed_past_their_bounds_and_outcomes_never():
     backlog = Backlog((), PORTION)
     shedder, kept = Shedder(backlog), []
-    text, outcome = "x" * MIB, Ended("w", [Outcome(1, 1, "succeeded", 0.0, 0.0)])
-    facts = [Wrote(1, 1, position, text) for position in range(1, 50)]
-    for fact in [*facts, *[Announced(1, "job", "channel", "event", bytes(MIB))] * 50, outcome]:
-        if sifted := shedder.sift(fact):
+    text, outcome = "x" * MIB, AttemptsEnded("w", [Outcome(1, 1, "succeeded", 0.0, 0.0)])
+    events = [OutputWritten(1, 1, position, text) for position in range(1, 50)]
+    for event in [*events, *[EventEmitted(1, "job", "channel", "event", bytes(MIB))] * 50, outcome]:
+        if sifted := shedder.sift(event):
             backlog.add(sifted)
             kept.append(sifted)
 
-    *whole, notice = [fact.text for fact in kept if type(fact) is Wrote]
+    *whole, notice = [event.text for event in kept if type(event) is OutputWritten]
     assert whole == [text] * (OUTPUT_BYTES // MIB)
     assert "output is lost here" in notice
-    assert sum(type(fact) is Announced for fact in kept) == NOTE_BYTES // MIB
+    assert sum(type(event) is EventEmitted for event in kept) == NOTE_BYTES // MIB
     assert kept[-1] == outcome

@@ -44,10 +44,10 @@ FAULT = """
 """
 
 LOSSES = {
-    "order to the pool": 'lose_first(manager.Crew, "carry_out", "Execute")',
-    "message to the worker": 'lose_first(socket.Switchboard, "send", "Batch", "Start")',
-    "message from the worker": 'lose_first(connection.Uplink, "tell", "Done")',
-    "fact in the pool": 'lose_first(pool.Pool, "_tell", "Ended")',
+    "command to the pool": 'lose_first(manager.WorkerManager, "apply", "Execute")',
+    "message to the worker": 'lose_first(socket.WorkerSocket, "send", "Batch", "Start")',
+    "message from the worker": 'lose_first(connection.PoolConnection, "tell", "RunsDone")',
+    "event in the pool": 'lose_first(pool.Pool, "_tell", "AttemptsEnded")',
 }
 
 
@@ -64,12 +64,12 @@ def test_a_lost_run_finishes(supervisor, loss, name):
 
     assert run.wait(30).state == "succeeded"
     assert (supervisor.folder / "lost").exists()
-    outcome_is_gone = loss == "fact in the pool" or (loss, name) == ("message from the worker", "awaits")
+    outcome_is_gone = loss == "event in the pool" or (loss, name) == ("message from the worker", "awaits")
     assert len(supervisor.lines("executed")) == 1 + outcome_is_gone
 
 
 def test_a_run_whose_task_dies_without_a_report_runs_again(supervisor):
-    fault = 'lose_first(connection.Reporter, "report", "Outcome")'
+    fault = 'lose_first(connection.OutcomeSender, "report", "Outcome")'
     run = serve(supervisor, fault).enqueue("jobs.awaits")
 
     assert [attempt.ending for attempt in run.wait(30).history] == ["interrupted", "succeeded"]

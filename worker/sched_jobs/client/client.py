@@ -25,56 +25,56 @@ from sched_protocol.records import (
     ScheduleInfo,
     Status,
     WorkerInfo,
-    moment,
+    to_datetime,
 )
-from sched_protocol.requests import PIECE, Answer, Request
+from sched_protocol.requests import CHUNK, Answer, Request
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
-from .enqueue import USUAL_TERMS, Arguments, Callee, RunOptions
+from .enqueue import DEFAULT_OPTIONS, Arguments, CallEncoder, RunOptions
 from .events import AsyncSubscription, Subscription
-from .queries import Change, Filter, change_runs, list_runs
+from .queries import ChangeOptions, Filter, change_runs, list_runs
 from .run import AsyncRun, Run, RunLike, id_of, read_output
-from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, ask, operation, stream
+from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
 
 
 class Operations(Connected):
     @operation
     def status(self) -> Steps[Status]:
-        return ask(requests.GetStatus())
+        return send(requests.GetStatus())
 
     @operation
     def health(self) -> Steps[list[Problem]]:
         """What needs attention. An empty list means that all is well."""
-        return ask(requests.ListProblems())
+        return send(requests.ListProblems())
 
     @operation
     def jobs(self) -> Steps[list[JobInfo]]:
         """All jobs, by name."""
         jobs: list[JobInfo] = []
         while True:
-            page = yield from ask(requests.ListJobs(jobs[-1].name if jobs else ""))
+            page = yield from send(requests.ListJobs(jobs[-1].name if jobs else ""))
             jobs += page
-            if len(page) < PIECE:
+            if len(page) < CHUNK:
                 return jobs
 
     @operation
     def why(self, job: str) -> Steps[Explanation]:
         """The job's state, what holds it back, its next slots and its last runs."""
-        return ask(requests.Explain(checks.name(job, "job")))
+        return send(requests.Explain(checks.name(job, "job")))
 
     @operation
     def queues(self) -> Steps[list[QueueInfo]]:
-        return ask(requests.ListQueues())
+        return send(requests.ListQueues())
 
     @operation
     def workers(self) -> Steps[list[WorkerInfo]]:
-        return ask(requests.ListWorkers())
+        return send(requests.ListWorkers())
 
     @operation
     def meters(self) -> Steps[dict[str, JobMeter]]:
         """Counts and timings for each job, since the supervisor started."""
-        return ask(requests.ReadMeters())
+        return send(requests.ReadMeters())
 
     @operation
     def runs(
@@ -86,7 +86,7 @@ class Operations(Connected):
     @operation
     def show(self, run: RunLike) -> Steps[RunStatus]:
         """The run with its arguments, result and attempts."""
-        return ask(requests.GetRun(id_of(run)))
+        return send(requests.GetRun(id_of(run)))
 
     @stream
     def logs(self, run: RunLike, follow: bool = False) -> Stream[OutputChunk]:
@@ -94,17 +94,17 @@ class Operations(Connected):
         return read_output(id_of(run), follow)
 
     @operation
-    def cancel(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
+    def cancel(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[ChangeOptions]) -> Steps[int]:
         """Drop queued runs and stop running ones. Returns how many."""
         return change_runs("cancel", runs, how, self._now())
 
     @operation
-    def retry(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
+    def retry(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[ChangeOptions]) -> Steps[int]:
         """Queue failed and cancelled runs again. Returns how many."""
         return change_runs("retry", runs, how, self._now())
 
     @operation
-    def delete(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[Change]) -> Steps[int]:
+    def delete(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[ChangeOptions]) -> Steps[int]:
         """Remove runs that are not running from the history. Returns how many."""
         return change_runs("delete", runs, how, self._now())
 
@@ -118,12 +118,12 @@ class Operations(Connected):
         kwargs: Mapping[str, Any] | None = None,
     ) -> Steps[ScheduleInfo]:
         """Store a schedule, in place of any of the job's that has the same name."""
-        return ask(Callee(job).put_schedule(name, rule, args, kwargs))
+        return send(CallEncoder(job).put_schedule(name, rule, args, kwargs))
 
     @operation
     def unschedule(self, job: str, name: str | int) -> Steps[bool]:
         """Remove a stored schedule. Returns whether it existed."""
-        return ask(Callee(job).remove_schedule(name))
+        return send(CallEncoder(job).remove_schedule(name))
 
     @operation
     def schedules(self, job: str | None = None) -> Steps[list[ScheduleInfo]]:
@@ -134,7 +134,9 @@ class Operations(Connected):
     def next(self, job: str, count: int = 5) -> Steps[list[datetime]]:
         """The coming slots of all the job's schedules, in UTC."""
         schedules = yield from _schedules(checks.name(job, "job"))
-        return [moment(slot) for slot in islice(merge(*map(_slots, schedules)), checks.whole(count, "count"))]
+        return [
+            to_datetime(slot) for slot in islice(merge(*map(_slots, schedules)), checks.whole(count, "count"))
+        ]
 
     @operation
     def pause(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
@@ -149,26 +151,26 @@ class Operations(Connected):
     @operation
     def reload(self) -> Steps[None]:
         """Load the job code afresh. Returns once the new workers have booted, or raises ReloadFailed."""
-        return ask(requests.Reload())
+        return send(requests.Reload())
 
     @operation
     def stop(self) -> Steps[None]:
         """Have the supervisor shut down in order. Returns once it has begun to."""
-        return ask(requests.Stop())
+        return send(requests.Stop())
 
 
 def _set_paused(paused: bool, job: str | None, queue: str | None) -> Steps[None]:
     job, queue = checks.optional_name(job, "job"), checks.optional_name(queue, "queue")
-    return ask(requests.SetPaused(paused, job, queue))
+    return send(requests.SetPaused(paused, job, queue))
 
 
 def _schedules(job: str | None) -> Steps[list[ScheduleInfo]]:
     found: list[ScheduleInfo] = []
     while True:
         after = (found[-1].job, found[-1].name) if found else ("", "")
-        page = yield from ask(requests.ListSchedules(job, after))
+        page = yield from send(requests.ListSchedules(job, after))
         found += page
-        if len(page) < PIECE:
+        if len(page) < CHUNK:
             return found
 
 
@@ -184,8 +186,8 @@ class _Client(Operations):
         self, address: str | os.PathLike[str] | Transport | None = None, *, timeout: Duration | None = None
     ) -> None:
         """With no address, it goes where `enqueue()` goes. `timeout` bounds the wait for a supervisor."""
-        self._timeout = None if timeout is None else transport.patience(timeout, "timeout")
-        self._terms = USUAL_TERMS
+        self._timeout = None if timeout is None else transport.read_timeout(timeout, "timeout")
+        self._options = DEFAULT_OPTIONS
         if isinstance(address, str | os.PathLike):
             address = transport.to(os.fspath(address), self._timeout)
         elif not (address is None or isinstance(address, Transport)):
@@ -195,7 +197,7 @@ class _Client(Operations):
     def using(self, **options: Unpack[RunOptions]) -> Self:
         """A client like this one, whose runs are enqueued with these options."""
         client = copy(self)
-        client._terms = self._terms.changed(options)
+        client._options = self._options.changed(options)
         return client
 
     def _transport(self) -> Transport:
@@ -210,11 +212,11 @@ class Client(_Client, Blocking):
         return self._transport().request(request)
 
     def enqueue(self, job: str, /, *args: Any, **kwargs: Any) -> Run[Any]:
-        return self._terms.send(self._transport(), job, Callee(job).one(args, kwargs))[0]
+        return self._options.send(self._transport(), job, CallEncoder(job).one(args, kwargs))[0]
 
     def enqueue_many(self, job: str, calls: Iterable[Arguments]) -> list[Run[Any]]:
         """Enqueue all of the runs or none. Each item is a tuple of arguments, or a dict of keywords."""
-        return self._terms.send(self._transport(), job, Callee(job).many(calls))
+        return self._options.send(self._transport(), job, CallEncoder(job).many(calls))
 
     def get(self, run_id: RunLike) -> Run[Any]:
         """A handle. Its methods raise UnknownRun if the run is not in the history."""
@@ -234,10 +236,10 @@ class AsyncClient(_Client, Awaiting):
         return await self._transport().arequest(request)
 
     async def enqueue(self, job: str, /, *args: Any, **kwargs: Any) -> AsyncRun[Any]:
-        return (await self._terms.asend(self._transport(), job, Callee(job).one(args, kwargs)))[0]
+        return (await self._options.asend(self._transport(), job, CallEncoder(job).one(args, kwargs)))[0]
 
     async def enqueue_many(self, job: str, calls: Iterable[Arguments]) -> list[AsyncRun[Any]]:
-        return await self._terms.asend(self._transport(), job, Callee(job).many(calls))
+        return await self._options.asend(self._transport(), job, CallEncoder(job).many(calls))
 
     def get(self, run_id: RunLike) -> AsyncRun[Any]:
         return AsyncRun(id_of(run_id), self._transport())

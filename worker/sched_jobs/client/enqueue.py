@@ -29,7 +29,7 @@ Packed: TypeAlias = tuple[list[bytes], Origin]
 _NO_KEYWORDS: dict[str, Any] = {}
 
 
-class Callee:
+class CallEncoder:
     """A job as its caller knows it. If that is by name alone, the supervisor checks the calls."""
 
     def __init__(self, name: str, spec: JobSpec | None = None) -> None:
@@ -129,7 +129,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
 }
 
 
-class Terms:
+class EnqueueOptions:
     """How runs are to be enqueued."""
 
     def __init__(self, given: dict[str, Any]) -> None:
@@ -143,10 +143,10 @@ class Terms:
         self._on_commit: bool = fields.pop("on_commit", True)
         self._options = Options(slot=fields.pop("scheduled_for", None), **fields)
 
-    def changed(self, options: RunOptions) -> "Terms":
+    def changed(self, options: RunOptions) -> "EnqueueOptions":
         given = checks.given(options, _READERS, "using()")
         kept = {field: value for field, value in self._given.items() if field not in options}
-        return Terms(kept | {field: _READERS[field](value, field) for field, value in given.items()})
+        return EnqueueOptions(kept | {field: _READERS[field](value, field) for field, value in given.items()})
 
     def send(self, transport: Transport, job: str, packed: Packed) -> list[Run[Any]]:
         if not packed[0]:
@@ -189,4 +189,4 @@ class Terms:
         return Enqueue(job, *packed, options)
 
 
-USUAL_TERMS = Terms({})
+DEFAULT_OPTIONS = EnqueueOptions({})

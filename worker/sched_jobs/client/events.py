@@ -15,13 +15,13 @@ from sched_protocol.records import Event
 from sched_protocol.requests import ReadEvents, Unsubscribe
 from sched_protocol.values import pack
 
-from .sync_async import Awaiting, Blocking, Connected, Steps, ask, operation
+from .sync_async import Awaiting, Blocking, Connected, Steps, operation, send
 
 MISSED = "sched.missed"
 """The name of the event that stands for dropped ones. Its data is `{"count": n}`, with None for unknown."""
 
 
-class _Feed(Connected):
+class _Subscription(Connected):
     def __init__(
         self, transport: Transport, channel: str, names: str | Iterable[str], timeout: Duration | None
     ) -> None:
@@ -54,7 +54,7 @@ class _Feed(Connected):
 
     def _read(self, wait: float) -> Steps[None]:
         opening = self._cursor is None
-        page = yield from ask(ReadEvents(self._id, self._channel, self._names, self._cursor, wait))
+        page = yield from send(ReadEvents(self._id, self._channel, self._names, self._cursor, wait))
         self._cursor = page.cursor
         if page.missed != 0 and not opening:
             count = pack({"count": page.missed}, "the count")
@@ -71,7 +71,7 @@ class _Feed(Connected):
         return self._via
 
 
-class Subscription(_Feed, Blocking):
+class Subscription(_Subscription, Blocking):
     """An iterator of the events since it was made. One that is not closed lapses by itself."""
 
     def open(self) -> Self:
@@ -97,7 +97,7 @@ class Subscription(_Feed, Blocking):
         return event
 
 
-class AsyncSubscription(_Feed, Awaiting):
+class AsyncSubscription(_Subscription, Awaiting):
     """An async iterator of the events since it was entered, or since it was first read."""
 
     async def aclose(self) -> None:

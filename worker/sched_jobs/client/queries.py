@@ -1,4 +1,4 @@
-"""Listing and changing many runs, in pieces that the caller does not see."""
+"""Listing and changing many runs, in chunks that the caller does not see."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from sched_jobs import checks
 from sched_protocol.durations import Duration, seconds, timestamp
 from sched_protocol.records import RunInfo, RunState
-from sched_protocol.requests import PIECE, Action, ChangeRuns, ListRuns, Selector
+from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, Selector
 
 from .run import RunLike, id_of
-from .sync_async import Steps, ask
+from .sync_async import Steps, send
 
 
 class Filter(TypedDict, total=False):
@@ -22,10 +22,10 @@ class Filter(TypedDict, total=False):
     since: Duration | datetime | None
 
 
-class Change(Filter, total=False):
+class ChangeOptions(Filter, total=False):
     dry_run: bool
     progress: Callable[[int], object] | None
-    """Called after each piece, with the count so far."""
+    """Called after each chunk, with the count so far."""
 
 
 def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
@@ -34,7 +34,7 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
     wanted = float("inf") if limit is None else checks.whole(limit, "limit", least=0)
     runs: list[RunInfo] = []
     while len(runs) < wanted:
-        page = yield from ask(ListRuns(selector, cursor, int(min(PIECE, wanted - len(runs)))))
+        page = yield from send(ListRuns(selector, cursor, int(min(CHUNK, wanted - len(runs)))))
         runs += page.runs
         if (cursor := page.cursor) is None:
             break
@@ -42,13 +42,13 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
 
 
 def change_runs(
-    action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], how: Change, now: float
+    action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], how: ChangeOptions, now: float
 ) -> Steps[int]:
-    checks.given(how, Change.__annotations__, f"{action}()")
+    checks.given(how, ChangeOptions.__annotations__, f"{action}()")
     selector = _selector(how, now)
     if runs:
         ids = tuple(dict.fromkeys(id_of(run) for named in runs for run in checks.several(named)))
-        selectors = [replace(selector, ids=ids[start : start + PIECE]) for start in range(0, len(ids), PIECE)]
+        selectors = [replace(selector, ids=ids[start : start + CHUNK]) for start in range(0, len(ids), CHUNK)]
     elif selector == Selector():
         raise ValueError(f"name the runs to {action}, or select them by job, queue, state or since")
     else:
@@ -57,7 +57,7 @@ def change_runs(
     for selector in selectors:
         cursor = None
         while True:
-            changed = yield from ask(ChangeRuns(action, selector, cursor, bool(how.get("dry_run"))))
+            changed = yield from send(ChangeRuns(action, selector, cursor, bool(how.get("dry_run"))))
             count += changed.count
             if progress := how.get("progress"):
                 progress(count)

@@ -4,13 +4,13 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from sched_jobs.attempt import current
 from sched_jobs.transport import Transport
-from sched_protocol.durations import Duration, seconds, spell
+from sched_protocol.durations import Duration, format_duration, seconds
 from sched_protocol.errors import SchedError, UnknownRun
 from sched_protocol.records import OutputChunk, RunInfo, RunStatus
 from sched_protocol.requests import POLL, Action, ChangeRuns, GetRun, ReadOutput, Selector
 from sched_protocol.text import quoted
 
-from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, ask, operation, stream
+from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -62,7 +62,7 @@ class Handle(Connected, Generic[R_co]):
     @operation
     def status(self) -> Steps[RunStatus]:
         """The run as it is now, with its arguments, result and attempts."""
-        return ask(GetRun(self.id))
+        return send(GetRun(self.id))
 
     @operation
     def wait(self, timeout: Duration | None = None) -> Steps[RunStatus]:
@@ -105,7 +105,7 @@ class Handle(Connected, Generic[R_co]):
         # Its own child is refused even if that happens to be done, so that the mistake shows every time.
         if not (in_job and self._just_enqueued):
             for wait in self._polls(0 if in_job else timeout):
-                status = yield from ask(GetRun(self.id, wait))
+                status = yield from send(GetRun(self.id, wait))
                 if status.finished:
                     return status
         if in_job:
@@ -113,11 +113,11 @@ class Handle(Connected, Generic[R_co]):
                 f"A job cannot wait for run {self.id}, which may need this very worker. "
                 "Enqueue the rest of the work with using(after=run)."
             )
-        waited = spell(seconds(timeout or 0, "timeout"))
+        waited = format_duration(seconds(timeout or 0, "timeout"))
         raise TimeoutError(f"Run {status.id} of {status.job} is still {status.state} after {waited}.")
 
     def _change(self, action: Action) -> Steps[bool]:
-        changed = yield from ask(ChangeRuns(action, Selector(ids=(self.id,))))
+        changed = yield from send(ChangeRuns(action, Selector(ids=(self.id,))))
         return changed.count > 0
 
     def _transport(self) -> Transport:
@@ -163,7 +163,7 @@ def id_of(run: RunLike) -> int:
 def read_output(run_id: int, follow: bool) -> Stream[OutputChunk]:
     after = (0, 0)
     while True:
-        page = yield from ask(ReadOutput(run_id, after, POLL if follow else 0))
+        page = yield from send(ReadOutput(run_id, after, POLL if follow else 0))
         if page.chunks:
             after = page.chunks[-1].attempt, page.chunks[-1].position
             yield page.chunks

@@ -19,7 +19,7 @@ Stream: TypeAlias = Generator[Request[Any] | list[T], Any, None]
 """Yields requests likewise, and between them lists of items for the caller."""
 
 
-def ask(request: Request[T]) -> Steps[T]:
+def send(request: Request[T]) -> Steps[T]:
     answer: T = yield request
     return answer
 

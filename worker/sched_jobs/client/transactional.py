@@ -8,7 +8,7 @@ from psycopg.rows import TupleRow, tuple_row
 
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.requests import Enqueue
-from sched_protocol.wire import Unreadable, decode_request, encode_request, new_token
+from sched_protocol.wire import Unreadable, decode_request, encode_request, new_request_id
 
 SCHEMA = "sched"
 CHANNEL = "sched_inbox"
@@ -57,13 +57,13 @@ def _require(connection: object, kind: type) -> None:
 
 
 def _row(request: Enqueue) -> tuple[bytes, bytes]:
-    token = new_token()
-    message = encode_request(token, request)
+    request_id = new_request_id()
+    message = encode_request(request_id, request)
     try:
         decode_request(message)  # nobody will be there to hear the supervisor refuse it
     except Unreadable as error:
         raise InvalidRequest(str(error)) from None
-    return token, message
+    return request_id, message
 
 
 def _lacks_inbox(found: TupleRow, connection: psycopg.BaseConnection[Any]) -> bool:

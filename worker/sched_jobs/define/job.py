@@ -5,7 +5,7 @@ from functools import update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
 
 from sched_jobs import checks, transport
-from sched_jobs.client.enqueue import USUAL_TERMS, Arguments, Callee, RunOptions, Terms
+from sched_jobs.client.enqueue import DEFAULT_OPTIONS, Arguments, CallEncoder, EnqueueOptions, RunOptions
 from sched_jobs.client.run import AsyncRun, Run
 from sched_protocol.errors import InvalidArguments
 from sched_protocol.jobs import JobSpec, Sharing, check_call
@@ -27,27 +27,27 @@ defined: list["Job[..., Any]"] = []
 class Enqueuer(Generic[P, R]):
     """A job with the options for its next runs, as `using()` gives it. It can be kept and used again."""
 
-    def __init__(self, callee: Callee, terms: Terms) -> None:
-        self._callee, self._terms = callee, terms
+    def __init__(self, encoder: CallEncoder, options: EnqueueOptions) -> None:
+        self._encoder, self._options = encoder, options
 
     def using(self, **options: Unpack[RunOptions]) -> "Enqueuer[P, R]":
         """Options for the runs that are enqueued through the returned object."""
-        return Enqueuer(self._callee, self._terms.changed(options))
+        return Enqueuer(self._encoder, self._options.changed(options))
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         """Have a worker call the job. The run is on disk when this returns."""
-        return self._terms.send(transport.default(), self._callee.name, self._callee.one(args, kwargs))[0]
+        return self._options.send(transport.default(), self._encoder.name, self._encoder.one(args, kwargs))[0]
 
     def enqueue_many(self, calls: Iterable[Arguments]) -> list[Run[R]]:
         """Enqueue all of the runs or none. Each item is a tuple of arguments, or a dict of keywords."""
-        return self._terms.send(transport.default(), self._callee.name, self._callee.many(calls))
+        return self._options.send(transport.default(), self._encoder.name, self._encoder.many(calls))
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun[R]:
-        packed = self._callee.one(args, kwargs)
-        return (await self._terms.asend(transport.default(), self._callee.name, packed))[0]
+        packed = self._encoder.one(args, kwargs)
+        return (await self._options.asend(transport.default(), self._encoder.name, packed))[0]
 
     async def aenqueue_many(self, calls: Iterable[Arguments]) -> list[AsyncRun[R]]:
-        return await self._terms.asend(transport.default(), self._callee.name, self._callee.many(calls))
+        return await self._options.asend(transport.default(), self._encoder.name, self._encoder.many(calls))
 
 
 class Job(Enqueuer[P, R]):
@@ -60,7 +60,7 @@ class Job(Enqueuer[P, R]):
         retry_on: tuple[type[BaseException], ...] = _NO_RETRY.on,
     ) -> None:
         update_wrapper(self, function)
-        super().__init__(Callee(spec.name, spec), USUAL_TERMS)
+        super().__init__(CallEncoder(spec.name, spec), DEFAULT_OPTIONS)
         self.function, self.spec, self.retry_on = function, spec, retry_on
         self.name = spec.name
         defined.append(self)
@@ -76,11 +76,11 @@ class Job(Enqueuer[P, R]):
         kwargs: Mapping[str, Any] | None = None,
     ) -> ScheduleInfo:
         """Store a schedule of this job, in place of any that has the same name."""
-        return transport.default().request(self._callee.put_schedule(name, rule, args, kwargs))
+        return transport.default().request(self._encoder.put_schedule(name, rule, args, kwargs))
 
     def unschedule(self, name: str | int) -> bool:
         """Remove a schedule that `schedule()` stored. Returns whether it existed."""
-        return transport.default().request(self._callee.remove_schedule(name))
+        return transport.default().request(self._encoder.remove_schedule(name))
 
     def __reduce__(self) -> str:
         """By reference, as a function is, so that `multiprocessing` and `copy` take it."""

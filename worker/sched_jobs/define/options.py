@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, TypedDict
 
 from sched_jobs import checks
-from sched_protocol.durations import Duration, parse_rate, positive_seconds, seconds, spell
+from sched_protocol.durations import Duration, format_duration, parse_rate, positive_seconds, seconds
 from sched_protocol.jobs import Missed, OnCrash, Overlap, Rate, RetryPolicy
 from sched_protocol.text import quoted
 
@@ -30,7 +30,8 @@ class Retry:
         longest = usual_longest if max_backoff is None else seconds(max_backoff, "max_backoff")
         if backoff is not None and longest < first:
             raise ValueError(
-                f"max_backoff ({spell(longest)}) cannot be shorter than backoff ({spell(first)})"
+                f"max_backoff ({format_duration(longest)})"
+                f" cannot be shorter than backoff ({format_duration(first)})"
             )
         self.policy = RetryPolicy(checks.whole(attempts, "attempts"), min(first, longest), longest)
         self.on = tuple(on) if isinstance(on, Iterable) else (on,)
@@ -39,9 +40,9 @@ class Retry:
 
     def __repr__(self) -> str:
         policy = self.policy
-        waits = f"backoff={spell(policy.backoff)!r}, max_backoff={spell(policy.max_backoff)!r}"
+        first, longest = map(format_duration, (policy.backoff, policy.max_backoff))
         kinds = ", ".join(kind.__name__ for kind in self.on)
-        return f"Retry(attempts={policy.attempts}, {waits}, on=[{kinds}])"
+        return f"Retry(attempts={policy.attempts}, backoff={first!r}, max_backoff={longest!r}, on=[{kinds}])"
 
 
 class JobOptions(TypedDict, total=False):

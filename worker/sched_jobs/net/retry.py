@@ -1,4 +1,4 @@
-"""Gets a request answered over a link that may break: resends it, for a bounded time, with one token."""
+"""Gets a request answered over a link that may break: resends it, for a bounded time, with one request id."""
 
 import threading
 import time
@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec.structs import replace
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, Unreachable
 from sched_protocol.requests import POLL, Answer, Reload, Request
-from sched_protocol.wire import decode_reply, encode_request, new_token
+from sched_protocol.wire import decode_reply, encode_request, new_request_id
 
 from .io import Waits, in_thread, on_loop, pause
 
@@ -32,7 +32,7 @@ _POLLS_PER_LOOP = 96
 _CROWDED_POLL = 0.5
 
 
-class Lost(Exception):
+class NoReply(Exception):
     """A link brought no reply. `sent` tells whether the whole message may have reached the supervisor."""
 
     def __init__(self, cause: str, sent: bool) -> None:
@@ -46,14 +46,14 @@ class Link(Protocol):
     address: str
 
     def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
-        """Try once to get the reply by a monotonic deadline. Raise Lost if another try may help."""
+        """Try once to get the reply by a monotonic deadline. Raise NoReply if another try may help."""
 
 
-class Courier:
+class RetryingTransport:
     """The transport to a supervisor in another process."""
 
-    def __init__(self, link: Link, patience: float) -> None:
-        self._link, self._patience = link, patience
+    def __init__(self, link: Link, timeout: float) -> None:
+        self._link, self._timeout = link, timeout
         self._per_thread = threading.local()
 
     def request(self, request: Request[Answer]) -> Answer:
@@ -62,27 +62,27 @@ class Courier:
     async def arequest(self, request: Request[Answer]) -> Answer:
         import asyncio
 
-        seats = self._seats(asyncio.get_running_loop())
+        semaphores = self._semaphores(asyncio.get_running_loop())
         wait = _wait_of(request)
-        if wait and seats.polls.locked():
+        if wait and semaphores.polls.locked():
             await asyncio.sleep(min(wait, _CROWDED_POLL))
             request, wait = replace(request, wait=0), 0
         start = monotonic()
-        async with seats.polls if wait else seats.requests:
+        async with semaphores.polls if wait else semaphores.requests:
             return await on_loop(self._deliver(request, start))
 
     def _deliver(self, request: Request[Answer], start: float) -> Waits[Answer]:
-        token = new_token()
-        message = encode_request(token, request)
+        request_id = new_request_id()
+        message = encode_request(request_id, request)
         deadline = start + self._time_for(request)
-        one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._patience)
+        one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
         in_doubt, delay = False, 0.0
         forgotten_at = time.clock_gettime(_SLEEPLESS_CLOCK) + _OLDEST_RESEND
         while True:
             try:
                 reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
                 return decode_reply(reply).answer_to(request)
-            except Lost as lost:
+            except NoReply as lost:
                 cause, in_doubt = str(lost), in_doubt or lost.sent
             except InDoubt as refusal:
                 cause, in_doubt = str(refusal), True
@@ -95,12 +95,12 @@ class Courier:
                     raise
                 cause = str(refusal)
             now = monotonic()
-            deadline = min(deadline, now + self._patience)
+            deadline = min(deadline, now + self._timeout)
             if now >= deadline:
                 raise self._unreachable(request, now - start, cause, in_doubt)
             if _wait_of(request):
                 # What is left of the time is for getting through. The caller polls again.
-                message = encode_request(token, replace(request, wait=0))
+                message = encode_request(request_id, replace(request, wait=0))
             yield pause(min(delay, deadline - now))
             if in_doubt and request.once and time.clock_gettime(_SLEEPLESS_CLOCK) >= forgotten_at:
                 raise self._unreachable(request, monotonic() - start, cause, in_doubt)
@@ -109,23 +109,24 @@ class Courier:
     def _time_for(self, request: Request[Any]) -> float:
         wait = _wait_of(request)
         # A short poll is the end of the caller's own timeout, which an outage should not stretch far.
-        return wait + (min(self._patience, _LATE_POLL) if 0 < wait < POLL else self._patience)
+        return wait + (min(self._timeout, _LATE_POLL) if 0 < wait < POLL else self._timeout)
 
     def _unreachable(self, request: Request[Any], waited: float, cause: str, in_doubt: bool) -> Unreachable:
-        text = f"No supervisor answered at {self._link.address} within {spell(round(waited, 1))}: {cause}."
+        length = format_duration(round(waited, 1))
+        text = f"No supervisor answered at {self._link.address} within {length}: {cause}."
         if not (request.once or request.admin):
             return Unreachable(text)
         fate = "was sent, and may have taken effect" if in_doubt else "had no effect"
         return Unreachable(f"{text} The request {fate}.", may_have_landed=in_doubt)
 
-    def _seats(self, loop: "AbstractEventLoop") -> "_Seats":
-        seats: _Seats | None = getattr(self._per_thread, "seats", None)
-        if seats is None or seats.loop is not loop:
-            seats = self._per_thread.seats = _Seats(loop)
-        return seats
+    def _semaphores(self, loop: "AbstractEventLoop") -> "_Semaphores":
+        semaphores: _Semaphores | None = getattr(self._per_thread, "semaphores", None)
+        if semaphores is None or semaphores.loop is not loop:
+            semaphores = self._per_thread.semaphores = _Semaphores(loop)
+        return semaphores
 
 
-class _Seats:
+class _Semaphores:
     """Polls have their own, so that tasks that wait for results never hold up an enqueue."""
 
     def __init__(self, loop: "AbstractEventLoop") -> None:

@@ -10,16 +10,16 @@ from time import monotonic
 
 from sched_protocol.errors import Forbidden
 from sched_protocol.remote.keys import Key
-from sched_protocol.remote.leader_finder import Trunk
-from sched_protocol.remote.messages import Answer, Call, read_addresses
+from sched_protocol.remote.leader_finder import LeaderFinder
+from sched_protocol.remote.messages import Call, CallReply, read_addresses
 
 from .io import READ, Waits
-from .retry import Lost
+from .retry import NoReply
 
 _NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 # By process, as sockets and threads do not survive a fork. Those of a parent are kept, and never touched.
-_operators: dict[tuple[int, tuple[str, ...], str], "_Operator"] = {}
+_io_threads: dict[tuple[int, tuple[str, ...], str], "_IoThread"] = {}
 
 
 class TcpLink:
@@ -28,72 +28,72 @@ class TcpLink:
         self.address = ",".join(self._addresses)
 
     def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
-        operator = self._operator()
+        io_thread = self._io_thread()
         try:
-            ear, bell = socket.socketpair()
+            receiver, waker = socket.socketpair()
         except OSError as error:
-            raise Lost(error.strerror or str(error), sent=False) from None
-        errand = _Errand(message, bell)
-        with ear, bell:
-            number = operator.take(errand)
+            raise NoReply(error.strerror or str(error), sent=False) from None
+        call = _PendingCall(message, waker)
+        with receiver, waker:
+            number = io_thread.take(call)
             try:
-                while errand.result is None and (left := deadline - monotonic()) > 0:
-                    yield READ, ear.fileno(), left
+                while call.result is None and (left := deadline - monotonic()) > 0:
+                    yield READ, receiver.fileno(), left
             finally:
-                was_sent = operator.forget(number)
-                errand.silence()
-        if isinstance(errand.result, bytes):
-            return errand.result
-        raise errand.result or Lost("it did not reply" if was_sent else operator.trouble, was_sent)
+                was_sent = io_thread.forget(number)
+                call.silence()
+        if isinstance(call.result, bytes):
+            return call.result
+        raise call.result or NoReply("it did not reply" if was_sent else io_thread.last_error, was_sent)
 
-    def _operator(self) -> "_Operator":
+    def _io_thread(self) -> "_IoThread":
         key = os.environ.get("SCHED_KEY", "")
         place = os.getpid(), self._addresses, key
-        if place not in _operators:
-            operator = _Operator(self._addresses, Key.read(key))
-            if _operators.setdefault(place, operator) is operator:
-                operator.start()
+        if place not in _io_threads:
+            io_thread = _IoThread(self._addresses, Key.read(key))
+            if _io_threads.setdefault(place, io_thread) is io_thread:
+                io_thread.start()
             else:
-                operator.close()
-        return _operators[place]
+                io_thread.close()
+        return _io_threads[place]
 
 
-class _Errand:
-    def __init__(self, message: bytes, bell: socket.socket) -> None:
+class _PendingCall:
+    def __init__(self, message: bytes, waker: socket.socket) -> None:
         self.message = message
         self.result: bytes | Exception | None = None
-        self._bell: socket.socket | None = bell
+        self._waker: socket.socket | None = waker
         self._lock = threading.Lock()  # or a ring could reach the next owner of the descriptor
 
     def finish(self, result: bytes | Exception) -> None:
         with self._lock:
-            if self._bell:
+            if self._waker:
                 self.result = result
-                self._bell.send(b".", _NO_SIGPIPE)
+                self._waker.send(b".", _NO_SIGPIPE)
 
     def silence(self) -> None:
         with self._lock:
-            self._bell = None
+            self._waker = None
 
 
-class _Operator(threading.Thread):
-    """An errand belongs to whoever pops it, which is atomic."""
+class _IoThread(threading.Thread):
+    """A call belongs to whoever pops it, which is atomic."""
 
     def __init__(self, addresses: tuple[str, ...], key: Key) -> None:
         super().__init__(name="sched-link", daemon=True)
-        self._trunk = Trunk(addresses, key, as_pool=False)
-        self._ear, self._bell = socket.socketpair()
-        self._bell.setblocking(False)
+        self._finder = LeaderFinder(addresses, key, as_pool=False)
+        self._receiver, self._waker = socket.socketpair()
+        self._waker.setblocking(False)
         self._numbers = count()
-        self._unsent: dict[int, _Errand] = {}
-        self._unanswered: dict[int, _Errand] = {}
-        self.trouble = "it did not reply"
+        self._unsent: dict[int, _PendingCall] = {}
+        self._unanswered: dict[int, _PendingCall] = {}
+        self.last_error = "it did not reply"
 
-    def take(self, errand: _Errand) -> int:
+    def take(self, call: _PendingCall) -> int:
         number = next(self._numbers)
-        self._unsent[number] = errand
+        self._unsent[number] = call
         with suppress(BlockingIOError):
-            self._bell.send(b".")
+            self._waker.send(b".")
         return number
 
     def forget(self, number: int) -> bool:
@@ -103,53 +103,53 @@ class _Operator(threading.Thread):
         return was_sent
 
     def close(self) -> None:
-        self._trunk.close()
-        self._ear.close()
-        self._bell.close()
+        self._finder.close()
+        self._receiver.close()
+        self._waker.close()
 
     def run(self) -> None:
         poll = select.poll()
-        poll.register(self._trunk, READ)
-        poll.register(self._ear, READ)
+        poll.register(self._finder, READ)
+        poll.register(self._receiver, READ)
         while True:
             is_busy = self._unsent or self._unanswered
-            if self._ear.fileno() in dict(poll.poll(self._trunk.patience * 1000 if is_busy else None)):
-                self._ear.recv(4096)
+            if self._receiver.fileno() in dict(poll.poll(self._finder.timeout * 1000 if is_busy else None)):
+                self._receiver.recv(4096)
             try:
                 self._work()
             except Exception as error:  # such as running out of descriptors, which may pass
                 _fail(self._unsent, f"{error}", sent=False)
 
     def _work(self) -> None:
-        trunk = self._trunk
+        finder = self._finder
         if self._unsent or self._unanswered:
-            trunk.redial()
+            finder.redial()
         self._listen()
-        while trunk.lead and self._unsent:
+        while finder.lead and self._unsent:
             for number in list(self._unsent):
-                if errand := self._unsent.pop(number, None):
-                    self._unanswered[number] = errand
-                    trunk.lead.line.send(Call(number, errand.message))
+                if call := self._unsent.pop(number, None):
+                    self._unanswered[number] = call
+                    finder.lead.connection.send(Call(number, call.message))
             self._listen()
-        if trunk.lead is None:
-            self.trouble = trunk.trouble
-            if refusal := trunk.take_refusal():
-                for errand in _pop_all(self._unsent):
-                    errand.finish(Forbidden(refusal))
+        if finder.lead is None:
+            self.last_error = finder.last_error
+            if refusal := finder.take_refusal():
+                for call in _pop_all(self._unsent):
+                    call.finish(Forbidden(refusal))
 
     def _listen(self) -> None:
-        lead = self._trunk.lead
-        for answer in self._trunk.attend():
-            if isinstance(answer, Answer) and (errand := self._unanswered.pop(answer.number, None)):
-                errand.finish(answer.reply)
-        if self._trunk.lead != lead:
+        lead = self._finder.lead
+        for answer in self._finder.attend():
+            if isinstance(answer, CallReply) and (call := self._unanswered.pop(answer.number, None)):
+                call.finish(answer.reply)
+        if self._finder.lead != lead:
             _fail(self._unanswered, "it closed the connection, or lost the lead", sent=True)
 
 
-def _fail(errands: dict[int, _Errand], cause: str, sent: bool) -> None:
-    for errand in _pop_all(errands):
-        errand.finish(Lost(cause, sent))
+def _fail(calls: dict[int, _PendingCall], cause: str, sent: bool) -> None:
+    for call in _pop_all(calls):
+        call.finish(NoReply(cause, sent))
 
 
-def _pop_all(errands: dict[int, _Errand]) -> list[_Errand]:
-    return [errand for number in list(errands) if (errand := errands.pop(number, None))]
+def _pop_all(calls: dict[int, _PendingCall]) -> list[_PendingCall]:
+    return [call for number in list(calls) if (call := calls.pop(number, None))]

@@ -11,7 +11,7 @@ from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET, socket_path
 from sched_protocol.wire import Deframer, frame
 
 from .io import READ, WRITE, Waits
-from .retry import Lost
+from .retry import NoReply
 
 _IDLE_CONNECTIONS = 32
 _READ_BYTES = 64 * 1024
@@ -43,7 +43,7 @@ class UnixLink:
             if isinstance(error, ConnectionError):
                 _close_all(self._idle)  # They led to the same supervisor.
             if isinstance(error, OSError):
-                raise Lost(_cause(error), sent) from None
+                raise NoReply(_cause(error), sent) from None
             raise
         if len(self._idle) < _IDLE_CONNECTIONS:
             self._idle.append(connection)
@@ -67,7 +67,7 @@ class UnixLink:
             except PermissionError:
                 cause = "this user may not use the owner's socket, and on the group's "
             except OSError as error:
-                raise Lost(cause + _cause(error), sent=False) from None
+                raise NoReply(cause + _cause(error), sent=False) from None
         raise Forbidden(
             f"This user may not connect to the supervisor at {self.address}. "
             "Start it with --socket-group and a group that the user is in."

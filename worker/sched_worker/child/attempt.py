@@ -14,7 +14,7 @@ from sched_jobs.define.functions import signature_of
 from sched_jobs.define.hooks import around_hooks, async_wrappers
 from sched_jobs.define.job import Job
 from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
-from sched_protocol.pool.messages import Note, Outcome, Task
+from sched_protocol.pool.messages import AttemptEvent, Outcome, Task
 from sched_protocol.text import clip
 from sched_protocol.values import UnsupportedValue, pack, unpack_call
 from sched_worker.messages import Halt, reason_for
@@ -30,7 +30,7 @@ class Attempt:
         self,
         task: Task,
         job: Job[..., Any],
-        tell: Callable[[Note], None],
+        tell: Callable[[AttemptEvent], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.task, self._job, self._clock = task, job, clock

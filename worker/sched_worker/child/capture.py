@@ -18,11 +18,11 @@ from typing import Any
 from sched_jobs.attempt import current
 from sched_worker.messages import FLAG, HEADER
 
-_PIECE = select.PIPE_BUF - len(FLAG) - HEADER.size  # no other writer can cut into a piece
+_CHUNK = select.PIPE_BUF - len(FLAG) - HEADER.size  # no other writer can cut into a chunk
 _PIPE_BYTES = 64 * 1024
 
 
-class Capture(io.RawIOBase):
+class OutputCapture(io.RawIOBase):
     name = "<output>"
 
     def __init__(self, reading_end: int, essential: list[int]) -> None:
@@ -88,7 +88,7 @@ class Capture(io.RawIOBase):
         run = _current_run()
         self._catch_up(run)
         text = self._unfinished_lines.pop(run, b"") + data
-        if text.endswith(b"\n") or len(text) >= _PIECE:
+        if text.endswith(b"\n") or len(text) >= _CHUNK:
             self._send(run, text)
         else:
             self._unfinished_lines[run] = text
@@ -119,9 +119,9 @@ class Capture(io.RawIOBase):
                     relay.pass_on()
 
     def _send(self, run: int | None, text: bytes) -> None:
-        for start in range(0, len(text), _PIECE):
-            piece = text[start : start + _PIECE]
-            os.write(self._pipe, piece if run is None else FLAG + HEADER.pack(run, len(piece)) + piece)
+        for start in range(0, len(text), _CHUNK):
+            chunk = text[start : start + _CHUNK]
+            os.write(self._pipe, chunk if run is None else FLAG + HEADER.pack(run, len(chunk)) + chunk)
 
 
 class _Relay:

@@ -12,10 +12,18 @@ from sched_protocol.limits import MIB
 from sched_protocol.locations import socket_path
 from sched_protocol.pool.backlog import size_of
 from sched_protocol.pool.messages import Outcome
-from sched_worker.messages import SOCKET, Account, Done, Downward, Kept, Spent, Upward
+from sched_worker.messages import (
+    SOCKET,
+    AllowanceSpent,
+    AuditReply,
+    FromWorker,
+    OutcomeHeld,
+    RunsDone,
+    ToWorker,
+)
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Downward).decode
+_decode = msgspec.msgpack.Decoder(ToWorker).decode
 _UNSENT_MESSAGES = 100
 _FAREWELL_MILLISECONDS = 1000
 
@@ -24,37 +32,37 @@ _ALLOWANCE = MIB
 """The last outcome may pass it."""
 
 
-class Uplink:
+class PoolConnection:
     """The main thread listens on one socket. Any thread may speak on the other, where order is kept."""
 
     def __init__(self, folder: str) -> None:
         self._context = zmq.Context()
         self._lock, self._pid = threading.RLock(), os.getpid()
         with socket_path(folder, SOCKET) as path:
-            self._ear = self._connect(path, f"{os.getpid()}")
-            self._mouth = self._connect(path, f"{os.getpid()}+")
+            self._receiver = self._connect(path, f"{os.getpid()}")
+            self._sender = self._connect(path, f"{os.getpid()}+")
 
     def fileno(self) -> int:
         """It turns readable when `has_message` may have changed."""
-        return self._ear.fileno()
+        return self._receiver.fileno()
 
     def has_message(self) -> bool:
-        return bool(int(self._ear.get(zmq.EVENTS)) & zmq.POLLIN)
+        return bool(int(self._receiver.get(zmq.EVENTS)) & zmq.POLLIN)
 
-    def receive(self) -> Downward:
-        message: Downward = _decode(self._ear.recv())
+    def receive(self) -> ToWorker:
+        message: ToWorker = _decode(self._receiver.recv())
         return message
 
-    def introduce(self, message: Upward) -> None:
+    def introduce(self, message: FromWorker) -> None:
         """Speak on the listening socket, which proves to the pool that its answers will arrive."""
-        self._ear.send(_encode(message))
+        self._receiver.send(_encode(message))
 
-    def tell(self, message: Upward) -> None:
+    def tell(self, message: FromWorker) -> None:
         if os.getpid() != self._pid:
             return  # in a job's forked child the socket is dead, and would block once it is full
         data = _encode(message)
         with self._lock:
-            self._mouth.send(data)
+            self._sender.send(data)
 
     def close(self) -> None:
         self._context.destroy(linger=_FAREWELL_MILLISECONDS)
@@ -69,10 +77,10 @@ class Uplink:
         return socket
 
 
-class Reporter:
+class OutcomeSender:
     """Any thread may use it."""
 
-    def __init__(self, tell: Callable[[Upward], None]) -> None:
+    def __init__(self, tell: Callable[[FromWorker], None]) -> None:
         self._tell, self._lock = tell, threading.Lock()
         self._allowance = _ALLOWANCE
         self._kept: deque[Outcome] = deque()
@@ -83,7 +91,7 @@ class Reporter:
                 self._send(outcome)
             else:
                 self._kept.append(outcome)
-                self._tell(Kept(outcome.run))
+                self._tell(OutcomeHeld(outcome.run))
 
     def renew(self) -> None:
         with self._lock:
@@ -94,13 +102,13 @@ class Reporter:
     def account(self, number: int, unreported: Iterable[int]) -> None:
         """`unreported` must have been known before: a run that has left it is kept here, or was sent."""
         with self._lock:
-            self._tell(Account(number, [*unreported, *(outcome.run for outcome in self._kept)]))
+            self._tell(AuditReply(number, [*unreported, *(outcome.run for outcome in self._kept)]))
             if self._allowance <= 0:
-                self._tell(Spent())  # again, in case that was lost
+                self._tell(AllowanceSpent())  # again, in case that was lost
 
     def _send(self, outcome: Outcome) -> None:
-        self._tell(Done([outcome]))
+        self._tell(RunsDone([outcome]))
         if size := size_of(outcome):
             self._allowance -= size
             if self._allowance <= 0:
-                self._tell(Spent())
+                self._tell(AllowanceSpent())

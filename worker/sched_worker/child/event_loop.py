@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from sched_protocol.pool.messages import Outcome
 
 from .attempt import was_halted
-from .connection import Uplink
+from .connection import PoolConnection
 
 if TYPE_CHECKING:
-    from .subprocesses import Children
+    from .subprocesses import Subprocesses
 
 _T = TypeVar("_T")
 _Work: TypeAlias = Future[Any] | asyncio.Task[Any]
@@ -28,7 +28,7 @@ class JobLoop(asyncio.SelectorEventLoop):
         super().__init__()
         self.set_default_executor(_Threads(thread_name_prefix="asyncio"))
 
-    async def contain(self, attempt: Awaitable[Outcome], children: "Children | None") -> Outcome:
+    async def contain(self, attempt: Awaitable[Outcome], subprocesses: "Subprocesses | None") -> Outcome:
         """A halted attempt ends only when all of it has. A part that goes on gets its worker killed."""
         unfinished: set[_Work] = set()
         _unfinished.set(unfinished)
@@ -38,11 +38,11 @@ class JobLoop(asyncio.SelectorEventLoop):
                 # A second cancel would cut a task's clean-up short.
                 if isinstance(work, asyncio.Task) and not work.cancelling():
                     work.cancel()
-            await _kill(children)  # now, as a thread may be waiting for one of them
+            await _kill(subprocesses)  # now, as a thread may be waiting for one of them
             if unfinished:
                 while unfinished:
                     await _pause(0.01)
-                await _kill(children)
+                await _kill(subprocesses)
         return outcome
 
     def create_task(self, coro: Any, **options: Any) -> "asyncio.Task[Any]":
@@ -59,11 +59,11 @@ class _Threads(ThreadPoolExecutor):
         return future
 
 
-async def _kill(children: "Children | None") -> None:
-    if children:
-        children.condemn()
+async def _kill(subprocesses: "Subprocesses | None") -> None:
+    if subprocesses:
+        subprocesses.mark_for_kill()
         await _pause(0)  # for others that are halted at the same time to do likewise
-        children.kill_condemned()
+        subprocesses.kill_all_marked()
 
 
 async def _pause(seconds: float) -> None:
@@ -77,11 +77,11 @@ def _note(work: _Work, unfinished: set[_Work] | None) -> None:
         work.add_done_callback(unfinished.discard)
 
 
-class AsyncHost:
-    def __init__(self, uplink: Uplink) -> None:
-        self._uplink = uplink
+class AsyncRunner:
+    def __init__(self, connection: PoolConnection) -> None:
+        self._connection = connection
         self.loop = JobLoop()
-        self.loop.add_reader(uplink.fileno(), self._notice_message)
+        self.loop.add_reader(connection.fileno(), self._notice_message)
         self._tasks: dict[int, asyncio.Task[Any]] = {}
 
     def start(self, run: int, work: Coroutine[Any, Any, None], on_end: Callable[[bool], None]) -> None:
@@ -96,7 +96,7 @@ class AsyncHost:
         return self._tasks.pop(run).result()  # type: ignore[no-any-return]
 
     def await_message(self) -> None:
-        self._turn_until(self._uplink.has_message)
+        self._turn_until(self._connection.has_message)
 
     def cancel(self, run: int) -> None:
         """From any thread. The task has begun by the time that this takes effect, so it can report."""
@@ -121,7 +121,7 @@ class AsyncHost:
         on_end(task.cancelled())
 
     def _notice_message(self) -> None:
-        if self._uplink.has_message():
+        if self._connection.has_message():
             self.loop.stop()
 
     def _turn_until(self, condition: Callable[[], bool]) -> None:

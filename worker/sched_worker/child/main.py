@@ -19,94 +19,94 @@ from sched_worker.config import BootError
 from sched_worker.discovery import discover
 from sched_worker.messages import (
     STACK_SIGNAL,
-    Allow,
     Audit,
     Batch,
     Booted,
-    Briefing,
     Control,
-    Done,
-    Downward,
-    Exit,
+    HaltedAt,
+    HaltRun,
+    RenewAllowance,
+    RunsDone,
+    Shutdown,
     Start,
-    Stop,
-    StuckAt,
-    Took,
-    Withdraw,
+    StartConfirmed,
+    ToWorker,
+    WithdrawHalt,
+    WorkerArgs,
 )
 from sched_worker.system.journal import Journal
 
 from .attempt import Attempt, describe, describe_stack, is_async, was_halted
-from .capture import Capture
-from .connection import Reporter, Uplink
+from .capture import OutputCapture
+from .connection import OutcomeSender, PoolConnection
 
 if TYPE_CHECKING:
     from concurrent.futures import ThreadPoolExecutor
 
-    from .event_loop import AsyncHost
-    from .subprocesses import Children
+    from .event_loop import AsyncRunner
+    from .subprocesses import Subprocesses
 
 _decode_control = msgspec.msgpack.Decoder(Control).decode
 
 
 class Worker:
-    def __init__(self, briefing: Briefing) -> None:
-        self._briefing = briefing
-        inherited = [briefing.tickets, briefing.control, briefing.lifeline, briefing.output]
+    def __init__(self, args: WorkerArgs) -> None:
+        self._args = args
+        inherited = [args.tickets, args.control, args.parent_pipe, args.output]
         for descriptor in inherited:
             os.set_inheritable(descriptor, False)
-        self._last_words = os.open(briefing.last_words, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-        faulthandler.enable(self._last_words)
-        faulthandler.register(STACK_SIGNAL, self._last_words)
-        self._capture = Capture(briefing.output, inherited)
-        self._journal = Journal(briefing.journal)
-        self._host: AsyncHost | None = None
+        self._crash_log = os.open(args.crash_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+        faulthandler.enable(self._crash_log)
+        faulthandler.register(STACK_SIGNAL, self._crash_log)
+        self._capture = OutputCapture(args.output, inherited)
+        self._journal = Journal(args.journal)
+        self._runner: AsyncRunner | None = None
         self._executing: dict[int, tuple[Attempt, int]] = {}
         """With the thread of each."""
         self._unreported: set[tuple[int, int]] = set()
         """The attempts side by side that will still report."""
-        self._stops: dict[int, Stop] = {}
+        self._stops: dict[int, HaltRun] = {}
         self._is_fork = False
         os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
 
     def serve(self) -> int:
         threading.Thread(target=self._obey_control, name="sched-control", daemon=True).start()
-        self._uplink = Uplink(self._briefing.folder)  # only now, as it waits even for a dead pool
-        self._reporter = Reporter(self._uplink.tell)
+        self._connection = PoolConnection(self._args.folder)  # only now, as it waits even for a dead pool
+        self._outcome_sender = OutcomeSender(self._connection.tell)
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # else it ends the main thread alone, and runs hang
         self._capture.install()
         try:
             self._boot()
         except BootError as error:
-            os.write(self._last_words, str(error).encode(errors="backslashreplace"))
+            os.write(self._crash_log, str(error).encode(errors="backslashreplace"))
             return 1
-        while not isinstance(message := self._receive(), Exit):
+        while not isinstance(message := self._receive(), Shutdown):
             match message:
                 case Batch():
                     self._execute_in_turn(message.tasks)
                 case Start():
                     self._start_side_by_side(message)
                 case Audit():
-                    self._reporter.account(message.number, [run for run, _ in self._unreported.copy()])
+                    self._outcome_sender.account(message.number, [run for run, _ in self._unreported.copy()])
         for hook in self._program.shutdown:
             if failure := self._call_hook(hook):
                 print(failure)
-        self._uplink.close()
+        self._connection.close()
         return 0
 
     def _boot(self) -> None:
-        self._program = program = discover(self._briefing.code)
+        self._program = program = discover(self._args.code)
         self._async_jobs = {name for name, job in program.jobs.items() if is_async(job)}
         for hook in program.boot:
             if failure := self._call_hook(hook):
                 raise BootError(failure)
         self._capture.tap_logging()
-        self._uplink.introduce(Booted([job.spec for job in program.jobs.values()], program.notices))
+        self._connection.introduce(Booted([job.spec for job in program.jobs.values()], program.notices))
 
     def _call_hook(self, hook: Hook) -> str | None:
         try:
             if isinstance(result := hook(), CoroutineType):
-                self._async_host().complete(result)
+                self._async_runner().complete(result)
         except BaseException as error:
             error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
             headline, traceback = describe(error)
@@ -114,10 +114,10 @@ class Worker:
             return f"the hook {name} failed: {headline}\n{traceback}".rstrip()
         return None
 
-    def _receive(self) -> Downward:
-        if self._host:
-            self._host.await_message()
-        return self._uplink.receive()
+    def _receive(self) -> ToWorker:
+        if self._runner:
+            self._runner.await_message()
+        return self._connection.receive()
 
     def _execute_in_turn(self, tasks: list[Task]) -> None:
         self._journal.clear()
@@ -127,7 +127,7 @@ class Worker:
                 break
             attempt = self._begin(task)
             if task.job in self._async_jobs:
-                outcome = self._async_host().complete(self._await(attempt), task.run)
+                outcome = self._async_runner().complete(self._await(attempt), task.run)
             else:
                 outcome = attempt.run()
             if self._is_fork:  # the job forked, and its child came back here
@@ -140,19 +140,19 @@ class Worker:
             outcomes.append(outcome)
             if not is_recorded:
                 break
-        self._uplink.tell(Done(outcomes))
+        self._connection.tell(RunsDone(outcomes))
 
     def _start_side_by_side(self, start: Start) -> None:
         self._journal.taken = start.before + len(start.tasks)
         for task in start.tasks:
             self._start(task)
         if start.confirm:
-            self._uplink.tell(Took())
+            self._connection.tell(StartConfirmed())
 
     def _start(self, task: Task) -> None:
         self._unreported.add((task.run, task.attempt))
         if task.job in self._async_jobs:
-            self._async_host().start(task.run, self._execute_on_loop(task), partial(self._note_end, task))
+            self._async_runner().start(task.run, self._execute_on_loop(task), partial(self._note_end, task))
         else:
             future = self._threads.submit(copy_context().run, self._execute_on_thread, task)
             future.add_done_callback(lambda _: self._note_end(task, False))
@@ -167,22 +167,22 @@ class Worker:
             self._unreported.remove(attempt)
 
     def _execute_on_thread(self, task: Task) -> None:
-        children = self._children_of(task)
+        subprocesses = self._subprocesses_of(task)
         if was_halted(outcome := self._begin(task).run()):
-            children.condemn()
-            children.kill_condemned()
+            subprocesses.mark_for_kill()
+            subprocesses.kill_all_marked()
         self._report(outcome)
 
     async def _execute_on_loop(self, task: Task) -> None:
-        self._report(await self._await(self._begin(task), self._children_of(task)))
+        self._report(await self._await(self._begin(task), self._subprocesses_of(task)))
 
-    async def _await(self, attempt: Attempt, children: "Children | None" = None) -> Outcome:
-        return await self._async_host().loop.contain(attempt.arun(), children)
+    async def _await(self, attempt: Attempt, subprocesses: "Subprocesses | None" = None) -> Outcome:
+        return await self._async_runner().loop.contain(attempt.arun(), subprocesses)
 
-    def _children_of(self, task: Task) -> "Children":
-        from .subprocesses import Children
+    def _subprocesses_of(self, task: Task) -> "Subprocesses":
+        from .subprocesses import Subprocesses
 
-        return Children(task.run, self._capture)
+        return Subprocesses(task.run, self._capture)
 
     def _report(self, outcome: Outcome) -> None:
         if self._is_fork:
@@ -193,17 +193,17 @@ class Worker:
         try:
             self._capture.end_run(outcome.run)
         finally:
-            self._reporter.report(outcome)
+            self._outcome_sender.report(outcome)
             self._unreported.remove((outcome.run, outcome.attempt))
 
     def _take_ticket(self) -> bool:
         try:
-            return bool(os.read(self._briefing.tickets, 1))
+            return bool(os.read(self._args.tickets, 1))
         except BlockingIOError:
             return False
 
     def _begin(self, task: Task) -> Attempt:
-        attempt = Attempt(task, self._program.jobs[task.job], self._uplink.tell)
+        attempt = Attempt(task, self._program.jobs[task.job], self._connection.tell)
         self._executing[task.run] = attempt, threading.get_ident()
         if self._stops:
             self._halt(task.run)
@@ -212,7 +212,7 @@ class Worker:
     def _obey_control(self) -> None:
         deframer = Deframer()
         try:
-            while data := os.read(self._briefing.control, 4096):
+            while data := os.read(self._args.control, 4096):
                 for message in deframer.feed(data):
                     self._obey(_decode_control(message))
         except OSError:
@@ -221,13 +221,13 @@ class Worker:
 
     def _obey(self, message: Control) -> None:
         match message:
-            case Stop():
+            case HaltRun():
                 self._stops[message.run] = message
                 self._halt(message.run)
-            case Withdraw():
+            case WithdrawHalt():
                 self._stops.pop(message.run, None)
-            case Allow():
-                self._reporter.renew()
+            case RenewAllowance():
+                self._outcome_sender.renew()
 
     def _halt(self, run: int) -> None:
         """A stop can overtake its run, so the run's start looks for one too."""
@@ -235,25 +235,25 @@ class Worker:
             return
         attempt, thread = executing
         if stop.attempt == attempt.task.attempt:
-            frames = self._host.frames(run) if self._host else []
+            frames = self._runner.frames(run) if self._runner else []
             stack = describe_stack(frames or _frames_from(sys._current_frames().get(thread)))
             attempt.halt(stop.ending, stack)
-            if self._host:
-                self._host.cancel(run)
-            self._uplink.tell(StuckAt(run, stack))
+            if self._runner:
+                self._runner.cancel(run)
+            self._connection.tell(HaltedAt(run, stack))
 
-    def _async_host(self) -> "AsyncHost":
-        if self._host is None:
-            from .event_loop import AsyncHost
+    def _async_runner(self) -> "AsyncRunner":
+        if self._runner is None:
+            from .event_loop import AsyncRunner
 
-            self._host = AsyncHost(self._uplink)
-        return self._host
+            self._runner = AsyncRunner(self._connection)
+        return self._runner
 
     @cached_property
     def _threads(self) -> "ThreadPoolExecutor":
         from concurrent.futures import ThreadPoolExecutor
 
-        return ThreadPoolExecutor(self._briefing.threads, thread_name_prefix="sched-job")
+        return ThreadPoolExecutor(self._args.threads, thread_name_prefix="sched-job")
 
 
 def _frames_from(innermost: FrameType | None) -> list[FrameType]:

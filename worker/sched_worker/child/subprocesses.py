@@ -10,39 +10,39 @@ from functools import wraps
 from inspect import signature
 from typing import Any
 
-from sched_worker.system.process_tree import kill_trees, sweep
+from sched_worker.system.process_tree import kill_marked, kill_trees
 
-from .capture import Capture
+from .capture import OutputCapture
 
 _MARK = "SCHED_ATTEMPT_MARK"
 """Finds the processes that have lost their parent."""
 
-_current: ContextVar["Children | None"] = ContextVar("sched_children", default=None)
-_condemned: list["Children"] = []
+_current: ContextVar["Subprocesses | None"] = ContextVar("sched_children", default=None)
+_marked_for_kill: list["Subprocesses"] = []
 _killing = threading.Lock()
 
 
-class Children:
+class Subprocesses:
     """Those that the calling context starts from now on, through `subprocess` or asyncio."""
 
-    def __init__(self, run: int, capture: Capture) -> None:
+    def __init__(self, run: int, capture: OutputCapture) -> None:
         self._run, self._capture = run, capture
         self._started: set[subprocess.Popen[Any]] = set()
         self._mark: str | None = None
         _current.set(self)
 
-    def condemn(self) -> None:
-        _condemned.append(self)
+    def mark_for_kill(self) -> None:
+        _marked_for_kill.append(self)
 
     @staticmethod
-    def kill_condemned() -> None:
+    def kill_all_marked() -> None:
         """Of all attempts together: a search for each would outlast the grace of a bulk cancel."""
         with _killing:
-            families = [_condemned.pop() for _ in range(len(_condemned))]
+            families = [_marked_for_kill.pop() for _ in range(len(_marked_for_kill))]
             started = [child for family in families for child in family._started.copy()]
             kill_trees([child.pid for child in started if child.returncode is None])
             if marks := {family._mark for family in families if family._mark}:
-                sweep(marks, (), _MARK)
+                kill_marked(marks, (), _MARK)
 
     def start(
         self, child: "subprocess.Popen[Any]", options: dict[str, Any], spawn: Callable[[], None]
@@ -69,11 +69,11 @@ def _watch_popen() -> None:
 
     @wraps(initialise)
     def watched(child: "subprocess.Popen[Any]", /, *args: Any, **kwargs: Any) -> None:
-        if (children := _current.get()) is None:
+        if (subprocesses := _current.get()) is None:
             initialise(child, *args, **kwargs)
         else:
             call = bind(child, *args, **kwargs)
-            children.start(child, call.arguments, lambda: initialise(*call.args, **call.kwargs))
+            subprocesses.start(child, call.arguments, lambda: initialise(*call.args, **call.kwargs))
 
     subprocess.Popen.__init__ = watched  # type: ignore[assignment]
     os.register_at_fork(after_in_child=lambda: _current.set(None))  # a relay would die with the fork

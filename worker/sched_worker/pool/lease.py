@@ -5,15 +5,15 @@ from collections.abc import Callable
 from math import inf
 from time import monotonic
 
-from sched_protocol.pool.session import Orders, Report
-from sched_worker.system.reactor import Loop
+from sched_protocol.pool.session import CommandBatch, Report
+from sched_worker.system.reactor import Reactor
 
-from .watchdog import Warden
+from .watchdog import LeaseWatchdog
 
-_POOL_MARGIN, _WARDEN_MARGIN = 1.0, 0.5
-"""So long before the lease ends, the pool ends its runs. Failing that, its warden does."""
+_POOL_MARGIN, _WATCHDOG_MARGIN = 1.0, 0.5
+"""So long before the lease ends, the pool ends its runs. Failing that, its watchdog does."""
 _LEAST_RENEWAL = 0.25
-"""A busy pool is acknowledged thousands of times a second, and its warden need not hear of each."""
+"""A busy pool is acknowledged thousands of times a second, and its watchdog need not hear of each."""
 _REMEMBERED_REPORTS = 1024
 """Forgetting the oldest costs only the renewal that its acknowledgement would bring."""
 
@@ -21,36 +21,40 @@ _REMEMBERED_REPORTS = 1024
 class Lease:
     """It runs from the sending of the last acknowledged report, which is before the engine heard of that."""
 
-    def __init__(self, loop: Loop, length: float, end_runs: Callable[[], None]) -> None:
-        self._loop, self.length, self._end_runs = loop, length, end_runs
-        self.warden = Warden(loop)
+    def __init__(self, reactor: Reactor, length: float, end_runs: Callable[[], None]) -> None:
+        self._reactor, self.length, self._end_runs = reactor, length, end_runs
+        self.watchdog = LeaseWatchdog(reactor)
         self._ends_at: float | None = None
-        self._timer = loop.after(0, self.check)
+        self._timer = reactor.after(0, self.check)
         self._sent: deque[tuple[int, int, int, float]] = deque(maxlen=_REMEMBERED_REPORTS)
         """The engine, session, number and time of each report that has yet to be acknowledged."""
 
     def note_sent(self, report: Report) -> None:
         if report.number == 1:
             self._sent.clear()
-        self._sent.append((report.engine, report.session, report.number, monotonic()))
+        self._sent.append((report.incarnation, report.session, report.number, monotonic()))
 
-    def renew(self, orders: Orders) -> bool:
+    def renew(self, commands: CommandBatch) -> bool:
         """Returns whether runs may start."""
         self.check()
         sent, ends_at = self._sent, -inf
-        while sent and sent[0][:2] == (orders.engine, orders.session) and sent[0][2] <= orders.committed:
+        while (
+            sent
+            and sent[0][:2] == (commands.incarnation, commands.session)
+            and sent[0][2] <= commands.committed
+        ):
             ends_at = sent.popleft()[3] + self.length
         left = ends_at - _POOL_MARGIN - monotonic()
         # It may also shrink, under a supervisor that grants a shorter one.
         if left > 0 and (self._ends_at is None or abs(ends_at - self._ends_at) >= _LEAST_RENEWAL):
             self._ends_at = ends_at
-            self.warden.set_deadline(ends_at - _WARDEN_MARGIN)
+            self.watchdog.set_deadline(ends_at - _WATCHDOG_MARGIN)
             self._timer.cancel()
-            self._timer = self._loop.after(left, self.check)
+            self._timer = self._reactor.after(left, self.check)
         return self._ends_at is not None
 
     def check(self) -> None:
         if self._ends_at is not None and monotonic() >= self._ends_at - _POOL_MARGIN:
             self._ends_at = None
             self._end_runs()
-            self.warden.set_deadline(inf)
+            self.watchdog.set_deadline(inf)

@@ -7,18 +7,18 @@ from importlib.metadata import entry_points
 from time import monotonic
 
 from sched_protocol.errors import Forbidden
-from sched_protocol.pool.messages import Defined, Ended, Fact, Returned
-from sched_protocol.pool.session import LEASE, Orders, Report
+from sched_protocol.pool.messages import AttemptsEnded, AttemptsReturned, JobsDefined, PoolEvent
+from sched_protocol.pool.session import LEASE, CommandBatch, Report
 from sched_protocol.remote.keys import Key
-from sched_protocol.remote.leader_finder import Lead, Trunk
-from sched_protocol.remote.messages import Ordering, Reporting
+from sched_protocol.remote.leader_finder import LeaderFinder, LeaderInfo
+from sched_protocol.remote.messages import CommandsMessage, ReportMessage
 from sched_worker.config import BootError, PoolConfig
 from sched_worker.discovery.sources import ENTRY_POINT_GROUP
-from sched_worker.system.reactor import Loop
+from sched_worker.system.reactor import Reactor
 from sched_worker.system.state_folder import PoolFolder, allow_many_descriptors
 
 from .pool import Pool
-from .signals import Controls, tell_of_boot
+from .signals import SignalHandler, log_boot_event
 
 _FAREWELL_SECONDS = 12.0
 """How long a pool that has stopped waits to hand in its last results: enough for a failover."""
@@ -27,34 +27,34 @@ _QUIET_SECONDS = 1.0
 log = logging.getLogger("sched")
 
 
-class Outpost:
-    def __init__(self, config: PoolConfig, trunk: Trunk, folder: str, home: str) -> None:
-        self._loop, self._trunk = Loop(), trunk
-        self._lead: Lead | None = None
+class RemotePool:
+    def __init__(self, config: PoolConfig, finder: LeaderFinder, folder: str, pool_id: str) -> None:
+        self._reactor, self._finder = Reactor(), finder
+        self._lead: LeaderInfo | None = None
         self._owes_results = False
-        self._quiet_since, self._told_trouble = monotonic(), ""
+        self._quiet_since, self._told_last_error = monotonic(), ""
         self._refusal: str | None = None
         self._defining: Report | None = None
         """The report that names its jobs, until that is committed."""
-        self._loop.watch(trunk.fileno(), self._listen)
-        controls = Controls(self._loop, config.grace, "its sched-worker")
-        self._pool = Pool(config, self._loop, folder, home, source_of(config), LEASE)
-        self._pool.witness, controls.crew = self._witness, self._pool.crew
+        self._reactor.watch(finder.fileno(), self._listen)
+        signals = SignalHandler(self._reactor, config.grace, "its sched-worker")
+        self._pool = Pool(config, self._reactor, folder, pool_id, code_id_of(config), LEASE)
+        self._pool.witness, signals.manager = self._witness, self._pool.manager
 
     def run(self) -> None:
         """Until it has been stopped. Raises Forbidden and BootError."""
-        crew = self._pool.crew
-        while not (crew.stopping and crew.is_empty):
+        manager = self._pool.manager
+        while not (manager.stopping and manager.is_empty):
             self._step()
-            if crew.failure and not crew.stopping:
-                crew.stop()
+            if manager.failure and not manager.stopping:
+                manager.stop()
         deadline = monotonic() + _FAREWELL_SECONDS
         while self._owes_news() and monotonic() < deadline:
             self._step()
         if self._refusal:
             raise Forbidden(self._refusal)
-        if crew.failure:
-            raise BootError(f"The jobs could not be loaded: {crew.failure}")
+        if manager.failure:
+            raise BootError(f"The jobs could not be loaded: {manager.failure}")
         if self._owes_results:
             log.warning("No supervisor took the last results, so their runs may run again.")
 
@@ -64,57 +64,57 @@ class Outpost:
     def _owes_news(self) -> bool:
         return bool(self._owes_results or self._lead) and not (self._pool.is_settled or self._refusal)
 
-    def _witness(self, fact: Fact) -> None:
-        self._owes_results |= isinstance(fact, Ended | Returned)
-        if isinstance(fact, Defined):
-            log.info("The workers have booted: jobs %d.", len(fact.jobs))
-        tell_of_boot(fact)
+    def _witness(self, event: PoolEvent) -> None:
+        self._owes_results |= isinstance(event, AttemptsEnded | AttemptsReturned)
+        if isinstance(event, JobsDefined):
+            log.info("The workers have booted: jobs %d.", len(event.jobs))
+        log_boot_event(event)
 
     def _step(self) -> None:
-        pool, trunk = self._pool, self._trunk
-        if not self._refusal and trunk.redial():
+        pool, finder = self._pool, self._finder
+        if not self._refusal and finder.redial():
             self._listen()
-        # One report at a time lets facts gather while the last is being committed.
+        # One report at a time lets events gather while the last is being committed.
         while self._lead and (pool.beat_is_due or (pool.has_news and not pool.awaits_answer)):
             report = pool.report()
-            if any(type(fact) is Defined for fact in report.facts):
+            if any(type(event) is JobsDefined for event in report.events):
                 self._defining = report
-            self._lead.line.send(Reporting(report))
+            self._lead.connection.send(ReportMessage(report))
             self._listen()
         if not (self._lead or self._refusal):
             self._bear_absence()
-        self._loop.wait(trunk.patience)
+        self._reactor.wait(finder.timeout)
 
     def _listen(self) -> None:
-        for message in self._trunk.attend():
-            if isinstance(message, Ordering):
-                self._obey(message.orders)
-        if (lead := self._trunk.lead) != self._lead:
-            self._lead, self._quiet_since, self._told_trouble = lead, monotonic(), ""
+        for message in self._finder.attend():
+            if isinstance(message, CommandsMessage):
+                self._obey(message.commands)
+        if (lead := self._finder.lead) != self._lead:
+            self._lead, self._quiet_since, self._told_last_error = lead, monotonic(), ""
             if lead and self._pool.lease:
-                log.info("Connected to %s.", lead.line.address)
+                log.info("Connected to %s.", lead.connection.address)
                 self._pool.lease.length, self._pool.beat_is_due = lead.lease, True
 
-    def _obey(self, orders: Orders) -> None:
-        self._pool.receive(orders)
+    def _obey(self, commands: CommandBatch) -> None:
+        self._pool.receive(commands)
         self._owes_results &= not self._pool.is_settled
         report = self._defining
-        if report and report.session == orders.session and report.number <= orders.committed:
+        if report and report.session == commands.session and report.number <= commands.committed:
             self._defining = None
             log.info("Ready: the supervisor knows this pool's jobs.")
 
     def _bear_absence(self) -> None:
-        trouble = self._trunk.trouble
-        if refusal := self._trunk.take_refusal():
+        last_error = self._finder.last_error
+        if refusal := self._finder.take_refusal():
             self._refusal = refusal
-            self._pool.crew.interrupt("its sched-worker was refused")
-            self._pool.crew.stop()
-        elif trouble != self._told_trouble and monotonic() >= self._quiet_since + _QUIET_SECONDS:
-            self._quiet_since, self._told_trouble = monotonic(), trouble
-            log.warning("Waiting for a supervisor: %s.", trouble)
+            self._pool.manager.interrupt("its sched-worker was refused")
+            self._pool.manager.stop()
+        elif last_error != self._told_last_error and monotonic() >= self._quiet_since + _QUIET_SECONDS:
+            self._quiet_since, self._told_last_error = monotonic(), last_error
+            log.warning("Waiting for a supervisor: %s.", last_error)
 
 
-def source_of(config: PoolConfig) -> str:
+def code_id_of(config: PoolConfig) -> str:
     """Pools that are told to load the same code for the same queues are copies, wherever they run."""
     code = {os.path.basename(name).removesuffix(".py") for name in config.code.modules + config.code.crontabs}
     code |= {entry.dist.name for entry in entry_points(group=ENTRY_POINT_GROUP) if entry.dist}
@@ -122,7 +122,7 @@ def source_of(config: PoolConfig) -> str:
     return f"sched-worker {','.join(sorted(code))} for {','.join(sorted(queues))}"
 
 
-def work(config: PoolConfig, addresses: tuple[str, ...], state: str) -> None:
+def run_remote_pool(config: PoolConfig, addresses: tuple[str, ...], state: str) -> None:
     """Raises Forbidden, BootError and OSError."""
     key = Key.read(os.environ.get("SCHED_KEY", ""))
     os.environ["SCHED_ADDRESS"] = ",".join(addresses)  # for the jobs that enqueue
@@ -130,5 +130,5 @@ def work(config: PoolConfig, addresses: tuple[str, ...], state: str) -> None:
     with ExitStack() as resources:
         folder = resources.enter_context(closing(PoolFolder(state)))
         log.info("Pool folder: %s", folder.path)
-        trunk = resources.enter_context(closing(Trunk(addresses, key, as_pool=True)))
-        resources.enter_context(closing(Outpost(config, trunk, folder.path, folder.home))).run()
+        finder = resources.enter_context(closing(LeaderFinder(addresses, key, as_pool=True)))
+        resources.enter_context(closing(RemotePool(config, finder, folder.path, folder.pool_id))).run()

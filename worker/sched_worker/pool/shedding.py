@@ -1,14 +1,20 @@
-"""What a pool drops when its facts are not being committed. A job can make these without end."""
+"""What a pool drops when its events are not being committed. A job can make these without end."""
 
 from msgspec.structs import replace
 
 from sched_protocol.limits import MIB
 from sched_protocol.pool.backlog import Backlog
-from sched_protocol.pool.messages import Announced, Fact, Measured, Reached, Wrote
+from sched_protocol.pool.messages import (
+    EventEmitted,
+    MemorySampled,
+    OutputWritten,
+    PoolEvent,
+    ProgressReported,
+)
 
 NOTE_BYTES = 16 * MIB
 OUTPUT_BYTES = 32 * MIB
-_NOTES = (Reached, Announced, Measured)
+_NOTES = (ProgressReported, EventEmitted, MemorySampled)
 _NOTICE = "\n[... output is lost here: the supervisor could not store it in time ...]\n"
 
 
@@ -18,17 +24,21 @@ class Shedder:
         self._cut: set[tuple[int, int]] = set()
         """The attempts whose output ends in a notice."""
 
-    def sift(self, fact: Fact) -> Fact | None:
+    def sift(self, event: PoolEvent) -> PoolEvent | None:
         """What is to be kept in its place."""
         sizes = self._sizes
-        if isinstance(fact, _NOTES):
-            return fact if sizes[Reached] + sizes[Announced] + sizes[Measured] < NOTE_BYTES else None
-        if not isinstance(fact, Wrote):
-            return fact
-        if sizes[Wrote] < OUTPUT_BYTES:
+        if isinstance(event, _NOTES):
+            return (
+                event
+                if sizes[ProgressReported] + sizes[EventEmitted] + sizes[MemorySampled] < NOTE_BYTES
+                else None
+            )
+        if not isinstance(event, OutputWritten):
+            return event
+        if sizes[OutputWritten] < OUTPUT_BYTES:
             self._cut.clear()
-            return fact
-        if (fact.run, fact.attempt) in self._cut:
+            return event
+        if (event.run, event.attempt) in self._cut:
             return None
-        self._cut.add((fact.run, fact.attempt))
-        return replace(fact, text=_NOTICE)
+        self._cut.add((event.run, event.attempt))
+        return replace(event, text=_NOTICE)

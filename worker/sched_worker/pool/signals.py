@@ -1,60 +1,66 @@
-"""How the process that holds a crew is stopped and reloaded."""
+"""How the process that holds a manager is stopped and reloaded."""
 
 import logging
 import signal
 from collections.abc import Callable
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.pool import messages
-from sched_worker.system.reactor import Loop
+from sched_worker.system.reactor import Reactor
 
-from .workers.manager import Crew
+from .workers.manager import WorkerManager
 
 log = logging.getLogger("sched")
 
 
-class Controls:
-    """SIGTERM or SIGINT drains the crew, a second one kills it, and SIGHUP reloads it."""
+class SignalHandler:
+    """SIGTERM or SIGINT drains the manager, a second one kills it, and SIGHUP reloads it."""
 
     def __init__(
-        self, loop: Loop, grace: float, who: str, on_stop: Callable[[], None] = lambda: None
+        self, reactor: Reactor, grace: float, who: str, on_stop: Callable[[], None] = lambda: None
     ) -> None:
-        """Made before the crew, so that no signal finds the process unprepared. `who` names the process."""
-        self._loop, self._grace, self._who, self._on_stop = loop, grace, who, on_stop
-        self.crew: Crew
-        loop.on_signal(signal.SIGTERM, self._on_stop_signal)
-        loop.on_signal(signal.SIGINT, self._on_stop_signal)
-        loop.on_signal(signal.SIGHUP, self.reload)
+        """Make it before the workers, so that no signal is missed. `who` names the process."""
+        self._reactor, self._grace, self._who, self._on_stop = reactor, grace, who, on_stop
+        self.manager: WorkerManager
+        reactor.on_signal(signal.SIGTERM, self._on_stop_signal)
+        reactor.on_signal(signal.SIGINT, self._on_stop_signal)
+        reactor.on_signal(signal.SIGHUP, self.reload)
 
     def reload(self) -> None:
         log.info("Reloading.")
-        self.crew.reload()
+        self.manager.reload()
 
     def stop(self) -> None:
-        crew, grace = self.crew, self._grace
-        if crew.stopping:
+        manager, grace = self.manager, self._grace
+        if manager.stopping:
             return
-        waiting = f" Running jobs have {spell(grace)}; a second signal ends them." if crew.is_busy else ""
+        waiting = (
+            f" Running jobs have {format_duration(grace)}; a second signal ends them."
+            if manager.is_busy
+            else ""
+        )
         log.info("Stopping.%s", waiting)
         self._on_stop()
-        crew.stop()
-        self._loop.after(grace, lambda: crew.interrupt(f"{self._who} was stopped, and its grace ran out"))
+        manager.stop()
+        self._reactor.after(
+            grace, lambda: manager.interrupt(f"{self._who} was stopped, and its grace ran out")
+        )
 
     def _on_stop_signal(self) -> None:
-        if self.crew.stopping:
+        if self.manager.stopping:
             log.warning("Ending the running jobs now. They will run again.")
-            self.crew.kill(f"{self._who} was stopped")
+            self.manager.kill(f"{self._who} was stopped")
         self.stop()
 
 
-def tell_of_boot(fact: messages.Fact) -> None:
+def log_boot_event(event: messages.PoolEvent) -> None:
     """Log what became of a reload, or of a replacement's boot."""
-    match fact:
+    match event:
         case messages.Reloaded(error=None):
             log.info("Reloaded. The old workers exit when their runs end.")
         case messages.Reloaded():
-            log.error("The reload failed, and the old code goes on: %s", fact.error)
-        case messages.BootTrouble(error=None):
+            log.error("The reload failed, and the old code goes on: %s", event.error)
+        case messages.BootStatus(error=None):
             log.info("Workers boot again.")
-        case messages.BootTrouble():
-            log.error("A worker cannot boot: %s", fact.error)
+        case messages.BootStatus():
+            log.error("A worker cannot boot: %s", event.error)

@@ -16,20 +16,20 @@ from math import inf, modf
 from time import CLOCK_MONOTONIC, monotonic
 
 from sched_worker.system.pipe_writer import PipeWriter
-from sched_worker.system.process_tree import kill_trees, sweep
-from sched_worker.system.reactor import Loop
+from sched_worker.system.process_tree import kill_marked, kill_trees
+from sched_worker.system.reactor import Reactor
 
 _RESTART_SECONDS = 0.1
 _UNREAD_BYTES = 256 * 1024
-"""A warden that has left so much unread is replaced."""
+"""A watchdog that has left so much unread is replaced."""
 _SIGEV_SIGNAL, _TIMER_ABSTIME = 0, 1
 
 
-class Warden:
+class LeaseWatchdog:
     """The pool's end."""
 
-    def __init__(self, loop: Loop) -> None:
-        self._loop, self._deadline = loop, inf
+    def __init__(self, reactor: Reactor) -> None:
+        self._reactor, self._deadline = reactor, inf
         self._marks: dict[int, str] = {}
         self._start()
 
@@ -59,8 +59,8 @@ class Warden:
         child.returncode = 0  # the loop reaps it, and Popen must not try
         assert child.stdin
         self._pid, self._pipe = child.pid, child.stdin
-        self._writer = PipeWriter(self._loop, self._pipe.fileno())
-        self._loop.on_exit(child.pid, lambda _: self._loop.after(_RESTART_SECONDS, self._restart))
+        self._writer = PipeWriter(self._reactor, self._pipe.fileno())
+        self._reactor.on_exit(child.pid, lambda _: self._reactor.after(_RESTART_SECONDS, self._restart))
         for pid, mark in self._marks.items():
             self.watch(pid, mark)
         self._tell(f"until {self._deadline}")
@@ -70,7 +70,7 @@ class Warden:
         self._start()
 
     def _tell(self, line: str) -> None:
-        """A line that is dropped does no harm, as the warden's successor is told everything."""
+        """A line that is dropped does no harm, as the watchdog's successor is told everything."""
         if self._writer.unsent < _UNREAD_BYTES:
             self._writer.write(f"{line}\n".encode())
         else:
@@ -108,11 +108,11 @@ def keep_watch() -> None:
 def _end(marks: dict[int, str]) -> None:
     if marks:
         kill_trees(marks.keys())
-        sweep(set(marks.values()), marks.keys())
+        kill_marked(set(marks.values()), marks.keys())
 
 
 def _thawing_timer() -> Callable[[float], object]:
-    """A kernel timer that sends SIGCONT, so that the warden keeps its deadline even if it was stopped too."""
+    """A kernel timer that sends SIGCONT, so that even a stopped watchdog keeps its deadline."""
     if sys.platform != "linux":
         return lambda deadline: None
 

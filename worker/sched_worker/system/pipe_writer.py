@@ -2,15 +2,15 @@
 
 import os
 
-from .reactor import Loop
+from .reactor import Reactor
 
 
 class PipeWriter:
     """What does not fit waits here, so its owner must bound what it writes."""
 
-    def __init__(self, loop: Loop, descriptor: int) -> None:
+    def __init__(self, reactor: Reactor, descriptor: int) -> None:
         os.set_blocking(descriptor, False)
-        self._loop, self._descriptor = loop, descriptor
+        self._reactor, self._descriptor = reactor, descriptor
         self._unsent = bytearray()
 
     @property
@@ -22,18 +22,18 @@ class PipeWriter:
             self._unsent += data
         elif rest := data[self._write_some(data) :]:
             self._unsent += rest
-            self._loop.watch(self._descriptor, self._go_on, writing=True)
+            self._reactor.watch(self._descriptor, self._go_on, writing=True)
 
     def abandon(self) -> None:
         """Before the descriptor is closed."""
         if self._unsent:
             self._unsent.clear()
-            self._loop.unwatch(self._descriptor)
+            self._reactor.unwatch(self._descriptor)
 
     def _go_on(self) -> None:
         del self._unsent[: self._write_some(self._unsent)]
         if not self._unsent:
-            self._loop.unwatch(self._descriptor)
+            self._reactor.unwatch(self._descriptor)
 
     def _write_some(self, data: bytes | bytearray) -> int:
         """Returns how much is done with."""

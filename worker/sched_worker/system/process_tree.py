@@ -27,7 +27,7 @@ def kill_trees(roots: Collection[int]) -> None:
     _send(signal.SIGKILL, family)
 
 
-def kill_offspring(worker: int, mark: str, born_after: float) -> None:
+def kill_descendants(worker: int, mark: str, born_after: float) -> None:
     """Kill what a living worker has started since it was that many seconds old, orphans too."""
     import psutil
 
@@ -42,10 +42,10 @@ def kill_offspring(worker: int, mark: str, born_after: float) -> None:
             with suppress(psutil.Error):
                 if not is_spared(process.pid):
                     process.kill()
-        sweep({mark}, {worker}, spare=is_spared)
+        kill_marked({mark}, {worker}, spare=is_spared)
 
 
-def sweep(
+def kill_marked(
     marks: Collection[str],
     sessions: Collection[int],
     variable: str = MARK,

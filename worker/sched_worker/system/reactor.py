@@ -29,7 +29,7 @@ class Timer:
         self.callback = None
 
 
-class Loop:
+class Reactor:
     """A process has one, made on its main thread and used by one thread at a time.
 
     Callbacks run inside `wait`, never inside a signal handler.

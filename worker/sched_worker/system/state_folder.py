@@ -25,8 +25,8 @@ class StateFolder:
             with suppress(FileNotFoundError):
                 os.remove(os.path.join(self.path, name))
 
-    def home(self) -> str:
-        return _home_of(self.path)
+    def pool_id(self) -> str:
+        return _pool_id_of(self.path)
 
     def release(self) -> None:
         self._lock.release()
@@ -45,7 +45,7 @@ class PoolFolder:
                 break
             except LockHeld:
                 continue
-        self.home = _home_of(self.path)
+        self.pool_id = _pool_id_of(self.path)
 
     def close(self) -> None:
         self._lock.release()
@@ -70,7 +70,7 @@ def _prepare(path: str) -> str:
     return path
 
 
-def _home_of(folder: str) -> str:
+def _pool_id_of(folder: str) -> str:
     """A lasting name for a locked folder's pool among others, which host names cannot be trusted to be.
 
     A copy of the folder gets another, or its pool would pass for this one's successor.

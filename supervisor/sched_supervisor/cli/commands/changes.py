@@ -10,7 +10,7 @@ from sched_supervisor.cli.options.connection import connect, filter_options
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.options.types import RUN
 from sched_supervisor.cli.output.exits import Failure
-from sched_supervisor.cli.output.progress import meter
+from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import say
 
 
@@ -79,7 +79,7 @@ def _change(action: Action, runs: tuple[int, ...], dry_run: bool, **where: Any) 
         )
     client, words = connect(patient=True), _WORDS[action]
     verb = f"Would {action}" if dry_run else words.done
-    with meter() as report:
+    with progress_display() as report:
         count = getattr(client, action)(
             *runs, dry_run=dry_run, progress=lambda count: report(f"{verb} {count:,} so far"), **where
         )

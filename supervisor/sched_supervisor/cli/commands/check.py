@@ -12,14 +12,14 @@ from typing import Any
 import click
 
 from sched_protocol.jobs import JobSpec
-from sched_protocol.records import moment
+from sched_protocol.records import to_datetime
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli import supervisor
 from sched_supervisor.cli.options.settings import Configured
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import json_option, print_array
-from sched_supervisor.cli.output.text import facts, note, say, table
+from sched_supervisor.cli.output.text import labelled, note, say, table
 from sched_supervisor.cli.output.wording import in_full, local
 from sched_worker.crontab.reader import read_crontab
 from sched_worker.discovery import discover
@@ -78,7 +78,7 @@ def check(as_json: bool, **options: Any) -> None:
 
 
 def _first_slot(schedule: Schedule | None) -> datetime | None:
-    return moment(schedule.first_slot(time.time())) if schedule else None
+    return to_datetime(schedule.first_slot(time.time())) if schedule else None
 
 
 def _record(spec: JobSpec) -> dict[str, Any]:
@@ -103,4 +103,4 @@ def _show_crontab(path: str) -> None:
             "Settings": " ".join(f"{name}={shlex.quote(value)}" for name, value in line.environment.items()),
             "Next": in_full(_first_slot(line.schedule)),
         }
-        facts(understood, indent="    ")
+        labelled(understood, indent="    ")

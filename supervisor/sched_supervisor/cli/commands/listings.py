@@ -9,7 +9,7 @@ import click
 from sched_jobs import Client, UnknownJob
 from sched_protocol.limits import MIB
 from sched_protocol.records import JobInfo, RunInfo
-from sched_protocol.requests import PIECE
+from sched_protocol.requests import CHUNK
 from sched_protocol.text import plural
 from sched_supervisor.cli.options.connection import connect, filter_options
 from sched_supervisor.cli.options.types import count
@@ -108,7 +108,7 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
     """
     client = connect()
     cut_short = limit is None and not as_json
-    found = client.runs(limit=_RUNS_IN_TABLE + 1 if cut_short else min(limit or PIECE, PIECE), **where)
+    found = client.runs(limit=_RUNS_IN_TABLE + 1 if cut_short else min(limit or CHUNK, CHUNK), **where)
     shown = islice(_continued(client, found, where), _RUNS_IN_TABLE if cut_short else limit or None)
     if as_json:
         print_array(shown)
@@ -127,9 +127,9 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
             note(str(error))
 
 
-def _continued(client: Client, piece: list[RunInfo], where: dict[str, Any]) -> Iterator[RunInfo]:
-    """The first piece and all that follow, one at a time, since a history can outgrow the memory."""
-    yield from piece
-    while len(piece) == PIECE:
-        piece = client.runs(limit=PIECE, before=piece[-1].id, **where)
-        yield from piece
+def _continued(client: Client, chunk: list[RunInfo], where: dict[str, Any]) -> Iterator[RunInfo]:
+    """The first chunk and all that follow, one at a time, since a history can outgrow the memory."""
+    yield from chunk
+    while len(chunk) == CHUNK:
+        chunk = client.runs(limit=CHUNK, before=chunk[-1].id, **where)
+        yield from chunk

@@ -15,8 +15,8 @@ from sched_supervisor.cli.options.connection import complete_job, complete_queue
 from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
 from sched_supervisor.cli.output import wording
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
-from sched_supervisor.cli.output.progress import meter
-from sched_supervisor.cli.output.text import facts, note, say
+from sched_supervisor.cli.output.progress import progress_display
+from sched_supervisor.cli.output.text import labelled, note, say
 from sched_supervisor.cli.output.wording import in_full, local, progress, took
 
 _REPORT_SECONDS = 0.25
@@ -68,7 +68,7 @@ def run(job: str, arguments: tuple[str, ...], wait: bool, as_json: bool, **optio
 def _finished(handle: Run[Any]) -> RunStatus:
     note(f"Enqueued run {handle.id}.")
     try:
-        with meter() as report:
+        with progress_display() as report:
             while True:
                 try:
                     return handle.wait(_REPORT_SECONDS)
@@ -110,7 +110,7 @@ def show(run: int, as_json: bool) -> None:
         print_json(status)
         return
     result, parents = status.packed_result, status.waiting_for
-    facts(
+    labelled(
         {
             "Run": status.id,
             "Job": status.job,
@@ -148,7 +148,7 @@ def _show_attempt(attempt: AttemptInfo) -> None:
         "Took": took(attempt),
         "Error": None if attempt.error and attempt.error in traceback else attempt.error,
     }
-    facts(pairs, indent="  ")
+    labelled(pairs, indent="  ")
     if traceback:
         say(indent(traceback.rstrip(), "  "))
 
@@ -168,12 +168,12 @@ def logs(run: int, follow: bool, as_json: bool) -> None:
     if as_json:
         print_array(chunks)
         return
-    for attempt, pieces in groupby(chunks, key=lambda chunk: chunk.attempt):
+    for attempt, of_attempt in groupby(chunks, key=lambda chunk: chunk.attempt):
         if attempt > 1:
             note(f"--- attempt {attempt} ---")
-        for piece in pieces:
-            say(piece.text.replace("\r\n", "\n"), newline=False)
-        if not piece.text.endswith("\n"):
+        for chunk in of_attempt:
+            say(chunk.text.replace("\r\n", "\n"), newline=False)
+        if not chunk.text.endswith("\n"):
             say()
 
 

@@ -13,9 +13,9 @@ from sched_supervisor.cli.options.connection import PROBE_TIMEOUT, address, conn
 from sched_supervisor.cli.options.types import DURATION
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
-from sched_supervisor.cli.output.progress import meter
-from sched_supervisor.cli.output.text import facts, say
-from sched_supervisor.cli.output.wording import in_full, tally
+from sched_supervisor.cli.output.progress import progress_display
+from sched_supervisor.cli.output.text import labelled, say
+from sched_supervisor.cli.output.wording import in_full, state_counts
 
 _POLL = 0.02
 _REMOTE_SILENCE = 2.0
@@ -40,7 +40,7 @@ def status(wait: float, as_json: bool) -> None:
     if as_json:
         print_json(now)
     else:
-        facts(
+        labelled(
             {
                 "Supervisor": f"{_condition(now)} (pid {now.pid} on {now.host})",
                 "Because": now.standby,
@@ -49,7 +49,7 @@ def status(wait: float, as_json: bool) -> None:
                 "Zone": now.zone,
                 "Workers": now.workers,
                 "Jobs": now.jobs,
-                "Runs": tally(now.runs),
+                "Runs": state_counts(now.runs),
             }
         )
     if not now.ready:
@@ -101,7 +101,7 @@ def reload() -> None:
     New workers boot before the old ones drain. If they cannot, the old code goes on and this fails.
     """
     client = connect()
-    with meter() as report:
+    with progress_display() as report:
         report("Booting new workers")
         client.reload()
     now = client.status()
@@ -122,7 +122,7 @@ def stop(no_wait: bool) -> None:
     if no_wait:
         say(f"Stopping {who}.")
         return
-    with meter() as report:
+    with progress_display() as report:
         while _still_serves(where, before):
             report("Waiting for running jobs to finish")
             time.sleep(_POLL)

@@ -11,7 +11,7 @@ from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.connection import address, connect, is_local, listens
 from sched_supervisor.cli.options.settings import project_settings
 from sched_supervisor.cli.output.exits import Failure
-from sched_supervisor.cli.output.progress import meter
+from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import say
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.location import DEFAULT_FILE
@@ -31,7 +31,7 @@ def backup(file: str, store: str | None) -> None:
     from sched_supervisor.store.backup import backup
 
     source = store or _store_in_use()
-    with _reported(), meter() as report:
+    with _reported(), progress_display() as report:
         report("Copying the store")
         backup(source, file)
     say(one_line(f"Backed up {source} to {file} ({os.path.getsize(file) / MIB:,.1f}MB)."))
@@ -52,7 +52,7 @@ def migrate(url: str, source: str | None) -> None:
     from sched_supervisor.store.transfer import transfer
 
     source = source or os.path.join(_local_folder(), DEFAULT_FILE)
-    with _reported(), meter() as report:
+    with _reported(), progress_display() as report:
         report("Copying the store")
         runs = transfer(source, url)
     say(one_line(f"Copied {source}, with {plural(runs, 'run')}, into PostgreSQL."))

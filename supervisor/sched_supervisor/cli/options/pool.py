@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.text import quoted
 from sched_worker.config import Code, PoolConfig
 
@@ -29,7 +29,7 @@ pool_options = together(
     setting(
         "--grace",
         type=DURATION,
-        default=spell(_DEFAULTS.grace),
+        default=format_duration(_DEFAULTS.grace),
         help="How long running jobs may take to finish at a stop.",
     ),
     click.argument("modules", nargs=-1, type=MODULE, envvar="SCHED_MODULES", metavar="[MODULE | FILE.py]..."),

@@ -17,7 +17,7 @@ LOOPBACK = "127.0.0.1"
 _HOST = r"\[[0-9A-Fa-f:.]+\]|[\w.*-]+"
 
 
-class Form(click.ParamType[Value, str]):
+class ValueType(click.ParamType[Value, str]):
     """A Click type made of a function that reads text or raises ValueError."""
 
     def __init__(self, name: str, read: Callable[[str], Value]) -> None:
@@ -37,13 +37,13 @@ class Form(click.ParamType[Value, str]):
         return rv.replace(",", " ").split()
 
 
-def count(least: int) -> Form[int]:
+def count(least: int) -> ValueType[int]:
     def read(text: str) -> int:
         if not re.fullmatch(r"[0-9]{1,15}", text) or int(text) < least:
             raise ValueError(f"it must be a whole number, {least} or more, not {quoted(text)}")
         return int(text)
 
-    return Form("N", read)
+    return ValueType("N", read)
 
 
 def _filled(text: str) -> str:
@@ -120,17 +120,17 @@ def _instant(text: str) -> datetime:
     return when
 
 
-DURATION = Form("DURATION", lambda text: seconds(text, "it"))
-SIZE = Form("SIZE", lambda text: parse_size(text, "it"))
-LEASE_LENGTH = Form("DURATION", _lease)
-FOLDER = Form("DIR", _filled)
-MODULE = Form("MODULE", _filled)
-NAMES = Form("NAME,...", _names)
-FUNCTION = Form("MODULE:FUNCTION", _function)
-POOL = Form("QUEUE=N", _pool)
-WEB_ADDRESS = Form("[HOST:]PORT", _web_address)
-TCP_ADDRESS = Form("tcp://HOST:PORT", _tcp_address)
-RUN = Form("RUN", _run_id)
-INSTANT = Form("DATETIME", _instant)
-SINCE = Form("DURATION", lambda text: (INSTANT if re.match(r"[0-9]{4}-", text) else DURATION).read(text))
-ZONE = Form("ZONE", zone_name)
+DURATION = ValueType("DURATION", lambda text: seconds(text, "it"))
+SIZE = ValueType("SIZE", lambda text: parse_size(text, "it"))
+LEASE_LENGTH = ValueType("DURATION", _lease)
+FOLDER = ValueType("DIR", _filled)
+MODULE = ValueType("MODULE", _filled)
+NAMES = ValueType("NAME,...", _names)
+FUNCTION = ValueType("MODULE:FUNCTION", _function)
+POOL = ValueType("QUEUE=N", _pool)
+WEB_ADDRESS = ValueType("[HOST:]PORT", _web_address)
+TCP_ADDRESS = ValueType("tcp://HOST:PORT", _tcp_address)
+RUN = ValueType("RUN", _run_id)
+INSTANT = ValueType("DATETIME", _instant)
+SINCE = ValueType("DURATION", lambda text: (INSTANT if re.match(r"[0-9]{4}-", text) else DURATION).read(text))
+ZONE = ValueType("ZONE", zone_name)

@@ -13,12 +13,12 @@ from .text import note
 _LINE_SECONDS = 0.5
 
 
-class Report(Protocol):
+class ProgressCallback(Protocol):
     def __call__(self, text: str, done: float | None = None, total: float | None = None) -> None: ...
 
 
 @contextmanager
-def meter() -> Iterator[Report]:
+def progress_display() -> Iterator[ProgressCallback]:
     if not sys.stderr.isatty():
         yield _Lines()
         return

@@ -26,7 +26,7 @@ def note(text: str) -> None:
     click.echo(printable(text), err=True)
 
 
-def facts(pairs: Mapping[str, object], indent: str = "") -> None:
+def labelled(pairs: Mapping[str, object], indent: str = "") -> None:
     """One labelled value a line. Those that are None or empty are left out."""
     shown = {label: value for label, value in pairs.items() if value not in (None, "")}
     width = max(map(len, shown), default=0) + 1

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from datetime import datetime
 
-from sched_protocol.durations import DAY, HOUR, MINUTE, spell
+from sched_protocol.durations import DAY, HOUR, MINUTE, format_duration
 from sched_protocol.records import AttemptInfo, Progress, RunInfo, RunState
 
 
@@ -12,7 +12,7 @@ def roughly(seconds: float) -> str:
     """A duration in its two largest units."""
     for least, unit in (DAY, HOUR), (HOUR, MINUTE), (10, 1), (1, 0.1), (0.001, 0.001):
         if seconds >= least:
-            return spell(round(seconds / unit) * unit)
+            return format_duration(round(seconds / unit) * unit)
     return "<1ms"
 
 
@@ -45,7 +45,7 @@ def took(span: RunInfo | AttemptInfo) -> str | None:
     return roughly((end - span.started_at).total_seconds()) if span.started_at and end else None
 
 
-def tally(runs: Mapping[RunState, int]) -> str:
+def state_counts(runs: Mapping[RunState, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in runs.items() if count) or "none"
 
 

@@ -6,16 +6,16 @@ from sched_protocol.jobs import JobSpec, Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import Execute, Task
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Run
-from sched_supervisor.core.retention.space import Space
+from sched_supervisor.core.model import RunRecord
+from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.core.state.lanes import Lanes, Route
 from sched_supervisor.core.state.limits import Limits
-from sched_supervisor.core.state.transitions import Runs
-from sched_supervisor.core.state.workers import Roster, Window, Worker
-from sched_supervisor.core.store import RunLedger
+from sched_supervisor.core.state.transitions import Transitions
+from sched_supervisor.core.state.workers import Window, WorkerRecord, WorkerRegistry
+from sched_supervisor.core.store import RunStore
 
-from .ready_runs import Draw, Supply
+from .ready_runs import Fetched, ReadyRuns
 
 BATCH_SECONDS = 0.008
 """Short runs go out together, up to this much measured work. The pool takes a batch back if it stalls."""
@@ -28,17 +28,17 @@ _LONGEST_DRAIN = 60.0
 class Dispatcher:
     def __init__(
         self,
-        ledger: RunLedger,
+        store: RunStore,
         catalog: Catalog,
-        roster: Roster,
+        workers: WorkerRegistry,
         lanes: Lanes,
         limits: Limits,
-        space: Space,
-        runs: Runs,
+        space: DiskSpace,
+        runs: Transitions,
         clock: Clock,
         batch_runs: int,
     ) -> None:
-        self._ledger, self._catalog, self._roster, self._lanes = ledger, catalog, roster, lanes
+        self._store, self._catalog, self._workers, self._lanes = store, catalog, workers, lanes
         self._limits, self._runs, self._clock, self._batch_runs = limits, runs, clock, batch_runs
         self._space = space
         self.durations: dict[str, float] = {}
@@ -47,14 +47,14 @@ class Dispatcher:
         """A guess for a job that has not run yet: how long the first runs of others have lately taken."""
         self.has_more = False
         """Whether the last round reached a bound, so that the next is due at once."""
-        self._passed_over: set[Worker] = set()
+        self._passed_over: set[WorkerRecord] = set()
         """The workers that such a round did not come to. They go first, so that no queue starves."""
 
     @property
     def has_backlog(self) -> bool:
         """Right after a dispatch: whether runs are left that lack only a free worker."""
         return any(
-            _takes(worker, route) for route in self._lanes.routes for worker in self._roster.workers.values()
+            _takes(worker, route) for route in self._lanes.routes for worker in self._workers.by_id.values()
         )
 
     def measure(self, job: str, seconds: float) -> None:
@@ -63,56 +63,62 @@ class Dispatcher:
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 
     def dispatch(self) -> list[Execute]:
-        self._runs.note_started(next(iter(w.runs.values())) for w in self._roster.workers.values() if w.runs)
-        workers = [w for w in self._roster.workers.values() if w.on_duty and (w.shared or not w.runs)]
+        self._runs.note_started(next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs)
+        workers = [w for w in self._workers.by_id.values() if w.is_serving and (w.shared or not w.runs)]
         if not workers or not self._lanes.routes:
             self.has_more = False
             return []
-        supply = Supply(self._ledger, self._lanes, self._catalog, self._limits, self._space)
-        given: dict[Worker, list[Run]] = {}
+        ready_runs = ReadyRuns(self._store, self._lanes, self._catalog, self._limits, self._space)
+        given: dict[WorkerRecord, list[RunRecord]] = {}
         first = [worker for worker in workers if worker in self._passed_over]
         for group in first, [worker for worker in workers if worker not in self._passed_over]:
-            if group and not supply.is_spent:
-                self._serve(group, supply, given)
-                self._passed_over = set(group).difference(given) if supply.is_spent else set()
-        self.has_more = supply.is_spent
+            if group and not ready_runs.is_spent:
+                self._serve(group, ready_runs, given)
+                self._passed_over = set(group).difference(given) if ready_runs.is_spent else set()
+        self.has_more = ready_runs.is_spent
         self._limits.save()
-        return [self._order(worker, runs) for worker, runs in given.items() if runs]
+        return [self._command(worker, runs) for worker, runs in given.items() if runs]
 
-    def _serve(self, workers: list[Worker], supply: Supply, given: dict[Worker, list[Run]]) -> None:
+    def _serve(
+        self, workers: list[WorkerRecord], ready_runs: ReadyRuns, given: dict[WorkerRecord, list[RunRecord]]
+    ) -> None:
         """Each worker that has had its chance is entered in `given`, if only with no runs."""
         idle = [worker for worker in workers if not worker.runs]
         spare = None
         for worker in idle:
-            if supply.is_spent:
+            if ready_runs.is_spent:
                 return
             routes = self._routes(worker)
             if worker is idle[-1] and self._is_spare(worker):
                 spare, routes = worker, self._left_over(routes)
-            given[worker] = self._start(worker, routes, supply, last=worker is idle[-1])
-        self._fill(workers, supply, given)
+            given[worker] = self._start(worker, routes, ready_runs, last=worker is idle[-1])
+        self._fill(workers, ready_runs, given)
         if spare and not spare.runs:  # it takes what the others had no room for after all
-            given[spare] = self._start(spare, self._left_over(self._routes(spare)), supply, last=True)
-            self._fill([spare], supply, given)
+            given[spare] = self._start(spare, self._left_over(self._routes(spare)), ready_runs, last=True)
+            self._fill([spare], ready_runs, given)
 
-    def _fill(self, workers: list[Worker], supply: Supply, given: dict[Worker, list[Run]]) -> None:
+    def _fill(
+        self, workers: list[WorkerRecord], ready_runs: ReadyRuns, given: dict[WorkerRecord, list[RunRecord]]
+    ) -> None:
         """Spread runs over the workers that execute side by side, in growing portions."""
         portion = 1
         while sharing := [worker for worker in workers if worker.shared and worker.runs]:
             sharing.sort(key=lambda worker: len(worker.runs))
             workers = []
             for worker in sharing:
-                if supply.is_spent:
+                if ready_runs.is_spent:
                     return
-                runs = self._add(worker, supply, portion)
+                runs = self._add(worker, ready_runs, portion)
                 given.setdefault(worker, []).extend(runs)
                 if runs:
                     workers.append(worker)
             portion *= 2
 
-    def _start(self, worker: Worker, routes: list[Route], supply: Supply, last: bool) -> list[Run]:
+    def _start(
+        self, worker: WorkerRecord, routes: list[Route], ready_runs: ReadyRuns, last: bool
+    ) -> list[RunRecord]:
         """Give an idle worker its first run and, if that is short, the short ones that follow it."""
-        batch: list[Run] = []
+        batch: list[RunRecord] = []
         seconds, bytes_left = BATCH_SECONDS, BATCH_BYTES
         # A run of unknown length may be long, so none is put behind it while another worker is idle.
         unmeasured = self._unmeasured if last else BATCH_SECONDS
@@ -123,42 +129,42 @@ class Dispatcher:
             fitting = int(seconds / max(self.durations.get(spec.name, unmeasured), 1e-6))
             return min(fitting if batch else max(fitting, 1), self._batch_runs - len(batch))
 
-        while seconds > 0 and bytes_left > 0 and (drawn := supply.draw(routes, wanted, bytes_left)):
-            runs, route, size = drawn
+        while seconds > 0 and bytes_left > 0 and (fetched := ready_runs.fetch(routes, wanted, bytes_left)):
+            runs, route, size = fetched
             batch += runs
-            self._hand(worker, drawn, shared=bool(_places(worker, route.sharing)))
+            self._hand(worker, fetched, shared=bool(_places(worker, route.sharing)))
             if worker.shared or route.sharing == "alone":
                 break
             seconds -= len(runs) * self.durations.get(runs[0].job, unmeasured)
             bytes_left -= size
         return batch
 
-    def _add(self, worker: Worker, supply: Supply, portion: int) -> list[Run]:
+    def _add(self, worker: WorkerRecord, ready_runs: ReadyRuns, portion: int) -> list[RunRecord]:
         """Give more runs to a worker that is executing some side by side."""
         routes = self._routes(worker)
-        if not (routes and worker.window.is_open) or self._must_drain(worker, routes, supply):
+        if not (routes and worker.window.is_open) or self._must_drain(worker, routes, ready_runs):
             return []
         room = self._room(worker)
-        added: list[Run] = []
+        added: list[RunRecord] = []
 
         def wanted(_: JobSpec, route: Route) -> int:
             return min(room[route.sharing], portion - len(added), worker.window.runs)
 
         while len(added) < portion and worker.window.is_open:
             open_routes = [route for route in routes if room[route.sharing] > 0]
-            drawn = supply.draw(open_routes, wanted, worker.window.size)
-            if not drawn:
+            fetched = ready_runs.fetch(open_routes, wanted, worker.window.size)
+            if not fetched:
                 break
-            runs, route, _ = drawn
+            runs, route, _ = fetched
             room[route.sharing] -= len(runs)
             added.extend(runs)
-            self._hand(worker, drawn, shared=True)
+            self._hand(worker, fetched, shared=True)
         return added
 
-    def _routes(self, worker: Worker) -> list[Route]:
+    def _routes(self, worker: WorkerRecord) -> list[Route]:
         return [route for route in self._lanes.routes if _takes(worker, route)]
 
-    def _room(self, worker: Worker) -> dict[Sharing, int]:
+    def _room(self, worker: WorkerRecord) -> dict[Sharing, int]:
         counts = worker.job_counts()
         on_loop = sum(count for job, count in counts.items() if self._catalog.spec(job).sharing == "async")
         return {
@@ -167,9 +173,9 @@ class Dispatcher:
             "alone": 0,
         }
 
-    def _is_spare(self, worker: Worker) -> bool:
+    def _is_spare(self, worker: WorkerRecord) -> bool:
         """Whether the last idle worker should be kept for jobs that need a worker to themselves."""
-        if not any(other.shared and other.runs for other in self._roster.workers.values()):
+        if not any(other.shared and other.runs for other in self._workers.by_id.values()):
             return False
         return any(not _places(worker, self._catalog.spec(job).sharing) for job in worker.jobs or ())
 
@@ -181,28 +187,28 @@ class Dispatcher:
             other.window.opens_soon(self._clock.monotonic)
             and _takes(other, route)
             and self._room(other)[route.sharing] > 0
-            for other in self._roster.workers.values()
+            for other in self._workers.by_id.values()
             if other.shared and other.runs
         )
 
-    def _must_drain(self, worker: Worker, routes: Sequence[Route], supply: Supply) -> bool:
+    def _must_drain(self, worker: WorkerRecord, routes: Sequence[Route], ready_runs: ReadyRuns) -> bool:
         """Whether the most urgent run needs an empty worker, and no other is in sight.
 
         Waiting is no use behind a run that has already been executing for long.
         """
-        if (first := supply.first(routes)) is None:
+        if (first := ready_runs.first(routes)) is None:
             return False
         _, _, route = first
         if _places(worker, route.sharing):
             return False
-        rivals = [other for other in self._roster.workers.values() if _takes(other, route)]
+        rivals = [other for other in self._workers.by_id.values() if _takes(other, route)]
         if any(not (other.shared and other.runs) for other in rivals):
             return False
         recent = [other for other in rivals if self._clock.wall - other.busy_since < _LONGEST_DRAIN]
         return worker is min(recent, key=lambda other: len(other.runs), default=None)
 
-    def _hand(self, worker: Worker, drawn: Draw, shared: bool) -> None:
-        runs = drawn.runs
+    def _hand(self, worker: WorkerRecord, fetched: Fetched, shared: bool) -> None:
+        runs = fetched.runs
         for run in runs:
             run.started_at = self._clock.wall
             run.attempts += 1
@@ -210,10 +216,10 @@ class Dispatcher:
         if not worker.runs:
             worker.shared, worker.window, runs[0].in_line = shared, Window(), False
         if shared and worker.profile and worker.profile.confirms:
-            worker.window.use(len(runs), drawn.size, self._clock.monotonic)
+            worker.window.use(len(runs), fetched.size, self._clock.monotonic)
         worker.hold(runs)
 
-    def _order(self, worker: Worker, runs: list[Run]) -> Execute:
+    def _command(self, worker: WorkerRecord, runs: list[RunRecord]) -> Execute:
         attempts = {"attempts": [run.attempts for run in runs]}
         self._runs.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
@@ -222,15 +228,15 @@ class Dispatcher:
             for r in runs
         ]
         for run in runs:
-            run.call = None  # the ledger has them, should they be needed again
+            run.call = None  # the store has them, should they be needed again
         return Execute(worker.id, tasks, worker.shared, confirm=not worker.window.is_open)
 
 
-def _takes(worker: Worker, route: Route) -> bool:
-    return worker.on_duty and worker.jobs in route.repertoires and worker.serves(route.queue)
+def _takes(worker: WorkerRecord, route: Route) -> bool:
+    return worker.is_serving and worker.jobs in route.job_sets and worker.serves(route.queue)
 
 
-def _places(worker: Worker, sharing: Sharing) -> int:
+def _places(worker: WorkerRecord, sharing: Sharing) -> int:
     """How many such runs the worker executes side by side; 0 if each needs it empty."""
     if worker.profile is None or sharing == "alone":
         return 0

@@ -1,4 +1,4 @@
-"""Draws ready runs from the ledger in their order, for one round of dispatch."""
+"""Draws ready runs from the store in their order, for one round of dispatch."""
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.limits import MIB
-from sched_supervisor.core.model import Lane, Rank, Run
-from sched_supervisor.core.retention.space import Space
+from sched_supervisor.core.model import Lane, Rank, RunRecord
+from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.core.state.lanes import Lanes, Route
 from sched_supervisor.core.state.limits import Limits
-from sched_supervisor.core.store import RunLedger
+from sched_supervisor.core.store import RunStore
 
 ROUND_READS = 64
-"""Each is a round trip to the store: for a piece of a lane, or for arguments that are stored apart."""
+"""Each is a round trip to the store: for a chunk of a lane, or for arguments that are stored apart."""
 LOCAL_ROUND_READS = 1024
 """A file answers each in microseconds."""
 ROUND_ROWS = 4096
 ROUND_BYTES = 8 * MIB
 ROUND_STEPS = 10_000
 """Setting a lane aside, or drawing from it, takes a step for each route that was searched."""
-_DRAW_RUNS = 1024
+_FETCH_RUNS = 1024
 NO_ROOM = "no room"
 _PAUSE = "pause"
 _rank_of = attrgetter("rank")
@@ -31,30 +31,30 @@ _rank_of = attrgetter("rank")
 
 @dataclass(slots=True)
 class _Read:
-    """The first runs of a lane. In the ledger, those that are taken stay ready until the round ends."""
+    """The first runs of a lane. In the store, those that are taken stay ready until the round ends."""
 
-    runs: list[Run] = field(default_factory=list)
+    runs: list[RunRecord] = field(default_factory=list)
     taken: int = 0
     exhausted: bool = False
 
 
-class Draw(NamedTuple):
-    runs: list[Run]
+class Fetched(NamedTuple):
+    runs: list[RunRecord]
     route: Route
     size: int
     """Of their arguments."""
 
 
-class Supply:
+class ReadyRuns:
     """It is spent once the round has reached any of its bounds, which the last draw may pass."""
 
     def __init__(
-        self, ledger: RunLedger, lanes: Lanes, catalog: Catalog, limits: Limits, space: Space
+        self, store: RunStore, lanes: Lanes, catalog: Catalog, limits: Limits, space: DiskSpace
     ) -> None:
-        self._ledger, self._lanes, self._catalog, self._limits = ledger, lanes, catalog, limits
+        self._store, self._lanes, self._catalog, self._limits = store, lanes, catalog, limits
         self._space = space
         self._reads: dict[Lane, _Read] = {}
-        self._reads_left = ROUND_READS if ledger.is_remote else LOCAL_ROUND_READS
+        self._reads_left = ROUND_READS if store.is_remote else LOCAL_ROUND_READS
         self._rows_left = ROUND_ROWS
         self._bytes_left, self._steps_left = ROUND_BYTES, ROUND_STEPS
 
@@ -66,8 +66,8 @@ class Supply:
         """The most urgent lane on these routes that no pause, limit or lack of room holds."""
         while not self.is_spent and (first := self._lanes.first(routes)):
             _, lane, route = first
-            if (lane.queue, "ready") not in self._ledger.census.by_job.get(lane.job, ()):
-                self._lanes.take(route)  # its runs have gone, which the census shows without a read
+            if (lane.queue, "ready") not in self._store.counts.by_job.get(lane.job, ()):
+                self._lanes.take(route)  # its runs have gone, which the run counts shows without a read
             elif self._catalog.paused(lane.job, lane.queue):
                 self._lanes.hold(route, _PAUSE)
             elif self._space.holds(lane.job):
@@ -79,9 +79,9 @@ class Supply:
             self._steps_left -= len(routes)
         return None
 
-    def draw(
+    def fetch(
         self, routes: Sequence[Route], wanted: Callable[[JobSpec, Route], int], most_bytes: int
-    ) -> Draw | None:
+    ) -> Fetched | None:
         """The next runs in order that come from one lane, as many as are wanted of it.
 
         Only the last of them may pass `most_bytes`. They must be given to a worker before the next draw.
@@ -89,7 +89,7 @@ class Supply:
         while first := self.first(routes):
             rank, lane, route = first
             spec = self._catalog.spec(lane.job)
-            count = min(wanted(spec, route), self._limits.room(spec, lane.limit_key), _DRAW_RUNS)
+            count = min(wanted(spec, route), self._limits.room(spec, lane.limit_key), _FETCH_RUNS)
             if count <= 0:
                 return None
             self._lanes.take(route)
@@ -98,12 +98,12 @@ class Supply:
             runs, size = self._take(lane, count, rank, rival[0] if rival else None, most_bytes)
             if runs:
                 self._limits.spend(spec, lane.limit_key, runs)
-                return Draw(runs, route, size)
+                return Fetched(runs, route, size)
         return None
 
     def _take(
         self, lane: Lane, count: int, rank: Rank, rival: Rank | None, most_bytes: int
-    ) -> tuple[list[Run], int]:
+    ) -> tuple[list[RunRecord], int]:
         if rival and rival[0] == rank[0]:
             count = min(count, rival[1] - rank[1] + 1)
         read = self._read(lane, count + 1)
@@ -117,12 +117,12 @@ class Supply:
             self._lanes.offer(lane, read.runs[read.taken].rank)
         return runs, size
 
-    def _with_calls(self, runs: list[Run], most_bytes: int) -> tuple[list[Run], int]:
+    def _with_calls(self, runs: list[RunRecord], most_bytes: int) -> tuple[list[RunRecord], int]:
         """The first of these that the bounds allow, with their arguments fetched, and the size of those."""
         size = 0
         for count, run in enumerate(runs, 1):
             if run.call is None:
-                run.call = self._ledger.call_of(run.id)
+                run.call = self._store.call_of(run.id)
                 self._reads_left -= 1
             size += len(run.call)
             if size >= most_bytes or self._reads_left < 0:
@@ -135,7 +135,7 @@ class Supply:
         if missing > 0 and not read.exhausted:
             # Doubling keeps interleaved lanes from costing a query for each run.
             limit = max(missing, min(len(read.runs), 64))
-            more = self._ledger.ready(lane, len(read.runs), limit)
+            more = self._store.ready(lane, len(read.runs), limit)
             self._reads_left -= 1
             self._rows_left -= len(more)
             read.runs += more

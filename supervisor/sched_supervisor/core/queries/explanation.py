@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from shlex import quote
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.records import Explanation
 from sched_protocol.requests import Selector
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import Job
+from sched_supervisor.core.model import JobRecord
 from sched_supervisor.core.scheduling.slots import CATCH_UP_SLOTS
 from sched_supervisor.core.stages import QUEUED
 from sched_supervisor.core.state.catalog import EVERYTHING
@@ -27,16 +27,16 @@ _CATCH_UP = {
 def explain(core: Core, name: str) -> Explanation:
     job = core.catalog.find(name)
     name = job.spec.name
-    recent, _ = core.ledger.history.scan(Selector(job=name), None, _SHOWN)
+    recent, _ = core.store.history.scan(Selector(job=name), None, _SHOWN)
     return Explanation(
         job=job_infos(core, [name])[0],
-        schedules=[schedule_info(plan) for plan in core.ledger.plans.soonest(name, _SHOWN)],
+        schedules=[schedule_info(schedule) for schedule in core.store.schedules.soonest(name, _SHOWN)],
         holds=[*_pauses(core, job), *_absences(core, job), *_occupations(core, job), *_waits(core, job)],
-        recent=core.ledger.history.describe(recent),
+        recent=core.store.history.describe(recent),
     )
 
 
-def _pauses(core: Core, job: Job) -> Iterator[str]:
+def _pauses(core: Core, job: JobRecord) -> Iterator[str]:
     name, pauses = job.spec.name, core.catalog.pauses
     if EVERYTHING in pauses:
         yield "Everything is paused: `sched resume` lets it go on."
@@ -46,32 +46,32 @@ def _pauses(core: Core, job: Job) -> Iterator[str]:
         if ("queue", queue) in pauses:
             yield f"Queue {queue} is paused: `sched resume --queue {quote(queue)}` lets it go on."
     if core.catalog.paused(name, job.spec.queue):
-        slots = [plan.next_at for plan in core.ledger.plans.soonest(name, 1)]
+        slots = [schedule.next_at for schedule in core.store.schedules.soonest(name, 1)]
         if any(slot is not None and slot <= core.clock.wall for slot in slots):
             missed = job.spec.missed
             yield f'Slots have passed in the pause. When it ends, {_CATCH_UP[missed]} (missed="{missed}").'
 
 
-def _absences(core: Core, job: Job) -> Iterator[str]:
+def _absences(core: Core, job: JobRecord) -> Iterator[str]:
     if job.cancelled:
         yield "The job was cancelled."
-    if not job.sources:
+    if not job.code_ids:
         yield "No worker has this job: it is not in the code they booted. Its runs are kept until one has."
         return
     for queue in _queues(core, job):
-        able = core.roster.able(job.spec.name, queue)
+        able = core.workers.able(job.spec.name, queue)
         if not able:
             yield f"No worker has this job and serves queue {queue}."
         elif (
             all(worker.runs for worker in able)
-            and (queue, "ready") in core.ledger.runs.census.by_job[job.spec.name]
+            and (queue, "ready") in core.store.runs.counts.by_job[job.spec.name]
         ):
             yield f"Every worker that could take it from queue {queue} is busy."
 
 
-def _occupations(core: Core, job: Job) -> Iterator[str]:
+def _occupations(core: Core, job: JobRecord) -> Iterator[str]:
     spec = job.spec
-    running = [run for run in core.roster.running() if run.job == spec.name]
+    running = [run for run in core.workers.running() if run.job == spec.name]
     for run in sorted(running, key=lambda run: -run.blocked_slots)[:_SHOWN]:
         yield describe_running(core, run)
     keys = [gate[1] for gate in core.lanes.held if isinstance(gate, tuple) and gate[0] == spec.name]
@@ -80,19 +80,20 @@ def _occupations(core: Core, job: Job) -> Iterator[str]:
         if spec.concurrency and sum(run.limit_key == key for run in running) >= spec.concurrency:
             yield f"It is at its concurrency limit of {spec.concurrency}{scope}."
         elif spec.rate:
-            yield f"It is at its rate limit of {spec.rate.count} in {spell(spec.rate.period)}{scope}."
+            period = format_duration(spec.rate.period)
+            yield f"It is at its rate limit of {spec.rate.count} in {period}{scope}."
 
 
-def _waits(core: Core, job: Job) -> Iterator[str]:
-    census = core.ledger.runs.census
+def _waits(core: Core, job: JobRecord) -> Iterator[str]:
+    counts = core.store.runs.counts
     if job.spec.name in core.space.held:
         yield "The store's disk has no room for its results."
-    if delayed := census.count(job.spec.name, {"delayed"}):
+    if delayed := counts.count(job.spec.name, {"delayed"}):
         yield f"It has {plural(delayed, 'run')} queued for later, by a delay or a retry."
-    if waiting := census.count(job.spec.name, {"waiting"}):
+    if waiting := counts.count(job.spec.name, {"waiting"}):
         yield f"It has {plural(waiting, 'run')} waiting for other runs to finish."
 
 
-def _queues(core: Core, job: Job) -> list[str]:
-    counts = core.ledger.runs.census.by_job.get(job.spec.name, ())
+def _queues(core: Core, job: JobRecord) -> list[str]:
+    counts = core.store.runs.counts.by_job.get(job.spec.name, ())
     return sorted({job.spec.queue} | {queue for queue, stage in counts if stage in QUEUED})

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from sched_protocol.durations import HOUR, spell
+from sched_protocol.durations import HOUR, format_duration
 from sched_protocol.records import Problem
 from sched_protocol.schedules import Every
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import Run
+from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
 
-_BROKEN_PLANS = 10
+_BROKEN_SCHEDULES = 10
 _HUNG_SLOTS = 3
 _HUNG_SECONDS = HOUR
 _HUNG_TIMES_USUAL = 3
@@ -21,17 +21,18 @@ def problems(core: Core) -> Iterator[Problem]:
         cause = "the store's disk has no room for their results. Free some, or delete queued or failed runs"
         yield Problem("store", job, f"Runs of {job} cannot start: {cause}.")
     yield from _stranded(core)
-    for run in core.roster.running():
+    for run in core.workers.running():
         if _is_hung(core, run):
             yield Problem("hung", run.job, f"{run.job} is not firing. {describe_running(core, run)}")
-    for plan in core.ledger.plans.broken(_BROKEN_PLANS):
-        text = f"The schedule {plan.name or 'in the code'} of {plan.job} cannot be read, and has stopped."
-        yield Problem("schedule", plan.job, text)
+    for schedule in core.store.schedules.broken(_BROKEN_SCHEDULES):
+        name = schedule.name or "in the code"
+        text = f"The schedule {name} of {schedule.job} cannot be read, and has stopped."
+        yield Problem("schedule", schedule.job, text)
 
 
 def _stranded(core: Core) -> Iterator[Problem]:
     """Ready runs that no worker can take."""
-    for name, counts in core.ledger.runs.census.by_job.items():
+    for name, counts in core.store.runs.counts.by_job.items():
         for (queue, stage), count in counts.items():
             if stage != "ready" or core.catalog.paused(name, queue):
                 continue
@@ -43,11 +44,11 @@ def _stranded(core: Core) -> Iterator[Problem]:
 def _has_no_worker(core: Core, job: str, queue: str) -> bool:
     """A worker that is being replaced counts, if the code defines the job."""
     known = core.catalog.get(job)
-    coming = any(worker.jobs is None and worker.serves(queue) for worker in core.roster.workers.values())
-    return not core.roster.able(job, queue) and not (coming and known and known.sources)
+    coming = any(worker.jobs is None and worker.serves(queue) for worker in core.workers.by_id.values())
+    return not core.workers.able(job, queue) and not (coming and known and known.code_ids)
 
 
-def _is_hung(core: Core, run: Run) -> bool:
+def _is_hung(core: Core, run: RunRecord) -> bool:
     """Whether it keeps its schedule from firing, for far longer than usual, with no end in sight."""
     spec, elapsed = core.catalog.spec(run.job), core.clock.wall - run.started_at
     usual = core.dispatcher.durations.get(run.job, 0.0)
@@ -60,8 +61,9 @@ def _is_hung(core: Core, run: Run) -> bool:
     return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
 
 
-def describe_running(core: Core, run: Run) -> str:
-    text = f"Run {run.id} has been running for {spell(round(max(core.clock.wall - run.started_at, 0), 1))}"
+def describe_running(core: Core, run: RunRecord) -> str:
+    elapsed = round(max(core.clock.wall - run.started_at, 0), 1)
+    text = f"Run {run.id} has been running for {format_duration(elapsed)}"
     if run.blocked_slots:
         text += f", and has made the schedule skip {run.blocked_slots} of its slots"
     return f"{text}. It may be hung: `sched cancel {run.id}` ends it." if _is_hung(core, run) else f"{text}."

@@ -12,11 +12,11 @@ from sched_protocol.records import (
     RunStatus,
     ScheduleInfo,
     WorkerInfo,
-    moment,
+    to_datetime,
 )
-from sched_protocol.requests import PIECE, ListRuns, ListSchedules, OutputPage, ReadOutput, RunPage
+from sched_protocol.requests import CHUNK, ListRuns, ListSchedules, OutputPage, ReadOutput, RunPage
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import Job, Plan
+from sched_supervisor.core.model import JobRecord, ScheduleState
 from sched_supervisor.core.stages import UNFINISHED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 
@@ -24,46 +24,46 @@ _OUTPUT_CHUNKS = 100
 
 
 def run_status(core: Core, run_id: int) -> RunStatus:
-    if status := core.ledger.history.status(run_id):
+    if status := core.store.history.status(run_id):
         return status
     raise UnknownRun.named(run_id)
 
 
 def run_page(core: Core, request: ListRuns) -> RunPage:
-    ids, cursor = core.ledger.history.scan(request.selector, request.before, request.limit)
-    return RunPage(core.ledger.history.describe(ids), cursor)
+    ids, cursor = core.store.history.scan(request.selector, request.before, request.limit)
+    return RunPage(core.store.history.describe(ids), cursor)
 
 
 def output_page(core: Core, request: ReadOutput) -> OutputPage:
-    runs = core.ledger.runs.get([request.run])
+    runs = core.store.runs.get([request.run])
     if not runs:
         raise UnknownRun.named(request.run)
-    chunks = core.ledger.history.output(request.run, request.after, _OUTPUT_CHUNKS)
+    chunks = core.store.history.output(request.run, request.after, _OUTPUT_CHUNKS)
     return OutputPage(chunks, finished=runs[0].stage not in UNFINISHED and len(chunks) < _OUTPUT_CHUNKS)
 
 
 def job_page(core: Core, after: str) -> list[JobInfo]:
-    return job_infos(core, nsmallest(PIECE, (name for name in core.catalog.jobs if name > after)))
+    return job_infos(core, nsmallest(CHUNK, (name for name in core.catalog.jobs if name > after)))
 
 
 def job_infos(core: Core, names: list[str]) -> list[JobInfo]:
-    summary = core.ledger.plans.summary(names)
+    summary = core.store.schedules.summary(names)
     infos = []
     for name in names:
-        job, runs = core.catalog.jobs[name], core.ledger.runs.census.states(name)
+        job, runs = core.catalog.jobs[name], core.store.runs.counts.states(name)
         schedules, next_at = summary.get(name, (0, None))
         infos.append(
             JobInfo(
                 name=name,
                 state=_job_state(core, job, runs, scheduled=next_at is not None),
                 paused=("job", name) in core.catalog.pauses,
-                next_at=moment(next_at),
+                next_at=to_datetime(next_at),
                 spec=job.spec,
                 schedules=schedules,
                 runs=runs,
-                workers=len(core.roster.able(name, job.spec.queue)),
+                workers=len(core.workers.able(name, job.spec.queue)),
                 last_state=job.last_state,
-                last_success_at=moment(job.last_success_at),
+                last_success_at=to_datetime(job.last_success_at),
             )
         )
     return infos
@@ -71,23 +71,25 @@ def job_infos(core: Core, names: list[str]) -> list[JobInfo]:
 
 def schedule_page(core: Core, request: ListSchedules) -> list[ScheduleInfo]:
     job = core.catalog.find(request.job).spec.name if request.job else None
-    return [schedule_info(plan) for plan in core.ledger.plans.page(job, request.after, request.limit)]
+    return [
+        schedule_info(schedule) for schedule in core.store.schedules.page(job, request.after, request.limit)
+    ]
 
 
-def schedule_info(plan: Plan) -> ScheduleInfo:
+def schedule_info(schedule: ScheduleState) -> ScheduleInfo:
     return ScheduleInfo(
-        job=plan.job,
-        name=plan.name,
-        rule=plan.rule,
-        anchor=moment(plan.anchor),
-        next_at=moment(plan.next_at),
-        packed_call=plan.call,
+        job=schedule.job,
+        name=schedule.name,
+        rule=schedule.rule,
+        anchor=to_datetime(schedule.anchor),
+        next_at=to_datetime(schedule.next_at),
+        packed_call=schedule.call,
     )
 
 
 def queues(core: Core) -> list[QueueInfo]:
     counts: defaultdict[str, Counter[Stage]] = defaultdict(Counter)
-    for of_job in core.ledger.runs.census.by_job.values():
+    for of_job in core.store.runs.counts.by_job.values():
         for (queue, stage), count in of_job.items():
             counts[queue][stage] += count
     names = {job.spec.queue for job in core.catalog.jobs.values()} | counts.keys()
@@ -99,8 +101,8 @@ def queues(core: Core) -> list[QueueInfo]:
             ready=counts[name]["ready"],
             delayed=counts[name]["delayed"] + counts[name]["waiting"],
             running=counts[name]["running"],
-            failed=counts[name]["failed"] + counts[name]["undone"],
-            workers=sum(worker.on_duty and worker.serves(name) for worker in core.roster.workers.values()),
+            failed=counts[name]["failed"] + counts[name]["dead"],
+            workers=sum(worker.is_serving and worker.serves(name) for worker in core.workers.by_id.values()),
         )
         for name in sorted(names)
     ]
@@ -118,14 +120,14 @@ def workers(core: Core) -> list[WorkerInfo]:
             jobs=sorted({run.job for run in worker.runs.values()}),
             memory=worker.memory,
             attempts=worker.attempts,
-            started_at=moment(worker.profile.started_at),
+            started_at=to_datetime(worker.profile.started_at),
         )
-        for worker in core.roster.workers.values()
+        for worker in core.workers.by_id.values()
         if worker.profile
     ]
 
 
-def _job_state(core: Core, job: Job, runs: dict[RunState, int], scheduled: bool) -> JobState:
+def _job_state(core: Core, job: JobRecord, runs: dict[RunState, int], scheduled: bool) -> JobState:
     if job.cancelled:
         return "cancelled"
     if runs["running"]:

@@ -1,4 +1,4 @@
-"""Deletes the history that is past `keep_runs` and `keep_for`, and old receipts, a piece at a time."""
+"""The pruner deletes the history that is past `keep_runs` and `keep_for`, and old idempotency records."""
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
@@ -8,25 +8,25 @@ from sched_protocol.limits import MIB
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.stages import PRUNABLE, TRANSITIONS
 from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.store import Finished, Ledger
+from sched_supervisor.core.store import FinishedRun, StoreProtocol
 
-RECEIPT_SECONDS = 300.0
+IDEMPOTENCY_SECONDS = 300.0
 """How long a request can be resent without being repeated. Clients give up sooner."""
-PIECE_BYTES = 8 * MIB
+CHUNK_BYTES = 8 * MIB
 _LONGEST_REST = 30.0
 
 
 class Pruner:
     def __init__(
         self,
-        ledger: Ledger,
+        store: StoreProtocol,
         catalog: Catalog,
         clock: Clock,
         delete: Callable[[list[int]], None],
         keep_runs: int,
         keep_for: float,
     ) -> None:
-        self._ledger, self._catalog, self._clock, self._delete = ledger, catalog, clock, delete
+        self._store, self._catalog, self._clock, self._delete = store, catalog, clock, delete
         self._keep_runs, self._keep_for = keep_runs, keep_for
         self._rest = min(max(keep_for / 2, 1.0), _LONGEST_REST)
         self._next_sweep = clock.monotonic + self._rest
@@ -38,52 +38,52 @@ class Pruner:
 
     def step(self) -> None:
         if self._sweep is None and self._clock.monotonic >= self._next_sweep:
-            self._sweep = self._pieces()
+            self._sweep = self._chunks()
         if self._sweep is not None and not next(self._sweep, False):
             self._sweep, self._next_sweep = None, self._clock.monotonic + self._rest
 
-    def _pieces(self) -> Iterator[bool]:
-        ledger, census = self._ledger, self._ledger.runs.census
-        # Receipts age only by the rests between sweeps, so no leap, suspend or outage cuts their time short.
-        ledger.receipts.age(self._rest)
-        while ledger.receipts.prune(RECEIPT_SECONDS, self._clock.wall):
+    def _chunks(self) -> Iterator[bool]:
+        store, counts = self._store, self._store.runs.counts
+        # The records age only by the rests between sweeps, so no leap or outage cuts their time short.
+        store.idempotency.age(self._rest)
+        while store.idempotency.prune(IDEMPOTENCY_SECONDS, self._clock.wall):
             yield True
-        while ledger.dependencies.prune():
+        while store.dependencies.prune():
             yield True
-        if sum(census.by_stage.values()) > self._keep_runs:
-            for job in list(census.by_job):
+        if sum(counts.by_stage.values()) > self._keep_runs:
+            for job in list(counts.by_job):
                 yield from self._prune(job)
-        for name in [name for name, job in self._catalog.jobs.items() if not job.sources]:
+        for name in [name for name, job in self._catalog.jobs.items() if not job.code_ids]:
             known = self._catalog.jobs.get(name)  # It may have changed since the last turn.
-            if known and not known.sources and not census.count(name, TRANSITIONS):
-                if not ledger.plans.soonest(name, 1):
+            if known and not known.code_ids and not counts.count(name, TRANSITIONS):
+                if not store.schedules.soonest(name, 1):
                     self._catalog.remove(name)
                 yield True
 
     def _prune(self, job: str) -> Iterator[bool]:
-        census = self._ledger.runs.census
-        if census.count(job, PRUNABLE) > self._keep_runs:
-            for piece in oldest_first(self._ledger, self._clock, job, self._keep_for):
-                if (excess := census.count(job, PRUNABLE) - self._keep_runs) <= 0:
+        counts = self._store.runs.counts
+        if counts.count(job, PRUNABLE) > self._keep_runs:
+            for chunk in oldest_first(self._store, self._clock, job, self._keep_for):
+                if (excess := counts.count(job, PRUNABLE) - self._keep_runs) <= 0:
                     return
                 finished_by = self._clock.wall - self._keep_for
-                expired = [run.id for run in piece if run.finished_at <= finished_by and not run.is_needed]
+                expired = [run.id for run in chunk if run.finished_at <= finished_by and not run.is_needed]
                 self._delete(expired[:excess])
                 yield True
 
 
 def oldest_first(
-    ledger: Ledger, clock: Clock, job: str, age: float, after: int = 0
-) -> Iterator[list[Finished]]:
-    """A job's history in pieces that one turn can delete, until the rest must be younger than `age`."""
-    while piece := ledger.history.finished(job, after, clock.wall):
-        piece = piece[: fitting(0 if run.is_needed else run.size for run in piece)]
-        yield piece
-        if clock.wall - age < piece[-1].enqueued_at <= clock.wall:
+    store: StoreProtocol, clock: Clock, job: str, age: float, after: int = 0
+) -> Iterator[list[FinishedRun]]:
+    """A job's history in chunks that one turn can delete, until the rest must be younger than `age`."""
+    while chunk := store.history.finished(job, after, clock.wall):
+        chunk = chunk[: fitting(0 if run.is_needed else run.size for run in chunk)]
+        yield chunk
+        if clock.wall - age < chunk[-1].enqueued_at <= clock.wall:
             return
-        after = piece[-1].id
+        after = chunk[-1].id
 
 
 def fitting(sizes: Iterable[int]) -> int:
     """How many runs of these sizes one turn may delete. The first always fits."""
-    return bisect_left(list(accumulate(sizes)), PIECE_BYTES) + 1
+    return bisect_left(list(accumulate(sizes)), CHUNK_BYTES) + 1

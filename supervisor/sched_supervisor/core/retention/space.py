@@ -11,13 +11,13 @@ from msgspec.structs import replace
 from sched_protocol.errors import StoreFailed, TryAgain
 from sched_protocol.limits import MIB
 from sched_protocol.pool.backlog import size_of
-from sched_protocol.pool.messages import Outcome, Wrote
+from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.text import clip
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Run
+from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.workers import Worker
-from sched_supervisor.core.store import Ledger
+from sched_supervisor.core.state.workers import WorkerRecord
+from sched_supervisor.core.store import StoreProtocol
 
 from .trimming import Trimmer
 
@@ -29,9 +29,9 @@ _SMALL_BYTES = 256
 _CUT_OUTPUT = "\n[... output is missing here: the store's disk was too full ...]\n"
 
 
-class Space:
-    def __init__(self, ledger: Ledger, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
-        self._ledger, self._catalog, self._trimmer, self._clock = ledger, catalog, trimmer, clock
+class DiskSpace:
+    def __init__(self, store: StoreProtocol, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
+        self._store, self._catalog, self._trimmer, self._clock = store, catalog, trimmer, clock
         self._trimmed_at: float | None = None
         self._steps_left = 0
         self._outcome_sizes: dict[str, int] = {}
@@ -41,7 +41,7 @@ class Space:
 
     def shortage(self, size: int = 0) -> str | None:
         """Why new work of this size does not fit."""
-        room = self._ledger.room(0)
+        room = self._store.room(0)
         if room is None or room.free - 2 * size >= room.reserve:
             return None
         return (
@@ -73,7 +73,7 @@ class Space:
         self.held -= freed
         return bool(freed)
 
-    def fit_outcomes(self, worker: Worker, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
+    def fit_outcomes(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         """The outcomes, without the results, tracebacks and long errors that there is no room for."""
         fitted, taken = list(outcomes), 0
         for index, outcome in enumerate(outcomes):
@@ -91,12 +91,12 @@ class Space:
         return fitted
 
     def give_way(self) -> None:
-        """A write has found no room at all, so a piece of history goes, even from the floor."""
-        if self._ledger.room(0):  # On a server's disk, a deletion frees nothing for a long while.
+        """A write has found no room at all, so a chunk of history goes, even from the floor."""
+        if self._store.room(0):  # On a server's disk, a deletion frees nothing for a long while.
             self._trimmer.request(1)
             self._trimmer.step()
 
-    def fit_output(self, run: Run, output: Wrote) -> Wrote | None:
+    def fit_output(self, run: RunRecord, output: OutputWritten) -> OutputWritten | None:
         """The output or, where a stretch of it finds no room, one notice."""
         was_cut = run.output_is_cut
         run.output_is_cut = self._make_room(len(output.text), _RESULTS_LEAVE) > 0
@@ -122,6 +122,6 @@ class Space:
         return lacking
 
     def _lacking(self, size: int, reserve_share: float) -> int:
-        room = self._ledger.room(size)
+        room = self._store.room(size)
         # It is written twice: to the database's log, and then to its file.
         return 0 if room is None else int(room.reserve * reserve_share) + 2 * size - room.free

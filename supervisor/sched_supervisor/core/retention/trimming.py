@@ -9,7 +9,7 @@ from math import inf
 from sched_protocol.limits import MIB
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.counts import ROW_BYTES
-from sched_supervisor.core.store import Ledger
+from sched_supervisor.core.store import StoreProtocol
 
 from .pruning import oldest_first
 
@@ -18,7 +18,7 @@ _YOUNG_SECONDS = 60.0
 _YOUNG_SECONDS_IF_URGENT = 2.0
 _HEADROOM = 1.5
 """Trimming begins at this many times the reserve, so that new work seldom has to wait for it."""
-_PIECES_AT_A_TIME = 4
+_CHUNKS_AT_A_TIME = 4
 _REST_FACTOR = 10
 """After a pass that fell short, it rests this many times as long as that took."""
 _LOOK_SECONDS = 0.5
@@ -42,15 +42,15 @@ class Trimmer:
 
     def __init__(
         self,
-        ledger: Ledger,
+        store: StoreProtocol,
         clock: Clock,
         delete: Callable[[list[int]], None],
         keep_bytes: int,
         keep_for: float,
     ) -> None:
-        self._ledger, self._census, self._clock, self._delete = ledger, ledger.runs.census, clock, delete
+        self._store, self._counts, self._clock, self._delete = store, store.runs.counts, clock, delete
         self._keep_bytes, self._keep_for = keep_bytes, keep_for
-        room = ledger.room(0)
+        room = store.room(0)
         self._floor = min(_FLOOR_BYTES, keep_bytes, room.reserve // 4 if room else inf)
         self._ceiling = inf
         """The history must come down to this for those who wait."""
@@ -66,9 +66,9 @@ class Trimmer:
 
     def request(self, lacking: int) -> bool:
         """Somebody waits for this much more room. Returns whether it is likely to come."""
-        if lacking > self._census.history_bytes:
+        if lacking > self._counts.history_bytes:
             return False  # The history would go in vain.
-        self._ceiling = min(self._ceiling, self._census.history_bytes - lacking)
+        self._ceiling = min(self._ceiling, self._counts.history_bytes - lacking)
         if not self._fell_short:
             self._next_look = -inf
         return not self._fell_short
@@ -80,9 +80,9 @@ class Trimmer:
         if self._pass is None:
             if not self._is_due(now):
                 return
-            self._pass, self._began_at = self._pieces(), now
+            self._pass, self._began_at = self._chunks(), now
         for count, has_deleted in enumerate(self._pass, 1):
-            if has_deleted or count == _PIECES_AT_A_TIME:
+            if has_deleted or count == _CHUNKS_AT_A_TIME:
                 return
         self._fell_short = self._excess() > 0
         if self._fell_short:
@@ -91,10 +91,10 @@ class Trimmer:
 
     def _is_due(self, now: float) -> bool:
         """Most turns leave the history as it was, and are spared a look at the disk."""
-        is_unchanged = self._census.history_bytes == self._history_seen
+        is_unchanged = self._counts.history_bytes == self._history_seen
         if now < self._rest_until or (is_unchanged and now < self._next_look):
             return False
-        self._history_seen, self._next_look = self._census.history_bytes, now + _LOOK_SECONDS
+        self._history_seen, self._next_look = self._counts.history_bytes, now + _LOOK_SECONDS
         if now >= self._next_recount:
             self._needed.clear()
             self._next_recount = now + _RECOUNT_SECONDS
@@ -105,29 +105,29 @@ class Trimmer:
 
     def _excess(self) -> float:
         """How many bytes of history should go."""
-        history, needed = self._census.history_bytes, sum(each.size for each in self._needed.values())
+        history, needed = self._counts.history_bytes, sum(each.size for each in self._needed.values())
         excess = history - min(self._keep_bytes + needed, self._ceiling)
-        if room := self._ledger.room(0):
+        if room := self._store.room(0):
             excess = max(excess, min(_HEADROOM * room.reserve - room.free, history - self._floor))
         return excess
 
-    def _pieces(self) -> Iterator[bool]:
-        """Yields whether each piece has deleted anything."""
-        while self._ledger.dependencies.prune():
+    def _chunks(self) -> Iterator[bool]:
+        """Yields whether each chunk has deleted anything."""
+        while self._store.dependencies.prune():
             yield False
-        jobs = [(-size, job, self._trim(job)) for job in self._census.by_job if (size := self._weight(job))]
+        jobs = [(-size, job, self._trim(job)) for job in self._counts.by_job if (size := self._weight(job))]
         heapify(jobs)
         while jobs and self._excess() > 0:
-            _, job, pieces = jobs[0]
-            if (has_deleted := next(pieces, None)) is None:
+            _, job, chunks = jobs[0]
+            if (has_deleted := next(chunks, None)) is None:
                 heappop(jobs)
             else:
-                heapreplace(jobs, (-self._weight(job), job, pieces))
+                heapreplace(jobs, (-self._weight(job), job, chunks))
             yield bool(has_deleted)
 
     def _weight(self, job: str) -> int:
         needed = self._needed.get(job)
-        return self._census.history_bytes_of(job) - (needed.size if needed else 0)
+        return self._counts.history_bytes_of(job) - (needed.size if needed else 0)
 
     def _trim(self, job: str) -> Iterator[bool]:
         """First its old runs go, and then the young ones that have a floor of later runs behind them."""
@@ -135,10 +135,10 @@ class Trimmer:
         needed = self._needed[job]
         for age in young, 0.0:
             later, has_spared = self._weight(job), False
-            for piece in oldest_first(self._ledger, self._clock, job, age, needed.last_id):
+            for chunk in oldest_first(self._store, self._clock, job, age, needed.last_id):
                 # A little more goes than must, or each turn would delete a few runs.
                 left, doomed = self._excess() + self._floor / 8, []
-                for run in piece:
+                for run in chunk:
                     size = ROW_BYTES + run.size
                     later -= size
                     may_go = run.finished_at <= self._clock.wall - young or (not age and later >= self._floor)

@@ -9,13 +9,13 @@ from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import Ending
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Run
+from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.stages import Stage
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.core.state.limits import Limits
-from sched_supervisor.core.state.transitions import Runs
-from sched_supervisor.core.state.workers import Worker
-from sched_supervisor.core.store import History
+from sched_supervisor.core.state.transitions import Transitions
+from sched_supervisor.core.state.workers import WorkerRecord
+from sched_supervisor.core.store import HistoryStore
 
 CANCELLED = "cancelled on request"
 _UNCHARGED = ("succeeded", "deferred", "cancelled")
@@ -26,10 +26,10 @@ _LONGEST_REQUEUE_BACKOFF = 30.0
 class Outcomes:
     def __init__(
         self,
-        history: History,
+        history: HistoryStore,
         catalog: Catalog,
         limits: Limits,
-        runs: Runs,
+        runs: Transitions,
         clock: Clock,
         random: Random,
         measure: Callable[[str, float], None],
@@ -37,7 +37,7 @@ class Outcomes:
         self._history, self._catalog, self._limits, self._runs = history, catalog, limits, runs
         self._clock, self._random, self._measure = clock, random, measure
 
-    def settle(self, worker: Worker, outcomes: Sequence[Outcome]) -> None:
+    def settle(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> None:
         repeated = [each.run for each in outcomes if each.attempt > 1 and each.ending not in _UNCHARGED]
         charged = self._history.charged(repeated)
         runs, successes = [], []
@@ -58,7 +58,7 @@ class Outcomes:
         for job, seconds in durations.items():
             self._measure(job, max(sum(seconds) / len(seconds), 0.0))
 
-    def take_back(self, worker: Worker, attempts: Iterable[tuple[int, int]]) -> None:
+    def take_back(self, worker: WorkerRecord, attempts: Iterable[tuple[int, int]]) -> None:
         """Requeue runs that never started, as if they had not been dispatched."""
         runs = [run for attempt in attempts if (run := worker.release(*attempt))]
         self._limits.refund(runs)
@@ -67,7 +67,7 @@ class Outcomes:
         self._undispatch([run for run in runs if not run.cancelling], "ready")
         self._undispatch([run for run in runs if run.cancelling], "cancelled", error=CANCELLED)
 
-    def abandon(self, worker: Worker, cause: str) -> None:
+    def abandon(self, worker: WorkerRecord, cause: str) -> None:
         """The worker is dead, and nobody saw how far it had come.
 
         Its journal has told what it finished, so in a batch only the next run can have started.
@@ -79,14 +79,14 @@ class Outcomes:
         self.settle(worker, outcomes)
         self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
 
-    def _undispatch(self, runs: list[Run], stage: Stage, **fields: Any) -> None:
+    def _undispatch(self, runs: list[RunRecord], stage: Stage, **fields: Any) -> None:
         each = {"attempts": [run.attempts for run in runs]}
         self._runs.move(runs, stage, each, worker=None, started_at=None, **fields)
 
-    def _is_async(self, run: Run) -> bool:
+    def _is_async(self, run: RunRecord) -> bool:
         return self._catalog.spec(run.job).sharing == "async"
 
-    def _succeed(self, runs: list[Run], outcomes: list[Outcome]) -> None:
+    def _succeed(self, runs: list[RunRecord], outcomes: list[Outcome]) -> None:
         self._runs.note_started(runs)
         each: dict[str, list[Any]] = {
             "started_at": [outcome.started_at for outcome in outcomes],
@@ -99,7 +99,7 @@ class Outcomes:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
     def _judge(
-        self, worker: Worker, run: Run, outcome: Outcome, charged: Counter[tuple[int, Ending]]
+        self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, charged: Counter[tuple[int, Ending]]
     ) -> None:
         self._runs.note_started([run])
         self._history.add_attempt(run, worker.id, outcome)
@@ -115,7 +115,7 @@ class Outcomes:
         elif (delay := self._delay(spec, outcome, charged)) is None:
             if outcome.ending == "crashed" and spec.on_crash == "requeue":
                 fields["error"] = f"{outcome.error}; gave up after max_crashes={spec.max_crashes}"
-            stage: Stage = "undone" if run.schedule is None else "failed"
+            stage: Stage = "dead" if run.schedule is None else "failed"
             self._runs.move([run], stage, {"result": [outcome.result]}, **fields)
             self._catalog.note_finish(run.job, "failed", self._clock.wall)
         else:

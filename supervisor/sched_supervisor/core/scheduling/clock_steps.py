@@ -1,70 +1,81 @@
-"""Revises the schedules and the delays after the clock was set back, a piece at a time."""
+"""Revises the schedules and the delays after the clock was set back, a chunk at a time."""
 
-from sched_protocol.requests import PIECE
+from sched_protocol.requests import CHUNK
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Plan, Setback
+from sched_supervisor.core.model import ClockStep, ScheduleState
 from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.transitions import Runs
-from sched_supervisor.core.store import Ledger
+from sched_supervisor.core.state.transitions import Transitions
+from sched_supervisor.core.store import StoreProtocol
 
 from .slots import set_back
 
 
-class Setbacks:
+class ClockSteps:
     """What is stored meanwhile already goes by the new clock, so each revision is told to leave it alone."""
 
-    def __init__(self, ledger: Ledger, catalog: Catalog, runs: Runs, clock: Clock) -> None:
-        self._ledger, self._catalog, self._runs, self._clock = ledger, catalog, runs, clock
-        self.pending = ledger.plans.setbacks()
-        self._exempt_plans: dict[int, set[tuple[str, str]]] = {}
+    def __init__(self, store: StoreProtocol, catalog: Catalog, runs: Transitions, clock: Clock) -> None:
+        self._store, self._catalog, self._runs, self._clock = store, catalog, runs, clock
+        self.pending = store.schedules.clock_steps()
+        self._exempt_schedules: dict[int, set[tuple[str, str]]] = {}
         self._exempt_runs: dict[int, set[int]] = {}
 
     @property
-    def are_revising_plans(self) -> bool:
-        return any(setback.plans_after is not None for setback in self.pending)
+    def are_revising_schedules(self) -> bool:
+        return any(clock_step.schedules_after is not None for clock_step in self.pending)
 
     def begin(self, seconds: float) -> None:
         number = self.pending[-1].number + 1 if self.pending else 1
-        setback = Setback(number, seconds, self._clock.wall, self._ledger.runs.last_id + 1, ("", ""))
-        self._ledger.plans.save_setback(setback)
-        self.pending.append(setback)
+        clock_step = ClockStep(number, seconds, self._clock.wall, self._store.runs.last_id + 1, ("", ""))
+        self._store.schedules.save_clock_step(clock_step)
+        self.pending.append(clock_step)
 
     def step(self) -> None:
         """The schedules go first, as no slot fires until they are done."""
-        setback = next((each for each in self.pending if each.plans_after is not None), self.pending[0])
-        if setback.plans_after is not None:
-            plans = self._ledger.plans.page(None, setback.plans_after, PIECE)
-            self._ledger.plans.advance([plan for plan in plans if self._revise(setback, plan)])
-            setback.plans_after = (plans[-1].job, plans[-1].name) if len(plans) == PIECE else None
-        if setback.plans_after is None:
-            exempt = self._exempt_runs.get(setback.number, ())
-            setback.runs_below = self._ledger.runs.shift_delays(-setback.seconds, setback.runs_below, exempt)
+        clock_step = next(
+            (each for each in self.pending if each.schedules_after is not None), self.pending[0]
+        )
+        if clock_step.schedules_after is not None:
+            schedules = self._store.schedules.page(None, clock_step.schedules_after, CHUNK)
+            self._store.schedules.advance(
+                [schedule for schedule in schedules if self._revise(clock_step, schedule)]
+            )
+            clock_step.schedules_after = (
+                (schedules[-1].job, schedules[-1].name) if len(schedules) == CHUNK else None
+            )
+        if clock_step.schedules_after is None:
+            exempt = self._exempt_runs.get(clock_step.number, ())
+            clock_step.runs_below = self._store.runs.shift_delays(
+                -clock_step.seconds, clock_step.runs_below, exempt
+            )
             self._runs.find_next_due()
-        self._ledger.plans.save_setback(setback)
-        if setback.is_done:
-            self.pending.remove(setback)
-            self._exempt_plans.pop(setback.number, None)
-            self._exempt_runs.pop(setback.number, None)
+        self._store.schedules.save_clock_step(clock_step)
+        if clock_step.is_done:
+            self.pending.remove(clock_step)
+            self._exempt_schedules.pop(clock_step.number, None)
+            self._exempt_runs.pop(clock_step.number, None)
 
-    def revise_now(self, plan: Plan) -> None:
+    def revise_now(self, schedule: ScheduleState) -> None:
         """Bring a stored schedule up to date out of turn, as it is about to be changed."""
-        for setback in self.pending:
-            if self._is_ahead_of(setback, plan) and self._revise(setback, plan):
-                self._ledger.plans.advance([plan])
-        self.exempt_plan(plan)
+        for clock_step in self.pending:
+            if self._is_ahead_of(clock_step, schedule) and self._revise(clock_step, schedule):
+                self._store.schedules.advance([schedule])
+        self.exempt_schedule(schedule)
 
-    def exempt_plan(self, plan: Plan) -> None:
-        for setback in self.pending:
-            self._exempt_plans.setdefault(setback.number, set()).add((plan.job, plan.name))
+    def exempt_schedule(self, schedule: ScheduleState) -> None:
+        for clock_step in self.pending:
+            self._exempt_schedules.setdefault(clock_step.number, set()).add((schedule.job, schedule.name))
 
     def exempt_runs(self, ids: list[int]) -> None:
-        for setback in self.pending:
-            self._exempt_runs.setdefault(setback.number, set()).update(ids)
+        for clock_step in self.pending:
+            self._exempt_runs.setdefault(clock_step.number, set()).update(ids)
 
-    def _is_ahead_of(self, setback: Setback, plan: Plan) -> bool:
-        return setback.plans_after is not None and (plan.job, plan.name) > setback.plans_after
+    def _is_ahead_of(self, clock_step: ClockStep, schedule: ScheduleState) -> bool:
+        return (
+            clock_step.schedules_after is not None
+            and (schedule.job, schedule.name) > clock_step.schedules_after
+        )
 
-    def _revise(self, setback: Setback, plan: Plan) -> bool:
-        if (plan.job, plan.name) in self._exempt_plans.get(setback.number, ()):
+    def _revise(self, clock_step: ClockStep, schedule: ScheduleState) -> bool:
+        if (schedule.job, schedule.name) in self._exempt_schedules.get(clock_step.number, ()):
             return False
-        return set_back(self._catalog.spec(plan.job), plan, setback.noticed_at, setback.seconds)
+        return set_back(self._catalog.spec(schedule.job), schedule, clock_step.noticed_at, clock_step.seconds)

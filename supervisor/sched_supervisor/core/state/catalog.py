@@ -6,18 +6,18 @@ from sched_protocol.errors import UnknownJob
 from sched_protocol.jobs import JobSpec, check_call
 from sched_protocol.records import RunState
 from sched_protocol.requests import Declared, Origin
-from sched_supervisor.core.model import Job
-from sched_supervisor.core.store import Registry
+from sched_supervisor.core.model import JobRecord
+from sched_supervisor.core.store import JobStore
 
 EVERYTHING = ("all", "")
 
 
 class Catalog:
-    def __init__(self, registry: Registry) -> None:
+    def __init__(self, registry: JobStore) -> None:
         self._registry = registry
         self.jobs = {job.spec.name: job for job in registry.jobs()}
         self.pauses = registry.pauses()
-        self._unsaved: dict[str, Job] = {}
+        self._unsaved: dict[str, JobRecord] = {}
         self._aliases: dict[str, str] = {}
         self._learn_aliases(self.jobs.values())
 
@@ -25,10 +25,10 @@ class Catalog:
         job = self.jobs.get(name)
         return job.spec if job else JobSpec(name)
 
-    def get(self, name: str) -> Job | None:
+    def get(self, name: str) -> JobRecord | None:
         return self.jobs.get(name) or self.jobs.get(self._aliases.get(name, ""))
 
-    def find(self, name: str) -> Job:
+    def find(self, name: str) -> JobRecord:
         if job := self.get(name):
             return job
         from difflib import get_close_matches
@@ -38,7 +38,7 @@ class Catalog:
         hint = f" Did you mean {' or '.join(close)}?" if close else ""
         raise UnknownJob(f"There is no job named {name}.{hint}")
 
-    def accept(self, name: str, origin: Origin) -> Job:
+    def accept(self, name: str, origin: Origin) -> JobRecord:
         """The job that a client has work for.
 
         A client with the job's code may be deployed before the workers are, so its job is taken on trust.
@@ -54,8 +54,8 @@ class Catalog:
             self.touch(job)
         return job
 
-    def put(self, spec: JobSpec) -> Job:
-        job = self.jobs.setdefault(spec.name, Job(spec))
+    def put(self, spec: JobSpec) -> JobRecord:
+        job = self.jobs.setdefault(spec.name, JobRecord(spec))
         job.spec = spec
         self._learn_aliases([job])
         self.touch(job)
@@ -76,7 +76,7 @@ class Catalog:
         if state == "succeeded":
             job.last_success_at = now
 
-    def touch(self, job: Job) -> None:
+    def touch(self, job: JobRecord) -> None:
         self._unsaved[job.spec.name] = job
 
     def save(self) -> None:
@@ -94,5 +94,5 @@ class Catalog:
     def paused(self, job: str, queue: str) -> bool:
         return bool(self.pauses) and not self.pauses.isdisjoint((EVERYTHING, ("job", job), ("queue", queue)))
 
-    def _learn_aliases(self, jobs: Iterable[Job]) -> None:
+    def _learn_aliases(self, jobs: Iterable[JobRecord]) -> None:
         self._aliases.update({alias: job.spec.name for job in jobs for alias in job.spec.aliases})

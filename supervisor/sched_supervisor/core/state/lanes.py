@@ -14,7 +14,7 @@ class Route(NamedTuple):
 
     queue: str
     sharing: Sharing
-    repertoires: tuple[frozenset[str], ...]
+    job_sets: tuple[frozenset[str], ...]
 
 
 class Lanes:

@@ -6,10 +6,10 @@ from heapq import heappop, heappush
 
 from sched_protocol.jobs import JobSpec
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import UNSTORED, Run
+from sched_supervisor.core.model import UNSTORED, RunRecord
 from sched_supervisor.core.store import Ties
 
-from .workers import Roster
+from .workers import WorkerRegistry
 
 Gate = tuple[str, str]
 """A job and a limit key."""
@@ -23,8 +23,8 @@ UNLIMITED = 2**31
 class Limits:
     """A rate is a sliding window: each start leaves a mark that counts for one period."""
 
-    def __init__(self, ties: Ties, roster: Roster, clock: Clock) -> None:
-        self._ties, self._roster, self._clock = ties, roster, clock
+    def __init__(self, ties: Ties, workers: WorkerRegistry, clock: Clock) -> None:
+        self._ties, self._workers, self._clock = ties, workers, clock
         self._marks: Counter[Gate] = Counter()
         self._mark_of: dict[_Attempt, _Mark] = {}
         """The marks that count."""
@@ -45,12 +45,12 @@ class Limits:
     def room(self, spec: JobSpec, key: str) -> int:
         room = UNLIMITED
         if spec.concurrency:
-            room = spec.concurrency - self._roster.count(spec.name, key)
+            room = spec.concurrency - self._workers.count(spec.name, key)
         if spec.rate:
             room = min(room, spec.rate.count - self._marks[spec.name, key])
         return room
 
-    def spend(self, spec: JobSpec, key: str, runs: Sequence[Run]) -> None:
+    def spend(self, spec: JobSpec, key: str, runs: Sequence[RunRecord]) -> None:
         """These runs are about to be given their next attempt."""
         if spec.rate:
             gate = (spec.name, key)
@@ -58,7 +58,7 @@ class Limits:
                 self._mark(gate, spec.rate.period, (run.id, run.attempts + 1))
             self._unsaved += [(*gate, self._clock.wall + spec.rate.period)] * len(runs)
 
-    def refund(self, runs: Iterable[Run]) -> None:
+    def refund(self, runs: Iterable[RunRecord]) -> None:
         """These attempts never started, so their marks should not count."""
         for run in runs:
             if (run.id, run.attempts) in self._mark_of:

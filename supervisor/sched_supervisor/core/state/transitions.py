@@ -6,17 +6,17 @@ from typing import Any
 
 from sched_protocol.pool.messages import Outcome
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Change, Lane, Milestone, Run
+from sched_supervisor.core.model import Lane, Milestone, RunChange, RunRecord
 from sched_supervisor.core.stages import STATE_OF, TRANSITIONS, UNFINISHED, Stage
-from sched_supervisor.core.store import Ledger
+from sched_supervisor.core.store import StoreProtocol
 
 from .lanes import Lanes
 
-_PIECE = 1000
+_CHUNK = 1000
 _MILESTONE_OF: dict[Stage, Milestone] = {
     "succeeded": "succeeded",
     "failed": "failed",
-    "undone": "failed",
+    "dead": "failed",
     "cancelled": "cancelled",
     "abandoned": "cancelled",
 }
@@ -24,31 +24,31 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
 _stage_of = attrgetter("stage")
 
 
-class Runs:
-    def __init__(self, ledger: Ledger, lanes: Lanes, clock: Clock) -> None:
-        self._ledger, self._dependencies = ledger.runs, ledger.dependencies
+class Transitions:
+    def __init__(self, store: StoreProtocol, lanes: Lanes, clock: Clock) -> None:
+        self._store, self._dependencies = store.runs, store.dependencies
         self._lanes, self._clock = lanes, clock
-        self.next_due = ledger.runs.next_due()
+        self.next_due = store.runs.next_due()
         """No delayed run is due before this."""
-        self.changes: list[Change] = []
-        self.finished: list[Run] = []
+        self.changes: list[RunChange] = []
+        self.finished: list[RunRecord] = []
         """Those whose dependents and schedules have yet to be told."""
 
-    def add(self, runs: Sequence[Run], alike: bool = False) -> None:
+    def add(self, runs: Sequence[RunRecord], alike: bool = False) -> None:
         """Queue new runs. If they are `alike`, they differ in their arguments alone."""
-        self._ledger.add(runs, self._clock.wall)
+        self._store.add(runs, self._clock.wall)
         self._track(runs[:1] if alike else runs)
-        self.changes.append(Change("queued", runs))
+        self.changes.append(RunChange("queued", runs))
 
-    def skip(self, run: Run, reason: str, slots: int, last_slot: float) -> None:
+    def skip(self, run: RunRecord, reason: str, slots: int, last_slot: float) -> None:
         now = self._clock.wall
-        self._ledger.add([run], now)
-        self._ledger.amend(run.id, error=reason, finished_at=now, slots=slots, last_slot=last_slot)
-        self.changes.append(Change("skipped", [run], reason))
+        self._store.add([run], now)
+        self._store.update(run.id, error=reason, finished_at=now, slots=slots, last_slot=last_slot)
+        self.changes.append(RunChange("skipped", [run], reason))
 
     def move(
         self,
-        runs: Sequence[Run],
+        runs: Sequence[RunRecord],
         stage: Stage,
         each: Mapping[str, Sequence[Any]] = {},
         outcomes: Sequence[Outcome] = (),
@@ -66,7 +66,7 @@ class Runs:
             self.finished += runs
             if is_news and "finished_at" not in each:
                 same["finished_at"] = self._clock.wall
-        self._ledger.move(runs, stage, same, each)
+        self._store.move(runs, stage, same, each)
         if stage in ("ready", "delayed"):
             self._track(runs)
         if "running" in origins and self._lanes.held:
@@ -76,24 +76,24 @@ class Runs:
             self._tell_started([run for run in runs if not run.in_line])
         elif is_news:
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
-            self.changes.append(Change(milestone, runs, same.get("error"), outcomes))
+            self.changes.append(RunChange(milestone, runs, same.get("error"), outcomes))
 
-    def rename(self, runs: Sequence[Run], job: str) -> None:
-        self._ledger.rename(runs, job)
+    def rename(self, runs: Sequence[RunRecord], job: str) -> None:
+        self._store.rename(runs, job)
         self._track(runs)
 
-    def delete(self, runs: Sequence[Run]) -> None:
+    def delete(self, runs: Sequence[RunRecord]) -> None:
         self._dependencies.retire([run.id for run in runs if run.stage != "succeeded"])
-        self._ledger.delete(runs)
+        self._store.delete(runs)
 
-    def note_started(self, runs: Iterable[Run]) -> None:
+    def note_started(self, runs: Iterable[RunRecord]) -> None:
         """A run that was in line in a batch counts as started only once its worker has come to it."""
         reached = [run for run in runs if run.in_line]
         for run in reached:
             run.in_line = False
         self._tell_started(reached)
 
-    def release(self, runs: Sequence[Run]) -> None:
+    def release(self, runs: Sequence[RunRecord]) -> None:
         """Let waiting runs go on."""
         now = self._clock.wall
         due, later = [run for run in runs if run.due_at <= now], [run for run in runs if run.due_at > now]
@@ -102,17 +102,17 @@ class Runs:
 
     def promote_due(self) -> None:
         if self.next_due is not None and self.next_due <= self._clock.wall:
-            self.move(self._ledger.due(self._clock.wall, _PIECE), "ready")
+            self.move(self._store.due(self._clock.wall, _CHUNK), "ready")
             self.find_next_due()
 
     def find_next_due(self) -> None:
-        self.next_due = self._ledger.next_due()
+        self.next_due = self._store.next_due()
 
-    def _tell_started(self, runs: Sequence[Run]) -> None:
+    def _tell_started(self, runs: Sequence[RunRecord]) -> None:
         if runs:
-            self.changes.append(Change("started", runs))
+            self.changes.append(RunChange("started", runs))
 
-    def _track(self, runs: Sequence[Run]) -> None:
+    def _track(self, runs: Sequence[RunRecord]) -> None:
         """Have ready runs dispatched, and delayed ones woken."""
         for run in runs:
             if run.stage == "ready":

@@ -8,7 +8,7 @@ from math import inf
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import WorkerStarted, pool_of
 from sched_protocol.records import WorkerState
-from sched_supervisor.core.model import Run
+from sched_supervisor.core.model import RunRecord
 
 WINDOW_RUNS = 1024
 WINDOW_BYTES = 4 * MIB
@@ -27,7 +27,7 @@ class Window:
     runs: int = WINDOW_RUNS
     size: int = WINDOW_BYTES
     """Of arguments. The last run may pass it."""
-    patience: float = CONFIRMATION_SECONDS
+    timeout: float = CONFIRMATION_SECONDS
     expected_by: float = -inf
     """When the confirmation is overdue, on the monotonic clock."""
 
@@ -39,28 +39,28 @@ class Window:
         return self.is_open or now < self.expected_by
 
     def use(self, runs: int, size: int, now: float) -> None:
-        self.expected_by = now + self.patience
+        self.expected_by = now + self.timeout
         self.runs -= runs
         self.size -= size
 
     @classmethod
-    def after_roll_call(cls, unconfirmed: bool) -> "Window":
+    def after_snapshot(cls, unconfirmed: bool) -> "Window":
         """How much the worker has yet to take up is unknown, so the very next run asks."""
-        return cls(runs=0 if unconfirmed else 1, patience=0.0)
+        return cls(runs=0 if unconfirmed else 1, timeout=0.0)
 
 
 @dataclass(eq=False, slots=True)
-class Worker:
+class WorkerRecord:
     id: str
     pool: str
     _key_counts: _KeyCounts
-    """The roster's, which each worker keeps true as its runs come and go."""
+    """The worker registry's, which each worker keeps true as its runs come and go."""
     profile: WorkerStarted | None = None
-    """None while it is known only from the ledger: its pool has yet to report."""
+    """None while it is known only from the store: its pool has yet to report."""
     jobs: frozenset[str] | None = None
     """None until it has booted."""
     draining: bool = False
-    runs: dict[int, Run] = field(default_factory=dict)
+    runs: dict[int, RunRecord] = field(default_factory=dict)
     """Changed only by `hold` and `release`."""
     shared: bool = False
     """Whether its runs execute side by side, or one after another."""
@@ -70,7 +70,7 @@ class Worker:
     _job_counts: Counter[str] | None = None
 
     @property
-    def on_duty(self) -> bool:
+    def is_serving(self) -> bool:
         return self.jobs is not None and not self.draining
 
     @property
@@ -98,13 +98,13 @@ class Worker:
         run = self.runs.get(run_id)
         return run is not None and run.attempts == attempt
 
-    def hold(self, runs: Sequence[Run]) -> None:
+    def hold(self, runs: Sequence[RunRecord]) -> None:
         for run in runs:
             self.runs[run.id] = run
             if self._key_counts or self._job_counts:
                 self._count(run, 1)
 
-    def release(self, run_id: int, attempt: int) -> Run | None:
+    def release(self, run_id: int, attempt: int) -> RunRecord | None:
         if not self.holds(run_id, attempt):
             return None
         run = self.runs.pop(run_id)
@@ -117,42 +117,42 @@ class Worker:
         self._job_counts = self._job_counts or Counter(run.job for run in self.runs.values())
         return self._job_counts
 
-    def _count(self, run: Run, change: int) -> None:
+    def _count(self, run: RunRecord, change: int) -> None:
         if self._job_counts:
             _adjust(self._job_counts, run.job, change)
         if (keys := self._key_counts.get(run.job)) is not None:
             _adjust(keys, run.limit_key, change)
 
 
-class Roster:
-    def __init__(self, running: list[tuple[str, Run]]) -> None:
-        self.workers: dict[str, Worker] = {}
-        self.repertoires: list[frozenset[str]] = []
+class WorkerRegistry:
+    def __init__(self, running: list[tuple[str, RunRecord]]) -> None:
+        self.by_id: dict[str, WorkerRecord] = {}
+        self.job_sets: list[frozenset[str]] = []
         """The distinct sets of jobs that workers have. Workers with equal sets share one object."""
         self._key_counts: _KeyCounts = {}
         for worker_id, run in running:
             run.call = None  # its worker has the arguments
-            self.enlist(worker_id).hold([run])
+            self.get_or_add(worker_id).hold([run])
 
-    def enlist(self, worker_id: str) -> Worker:
-        if worker_id not in self.workers:
-            self.workers[worker_id] = Worker(worker_id, pool_of(worker_id), self._key_counts)
-        return self.workers[worker_id]
+    def get_or_add(self, worker_id: str) -> WorkerRecord:
+        if worker_id not in self.by_id:
+            self.by_id[worker_id] = WorkerRecord(worker_id, pool_of(worker_id), self._key_counts)
+        return self.by_id[worker_id]
 
-    def set_jobs(self, worker: Worker, jobs: frozenset[str]) -> bool:
-        """Returns whether the repertoires changed."""
-        worker.jobs = next((known for known in self.repertoires if known == jobs), None)
+    def set_jobs(self, worker: WorkerRecord, jobs: frozenset[str]) -> bool:
+        """Returns whether the job sets changed."""
+        worker.jobs = next((known for known in self.job_sets if known == jobs), None)
         if worker.jobs is not None:
             return False
         worker.jobs = jobs
-        self.repertoires = list(dict.fromkeys(w.jobs for w in self.workers.values() if w.jobs is not None))
+        self.job_sets = list(dict.fromkeys(w.jobs for w in self.by_id.values() if w.jobs is not None))
         return True
 
-    def holder(self, run_id: int) -> Worker | None:
-        return next((worker for worker in self.workers.values() if run_id in worker.runs), None)
+    def holder(self, run_id: int) -> WorkerRecord | None:
+        return next((worker for worker in self.by_id.values() if run_id in worker.runs), None)
 
-    def running(self) -> Iterator[Run]:
-        for worker in self.workers.values():
+    def running(self) -> Iterator[RunRecord]:
+        for worker in self.by_id.values():
             yield from worker.runs.values()
 
     def count(self, job: str, limit_key: str) -> int:
@@ -164,7 +164,7 @@ class Roster:
     def count_by_pool(self) -> dict[str, int]:
         """How many runs are running in each."""
         counts: dict[str, int] = {}
-        for worker in self.workers.values():
+        for worker in self.by_id.values():
             counts[worker.pool] = counts.get(worker.pool, 0) + len(worker.runs)
         return counts
 
@@ -173,14 +173,14 @@ class Roster:
             if run.job == old:
                 run.job = new
         self._key_counts.clear()
-        for worker in self.workers.values():
+        for worker in self.by_id.values():
             worker._job_counts = None
 
-    def of_pool(self, pool: str) -> list[Worker]:
-        return [worker for worker in self.workers.values() if worker.pool == pool]
+    def of_pool(self, pool: str) -> list[WorkerRecord]:
+        return [worker for worker in self.by_id.values() if worker.pool == pool]
 
-    def able(self, job: str, queue: str) -> list[Worker]:
-        return [w for w in self.workers.values() if w.on_duty and job in (w.jobs or ()) and w.serves(queue)]
+    def able(self, job: str, queue: str) -> list[WorkerRecord]:
+        return [w for w in self.by_id.values() if w.is_serving and job in (w.jobs or ()) and w.serves(queue)]
 
 
 def _adjust(counts: Counter[str], name: str, change: int) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from math import inf
 
 from sched_protocol.requests import Enqueue
-from sched_supervisor.engine import Ask, Event
+from sched_supervisor.engine import IncomingRequest, TurnInput
 
 _STREAK = 4
 _GAP = 0.001
@@ -13,11 +13,11 @@ _DISPATCH_SECONDS = 0.02
 _SLOW_TURN = 0.001
 
 
-class Pace:
+class Batching:
     def __init__(self) -> None:
         self._streak = 0
         self._replied_at = self._dispatched_at = -inf
-        self._askers: set[object] = set()
+        self._reply_addresses: set[object] = set()
         self._crowd = 0
 
     @property
@@ -29,8 +29,10 @@ class Pace:
         """When the stream counts as over, unless it goes on."""
         return self._replied_at + _GAP if self.is_streaming else inf
 
-    def note(self, event: Event) -> None:
-        self._streak = self._streak + 1 if type(event) is Ask and type(event.request) is Enqueue else 0
+    def note(self, incoming: TurnInput) -> None:
+        self._streak = (
+            self._streak + 1 if type(incoming) is IncomingRequest and type(incoming.request) is Enqueue else 0
+        )
 
     def end_if_over(self, now: float) -> bool:
         """Returns whether there was a stream."""
@@ -60,6 +62,6 @@ class Pace:
             self._replied_at += now - began  # the next enqueue may have been waiting all that time
             return
         self._replied_at = now
-        askers = {asker for asker, _ in replies} if now - began > _SLOW_TURN else set()
-        self._crowd = len(askers | self._askers) if askers else 0
-        self._askers = askers
+        reply_addresses = {reply_to for reply_to, _ in replies} if now - began > _SLOW_TURN else set()
+        self._crowd = len(reply_addresses | self._reply_addresses) if reply_addresses else 0
+        self._reply_addresses = reply_addresses

@@ -4,24 +4,24 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
-from sched_protocol.pool.messages import Ended
+from sched_protocol.pool.messages import AttemptsEnded
 from sched_supervisor.store import Store
 from sched_worker.pool.recovery import evict
 
 
-def succeed(store: Store, folder: str, workers: Collection[str]) -> list[Ended]:
+def fence_previous_leader(store: Store, folder: str, workers: Collection[str]) -> list[AttemptsEnded]:
     """Leave word of this leader's pool folder, and end those of the workers that belong to the last one's.
 
     Their leader is dead or deposed, so nobody would hear from them again. Returns what each had finished.
     """
-    if not (store.shared and (realm := _realm())):
+    if not (store.shared and (namespace := _pid_namespace())):
         return []
     ours = os.fsencode(folder)
-    last_realm, _, theirs = store.swap_seat(realm + b"\0" + ours).partition(b"\0")
-    return evict(os.fsdecode(theirs), workers) if last_realm == realm and theirs != ours else []
+    last_namespace, _, theirs = store.swap_leader_location(namespace + b"\0" + ours).partition(b"\0")
+    return evict(os.fsdecode(theirs), workers) if last_namespace == namespace and theirs != ours else []
 
 
-def _realm() -> bytes | None:
+def _pid_namespace() -> bytes | None:
     """The same for processes that can see and kill each other. Containers may share a name and a disk."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()

@@ -10,12 +10,12 @@ from sched_protocol.errors import InDoubt
 from sched_protocol.pool.messages import Cancel
 from sched_protocol.records import Problem
 from sched_protocol.wire import Reply
-from sched_supervisor.core.model import Run
-from sched_supervisor.engine import Ask, Engine
+from sched_supervisor.core.model import RunRecord
+from sched_supervisor.engine import Engine, IncomingRequest
 from sched_supervisor.server.blocking import BlockingCalls
 from sched_supervisor.server.listeners.context import answer
 
-from .commands import OrderRouter
+from .commands import CommandRouter
 
 _KEPT_CANCELS = 1000
 _SERVED = frozenset({requests.GetStatus, requests.ListProblems, requests.Stop, requests.ChangeRuns})
@@ -25,41 +25,41 @@ class Outage:
     """It may be used in the middle of a turn, on another thread, so it changes nothing in the engine."""
 
     def __init__(
-        self, engine: Engine, blocking: BlockingCalls, router: OrderRouter, stop: Callable[[], None]
+        self, engine: Engine, blocking: BlockingCalls, router: CommandRouter, stop: Callable[[], None]
     ) -> None:
         self._engine, self._blocking, self._router, self._stop = engine, blocking, router, stop
         self._status = engine.status()
         self._stopped: dict[bytes, frozenset[int]] = {}
-        """By token, as a cancel may be sent again before it is committed."""
+        """By request id, as a cancel may be sent again before it is committed."""
 
     @property
     def cause(self) -> str | None:
         """None while there is no outage."""
-        trouble = self._engine.trouble
-        return str(trouble) if trouble else self._blocking.silence
+        store_error = self._engine.store_error
+        return str(store_error) if store_error else self._blocking.silence
 
     def note_status(self) -> None:
         """Between turns."""
         self._status = self._engine.status()
 
-    def serve(self, ask: Ask) -> bool:
+    def serve(self, incoming: IncomingRequest) -> bool:
         """Returns whether it has been answered. Any other request still needs its turn."""
-        if type(ask.request) not in _SERVED:
+        if type(incoming.request) not in _SERVED:
             return False
-        ask.stopped = self._stopped.get(ask.token, ask.stopped)
-        if (cause := self.cause) is None or (ask.request.admin and not ask.admin):
+        incoming.stopped = self._stopped.get(incoming.request_id, incoming.stopped)
+        if (cause := self.cause) is None or (incoming.request.admin and not incoming.admin):
             return False
-        match ask.request:
+        match incoming.request:
             case requests.GetStatus():
                 ready = self._status.ready and not self._blocking.is_stalled
-                answer(ask, replace(self._status, ready=ready, stopping=self._engine.stopping))
+                answer(incoming, replace(self._status, ready=ready, stopping=self._engine.stopping))
             case requests.ListProblems():
-                answer(ask, [Problem("store", "store", cause)])
+                answer(incoming, [Problem("store", "store", cause)])
             case requests.Stop():
                 self._stop()
-                answer(ask, None)
+                answer(incoming, None)
             case requests.ChangeRuns(action="cancel", dry_run=False):
-                self._stop_runs(ask, ask.request)
+                self._stop_runs(incoming, incoming.request)
                 return False
             case _:
                 return False
@@ -67,25 +67,27 @@ class Outage:
 
     def amend(self, reply: Reply) -> Reply:
         """A refusal says that a request had no effect, which is untrue of a cancel that has stopped a run."""
-        if reply.refusal and reply.token in self._stopped and self._engine.trouble:
-            return Reply.refusing(reply.token, InDoubt(reply.refusal[1]))
+        if reply.refusal and reply.request_id in self._stopped and self._engine.store_error:
+            return Reply.refusing(reply.request_id, InDoubt(reply.refusal[1]))
         return reply
 
-    def _stop_runs(self, ask: Ask, request: requests.ChangeRuns) -> None:
-        """The roster may be a turn ahead of the store. A pool ignores a cancel of what it does not hold."""
+    def _stop_runs(self, incoming: IncomingRequest, request: requests.ChangeRuns) -> None:
+        """The core may be a turn ahead of the store. A pool ignores a cancel of what it does not hold."""
         cancels: defaultdict[str, list[Cancel]] = defaultdict(list)
-        for worker in self._engine.core.roster.workers.copy().values():  # a copy is atomic
+        for worker in self._engine.core.workers.by_id.copy().values():  # a copy is atomic
             for run in worker.runs.copy().values():
-                if run.id not in ask.stopped and _selects(request, run):
+                if run.id not in incoming.stopped and _selects(request, run):
                     cancels[worker.pool].append(Cancel(worker.id, run.id, run.attempts))
-        for pool, orders in cancels.items():
-            self._router.cancel(pool, orders)
-            ask.stopped = self._stopped[ask.token] = ask.stopped | {order.run for order in orders}
+        for pool, commands in cancels.items():
+            self._router.cancel(pool, commands)
+            incoming.stopped = self._stopped[incoming.request_id] = incoming.stopped | {
+                command.run for command in commands
+            }
         if len(self._stopped) > _KEPT_CANCELS:
             del self._stopped[next(iter(self._stopped))]
 
 
-def _selects(request: requests.ChangeRuns, run: Run) -> bool:
+def _selects(request: requests.ChangeRuns, run: RunRecord) -> bool:
     selector = request.selector
     return (
         selector.since is None  # only the store knows when a run was enqueued

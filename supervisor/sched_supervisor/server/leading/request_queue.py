@@ -6,7 +6,7 @@ from typing import Any
 
 from sched_protocol import requests
 from sched_protocol.limits import MIB
-from sched_supervisor.engine import Ask
+from sched_supervisor.engine import IncomingRequest
 
 TURN_REQUESTS = 100
 TURN_ROWS = 5000
@@ -15,33 +15,33 @@ TURN_BYTES = 16 * MIB
 
 class RequestQueue:
     def __init__(self) -> None:
-        self._asks: OrderedDict[Ask, None] = OrderedDict()
+        self._pending: OrderedDict[IncomingRequest, None] = OrderedDict()
 
     def __len__(self) -> int:
-        return len(self._asks)
+        return len(self._pending)
 
-    def __iter__(self) -> Iterator[Ask]:
-        return iter(self._asks)
+    def __iter__(self) -> Iterator[IncomingRequest]:
+        return iter(self._pending)
 
-    def add(self, ask: Ask) -> None:
-        self._asks[ask] = None
+    def add(self, incoming: IncomingRequest) -> None:
+        self._pending[incoming] = None
 
-    def discard(self, ask: Ask) -> None:
-        self._asks.pop(ask, None)
+    def discard(self, incoming: IncomingRequest) -> None:
+        self._pending.pop(incoming, None)
 
-    def take(self) -> list[Ask]:
+    def take(self) -> list[IncomingRequest]:
         """A request that is too large for any turn gets one to itself, as it cannot be split."""
-        if len(self._asks) == 1:
-            return [self._asks.popitem()[0]]
-        taken: list[Ask] = []
+        if len(self._pending) == 1:
+            return [self._pending.popitem()[0]]
+        taken: list[IncomingRequest] = []
         rows = size = 0
-        for ask in self._asks:
-            rows, size = rows + _rows_of(ask.request), size + _bytes_of(ask.request)
+        for incoming in self._pending:
+            rows, size = rows + _rows_of(incoming.request), size + _bytes_of(incoming.request)
             if taken and (len(taken) == TURN_REQUESTS or rows > TURN_ROWS or size > TURN_BYTES):
                 break
-            taken.append(ask)
-        for ask in taken:
-            del self._asks[ask]
+            taken.append(incoming)
+        for incoming in taken:
+            del self._pending[incoming]
         return taken
 
 
@@ -54,7 +54,7 @@ def _rows_of(request: requests.Request[Any]) -> int:
         case requests.ListRuns() | requests.ListSchedules():
             return request.limit
         case requests.ChangeRuns() | requests.ListJobs():
-            return requests.PIECE
+            return requests.CHUNK
     return 1
 
 

@@ -5,17 +5,17 @@ from collections import Counter
 from contextlib import suppress
 from datetime import datetime
 
-from sched_protocol.durations import spell
+from sched_protocol.durations import format_duration
 from sched_protocol.pool import messages
 from sched_protocol.text import one_line
 from sched_protocol.wire import encode
-from sched_supervisor.core.model import Change
+from sched_supervisor.core.model import RunChange
 from sched_supervisor.core.queries import views
 from sched_supervisor.core.store import StoreError
-from sched_supervisor.engine import Engine, Outbox
+from sched_supervisor.engine import Engine, TurnResult
 from sched_supervisor.server.blocking import BlockingCalls
-from sched_worker.pool.signals import tell_of_boot
-from sched_worker.system.reactor import Loop
+from sched_worker.pool.signals import log_boot_event
+from sched_worker.system.reactor import Reactor
 
 _LINES_A_SECOND = 20
 """For each level."""
@@ -31,23 +31,23 @@ _NO_JOBS = (
 log = logging.getLogger("sched")
 
 
-class Narrator:
-    def __init__(self, loop: Loop, blocking: BlockingCalls) -> None:
-        self._loop, self._blocking = loop, blocking
+class RunLogger:
+    def __init__(self, reactor: Reactor, blocking: BlockingCalls) -> None:
+        self._reactor, self._blocking = reactor, blocking
         self._told: Counter[int] = Counter()
         self._folded: Counter[str] = Counter()
-        self._trouble: str | None = None
+        self._store_error: str | None = None
         self._defined: dict[str | None, int] = {}
         """A hash of each source's jobs."""
 
-    def tell(self, outbox: Outbox, engine: Engine) -> None:
-        if outbox.failure or self._trouble:
-            self._tell_trouble(outbox.failure, engine)
-        for warning in outbox.warnings:
+    def tell(self, result: TurnResult, engine: Engine) -> None:
+        if result.failure or self._store_error:
+            self._tell_store_error(result.failure, engine)
+        for warning in result.warnings:
             log.warning("%s", warning)
-        for fact in outbox.facts:
-            self._tell_fact(fact, engine)
-        for change in outbox.changes:
+        for event in result.events:
+            self._tell_event(event, engine)
+        for change in result.changes:
             if change.milestone != "queued":
                 self._tell_change(change)
 
@@ -57,31 +57,33 @@ class Narrator:
         self._told.clear()
         self._folded.clear()
 
-    def _tell_trouble(self, failure: Exception | None, engine: Engine) -> None:
-        trouble = str(engine.trouble) if engine.trouble else None
-        if trouble is None:
+    def _tell_store_error(self, failure: Exception | None, engine: Engine) -> None:
+        store_error = str(engine.store_error) if engine.store_error else None
+        if store_error is None:
             log.info("Working again.")
-        elif trouble != self._trouble:
+        elif store_error != self._store_error:
             bug = None if isinstance(failure, StoreError) else failure
-            log.error("Nothing can be recorded, so no run starts: %s", trouble, exc_info=bug)
-        self._trouble = trouble
+            log.error("Nothing can be recorded, so no run starts: %s", store_error, exc_info=bug)
+        self._store_error = store_error
 
-    def _tell_fact(self, fact: messages.Fact, engine: Engine) -> None:
-        match fact:
-            case messages.Wrote():
-                extra = {"speaker": f"run {fact.run}", "run": fact.run}
-                log.info("%s", fact.text.removesuffix("\n"), extra=extra)
-            case messages.Defined() if fact.source and hash(encode(fact)) != self._defined.get(fact.source):
-                self._defined[fact.source] = hash(encode(fact))
+    def _tell_event(self, event: messages.PoolEvent, engine: Engine) -> None:
+        match event:
+            case messages.OutputWritten():
+                extra = {"speaker": f"run {event.run}", "run": event.run}
+                log.info("%s", event.text.removesuffix("\n"), extra=extra)
+            case messages.JobsDefined() if event.code_id and hash(encode(event)) != self._defined.get(
+                event.code_id
+            ):
+                self._defined[event.code_id] = hash(encode(event))
                 with self._blocking, suppress(StoreError):  # the engine will meet it too
-                    _list_jobs(engine, sorted(spec.name for spec in fact.jobs))
+                    _list_jobs(engine, sorted(spec.name for spec in event.jobs))
             case _:
-                tell_of_boot(fact)
+                log_boot_event(event)
 
-    def _tell_change(self, change: Change) -> None:
+    def _tell_change(self, change: RunChange) -> None:
         level = _LEVELS.get(change.milestone, logging.INFO)
         if not self._told:
-            self._loop.after(1.0, self.flush)
+            self._reactor.after(1.0, self.flush)
         count = len(change.runs)
         room = max(_LINES_A_SECOND - self._told[level], 0)
         told = count if log.level <= logging.DEBUG else min(count, room)
@@ -94,13 +96,13 @@ class Narrator:
             log.log(level, "Run %d of %s %s", run.id, one_line(run.job), text, extra=extra)
 
 
-def _describe(change: Change, outcome: messages.Outcome | None) -> str:
+def _describe(change: RunChange, outcome: messages.Outcome | None) -> str:
     text = _VERBS.get(change.milestone, change.milestone)
     if outcome is None:
         return f"{text}: {change.reason}" if change.reason else text
     if outcome.ending == "succeeded":
         seconds = round(outcome.finished_at - outcome.started_at, 3)
-        text += f" in {spell(seconds)}" if seconds > 0 else ""
+        text += f" in {format_duration(seconds)}" if seconds > 0 else ""
     reason = change.reason or outcome.error
     text += f": {reason}" if reason else ""
     if outcome.traceback and change.milestone == "failed":

@@ -1,4 +1,4 @@
-"""Puts a remote peer's messages together from their pieces, as far as there is room for them."""
+"""Puts a remote peer's messages together from their chunks, as far as there is room for them."""
 
 from time import monotonic
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from sched_protocol.remote import messages
 from sched_worker.system.reactor import Timer
 
 from .buffers import SMALL_BYTES
-from .context import Reception
+from .context import ListenerContext
 
 _REPORT_BYTES = 1024 * MIB
 """A pool of release 0.1.0 sends all the results that it has gathered in an outage as one report."""
@@ -36,9 +36,9 @@ class Dropped(NamedTuple):
     number: int
 
 
-class Assembly:
-    def __init__(self, reception: Reception, role: Role) -> None:
-        self._loop, self._buffers, self._role = reception.loop, reception.buffers, role
+class Reassembler:
+    def __init__(self, context: ListenerContext, role: Role) -> None:
+        self._reactor, self._buffers, self._role = context.reactor, context.buffers, role
         self._data: bytearray | None = None
         """None if the message is not being kept."""
         self._number: int | None = None
@@ -46,9 +46,9 @@ class Assembly:
         self._heard_at = 0.0
         self._stall_check: Timer | None = None
 
-    def add(self, piece: bytes) -> Whole | Dropped | None:
-        """The message that this piece completes. Raises ValueError."""
-        body, is_last = memoryview(piece)[1:], not piece.startswith(messages.MORE)
+    def add(self, chunk: bytes) -> Whole | Dropped | None:
+        """The message that this chunk completes. Raises ValueError."""
+        body, is_last = memoryview(chunk)[1:], not chunk.startswith(messages.MORE)
         if not self._received:
             if is_last and len(body) <= SMALL_BYTES:
                 return Whole(_read(body), 0)
@@ -75,7 +75,7 @@ class Assembly:
         self._number, size = head
         if size <= _CALL_BYTES and self._buffers.remote.reserve(size):
             self._data, self._reserved = bytearray(), size
-            self._stall_check = self._loop.after(_STALL_SECONDS, self._check_for_stall)
+            self._stall_check = self._reactor.after(_STALL_SECONDS, self._check_for_stall)
 
     def _append(self, body: memoryview) -> None:
         limit = _REPORT_BYTES if self._role == "worker" else _CALL_BYTES
@@ -101,7 +101,7 @@ class Assembly:
         if self._buffers.remote.is_short_of_room and monotonic() >= self._heard_at + _STALL_SECONDS:
             self._discard()
         else:
-            self._stall_check = self._loop.after(_STALL_SECONDS / 4, self._check_for_stall)
+            self._stall_check = self._reactor.after(_STALL_SECONDS / 4, self._check_for_stall)
 
     def _discard(self) -> None:
         if self._stall_check:

@@ -14,7 +14,7 @@ BUSY_SECONDS = 2.0
 ROUND_SECONDS = 0.05
 _EVICTIONS_A_ROUND = 50
 _OWN_DESCRIPTORS = 192
-"""For the store, the companions and imports, and for those whom ZeroMQ accepts before it can be stopped."""
+"""For the store, the sidecars and imports, and for those whom ZeroMQ accepts before it can be stopped."""
 _WORKER_DESCRIPTORS = 3 * 7
 """During a reload, a worker may have a successor that boots and a predecessor that still drains."""
 

@@ -8,26 +8,26 @@ from msgspec import Raw
 from sched_protocol.errors import Refused
 from sched_protocol.pool.session import Report
 from sched_protocol.wire import Reply, encode
-from sched_supervisor.engine import Ask
-from sched_worker.system.reactor import Loop
+from sched_supervisor.engine import IncomingRequest
+from sched_worker.system.reactor import Reactor
 
 from .buffers import Buffers
 from .connections import Connections
 
 
-class Reception(NamedTuple):
-    loop: Loop
+class ListenerContext(NamedTuple):
+    reactor: Reactor
     connections: Connections
     buffers: Buffers
-    submit: Callable[[Ask | Report], None]
+    submit: Callable[[IncomingRequest | Report], None]
     """A request may be answered before this returns."""
-    withdraw: Callable[[Ask], None]
+    withdraw: Callable[[IncomingRequest], None]
     """For a request whose reply nobody waits for any more."""
 
 
-def answer(ask: Ask, value: object) -> None:
-    ask.asker.reply(Reply(ask.token, Raw(encode(value))))
+def answer(incoming: IncomingRequest, value: object) -> None:
+    incoming.reply_to.reply(Reply(incoming.request_id, Raw(encode(value))))
 
 
-def refuse(ask: Ask, refusal: Refused) -> None:
-    ask.asker.reply(Reply.refusing(ask.token, refusal))
+def refuse(incoming: IncomingRequest, refusal: Refused) -> None:
+    incoming.reply_to.reply(Reply.refusing(incoming.request_id, refusal))

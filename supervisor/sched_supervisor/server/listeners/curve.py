@@ -10,16 +10,16 @@ import zmq
 
 from sched_protocol.records import Role
 from sched_protocol.remote.keys import new_secret
-from sched_protocol.remote.messages import PIECE_BYTES, has_message, notice_silence
+from sched_protocol.remote.messages import CHUNK_BYTES, has_message, notice_silence
 from sched_supervisor.store.tables.keys import Keyring
 
 from .buffers import SMALL_BYTES
-from .context import Reception
+from .context import ListenerContext
 from .tcp_connections import TcpConnections
 
 _ZAP = "inproc://zeromq.zap.01"
-_PIECES_AT_A_TIME = 256
-_UNREAD_PIECES = 64
+_CHUNKS_AT_A_TIME = 256
+_UNREAD_CHUNKS = 64
 """Of each peer."""
 _FRAME_OVERHEAD = 1024
 _FAREWELL_MILLISECONDS = 250
@@ -30,17 +30,17 @@ _NOBLOCK, _MORE, _SRCFD = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.SRCFD)
 log = logging.getLogger("sched")
 
 
-class GatewaySocket:
+class CurveSocket:
     def __init__(
         self,
-        reception: Reception,
+        context: ListenerContext,
         listener: socket.socket,
         keyring: Keyring,
         deliver: Callable[[bytes, int, Role, bytes], None],
     ) -> None:
-        """`deliver` gets each piece with the name and descriptor of its connection, and its key's role."""
-        self._loop = loop = reception.loop
-        self._buffers, self.keyring, self._deliver = reception.buffers, keyring, deliver
+        """`deliver` gets each chunk with the name and descriptor of its connection, and its key's role."""
+        self._reactor = reactor = context.reactor
+        self._buffers, self.keyring, self._deliver = context.buffers, keyring, deliver
         self._unsent: dict[zmq.MessageTracker, int] = {}
         self._strangers: set[bytes] = set()
         self._will_drain = False
@@ -54,17 +54,17 @@ class GatewaySocket:
             zmq.ZAP_DOMAIN: b"sched",
             zmq.ZAP_ENFORCE_DOMAIN: 1,
             zmq.ROUTER_MANDATORY: 1,
-            zmq.MAXMSGSIZE: PIECE_BYTES + _FRAME_OVERHEAD,
-            zmq.RCVHWM: _UNREAD_PIECES,
+            zmq.MAXMSGSIZE: CHUNK_BYTES + _FRAME_OVERHEAD,
+            zmq.RCVHWM: _UNREAD_CHUNKS,
             zmq.IPV6: listener.family == socket.AF_INET6,
             zmq.USE_FD: os.dup(listener.fileno()),
         }.items():
             self._router.set(option, cast(int | bytes, value))
         notice_silence(self._router)
-        self.connections = TcpConnections(reception, listener, self._router)
+        self.connections = TcpConnections(context, listener, self._router)
         self._router.bind("tcp://*:*")  # with USE_FD, only the scheme counts
-        loop.watch(self._zap.fileno(), self._check_keys)
-        loop.watch(self._router.fileno(), self._drain)
+        reactor.watch(self._zap.fileno(), self._check_keys)
+        reactor.watch(self._router.fileno(), self._drain)
         self._check_keys()
         self._drain_soon()
 
@@ -79,8 +79,8 @@ class GatewaySocket:
         return True
 
     def close(self) -> None:
-        self._loop.unwatch(self._zap.fileno())
-        self._loop.unwatch(self._router.fileno())
+        self._reactor.unwatch(self._zap.fileno())
+        self._reactor.unwatch(self._router.fileno())
         self.connections.close()
         self._context.destroy(linger=_FAREWELL_MILLISECONDS)
 
@@ -88,7 +88,7 @@ class GatewaySocket:
         """It counts as unsent until ZeroMQ lets go of it."""
         frame = zmq.Frame(data, track=True, copy=False)
         if not self._unsent:
-            self._loop.after(_RECOUNT_SECONDS, self._recount)
+            self._reactor.after(_RECOUNT_SECONDS, self._recount)
         self._unsent[zmq.MessageTracker(frame)] = len(data)
         self._buffers.unsent += len(data)
         return frame
@@ -99,7 +99,7 @@ class GatewaySocket:
         for tracker in [tracker for tracker in self._unsent if tracker.done]:
             self._buffers.unsent -= self._unsent.pop(tracker)
         if self._unsent:
-            self._loop.after(_RECOUNT_SECONDS, self._recount)
+            self._reactor.after(_RECOUNT_SECONDS, self._recount)
 
     def _check_keys(self) -> None:
         while has_message(self._zap):
@@ -114,17 +114,17 @@ class GatewaySocket:
     def _drain_soon(self) -> None:
         if not self._will_drain:
             self._will_drain = True
-            self._loop.after(0, self._drain)
+            self._reactor.after(0, self._drain)
 
     def _drain(self) -> None:
         self._will_drain = False
-        for _ in range(_PIECES_AT_A_TIME):
+        for _ in range(_CHUNKS_AT_A_TIME):
             if self._router.closed or not has_message(self._router):
                 return
-            connection, piece = self._router.recv(), self._router.recv(copy=False)
-            role, data = cast(Role, piece.get("User-Id")), piece.bytes
-            descriptor = piece.get(_SRCFD)
-            while piece.more:  # no peer of ours sends that
-                piece, data = self._router.recv(copy=False), b""
+            connection, chunk = self._router.recv(), self._router.recv(copy=False)
+            role, data = cast(Role, chunk.get("User-Id")), chunk.bytes
+            descriptor = chunk.get(_SRCFD)
+            while chunk.more:  # no peer of ours sends that
+                chunk, data = self._router.recv(copy=False), b""
             self._deliver(connection, descriptor, role, data)
         self._drain_soon()

@@ -8,16 +8,16 @@ from typing import Any
 from sched_protocol.errors import TryAgain
 from sched_protocol.remote.messages import Call
 from sched_protocol.wire import Reply, Unreadable, decode_request
-from sched_supervisor.engine import Ask
+from sched_supervisor.engine import IncomingRequest
 
-from .context import Reception
+from .context import ListenerContext
 
 MOST_CALLS = 10_000
 """Of long polls, and again of other requests, so that the polls never keep those out."""
 
 
 @dataclass(unsafe_hash=True, slots=True)
-class _Asker:
+class _ReplyAddress:
     """Those of one peer are equal, so that the pace counts clients rather than calls."""
 
     peer: Hashable
@@ -30,49 +30,51 @@ class _Asker:
 
 
 class RemoteCalls:
-    def __init__(self, reception: Reception, send: Callable[[Any, int, Reply], None]) -> None:
+    def __init__(self, context: ListenerContext, send: Callable[[Any, int, Reply], None]) -> None:
         """`send` takes the peer and the number of the call."""
-        self._reception, self._send = reception, send
-        self._asks: defaultdict[Hashable, dict[int, Ask]] = defaultdict(dict)
+        self._context, self._send = context, send
+        self._pending: defaultdict[Hashable, dict[int, IncomingRequest]] = defaultdict(dict)
         """By peer and number."""
         self._counts: Counter[bool] = Counter()
 
-    def take(self, peer: Hashable, call: Call, admin: bool, reserved: int) -> Ask | None:
+    def take(self, peer: Hashable, call: Call, admin: bool, reserved: int) -> IncomingRequest | None:
         """None if it was refused. What is `reserved` of the buffers is released with the answer."""
-        if earlier := self._asks[peer].get(call.number):  # no peer of ours uses a number twice
+        if earlier := self._pending[peer].get(call.number):  # no peer of ours uses a number twice
             self._withdraw(earlier)
         try:
-            ask = Ask(_Asker(peer, call.number, reserved, self), *decode_request(call.request), admin)
+            incoming = IncomingRequest(
+                _ReplyAddress(peer, call.number, reserved, self), *decode_request(call.request), admin
+            )
         except Unreadable as unreadable:
             refusal = unreadable.reply
         else:
-            if self._counts[ask.is_poll] < MOST_CALLS:
-                self._counts[ask.is_poll] += 1
-                self._asks[peer][call.number] = ask
-                self._reception.submit(ask)
-                return ask
-            refusal = Reply.refusing(ask.token, TryAgain("too many requests are waiting"))
-        self._reception.buffers.remote.release(reserved)
+            if self._counts[incoming.is_poll] < MOST_CALLS:
+                self._counts[incoming.is_poll] += 1
+                self._pending[peer][call.number] = incoming
+                self._context.submit(incoming)
+                return incoming
+            refusal = Reply.refusing(incoming.request_id, TryAgain("too many requests are waiting"))
+        self._context.buffers.remote.release(reserved)
         self._send(peer, call.number, refusal)
         return None
 
-    def answer(self, asker: _Asker, reply: Reply) -> None:
-        ask = self._asks.get(asker.peer, {}).get(asker.number)
-        if ask and ask.asker is asker:
-            self._remove(ask)
-            self._send(asker.peer, asker.number, reply)
+    def answer(self, reply_to: _ReplyAddress, reply: Reply) -> None:
+        incoming = self._pending.get(reply_to.peer, {}).get(reply_to.number)
+        if incoming and incoming.reply_to is reply_to:
+            self._remove(incoming)
+            self._send(reply_to.peer, reply_to.number, reply)
 
     def abandon(self, peer: Hashable) -> None:
-        for ask in [*self._asks[peer].values()]:
-            self._withdraw(ask)
-        del self._asks[peer]
+        for incoming in [*self._pending[peer].values()]:
+            self._withdraw(incoming)
+        del self._pending[peer]
 
-    def _withdraw(self, ask: Ask) -> None:
-        self._remove(ask)
-        self._reception.withdraw(ask)
+    def _withdraw(self, incoming: IncomingRequest) -> None:
+        self._remove(incoming)
+        self._context.withdraw(incoming)
 
-    def _remove(self, ask: Ask) -> None:
-        del self._asks[ask.asker.peer][ask.asker.number]
-        self._counts[ask.is_poll] -= 1
-        if ask.asker.reserved:
-            self._reception.buffers.remote.release(ask.asker.reserved)
+    def _remove(self, incoming: IncomingRequest) -> None:
+        del self._pending[incoming.reply_to.peer][incoming.reply_to.number]
+        self._counts[incoming.is_poll] -= 1
+        if incoming.reply_to.reserved:
+            self._context.buffers.remote.release(incoming.reply_to.reserved)

@@ -8,35 +8,35 @@ from math import inf
 
 from sched_protocol.errors import TryAgain
 from sched_protocol.limits import MIB
-from sched_protocol.pool.messages import Defined, home_of
-from sched_protocol.pool.session import Orders, Report
+from sched_protocol.pool.messages import JobsDefined, pool_id_of
+from sched_protocol.pool.session import CommandBatch, Report
 from sched_protocol.records import Role
 from sched_protocol.remote import messages
 from sched_protocol.remote.messages import (
-    Answer,
     Call,
+    CallReply,
+    CommandsMessage,
     Hello,
     Leading,
-    Ordering,
+    NotLeading,
     Rejected,
-    Reporting,
-    Waiting,
+    ReportMessage,
 )
 from sched_protocol.requests import Reload
 from sched_protocol.wire import VERSION, Reply, encode
 from sched_supervisor.server.sidecars import listen_on
 from sched_supervisor.store.tables.keys import Keyring
 
-from .assembly import Assembly, Dropped, Whole
+from .assembly import Dropped, Reassembler, Whole
 from .connections import BUSY_SECONDS, QUIET_SECONDS
-from .context import Reception
-from .curve import GatewaySocket
+from .context import ListenerContext
+from .curve import CurveSocket
 from .remote_calls import RemoteCalls
 from .tcp_connections import TcpConnection
 
 _BACKLOG = 64
 """ZeroMQ accepts all of these at once, whether there is room or not. Others wait and try again."""
-_ROLL_CALL_SECONDS = 30.0
+_SNAPSHOT_SECONDS = 30.0
 _RELOAD_SECONDS = 600.0
 _SLOWEST_BYTES_A_SECOND = MIB
 _POOL_NAME = re.compile(r"[^@\x00-\x1f]{1,100}\.\w{1,32}")
@@ -49,7 +49,7 @@ log = logging.getLogger("sched")
 class _Peer:
     name: bytes
     role: Role
-    assembly: Assembly
+    reassembler: Reassembler
     connection: TcpConnection | None
 
     def keep(self, seconds: float) -> None:
@@ -58,18 +58,18 @@ class _Peer:
             self.connection.keep(seconds)
 
 
-class Gateway:
-    def __init__(self, reception: Reception, address: str, own_home: str) -> None:
+class TcpListener:
+    def __init__(self, context: ListenerContext, address: str, own_pool_id: str) -> None:
         """It takes the port at once, and serves it from the first `admit`. Raises CannotStart."""
-        self._reception, self._loop, self._own_home = reception, reception.loop, own_home
-        self._calls = RemoteCalls(reception, self._answer)
+        self._context, self._reactor, self._own_pool_id = context, context.reactor, own_pool_id
+        self._calls = RemoteCalls(context, self._answer)
         host, _, port = address.removeprefix("tcp://").rpartition(":")
         self._listener = listen_on("--listen", "0.0.0.0" if host == "*" else host.strip("[]"), int(port))
         self._listener.listen(_BACKLOG)
         self._listener.setblocking(False)
         log.info("Listening on tcp://%s:%d.", host, self._listener.getsockname()[1])
-        self._socket: GatewaySocket | None = None
-        self._standing: Leading | Waiting = Waiting("it is starting")
+        self._socket: CurveSocket | None = None
+        self._standing: Leading | NotLeading = NotLeading("it is starting")
         self._peers: dict[bytes, _Peer] = {}
         self._pools: dict[str, _Peer] = {}
         self._call_the_roll()
@@ -85,32 +85,32 @@ class Gateway:
         for peer in [*self._peers.values()]:
             self._forget(peer)
         self._pools = {}
-        self._socket = GatewaySocket(self._reception, self._listener, keyring, self._take_piece)
+        self._socket = CurveSocket(self._context, self._listener, keyring, self._take_chunk)
 
-    def announce(self, standing: Leading | Waiting) -> None:
+    def announce(self, standing: Leading | NotLeading) -> None:
         if standing != self._standing:
             self._standing = standing
             for peer in self._peers.values():  # they give up their calls, and make them again
                 self._calls.abandon(peer)
             self._tell_all()
 
-    def send(self, pool: str, orders: Orders) -> None:
-        """Orders that are lost leave a gap, upon which the pool opens a new session."""
+    def send(self, pool: str, commands: CommandBatch) -> None:
+        """Commands that are lost leave a gap, upon which the pool opens a new session."""
         if peer := self._pools.get(pool):
-            self._tell(peer, Ordering(orders))
+            self._tell(peer, CommandsMessage(commands))
 
     def close(self) -> None:
         if self._socket:
             self._socket.close()
         self._listener.close()
 
-    def _take_piece(self, name: bytes, descriptor: int, role: Role, piece: bytes) -> None:
+    def _take_chunk(self, name: bytes, descriptor: int, role: Role, chunk: bytes) -> None:
         peer = self._peers.get(name)
         if peer is None or peer.role != role:  # a peer may choose its connection's name
             peer = self._meet(name, descriptor, role)
-        peer.keep(BUSY_SECONDS if piece.startswith(messages.MORE) else QUIET_SECONDS)
+        peer.keep(BUSY_SECONDS if chunk.startswith(messages.MORE) else QUIET_SECONDS)
         try:
-            match peer.assembly.add(piece):
+            match peer.reassembler.add(chunk):
                 case Whole(Call() as call, reserved):
                     self._take_call(peer, call, reserved)
                 case Whole(message):
@@ -125,7 +125,7 @@ class Gateway:
         if earlier := self._peers.get(name):
             self._forget(earlier)
         connection = self._socket.connections.find(descriptor)
-        peer = self._peers[name] = _Peer(name, role, Assembly(self._reception, role), connection)
+        peer = self._peers[name] = _Peer(name, role, Reassembler(self._context, role), connection)
         if connection:
             connection.on_end.append(partial(self._forget, peer))
         return peer
@@ -133,22 +133,22 @@ class Gateway:
     def _forget(self, peer: _Peer) -> None:
         if self._peers.get(peer.name) is peer:
             del self._peers[peer.name]
-            peer.assembly.clear()
+            peer.reassembler.clear()
             self._calls.abandon(peer)
 
     def _take_call(self, peer: _Peer, call: Call, reserved: int) -> None:
         if not isinstance(self._standing, Leading):
-            self._reception.buffers.remote.release(reserved)
+            self._context.buffers.remote.release(reserved)
             self._tell(peer, self._standing)
             return
-        ask = self._calls.take(peer, call, peer.role == "admin", reserved)
-        if ask and ask.request.once:
+        incoming = self._calls.take(peer, call, peer.role == "admin", reserved)
+        if incoming and incoming.request.once:
             peer.keep(BUSY_SECONDS)
-        elif ask and ask.admin and type(ask.request) is Reload:
+        elif incoming and incoming.admin and type(incoming.request) is Reload:
             peer.keep(_RELOAD_SECONDS)  # sent again, it would start the reload afresh
 
     def _hear(self, peer: _Peer, message: messages.Up) -> None:
-        is_pool = message.as_pool if isinstance(message, Hello) else isinstance(message, Reporting)
+        is_pool = message.as_pool if isinstance(message, Hello) else isinstance(message, ReportMessage)
         if is_pool and peer.role != "worker":
             raise ValueError(f"running jobs takes a key with the role worker, and this one has {peer.role}")
         if is_pool:
@@ -157,21 +157,21 @@ class Gateway:
             case Hello() if message.version != VERSION:
                 versions = f"it speaks protocol {VERSION} and this side speaks {message.version}"
                 raise ValueError(f"{versions}: install the same release on both")
-            case Reporting(report) if isinstance(self._standing, Leading):
+            case ReportMessage(report) if isinstance(self._standing, Leading):
                 self._check(report)
                 self._pools[report.pool] = peer
-                self._reception.submit(report)
+                self._context.submit(report)
             case _:
                 self._tell(peer, self._standing)
 
     def _check(self, report: Report) -> None:
         if report.pool not in self._pools and (
-            not _POOL_NAME.fullmatch(report.pool) or home_of(report.pool) == self._own_home
+            not _POOL_NAME.fullmatch(report.pool) or pool_id_of(report.pool) == self._own_pool_id
         ):
             raise ValueError("a remote pool cannot have that name")
-        for fact in report.facts:
-            if type(fact) is Defined:
-                for spec in fact.jobs:
+        for event in report.events:
+            if type(event) is JobsDefined:
+                for spec in event.jobs:
                     try:
                         if spec.schedule:
                             spec.schedule.validate()
@@ -180,7 +180,7 @@ class Gateway:
 
     def _answer(self, peer: _Peer, number: int, reply: Reply) -> None:
         peer.keep(QUIET_SECONDS + len(reply.answer) / _SLOWEST_BYTES_A_SECOND)
-        self._tell(peer, Answer(number, encode(reply)))
+        self._tell(peer, CallReply(number, encode(reply)))
 
     def _tell(self, peer: _Peer, message: messages.Down) -> None:
         is_current = self._peers.get(peer.name) is peer
@@ -195,4 +195,4 @@ class Gateway:
         """Of a peer whose last message was read after it had gone, only a send shows that."""
         self._tell_all()
         self._pools = {pool: peer for pool, peer in self._pools.items() if peer.name in self._peers}
-        self._loop.after(_ROLL_CALL_SECONDS, self._call_the_roll)
+        self._reactor.after(_SNAPSHOT_SECONDS, self._call_the_roll)

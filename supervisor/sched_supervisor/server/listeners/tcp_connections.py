@@ -15,7 +15,7 @@ from sched_protocol.remote.messages import has_message
 from sched_worker.system.reactor import Timer
 
 from .connections import ROUND_SECONDS
-from .context import Reception
+from .context import ListenerContext
 
 _HANDSHAKE_SECONDS = 3.0
 """A peer that is cut off sooner in its handshake would take that for a refusal of its key."""
@@ -40,15 +40,17 @@ class TcpConnection:
 
 
 class TcpConnections:
-    def __init__(self, reception: Reception, listener: socket.socket, router: "zmq.Socket[bytes]") -> None:
+    def __init__(
+        self, context: ListenerContext, listener: socket.socket, router: "zmq.Socket[bytes]"
+    ) -> None:
         """Made before the router is bound, so that it misses none."""
-        self._loop, self._all = reception.loop, reception.connections
+        self._reactor, self._all = context.reactor, context.connections
         self._listener, self._router = listener, router
         self._open: dict[int, TcpConnection] = {}
         self._next_round: Timer | None = None
         self._holds_off = False
         self._monitor = router.get_monitor_socket(zmq.EVENT_ACCEPTED | zmq.EVENT_DISCONNECTED)
-        self._loop.watch(self._monitor.fileno(), self._update)
+        self._reactor.watch(self._monitor.fileno(), self._update)
         self._update()
 
     def find(self, descriptor: int) -> TcpConnection | None:
@@ -59,7 +61,7 @@ class TcpConnections:
     def close(self) -> None:
         self._update()  # ZeroMQ's thread waits while the monitor is full
         self._router.disable_monitor()
-        self._loop.unwatch(self._monitor.fileno())
+        self._reactor.unwatch(self._monitor.fileno())
         for descriptor in [*self._open]:
             self._forget(descriptor)
         if self._next_round:
@@ -81,7 +83,7 @@ class TcpConnections:
             pass
         self._hold_off(self._all.room <= -_EXCESS)
         if self._all.room < 0:
-            self._next_round = self._next_round or self._loop.after(ROUND_SECONDS, self._begin_round)
+            self._next_round = self._next_round or self._reactor.after(ROUND_SECONDS, self._begin_round)
 
     def _begin_round(self) -> None:
         self._next_round = None

@@ -13,12 +13,12 @@ from sched_protocol.errors import Refused, TryAgain
 from sched_protocol.locations import socket_path
 from sched_protocol.requests import Reload
 from sched_protocol.wire import Deframer, Reply, Unreadable, decode_request, encode, frame
-from sched_supervisor.engine import Ask
+from sched_supervisor.engine import IncomingRequest
 from sched_worker.system.reactor import Timer
 
 from .buffers import SMALL_BYTES
 from .connections import BUSY_SECONDS, QUIET_SECONDS, ROUND_SECONDS
-from .context import Reception
+from .context import ListenerContext
 
 _buffer = memoryview(bytearray(256 * 1024))
 _small_buffer = _buffer[:SMALL_BYTES]
@@ -30,20 +30,24 @@ _ASSURED_CALLERS = 8
 """So many get in even if remote pools, which never make way, have taken all the room."""
 
 
-class Caller:
+class UnixConnection:
     """It has one request served at a time, and the next only once it has taken the reply.
 
     Whatever cannot be dealt with yet is left unread, which holds the client back.
     """
 
     def __init__(
-        self, reception: Reception, peer: socket.socket, admin: bool, leave: Callable[["Caller"], None]
+        self,
+        context: ListenerContext,
+        peer: socket.socket,
+        admin: bool,
+        leave: Callable[["UnixConnection"], None],
     ) -> None:
-        self._reception, self._loop, self._buffers = reception, reception.loop, reception.buffers
+        self._context, self._reactor, self._buffers = context, context.reactor, context.buffers
         self._peer, self._admin, self._leave = peer, admin, leave
         self._deframer = Deframer(limited=True)
         self._messages: deque[bytes] = deque()
-        self._ask: Ask | None = None
+        self._incoming: IncomingRequest | None = None
         self._reserved = 0
         self._unsent = memoryview(b"")
         self._watching: Callable[[], None] | None = None
@@ -51,13 +55,13 @@ class Caller:
         self._is_open = True
         self.evictable_at = monotonic() + BUSY_SECONDS
         peer.setblocking(False)
-        reception.connections.add(self)
+        context.connections.add(self)
         self._watch(self._read)
 
     def reply(self, reply: Reply) -> None:
         if not self._is_open:
             return
-        self._ask = None
+        self._incoming = None
         data = frame(encode(reply))
         if (sent := self._send(data)) < len(data):
             self._unsent = memoryview(data)[sent:]
@@ -69,8 +73,8 @@ class Caller:
         self._release()
 
     def evict(self) -> None:
-        if self._ask and self._ask.is_poll:
-            refusal = Reply.refusing(self._ask.token, TryAgain("too many clients are connected"))
+        if self._incoming and self._incoming.is_poll:
+            refusal = Reply.refusing(self._incoming.request_id, TryAgain("too many clients are connected"))
             self._send(frame(encode(refusal)))
         self.hang_up()
 
@@ -78,19 +82,22 @@ class Caller:
         self._is_open = False
         self._watch(None)
         self._peer.close()
-        if self._ask:
-            self._reception.withdraw(self._ask)
-        self._ask, self._deframer = None, Deframer()  # a timer or a wait may keep this object for a while
+        if self._incoming:
+            self._context.withdraw(self._incoming)
+        self._incoming, self._deframer = (
+            None,
+            Deframer(),
+        )  # a timer or a wait may keep this object for a while
         self._messages.clear()
         self._drop_unsent()
         self._buffers.local.give_up(self._take_room)
         self._release()
-        self._reception.connections.remove(self)
+        self._context.connections.remove(self)
         self._leave(self)
 
     def _read(self) -> None:
         try:
-            if self._ask:  # it is watched only so that its leaving is noticed
+            if self._incoming:  # it is watched only so that its leaving is noticed
                 if self._peer.recv(1, socket.MSG_PEEK):
                     self._watch(None)
                     return
@@ -130,21 +137,21 @@ class Caller:
 
     def _submit(self, message: bytes) -> None:
         try:
-            ask = self._ask = Ask(self, *decode_request(message), self._admin)
+            incoming = self._incoming = IncomingRequest(self, *decode_request(message), self._admin)
         except Unreadable as unreadable:
             self.reply(unreadable.reply)
             return
-        if type(ask.request) is Reload:
+        if type(incoming.request) is Reload:
             self.evictable_at = inf  # sent again, it would start the reload afresh
         else:
-            self.evictable_at = monotonic() + (QUIET_SECONDS if ask.is_poll else BUSY_SECONDS)
-        self._reception.submit(ask)
+            self.evictable_at = monotonic() + (QUIET_SECONDS if incoming.is_poll else BUSY_SECONDS)
+        self._context.submit(incoming)
 
     def _await_next(self) -> None:
         self.evictable_at = monotonic() + QUIET_SECONDS
         if self._messages or self._deframer.awaited:
             self._watch(None)
-            self._loop.after(0, self._go_on)
+            self._reactor.after(0, self._go_on)
         else:
             self._watch(self._read)
 
@@ -180,37 +187,37 @@ class Caller:
 
     def _watch_for_stall(self) -> None:
         self.evictable_at = monotonic() + BUSY_SECONDS
-        self._stall_check = self._stall_check or self._loop.after(BUSY_SECONDS, self._check_for_stall)
+        self._stall_check = self._stall_check or self._reactor.after(BUSY_SECONDS, self._check_for_stall)
 
     def _check_for_stall(self) -> None:
         self._stall_check = None
         if self._unsent:
             is_in_the_way = self._buffers.has_too_much_unsent
-        elif self._reserved and not self._ask:
+        elif self._reserved and not self._incoming:
             is_in_the_way = self._buffers.local.is_short_of_room
         else:
             return
         if is_in_the_way and monotonic() >= self.evictable_at:
             self.hang_up()
         else:
-            self._stall_check = self._loop.after(BUSY_SECONDS / 4, self._check_for_stall)
+            self._stall_check = self._reactor.after(BUSY_SECONDS / 4, self._check_for_stall)
 
     def _watch(self, callback: Callable[[], None] | None) -> None:
         if callback == self._watching:
             return
         if self._watching:
-            self._loop.unwatch(self._peer.fileno())
+            self._reactor.unwatch(self._peer.fileno())
         if callback:
-            self._loop.watch(self._peer.fileno(), callback, writing=callback == self._write)
+            self._reactor.watch(self._peer.fileno(), callback, writing=callback == self._write)
         self._watching = callback
 
 
-class Door:
+class UnixListener:
     """The owner's admits administrators. A group's admits those who may only enqueue and read."""
 
-    def __init__(self, reception: Reception, folder: str, name: str, group: int | None) -> None:
-        self._reception, self._loop, self._admin = reception, reception.loop, group is None
-        self._callers: set[Caller] = set()
+    def __init__(self, context: ListenerContext, folder: str, name: str, group: int | None) -> None:
+        self._context, self._reactor, self._admin = context, context.reactor, group is None
+        self._clients: set[UnixConnection] = set()
         self._path = os.path.join(folder, name)
         self._listener = socket.socket(socket.AF_UNIX)
         with socket_path(folder, name) as path:
@@ -226,29 +233,29 @@ class Door:
 
     def hang_up(self) -> None:
         """Those who wait for a reply will ask again."""
-        for caller in [*self._callers]:
-            caller.hang_up()
+        for client in [*self._clients]:
+            client.hang_up()
 
     def close(self) -> None:
         with suppress(FileNotFoundError):
             os.remove(self._path)
 
     def _open(self) -> None:
-        self._loop.watch(self._listener.fileno(), self._accept_some)
+        self._reactor.watch(self._listener.fileno(), self._accept_some)
 
     def _accept_some(self) -> None:
         for _ in range(_ACCEPTS_AT_A_TIME):
             if not self._accept():  # the rest wait in the kernel's queue
-                self._loop.unwatch(self._listener.fileno())
-                self._loop.after(ROUND_SECONDS, self._open)
+                self._reactor.unwatch(self._listener.fileno())
+                self._reactor.after(ROUND_SECONDS, self._open)
                 return
             if not self._arrivals.poll(0):
                 return
 
     def _accept(self) -> bool:
         """False if there is no room."""
-        connections = self._reception.connections
-        if not (connections.room > 0 or len(self._callers) < _ASSURED_CALLERS or connections.evict_one()):
+        connections = self._context.connections
+        if not (connections.room > 0 or len(self._clients) < _ASSURED_CALLERS or connections.evict_one()):
             return False
         try:
             peer, _ = self._listener.accept()
@@ -256,5 +263,5 @@ class Door:
             return True
         except OSError:  # out of descriptors after all
             return connections.evict_one()
-        self._callers.add(Caller(self._reception, peer, self._admin, self._callers.remove))
+        self._clients.add(UnixConnection(self._context, peer, self._admin, self._clients.remove))
         return True

@@ -1,4 +1,4 @@
-"""Format 2 has no redo log, counts the history's bytes, and does long changes a piece at a time."""
+"""Format 2 has no redo log, counts the history's bytes, and does long changes a chunk at a time."""
 
 _POSTGRES = [
     # These come first, as a publication forbids changing a table whose rows cannot be told apart.
@@ -7,10 +7,34 @@ _POSTGRES = [
 ]
 _SQLITE = ["DROP TABLE redo"]
 
+_TABLE_NAMES = {
+    "census": "run_counts",
+    "needs": "dependencies",
+    "plans": "schedules",
+    "receipts": "idempotency",
+    "tally": "run_counts_mark",
+}
+_NAMES = [
+    *(f"ALTER TABLE {old} RENAME TO {new}" for old, new in _TABLE_NAMES.items()),
+    "ALTER TABLE idempotency RENAME COLUMN token TO request_id",
+    "ALTER TABLE runs RENAME COLUMN niceness TO sort_priority",
+    "UPDATE runs SET stage = 'dead' WHERE stage = 'undone' AND stage <> 'ready'",
+    "UPDATE run_counts SET stage = 'dead' WHERE stage = 'undone'",
+    # SQLite cannot rename an index.
+    *(f"DROP INDEX plans_{name}" for name in ("by_key", "by_time", "by_job", "broken")),
+    "CREATE INDEX schedules_by_key ON schedules ((job || name))",
+    "CREATE INDEX schedules_by_time ON schedules (parked, next_at, job, name)",
+    "CREATE INDEX schedules_by_job ON schedules (job, next_at, name)",
+    "CREATE INDEX schedules_broken ON schedules (job, name) WHERE rule IS NULL",
+]
+_POSTGRES_NAMES = [
+    "ALTER TABLE leader RENAME COLUMN seat TO location",
+    *(f"ALTER INDEX IF EXISTS {old}_pkey RENAME TO {new}_pkey" for old, new in _TABLE_NAMES.items()),
+]
 _META = [
-    "CREATE TABLE meta (fingerprint {text}, receipt_clock {real} NOT NULL)",
-    "INSERT INTO meta (receipt_clock) SELECT coalesce(max(given_at), 0) FROM receipts",
-    """CREATE TABLE setbacks (
+    "CREATE TABLE meta (fingerprint {text}, idempotency_clock {real} NOT NULL)",
+    "INSERT INTO meta (idempotency_clock) SELECT coalesce(max(given_at), 0) FROM idempotency",
+    """CREATE TABLE clock_steps (
         number {integer} PRIMARY KEY, seconds {real} NOT NULL, noticed_at {real} NOT NULL,
         runs_below {integer} NOT NULL, job {text}, name {text})""",
 ]
@@ -28,38 +52,39 @@ _SIZES = [
         UNION ALL SELECT run, length(chunk) FROM outputs
         UNION ALL SELECT run, coalesce(length(error), 0) + coalesce(length(traceback), 0) FROM attempts
     ) AS parts GROUP BY run""",
-    "ALTER TABLE census ADD COLUMN bytes {integer} NOT NULL DEFAULT 0",
-    """UPDATE census SET bytes = (
+    "ALTER TABLE run_counts ADD COLUMN bytes {integer} NOT NULL DEFAULT 0",
+    """UPDATE run_counts SET bytes = (
         SELECT coalesce(sum(
             coalesce(length(call), 0) + coalesce(length(result), 0)
             + coalesce((SELECT sizes.bytes FROM sizes WHERE run = id), 0)
         ), 0) FROM runs
-        WHERE runs.stage = census.stage AND runs.stage <> 'ready' AND runs.job = census.job
-        AND runs.queue = census.queue AND id + 0 <= (SELECT counted_to FROM tally)
+        WHERE runs.stage = run_counts.stage AND runs.stage <> 'ready' AND runs.job = run_counts.job
+        AND runs.queue = run_counts.queue AND id + 0 <= (SELECT counted_to FROM run_counts_mark)
     ) WHERE stage IN ('succeeded', 'failed', 'cancelled', 'skipped')""",
 ]
 
 _DEPENDENCIES = [
-    "DELETE FROM needs WHERE (SELECT stage FROM runs WHERE id = needs.run) = 'succeeded'",
-    "ALTER TABLE needs ADD COLUMN fate {integer} NOT NULL DEFAULT 1",
-    """UPDATE needs SET fate = CASE (SELECT stage FROM runs WHERE id = needs.parent)
+    "DELETE FROM dependencies WHERE (SELECT stage FROM runs WHERE id = dependencies.run) = 'succeeded'",
+    "ALTER TABLE dependencies ADD COLUMN status {integer} NOT NULL DEFAULT 1",
+    """UPDATE dependencies SET status = CASE (SELECT stage FROM runs WHERE id = dependencies.parent)
         WHEN 'succeeded' THEN 0 WHEN 'skipped' THEN 3 WHEN 'cancelled' THEN 4 WHEN 'failed' THEN 5
-        WHEN 'undone' THEN 7 ELSE 1 END""",
+        WHEN 'dead' THEN 7 ELSE 1 END""",
     "DROP INDEX needs_by_run",
-    "CREATE INDEX needs_by_run ON needs ((run + 0), fate, (parent + 0))",
+    "CREATE INDEX dependencies_by_run ON dependencies ((run + 0), status, (parent + 0))",
     # Only its error tells why a follower was cancelled. All but those that a parent still holds stay so.
-    """UPDATE runs SET cancelling = TRUE WHERE id IN (SELECT run FROM needs) AND stage = 'cancelled' AND NOT (
+    """UPDATE runs SET cancelling = TRUE WHERE id IN (SELECT run FROM dependencies)
+        AND stage = 'cancelled' AND NOT (
         coalesce(error, '') LIKE 'it was to follow run %' AND error NOT LIKE '%was deleted'
-        AND EXISTS (SELECT 1 FROM needs WHERE run + 0 = runs.id + 0 AND fate > 1))""",
-    "CREATE TABLE spent_needs (run {integer} PRIMARY KEY)",
+        AND EXISTS (SELECT 1 FROM dependencies WHERE run + 0 = runs.id + 0 AND status > 1))""",
+    "CREATE TABLE retired_followers (run {integer} PRIMARY KEY)",
     """CREATE TABLE cascades (
-        parent {integer} PRIMARY KEY, fate {integer} NOT NULL, told_to {integer} NOT NULL)""",
+        parent {integer} PRIMARY KEY, status {integer} NOT NULL, told_to {integer} NOT NULL)""",
     # The next leader then marks the followers of failed runs as such, which keeps them from being pruned.
-    "INSERT INTO cascades SELECT DISTINCT parent, fate, 0 FROM needs WHERE fate = 7",
+    "INSERT INTO cascades SELECT DISTINCT parent, status, 0 FROM dependencies WHERE status = 7",
 ]
 
 
 def statements(is_postgres: bool) -> list[str]:
     if is_postgres:
-        return [*_POSTGRES, *_META, *_POSTGRES_META, *_SIZES, *_DEPENDENCIES]
-    return [*_SQLITE, *_META, *_SIZES, *_DEPENDENCIES]
+        return [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META, *_SIZES, *_DEPENDENCIES]
+    return [*_SQLITE, *_NAMES, *_META, *_SIZES, *_DEPENDENCIES]

@@ -109,7 +109,7 @@ def _parameters(url: str) -> dict[str, str] | None:
 
 
 def _unknown_parameter(url: str) -> str | None:
-    """None also if the name could be a piece of a password with an unescaped ? or &."""
+    """None also if the name could be a chunk of a password with an unescaped ? or &."""
     query = url.partition("?")[2]
     if "@" in query:
         return None

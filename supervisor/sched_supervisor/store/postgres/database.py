@@ -37,8 +37,8 @@ class Postgres:
         self.round_trips = 0
         self._rows_since_replan, self._replan_rows = 0, _REPLAN_ROWS
         self._writing = False
-        self._bell = inbox.Bell(self._address)
-        self.inbox_fd = self._bell.fd
+        self._listener = inbox.NotifyListener(self._address)
+        self.inbox_fd = self._listener.fd
         try:
             self._listen()
         except BaseException:
@@ -83,7 +83,7 @@ class Postgres:
 
     def recover(self) -> None:
         with suppress(StoreError):
-            self._run("SELECT", patience=SILENCE)  # closes a connection that is dead without our knowing
+            self._run("SELECT", timeout=SILENCE)  # closes a connection that is dead without our knowing
         if not self._session.is_open:
             self._session = leadership.resume(self._address, self._term)
         self.keep_alive()
@@ -91,16 +91,16 @@ class Postgres:
         self._listen()
 
     def close(self) -> None:
-        self._bell.close()
+        self._listener.close()
         if self._session.is_open:
             self.rollback()
             with suppress(StoreError):  # so that the lock is free by the time that this returns
-                self._session.run("SELECT pg_advisory_unlock_all()", patience=1)
+                self._session.run("SELECT pg_advisory_unlock_all()", timeout=1)
         self._session.close()
 
     def keep_alive(self) -> None:
         self._replan_rows = max(self._replan_rows // 2, _REPLAN_ROWS)
-        ((table,),) = self._run(f"SELECT {leadership.TABLE}", patience=SILENCE)
+        ((table,),) = self._run(f"SELECT {leadership.TABLE}", timeout=SILENCE)
         if table is None:
             raise StoreError(f"The store {self.label} was dropped while it was in use.")
         if table != self._term.table:
@@ -127,7 +127,7 @@ class Postgres:
             )
 
     def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
-        self._bell.hush()
+        self._listener.drain()
         return inbox.take(self)
 
     def _count_rows(self, count: int) -> None:
@@ -137,7 +137,7 @@ class Postgres:
             self._session.held.append(("DISCARD PLANS", ()))
 
     def _listen(self) -> None:
-        self._bell.listen()
+        self._listener.listen()
         self._run(f"SELECT pg_notify('{CHANNEL}', '') FROM inbox WHERE refusal IS NULL LIMIT 1")
 
     def _run(self, sql: str, *values: Any, **options: float) -> list[Row]:
@@ -145,7 +145,7 @@ class Postgres:
         try:
             return self._session.run(sql, *values, **options)
         except StoreError:
-            self._bell.mute()
+            self._listener.disconnect()
             raise
 
 

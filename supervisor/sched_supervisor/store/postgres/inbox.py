@@ -15,17 +15,17 @@ from sched_supervisor.store.database import Database
 
 from .address import Address, first_line
 
-RING = f"NOTIFY {CHANNEL}"
+NOTIFY = f"NOTIFY {CHANNEL}"
 
-_PIECE = 200
-_PIECE_BYTES = MIB
-_PIECE_LOOK_UPS = 25
+_CHUNK = 200
+_CHUNK_BYTES = MIB
+_CHUNK_LOOK_UPS = 25
 """Requests with a unique key or with parents, each of which costs round trips of its own."""
 
 _log = logging.getLogger(__name__)
 
 
-class Bell:
+class NotifyListener:
     """A descriptor that is readable after a NOTIFY, and stays the same through new connections."""
 
     def __init__(self, address: Address) -> None:
@@ -35,7 +35,7 @@ class Bell:
         self.fd = self._selector.fileno()
 
     def listen(self) -> None:
-        self.mute()
+        self.disconnect()
         self._listener = self._address.connect()
         self._socket = self._selector.register(self._listener.fileno(), selectors.EVENT_READ).fd
         try:
@@ -43,7 +43,7 @@ class Bell:
         except psycopg.Error as error:
             raise self._lost(error) from None
 
-    def hush(self) -> None:
+    def drain(self) -> None:
         if self._listener is not None:
             try:
                 self._listener.pgconn.consume_input()
@@ -52,7 +52,7 @@ class Bell:
             except psycopg.Error as error:
                 raise self._lost(error) from None
 
-    def mute(self) -> None:
+    def disconnect(self) -> None:
         """While the store is in trouble nobody empties the inbox, so the bell would never stop."""
         if self._listener is not None:
             self._selector.unregister(self._socket)
@@ -60,47 +60,51 @@ class Bell:
             self._listener = None
 
     def close(self) -> None:
-        self.mute()
+        self.disconnect()
         self._selector.close()
 
     def _lost(self, error: psycopg.Error) -> StoreError:
-        self.mute()
+        self.disconnect()
         return StoreError(f"Lost the connection to {self._address.label}: {first_line(error)}", True)
 
 
 def take(database: Database) -> list[tuple[bytes, Enqueue]]:
     """The oldest requests. If there are more, the bell rings again at the commit."""
     waiting = database.read(
-        "SELECT token, length(request) FROM inbox WHERE refusal IS NULL ORDER BY token LIMIT ?", _PIECE + 1
+        "SELECT token, length(request) FROM inbox WHERE refusal IS NULL ORDER BY token LIMIT ?", _CHUNK + 1
     )
     if not waiting:
         return []
     ahead = accumulate((size for _, size in waiting), initial=0)
-    tokens = [token for (token, _), size in zip(waiting[:_PIECE], ahead, strict=False) if size < _PIECE_BYTES]
+    request_ids = [
+        request_id
+        for (request_id, _), size in zip(waiting[:_CHUNK], ahead, strict=False)
+        if size < _CHUNK_BYTES
+    ]
     requests: list[tuple[bytes, Enqueue]] = []
     read = look_ups = 0
-    for token, message in database.read(
-        "SELECT token, request FROM inbox WHERE token IN ? ORDER BY token", tokens
+    for request_id, message in database.read(
+        "SELECT token, request FROM inbox WHERE token IN ? ORDER BY token", request_ids
     ):
         read += 1
         try:
             request = _enqueue(message)
         except Unreadable as error:
             _log.warning("A request stays in the store's inbox, as it cannot be read: %s", error)
-            database.write("UPDATE inbox SET refusal = ? WHERE token = ?", str(error), token)
+            database.write("UPDATE inbox SET refusal = ? WHERE token = ?", str(error), request_id)
             continue
-        requests.append((token, request))
+        requests.append((request_id, request))
         look_ups += bool(request.options.unique or request.options.after)
-        if look_ups == _PIECE_LOOK_UPS:
+        if look_ups == _CHUNK_LOOK_UPS:
             break
     if read < len(waiting):
-        database.write(RING)
-    database.write("DELETE FROM inbox WHERE token IN ?", [token for token, _ in requests])
+        database.write(NOTIFY)
+    database.write("DELETE FROM inbox WHERE token IN ?", [request_id for request_id, _ in requests])
     return requests
 
 
 def _enqueue(message: bytes) -> Enqueue:
-    token, request = decode_request(message)
+    request_id, request = decode_request(message)
     if not isinstance(request, Enqueue):
-        raise Unreadable(token, "it is not an enqueue")
+        raise Unreadable(request_id, "it is not an enqueue")
     return request

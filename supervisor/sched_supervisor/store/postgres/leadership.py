@@ -38,7 +38,7 @@ _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activit
     AND datname = current_database() AND usename = session_user AND wait_event_type = 'Client'
     AND state_change < now() - interval '{SILENCE + 2} s'"""
 _LEADER = [
-    "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL, seat bytea NOT NULL)",
+    "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL, location bytea NOT NULL)",
     # A publication forbids changing a table whose rows cannot be told apart.
     *(f"ALTER TABLE {table} REPLICA IDENTITY FULL" for table in ("leader", *schema.keyless_tables())),
     f"INSERT INTO leader VALUES ({schema.FORMAT}, 0, '')",
@@ -108,7 +108,7 @@ def _migrate(session: Session, found: int) -> None:
         session.held += [
             (sql, ()) for sql in ("BEGIN", *steps, f"UPDATE leader SET format = {schema.FORMAT}")
         ]
-        session.run("COMMIT", patience=_MIGRATION_SECONDS)
+        session.run("COMMIT", timeout=_MIGRATION_SECONDS)
 
 
 def _cluster_id(session: Session) -> int:
@@ -122,7 +122,7 @@ def _answers(session: Session) -> bool:
     if not session.is_open:
         return False
     try:
-        session.run("SELECT", patience=SILENCE)
+        session.run("SELECT", timeout=SILENCE)
     except StoreError:
         session.close()
         return False
@@ -130,13 +130,13 @@ def _answers(session: Session) -> bool:
 
 
 def _lock(session: Session) -> bool:
-    ((locked,),) = session.run(_TRY_LOCK, patience=SILENCE)
+    ((locked,),) = session.run(_TRY_LOCK, timeout=SILENCE)
     if not locked:
-        session.run(_EVICT, patience=SILENCE)
+        session.run(_EVICT, timeout=SILENCE)
     return bool(locked)
 
 
-class Onlooker:
+class StandbyKeyReader:
     def __init__(self, url: str) -> None:
         self._address = Address(url)
         self._session: Session | None = None
@@ -145,9 +145,9 @@ class Onlooker:
         """Raises StoreError."""
         if self._session is None or not self._session.is_open:
             self._session = Session(self._address)
-            self._session.run(f"SET search_path = {SCHEMA}", patience=SILENCE)
+            self._session.run(f"SET search_path = {SCHEMA}", timeout=SILENCE)
         session = self._session
-        return read_keyring(lambda sql: session.run(sql, patience=SILENCE))
+        return read_keyring(lambda sql: session.run(sql, timeout=SILENCE))
 
     def close(self) -> None:
         if self._session:

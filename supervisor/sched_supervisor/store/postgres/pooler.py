@@ -17,19 +17,19 @@ _SECONDS = 1.0
 """No comparison begins after this long."""
 
 
-def is_shared(ours: psycopg.Connection, connect: Callable[[], psycopg.Connection], patience: float) -> bool:
+def is_shared(ours: psycopg.Connection, connect: Callable[[], psycopg.Connection], timeout: float) -> bool:
     """`connect` makes another connection to the same address. Raises psycopg.Error and TimeoutError."""
-    process = _process(ours, patience)
+    process = _process(ours, timeout)
     if process == ours.info.backend_pid:  # a pooler makes up the id that it announces
         return False
-    if _process(ours, patience) != process:
+    if _process(ours, timeout) != process:
         return True
     deadline = monotonic() + _SECONDS
     for _ in range(_COMPARISONS):
         with closing(connect()) as other:
             _ask(other)
             theirs = _answer(other, _SECONDS / 2)
-            if _process(ours, patience) != process:
+            if _process(ours, timeout) != process:
                 return True
             # A full pool serves its clients in order. So if the other waits even now, our process is our own.
             if (theirs or _answer(other, _SECONDS / 2)) == process:
@@ -39,10 +39,10 @@ def is_shared(ours: psycopg.Connection, connect: Callable[[], psycopg.Connection
     return False
 
 
-def _process(connection: psycopg.Connection, patience: float) -> int:
+def _process(connection: psycopg.Connection, timeout: float) -> int:
     _ask(connection)
-    if (process := _answer(connection, patience)) is None:
-        raise TimeoutError(f"no answer for {patience:.0f} s")
+    if (process := _answer(connection, timeout)) is None:
+        raise TimeoutError(f"no answer for {timeout:.0f} s")
     return process
 
 
@@ -51,14 +51,14 @@ def _ask(connection: psycopg.Connection) -> None:
     connection.pgconn.send_query(b"SELECT pg_catalog.pg_backend_pid()")
 
 
-def _answer(connection: psycopg.Connection, patience: float) -> int | None:
+def _answer(connection: psycopg.Connection, timeout: float) -> int | None:
     """None if it has yet to come."""
     link, poll = connection.pgconn, select.poll()
     poll.register(link.socket, select.POLLIN)
     process = None
     while True:
         while link.is_busy():
-            if not poll.poll(patience * 1000):
+            if not poll.poll(timeout * 1000):
                 return None
             link.consume_input()
         if (result := link.get_result()) is None:

@@ -26,7 +26,7 @@ from .address import SILENCE, Address, first_line
 DEPOSED = "SD001"
 """The SQLSTATE of a write under an old epoch."""
 
-_PATIENCE = 60.0
+_TIMEOUT = 60.0
 _PASSING = ("08", "25P03", "25006", "40", "55P03", "57")
 """Lost connections, timeouts, deadlocks, shutdowns, and a primary that has become a replica."""
 
@@ -84,12 +84,12 @@ class Session:
     def in_transaction(self) -> bool:
         return self.is_open and self._link.transaction_status != pq.TransactionStatus.IDLE
 
-    def run(self, sql: str, *values: Any, patience: float = _PATIENCE) -> list[Row]:
+    def run(self, sql: str, *values: Any, timeout: float = _TIMEOUT) -> list[Row]:
         statements, self.held = [*self.held, (sql, values)], []
         fresh: dict[str, bytes] = {}
         try:
             self._send(statements, fresh)
-            results = self._receive(patience)
+            results = self._receive(timeout)
         except BaseException as error:
             self.close()  # there is no telling how far the exchange came
             if isinstance(error, psycopg.Error | OSError):
@@ -120,14 +120,14 @@ class Session:
             self._link.send_query_prepared(name, dumped, formats, pq.Format.BINARY)
         self._link.pipeline_sync()
 
-    def _receive(self, patience: float) -> list[pq.abc.PGresult]:
+    def _receive(self, timeout: float) -> list[pq.abc.PGresult]:
         link = self._link
         results: list[pq.abc.PGresult] = []
         while link.flush():
-            self._wait(select.POLLIN | select.POLLOUT, patience)
+            self._wait(select.POLLIN | select.POLLOUT, timeout)
         while True:
             while link.is_busy():
-                self._wait(select.POLLIN, patience)
+                self._wait(select.POLLIN, timeout)
             if result := link.get_result():
                 if result.status == pq.ExecStatus.PIPELINE_SYNC:
                     return results
@@ -135,20 +135,20 @@ class Session:
             elif link.status != pq.ConnStatus.OK:
                 raise ConnectionError(link.get_error_message())
 
-    def _wait(self, events: int, patience: float) -> None:
+    def _wait(self, events: int, timeout: float) -> None:
         poll = select.poll()
         poll.register(self._link.socket, events)
-        if not poll.poll(patience * 1000):
-            raise TimeoutError(f"no answer for {patience:.0f} s")
+        if not poll.poll(timeout * 1000):
+            raise TimeoutError(f"no answer for {timeout:.0f} s")
         self._link.consume_input()
 
     def _failure(self, result: pq.abc.PGresult) -> StoreError:
         error = psycopg.errors.error_from_result(result)
         if error.sqlstate == DEPOSED:
             return deposed(self._label)
-        passing = (error.sqlstate or "08").startswith(_PASSING)
+        transient = (error.sqlstate or "08").startswith(_PASSING)
         kind = DiskFull if isinstance(error, psycopg.errors.DiskFull) else StoreError
-        return kind(f"The store {self._label} cannot be used: {first_line(error)}.", passing)
+        return kind(f"The store {self._label} cannot be used: {first_line(error)}.", transient)
 
 
 def deposed(label: str) -> NotLeader:

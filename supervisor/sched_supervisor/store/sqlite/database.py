@@ -17,7 +17,7 @@ from sched_supervisor.store.location import MEMORY
 from sched_worker.system.pid_lock import PidLock
 
 from . import store_file
-from .space import FileSpace, Spare
+from .space import FileSpace, SpareFile
 from .store_file import FAILURES, failure, reporting
 from .watch import FileWatch
 
@@ -58,11 +58,11 @@ class Sqlite:
         self._write(*bind(sql, values))
 
     def insert(self, table: str, same: Fields, each: Columns) -> None:
-        for rows, values in pieces(list(each.values())):
+        for rows, values in chunks(list(each.values())):
             self._write(insertion(table, tuple(same), tuple(each), rows), [*same.values(), *values])
 
     def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
-        for rows, values in pieces([*keys.values(), *each.values()]):
+        for rows, values in chunks([*keys.values(), *each.values()]):
             sql = alteration(table, tuple(keys), tuple(same), tuple(each), rows)
             self._write(sql, [*same.values(), *values])
 
@@ -131,7 +131,7 @@ class Sqlite:
 
     def _open(self, path: str, held: ExitStack) -> sqlite3.Connection:
         os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        spare = Spare(path)
+        spare = SpareFile(path)
         spare.release_if_needed()
         self._lock = lock = PidLock(f"{path}.lock")
         held.callback(lock.release)
@@ -182,16 +182,16 @@ def _translate(sql: str) -> tuple[str, list[int]]:
     return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))"), collections
 
 
-def pieces(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
+def chunks(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
     """The number of rows and the values for each statement. Powers of two keep the statements few."""
     left = len(columns[0])
     values, width, start = list(chain.from_iterable(zip(*columns, strict=True))), len(columns), 0
-    pieces = []
+    chunks = []
     while left:
         rows = min(_STATEMENT_ROWS, 1 << (left.bit_length() - 1))
-        pieces.append((rows, values[start : start + rows * width]))
+        chunks.append((rows, values[start : start + rows * width]))
         start, left = start + rows * width, left - rows
-    return pieces
+    return chunks
 
 
 @lru_cache(maxsize=256)

@@ -29,7 +29,7 @@ _VACUUM_EFFORT = _VACUUM_PAGES**2 // 2
 """Pages to give back, times pages that are free, as SQLite may search the whole free list for each."""
 
 
-class Spare:
+class SpareFile:
     """A file that holds nothing but space."""
 
     def __init__(self, store: str) -> None:
@@ -61,7 +61,7 @@ class Spare:
 
 
 class FileSpace:
-    def __init__(self, path: str, connection: sqlite3.Connection, wal: int, spare: Spare) -> None:
+    def __init__(self, path: str, connection: sqlite3.Connection, wal: int, spare: SpareFile) -> None:
         """`wal` is a descriptor of the WAL."""
         self._path, self._connection, self._wal, self._spare = path, connection, wal, spare
         self._room = self._measure()
@@ -71,7 +71,7 @@ class FileSpace:
         with suppress(OSError):
             # It takes no more than half of what is free, as the workers need room for their journals.
             disk.allocate(wal, min(self._wal_pages * PAGE, disk.space(os.path.dirname(path))[0] // 2))
-        with suppress(sqlite3.OperationalError):  # Without room for that, it is done a piece at a time.
+        with suppress(sqlite3.OperationalError):  # Without room for that, it is done a chunk at a time.
             self._give_back_at_once()
         if self._pragma("auto_vacuum") == _FULL_MODE:
             self._pragma("auto_vacuum = INCREMENTAL")

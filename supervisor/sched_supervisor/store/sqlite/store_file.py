@@ -199,7 +199,7 @@ def failure(path: str, error: sqlite3.Error | OSError) -> StoreError:
         case sqlite3.SQLITE_FULL:
             return DiskFull(f"The store {path} cannot be written: the disk is full.")
         case sqlite3.SQLITE_BUSY:
-            return StoreError(f"The store {path} is locked by another program.", passing=True)
+            return StoreError(f"The store {path} is locked by another program.", transient=True)
         case _:
             return StoreError(f"The store {path} cannot be used: {error}.")
 

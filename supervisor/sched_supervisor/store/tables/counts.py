@@ -1,8 +1,8 @@
-"""Keeps the census and the last id in the store, so that a start never counts the queue."""
+"""Keeps the run counts and the last id in the store, so that a start never counts the queue."""
 
 from datetime import UTC, datetime
 
-from sched_supervisor.core.counts import Census
+from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import Stage
 from sched_supervisor.store.database import Database, replace
 from sched_supervisor.store.schema import SIZE
@@ -16,30 +16,30 @@ _IDS_SKIPPED_BLINDLY = 10**10
 """So many are skipped if the clock is plainly wrong."""
 
 
-class Tally:
-    """The stored census covers the runs up to `counted_to`, and a start counts the few after that.
+class RunCountsTable:
+    """The stored run counts covers the runs up to `counted_to`, and a start counts the few after that.
 
     So a commit that touches only those few writes nothing here.
     """
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self.census = Census()
+        self.counts = RunCounts()
         self.committed_id = 0
         self.load()
 
     def load(self) -> None:
         read = self._database.read
-        ((self._counted_to,),) = read("SELECT counted_to FROM tally")
-        stored = read("SELECT job, queue, stage, runs, bytes FROM census")
+        ((self._counted_to,),) = read("SELECT counted_to FROM run_counts_mark")
+        stored = read("SELECT job, queue, stage, runs, bytes FROM run_counts")
         recent = read(
             f"SELECT job, queue, stage, count(*), CAST(sum({SIZE}) AS bigint), max(id) FROM runs"
             " WHERE id > ? GROUP BY job, queue, stage",
             self._counted_to,
         )
-        self.census.clear()
+        self.counts.clear()
         for row in stored + recent:
-            self.census.add(*row[:5])
+            self.counts.add(*row[:5])
         # A server may have failed over to a replica that lacks our last commits, whose ids are still taken.
         self.last_id: int = max([self._counted_to, self.committed_id, *(row[5] for row in recent)])
         self._unsaved: set[Group] = {row[:3] for row in recent}
@@ -62,7 +62,7 @@ class Tally:
         return self.last_id - count + 1
 
     def add(self, group: Group, count: int, size: int) -> None:
-        self.census.add(*group, count, size)
+        self.counts.add(*group, count, size)
         self._turn.append((group, count, size))
 
     def note_change(self, oldest: int) -> None:
@@ -85,17 +85,17 @@ class Tally:
     def rollback(self) -> None:
         self._database.rollback()
         for group, count, size in self._turn:
-            self.census.add(*group, -count, -size)
+            self.counts.add(*group, -count, -size)
         self._turn.clear()
         self.last_id, self._must_save = self.committed_id, False
 
     def _save(self) -> None:
         jobs = {job for job, _, _ in self._unsaved}
         rows = [
-            (job, queue, stage, count, self.census.sizes.get((job, queue, stage), 0))
+            (job, queue, stage, count, self.counts.sizes.get((job, queue, stage), 0))
             for job in jobs
-            for (queue, stage), count in self.census.by_job[job].items()
+            for (queue, stage), count in self.counts.by_job[job].items()
         ]
-        replace(self._database, "census", jobs, ("job", "queue", "stage", "runs", "bytes"), rows)
+        replace(self._database, "run_counts", jobs, ("job", "queue", "stage", "runs", "bytes"), rows)
         if self.last_id != self._counted_to:
-            self._database.write("UPDATE tally SET counted_to = ?", self.last_id)
+            self._database.write("UPDATE run_counts_mark SET counted_to = ?", self.last_id)

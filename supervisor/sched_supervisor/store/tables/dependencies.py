@@ -1,4 +1,4 @@
-"""Which runs follow which, and the cascades that have yet to bring a parent's fate to all its followers.
+"""Which runs follow which, and the cascades that have yet to bring a parent's status to all its followers.
 
 A cascade is a row, so it goes on in later turns and after a restart, however many followers there are.
 """
@@ -6,12 +6,12 @@ A cascade is a row, so it goes on in later turns and after a restart, however ma
 from collections.abc import Collection, Mapping, Sequence
 from itertools import takewhile
 
-from sched_supervisor.core.model import Fate
+from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.store.database import Database, Row, change
 from sched_supervisor.store.schema import NEEDED, NEEDER
 
 _PRUNED_NEEDS = 2000
-_WORST_NEED = f"FROM needs WHERE {NEEDER} = runs.id + 0 ORDER BY fate DESC, {NEEDED} DESC LIMIT 1"
+_WORST_NEED = f"FROM dependencies WHERE {NEEDER} = runs.id + 0 ORDER BY status DESC, {NEEDED} DESC LIMIT 1"
 
 
 class DependencyTables:
@@ -23,49 +23,50 @@ class DependencyTables:
 
     def load(self) -> None:
         ((newest, cascades, spent),) = self._database.read(
-            f"SELECT (SELECT run FROM needs ORDER BY {NEEDER} DESC LIMIT 1),"
+            f"SELECT (SELECT run FROM dependencies ORDER BY {NEEDER} DESC LIMIT 1),"
             " (SELECT parent FROM cascades ORDER BY parent LIMIT 1),"
-            " (SELECT run FROM spent_needs ORDER BY run LIMIT 1)"
+            " (SELECT run FROM retired_followers ORDER BY run LIMIT 1)"
         )
         self._newest: int = newest or 0
         """No run after this has a parent or a follower, so most runs need no look-up."""
         self.has_cascades = cascades is not None
         self._has_spent = spent is not None
 
-    def add(self, runs: Sequence[int], parents: Mapping[int, Fate]) -> None:
+    def add(self, runs: Sequence[int], parents: Mapping[int, ParentStatus]) -> None:
         self._newest = max(self._newest, *runs)
         ordered = sorted(parents)
         needs = {
             "parent": [parent for parent in ordered for _ in runs],
             "run": [*runs] * len(ordered),
-            "fate": [int(parents[parent]) for parent in ordered for _ in runs],
+            "status": [int(parents[parent]) for parent in ordered for _ in runs],
         }
-        self._database.insert("needs", {}, needs)
+        self._database.insert("dependencies", {}, needs)
 
-    def announce(self, parents: Collection[int], fate: Fate) -> None:
+    def announce(self, parents: Collection[int], status: ParentStatus) -> None:
         if ids := [parent for parent in parents if parent < self._newest]:
             self._database.write(
-                f"INSERT INTO cascades (parent, fate, told_to) SELECT id, {fate:d}, 0 FROM runs WHERE id IN ?"
-                " AND (SELECT 1 FROM needs WHERE parent = id LIMIT 1) IS NOT NULL"
-                " ON CONFLICT (parent) DO UPDATE SET fate = excluded.fate, told_to = 0",
+                f"INSERT INTO cascades (parent, status, told_to)"
+                f" SELECT id, {status:d}, 0 FROM runs WHERE id IN ?"
+                " AND (SELECT 1 FROM dependencies WHERE parent = id LIMIT 1) IS NOT NULL"
+                " ON CONFLICT (parent) DO UPDATE SET status = excluded.status, told_to = 0",
                 ids,
             )
             self.has_cascades = True
 
     def next_followers(self, limit: int) -> set[int]:
         cascades = self._database.read(
-            "SELECT parent, fate, told_to FROM cascades WHERE parent > ? ORDER BY parent LIMIT ?",
+            "SELECT parent, status, told_to FROM cascades WHERE parent > ? ORDER BY parent LIMIT ?",
             self._served,
             limit,
         )
         is_all = not self._served and len(cascades) < limit
         served, needs = self._next_needs(cascades, limit)
-        fates = {parent: fate for parent, fate, _ in served}
+        statuses = {parent: status for parent, status, _ in served}
         if needs:
             parents, runs = map(list, zip(*needs, strict=True))
-            each = {"fate": [fates[parent] for parent in parents]}
-            change(self._database, "needs", {"parent": parents, "run": runs}, {}, each)
-        done = list(fates)
+            each = {"status": [statuses[parent] for parent in parents]}
+            change(self._database, "dependencies", {"parent": parents, "run": runs}, {}, each)
+        done = list(statuses)
         self._served = done[-1] if done else 0
         if len(needs) == limit:
             self._served, told_to = needs[-1]
@@ -77,21 +78,23 @@ class DependencyTables:
             self.has_cascades, self._served = False, 0
         return {run for _, run in needs}
 
-    def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, Fate]]:
+    def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, ParentStatus]]:
         query = (
-            f"SELECT id, (SELECT parent {_WORST_NEED}), (SELECT fate {_WORST_NEED}) FROM runs WHERE id IN ?"
+            f"SELECT id, (SELECT parent {_WORST_NEED}), (SELECT status {_WORST_NEED}) FROM runs WHERE id IN ?"
         )
         rows = self._database.read(query, ids) if (ids := self._followers_among(runs)) else []
-        return {run: (parent, Fate(fate)) for run, parent, fate in rows if parent is not None}
+        return {run: (parent, ParentStatus(status)) for run, parent, status in rows if parent is not None}
 
     def waive_deleted(self, runs: Collection[int]) -> None:
         if ids := self._followers_among(runs):
-            self._database.write(f"DELETE FROM needs WHERE {NEEDER} IN ? AND fate = {Fate.DELETED:d}", ids)
+            self._database.write(
+                f"DELETE FROM dependencies WHERE {NEEDER} IN ? AND status = {ParentStatus.DELETED:d}", ids
+            )
 
     def retire(self, runs: Collection[int]) -> None:
         if ids := self._followers_among(runs):
             self._database.write(
-                "INSERT INTO spent_needs (run) SELECT id FROM runs WHERE id IN ?"
+                "INSERT INTO retired_followers (run) SELECT id FROM runs WHERE id IN ?"
                 f" AND (SELECT 1 {_WORST_NEED}) IS NOT NULL"
                 " ON CONFLICT DO NOTHING",
                 ids,
@@ -102,14 +105,16 @@ class DependencyTables:
         if not self._has_spent:
             return False
         read, write = self._database.read, self._database.write
-        runs = [run for (run,) in read("SELECT run FROM spent_needs ORDER BY run LIMIT ?", _PRUNED_NEEDS)]
-        piece = f"SELECT parent, run FROM needs WHERE {NEEDER} IN ? ORDER BY {NEEDER} LIMIT ?"
-        needs = read(piece, runs, _PRUNED_NEEDS) if runs else []
+        runs = [
+            run for (run,) in read("SELECT run FROM retired_followers ORDER BY run LIMIT ?", _PRUNED_NEEDS)
+        ]
+        chunk = f"SELECT parent, run FROM dependencies WHERE {NEEDER} IN ? ORDER BY {NEEDER} LIMIT ?"
+        needs = read(chunk, runs, _PRUNED_NEEDS) if runs else []
         if needs:
             parents, followers = map(list, zip(*needs, strict=True))
-            self._database.delete("needs", {"parent": parents, "run": followers})
+            self._database.delete("dependencies", {"parent": parents, "run": followers})
         if runs and len(needs) < _PRUNED_NEEDS:
-            write("DELETE FROM spent_needs WHERE run IN ?", runs)
+            write("DELETE FROM retired_followers WHERE run IN ?", runs)
         self._has_spent = _PRUNED_NEEDS in (len(runs), len(needs))
         return self._has_spent
 
@@ -118,10 +123,10 @@ class DependencyTables:
         if not cascades:
             return [], []
         if fresh := list(takewhile(lambda cascade: not cascade[2], cascades)):
-            query = "SELECT parent, run FROM needs WHERE parent IN ? ORDER BY parent, run LIMIT ?"
+            query = "SELECT parent, run FROM dependencies WHERE parent IN ? ORDER BY parent, run LIMIT ?"
             return fresh, self._database.read(query, [parent for parent, _, _ in fresh], limit)
         parent, _, told_to = cascades[0]
-        query = "SELECT parent, run FROM needs WHERE parent = ? AND run > ? ORDER BY run LIMIT ?"
+        query = "SELECT parent, run FROM dependencies WHERE parent = ? AND run > ? ORDER BY run LIMIT ?"
         return cascades[:1], self._database.read(query, parent, told_to, limit)
 
     def _followers_among(self, runs: Collection[int]) -> list[int]:

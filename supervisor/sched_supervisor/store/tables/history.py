@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec import msgpack
 
-from sched_protocol.pool.messages import Outcome, Wrote
-from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, RunInfo, RunStatus, moment
-from sched_supervisor.core.model import Fate, Run
+from sched_protocol.pool.messages import Outcome, OutputWritten
+from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, RunInfo, RunStatus, to_datetime
+from sched_supervisor.core.model import ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, Row, put
 from sched_supervisor.store.schema import NEEDED, NEEDER
@@ -21,17 +21,17 @@ SHOWN_PARENTS = 1000
 
 _PLAIN = ("id", "job", "queue", "attempts", "error", "worker", "schedule")
 _TIMES = ("enqueued_at", "due_at", "started_at", "finished_at", "scheduled_for", "last_slot")
-_INFO = ", ".join(("stage", "-niceness", "coalesce(slots, 1)", "progress", *_PLAIN, *_TIMES))
+_INFO = ", ".join(("stage", "-sort_priority", "coalesce(slots, 1)", "progress", *_PLAIN, *_TIMES))
 
 _decode_progress = msgpack.Decoder(Progress).decode
 
 
 class HistoryTables(Search):
     def __init__(self, database: Database, runs: RunTable) -> None:
-        super().__init__(database, runs.census)
+        super().__init__(database, runs.counts)
         self._runs = runs
 
-    def add_attempt(self, run: Run, worker: str, outcome: Outcome) -> None:
+    def add_attempt(self, run: RunRecord, worker: str, outcome: Outcome) -> None:
         fields = {
             "ending": outcome.ending,
             "forgiven": False,
@@ -59,7 +59,7 @@ class HistoryTables(Search):
     def forgive(self, runs: Collection[int]) -> None:
         self._database.write("UPDATE attempts SET forgiven = TRUE WHERE run IN ?", runs)
 
-    def add_output(self, run: Run, output: Wrote) -> None:
+    def add_output(self, run: RunRecord, output: OutputWritten) -> None:
         key = {"run": output.run, "attempt": output.attempt, "position": output.position}
         chunk = output.text.encode(errors="backslashreplace")
         put(self._database, "outputs", key, {"chunk": chunk})
@@ -76,7 +76,7 @@ class HistoryTables(Search):
         return [OutputChunk(attempt, position, chunk.decode()) for attempt, position, chunk in rows]
 
     def set_progress(self, run: int, progress: Progress) -> None:
-        self._runs.amend(run, progress=msgpack.encode(progress))
+        self._runs.update(run, progress=msgpack.encode(progress))
 
     def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
         rows = self._database.read("SELECT id, stage, error FROM runs WHERE id IN ?", runs) if runs else []
@@ -130,7 +130,7 @@ class HistoryTables(Search):
 
     def _parents(self, run: int) -> list[int]:
         rows = self._database.read(
-            f"SELECT parent FROM needs WHERE {NEEDER} = ? AND fate = {Fate.UNFINISHED:d}"
+            f"SELECT parent FROM dependencies WHERE {NEEDER} = ? AND status = {ParentStatus.UNFINISHED:d}"
             f" ORDER BY {NEEDED} LIMIT ?",
             run,
             SHOWN_PARENTS,
@@ -139,7 +139,7 @@ class HistoryTables(Search):
 
 
 def _attempt(number: int, worker: str, ending: Ending, start: float, end: float, *texts: str) -> AttemptInfo:
-    return AttemptInfo(number, worker, ending, moment(start), moment(end), *texts)
+    return AttemptInfo(number, worker, ending, to_datetime(start), to_datetime(end), *texts)
 
 
 def _info(row: Row) -> dict[str, Any]:
@@ -150,5 +150,5 @@ def _info(row: Row) -> dict[str, Any]:
         "slots": slots,
         "progress": progress and _decode_progress(progress),
         **dict(zip(_PLAIN, rest, strict=False)),
-        **dict(zip(_TIMES, map(moment, rest[len(_PLAIN) :]), strict=True)),
+        **dict(zip(_TIMES, map(to_datetime, rest[len(_PLAIN) :]), strict=True)),
     }

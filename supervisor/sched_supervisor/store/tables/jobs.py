@@ -5,20 +5,20 @@ from collections.abc import Collection
 from msgspec import msgpack
 
 from sched_protocol.jobs import JobSpec
-from sched_supervisor.core.model import Job
+from sched_supervisor.core.model import JobRecord
 from sched_supervisor.store.database import Database, put, replace
 
-_decode_job = msgpack.Decoder(Job).decode
+_decode_job = msgpack.Decoder(JobRecord).decode
 
 
-class RegistryTables:
+class JobTables:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def jobs(self) -> list[Job]:
+    def jobs(self) -> list[JobRecord]:
         return [_job(*row) for row in self._database.read("SELECT name, record FROM jobs ORDER BY name")]
 
-    def save_jobs(self, jobs: Collection[Job]) -> None:
+    def save_jobs(self, jobs: Collection[JobRecord]) -> None:
         records = {job.spec.name: msgpack.encode(job) for job in jobs}
         replace(self._database, "jobs", records, ("name", "record"), records.items())
 
@@ -35,8 +35,8 @@ class RegistryTables:
             self._database.write("DELETE FROM pauses WHERE scope = ? AND name = ?", *scope)
 
 
-def _job(name: str, record: bytes) -> Job:
+def _job(name: str, record: bytes) -> JobRecord:
     try:
         return _decode_job(record)
     except (ValueError, TypeError):  # the next boot defines it afresh
-        return Job(JobSpec(name))
+        return JobRecord(JobSpec(name))

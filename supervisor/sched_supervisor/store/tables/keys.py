@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from sched_protocol.errors import InvalidRequest
-from sched_protocol.records import KeyInfo, Role, moment
+from sched_protocol.records import KeyInfo, Role, to_datetime
 from sched_protocol.remote.keys import new_secret, public_half
 from sched_protocol.requests import AddKey, ListKeys, RevokeKey
 from sched_protocol.text import quoted
@@ -30,7 +30,7 @@ class KeyTables:
     def answer(self, request: AddKey | RevokeKey | ListKeys, now: float) -> Any:
         if isinstance(request, ListKeys):
             rows = self._database.read("SELECT name, role, made_at FROM peer_keys ORDER BY name")
-            return [KeyInfo(name, role, moment(made_at)) for name, role, made_at in rows]
+            return [KeyInfo(name, role, to_datetime(made_at)) for name, role, made_at in rows]
         self.revision += 1
         return self._add(request, now) if isinstance(request, AddKey) else self._revoke(request.name)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sched_supervisor.core.model import Lane, Rank, Run
+from sched_supervisor.core.model import Lane, Rank, RunRecord
 from sched_supervisor.store.database import Database
 from sched_supervisor.store.schema import READY, SIZE
 
@@ -12,7 +12,7 @@ _FLOORS = 1000
 
 
 def _first_run(condition: str, depth: int) -> str:
-    order = ", ".join((*_COLUMNS[depth:], "niceness", "id"))
+    order = ", ".join((*_COLUMNS[depth:], "sort_priority", "id"))
     return f"(SELECT id FROM runs WHERE {READY}{condition} ORDER BY {order} LIMIT 1)"
 
 
@@ -28,7 +28,7 @@ def _next_head() -> str:
     return f"coalesce({', '.join(tries)})"
 
 
-_HEAD = ", ".join(f"runs.{name}" for name in (*_COLUMNS, "niceness", "id"))
+_HEAD = ", ".join(f"runs.{name}" for name in (*_COLUMNS, "sort_priority", "id"))
 _HEADS = f"""WITH RECURSIVE head AS (
         SELECT {_HEAD} FROM runs WHERE id = {_first_run("", 0)}
         UNION ALL SELECT {_HEAD} FROM head CROSS JOIN runs WHERE runs.id = {_next_head()}
@@ -39,45 +39,59 @@ _HEADS = f"""WITH RECURSIVE head AS (
 class LaneReader:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._floors: dict[Lane, Rank] = {}
+        self._scan_from: dict[Lane, Rank] = {}
         """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
         every run that has left, and a read from the start would have to pass them all."""
 
-    def admit(self, runs: Iterable[Run]) -> None:
+    def admit(self, runs: Iterable[RunRecord]) -> None:
         """Must hear of each run that turns ready, unless one that ranks before it in its lane has."""
-        if self._floors:
+        if self._scan_from:
             for run in runs:
-                if run.rank < self._floors.get(lane := run.lane, _BEFORE_ALL):
-                    self._floors[lane] = run.rank
+                if run.rank < self._scan_from.get(lane := run.lane, _BEFORE_ALL):
+                    self._scan_from[lane] = run.rank
 
     def forget(self) -> None:
-        self._floors.clear()
+        self._scan_from.clear()
 
     def heads(self) -> list[tuple[Lane, Rank]]:
         return [
-            (Lane(job, queue, key, bool(alone)), (niceness, run_id))
-            for job, queue, key, alone, niceness, run_id in self._database.read(_HEADS)
+            (Lane(job, queue, key, bool(alone)), (sort_priority, run_id))
+            for job, queue, key, alone, sort_priority, run_id in self._database.read(_HEADS)
         ]
 
-    def ready(self, lane: Lane, offset: int, limit: int) -> list[Run]:
+    def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
         job, queue, key, alone = lane
         rows = self._database.read(
-            f"SELECT id, niceness, due_at, call, attempts, timeout, schedule, scheduled_for, {SIZE} FROM runs"
-            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
-            " AND (niceness, id) >= (?, ?) ORDER BY niceness, id LIMIT ? OFFSET ?",
+            f"SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, {SIZE}"
+            f" FROM runs WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
+            " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
             *lane,
-            *self._floors.get(lane, _BEFORE_ALL),
+            *self._scan_from.get(lane, _BEFORE_ALL),
             limit,
             offset,
         )
         runs = [
-            Run(
-                id, job, queue, -nice, "ready", due, call, key, tries, alone, False, timeout, plan, slot, size
+            RunRecord(
+                id,
+                job,
+                queue,
+                -nice,
+                "ready",
+                due,
+                call,
+                key,
+                tries,
+                alone,
+                False,
+                timeout,
+                schedule,
+                slot,
+                size,
             )
-            for id, nice, due, call, tries, timeout, plan, slot, size in rows
+            for id, nice, due, call, tries, timeout, schedule, slot, size in rows
         ]
         if runs and not offset:
-            if len(self._floors) >= _FLOORS:
-                self._floors.clear()
-            self._floors[lane] = runs[0].rank
+            if len(self._scan_from) >= _FLOORS:
+                self._scan_from.clear()
+            self._scan_from[lane] = runs[0].rank
         return runs

@@ -5,27 +5,27 @@ from itertools import groupby
 from operator import attrgetter
 from typing import Any
 
-from sched_supervisor.core.model import Run
+from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Database, Row, add_rows, change
 from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
 
-from .counts import Group, Tally
+from .counts import Group, RunCountsTable
 from .ready import LaneReader
 
 INLINE_BYTES = 2048
 """Longer arguments are stored apart, so that moving a run does not rewrite them."""
 
 _RUN = (
-    "id, job, queue, -niceness, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
+    "id, job, queue, -sort_priority, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
     f" schedule, scheduled_for, {SIZE}"
 )
 _FIELDS = (
     *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
     *("timeout", "schedule", "scheduled_for"),
 )
-_NEW_COLUMNS = (*_FIELDS, "niceness", "enqueued_at")
+_NEW_COLUMNS = (*_FIELDS, "sort_priority", "enqueued_at")
 _PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys")
 """The tables whose rows go when their run does."""
 
@@ -38,23 +38,23 @@ _group_of = attrgetter("job", "queue", "stage")
 
 
 class RunTable(LaneReader):
-    def __init__(self, database: Database, tally: Tally) -> None:
+    def __init__(self, database: Database, counts_table: RunCountsTable) -> None:
         super().__init__(database)
-        self._tally = tally
-        self.census = tally.census
+        self._counts_table = counts_table
+        self.counts = counts_table.counts
         self.is_remote = database.shared
 
     @property
     def last_id(self) -> int:
-        return self._tally.last_id
+        return self._counts_table.last_id
 
-    def add(self, runs: Sequence[Run], now: float) -> None:
+    def add(self, runs: Sequence[RunRecord], now: float) -> None:
         if not runs:
             return
         if runs[0].schedule is None:
             self._database.check_key(runs[0].job, runs[0].queue, runs[0].limit_key)
         rows = []
-        for run_id, run in enumerate(runs, self._tally.take_ids(len(runs))):
+        for run_id, run in enumerate(runs, self._counts_table.take_ids(len(runs))):
             run.id = run_id
             run.size = size = len(run.call or b"")
             if size > INLINE_BYTES:
@@ -69,13 +69,17 @@ class RunTable(LaneReader):
             self.admit(alike[:1])
 
     def move(
-        self, runs: Sequence[Run], stage: Stage, same: Mapping[str, Any], each: Mapping[str, Sequence[Any]]
+        self,
+        runs: Sequence[RunRecord],
+        stage: Stage,
+        same: Mapping[str, Any],
+        each: Mapping[str, Sequence[Any]],
     ) -> None:
         if not runs:
             return
         ids = _ids(runs)
         change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, each)
-        self._tally.note_change(min(ids))
+        self._counts_table.note_change(min(ids))
         groups = _groups(runs)
         for group, members in groups:
             self._count(group, members, -1)
@@ -89,10 +93,10 @@ class RunTable(LaneReader):
         if stage == "ready":
             self.admit(runs)
 
-    def amend(self, run: int, **fields: Any) -> None:
+    def update(self, run: int, **fields: Any) -> None:
         change(self._database, "runs", {"id": [run]}, fields, {})
 
-    def grow(self, run: Run, size: int) -> None:
+    def grow(self, run: RunRecord, size: int) -> None:
         """A run that is not finished has had this many bytes stored in other tables."""
         run.size += size
         self._database.write(
@@ -102,7 +106,7 @@ class RunTable(LaneReader):
             size,
         )
 
-    def delete(self, runs: Sequence[Run]) -> None:
+    def delete(self, runs: Sequence[RunRecord]) -> None:
         if ids := _ids(runs):
             self._database.write("DELETE FROM runs WHERE id IN ?", ids)
             self._database.note_freed()
@@ -110,21 +114,21 @@ class RunTable(LaneReader):
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             for group, members in _groups(runs):
                 self._count(group, members, -1)
-            self._tally.note_change(0)  # the last id must outlive its row
+            self._counts_table.note_change(0)  # the last id must outlive its row
 
-    def of_job(self, job: str, limit: int) -> list[Run]:
-        runs: list[Run] = []
+    def of_job(self, job: str, limit: int) -> list[RunRecord]:
+        runs: list[RunRecord] = []
         for stage in STATE_OF:
-            if len(runs) < limit and self.census.count(job, (stage,)):
+            if len(runs) < limit and self.counts.count(job, (stage,)):
                 runs += self._select(f"job = ? AND {in_stage(stage)} LIMIT ?", job, limit - len(runs))
         return runs
 
-    def open_slots(self, job: str) -> list[Run]:
+    def open_slots(self, job: str) -> list[RunRecord]:
         return self._select(f"{OPEN_SLOT} AND job || '' = ? ORDER BY schedule", job)
 
-    def rename(self, runs: Sequence[Run], job: str) -> None:
+    def rename(self, runs: Sequence[RunRecord], job: str) -> None:
         self._database.write("UPDATE runs SET job = ? WHERE id IN ?", job, _ids(runs))
-        self._tally.note_change(0)
+        self._counts_table.note_change(0)
         for (old, queue, stage), members in _groups(runs):
             self._count((old, queue, stage), members, -1)
             self._count((job, queue, stage), members, +1)
@@ -132,7 +136,7 @@ class RunTable(LaneReader):
             run.job = job
         self.admit(run for run in runs if run.stage == "ready")
 
-    def get(self, ids: Collection[int]) -> list[Run]:
+    def get(self, ids: Collection[int]) -> list[RunRecord]:
         return self._select("id IN ? ORDER BY id", ids) if ids else []
 
     def stages(self, ids: Collection[int]) -> dict[int, Stage]:
@@ -146,25 +150,25 @@ class RunTable(LaneReader):
             raise StoreError(f"The store {self._database.label} lacks the arguments of run {run}.")
         return bytes(rows[0][0])
 
-    def running(self) -> list[tuple[str, Run]]:
+    def running(self) -> list[tuple[str, RunRecord]]:
         # A batch shares its start time, and was drawn in the order of rank.
         rows = self._database.read(
             f"SELECT worker, {_RUN}, coalesce(started_at, 0) FROM runs WHERE {in_stage('running')}"
-            " ORDER BY started_at, niceness, id"
+            " ORDER BY started_at, sort_priority, id"
         )
         return [(row[0], _run(row[1:])) for row in rows]
 
     def next_due(self) -> float | None:
-        if not self.census.by_stage["delayed"]:
+        if not self.counts.by_stage["delayed"]:
             return None
         rows = self._database.read(f"SELECT due_at FROM runs WHERE {DELAYED} ORDER BY due_at LIMIT 1")
         return rows[0][0] if rows else None
 
-    def due(self, now: float, limit: int) -> list[Run]:
+    def due(self, now: float, limit: int) -> list[RunRecord]:
         return self._select(f"{DELAYED} AND due_at <= ? ORDER BY due_at, id LIMIT ?", now, limit)
 
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
-        if not (self.census.by_stage["delayed"] or self.census.by_stage["waiting"]):
+        if not (self.counts.by_stage["delayed"] or self.counts.by_stage["waiting"]):
             return 0
         rows = self._database.read(
             "SELECT id, stage || '' IN ('delayed', 'waiting')"
@@ -177,7 +181,7 @@ class RunTable(LaneReader):
             self._database.write("UPDATE runs SET due_at = due_at + ? WHERE id IN ?", seconds, ids)
         return rows[-1][0] if len(rows) == _SHIFTED_ROWS else 0
 
-    def unfinished_of(self, job: str, schedules: Collection[str]) -> list[Run]:
+    def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
         of_these = f"{OPEN_SLOT} AND job = ? AND schedule IN ?"
         # Ordered by id alone, PostgreSQL would walk the primary key.
         oldest, limit = f"{of_these} ORDER BY schedule, id LIMIT ?", OLDEST_RUNS * len(schedules)
@@ -185,16 +189,16 @@ class RunTable(LaneReader):
         if len(runs) == limit:  # one schedule's backlog may hide the others
             if len(schedules) > 1:
                 runs = [run for name in schedules for run in self._select(oldest, job, [name], OLDEST_RUNS)]
-            if self.census.count(job, {"delayed"}):
+            if self.counts.count(job, {"delayed"}):
                 runs = [run for run in runs if run.stage != "delayed"]
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
         return sorted(runs, key=attrgetter("id"))
 
-    def _count(self, group: Group, runs: Sequence[Run], sign: int) -> None:
+    def _count(self, group: Group, runs: Sequence[RunRecord], sign: int) -> None:
         size = sum(map(_size_of, runs)) if group[2] in PRUNABLE else 0
-        self._tally.add(group, sign * len(runs), sign * size)
+        self._counts_table.add(group, sign * len(runs), sign * size)
 
-    def _select(self, condition: str, *values: Any) -> list[Run]:
+    def _select(self, condition: str, *values: Any) -> list[RunRecord]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))
 
 
@@ -203,16 +207,16 @@ def in_stage(stage: str) -> str:
     return READY if stage == "ready" else f"stage = '{stage}' AND {NOT_READY}"
 
 
-def _groups(runs: Sequence[Run]) -> list[tuple[Group, list[Run]]]:
-    """Each stretch of runs that the census counts together."""
+def _groups(runs: Sequence[RunRecord]) -> list[tuple[Group, list[RunRecord]]]:
+    """Each stretch of runs that the run counts counts together."""
     return [(group, [*members]) for group, members in groupby(runs, _group_of)]
 
 
-def _ids(runs: Sequence[Run]) -> list[int]:
+def _ids(runs: Sequence[RunRecord]) -> list[int]:
     return [run.id for run in runs]
 
 
-def _run(row: Row) -> Run:
-    run = Run(*row)
+def _run(row: Row) -> RunRecord:
+    run = RunRecord(*row)
     run.alone, run.cancelling = bool(run.alone), bool(run.cancelling)
     return run

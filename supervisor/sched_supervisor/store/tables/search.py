@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from itertools import starmap
 from typing import Any
 
-from sched_protocol.requests import PIECE, Selector
-from sched_supervisor.core.counts import Census
+from sched_protocol.requests import CHUNK, Selector
+from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
-from sched_supervisor.core.store import Finished
+from sched_supervisor.core.store import FinishedRun
 from sched_supervisor.store.database import Database
 from sched_supervisor.store.schema import PLACE, SIZE
 
@@ -18,63 +18,65 @@ _SHELVES = 50
 _BEYOND_ALL = 2**63 - 1
 _LAST_ACTIVE = "coalesce(finished_at, started_at, enqueued_at)"
 
-Shelf = tuple[Stage, str | None]
+IndexRange = tuple[Stage, str | None]
 """A stretch of an index: the runs in a stage, of one job or of all."""
 Found = tuple[list[int], int | None]
 """The matches, and where to go on."""
 
 
 class Search:
-    def __init__(self, database: Database, census: Census) -> None:
-        self._database, self._census = database, census
+    def __init__(self, database: Database, counts: RunCounts) -> None:
+        self._database, self._counts = database, counts
 
     def scan(self, selector: Selector, before: int | None, limit: int) -> Found:
         before = _BEYOND_ALL if before is None else before
         if selector.ids is not None:
             named = sorted({run for run in selector.ids if run < before}, reverse=True)
-            return _piece(self._matching(selector, named), limit, None)
-        shelves = self._shelves(selector)
-        if shelves is None:
+            return _chunk(self._matching(selector, named), limit, None)
+        index_ranges = self._index_ranges(selector)
+        if index_ranges is None:
             return self._scan_window(selector, before, limit)
         filtered = selector.queue is not None or selector.since is not None
-        size = max(limit, PIECE) if filtered else limit
-        ids = self._from_indexes(shelves, before, "DESC", size + 1)
+        size = max(limit, CHUNK) if filtered else limit
+        ids = self._from_indexes(index_ranges, before, "DESC", size + 1)
         cursor = ids[size - 1] if len(ids) > size else None
-        return _piece(self._matching(selector, ids[:size]) if filtered else ids[:size], limit, cursor)
+        return _chunk(self._matching(selector, ids[:size]) if filtered else ids[:size], limit, cursor)
 
-    def finished(self, job: str, after: int, now: float) -> list[Finished]:
-        stages = PRUNABLE.intersection(stage for _, stage in self._census.by_job.get(job, ()))
-        ids = self._from_indexes([(stage, job) for stage in sorted(stages)], after, "ASC", PIECE)
+    def finished(self, job: str, after: int, now: float) -> list[FinishedRun]:
+        stages = PRUNABLE.intersection(stage for _, stage in self._counts.by_job.get(job, ()))
+        ids = self._from_indexes([(stage, job) for stage in sorted(stages)], after, "ASC", CHUNK)
         query = (
             f"SELECT id, enqueued_at, finished_at, {SIZE},"
             " (SELECT 1 FROM unique_keys WHERE run = id AND until > ? LIMIT 1) IS NOT NULL"
-            " OR (SELECT 1 FROM needs WHERE parent = id LIMIT 1) IS NOT NULL"
+            " OR (SELECT 1 FROM dependencies WHERE parent = id LIMIT 1) IS NOT NULL"
             " FROM runs WHERE id IN ? ORDER BY id"
         )
-        return list(starmap(Finished, self._database.read(query, now, ids))) if ids else []
+        return list(starmap(FinishedRun, self._database.read(query, now, ids))) if ids else []
 
-    def _shelves(self, selector: Selector) -> list[Shelf] | None:
+    def _index_ranges(self, selector: Selector) -> list[IndexRange] | None:
         """Where all the matches are. None if reading there would cost more than a window of the table."""
-        census, wanted = self._census, _stages(selector)
+        counts, wanted = self._counts, _stages(selector)
         if selector.job is None and selector.queue is None:
-            stages = [stage for stage in wanted if census.by_stage[stage]]
-            if sum(census.by_stage[stage] for stage in stages) <= WINDOW:
+            stages = [stage for stage in wanted if counts.by_stage[stage]]
+            if sum(counts.by_stage[stage] for stage in stages) <= WINDOW:
                 return [(stage, None) for stage in stages]
-        jobs = census.by_job if selector.job is None else [selector.job]
-        shelves = {
+        jobs = counts.by_job if selector.job is None else [selector.job]
+        index_ranges = {
             (stage, job)
             for job in jobs
-            for queue, stage in census.by_job.get(job, ())
+            for queue, stage in counts.by_job.get(job, ())
             if stage in wanted and selector.queue in (None, queue)
         }
         # A job's ready runs are indexed by rank, so they must be sorted. Its others are in order of id.
-        unsorted = sum(census.count(job, (stage,)) for stage, job in shelves if stage == "ready")
-        return [*shelves] if len(shelves) <= _SHELVES and unsorted <= WINDOW else None
+        unsorted = sum(counts.count(job, (stage,)) for stage, job in index_ranges if stage == "ready")
+        return [*index_ranges] if len(index_ranges) <= _SHELVES and unsorted <= WINDOW else None
 
-    def _from_indexes(self, shelves: Iterable[Shelf], edge: int, order: str, limit: int) -> list[int]:
+    def _from_indexes(
+        self, index_ranges: Iterable[IndexRange], edge: int, order: str, limit: int
+    ) -> list[int]:
         beyond = "<" if order == "DESC" else ">"
         ids: list[int] = []
-        for stage, job in shelves:
+        for stage, job in index_ranges:
             of_job, values = ("", ()) if job is None else (" AND job = ?", (job,))
             rows = self._database.read(
                 f"SELECT id FROM runs WHERE {in_stage(stage)}{of_job} AND {PLACE} {beyond} ?"
@@ -95,7 +97,7 @@ class Search:
             size := WINDOW if values else limit + 1,
         )
         cursor = rows[-1][0] if len(rows) == size else None
-        return _piece([run for run, matches in rows if matches], limit, cursor)
+        return _chunk([run for run, matches in rows if matches], limit, cursor)
 
     def _matching(self, selector: Selector, ids: list[int]) -> list[int]:
         condition, values = _condition(selector)
@@ -119,5 +121,5 @@ def _condition(selector: Selector) -> tuple[str, list[Any]]:
     return " AND ".join(asked) or "TRUE", list(asked.values())
 
 
-def _piece(ids: list[int], limit: int, cursor: int | None) -> Found:
+def _chunk(ids: list[int], limit: int, cursor: int | None) -> Found:
     return (ids[:limit], ids[limit - 1]) if len(ids) > limit else (ids, cursor)

@@ -21,7 +21,7 @@ _PAST = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
 _NEEDS = {"cancel": "queued or running", "retry": "failed or cancelled", "delete": "not running"}
 
 
-class Done(NamedTuple):
+class ActionResult(NamedTuple):
     message: str
     location: str | None = None
 
@@ -48,7 +48,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _change(action: Action, client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+async def _change(action: Action, client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
     change = getattr(client, action)
     if named.get("state"):
         count = await change(**{name: named.get(name) or None for name in FILTERS})
@@ -57,26 +57,28 @@ async def _change(action: Action, client: AsyncClient, named: QueryParams, form:
     else:
         raise InvalidRequest("Select some runs, or name a state.")
     if not count:
-        return Done(f"Nothing to {action}: that takes a run that is {_NEEDS[action]}.")
+        return ActionResult(f"Nothing to {action}: that takes a run that is {_NEEDS[action]}.")
     gone = action == "delete" and "run" in named
-    return Done(f"{_PAST[action]} {plural(count, 'run')}.", "/runs" if gone else None)
+    return ActionResult(f"{_PAST[action]} {plural(count, 'run')}.", "/runs" if gone else None)
 
 
-async def _set_paused(paused: bool, client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+async def _set_paused(
+    paused: bool, client: AsyncClient, named: QueryParams, form: QueryParams
+) -> ActionResult:
     verb, switch = ("Paused", client.pause) if paused else ("Resumed", client.resume)
     if "everything" in named:
         await switch()
-        return Done(f"{verb} everything.")
+        return ActionResult(f"{verb} everything.")
     if queue := named.get("queue"):
         await switch(queue=queue)
-        return Done(f"{verb} queue {queue}.")
+        return ActionResult(f"{verb} queue {queue}.")
     jobs = _jobs(named, form)
     for job in jobs:
         await switch(job)
-    return Done(f"{verb} {jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}.")
+    return ActionResult(f"{verb} {jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}.")
 
 
-async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
     jobs, call = _jobs(named, form), _arguments(form.get("arguments", ""))
     runs, refusals = [], []
     for job in jobs:
@@ -87,15 +89,15 @@ async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -
     if refusals and not runs:
         raise refusals[0]
     if len(jobs) == 1:
-        return Done(f"Queued run {runs[0].id}.", f"/runs/{runs[0].id}")
+        return ActionResult(f"Queued run {runs[0].id}.", f"/runs/{runs[0].id}")
     rest = f" {plural(len(refusals), 'job')} refused: {refusals[0]}" if refusals else ""
-    return Done(f"Queued {plural(len(runs), 'run')}.{rest}")
+    return ActionResult(f"Queued {plural(len(runs), 'run')}.{rest}")
 
 
-async def _run_again(client: AsyncClient, named: QueryParams, form: QueryParams) -> Done:
+async def _run_again(client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
     old = await client.show(run_id(named.get("run", "")))
     run = await client.using(queue=old.queue, priority=old.priority).enqueue(old.job, *old.args, **old.kwargs)
-    return Done(f"Queued run {run.id}.", f"/runs/{run.id}")
+    return ActionResult(f"Queued run {run.id}.", f"/runs/{run.id}")
 
 
 def _jobs(named: QueryParams, form: QueryParams) -> list[str]:
@@ -115,7 +117,7 @@ def _arguments(text: str) -> tuple[Any, ...] | dict[str, Any]:
     return tuple(given) if isinstance(given, list) else given
 
 
-_ACTIONS: dict[str, Callable[[AsyncClient, QueryParams, QueryParams], Awaitable[Done]]] = {
+_ACTIONS: dict[str, Callable[[AsyncClient, QueryParams, QueryParams], Awaitable[ActionResult]]] = {
     "cancel": partial(_change, "cancel"),
     "retry": partial(_change, "retry"),
     "delete": partial(_change, "delete"),

@@ -24,7 +24,7 @@ _JOBS_A_PAGE = 100
 _LANES_A_PAGE = 25
 
 
-class Sheet(NamedTuple):
+class JobPage(NamedTuple):
     """One page of the jobs that match a search."""
 
     jobs: Sequence[JobInfo]
@@ -54,7 +54,7 @@ async def overview(request: Request) -> Response:
         paused_jobs=[job for job in jobs if job.state == "paused"],
         recent=(await find_runs(client, Selector(state="failed"), _GLANCE)).runs,
         coming=[job for *_, job in coming[:_GLANCE]],
-        charts=charts.activity(request.state.pulse, span),
+        charts=charts.activity(request.state.sampler, span),
         span=span,
         spans=charts.RANGES,
     )
@@ -109,12 +109,12 @@ async def workers(request: Request) -> Response:
     return page("workers", workers=await client_of(request).workers())
 
 
-def _sheet(request: Request, jobs: Sequence[JobInfo], size: int) -> Sheet:
+def _sheet(request: Request, jobs: Sequence[JobInfo], size: int) -> JobPage:
     search = request.query_params.get("search", "").strip()
     found = [job for job in jobs if search.casefold() in job.name.casefold()]
     last = max(ceil(len(found) / size), 1)
     number = min(checked(request.query_params.get("page", "1"), Annotated[int, Meta(ge=1)], "page"), last)
-    return Sheet(found[(number - 1) * size : number * size], search, len(found), number, last)
+    return JobPage(found[(number - 1) * size : number * size], search, len(found), number, last)
 
 
 def _parameters(spec: JobSpec) -> list[str]:

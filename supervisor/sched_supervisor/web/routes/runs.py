@@ -69,12 +69,12 @@ async def more_output(request: Request) -> Response:
 async def whole_output(request: Request) -> Response:
     client, run = client_of(request), run_id(request.path_params["run"])
 
-    async def pieces(output: Output) -> AsyncIterator[str]:
+    async def chunks(output: Output) -> AsyncIterator[str]:
         while output.text:
             yield output.text
             output = await _read(client, run, output.after)
 
-    return StreamingResponse(pieces(await _read(client, run, (0, 0))), media_type="text/plain")
+    return StreamingResponse(chunks(await _read(client, run, (0, 0))), media_type="text/plain")
 
 
 async def _read(client: AsyncClient, run: int, after: tuple[int, int]) -> Output:

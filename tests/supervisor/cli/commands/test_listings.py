@@ -20,8 +20,8 @@ def on_terminal(*words):
     with subprocess.Popen([program("sched"), *words], stdout=theirs, stderr=theirs, env=environment):
         os.close(theirs)
         with open(ours, "rb", buffering=0) as screen, suppress(OSError):
-            while piece := screen.read(4096):
-                shown += piece
+            while chunk := screen.read(4096):
+                shown += chunk
     return shown.decode()
 
 

@@ -66,7 +66,7 @@ def test_runs_that_take_no_time_at_all_are_still_batched(rig):
 
 def test_a_backlog_is_what_a_free_worker_could_take(rig):
     rig.boot(A, B, workers=0)
-    rig.hire("only_a", jobs=["a"])
+    rig.add_worker("only_a", jobs=["a"])
     measure(rig, "a", 1.0)
     rig.enqueue("b")
     rig.enqueue("a")
@@ -88,12 +88,12 @@ def test_large_arguments_keep_a_batch_small(rig):
 
 def test_a_run_goes_only_to_a_worker_with_its_job_and_its_queue(rig):
     rig.boot(A, B, workers=0)
-    rig.hire("only_b", jobs=["b"])
-    rig.hire("mailer", queues=["mail"])
+    rig.add_worker("only_b", jobs=["b"])
+    rig.add_worker("mailer", queues=["mail"])
     stranded, of_b, mail = rig.enqueue("a"), rig.enqueue("b"), rig.enqueue("a", queue="mail")
 
     assert rig.turn() == {"only_b": [of_b], "mailer": [mail]}
-    rig.hire("general")
+    rig.add_worker("general")
     assert rig.turn() == {"general": [stranded]}
 
 

@@ -21,11 +21,11 @@ def test_concurrency_counts_the_runs_from_before_a_restart(rig):
     rig.turn()
 
     rig.restart()
-    rig.hire("w2")
+    rig.add_worker("w2")
 
     assert rig.turn() == {}
     rig.core.lose_pool("pool", "its pool was killed")
-    rig.hire("w3")
+    rig.add_worker("w3")
     assert rig.turn() == {"w3": [1]}
 
 
@@ -50,7 +50,7 @@ def test_a_restart_does_not_reset_a_rate(rig):
     rig.work_off()
 
     rig.restart()
-    rig.hire("w1")
+    rig.add_worker("w1")
 
     assert rig.turn(after=9) == {}
     assert rig.turn(after=1) == {"w1": [3]}

@@ -81,10 +81,10 @@ def test_the_core_keeps_no_arguments_of_running_runs(rig):
     rig.enqueue("a", call=bytes(MIB))
     rig.enqueue("a", call=b"small")
     rig.turn()
-    assert [run.call for run in rig.core.roster.running()] == [None, None]
+    assert [run.call for run in rig.core.workers.running()] == [None, None]
 
     rig.restart()
-    assert [run.call for run in rig.core.roster.running()] == [None, None]
+    assert [run.call for run in rig.core.workers.running()] == [None, None]
 
 
 def test_lanes_whose_job_has_no_runs_left_cost_no_reads(rig, reads):
@@ -117,8 +117,8 @@ def test_paused_lanes_are_set_aside_a_few_at_a_time(rig, reads, monkeypatch):
 
 def test_a_queue_that_uses_up_each_round_does_not_starve_another(rig):
     rig.boot(A, workers=0)
-    rig.hire("greedy", queues=["large"])
-    rig.hire("mailer", queues=["mail"])
+    rig.add_worker("greedy", queues=["large"])
+    rig.add_worker("mailer", queues=["mail"])
     rig.enqueue("a", 3, call=bytes(ROUND_BYTES), queue="large")
     mail = rig.enqueue("a", queue="mail")
 
@@ -141,8 +141,8 @@ def test_a_concurrency_limit_counts_the_running_runs_of_a_renamed_job(rig):
     assert rig.turn() == {"w1": [1]}
 
     renamed = JobSpec("new", concurrency=1, aliases=("old",))
-    rig.core.definitions.define(messages.Defined("code", [renamed]), starting=False)
-    rig.hire("w2", jobs=["new"])
+    rig.core.definitions.define(messages.JobsDefined("code", [renamed]), starting=False)
+    rig.add_worker("w2", jobs=["new"])
 
     assert rig.turn() == {}
     rig.end(1)

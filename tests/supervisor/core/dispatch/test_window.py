@@ -10,16 +10,16 @@ WORKER = "w@pool"
 def boot(rig, confirms=True):
     rig.boot(JobSpec("awaits", sharing="async"), workers=0)
     profile = messages.WorkerStarted(WORKER, 1, "host", 0.0, None, [], 1, 100_000, confirms)
-    for fact in profile, messages.WorkerReady(WORKER, frozenset({"awaits"})):
-        rig.core.observe(rig.worker("w"), fact)
+    for event in profile, messages.WorkerReady(WORKER, frozenset({"awaits"})):
+        rig.core.observe(rig.worker("w"), event)
 
 
 def sent(rig):
-    return [(len(order.tasks), order.confirm) for order in rig.core.dispatcher.dispatch()]
+    return [(len(command.tasks), command.confirm) for command in rig.core.dispatcher.dispatch()]
 
 
 def confirm(rig):
-    rig.core.observe(rig.worker("w"), messages.Taken(WORKER))
+    rig.core.observe(rig.worker("w"), messages.TasksTaken(WORKER))
 
 
 def test_a_window_is_bounded_in_runs(rig):
@@ -50,10 +50,10 @@ def test_a_worker_that_has_given_all_back_needs_no_confirmation(rig):
     assert sent(rig) == [(1, True)]
 
 
-def test_roll_calls_do_not_widen_the_window_of_a_frozen_worker(rig):
+def test_snapshots_do_not_widen_the_window_of_a_frozen_worker(rig):
     def call_the_roll(unconfirmed):
         held = [(run, 1) for run in rig.worker("w").runs]
-        rig.core.reconcile("pool", messages.Holding({WORKER: held}, (WORKER,), unconfirmed))
+        rig.core.reconcile("pool", messages.PoolSnapshot({WORKER: held}, (WORKER,), unconfirmed))
 
     boot(rig)
     rig.enqueue("awaits", 10)

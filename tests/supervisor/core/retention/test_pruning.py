@@ -1,7 +1,7 @@
 import pytest
 
 from sched_protocol.jobs import JobSpec
-from sched_supervisor.core.retention.pruning import RECEIPT_SECONDS
+from sched_supervisor.core.retention.pruning import IDEMPOTENCY_SECONDS
 
 
 @pytest.fixture(autouse=True)
@@ -43,28 +43,28 @@ def test_a_run_stays_for_as_long_as_it_holds_a_unique_key(rig):
 
 @pytest.mark.parametrize("leap", [0, 10**8, -(10**8)], ids=["steady", "ahead", "back"])
 @pytest.mark.parametrize("restart", [False, True], ids=["running", "restarted"])
-def test_a_receipt_is_kept_for_as_long_as_a_client_may_resend_whatever_the_clock_does(rig, leap, restart):
-    token = int(rig.clock.wall * 1e9).to_bytes(8) + bytes(8)
+def test_a_idempotency_is_kept_for_as_long_as_a_client_may_resend_whatever_the_clock_does(rig, leap, restart):
+    request_id = int(rig.clock.wall * 1e9).to_bytes(8) + bytes(8)
     rig.turn(after=29)
-    rig.store.receipts.add(token, b"answer")
+    rig.store.idempotency.add(request_id, b"answer")
     rig.clock.wall += leap
     if restart:
         rig.restart()
 
-    for _ in range(int(RECEIPT_SECONDS)):
+    for _ in range(int(IDEMPOTENCY_SECONDS)):
         rig.turn(after=1)
-    assert rig.store.receipts.get(token) == b"answer"
+    assert rig.store.idempotency.get(request_id) == b"answer"
     for _ in range(60):
         rig.turn(after=1)
-    assert rig.store.receipts.get(token) is None
+    assert rig.store.idempotency.get(request_id) is None
 
 
-def test_a_supervisor_that_was_frozen_for_long_still_has_its_receipts(rig):
-    rig.store.receipts.add(b"token", b"answer")
+def test_a_supervisor_that_was_frozen_for_long_still_has_its_idempotency(rig):
+    rig.store.idempotency.add(b"token", b"answer")
 
-    rig.turn(after=10 * RECEIPT_SECONDS)
+    rig.turn(after=10 * IDEMPOTENCY_SECONDS)
 
-    assert rig.store.receipts.get(b"token") == b"answer"
+    assert rig.store.idempotency.get(b"token") == b"answer"
 
 
 def test_results_stay_until_no_run_that_could_read_them_is_left(rig):

@@ -40,7 +40,7 @@ def work_off(rig, size, after=0.0):
     while runs := rig.turn(after).get("w1"):
         worker, now = rig.worker("w1"), rig.clock.wall
         outcomes = [messages.Outcome(run, 1, "succeeded", now - 1, now, bytes(size)) for run in runs]
-        rig.core.observe(worker, messages.Ended(worker.id, outcomes))
+        rig.core.observe(worker, messages.AttemptsEnded(worker.id, outcomes))
         done += runs
     return done
 
@@ -101,7 +101,7 @@ def test_history_gives_way_to_results(rig, disk):
     assert {len(rig.status(run).packed_result) for run in kept(rig, done)} == {MIB}
 
 
-def test_history_gives_way_to_each_result_of_a_report_though_one_piece_is_not_enough(rig, disk):
+def test_history_gives_way_to_each_result_of_a_report_though_one_chunk_is_not_enough(rig, disk):
     rig.boot(*JOBS, threads=3)
     rig.enqueue("big", 20)
     work_off(rig, MIB, after=100)
@@ -110,7 +110,7 @@ def test_history_gives_way_to_each_result_of_a_report_though_one_piece_is_not_en
     disk.size -= disk.free - RESERVE // 2
 
     outcomes = [messages.Outcome(run, 1, "succeeded", now, now, bytes(2 * MIB)) for run in runs]
-    rig.core.observe(worker, messages.Ended(worker.id, outcomes))
+    rig.core.observe(worker, messages.AttemptsEnded(worker.id, outcomes))
 
     assert [rig.status(run).error for run in runs] == [None] * 3
 
@@ -183,9 +183,9 @@ def test_runs_that_fail_with_long_errors_stay_queued_rather_than_use_up_the_rese
 
     while runs := rig.turn(after=1).get("w1"):
         failure = messages.Outcome(runs[0], 1, "raised", 0.0, 0.0, error="x" * 2000)
-        rig.core.observe(rig.worker("w1"), messages.Ended("w1@pool", [failure]))
+        rig.core.observe(rig.worker("w1"), messages.AttemptsEnded("w1@pool", [failure]))
 
-    assert rig.store.runs.census.states("big")["queued"] > 100
+    assert rig.store.runs.counts.states("big")["queued"] > 100
     assert disk.free > RESERVE // 2 - MIB // 16
 
 
@@ -198,7 +198,7 @@ def test_the_bound_holds_again_once_a_follower_has_let_its_parents_go(rig):
         rig.enqueue("big")
         work_off(rig, MIB, after=1)
 
-    assert rig.store.runs.census.history_bytes < 6 * MIB
+    assert rig.store.runs.counts.history_bytes < 6 * MIB
 
 
 def test_a_result_that_finds_no_room_is_left_out_with_the_cause_and_a_schedule_goes_on(rig, disk):
@@ -219,7 +219,7 @@ def test_output_that_finds_no_room_gives_way_to_one_notice(rig, disk):
 
     for position, free in enumerate([RESERVE, RESERVE // 2, 0, RESERVE], 1):
         disk.size += free - disk.free
-        rig.core.note(messages.Wrote(run, 1, position, f"line {position}"))
+        rig.core.note(messages.OutputWritten(run, 1, position, f"line {position}"))
 
     first, notice, last = [chunk.text for chunk in rig.store.history.output(run, (0, 0), 9)]
     assert (first, last) == ("line 1", "line 4")

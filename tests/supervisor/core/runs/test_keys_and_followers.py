@@ -164,11 +164,11 @@ def test_a_retry_in_the_middle_of_a_cascade_and_a_restart_leave_no_follower_behi
     rig.turn()
     rig.end(parent, ending="raised")
     rig.core.advance(None)
-    assert 0 < rig.store.runs.census.states("b")["cancelled"] < 3000
+    assert 0 < rig.store.runs.counts.states("b")["cancelled"] < 3000
 
     rig.change("retry", parent)
     rig.restart()
-    rig.hire("w1")
+    rig.add_worker("w1")
 
     assert rig.work_off(took=1e-6) == [parent, *range(first, first + 3000)]
 

@@ -5,10 +5,10 @@ from random import Random
 
 from sched_jobs import Client
 from sched_protocol.durations import seconds
-from sched_protocol.pool.messages import Defined, Outcome
+from sched_protocol.pool.messages import JobsDefined, Outcome
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
-from sched_supervisor.inprocess.engine import LocalEngine
+from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.inprocess.transport import DirectTransport, post
 from sched_supervisor.store import open_store
 
@@ -47,7 +47,7 @@ class Rig:
     def reload(self, *specs):
         self.specs = specs
         self.engine.pool.offer(spec.name for spec in specs)
-        self.engine.tell(Defined("code", list(specs)))
+        self.engine.tell(JobsDefined("code", list(specs)))
         self.work()
 
     def advance(self, duration):
@@ -90,8 +90,8 @@ class Rig:
 
     def _start(self, specs, at):
         self.running = []
-        self.engine = LocalEngine(self.store, Settings(keep_runs=10**9), at, Random(0))
-        self.engine.pool.hire("worker", places=1000)
+        self.engine = InProcessEngine(self.store, Settings(keep_runs=10**9), at, Random(0))
+        self.engine.pool.add_worker("worker", places=1000)
         self.reload(*specs)
 
     def _end(self, task):

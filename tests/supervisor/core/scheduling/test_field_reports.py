@@ -106,7 +106,7 @@ def test_a_bad_stored_schedule_affects_only_itself(rig, stored):
     rig.boot(JobSpec("job"))
     for name in "bad", "good":
         rig.client.schedule("job", name, every(60))
-    rig.store.database.write("UPDATE plans SET rule = ? WHERE name = 'bad'", stored)
+    rig.store.database.write("UPDATE schedules SET rule = ? WHERE name = 'bad'", stored)
     rig.store.commit()
     rig.restart(after=-5)
     rig.advance(130)

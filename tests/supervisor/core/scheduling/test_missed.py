@@ -119,7 +119,7 @@ def test_a_schedule_that_was_paused_through_a_leap_misses_only_real_slots(rig):
 
 
 @pytest.mark.parametrize(
-    ("rule", "setback", "ran"),
+    ("rule", "clock_step", "ran"),
     [
         (daily("13:00", "UTC"), 12 * HOUR, [HOUR]),
         (cron("0 * * * *", "UTC"), 300, [HOUR]),
@@ -127,11 +127,11 @@ def test_a_schedule_that_was_paused_through_a_leap_misses_only_real_slots(rig):
     ],
     ids=str,
 )
-def test_a_step_back_repeats_slots_only_to_avoid_a_silence(rig, rule, setback, ran):
+def test_a_step_back_repeats_slots_only_to_avoid_a_silence(rig, rule, clock_step, ran):
     rig.boot(JobSpec("job", rule))
     rig.advance(HOUR + 10)
-    rig.step(-setback)
-    rig.advance(setback + 60)
+    rig.step(-clock_step)
+    rig.advance(clock_step + 60)
     assert rig.slots() == ran
 
 

@@ -98,10 +98,10 @@ def test_a_job_with_a_timeout_is_not_called_hung(rig):
     assert "skip 9 of its slots" in holds(rig)
 
 
-@pytest.mark.parametrize(("missed", "fate"), [("latest", "the latest will run"), ("skip", "none will run")])
-def test_a_pause_says_what_will_become_of_the_slots_that_it_has_cost(rig, missed, fate):
+@pytest.mark.parametrize(("missed", "status"), [("latest", "the latest will run"), ("skip", "none will run")])
+def test_a_pause_says_what_will_become_of_the_slots_that_it_has_cost(rig, missed, status):
     rig.boot(JobSpec("job", every(10), missed=missed))
     rig.client.pause()
     assert "Slots have passed" not in holds(rig)
     rig.advance(25)
-    assert f"Slots have passed in the pause. When it ends, {fate}" in holds(rig)
+    assert f"Slots have passed in the pause. When it ends, {status}" in holds(rig)

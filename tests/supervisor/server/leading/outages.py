@@ -11,7 +11,7 @@ import psycopg
 from sched_jobs import Client, Unreachable
 from sched_jobs.client.transactional import SCHEMA
 from sched_supervisor.store.location import DEFAULT_FILE
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 
 
 class Proxy:
@@ -49,19 +49,19 @@ class Proxy:
             while True:
                 ends = self._listener.accept()[0], socket.create_connection(("127.0.0.1", self._target))
                 self._sockets += ends
-                for source, sink in ends, ends[::-1]:
+                for code_id, sink in ends, ends[::-1]:
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._relay, args=(source, sink), daemon=True).start()
+                    threading.Thread(target=self._relay, args=(code_id, sink), daemon=True).start()
 
-    def _relay(self, source, sink):
+    def _relay(self, code_id, sink):
         with suppress(OSError):
-            while data := source.recv(2**16):
+            while data := code_id.recv(2**16):
                 self._is_holding |= not self._speaking.is_set()
                 self._speaking.wait()
                 if self.delay and sink.getpeername()[1] == self._target:
                     time.sleep(self.delay)
                 sink.sendall(data)
-        _shut(source, sink)
+        _shut(code_id, sink)
 
 
 def _shut(*sockets):
@@ -82,7 +82,7 @@ def blocked_statement(supervisor, url):
 
 @contextmanager
 def locked_file(supervisor):
-    with closing(sqlite3.connect(supervisor.state / DEFAULT_FILE, timeout=PATIENCE)) as connection:
+    with closing(sqlite3.connect(supervisor.state / DEFAULT_FILE, timeout=TIMEOUT)) as connection:
         connection.execute("BEGIN IMMEDIATE")
         wait_until(lambda: _try_to_write(supervisor) or "locked by another program" in supervisor.log)
         yield

@@ -1,52 +1,52 @@
 from sched_protocol.requests import Declared, Enqueue, GetRun
-from sched_supervisor.engine import Ask
-from sched_supervisor.server.leading.batching import Pace
+from sched_supervisor.engine import IncomingRequest
+from sched_supervisor.server.leading.batching import Batching
 
 ENQUEUE = Enqueue("job", [b""], Declared())
 
 
-def take_turns(pace, *groups, seconds=0.0002, request=ENQUEUE, now=0.0):
+def take_turns(batching, *groups, seconds=0.0002, request=ENQUEUE, now=0.0):
     """Each group of clients asks as soon as the one before is answered. Returns the time."""
     for group in groups:
-        for asker in group:
-            pace.note(Ask(asker, b"", request))
-        pace.end_if_over(now)
-        pace.dispatches(now)
-        pace.turned([(asker, None) for asker in group], now, now + seconds)
+        for reply_to in group:
+            batching.note(IncomingRequest(reply_to, b"", request))
+        batching.end_if_over(now)
+        batching.dispatches(now)
+        batching.turned([(reply_to, None) for reply_to in group], now, now + seconds)
         now += seconds
     return now
 
 
 def test_a_lone_enqueue_waits_for_nothing():
-    pace = Pace()
-    now = take_turns(pace, "a")
-    assert not pace.holds(0)
-    assert pace.dispatches(now)
+    batching = Batching()
+    now = take_turns(batching, "a")
+    assert not batching.holds(0)
+    assert batching.dispatches(now)
 
 
 def test_a_stream_is_dispatched_every_twenty_milliseconds_and_as_soon_as_it_ends():
-    pace = Pace()
-    now = take_turns(pace, *"a" * 10)
-    assert not pace.dispatches(now)
-    assert pace.dispatches(now + 0.02)
-    assert pace.end_if_over(pace.ends_at)
-    assert pace.dispatches(now + 0.021)
+    batching = Batching()
+    now = take_turns(batching, *"a" * 10)
+    assert not batching.dispatches(now)
+    assert batching.dispatches(now + 0.02)
+    assert batching.end_if_over(batching.ends_at)
+    assert batching.dispatches(now + 0.021)
 
 
 def test_a_stream_does_not_hold_up_an_urgent_dispatch():
-    pace = Pace()
-    assert pace.dispatches(take_turns(pace, *"a" * 10), urgent=True)
+    batching = Batching()
+    assert batching.dispatches(take_turns(batching, *"a" * 10), urgent=True)
 
 
 def test_a_client_that_turns_to_waiting_for_a_result_ends_the_stream():
-    pace = Pace()
-    now = take_turns(pace, "a", request=GetRun(1), now=take_turns(pace, *"a" * 10))
-    assert not pace.holds(0)
-    assert pace.dispatches(now)
+    batching = Batching()
+    now = take_turns(batching, "a", request=GetRun(1), now=take_turns(batching, *"a" * 10))
+    assert not batching.holds(0)
+    assert batching.dispatches(now)
 
 
 def test_clients_that_take_turns_are_gathered_only_if_commits_are_slow():
-    quick, slow = Pace(), Pace()
+    quick, slow = Batching(), Batching()
     take_turns(quick, "ab", "cd", "ab", "cd")
     take_turns(slow, "ab", "cd", "ab", "cd", seconds=0.003)
     assert [quick.holds(waiting) for waiting in range(5)] == [True, False, False, False, False]
@@ -54,15 +54,15 @@ def test_clients_that_take_turns_are_gathered_only_if_commits_are_slow():
 
 
 def test_a_stream_forms_even_if_slow_turns_for_the_workers_come_between_its_calls():
-    pace, now = Pace(), 0.0
+    batching, now = Batching(), 0.0
     for _ in range(10):
-        now = take_turns(pace, "a", seconds=0.003, now=now)
-        pace.turned([], now, now + 0.003)
+        now = take_turns(batching, "a", seconds=0.003, now=now)
+        batching.turned([], now, now + 0.003)
         now += 0.003
-    assert pace.holds(0)
+    assert batching.holds(0)
 
 
 def test_a_single_client_never_waits_for_others():
-    pace = Pace()
-    take_turns(pace, *"a" * 10, seconds=0.003)
-    assert not pace.holds(1)
+    batching = Batching()
+    take_turns(batching, *"a" * 10, seconds=0.003)
+    assert not batching.holds(1)

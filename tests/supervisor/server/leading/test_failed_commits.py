@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from sched_jobs import StoreFailed
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 from tests.supervisor.server.steps import steps
 
 
@@ -27,6 +27,6 @@ def test_a_run_whose_commit_failed_never_starts_and_the_next_takes_its_place(hos
     workers = host.start("jobs", workers=1).worker_pids()
     for number in 1, 2, 3:
         enqueue_in_vain(host, job, -number)
-        assert host.client.enqueue(job, number).wait(PATIENCE).attempts == 1
+        assert host.client.enqueue(job, number).wait(TIMEOUT).attempts == 1
     assert steps(host) == [1, 2, 3]
     assert host.worker_pids() == workers

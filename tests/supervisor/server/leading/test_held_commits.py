@@ -8,7 +8,7 @@ import pytest
 from sched_jobs import Client, Unreachable
 from sched_jobs.client.transactional import SCHEMA
 from sched_supervisor.store.postgres.session import DEPOSED
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 from tests.supervisor.server.steps import steps
 
 
@@ -56,7 +56,7 @@ def database(postgres_url, meanwhile):
 
 @pytest.mark.parametrize("job", ["jobs.step", "jobs.async_step"])
 def test_a_run_waits_for_its_commit_while_its_workers_event_loop_goes_on(leader, database, meanwhile, job):
-    leader.client.enqueue("jobs.leave_a_heartbeat").result(PATIENCE)
+    leader.client.enqueue("jobs.leave_a_heartbeat").result(TIMEOUT)
     hold = Hold(database)
     enqueued = meanwhile(leader.client.enqueue, job, 1)
     hold.await_commit()
@@ -64,7 +64,7 @@ def test_a_run_waits_for_its_commit_while_its_workers_event_loop_goes_on(leader,
     wait_until(lambda: len(leader.lines("beats")) > beats + 20)
     assert not steps(leader)
     hold.let_go()
-    assert enqueued.result().wait(PATIENCE).attempts == 1
+    assert enqueued.result().wait(TIMEOUT).attempts == 1
     assert steps(leader) == [1]
 
 
@@ -72,7 +72,7 @@ def test_a_run_waits_for_its_commit_while_its_workers_event_loop_goes_on(leader,
 def test_an_enqueue_whose_commit_does_not_land_is_sent_again_and_runs_once(leader, database, code):
     workers = leader.worker_pids()
     Hold(database, then=f"RAISE EXCEPTION USING errcode = '{code}';").let_go()
-    assert leader.client.enqueue("jobs.async_step", 1).wait(PATIENCE).attempts == 1
+    assert leader.client.enqueue("jobs.async_step", 1).wait(TIMEOUT).attempts == 1
     assert steps(leader) == [1]
     assert leader.worker_pids() == workers
 

@@ -15,7 +15,7 @@ import pytest
 
 from sched_jobs import Client, Unreachable
 from sched_jobs.client.transactional import CHANNEL
-from tests.harness import PATIENCE, is_alive, wait_until
+from tests.harness import TIMEOUT, is_alive, wait_until
 from tests.supervisor.server.leading.outages import Proxy, blocked_statement, locked_file
 from tests.supervisor.server.steps import endings, open_gate, started
 
@@ -62,7 +62,7 @@ def test_a_timeout_kills_a_run_and_its_worker_is_replaced_in_the_middle_of_a_tur
     with blocked_statement(leader, postgres_url) as is_still_blocked:
         wait_until(lambda: not is_alive(worker) and len(leader.lines("boots")) == 2)
         assert is_still_blocked()
-    assert run.wait(PATIENCE).state == "failed"
+    assert run.wait(TIMEOUT).state == "failed"
     assert endings(run) == ["timed_out"]
 
 
@@ -74,7 +74,7 @@ def test_a_cancel_stops_its_run_at_once_and_is_acknowledged_afterwards(host, out
         wait_until(lambda: not is_alive(worker) and len(host.lines("boots")) == 2)
         assert not cancelled.done()
     assert cancelled.result() is True
-    assert run.wait(PATIENCE).state == "cancelled"
+    assert run.wait(TIMEOUT).state == "cancelled"
     assert endings(run) == ["cancelled"]
 
 
@@ -85,9 +85,9 @@ def test_a_cancel_that_stopped_a_run_never_says_that_it_had_no_effect(running):
         with pytest.raises(Unreachable, match="may have taken effect"):
             Client(str(running.state), timeout=3).cancel(job="jobs.stubborn")
         wait_until(lambda: len(running.lines("boots")) == 3)
-    assert run.wait(PATIENCE).state == "cancelled"
+    assert run.wait(TIMEOUT).state == "cancelled"
     open_gate(running)
-    assert other.wait(PATIENCE).attempts == 1
+    assert other.wait(TIMEOUT).attempts == 1
 
 
 def test_health_fails_with_the_cause_and_a_stop_is_carried_out(host, outage):
@@ -110,7 +110,7 @@ def test_a_run_that_ends_during_a_stop_without_the_store_is_not_repeated(leader,
         assert leader.wait_for_exit() == 0
         assert "The store has not answered" in leader.log
     leader.restart()
-    assert run.wait(PATIENCE).state == "succeeded"
+    assert run.wait(TIMEOUT).state == "succeeded"
     assert len(leader.lines("started")) == 1
 
 
@@ -130,7 +130,7 @@ def test_a_standby_goes_on_while_its_try_for_the_lead_hangs(leader, new_supervis
 def test_the_watchdog_is_fed_while_a_statement_waits(host, postgres_url):
     with tempfile.TemporaryDirectory() as short, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as manager:
         manager.bind(f"{short}/notify")
-        manager.settimeout(PATIENCE)
+        manager.settimeout(TIMEOUT)
         env = {"NOTIFY_SOCKET": f"{short}/notify", "WATCHDOG_USEC": "60000"}
         with blocked_statement(
             host.start("jobs", "--store", postgres_url, env=env), postgres_url
@@ -138,7 +138,7 @@ def test_the_watchdog_is_fed_while_a_statement_waits(host, postgres_url):
             manager.setblocking(False)
             with pytest.raises(BlockingIOError):
                 list(iter(partial(manager.recv, 100), None))
-            manager.settimeout(PATIENCE)
+            manager.settimeout(TIMEOUT)
             assert [manager.recv(100) for _ in range(3)][-1] == b"WATCHDOG=1"
             assert is_blocked()
 

@@ -7,14 +7,14 @@ import sys
 from contextlib import ExitStack, suppress
 
 from sched_protocol.locations import OWNER_SOCKET, socket_path
-from sched_protocol.wire import decode_reply, encode_request, frame, new_token
-from tests.harness import PATIENCE
+from sched_protocol.wire import decode_reply, encode_request, frame, new_request_id
+from tests.harness import TIMEOUT
 
 
 def with_descriptors(count):
     """A prefix for a command."""
-    source = f"import os, resource, sys; resource.setrlimit({resource.RLIMIT_NOFILE}, ({count}, {count}))"
-    return sys.executable, "-c", f"{source}; os.execv(sys.argv[1], sys.argv[1:])"
+    code_id = f"import os, resource, sys; resource.setrlimit({resource.RLIMIT_NOFILE}, ({count}, {count}))"
+    return sys.executable, "-c", f"{code_id}; os.execv(sys.argv[1], sys.argv[1:])"
 
 
 def peak_mib(supervisor):
@@ -27,7 +27,7 @@ def descriptors(supervisor):
 
 
 def framed(request):
-    return frame(encode_request(new_token(), request))
+    return frame(encode_request(new_request_id(), request))
 
 
 class Crowd(ExitStack):
@@ -37,7 +37,7 @@ class Crowd(ExitStack):
 
     def connect(self, *requests):
         peer = self.enter_context(socket.socket(socket.AF_UNIX))
-        peer.settimeout(PATIENCE)
+        peer.settimeout(TIMEOUT)
         with socket_path(self._state, OWNER_SOCKET) as path:
             peer.connect(path)
         peer.sendall(b"".join(map(framed, requests)))
@@ -57,12 +57,12 @@ def receive(peer):
     return decode_reply(exactly(int.from_bytes(exactly(4))))
 
 
-def stuff(peer, data, patience=0.02):
+def stuff(peer, data, timeout=0.02):
     """Send as much as the supervisor takes. Returns how much that was."""
-    peer.settimeout(patience)
+    peer.settimeout(timeout)
     rest = memoryview(data)
     with suppress(TimeoutError, ConnectionError):
         while rest:
             rest = rest[peer.send(rest) :]
-    peer.settimeout(PATIENCE)
+    peer.settimeout(TIMEOUT)
     return len(data) - len(rest)

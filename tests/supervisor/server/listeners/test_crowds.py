@@ -11,7 +11,7 @@ from sched_jobs.client.transactional import SCHEMA
 from sched_protocol.limits import MIB
 from sched_protocol.requests import Declared, Enqueue, GetRun, GetStatus
 from sched_protocol.values import pack_call
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 from tests.supervisor.server.leading.outages import blocked_statement
 from tests.supervisor.server.listeners.crowds import (
     Crowd,
@@ -53,13 +53,13 @@ def test_more_waiters_than_descriptors_get_their_results_and_keep_out_no_client_
     worker = started(cramped)
     with ThreadPoolExecutor(DESCRIPTORS + 50) as threads:
         try:
-            results = [threads.submit(run.result, PATIENCE) for _ in range(DESCRIPTORS + 50)]
+            results = [threads.submit(run.result, TIMEOUT) for _ in range(DESCRIPTORS + 50)]
             wait_until(lambda: descriptors(cramped) > 100)
             assert cramped.json("status")["ready"]
             os.kill(worker, signal.SIGKILL)
             started(cramped, 2)
             client.reload()
-            assert client.enqueue("jobs.step", 1).wait(PATIENCE).state == "succeeded"
+            assert client.enqueue("jobs.step", 1).wait(TIMEOUT).state == "succeeded"
         finally:
             open_gate(cramped)
         assert {result.result() for result in results} == {1}
@@ -71,18 +71,18 @@ def test_idle_connections_make_way(cramped, requests):
     with Crowd(cramped) as crowd:
         for _ in range(DESCRIPTORS // 2):
             crowd.connect(*requests)
-        assert cramped.client.enqueue("jobs.step", 1).wait(PATIENCE).state == "succeeded"
+        assert cramped.client.enqueue("jobs.step", 1).wait(TIMEOUT).state == "succeeded"
         assert descriptors(cramped) < DESCRIPTORS // 2
 
 
 def test_a_supervisor_that_inherits_over_a_thousand_descriptors_works(host):
-    source = (
+    code_id = (
         "import os, resource, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048));"
         "[os.set_inheritable(os.dup(0), True) for _ in range(1100)]; os.execv(sys.argv[1], sys.argv[1:])"
     )
-    host.start("jobs", prefix=[with_descriptors(2048)[0], "-c", source])
+    host.start("jobs", prefix=[with_descriptors(2048)[0], "-c", code_id])
     runs = [host.client.enqueue("jobs.step", 1) for _ in range(50)]
-    assert runs[-1].wait(PATIENCE).state == "succeeded"
+    assert runs[-1].wait(TIMEOUT).state == "succeeded"
 
 
 def test_requests_that_stop_halfway_take_bounded_memory_and_keep_no_other_out(supervisor):
@@ -91,7 +91,7 @@ def test_requests_that_stop_halfway_take_bounded_memory_and_keep_no_other_out(su
     with Crowd(supervisor) as crowd:
         for _ in range(20):
             stuff(crowd.connect(), most_of_one)
-        assert client.enqueue("jobs.size", bytes(MIB)).result(PATIENCE) == MIB
+        assert client.enqueue("jobs.size", bytes(MIB)).result(TIMEOUT) == MIB
     assert peak_mib(supervisor) < 250
 
 
@@ -99,8 +99,8 @@ def test_a_request_that_has_stalled_gives_its_room_to_one_that_waits(supervisor)
     client = supervisor.serve(LARGE, workers=1).client
     with Crowd(supervisor) as crowd:
         for size in 60, 30:
-            stuff(crowd.connect(), (size * MIB).to_bytes(4) + bytes(MIB), PATIENCE)
-        assert client.enqueue("jobs.size", bytes(8 * MIB)).result(PATIENCE) == 8 * MIB
+            stuff(crowd.connect(), (size * MIB).to_bytes(4) + bytes(MIB), TIMEOUT)
+        assert client.enqueue("jobs.size", bytes(8 * MIB)).result(TIMEOUT) == 8 * MIB
 
 
 def test_many_large_requests_at_once_are_all_taken(supervisor):
@@ -113,7 +113,7 @@ def test_many_large_requests_at_once_are_all_taken(supervisor):
 def test_many_readers_of_a_large_result_take_bounded_memory(supervisor):
     run = supervisor.serve(LARGE, "--paused", workers=1).client.enqueue("jobs.zeros", 15 * MIB)
     with ThreadPoolExecutor(50) as threads:
-        sizes = [threads.submit(lambda: len(run.result(PATIENCE))) for _ in range(50)]
+        sizes = [threads.submit(lambda: len(run.result(TIMEOUT))) for _ in range(50)]
         supervisor.client.resume()
         assert {size.result() for size in sizes} == {15 * MIB}
     assert peak_mib(supervisor) < 350
@@ -122,11 +122,11 @@ def test_many_readers_of_a_large_result_take_bounded_memory(supervisor):
 def test_clients_that_leave_large_replies_unread_hold_up_no_enqueue_and_are_dropped(supervisor):
     client = supervisor.serve(LARGE, workers=1).client
     large = client.enqueue("jobs.zeros", 15 * MIB)
-    large.wait(PATIENCE)
+    large.wait(TIMEOUT)
     with Crowd(supervisor) as crowd:
         for _ in range(8):
             crowd.connect(GetRun(large.id))
-        assert client.enqueue("jobs.size", b"abc").result(PATIENCE) == 3
+        assert client.enqueue("jobs.size", b"abc").result(TIMEOUT) == 3
 
 
 def test_requests_that_are_sent_without_waiting_are_answered_in_order(host):
@@ -140,7 +140,7 @@ def test_a_client_that_sends_more_while_it_waits_is_not_read(running):
     run = running.client.enqueue("jobs.gated")
     with Crowd(running) as crowd:
         peer = crowd.connect(GetRun(run.id, wait=60))
-        assert stuff(peer, framed(GetRun(run.id, wait=60)) * 200_000, patience=0.2) < 2 * MIB
+        assert stuff(peer, framed(GetRun(run.id, wait=60)) * 200_000, timeout=0.2) < 2 * MIB
 
 
 def test_the_requests_of_clients_that_leave_during_a_blocked_turn_are_dropped(host, postgres_url):
@@ -154,7 +154,7 @@ def test_the_requests_of_clients_that_leave_during_a_blocked_turn_are_dropped(ho
             patient = crowd.connect(enqueue_step(50))
             receive(crowd.connect(GetStatus()))
             wait_until(lambda: descriptors(host) <= before + 2)
-        host.client.get(receive(patient).answer_to(enqueue_step(50))).wait(PATIENCE)
+        host.client.get(receive(patient).answer_to(enqueue_step(50))).wait(TIMEOUT)
     assert steps(host) == [50]
 
 

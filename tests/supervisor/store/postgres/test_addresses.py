@@ -38,7 +38,7 @@ def test_a_wrong_database_is_the_cause_whichever_host_is_down(up, down):
     for hosts in ((up, down), (down, up)):
         failure = failure_of(url_of(*hosts, database="absent"))
         assert 'database "absent" does not exist' in str(failure)
-        assert not failure.passing
+        assert not failure.transient
 
 
 def test_a_host_that_is_down_is_passed_over(up, down, postgres_server):
@@ -50,13 +50,13 @@ def test_while_no_host_takes_writes_each_ones_cause_is_given(up, down):
     failure = failure_of(url_of(up, down) + "?options=-cdefault_transaction_read_only%3Don")
     assert "read-only" in str(failure)
     assert "Connection refused" in str(failure)
-    assert failure.passing
+    assert failure.transient
 
 
 def test_a_word_in_a_hosts_name_does_not_make_an_outage_lasting(tmp_path):
     failure = failure_of(f"postgresql:///postgres?host=/{tmp_path.name}/certificates")
     assert "certificates" in str(failure).rpartition("/postgres: ")[2]
-    assert failure.passing
+    assert failure.transient
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_word_in_a_hosts_name_does_not_make_an_outage_lasting(tmp_path):
 def test_a_wrong_parameter_is_named(up, query, cause):
     failure = failure_of(f"{url_of(up)}?{query}")
     assert cause in str(failure)
-    assert not failure.passing
+    assert not failure.transient
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_a_wrong_parameter_is_named(up, query, cause):
         "postgresql://tester@{}/postgres?sslpassword=a&hunter2",
     ],
 )
-def test_a_piece_of_a_password_is_not_named_as_a_parameter(up, url):
+def test_a_chunk_of_a_password_is_not_named_as_a_parameter(up, url):
     message = str(failure_of(url.format(up)))
     assert "cannot be read" in message
     assert "hunter2" not in message

@@ -6,13 +6,13 @@ import pytest
 
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.jobs import JobSpec
-from sched_protocol.pool.messages import Outcome, Wrote
-from sched_supervisor.core.model import Fate, Job, Setback
+from sched_protocol.pool.messages import Outcome, OutputWritten
+from sched_supervisor.core.model import ClockStep, JobRecord, ParentStatus
 from sched_supervisor.store import NotLeader, StoreError, schema
 from sched_supervisor.store.postgres import leadership, session
 from sched_supervisor.store.transfer import transfer
 from tests.postgres import PASSWORD
-from tests.supervisor.store.samples import NOW, add, census, finish, ids, plan
+from tests.supervisor.store.samples import NOW, add, counts, finish, ids, schedule
 
 
 @pytest.fixture
@@ -124,7 +124,7 @@ def test_a_database_restart_is_ridden_out(store, postgres_server, opener, url, c
     for attempt in (store.commit, store.reload, store.keep_alive, lambda: opener(url)):
         with pytest.raises(StoreError) as failure:
             attempt()
-        assert failure.value.passing
+        assert failure.value.transient
         assert PASSWORD not in str(failure.value)
     postgres_server.start()
     store.reload()
@@ -140,11 +140,11 @@ def test_a_failed_statement_voids_the_turn_but_not_the_leadership(store, admin):
     add(store, job="big")
     with pytest.raises(StoreError, match="no_room") as failure:
         store.commit()
-    assert not failure.value.passing
+    assert not failure.value.transient
     store.reload()
     add(store)
     store.commit()
-    assert census(store) == {("mail", "default", "ready"): 1}
+    assert counts(store) == {("mail", "default", "ready"): 1}
 
 
 def test_a_newer_format_is_refused_untouched(store, opener, url, admin):
@@ -170,7 +170,7 @@ def test_a_wrong_or_miswritten_password_is_not_repeated(opener, url, password):
     with pytest.raises(StoreError, match=r"authentication failed|cannot be read") as failure:
         opener(url.replace(PASSWORD, password))
     assert "hunter2" not in str(failure.value)
-    assert not failure.value.passing
+    assert not failure.value.transient
     assert failure.value.__cause__ is None
 
 
@@ -190,18 +190,18 @@ def source(opener, tmp_path):
     source.runs.delete(finish(source, add(source, 2))[1:])
     source.runs.move(runs[:2], "running", {"worker": "w", "started_at": NOW}, {})
     source.history.add_attempt(runs[0], "w", Outcome(1, 1, "raised", NOW, NOW, error="é"))
-    source.history.add_output(runs[0], Wrote(1, 1, 1, "text"))
-    source.dependencies.add([2502], {1: Fate.UNFINISHED})
-    source.dependencies.announce([1], Fate.UNDONE)
+    source.history.add_output(runs[0], OutputWritten(1, 1, 1, "text"))
+    source.dependencies.add([2502], {1: ParentStatus.UNFINISHED})
+    source.dependencies.announce([1], ParentStatus.DEAD)
     source.dependencies.retire([2502])
-    source.plans.save_setback(Setback(1, 5.0, NOW, 9, None))
+    source.schedules.save_clock_step(ClockStep(1, 5.0, NOW, 9, None))
     source.ties.hold_key("mail", "key", 1, NOW)
     source.ties.mark_rates([("mail", "", NOW + 1)], NOW)
-    source.plans.put(plan())
-    source.registry.save_jobs([Job(JobSpec("mail"))])
-    source.registry.set_paused(("all", ""), True)
-    source.receipts.add(b"token", b"answer")
-    source.receipts.age(30)
+    source.schedules.put(schedule())
+    source.jobs.save_jobs([JobRecord(JobSpec("mail"))])
+    source.jobs.set_paused(("all", ""), True)
+    source.idempotency.add(b"token", b"answer")
+    source.idempotency.age(30)
     source.database.insert("server_key", {}, {"secret": [b"secret"]})
     source.database.insert("peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["a"]})
     source.commit()
@@ -214,7 +214,7 @@ def test_a_transfer_moves_every_row(source, opener, url):
     source.close()
     assert transfer(source.label, url) == 2503
     moved = opener(url)
-    assert (_contents(moved), census(moved)) == (expected, census(source))
+    assert (_contents(moved), counts(moved)) == (expected, counts(source))
     assert ids(add(moved)) == [2505]
 
 
@@ -232,7 +232,7 @@ def test_a_transfer_is_refused_while_either_store_is_in_use_or_the_target_has_wo
 
 
 def _contents(store):
-    columns = dict.fromkeys(schema.TABLES, "*") | {"meta": "receipt_clock"}
+    columns = dict.fromkeys(schema.TABLES, "*") | {"meta": "idempotency_clock"}
     return {
         table: set(store.database.read(f"SELECT {names} FROM {table}")) for table, names in columns.items()
     }

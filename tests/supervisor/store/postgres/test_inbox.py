@@ -74,16 +74,16 @@ def test_a_void_turn_leaves_the_request_and_rings_again(store, connection):
     assert take(store) == [request()]
 
 
-def test_a_backlog_comes_in_order_and_in_bounded_pieces(store, connection):
+def test_a_backlog_comes_in_order_and_in_bounded_chunks(store, connection):
     requests = [request(b"%d" % number) for number in range(250)] + [request(bytes(2**20))] * 2
     for each in requests:
         transactional.put(connection, each)
     connection.commit()
-    pieces = []
+    chunks = []
     for _ in range(3):
-        pieces.append(take(store))
+        chunks.append(take(store))
         store.commit()
-    assert pieces == [requests[:200], requests[200:251], requests[251:]]
+    assert chunks == [requests[:200], requests[200:251], requests[251:]]
 
 
 def test_an_unreadable_request_is_kept_and_blocks_no_other(store, connection, caplog):

@@ -11,11 +11,11 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.postgres.address import Address
-from sched_supervisor.store.postgres.inbox import Bell
-from sched_supervisor.store.postgres.leadership import Onlooker
+from sched_supervisor.store.postgres.inbox import NotifyListener
+from sched_supervisor.store.postgres.leadership import StandbyKeyReader
 from sched_supervisor.store.postgres.pooler import is_shared
 from sched_supervisor.store.postgres.session import open_session
-from tests.harness import PATIENCE, wait_until
+from tests.harness import TIMEOUT, wait_until
 from tests.pgbouncer import running_pgbouncer
 from tests.postgres import PASSWORD
 
@@ -47,7 +47,7 @@ def pooler(postgres_url):
 @pytest.fixture
 def unhurried(monkeypatch):
     """Every comparison is made, however loaded the machine is."""
-    monkeypatch.setattr("sched_supervisor.store.postgres.pooler._SECONDS", PATIENCE)
+    monkeypatch.setattr("sched_supervisor.store.postgres.pooler._SECONDS", TIMEOUT)
 
 
 def application(url):
@@ -70,7 +70,7 @@ def fill(url, size):
 def assert_refused(connect):
     with pytest.raises(StoreError, match=REFUSAL) as refusal:
         connect()
-    assert not refusal.value.passing
+    assert not refusal.value.transient
     assert PASSWORD not in str(refusal.value)
 
 
@@ -79,9 +79,9 @@ def test_no_kind_of_connection_leaves_a_trace_on_a_shared_one(pooler, mode):
     url = pooler(pool_mode=mode, default_pool_size=1)
     before = traces(url)
     assert_refused(lambda: open_session(Address(url)))
-    with closing(Bell(Address(url))) as bell, closing(Onlooker(url)) as onlooker:
-        assert_refused(bell.listen)
-        assert_refused(onlooker.keyring)
+    with closing(NotifyListener(Address(url))) as listener, closing(StandbyKeyReader(url)) as key_reader:
+        assert_refused(listener.listen)
+        assert_refused(key_reader.keyring)
     assert traces(url) == before
 
 
@@ -135,14 +135,14 @@ def test_transaction_mode_is_found_in_a_busy_pool(pooler):
 def test_transaction_mode_is_found_when_connections_are_spread_over_several_poolers(pooler):
     urls = cycle([pooler(pool_mode="transaction") for _ in range(3)])
     with application(next(urls)) as ours:
-        assert is_shared(ours, lambda: application(next(urls)), PATIENCE)
+        assert is_shared(ours, lambda: application(next(urls)), TIMEOUT)
 
 
 @pytest.mark.parametrize("size", [2, 20], ids=["with none to spare", "with room"])
 def test_a_supervisor_works_through_a_pool_in_session_mode(pooler, supervisor, size):
     url = pooler(pool_mode="session", default_pool_size=size)
     client = supervisor.serve(JOBS, "--store", url).client
-    assert client.enqueue("jobs.double", 2).result(PATIENCE) == 4
+    assert client.enqueue("jobs.double", 2).result(TIMEOUT) == 4
 
 
 def test_a_standby_takes_over_through_a_pool_in_session_mode(pooler, new_supervisor):
@@ -152,7 +152,7 @@ def test_a_standby_takes_over_through_a_pool_in_session_mode(pooler, new_supervi
     standby.wait_for_log("Standing by")
     leader.kill()
     wait_until(lambda: standby.client.status().ready)
-    assert standby.client.enqueue("jobs.double", 3).result(PATIENCE) == 6
+    assert standby.client.enqueue("jobs.double", 3).result(TIMEOUT) == 6
 
 
 def test_an_application_may_enqueue_through_a_pool_in_transaction_mode(pooler, postgres_url, supervisor):
@@ -168,4 +168,4 @@ def test_a_database_that_the_pooler_lacks_is_a_lasting_error(pooler):
     url = pooler(pool_mode="session")
     with pytest.raises(StoreError, match="no such database") as failure:
         Address(url.replace(conninfo_to_dict(url)["dbname"], "absent")).connect()
-    assert not failure.value.passing
+    assert not failure.value.transient

@@ -15,7 +15,7 @@ from sched_supervisor.store.backup import backup
 from sched_supervisor.store.sqlite import disk
 from sched_worker.system.pid_lock import LockError, PidLock
 from tests.harness import ROOT
-from tests.supervisor.store.samples import add, census, finish, ids
+from tests.supervisor.store.samples import add, counts, finish, ids
 
 
 @pytest.fixture
@@ -88,7 +88,7 @@ def test_a_kill_keeps_what_was_committed_and_frees_the_lock(opener, url):
         os.kill(os.getpid(), 9)"""
     assert subprocess.run([sys.executable, "-c", script, url], cwd=ROOT).returncode == -signal.SIGKILL
     store = opener(url)
-    assert census(store) == {("mail", "default", "ready"): 1503}
+    assert counts(store) == {("mail", "default", "ready"): 1503}
     assert ids(add(store)) == [1504]
 
 
@@ -150,7 +150,7 @@ def test_a_write_that_fails_loses_nothing_and_the_store_recovers(store, url):
     store.reload()
     assert ids(add(store)) == [6]
     store.commit()
-    assert census(store) == {("mail", "default", "ready"): 6}
+    assert counts(store) == {("mail", "default", "ready"): 6}
 
 
 def test_space_that_is_free_inside_the_file_counts_as_room(store, monkeypatch):
@@ -186,7 +186,7 @@ def test_a_long_free_list_that_a_store_brings_along_goes_back_at_its_start(store
     store = reopen(store)
     assert os.path.getsize(url) < MIB
     assert store.database.read("PRAGMA auto_vacuum") == [(2,)]
-    assert census(store) == {("mail", "default", "ready"): 1}
+    assert counts(store) == {("mail", "default", "ready"): 1}
 
 
 def test_an_old_sqlite_is_refused_with_the_version_that_is_needed(opener, url, tmp_path, monkeypatch):
@@ -208,7 +208,7 @@ def test_a_backup_of_a_live_store_holds_what_was_committed(store, opener, url, t
     store.commit()
     assert target.stat().st_mode & 0o777 == 0o600
     restored = opener(str(target))
-    assert census(restored) == {("mail", "default", "ready"): 2, ("mail", "default", "succeeded"): 1}
+    assert counts(restored) == {("mail", "default", "ready"): 2, ("mail", "default", "succeeded"): 1}
     assert restored.database.read("PRAGMA auto_vacuum") == [(2,)]
 
 

@@ -2,19 +2,19 @@
 
 import pytest
 
-from sched_protocol.pool.messages import Outcome, Wrote
+from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.requests import Selector
-from sched_supervisor.core.model import Fate, Lane
+from sched_supervisor.core.model import Lane, ParentStatus
 from sched_supervisor.store import schema
 from sched_supervisor.store.tables import dependencies, search
-from tests.supervisor.store.samples import NOW, add, finish, ids, plan
+from tests.supervisor.store.samples import NOW, add, finish, ids, schedule
 
 MANY = 3000
 FAN_IN = 4 * MANY
 MAIL = Lane("mail", "default", "", False)
 
 CALLS = {
-    "start": lambda s: (s.reload(), s.runs.heads(), s.runs.running(), s.plans.broken(5)),
+    "start": lambda s: (s.reload(), s.runs.heads(), s.runs.running(), s.schedules.broken(5)),
     "get": lambda s: (s.runs.get([1, 5]), s.runs.call_of(1), s.history.describe([1, 5])),
     "ready": lambda s: s.runs.ready(MAIL, 0, 5),
     "due": lambda s: (s.runs.next_due(), s.runs.due(NOW, 5)),
@@ -22,10 +22,13 @@ CALLS = {
     "move": lambda s: s.runs.move(s.runs.get([1, 5]), "failed", {}, {"finished_at": [1.0, 2.0]}),
     "move a range": lambda s: finish(s, s.runs.get([1, 2, 3])),
     "delete": lambda s: s.runs.delete(s.runs.get([1, 5])),
-    "rename": lambda s: (s.runs.rename(s.runs.of_job("mail", 5), "y"), s.plans.rename("x", "y")),
-    "needs": lambda s: (s.dependencies.worst_parents([3, 4, FAN_IN]), s.dependencies.waive_deleted([FAN_IN])),
+    "rename": lambda s: (s.runs.rename(s.runs.of_job("mail", 5), "y"), s.schedules.rename("x", "y")),
+    "dependencies": lambda s: (
+        s.dependencies.worst_parents([3, 4, FAN_IN]),
+        s.dependencies.waive_deleted([FAN_IN]),
+    ),
     "cascade": lambda s: (
-        s.dependencies.announce([2, 7], Fate.UNDONE),
+        s.dependencies.announce([2, 7], ParentStatus.DEAD),
         [s.dependencies.next_followers(5) for _ in range(4)],
     ),
     "retire": lambda s: (s.dependencies.retire([3, FAN_IN]), s.dependencies.prune()),
@@ -38,25 +41,35 @@ CALLS = {
     "list a state": lambda s: s.history.scan(Selector(state="failed"), None, 5),
     "list both": lambda s: s.history.scan(Selector(job="mail", state="succeeded", since=NOW), None, 5),
     "prune": lambda s: s.history.finished("mail", 0, NOW),
-    "get plans": lambda s: (s.plans.get("mail", ["7", "8"]), s.plans.stopped([("mail", "7")])),
-    "plans in code": lambda s: s.plans.in_code(["mail", "rare"]),
-    "due plans": lambda s: (s.plans.next_due(), s.plans.due(NOW, 5, 99), s.plans.soonest("mail", 5)),
-    "page plans": lambda s: (s.plans.page(None, ("mail", "9"), 5), s.plans.page("mail", ("mail", "9"), 5)),
-    "advance": lambda s: s.plans.advance([plan(name="7", next_at=1.0), plan(name="8")]),
-    "park": lambda s: (s.plans.park([plan(name="7"), plan(name="8")]), s.plans.unpark(["mail"], NOW, 5)),
-    "remove a plan": lambda s: s.plans.remove("mail", "7"),
-    "receipt": lambda s: (s.receipts.get(b"1"), s.receipts.age(1)),
+    "get schedules": lambda s: (s.schedules.get("mail", ["7", "8"]), s.schedules.stopped([("mail", "7")])),
+    "schedules in code": lambda s: s.schedules.in_code(["mail", "rare"]),
+    "due schedules": lambda s: (
+        s.schedules.next_due(),
+        s.schedules.due(NOW, 5, 99),
+        s.schedules.soonest("mail", 5),
+    ),
+    "page schedules": lambda s: (
+        s.schedules.page(None, ("mail", "9"), 5),
+        s.schedules.page("mail", ("mail", "9"), 5),
+    ),
+    "advance": lambda s: s.schedules.advance([schedule(name="7", next_at=1.0), schedule(name="8")]),
+    "park": lambda s: (
+        s.schedules.park([schedule(name="7"), schedule(name="8")]),
+        s.schedules.unpark(["mail"], NOW, 5),
+    ),
+    "remove a plan": lambda s: s.schedules.remove("mail", "7"),
+    "receipt": lambda s: (s.idempotency.get(b"1"), s.idempotency.age(1)),
 }
 
 
 @pytest.mark.parametrize("statistics", ["none", "of an empty store", "fresh"])
 def test_no_call_reads_the_queue_or_the_history(store, statistics, monkeypatch):
     monkeypatch.setattr(search, "WINDOW", 20)
-    monkeypatch.setattr(search, "PIECE", 10)
+    monkeypatch.setattr(search, "CHUNK", 10)
     monkeypatch.setattr(dependencies, "_PRUNED_NEEDS", 10)
-    finish(store, add(store, 3, job="rare"), "undone")
+    finish(store, add(store, 3, job="rare"), "dead")
     add(store, 3, job="rare")
-    store.dependencies.add([6], {2: Fate.UNDONE})
+    store.dependencies.add([6], {2: ParentStatus.DEAD})
     store.commit()
     if statistics == "of an empty store":
         _analyze(store)
@@ -69,7 +82,7 @@ def test_no_call_reads_the_queue_or_the_history(store, statistics, monkeypatch):
         _analyze(store)
     costs = {name: _cost(store, call) for name, call in CALLS.items()}
     assert {name: cost for name, cost in costs.items() if cost > MANY / 3} == {}
-    assert _cost(store, lambda s: s.plans.last_seen()) > MANY / 3  # the measure can see a scan
+    assert _cost(store, lambda s: s.schedules.last_seen()) > MANY / 3  # the measure can see a scan
 
 
 def test_the_first_runs_of_any_number_of_lanes_take_one_read(store, monkeypatch):
@@ -90,15 +103,15 @@ def _fill(store):
     add(store, MANY, stage="succeeded")
     add(store, MANY, schedule="busy")
     add(store, MANY, stage="delayed", due_at=NOW + 1)
-    store.dependencies.add(ids(add(store, MANY, stage="waiting")), {7: Fate.UNFINISHED})
-    store.dependencies.add([FAN_IN], dict.fromkeys(range(8, MANY), Fate.SUCCEEDED))
+    store.dependencies.add(ids(add(store, MANY, stage="waiting")), {7: ParentStatus.UNFINISHED})
+    store.dependencies.add([FAN_IN], dict.fromkeys(range(8, MANY), ParentStatus.SUCCEEDED))
     (writer,) = store.runs.get([9])
     for number in range(MANY):
-        store.plans.put(plan(name=str(number)))
+        store.schedules.put(schedule(name=str(number)))
         store.ties.hold_key("mail", str(number), 99 + number, NOW)
         store.history.add_attempt(writer, "w", Outcome(99 + number, 1, "raised", NOW, NOW))
-        store.history.add_output(writer, Wrote(1 if number > 2990 else 9, 1, number, "text"))
-        store.receipts.add(b"%d" % number, b"")
+        store.history.add_output(writer, OutputWritten(1 if number > 2990 else 9, 1, number, "text"))
+        store.idempotency.add(b"%d" % number, b"")
     store.commit()
 
 

@@ -1,18 +1,18 @@
-from sched_supervisor.core.model import Fate
+from sched_supervisor.core.model import ParentStatus
 from tests.supervisor.store.samples import add, ids
 
 
-def test_a_follower_goes_by_the_worst_fate_that_it_has_been_told(store):
+def test_a_follower_goes_by_the_worst_status_that_it_has_been_told(store):
     needs = store.dependencies
     add(store, 2)
     add(store, 2, stage="waiting")
-    needs.add([3], {1: Fate.UNFINISHED, 2: Fate.UNFINISHED})
-    needs.add([4], {1: Fate.UNFINISHED})
+    needs.add([3], {1: ParentStatus.UNFINISHED, 2: ParentStatus.UNFINISHED})
+    needs.add([4], {1: ParentStatus.UNFINISHED})
     assert store.history.status(3).waiting_for == [1, 2]
 
-    needs.announce([1], Fate.SUCCEEDED)
+    needs.announce([1], ParentStatus.SUCCEEDED)
     assert needs.next_followers(9) == {3, 4}
-    assert needs.worst_parents([1, 3, 4]) == {3: (2, Fate.UNFINISHED), 4: (1, Fate.SUCCEEDED)}
+    assert needs.worst_parents([1, 3, 4]) == {3: (2, ParentStatus.UNFINISHED), 4: (1, ParentStatus.SUCCEEDED)}
     assert store.history.status(3).waiting_for == [2]
     assert not needs.has_cascades
 
@@ -20,9 +20,9 @@ def test_a_follower_goes_by_the_worst_fate_that_it_has_been_told(store):
 def test_a_cascade_goes_on_after_a_restart_and_does_not_hold_up_another(store, reopen):
     add(store, 2)
     many, (one,) = ids(add(store, 25, stage="waiting")), ids(add(store, stage="waiting"))
-    store.dependencies.add(many, {1: Fate.UNFINISHED})
-    store.dependencies.add([one], {2: Fate.UNFINISHED})
-    store.dependencies.announce([1, 2], Fate.UNDONE)
+    store.dependencies.add(many, {1: ParentStatus.UNFINISHED})
+    store.dependencies.add([one], {2: ParentStatus.UNFINISHED})
+    store.dependencies.announce([1, 2], ParentStatus.DEAD)
     assert store.dependencies.next_followers(10) == set(many[:10])
     assert store.dependencies.next_followers(10) == {one}
     store.commit()
@@ -33,10 +33,10 @@ def test_a_cascade_goes_on_after_a_restart_and_does_not_hold_up_another(store, r
     assert sorted(told) == many[10:]
 
 
-def test_the_needs_of_a_retired_follower_go_a_piece_at_a_time(store):
+def test_the_needs_of_a_retired_follower_go_a_chunk_at_a_time(store):
     parents, (retired, other) = ids(add(store, 4500)), ids(add(store, 2, stage="waiting"))
-    store.dependencies.add([retired], dict.fromkeys(parents, Fate.SUCCEEDED))
-    store.dependencies.add([other], {1: Fate.SUCCEEDED})
+    store.dependencies.add([retired], dict.fromkeys(parents, ParentStatus.SUCCEEDED))
+    store.dependencies.add([other], {1: ParentStatus.SUCCEEDED})
     store.dependencies.retire([retired])
     assert [store.dependencies.prune() for _ in range(3)] == [True, True, False]
-    assert store.database.read("SELECT parent, run FROM needs") == [(1, other)]
+    assert store.database.read("SELECT parent, run FROM dependencies") == [(1, other)]

@@ -1,12 +1,12 @@
 from itertools import product
 from random import Random
 
-from sched_protocol.pool.messages import Outcome, Wrote
+from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.records import OutputChunk, Progress
 from sched_protocol.requests import Selector
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.counts import ROW_BYTES
-from sched_supervisor.core.model import Fate
+from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.core.retention.pruning import oldest_first
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store import schema
@@ -54,7 +54,7 @@ def test_a_run_that_keeps_deferring_itself_keeps_only_the_attempts_that_are_show
 def test_output_is_read_in_order_and_a_repeated_chunk_counts_once(store):
     (writer,) = add(store)
     for attempt, position, text in [(2, 1, "c"), (1, 1, "a\0é"), (1, 9, "b"), (1, 9, "b")]:
-        store.history.add_output(writer, Wrote(1, attempt, position, text))
+        store.history.add_output(writer, OutputWritten(1, attempt, position, text))
     assert [chunk.text for chunk in store.history.output(1, (0, 0), 9)] == ["a\0é", "b", "c"]
     assert store.history.output(1, (1, 1), 1) == [OutputChunk(1, 9, "b")]
 
@@ -69,7 +69,7 @@ def test_runs_are_described_in_the_order_asked_with_their_progress(store):
 def test_a_skip_tells_its_reason_and_can_be_extended(store):
     add(store, stage="skipped")
     add(store)
-    store.runs.amend(1, error="paused", slots=2, last_slot=NOW)
+    store.runs.update(1, error="paused", slots=2, last_slot=NOW)
     assert store.history.skip_reasons([1, 2, 3]) == {1: "paused"}
     store.history.extend_skip(1, 3, NOW + 5, NOW + 6)
     (info,) = store.history.describe([1])
@@ -78,7 +78,7 @@ def test_a_skip_tells_its_reason_and_can_be_extended(store):
 
 def test_paging_through_any_selector_finds_exactly_its_runs(store, monkeypatch):
     monkeypatch.setattr(search, "WINDOW", 20)
-    monkeypatch.setattr(search, "PIECE", 10)
+    monkeypatch.setattr(search, "CHUNK", 10)
     random, runs = Random(1), []
     for second in range(150):
         job, queue = random.choices(["a", "b"], [5, 1], k=2)
@@ -109,18 +109,20 @@ def test_a_rare_jobs_runs_are_on_the_first_page_however_much_came_after(store):
 
 
 def test_many_old_failures_are_on_the_first_page_however_much_came_after(store):
-    add(store, search.WINDOW + 1, stage="undone", queue="small")
+    add(store, search.WINDOW + 1, stage="dead", queue="small")
     add(store, 2 * search.WINDOW, job="busy")
     for selector in (Selector(state="failed"), Selector(queue="small")):
         assert store.history.scan(selector, None, 2) == ([2001, 2000], 2000)
 
 
 def test_a_jobs_history_tells_which_runs_hold_a_key_or_have_a_follower(store):
-    for stage in ("succeeded", "failed", "undone", "abandoned", "succeeded", "cancelled", "succeeded"):
+    for stage in ("succeeded", "failed", "dead", "abandoned", "succeeded", "cancelled", "succeeded"):
         finish(store, add(store), stage)
     finish(store, add(store, job="other"))
     store.ties.hold_key("mail", "key", 5, NOW + 10)
-    store.dependencies.add(ids(add(store, stage="waiting")), {6: Fate.CANCELLED, 7: Fate.SUCCEEDED})
+    store.dependencies.add(
+        ids(add(store, stage="waiting")), {6: ParentStatus.CANCELLED, 7: ParentStatus.SUCCEEDED}
+    )
 
     def needed(after, now):
         return {run.id: bool(run.is_needed) for run in store.history.finished("mail", after, now)}
@@ -133,34 +135,34 @@ def test_pruning_stops_at_runs_that_are_too_young_but_not_at_runs_from_the_futur
     finish(store, add(store, 600, now=NOW + 10**6), at=NOW + 10**6)
     finish(store, add(store))
     finish(store, add(store, 1200, now=NOW + 4), at=NOW + 4)
-    pieces = oldest_first(store, Clock(Now(NOW + 5, 0)), "mail", age=4)
-    assert [piece[-1].id for piece in pieces] == [500, 1000]
+    chunks = oldest_first(store, Clock(Now(NOW + 5, 0)), "mail", age=4)
+    assert [chunk[-1].id for chunk in chunks] == [500, 1000]
 
 
 def test_the_historys_bytes_are_those_of_its_runs_and_outlive_a_restart(store, reopen):
     small, large, queued = add(store, call=bytes(10)) + add(store, 2, call=bytes(50_000))
-    store.history.add_output(large, Wrote(large.id, 1, 1, "x" * 700))
+    store.history.add_output(large, OutputWritten(large.id, 1, 1, "x" * 700))
     store.history.add_attempt(large, "w", Outcome(large.id, 1, "raised", NOW, NOW, error="no", traceback="x"))
     store.runs.move([small, large], "succeeded", {}, {"result": [None, bytes(4000)]})
     store.commit()
     expected = 2 * ROW_BYTES + 10 + 50_000 + 700 + 3 + 4000
-    assert store.runs.census.history_bytes == expected
+    assert store.runs.counts.history_bytes == expected
     store = reopen(store)
-    assert store.runs.census.history_bytes_of("mail") == expected
+    assert store.runs.counts.history_bytes_of("mail") == expected
     store.runs.delete(store.runs.get([large.id, queued.id]))
     store.commit()
-    assert reopen(store).runs.census.history_bytes == ROW_BYTES + 10
+    assert reopen(store).runs.counts.history_bytes == ROW_BYTES + 10
 
 
 def test_deleting_a_run_leaves_nothing_of_it(store):
     (doomed,) = add(store, call=bytes(9999))
     store.history.add_attempt(doomed, "w", Outcome(1, 1, "raised", NOW, NOW))
-    store.history.add_output(doomed, Wrote(1, 1, 1, "text"))
-    store.dependencies.add([1], {0: Fate.SUCCEEDED})
+    store.history.add_output(doomed, OutputWritten(1, 1, 1, "text"))
+    store.dependencies.add([1], {0: ParentStatus.SUCCEEDED})
     store.ties.hold_key("mail", "key", 1, NOW)
     store.dependencies.retire([1])
     store.runs.delete([doomed])
     assert not store.dependencies.prune()
     store.commit()
     left = [table for table in schema.TABLES if store.database.read(f"SELECT * FROM {table}")]
-    assert left == ["meta", "tally"]
+    assert left == ["meta", "run_counts_mark"]

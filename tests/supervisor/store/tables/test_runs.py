@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sched_supervisor.core.model import Lane
 from sched_supervisor.core.stages import TRANSITIONS
 from sched_supervisor.store.tables.runs import INLINE_BYTES
-from tests.supervisor.store.samples import NOW, add, census, finish, ids, run
+from tests.supervisor.store.samples import NOW, add, counts, finish, ids, run
 
 MAIL = Lane("mail", "default", "", False)
 AWKWARD = "'; DROP TABLE runs; -- \"{a,NULL}\\ ? $1 %s \n é 🙂"
@@ -60,8 +60,8 @@ def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
         rows = [run for run in store.runs.get(range(500)) if run.stage == "ready" and run.lane == lane]
         rows.sort(key=lambda run: run.rank)
         for offset in 0, 1:
-            for drawn in store.runs.ready(lane, offset, 2):
-                drawn.attempts += 1  # as a dispatch does
+            for fetched in store.runs.ready(lane, offset, 2):
+                fetched.attempts += 1  # as a dispatch does
             assert store.runs.ready(lane, offset, 2) == rows[offset : offset + 2]
 
     def change():
@@ -76,7 +76,7 @@ def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
             case "delete":
                 store.runs.delete(ready)
             case "amend" if ready:
-                store.runs.amend(ready[0].id, timeout=random.random())
+                store.runs.update(ready[0].id, timeout=random.random())
             case "rename":
                 store.runs.rename(store.runs.of_job("mail", 3), "post")
             case "roll back":
@@ -96,7 +96,7 @@ def test_running_runs_are_listed_in_the_order_of_dispatch(store):
     early, urgent, late = add(store) + add(store, priority=5) + add(store)
     store.runs.move([late], "running", {"worker": "a", "started_at": NOW}, {"attempts": [1]})
     store.runs.move([urgent, early], "running", {"worker": "b", "started_at": NOW + 1}, {"attempts": [2, 1]})
-    store.runs.amend(early.id, cancelling=True)
+    store.runs.update(early.id, cancelling=True)
     assert store.runs.running() == [
         ("a", replace(late, attempts=1, started_at=NOW)),
         ("b", replace(urgent, attempts=2, started_at=NOW + 1)),
@@ -153,13 +153,13 @@ def test_a_rename_takes_runs_keys_and_rates_along(store):
     store.runs.rename(store.runs.of_job("old", 9), "mail")
     store.ties.rename("old", "mail")
     assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 4]
-    assert census(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
+    assert counts(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
     assert store.ties.key_holder("mail", "k") == (1, NOW)
     assert store.ties.rate_marks(NOW) == [("mail", "", NOW + 1)]
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_lanes_and_census_match_a_model_through_rollbacks_and_restarts(store, reopen, seed):
+def test_lanes_and_counts_match_a_model_through_rollbacks_and_restarts(store, reopen, seed):
     random, model, committed = Random(seed), {}, {}
     for _ in range(150):
         some = store.runs.get(random.sample(sorted(model), min(len(model), random.randint(1, 9))))
@@ -191,7 +191,7 @@ def test_lanes_and_census_match_a_model_through_rollbacks_and_restarts(store, re
                 lanes.setdefault(queued.lane, []).append(queued)
         assert dict(store.runs.heads()) == {lane: runs[0].rank for lane, runs in lanes.items()}
         assert {lane: store.runs.ready(lane, 0, 999) for lane in lanes} == lanes
-        assert census(store) == Counter((run.job, run.queue, run.stage) for run in model.values())
+        assert counts(store) == Counter((run.job, run.queue, run.stage) for run in model.values())
 
 
 def _random_run(random):

@@ -2,77 +2,80 @@ import pytest
 from msgspec.structs import replace
 
 from sched_protocol.schedules import Cron, Daily, Every, Once
-from tests.supervisor.store.samples import NOW, plan
+from tests.supervisor.store.samples import NOW, schedule
 
 
 @pytest.fixture
-def plans(store):
+def schedules(store):
     for job, name, seconds in [("a", "", 3), ("a", "x", None), ("a", "y", 1), ("b", "", 2)]:
-        store.plans.put(plan(job, name, seconds and NOW + seconds))
-    return store.plans
+        store.schedules.put(schedule(job, name, seconds and NOW + seconds))
+    return store.schedules
 
 
-def names(plans):
-    return [plan.job + plan.name for plan in plans]
+def names(schedules):
+    return [schedule.job + schedule.name for schedule in schedules]
 
 
 def test_every_kind_of_rule_comes_back_as_it_was_put(store, reopen):
     rules = [Every(0.1, after_finish=True), Cron("0 9 * * 1", "Europe/Oslo"), Daily("0 9 * * *"), Once(NOW)]
-    stored = [plan(name=str(number), rule=rule) for number, rule in enumerate(rules)]
+    stored = [schedule(name=str(number), rule=rule) for number, rule in enumerate(rules)]
     for each in stored:
-        store.plans.put(each)
+        store.schedules.put(each)
     store.commit()
-    assert reopen(store).plans.get("mail", {"0", "1", "2", "3", "4"}) == stored
+    assert reopen(store).schedules.get("mail", {"0", "1", "2", "3", "4"}) == stored
 
 
-def test_schedules_fall_due_in_order_and_advance(plans):
-    assert plans.next_due() == NOW + 1
-    first, second = plans.due(NOW + 2, 9, 99)
+def test_schedules_fall_due_in_order_and_advance(schedules):
+    assert schedules.next_due() == NOW + 1
+    first, second = schedules.due(NOW + 2, 9, 99)
     advanced = [replace(first, next_at=None, skip=7), replace(second, next_at=NOW + 8, seen_at=NOW + 2)]
-    plans.advance(advanced)
-    assert plans.get("a", ["y"]) + plans.get("b", [""]) == advanced
-    assert (plans.next_due(), plans.last_seen()) == (NOW + 3, NOW + 2)
-    assert names(plans.stopped([("a", ""), ("a", "y"), ("", "ax")])) == ["ay"]
+    schedules.advance(advanced)
+    assert schedules.get("a", ["y"]) + schedules.get("b", [""]) == advanced
+    assert (schedules.next_due(), schedules.last_seen()) == (NOW + 3, NOW + 2)
+    assert names(schedules.stopped([("a", ""), ("a", "y"), ("", "ax")])) == ["ay"]
 
 
-def test_a_parked_schedule_is_not_due_until_its_job_resumes(plans):
-    plans.park(plans.due(NOW + 2, 9, 99))
-    assert (plans.next_due(), names(plans.due(NOW + 9, 9, 99))) == (NOW + 3, ["a"])
-    assert plans.unpark(["a"], NOW + 5, 9) == 1
-    assert [(plan.name, plan.resumed_at) for plan in plans.due(NOW + 9, 9, 99)] == [("y", NOW + 5), ("", 0)]
+def test_a_parked_schedule_is_not_due_until_its_job_resumes(schedules):
+    schedules.park(schedules.due(NOW + 2, 9, 99))
+    assert (schedules.next_due(), names(schedules.due(NOW + 9, 9, 99))) == (NOW + 3, ["a"])
+    assert schedules.unpark(["a"], NOW + 5, 9) == 1
+    assert [(schedule.name, schedule.resumed_at) for schedule in schedules.due(NOW + 9, 9, 99)] == [
+        ("y", NOW + 5),
+        ("", 0),
+    ]
 
 
-def test_due_schedules_are_read_only_until_their_arguments_pass_the_bound(plans):
-    assert [len(plans.due(NOW + 9, 9, most_bytes)) for most_bytes in (0, 4, 8)] == [1, 2, 3]
+def test_due_schedules_are_read_only_until_their_arguments_pass_the_bound(schedules):
+    assert [len(schedules.due(NOW + 9, 9, most_bytes)) for most_bytes in (0, 4, 8)] == [1, 2, 3]
 
 
-def test_the_schedules_in_the_code_of_many_jobs_are_read_together(plans):
-    assert sorted(names(plans.in_code(["a", "b", "ax", "c"]))) == ["a", "b"]
+def test_the_schedules_in_the_code_of_many_jobs_are_read_together(schedules):
+    assert sorted(names(schedules.in_code(["a", "b", "ax", "c"]))) == ["a", "b"]
 
 
-def test_listings_include_the_schedule_in_the_code(plans):
-    assert names(plans.page(None, ("", ""), 2)) == ["a", "ax"]
-    assert names(plans.page(None, ("a", "x"), 9)) == ["ay", "b"]
-    assert names(plans.page("a", ("", ""), 9)) == ["a", "ax", "ay"]
-    assert names(plans.page("a", ("a", ""), 9)) == ["ax", "ay"]
-    assert names(plans.soonest("a", 9)) == ["ay", "a", "ax"]
-    assert plans.summary(["a", "c"]) == {"a": (3, NOW + 1)}
+def test_listings_include_the_schedule_in_the_code(schedules):
+    assert names(schedules.page(None, ("", ""), 2)) == ["a", "ax"]
+    assert names(schedules.page(None, ("a", "x"), 9)) == ["ay", "b"]
+    assert names(schedules.page("a", ("", ""), 9)) == ["a", "ax", "ay"]
+    assert names(schedules.page("a", ("a", ""), 9)) == ["ax", "ay"]
+    assert names(schedules.soonest("a", 9)) == ["ay", "a", "ax"]
+    assert schedules.summary(["a", "c"]) == {"a": (3, NOW + 1)}
 
 
-def test_removing_tells_how_many_there_were(plans):
-    assert [plans.remove("a", ""), plans.remove("a", ""), plans.remove("a")] == [1, 0, 2]
-    assert names(plans.page(None, ("", ""), 9)) == ["b"]
+def test_removing_tells_how_many_there_were(schedules):
+    assert [schedules.remove("a", ""), schedules.remove("a", ""), schedules.remove("a")] == [1, 0, 2]
+    assert names(schedules.page(None, ("", ""), 9)) == ["b"]
 
 
-def test_a_rename_keeps_the_new_jobs_schedule_of_the_same_name(plans):
-    plans.rename("a", "b")
-    assert names(plans.page(None, ("", ""), 9)) == ["b", "bx", "by"]
-    assert plans.get("b", [""])[0].next_at == NOW + 2
+def test_a_rename_keeps_the_new_jobs_schedule_of_the_same_name(schedules):
+    schedules.rename("a", "b")
+    assert names(schedules.page(None, ("", ""), 9)) == ["b", "bx", "by"]
+    assert schedules.get("b", [""])[0].next_at == NOW + 2
 
 
-def test_an_unreadable_rule_affects_only_its_own_schedule(store, plans):
-    store.database.write("UPDATE plans SET rule = ? WHERE job = 'b'", b"\xc1")
-    due = plans.due(NOW + 9, 9, 99)
-    assert [plan.rule for plan in due] == [Every(60.0), None, Every(60.0)]
-    plans.put(due[1])
-    assert names(plans.broken(9)) == ["b"]
+def test_an_unreadable_rule_affects_only_its_own_schedule(store, schedules):
+    store.database.write("UPDATE schedules SET rule = ? WHERE job = 'b'", b"\xc1")
+    due = schedules.due(NOW + 9, 9, 99)
+    assert [schedule.rule for schedule in due] == [Every(60.0), None, Every(60.0)]
+    schedules.put(due[1])
+    assert names(schedules.broken(9)) == ["b"]

@@ -3,14 +3,14 @@
 import time
 from collections.abc import Callable, Iterable
 
-from sched_protocol.pool.messages import Ended, Fact, Outcome, Returned, Task
+from sched_protocol.pool.messages import AttemptsEnded, AttemptsReturned, Outcome, PoolEvent, Task
 from sched_protocol.records import Ending
-from sched_worker.messages import Batch, Downward, Halt, Start, reason_for
-from sched_worker.system.process_tree import kill_offspring
-from sched_worker.system.reactor import Loop, Timer
+from sched_worker.messages import Batch, Halt, Start, ToWorker, reason_for
+from sched_worker.system.process_tree import kill_descendants
+from sched_worker.system.reactor import Reactor, Timer
 
 from .halts import Halts
-from .output import Output
+from .output import OutputReader
 from .process import WorkerProcess
 
 STALL_SECONDS = 0.02
@@ -18,7 +18,7 @@ STALL_SECONDS = 0.02
 _BIRTH_TIME_ERROR = 0.02  # the kernel counts in ticks of 10 ms
 
 
-class Custody:
+class Assignments:
     """Of a batch, one run is held until the worker says that it is done.
 
     So no new tickets reach the pipe while the worker might still take one for the old batch.
@@ -27,12 +27,12 @@ class Custody:
     def __init__(
         self,
         process: WorkerProcess,
-        loop: Loop,
-        send: Callable[[Downward], None],
-        tell: Callable[[Fact], None],
+        reactor: Reactor,
+        send: Callable[[ToWorker], None],
+        tell: Callable[[PoolEvent], None],
         stop_grace: Callable[[str], float],
     ) -> None:
-        self._process, self._loop, self._send, self._tell = process, loop, send, tell
+        self._process, self._reactor, self._send, self._tell = process, reactor, send, tell
         self.held: dict[int, Task] = {}
         """Without their arguments."""
         self.shared = False
@@ -41,8 +41,8 @@ class Custody:
         """Of the runs that are known to have been executing; the others are in a batch."""
         self._handed_at = 0.0
         self._journaled: dict[int, Outcome] = {}
-        self._output = Output(process, self.held, tell)
-        self.halts = Halts(process, loop, stop_grace, self.kill)
+        self._output = OutputReader(process, self.held, tell)
+        self.halts = Halts(process, reactor, stop_grace, self.kill)
         self._stall: Timer | None = None
         self._killed_because: str | None = None
 
@@ -68,13 +68,13 @@ class Custody:
             for task in tasks:
                 self._watch(task, self._handed_at)
         else:
-            self._stall = self._loop.after(STALL_SECONDS, self.take_back)
+            self._stall = self._reactor.after(STALL_SECONDS, self.take_back)
 
     def accept(self, outcomes: list[Outcome]) -> None:
         """The worker's word that these are done, and in a batch that it will start no more."""
         if len(self.held) == 1 and self.halts.halting and self.halts.halting.keys() & self.held:
             age = min(self._started_at.values()) - self._process.started_at - _BIRTH_TIME_ERROR
-            kill_offspring(self._process.pid, self._process.mark, age)
+            kill_descendants(self._process.pid, self._process.mark, age)
         self._end(outcomes)
         if not self.shared:
             self._disarm_stall()
@@ -107,7 +107,7 @@ class Custody:
         self._read_journal()  # first: a run that ends after this marks its end in the pipe
         self._output.collect(self._journaled, self.shared)
 
-    def close(self, fate: str) -> None:
+    def close(self, exit_cause: str) -> None:
         """The worker and all that it started are dead."""
         self._disarm_stall()
         if self.shared:
@@ -116,14 +116,14 @@ class Custody:
             self._recall(len(self.held))
         self._read_journal()
         self._end(self._journaled.values())
-        last_words = self._process.last_words() or None
-        self._end([self._last_outcome(task, fate, last_words) for task in self.held.values()])
+        crash_log = self._process.crash_log() or None
+        self._end([self._last_outcome(task, exit_cause, crash_log) for task in self.held.values()])
 
-    def _last_outcome(self, task: Task, fate: str, last_words: str | None) -> Outcome:
+    def _last_outcome(self, task: Task, exit_cause: str, crash_log: str | None) -> Outcome:
         ending: Ending = "crashed" if len(self.held) == 1 else "suspected"
-        error, stack = f"its worker {fate}", last_words
+        error, stack = f"its worker {exit_cause}", crash_log
         if halting := self.halts.halting.get(task.run):
-            ending, stack = halting.ending, halting.stack or last_words
+            ending, stack = halting.ending, halting.stack or crash_log
             error = f"{reason_for(halting.ending, task)}, and was killed"
         elif self._killed_because:
             ending, error, stack = "interrupted", self._killed_because, None
@@ -155,13 +155,15 @@ class Custody:
         if count:
             tasks = [self.held.popitem()[1] for _ in range(count)]
             self._forget(tasks)
-            self._tell(Returned(self._process.id, [(task.run, task.attempt) for task in reversed(tasks)]))
+            self._tell(
+                AttemptsReturned(self._process.id, [(task.run, task.attempt) for task in reversed(tasks)])
+            )
 
     def _end(self, outcomes: Iterable[Outcome]) -> None:
         self._output.collect(self._journaled, self.shared)
         if ended := [outcome for outcome in outcomes if self.held.pop(outcome.run, None)]:
             self._forget(ended)
-            self._tell(Ended(self._process.id, ended))
+            self._tell(AttemptsEnded(self._process.id, ended))
 
     def _forget(self, departed: Iterable[Task | Outcome]) -> None:
         runs = {each.run for each in departed}

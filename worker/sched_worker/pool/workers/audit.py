@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 
 from sched_protocol.pool.messages import Task
-from sched_worker.messages import Account, Audit
+from sched_worker.messages import Audit, AuditReply
 
 _AUDIT_SECONDS = 1.5
 
@@ -23,7 +23,7 @@ class Auditor:
             self._asked_about = [*self._held.values()]
             self._send(Audit(self._number))
 
-    def find_lost(self, account: Account) -> list[int]:
+    def find_lost(self, account: AuditReply) -> list[int]:
         if account.number != self._number:
             return []
         tasks, known = self._asked_about, set(account.runs)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from sched_protocol.pool.messages import Task
-from sched_worker.messages import STACK_SIGNAL, Halt, Stop, Withdraw
-from sched_worker.system.reactor import Loop, Timer
+from sched_worker.messages import STACK_SIGNAL, Halt, HaltRun, WithdrawHalt
+from sched_worker.system.reactor import Reactor, Timer
 
 from .process import WorkerProcess
 
@@ -27,11 +27,11 @@ class Halts:
     def __init__(
         self,
         process: WorkerProcess,
-        loop: Loop,
+        reactor: Reactor,
         stop_grace: Callable[[str], float],
         kill: Callable[[str], None],
     ) -> None:
-        self._process, self._loop, self._stop_grace, self._kill = process, loop, stop_grace, kill
+        self._process, self._reactor, self._stop_grace, self._kill = process, reactor, stop_grace, kill
         self.halting: dict[int, Halting] = {}
         self._unsent: OrderedDict[int, Halting] = OrderedDict()
         self._unanswered: set[int] = set()
@@ -77,24 +77,24 @@ class Halts:
         self._unsent.pop(run, None)
         if run in self._unanswered:
             self._unanswered.remove(run)
-            self._process.control(Withdraw(run))
+            self._process.control(WithdrawHalt(run))
 
     def _send_stops(self) -> None:
         while self._unsent and len(self._unanswered) < _UNANSWERED_STOPS:
             run, halting = self._unsent.popitem(last=False)
             self._unanswered.add(run)
-            self._process.control(Stop(run, halting.task.attempt, halting.ending))
+            self._process.control(HaltRun(run, halting.task.attempt, halting.ending))
             self._arm(run, self._stop_grace(halting.task.job), partial(self._force, run))
 
     def _force(self, run: int) -> None:
         if not self._is_dumping:  # one dump has the stacks of all
             self._is_dumping = True
             self._process.signal(STACK_SIGNAL)
-            self._loop.after(_STACK_DUMP_SECONDS, partial(setattr, self, "_is_dumping", False))
+            self._reactor.after(_STACK_DUMP_SECONDS, partial(setattr, self, "_is_dumping", False))
         self._arm(run, _STACK_DUMP_SECONDS, partial(self._kill, f"its worker was killed to stop run {run}"))
 
     def _arm(self, run: int, seconds: float, callback: Callable[[], None]) -> None:
-        self._timers[run] = self._loop.after(seconds, callback)
+        self._timers[run] = self._reactor.after(seconds, callback)
 
     def _disarm(self, run: int) -> None:
         if timer := self._timers.pop(run, None):

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from sched_protocol.limits import OUTPUT_BYTES
-from sched_protocol.pool.messages import Fact, Task, Wrote
+from sched_protocol.pool.messages import OutputWritten, PoolEvent, Task
 from sched_protocol.text import storable
 from sched_worker.messages import FLAG, HEADER
 
@@ -17,9 +17,9 @@ _HEAD_BYTES = OUTPUT_BYTES - _TAIL_BYTES - 1024  # the rest is for the notices
 log = logging.getLogger("sched")
 
 
-class Output:
+class OutputReader:
     def __init__(
-        self, process: WorkerProcess, held: Mapping[int, Task], tell: Callable[[Fact], None]
+        self, process: WorkerProcess, held: Mapping[int, Task], tell: Callable[[PoolEvent], None]
     ) -> None:
         self._process, self._held, self._tell = process, held, tell
         self._transcripts: dict[int, _Transcript] = {}
@@ -82,7 +82,7 @@ class _Transcript:
         self._chunks = self._size = 0
         self._tail = b""
 
-    def add(self, data: bytes) -> Iterator[Wrote]:
+    def add(self, data: bytes) -> Iterator[OutputWritten]:
         room = max(_HEAD_BYTES - self._size, 0)
         was_cut = self._size > _HEAD_BYTES
         self._size += len(data)
@@ -92,12 +92,12 @@ class _Transcript:
             text += "" if was_cut else "\n[... output is cut here: only its end will follow ...]\n"
         return self._chunk(text)
 
-    def close(self) -> Iterator[Wrote]:
+    def close(self) -> Iterator[OutputWritten]:
         dropped = self._size - _HEAD_BYTES - len(self._tail)
         notice = f"[... {dropped:,} bytes cut ...]\n" if dropped > 0 else ""
         return self._chunk(notice + self._decode(self._tail, True))
 
-    def _chunk(self, text: str) -> Iterator[Wrote]:
+    def _chunk(self, text: str) -> Iterator[OutputWritten]:
         if text:
             self._chunks += 1
-            yield Wrote(self._task.run, self._task.attempt, self._chunks, storable(text))
+            yield OutputWritten(self._task.run, self._task.attempt, self._chunks, storable(text))

@@ -15,19 +15,19 @@ from sched_protocol.pool.messages import worker_id
 from sched_protocol.text import clip
 from sched_protocol.wire import encode, frame
 from sched_worker.config import PoolConfig
-from sched_worker.messages import BRIEFING, MARK, Briefing, Control
+from sched_worker.messages import MARK, WORKER_ARGS, Control, WorkerArgs
 from sched_worker.system.journal import Journal
 from sched_worker.system.pipe_writer import PipeWriter
-from sched_worker.system.process_tree import kill_trees, sweep
-from sched_worker.system.reactor import Loop
+from sched_worker.system.process_tree import kill_marked, kill_trees
+from sched_worker.system.reactor import Reactor
 
 JOURNAL_SUFFIX = ".journal"
-_LAST_WORDS_SUFFIX = ".last"
+_CRASH_LOG_SUFFIX = ".last"
 _buffer = memoryview(bytearray(MIB))  # no pipe holds more, so one read never cuts a mark in two
 
 
 class WorkerProcess:
-    def __init__(self, config: PoolConfig, loop: Loop, folder: str, pool: str, mark: str) -> None:
+    def __init__(self, config: PoolConfig, reactor: Reactor, folder: str, pool: str, mark: str) -> None:
         """Raises OSError, and then leaves nothing behind."""
         self.mark, self.files = mark, files_of(folder, mark)
         with ExitStack() as theirs, ExitStack() as ours, ExitStack() as on_failure:
@@ -36,18 +36,18 @@ class WorkerProcess:
             ours.callback(self.journal.close)
             self._tickets_out, self._tickets_in = _pipe(ours, ours)
             control, control_in = _pipe(theirs, ours)
-            self._control = PipeWriter(loop, control_in)
+            self._control = PipeWriter(reactor, control_in)
             ours.callback(self._control.abandon)
-            lifeline, _ = _pipe(theirs, ours)
+            parent_pipe, _ = _pipe(theirs, ours)
             self.output, output = _pipe(ours, ours)
             for descriptor in self._tickets_out, self.output:
                 os.set_blocking(descriptor, False)
-            inherited = self._tickets_out, control, lifeline, self.output
-            briefing = Briefing(config.code, config.threads, folder, *self.files, *inherited)
+            inherited = self._tickets_out, control, parent_pipe, self.output
+            args = WorkerArgs(config.code, config.threads, folder, *self.files, *inherited)
             self.started_at = time.time()
             popen = subprocess.Popen(
                 [sys.executable, "-P", "-m", "sched_worker"],
-                env=os.environ | {BRIEFING: msgspec.json.encode(briefing).decode(), MARK: mark},
+                env=os.environ | {WORKER_ARGS: msgspec.json.encode(args).decode(), MARK: mark},
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -57,7 +57,7 @@ class WorkerProcess:
             popen.returncode = 0  # the loop reaps it, and Popen must not try
             self.pid = popen.pid
             self.id = self.journal.worker = worker_id(self.pid, pool)
-            _kill_group_when_closed(lifeline, self.pid)
+            _kill_group_when_closed(parent_pipe, self.pid)
             on_failure.pop_all()
             self._resources = ours.pop_all()
 
@@ -81,7 +81,7 @@ class WorkerProcess:
     def control(self, message: Control) -> None:
         self._control.write(frame(encode(message)))
 
-    def last_words(self) -> str:
+    def crash_log(self) -> str:
         try:
             with open(self.files[1], errors="replace") as file:
                 return clip(file.read(MIB).strip(), TRACEBACK_CHARACTERS)
@@ -103,15 +103,15 @@ class WorkerProcess:
     def kill(self) -> None:
         kill_trees([self.pid])
 
-    def sweep(self) -> None:
-        sweep({self.mark}, {self.pid})
+    def kill_marked(self) -> None:
+        kill_marked({self.mark}, {self.pid})
 
     def close(self) -> None:
         self._resources.close()
 
 
 def files_of(folder: str, mark: str) -> tuple[str, str]:
-    return os.path.join(folder, mark + JOURNAL_SUFFIX), os.path.join(folder, mark + _LAST_WORDS_SUFFIX)
+    return os.path.join(folder, mark + JOURNAL_SUFFIX), os.path.join(folder, mark + _CRASH_LOG_SUFFIX)
 
 
 def remove(paths: tuple[str, ...]) -> None:

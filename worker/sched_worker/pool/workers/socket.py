@@ -11,10 +11,10 @@ import zmq
 from sched_protocol.limits import MIB
 from sched_protocol.locations import socket_path
 from sched_protocol.wire import encode
-from sched_worker.messages import SOCKET, Downward, Upward
-from sched_worker.system.reactor import Loop
+from sched_worker.messages import SOCKET, FromWorker, ToWorker
+from sched_worker.system.reactor import Reactor
 
-_decode = msgspec.msgpack.Decoder(Upward).decode
+_decode = msgspec.msgpack.Decoder(FromWorker).decode
 _MESSAGES_AT_A_TIME, _BYTES_AT_A_TIME = 256, MIB
 """Less than a report holds, so that a turn can keep up with what one pass of the loop reads."""
 _UNREAD_MESSAGES = 256
@@ -22,9 +22,9 @@ _UNREAD_MESSAGES = 256
 _POLLIN, _NOBLOCK, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.SNDMORE)
 
 
-class Switchboard:
-    def __init__(self, loop: Loop, folder: str, deliver: Callable[[int, Upward], None]) -> None:
-        self._loop, self._deliver, self._path = loop, deliver, os.path.join(folder, SOCKET)
+class WorkerSocket:
+    def __init__(self, reactor: Reactor, folder: str, deliver: Callable[[int, FromWorker], None]) -> None:
+        self._reactor, self._deliver, self._path = reactor, deliver, os.path.join(folder, SOCKET)
         self._will_drain = False
         self._context = zmq.Context()
         self._socket: zmq.Socket[bytes] = self._context.socket(zmq.ROUTER)
@@ -34,9 +34,9 @@ class Switchboard:
         self._socket.set(zmq.SNDHWM, 0)
         with socket_path(folder, SOCKET) as path:
             self._socket.bind(f"ipc://{path}")
-        loop.watch(self._socket.fileno(), self._drain)
+        reactor.watch(self._socket.fileno(), self._drain)
 
-    def send(self, pid: int, message: Downward) -> None:
+    def send(self, pid: int, message: ToWorker) -> None:
         """A message to a worker that has just died is dropped, and its tickets or its journal show that."""
         self._socket.send(b"%d" % pid, _MORE)
         self._socket.send(encode(message))
@@ -48,7 +48,7 @@ class Switchboard:
         self._drain_soon()
 
     def close(self) -> None:
-        self._loop.unwatch(self._socket.fileno())
+        self._reactor.unwatch(self._socket.fileno())
         self._context.destroy(linger=0)
         with suppress(FileNotFoundError):
             os.remove(self._path)
@@ -60,7 +60,7 @@ class Switchboard:
     def _drain_soon(self) -> None:
         if not self._will_drain:
             self._will_drain = True
-            self._loop.after(0, self._drain_now)
+            self._reactor.after(0, self._drain_now)
 
     def _drain_now(self) -> None:
         self._will_drain = False
