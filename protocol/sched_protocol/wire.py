@@ -129,7 +129,9 @@ class Deframer:
         return _LENGTH.size + self.awaited - len(self._partial)
 
     def feed(self, data: bytes | memoryview) -> list[bytes]:
-        partial, messages, position = self._partial, [], 0
+        partial = self._partial
+        messages = []
+        position = 0
         if partial:
             partial += data
         stream = partial or data

@@ -46,7 +46,8 @@ class Context:
     def __init__(
         self, task: Task | None = None, tell: Callable[[AttemptEvent], None] = lambda note: None
     ) -> None:
-        self._task, self._tell = task, tell
+        self._task = task
+        self._tell = tell
         self.cancelled = CancelToken()
 
     @property

@@ -47,7 +47,8 @@ class Backlog:
         self._size_out = self._writes_out = 0
         self.sizes: Counter[type[PoolEvent]] = Counter()
         """Of all that is uncommitted, by kind."""
-        self.added, self.committed = len(self._waiting), 0
+        self.added = len(self._waiting)
+        self.committed = 0
         """How many entries ever were, beside those of snapshots."""
         self.has_snapshot = False
         """Whether one is uncommitted."""
@@ -75,7 +76,8 @@ class Backlog:
             entry := self._unsent_progress.get((event.run, event.attempt))
         ):
             self.sizes[ProgressReported] += size - entry.size
-            entry.event, entry.size = event, size
+            entry.event = event
+            entry.size = size
             return
         if type(event) is AttemptsEnded and len(event.outcomes) > 1 and not self._fits(size, writes):
             for outcome in event.outcomes:
@@ -151,7 +153,8 @@ def size_of(outcome: Outcome) -> int:
 def _load_of(event: PoolEvent) -> tuple[int, int]:
     match event:
         case AttemptsEnded():
-            size, writes = _RECORD_BYTES * len(event.outcomes), 0
+            size = _RECORD_BYTES * len(event.outcomes)
+            writes = 0
             for outcome in event.outcomes:
                 if outcome.result or outcome.ending != "succeeded" or outcome.error:
                     size += size_of(outcome)

@@ -112,7 +112,8 @@ class PoolSession:
             return []
         if message.number <= self._received:
             return []
-        self._received, self._committed = message.number, message.committed
+        self._received = message.number
+        self._committed = message.committed
         self.backlog.commit(message.committed)
         if not self.backlog.has_snapshot:
             if not self._shows_loss(message):

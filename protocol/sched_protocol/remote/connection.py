@@ -14,7 +14,8 @@ from .keys import Key, public_half
 from .messages import CallReply, CommandsMessage, Hello, Leading, NotLeading, Rejected, has_message
 
 _PROMPT_SECONDS = 2.0
-_AUTH_FAILURES, _AUTH_FAILURE_SECONDS = 3, 0.5
+_AUTH_FAILURES = 3
+_AUTH_FAILURE_SECONDS = 0.5
 """A refusal is believed once it is this steady. A standby learns of a new key a moment after the leader."""
 _GREETING = b"\xff"
 """The first byte that any ZeroMQ socket sends."""
@@ -37,7 +38,10 @@ class SupervisorConnection:
     """
 
     def __init__(self, address: str, key: Key, hello: Hello, selector: selectors.BaseSelector) -> None:
-        self.address, self._key, self._hello, self._selector = address, key, hello, selector
+        self.address = address
+        self._key = key
+        self._hello = hello
+        self._selector = selector
         self._context = zmq.Context()  # its own, as a slow name lookup holds up a whole context
         self._sockets: list[zmq.Socket[bytes]] = []
         self._auth_failures: list[float] = []
@@ -98,7 +102,8 @@ class SupervisorConnection:
                 self._end(ending)
 
     def forgive(self) -> None:
-        self.is_refused, self._auth_failures = False, []
+        self.is_refused = False
+        self._auth_failures = []
 
     def close(self) -> None:
         self._hang_up()
@@ -110,9 +115,11 @@ class SupervisorConnection:
             return message
         if isinstance(message, Rejected):
             self._hang_up()
-            self.last_error, self.is_refused = message.why, True
+            self.last_error = message.why
+            self.is_refused = True
         elif message != self.standing:
-            self.standing, self.led_at = message, monotonic()
+            self.standing = message
+            self.led_at = monotonic()
             self.last_error = None
             self.forgive()
         return None
@@ -144,4 +151,5 @@ class SupervisorConnection:
         for socket in self._sockets:
             self._selector.unregister(socket.fileno())
             socket.close(linger=0)
-        self._sockets, self.standing = [], None
+        self._sockets = []
+        self.standing = None

@@ -30,7 +30,8 @@ class Key:
             raise Forbidden("A remote supervisor needs a key in SCHED_KEY. Make one with `sched keys add`.")
         written = _WRITTEN.fullmatch(text)
         data = urlsafe_b64decode(written[1]) if written else b""
-        halves, checksum = data[: 2 * _BYTES], data[2 * _BYTES :]
+        halves = data[: 2 * _BYTES]
+        checksum = data[2 * _BYTES :]
         if checksum != _checksum(halves):
             raise Forbidden(
                 "SCHED_KEY is not a key, or was cut short or mistyped. "

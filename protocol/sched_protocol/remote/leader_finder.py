@@ -15,7 +15,8 @@ from .connection import SupervisorConnection
 from .keys import Key
 from .messages import CallReply, CommandsMessage, Hello, Leading, NotLeading
 
-_SEEKING_SECONDS, _SETTLED_SECONDS = 0.1, 1.0
+_SEEKING_SECONDS = 0.1
+_SETTLED_SECONDS = 1.0
 
 
 class LeaderInfo(NamedTuple):

@@ -13,7 +13,8 @@ from sched_protocol.wire import encode
 
 CHUNK_BYTES = MIB
 """Messages go up in chunks, since libzmq lets even a stranger send a frame of the largest size allowed."""
-MORE, LAST = b"+", b"."
+MORE = b"+"
+LAST = b"."
 """What a chunk starts with."""
 
 _POLLIN = int(zmq.POLLIN)  # arithmetic on pyzmq's enums costs more than a message

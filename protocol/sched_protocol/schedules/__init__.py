@@ -147,7 +147,8 @@ class Cron(Struct, frozen=True, tag=True):
         following = self.next_slot(first, anchor)
         if following is None or following > until:
             return Span(1, [first][:keep], True)
-        start, stop = ceil(following), floor(until) + 1
+        start = ceil(following)
+        stop = floor(until) + 1
         count, latest, exact = cron_rule.span(self.expr, zone(self.tz), start, stop, keep)
         return Span(1 + count, [first, *latest] if len(latest) < keep else list(latest), exact)
 
@@ -253,7 +254,8 @@ def parse_schedule(text: str, tz: str | tzinfo | None = None) -> Schedule:
         if tz is not None and zone_name(tz) != zone_name(words[-1]):
             raise ValueError(f"tz is given twice, as {quoted(words[-1])} and as {quoted(str(tz))}")
         tz = words.pop()
-    text, tz = " ".join(words), zone_name(tz)
+    text = " ".join(words)
+    tz = zone_name(tz)
     match kind or _kind_of(text):
         case "every":
             return every(text)

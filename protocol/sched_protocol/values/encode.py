@@ -20,7 +20,8 @@ from .types import BY_CODE, extension_type
 TOO_LARGE = (
     f"it is larger than the limit of {VALUE_BYTES // MIB} MiB; store it elsewhere and pass a reference"
 )
-LOWEST_INT, HIGHEST_INT = -(2**63), 2**64 - 1
+LOWEST_INT = -(2**63)
+HIGHEST_INT = 2**64 - 1
 
 _MARKERS = {code: ExtType(code, b"") for code in BY_CODE}
 
@@ -68,7 +69,8 @@ class Encoder:
             if depth <= checked_depth:
                 self._charge(size)
                 return encoded
-        self._done[key], room = None, self._room
+        self._done[key] = None
+        room = self._room
         encoded = self._encode_compound(value, depth)
         self._done[key] = value, encoded, room - self._room, depth
         return encoded

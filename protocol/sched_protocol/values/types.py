@@ -42,7 +42,8 @@ def _split_zone(tz: Any) -> tuple[Any, ...]:
     offset = tz.utcoffset(None)
     if offset is None:
         raise ValueError(f"its zone is a {type(tz).__name__} with no IANA name; use ZoneInfo('Area/City')")
-    microseconds, label = offset // timedelta.resolution, tz.tzname(None)
+    microseconds = offset // timedelta.resolution
+    label = tz.tzname(None)
     return (microseconds,) if label in (None, timezone(offset).tzname(None)) else (microseconds, label)
 
 

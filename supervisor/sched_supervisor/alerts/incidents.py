@@ -39,12 +39,17 @@ class _Incident:
     def alarm(self, now: float) -> Notice:
         self.gap = min(max(2 * self.gap, FIRST_GAP), LONGEST_GAP)
         repeats = f"\n{self._extent()}" if (self.announced if self.lasting else self.count > 1) else ""
-        self.told, self.untold, self.announced = now, 0, True
+        self.told = now
+        self.untold = 0
+        self.announced = True
         return self.latest._replace(body=self.latest.body + repeats)
 
     def close(self, recovery: Notice) -> Notice:
         extent = f"\n{self._extent()}" if self.count > 1 else ""
-        self.count, self.untold, self.announced, self.recovery = 0, 0, False, None
+        self.count = 0
+        self.untold = 0
+        self.announced = False
+        self.recovery = None
         return recovery._replace(body=recovery.body + extent)
 
     def _extent(self) -> str:
@@ -65,7 +70,10 @@ class Incidents:
             incident.began = now
         if now - incident.seen >= LONGEST_GAP:
             incident.gap = 0
-        incident.latest, incident.seen, incident.lasting, incident.recovery = notice, now, lasting, None
+        incident.latest = notice
+        incident.seen = now
+        incident.lasting = lasting
+        incident.recovery = None
         incident.count += 1
         incident.untold += 1
 

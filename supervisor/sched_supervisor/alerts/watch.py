@@ -96,9 +96,11 @@ class Watch:
 
     def _note(self, state: str, job: str, run: int, error: str, at: datetime) -> None:
         if state == "failed":
-            title, text = f"{job} failed", f"Run {run} of {job} failed for good: {error}"
+            title = f"{job} failed"
+            text = f"Run {run} of {job} failed for good: {error}"
         elif error.startswith("missed") and not error.startswith("missed while paused"):
-            title, text = f"{job} missed slots", f"Slots of {job} were {error}."
+            title = f"{job} missed slots"
+            text = f"Slots of {job} were {error}."
         else:
             self._skipping.add(job)
             return

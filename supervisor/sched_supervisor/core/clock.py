@@ -16,12 +16,14 @@ class Clock:
     """Stands still for the length of a turn."""
 
     def __init__(self, now: Now) -> None:
-        self.wall, self.monotonic = now.wall, now.monotonic
+        self.wall = now.wall
+        self.monotonic = now.monotonic
 
     def move_to(self, now: Now) -> float:
         """Returns how far the wall clock was set back since the last reading, if at all."""
         clock_step = (now.monotonic - self.monotonic) - (now.wall - self.wall)
-        self.wall, self.monotonic = now.wall, now.monotonic
+        self.wall = now.wall
+        self.monotonic = now.monotonic
         return clock_step if clock_step >= _SMALLEST_STEP else 0.0
 
     def put_off(self, clock_step: float) -> None:

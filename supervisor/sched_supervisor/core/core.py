@@ -46,7 +46,8 @@ class Core:
     """All of it can be rebuilt from the store and the pools' snapshots."""
 
     def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
-        self.store, self.clock = store, clock
+        self.store = store
+        self.clock = clock
         self.catalog = catalog = Catalog(store.jobs)
         self.workers = workers = WorkerRegistry(store.runs.running())
         self.lanes = lanes = Lanes(self._route_of, store.runs.heads())
@@ -112,7 +113,8 @@ class Core:
         """Seconds until `advance` has something to do."""
         if self.has_more or (awake and self.dispatcher.has_more):
             return 0.0
-        wait, now = inf, self.clock.wall
+        wait = inf
+        now = self.clock.wall
         if self.runs.next_due is not None:
             wait = self.runs.next_due - now
         if awake and self.schedule_runner.next_due is not None:
@@ -213,7 +215,8 @@ class Core:
         del self.workers.by_id[worker.id]
 
     def _take_back_all_but(self, worker: WorkerRecord, held: list[tuple[int, int]]) -> None:
-        attempts, kept = [(run.id, run.attempts) for run in worker.runs.values()], set(held)
+        attempts = [(run.id, run.attempts) for run in worker.runs.values()]
+        kept = set(held)
         self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in kept])
 
     def _conclude(self) -> None:

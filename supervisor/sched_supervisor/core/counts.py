@@ -21,7 +21,8 @@ class RunCounts:
         """What all the runs in those stages take."""
 
     def add(self, job: str, queue: str, stage: Stage, count: int, size: int) -> None:
-        counts, key = self.by_job[job], (queue, stage)
+        counts = self.by_job[job]
+        key = (queue, stage)
         self.by_stage[stage] += count
         if total := counts.pop(key, 0) + count:
             counts[key] = total

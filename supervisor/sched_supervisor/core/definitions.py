@@ -30,8 +30,12 @@ class Definitions:
         runs: Transitions,
         schedule_runner: ScheduleRunner,
     ) -> None:
-        self._store, self._catalog, self._workers = store, catalog, workers
-        self._lanes, self._runs, self._schedule_runner = lanes, runs, schedule_runner
+        self._store = store
+        self._catalog = catalog
+        self._workers = workers
+        self._lanes = lanes
+        self._runs = runs
+        self._schedule_runner = schedule_runner
         self._names_from: defaultdict[str, set[str]] = defaultdict(set)
         self.renaming: dict[str, str] = {}
         """The old names that still have runs, each with its new one."""

@@ -82,7 +82,8 @@ class ManualScheduler:
     def requeue_orphaned_runs(self) -> int:
         """Make due again what was executing, here or when the store was last used. Returns how many."""
         with self._registrations.engine() as engine:
-            count, self._registrations.inherited = self._registrations.inherited, 0
+            count = self._registrations.inherited
+            self._registrations.inherited = 0
             for name in [*self._executing]:
                 count += not engine.core.catalog.find(name).cancelled
                 # Unlike an interruption, this ending never backs off, so the very next tick names the job.

@@ -31,7 +31,8 @@ from sched_supervisor.inprocess.transport import post
 from sched_supervisor.store import open_store
 from sched_supervisor.store.location import MEMORY
 
-OWN_QUEUE, HOST_QUEUE = DEFAULT_QUEUE, "host"
+OWN_QUEUE = DEFAULT_QUEUE
+HOST_QUEUE = "host"
 """For jobs that have a function, and for those that the host executes."""
 INSTANT = 1e-6
 _HOST_PLACES = 2**30
@@ -183,7 +184,8 @@ class Registrations:
     def _open(self) -> InProcessEngine:
         store = open_store(None if os.path.isdir(self._location) else self._location, self._location)
         # A store that was driven with times in the future must not take the real time for a step back.
-        now, seen_at = time.time(), store.schedules.last_seen() or 0.0
+        now = time.time()
+        seen_at = store.schedules.last_seen() or 0.0
         self._follows_real_time &= seen_at <= now
         engine = InProcessEngine(store, Settings(), max(now, seen_at), Random())
         engine.firing = False

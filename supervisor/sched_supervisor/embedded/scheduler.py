@@ -90,7 +90,8 @@ class Scheduler(ManualScheduler):
     def stop(self) -> None:
         """End the loop, wait for the running job, and let go of the store until the next call."""
         with self._registrations.lock:
-            loop, self._loop = self._loop, None
+            loop = self._loop
+            self._loop = None
         if loop:
             loop[1].set()
             self._registrations.changed.set()
@@ -148,7 +149,8 @@ class Scheduler(ManualScheduler):
             engine.pool.assign(registrations.own_worker, [OWN_QUEUE])
             if not (tasks := engine.take()):
                 return None
-            task, offset = tasks[0], engine.now.wall - time.monotonic()
+            task = tasks[0]
+            offset = engine.now.wall - time.monotonic()
             attempt = Attempt(
                 task, registrations.functions[task.job], engine.tell, lambda: offset + time.monotonic()
             )

@@ -47,8 +47,12 @@ class Engine:
         random: Random,
         lease: float = LEASE,
     ) -> None:
-        self._store, self._settings, self._identity, self._random = store, settings, identity, random
-        self._clock, self._started_at = Clock(now), now.wall
+        self._store = store
+        self._settings = settings
+        self._identity = identity
+        self._random = random
+        self._clock = Clock(now)
+        self._started_at = now.wall
         self._next_upkeep = self._next_retry = now.monotonic
         self._full_at = -inf
         self._stale = False
@@ -59,7 +63,8 @@ class Engine:
         self.is_full = False
         """Whether that trouble is a full disk, on which deletions are tried all the same."""
         self.core = Core(store, settings, self._clock, random)
-        self.meters, self._subscriptions = Metrics(self._clock), Subscriptions(self._clock)
+        self.meters = Metrics(self._clock)
+        self._subscriptions = Subscriptions(self._clock)
         self.pools = PoolSessions(self.core, identity.pool, random, lease)
         self.keys = KeyTables(store.database)
         self.reads = ReadQueue()
@@ -174,7 +179,8 @@ class Engine:
         if core.changes.commands:
             self.pools.send(core.changes.commands)
             core.changes.commands = []
-        result.changes, core.runs.changes = core.runs.changes, []
+        result.changes = core.runs.changes
+        core.runs.changes = []
         self._handler.revisit(result)
 
     def _upkeep_is_due(self, inputs: Sequence[TurnInput]) -> bool:
@@ -198,7 +204,8 @@ class Engine:
             self._full_at = self._clock.monotonic
         cause = str(error) if isinstance(error, StoreError) else f"internal error: {error!r}"
         self.store_error = (TryAgain if transient else StoreFailed)(cause)
-        self._stale, self.is_full = True, isinstance(error, DiskFull)
+        self._stale = True
+        self.is_full = isinstance(error, DiskFull)
         self._next_retry = self._clock.monotonic + (0 if isinstance(error, HandlerError) else _RETRY_SECONDS)
         return list(dict.fromkeys(pending + self._handler.recall()))
 
@@ -236,7 +243,8 @@ class Engine:
         trial = bytes(8) + self._random.randbytes(8)  # a request id from before all others
         self._store.idempotency.add(trial, b"")
         self._store.commit()
-        self.store_error, self.is_full = None, False
+        self.store_error = None
+        self.is_full = False
 
     def _rebuild(self) -> None:
         self._store.reload()

@@ -21,7 +21,8 @@ from .turn import TurnResult
 SUBSCRIPTIONS = 1000
 KEPT_EVENTS = 10_000
 _KEPT_BYTES = 8 * MIB
-_ALL_EVENTS, _ALL_BYTES = 1_000_000, 256 * MIB
+_ALL_EVENTS = 1_000_000
+_ALL_BYTES = 256 * MIB
 """Many subscriptions share these evenly. The smallest share still holds the largest event."""
 _LAPSE_SECONDS = 300.0
 
@@ -106,7 +107,8 @@ class Subscriptions:
         return min(KEPT_EVENTS, _ALL_EVENTS // count), min(_KEPT_BYTES, _ALL_BYTES // count)
 
     def _hand_out(self, events: list[Event], readers: list[_Subscription], missed: int = 0) -> None:
-        size, share = sum(len(event.packed_data) for event in events), self._share
+        size = sum(len(event.packed_data) for event in events)
+        share = self._share
         for reader in readers:
             reader.add(events, size, missed)
             reader.trim(*share)

@@ -44,8 +44,11 @@ class HandlerError(Exception):
 
 class RequestHandler:
     def __init__(self, engine: "Engine", subscriptions: Subscriptions, clock: Clock) -> None:
-        self._engine, self._subscriptions, self._clock = engine, subscriptions, clock
-        self._for_runs, self._for_events = LongPolls(), LongPolls()
+        self._engine = engine
+        self._subscriptions = subscriptions
+        self._clock = clock
+        self._for_runs = LongPolls()
+        self._for_events = LongPolls()
         self.refusals = Refusals(clock)
         self._for_reload: list[IncomingRequest] = []
         self._ordering_reload: list[IncomingRequest] = []
@@ -114,7 +117,9 @@ class RequestHandler:
             *self._for_runs.wake_all(),
             *self._for_reload,
         ]
-        self._for_reload, self._ordering_reload, self._revisited = [], [], []
+        self._for_reload = []
+        self._ordering_reload = []
+        self._revisited = []
         return pending
 
     def _answer_once(self, incoming: IncomingRequest) -> bytes:
@@ -136,7 +141,9 @@ class RequestHandler:
         return _LATER if answer is _LATER else encode(answer)
 
     def _perform(self, incoming: IncomingRequest) -> Any:
-        engine, core, now = self._engine, self._engine.core, self._clock.monotonic
+        engine = self._engine
+        core = self._engine.core
+        now = self._clock.monotonic
         match request := incoming.request:
             case requests.Enqueue():
                 first = core.admission.enqueue(request)
@@ -183,7 +190,8 @@ class RequestHandler:
                 return self._look_up(request)
 
     def _look_up(self, request: requests.Request[Any]) -> Any:
-        engine, core = self._engine, self._engine.core
+        engine = self._engine
+        core = self._engine.core
         match request:
             case requests.GetStatus():
                 return engine.status()

@@ -37,7 +37,9 @@ class LongPolls:
             incoming for subject in self._pending.keys() & subjects for incoming in self._pending.pop(subject)
         ]
         if now >= self.deadline:
-            held, self._pending, self.deadline = self._pending, {}, inf
+            held = self._pending
+            self._pending = {}
+            self.deadline = inf
             woken += [
                 incoming
                 for key, pending in held.items()

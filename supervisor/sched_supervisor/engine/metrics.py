@@ -42,7 +42,8 @@ class Metrics:
 
     def _time(self, attempts: Iterable[tuple[RunRecord, Outcome]]) -> None:
         for run, outcome in attempts:
-            meter, started_at = self.jobs[run.job], outcome.started_at
+            meter = self.jobs[run.job]
+            started_at = outcome.started_at
             meter.attempts[outcome.ending] = meter.attempts.get(outcome.ending, 0) + 1
             _observe(meter.duration, outcome.finished_at - started_at)
             if outcome.attempt == 1:

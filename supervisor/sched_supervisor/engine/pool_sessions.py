@@ -37,7 +37,10 @@ class _Session:
 
 class PoolSessions:
     def __init__(self, core: Core, own: str, random: Random, lease: float) -> None:
-        self._own, self._random, self._lease, self._clock = own, random, lease + _LEASE_MARGIN, core.clock
+        self._own = own
+        self._random = random
+        self._lease = lease + _LEASE_MARGIN
+        self._clock = core.clock
         self.booted_at: float | None = None
         """When the engine's own pool first defined its jobs."""
         self._defined: set[str] = set()
@@ -70,7 +73,10 @@ class PoolSessions:
             return
         opening = believed and report.session > session.number and report.number == 1
         if opening:
-            session.number, session.is_open, session.received, session.sent = report.session, True, 0, 0
+            session.number = report.session
+            session.is_open = True
+            session.received = 0
+            session.sent = 0
             session.commands = []
         in_session = believed and session.is_open and report.session == session.number
         if in_session and report.number <= session.received:
@@ -78,7 +84,8 @@ class PoolSessions:
         if not in_session or report.number > session.received + 1:
             result.commands.append((report.pool, CommandBatch(self.incarnation, report.session, 0, 0, [])))
             return
-        session.received, session.heard_at = report.number, self._clock.monotonic
+        session.received = report.number
+        session.heard_at = self._clock.monotonic
         self._owed[report.pool] = session
         for event in report.events:
             self._learn(report.pool, event, result)
@@ -213,7 +220,8 @@ class PoolSessions:
         """The jobs of a source's last pool are kept, so that their runs wait for its return."""
         self._core.lose_pool(pool, cause)
         session = self._sessions[pool]
-        defined, session.defined = session.defined, None
+        defined = session.defined
+        session.defined = None
         if defined and (copies := self._copies_of(defined)) and defined not in copies:
             self._define(copies[-1], starting=False)
 

@@ -61,7 +61,8 @@ class ReadQueue:
                 return
 
     def recall(self) -> list[IncomingRequest]:
-        pending, self._deferred = self._deferred, deque()
+        pending = self._deferred
+        self._deferred = deque()
         return [incoming for incoming in pending if not incoming.is_abandoned]
 
     def _admit(self, result: TurnResult) -> bool:

@@ -14,7 +14,9 @@ _REMEMBERED_SECONDS = 10.0
 class Refusals:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._cause, self._size, self._until = "", 0, -inf
+        self._cause = ""
+        self._size = 0
+        self._until = -inf
 
     @property
     def cause(self) -> str | None:
@@ -22,7 +24,8 @@ class Refusals:
         return self._cause if self._clock.monotonic < self._until else None
 
     def note_refused(self, request: Enqueue, cause: str) -> None:
-        self._cause, self._size = cause, _size_of(request)
+        self._cause = cause
+        self._size = _size_of(request)
         self._until = self._clock.monotonic + _REMEMBERED_SECONDS
 
     def note_accepted(self, request: Enqueue) -> None:

@@ -51,7 +51,8 @@ class InProcessEngine:
     def next_event(self) -> float:
         """When the engine next has something to do, on the wall clock."""
         with self.lock:
-            wall, wait = self.now.wall, self._engine.wait(self.now)
+            wall = self.now.wall
+            wait = self._engine.wait(self.now)
             return max(wall + wait, nextafter(wall, inf)) if wait else wall
 
     def tell(self, *events: PoolEvent) -> None:
@@ -82,7 +83,8 @@ class InProcessEngine:
     def _turn(self, asks: Sequence[IncomingRequest], dispatch: bool) -> None:
         inputs: list[TurnInput] = [*asks]
         if self.pool.events or not self._link.settled or self._engine.store_error:
-            events, self.pool.events = self.pool.events, []
+            events = self.pool.events
+            self.pool.events = []
             inputs.append(self._link.report(events))
         self.core.schedule_runner.held = not self.firing
         result = self._engine.turn(inputs, self.now, dispatch)

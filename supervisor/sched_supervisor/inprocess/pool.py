@@ -51,7 +51,8 @@ class InProcessPool:
         self.events += [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
 
     def take(self) -> list[Task]:
-        tasks, self._untaken = self._untaken, []
+        tasks = self._untaken
+        self._untaken = []
         return tasks
 
     def end(self, outcome: Outcome) -> None:

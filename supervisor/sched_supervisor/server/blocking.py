@@ -24,7 +24,8 @@ class BlockingCalls:
 
     def __init__(self, reactor: Reactor, meanwhile: Callable[[], None]) -> None:
         """The background thread calls `meanwhile` before each of its waits."""
-        self._reactor, self._meanwhile = reactor, meanwhile
+        self._reactor = reactor
+        self._meanwhile = meanwhile
         self._lock = threading.Lock()
         self._lock.acquire()
         self._since: float | None = None
@@ -62,7 +63,8 @@ class BlockingCalls:
             self._reactor.wake()
             self._lock.acquire()
         if self._failure:
-            failure, self._failure = self._failure, None
+            failure = self._failure
+            self._failure = None
             raise failure
 
     def _watch(self) -> None:

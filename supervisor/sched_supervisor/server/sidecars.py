@@ -31,7 +31,9 @@ class Sidecar:
     def __init__(
         self, module: str, env: dict[str, str], *args: str, listener: socket.socket | None = None
     ) -> None:
-        self._name, self._env, self._listener = module, env, listener
+        self._name = module
+        self._env = env
+        self._listener = listener
         self._command = [sys.executable, "-P", "-m", f"sched_supervisor.{module}", *args]
         self._pid: int | None = None
         self._restart: Timer | None = None
@@ -51,7 +53,8 @@ class Sidecar:
             pass_fds=[self._listener.fileno()] if self._listener else [],
             start_new_session=True,
         )
-        child.returncode, self._pid = 0, child.pid  # the loop reaps it, and Popen must not try
+        child.returncode = 0
+        self._pid = child.pid  # the loop reaps it, and Popen must not try
         assert child.stdout
         output = child.stdout.fileno()
 

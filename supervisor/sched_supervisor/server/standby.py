@@ -19,7 +19,9 @@ log = logging.getLogger("sched")
 
 class Standby:
     def __init__(self, url: str | None, folder: str) -> None:
-        self._url, self._folder, self._started_at = url, folder, time()
+        self._url = url
+        self._folder = folder
+        self._started_at = time()
         self._obstacle: StoreError | None = None
         self._reloading: list[IncomingRequest] = []
 

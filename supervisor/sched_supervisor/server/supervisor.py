@@ -58,7 +58,9 @@ def serve(config: Config) -> int:
 
 class Supervisor:
     def __init__(self, config: Config, resources: ExitStack) -> None:
-        self._config, self._is_ready, self._will_pause = config, False, config.paused
+        self._config = config
+        self._is_ready = False
+        self._will_pause = config.paused
         self._leader: Leader | None = None
         self._next_try = 0.0
         group = _group_id(config.socket_group)
@@ -69,7 +71,8 @@ class Supervisor:
         log.info("State folder: %s", state.path)
         self._standby = Standby(config.store, state.path)
         store = self._standby.try_to_lead()
-        dashboard, self._alerts = dashboard_of(config), alerts_of(config)
+        dashboard = dashboard_of(config)
+        self._alerts = alerts_of(config)
 
         self._reactor = reactor = Reactor()
         self._blocking = BlockingCalls(reactor, self._while_blocked)
@@ -242,7 +245,8 @@ class Supervisor:
         if self._alerts:
             self._alerts.stop()
         if leader := self._leader:
-            self._leader, self._is_ready = None, False
+            self._leader = None
+            self._is_ready = False
             leader.close()
 
     def _on_stop(self) -> None:

@@ -14,7 +14,8 @@ class Systemd:
         self._blocking = blocking
         # Taken out of the environment, so that no job speaks for the service.
         self._address = os.environ.pop("NOTIFY_SOCKET", "")
-        self._reactor, self._watchdog_seconds = reactor, int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
+        self._reactor = reactor
+        self._watchdog_seconds = int(os.environ.pop("WATCHDOG_USEC", 0)) / 1e6
         if self._watchdog_seconds:
             self._feed_watchdog()
 

@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 
 class TcpAccess:
     def __init__(self, tcp_listener: TcpListener, config: Config, blocking: BlockingCalls) -> None:
-        self.tcp_listener, self._lease, self._blocking = tcp_listener, config.lease, blocking
+        self.tcp_listener = tcp_listener
+        self._lease = config.lease
+        self._blocking = blocking
         self._terms = count()
         self._standing = Leading(next(self._terms), self._lease)
         self._revision: int | None = None
@@ -33,7 +35,8 @@ class TcpAccess:
             self._key_reader = leadership.StandbyKeyReader(url)
 
     def begin_term(self, engine: Engine) -> None:
-        self._standing, self._revision = Leading(next(self._terms), self._lease), None
+        self._standing = Leading(next(self._terms), self._lease)
+        self._revision = None
         if self._key_reader:
             self._key_reader.close()
         self.follow(engine)

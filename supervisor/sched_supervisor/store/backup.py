@@ -13,7 +13,8 @@ def backup(source: str | os.PathLike[str], target: str | os.PathLike[str]) -> No
     """Write one moment of the store to a file. It replaces an earlier backup, but nothing else."""
     if postgres_url(os.fspath(source)):
         raise StoreError("A PostgreSQL store is backed up with its database: use pg_dump --schema=sched.")
-    path, copy = existing_store(os.fspath(source)), os.path.realpath(target)
+    path = existing_store(os.fspath(source))
+    copy = os.path.realpath(target)
     try:
         _check_replaceable(path, copy)
         with store_file.drafting(copy) as draft:

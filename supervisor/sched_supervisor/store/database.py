@@ -97,14 +97,17 @@ def change(database: Database, table: str, keys: Columns, same: Fields, each: Co
     same, each = _factor(same, each)
     key, values = next(iter(keys.items()))
     if len(values) == 1:
-        condition, bounds = " = ? AND ".join(keys) + " = ?", [column[0] for column in keys.values()]
+        condition = " = ? AND ".join(keys) + " = ?"
+        bounds = [column[0] for column in keys.values()]
     elif each or len(keys) > 1:
         database.update(table, keys, same, each)
         return
     elif values == list(range(values[0], values[0] + len(values))):
-        condition, bounds = f"{key} BETWEEN ? AND ?", [values[0], values[-1]]
+        condition = f"{key} BETWEEN ? AND ?"
+        bounds = [values[0], values[-1]]
     else:
-        condition, bounds = f"{key} IN ?", [values]
+        condition = f"{key} IN ?"
+        bounds = [values]
     database.write(f"UPDATE {table} SET {' = ?, '.join(same)} = ? WHERE {condition}", *same.values(), *bounds)
 
 
@@ -129,7 +132,8 @@ def replace(
 
 def _factor(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:
     """Treat columns whose values are all equal as single values, which cost nothing for each row."""
-    constant, varying = dict(same), {}
+    constant = dict(same)
+    varying = {}
     for name, values in each.items():
         first = values[0]
         if first == values[-1] and values.count(first) == len(values):

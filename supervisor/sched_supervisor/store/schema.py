@@ -84,7 +84,8 @@ OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 # Each of these expressions is in one index alone, so a query that uses it leaves the planner no choice.
 # Given plain columns and stale statistics, PostgreSQL will walk a primary key from end to end.
 PLACE = "id + 0"
-NEEDER, NEEDED = "run + 0", "parent + 0"
+NEEDER = "run + 0"
+NEEDED = "parent + 0"
 SCHEDULE_KEY = "job || name"
 
 SIZE = (

@@ -59,12 +59,14 @@ def _send(database: Database, table: str, names: tuple[str, ...], rows: list[Row
 
 
 def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:
-    chunk, size = [], 0
+    chunk = []
+    size = 0
     for row in rows:
         chunk.append(row)
         size += sum(len(value) for value in row if isinstance(value, bytes | str))
         if len(chunk) == _CHUNK or size > _CHUNK_BYTES:
             yield chunk
-            chunk, size = [], 0
+            chunk = []
+            size = 0
     if chunk:
         yield chunk

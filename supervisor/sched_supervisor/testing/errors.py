@@ -16,7 +16,8 @@ class Errors:
         self._expected: int | None = None
 
     def note(self, attempt: Attempt) -> None:
-        error, task = attempt.exception, attempt.task
+        error = attempt.exception
+        task = attempt.task
         if error is None or isinstance(error, Fail):
             self._unresolved.pop(task.run, None)
             return

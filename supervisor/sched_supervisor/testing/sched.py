@@ -81,7 +81,8 @@ class Sched:
 
     def only(self, *jobs: JobLike) -> None:
         """From now on, fire the schedules in the code of just these jobs. Any job can still be enqueued."""
-        self._only, self._seen = _names(jobs), -1
+        self._only = _names(jobs)
+        self._seen = -1
 
     def drain(self) -> int:
         """Run all that is due now, and all that it enqueues. Returns how many attempts were made."""
@@ -118,7 +119,8 @@ class Sched:
         """Take in the jobs that were defined since the last call."""
         if self._seen == len(defined):
             return
-        self._seen, self._jobs = len(defined), self._worker.jobs()
+        self._seen = len(defined)
+        self._jobs = self._worker.jobs()
         if unknown := (self._only or set()) - self._jobs.keys():
             self._seen = -1
             raise LookupError(f"only names {min(unknown)!r}, and there is no such job")
@@ -140,7 +142,8 @@ class Sched:
         __tracebackhide__ = True
         if self._executing:
             raise RuntimeError("a job cannot wait for the virtual clock, or move it")
-        engine, attempts = self._engine, 0
+        engine = self._engine
+        attempts = 0
         self._worker.boot()
         self._define()
         while not done():
@@ -161,7 +164,8 @@ class Sched:
 
     def _execute(self, task: Task) -> None:
         __tracebackhide__ = True
-        engine, job = self._engine, self._jobs[task.job]
+        engine = self._engine
+        job = self._jobs[task.job]
         attempt = Attempt(task, job, engine.tell, lambda: engine.now.wall)
         engine.pool.stoppers[task.run] = partial(attempt.halt, "cancelled")
         self._executing = True

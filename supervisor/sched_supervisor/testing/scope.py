@@ -13,7 +13,8 @@ class Scope:
     """Make it before the test begins."""
 
     def __init__(self, file: Path | None = None, test_files: Collection[Path] = ()) -> None:
-        self._file, self._test_files = file, test_files
+        self._file = file
+        self._test_files = test_files
         self._earlier = {*map(id, [*defined, *hooks.boot_hooks, *hooks.shutdown_hooks, *hooks.around_hooks])}
 
     def has(self, function: Callable[..., Any]) -> bool:

@@ -16,7 +16,9 @@ Wait = Callable[[float, Callable[[], bool], int | None], None]
 
 class VirtualTransport:
     def __init__(self, engine: InProcessEngine, prepare: Callable[[], None], wait: Wait) -> None:
-        self._engine, self._prepare, self._wait = engine, prepare, wait
+        self._engine = engine
+        self._prepare = prepare
+        self._wait = wait
         self._in_vain = 0.0
 
     def monotonic(self) -> float:
@@ -30,7 +32,8 @@ class VirtualTransport:
         self._prepare()
         if not (wait := getattr(request, "wait", 0)):
             return ask(self._engine, request)
-        replies, began = post(self._engine, request), self.monotonic()
+        replies = post(self._engine, request)
+        began = self.monotonic()
         self._wait(wait, lambda: not replies.empty(), request.run if isinstance(request, GetRun) else None)
         answer = ask(self._engine, request) if replies.empty() else replies.get().answer_to(request)
         fruitless = self.monotonic() - began >= wait and not getattr(answer, "finished", False)

@@ -76,9 +76,11 @@ class FixtureWorker:
 
 def _discover() -> Program:
     """Without the jobs that are already defined, among which tests may have used a name twice."""
-    jobs, path = defined[:], sys.path[:]
+    jobs = defined[:]
+    path = sys.path[:]
     defined.clear()
     try:
         return discover(Code())
     finally:
-        defined[:0], sys.path[:] = jobs, path
+        defined[:0] = jobs
+        sys.path[:] = path

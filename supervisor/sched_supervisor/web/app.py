@@ -49,7 +49,8 @@ _ROUTES = [
 def build_app(address: str, access: Access) -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, object]]:
-        client, sampler = AsyncClient(address, timeout=_TIMEOUT_SECONDS), Sampler()
+        client = AsyncClient(address, timeout=_TIMEOUT_SECONDS)
+        sampler = Sampler()
         async with asyncio.TaskGroup() as tasks:
             sampling = tasks.create_task(sampler.follow(client))
             yield {"client": client, "sampler": sampler}

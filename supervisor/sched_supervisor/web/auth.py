@@ -50,13 +50,15 @@ class Access:
 
 class AuthMiddleware:
     def __init__(self, app: ASGIApp, access: Access) -> None:
-        self._app, self._access = app, access
+        self._app = app
+        self._access = access
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        request, access = Request(scope), self._access
+        request = Request(scope)
+        access = self._access
         linked = _same(request.query_params.get("token", "").strip(), access.token)
 
         async def send_guarded(message: Message) -> None:

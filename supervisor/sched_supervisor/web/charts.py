@@ -53,7 +53,9 @@ class Chart(NamedTuple):
 
 
 def activity(sampler: Sampler, span: str) -> list[Chart]:
-    rates, failures, depths = [], [], []
+    rates = []
+    failures = []
+    depths = []
     for stretch in sampler.stretches(RANGES[span], BARS):
         at = local(stretch.start, "%H:%M:%S")
         rate = stretch.succeeded / stretch.seconds if stretch.seconds else 0

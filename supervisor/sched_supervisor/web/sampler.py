@@ -72,11 +72,14 @@ class Sampler:
             self.add(Sample(started_at, 0, 0, 0))
 
     def _stretch(self, start: float, step: float) -> Stretch:
-        samples, end = self.samples, start + step
-        first, last = bisect_left(samples, start, key=_at), bisect_left(samples, end, key=_at)
+        samples = self.samples
+        end = start + step
+        first = bisect_left(samples, start, key=_at)
+        last = bisect_left(samples, end, key=_at)
         seconds = succeeded = failed = 0.0
         for index in range(max(first, 1), min(last + 1, len(samples))):
-            earlier, later = samples[index - 1], samples[index]
+            earlier = samples[index - 1]
+            later = samples[index]
             overlap = min(later.at, end) - max(earlier.at, start)
             seconds += overlap
             share = overlap / (later.at - earlier.at)

@@ -64,7 +64,8 @@ class Cell:
 
 class Axis:
     def __init__(self, scale: Scale, now: float) -> None:
-        self._scale, self._now = scale, now
+        self._scale = scale
+        self._now = now
         self._offset = time.localtime(now).tm_gmtoff
         present = (now + self._offset) // scale.step * scale.step - self._offset
         self.start = present - scale.past * scale.step
@@ -109,7 +110,8 @@ class Axis:
         yield from ((index, b - a) for index, (a, b) in enumerate(pairwise(passed)) if b > a)
 
     def _coming(self, schedule: ScheduleInfo) -> Iterator[int]:
-        rule, slot = schedule.rule, schedule.next_at.timestamp() if schedule.next_at else None
+        rule = schedule.rule
+        slot = schedule.next_at.timestamp() if schedule.next_at else None
         while rule and slot is not None:
             if (index := max(self._index(slot), self._scale.past)) >= len(self._starts):
                 return

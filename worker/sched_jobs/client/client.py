@@ -160,7 +160,8 @@ class Operations(Connected):
 
 
 def _set_paused(paused: bool, job: str | None, queue: str | None) -> Steps[None]:
-    job, queue = checks.optional_name(job, "job"), checks.optional_name(queue, "queue")
+    job = checks.optional_name(job, "job")
+    queue = checks.optional_name(queue, "queue")
     return send(requests.SetPaused(paused, job, queue))
 
 

@@ -49,7 +49,8 @@ class CallEncoder:
     def many(self, calls: Iterable[Arguments]) -> Packed:
         packed: list[bytes] = []
         shapes: dict[Shape, None] = {}
-        checked_length, size = -1, 0
+        checked_length = -1
+        size = 0
         for index, call in enumerate(calls):
             try:
                 if type(call) is tuple and len(call) == checked_length:
@@ -70,7 +71,8 @@ class CallEncoder:
     def put_schedule(
         self, name: str | int, rule: Schedule, args: Sequence[Any], kwargs: Mapping[str, Any] | None
     ) -> PutSchedule:
-        name, rule = checks.key(name, "the schedule's name"), checks.schedule(rule)
+        name = checks.key(name, "the schedule's name")
+        rule = checks.schedule(rule)
         if not isinstance(args, tuple | list):
             raise InvalidArguments(f"args must be a tuple, such as ({quoted(args)},)")
         (call,), origin = self.one(tuple(args), dict(kwargs or {}))
@@ -137,7 +139,8 @@ class EnqueueOptions:
             raise ValueError("give delay or at, not both")
         if "unique_for" in given and "unique" not in given:
             raise ValueError("unique_for needs a key: give unique too")
-        self._given, fields = given, dict(given)
+        self._given = given
+        fields = dict(given)
         self._parents: tuple[RunLike, ...] = fields.pop("after", ())
         self._connection = fields.pop("connection", None)
         self._on_commit: bool = fields.pop("on_commit", True)

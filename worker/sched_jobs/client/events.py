@@ -25,7 +25,8 @@ class _Subscription(Connected):
     def __init__(
         self, transport: Transport, channel: str, names: str | Iterable[str], timeout: Duration | None
     ) -> None:
-        self._via, self._id = transport, os.urandom(12).hex()
+        self._via = transport
+        self._id = os.urandom(12).hex()
         self._channel = checks.name(channel, "channel")
         self._names = tuple(
             checks.name(name, "names") for name in ([names] if isinstance(names, str) else names)
@@ -62,7 +63,8 @@ class _Subscription(Connected):
         self._unread += page.events
 
     def _close(self, error: BaseException | None = None) -> Steps[None]:
-        was_open, self._closed = self._cursor is not None and not self._closed, True
+        was_open = self._cursor is not None and not self._closed
+        self._closed = True
         self._unread.clear()
         if was_open and not isinstance(error, Unreachable):
             yield Unsubscribe(self._id)

@@ -30,7 +30,8 @@ class ChangeOptions(Filter, total=False):
 
 def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
     checks.given(where, Filter.__annotations__, "runs()")
-    selector, cursor = _selector(where, now), None if before is None else id_of(before)
+    selector = _selector(where, now)
+    cursor = None if before is None else id_of(before)
     wanted = float("inf") if limit is None else checks.whole(limit, "limit", least=0)
     runs: list[RunInfo] = []
     while len(runs) < wanted:
@@ -67,7 +68,8 @@ def change_runs(
 
 
 def _selector(where: Filter, now: float) -> Selector:
-    state, since = where.get("state"), where.get("since")
+    state = where.get("state")
+    since = where.get("since")
     return Selector(
         job=checks.optional_name(where.get("job"), "job"),
         queue=checks.optional_name(where.get("queue"), "queue"),

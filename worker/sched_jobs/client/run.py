@@ -21,7 +21,9 @@ class RunFailed(SchedError):
     def __init__(self, status: RunStatus) -> None:
         super().__init__(status)
         self.status = status
-        self.state, self.error, self.traceback = status.state, status.error, status.traceback
+        self.state = status.state
+        self.error = status.error
+        self.traceback = status.traceback
 
     @property
     def result(self) -> Any:
@@ -48,7 +50,9 @@ class Handle(Connected, Generic[R_co]):
     __slots__ = ("_id", "_just_enqueued", "_via")
 
     def __init__(self, run_id: int | None, transport: Transport, just_enqueued: bool = False) -> None:
-        self._id, self._via, self._just_enqueued = run_id, transport, just_enqueued
+        self._id = run_id
+        self._via = transport
+        self._just_enqueued = just_enqueued
 
     @property
     def id(self) -> int:

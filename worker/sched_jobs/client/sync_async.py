@@ -48,7 +48,8 @@ class Blocking(Connected):
     __slots__ = ()
 
     def _perform(self, steps: Steps[T]) -> T:
-        transport, answer = self._transport(), None
+        transport = self._transport()
+        answer = None
         try:
             while True:
                 answer = transport.request(steps.send(answer))
@@ -57,7 +58,8 @@ class Blocking(Connected):
             return value
 
     def _follow(self, steps: Stream[T]) -> Iterator[T]:
-        transport, answer = self._transport(), None
+        transport = self._transport()
+        answer = None
         while (step := _advance(steps, answer)) is not None:
             if isinstance(step, list):
                 yield from step
@@ -69,7 +71,8 @@ class Awaiting(Connected):
     __slots__ = ()
 
     async def _perform(self, steps: Steps[T]) -> T:
-        transport, answer = self._transport(), None
+        transport = self._transport()
+        answer = None
         try:
             while True:
                 answer = await transport.arequest(steps.send(answer))
@@ -78,7 +81,8 @@ class Awaiting(Connected):
             return value
 
     async def _follow(self, steps: Stream[T]) -> AsyncIterator[T]:
-        transport, answer = self._transport(), None
+        transport = self._transport()
+        answer = None
         while (step := _advance(steps, answer)) is not None:
             if isinstance(step, list):
                 for item in step:

@@ -28,7 +28,8 @@ class Enqueuer(Generic[P, R]):
     """A job with the options for its next runs, as `using()` gives it. It can be kept and used again."""
 
     def __init__(self, encoder: CallEncoder, options: EnqueueOptions) -> None:
-        self._encoder, self._options = encoder, options
+        self._encoder = encoder
+        self._options = options
 
     def using(self, **options: Unpack[RunOptions]) -> "Enqueuer[P, R]":
         """Options for the runs that are enqueued through the returned object."""
@@ -61,7 +62,9 @@ class Job(Enqueuer[P, R]):
     ) -> None:
         update_wrapper(self, function)
         super().__init__(CallEncoder(spec.name, spec), DEFAULT_OPTIONS)
-        self.function, self.spec, self.retry_on = function, spec, retry_on
+        self.function = function
+        self.spec = spec
+        self.retry_on = retry_on
         self.name = spec.name
         defined.append(self)
 

@@ -8,7 +8,9 @@ from typing import TypeAlias, TypeVar
 
 T = TypeVar("T")
 
-READ, WRITE, PAUSE = select.POLLIN, select.POLLOUT, 0
+READ = select.POLLIN
+WRITE = select.POLLOUT
+PAUSE = 0
 
 Wait: TypeAlias = tuple[int, int, float]
 """What to wait for, on which descriptor, and for how many seconds at most."""
@@ -54,7 +56,8 @@ async def _wait(event: int, descriptor: int, seconds: float) -> None:
     if event == PAUSE:
         await asyncio.sleep(seconds)
         return
-    loop, over = asyncio.get_running_loop(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    over = asyncio.Event()
     watch, unwatch = (
         (loop.add_reader, loop.remove_reader) if event == READ else (loop.add_writer, loop.remove_writer)
     )

@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 _RELOAD = 3600.0
 _LATE_POLL = 3.0
 _SHORTEST_TRY = 1.0
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.001, 0.2
+_FIRST_PAUSE = 0.001
+_LONGEST_PAUSE = 0.2
 _OLDEST_RESEND = 240.0
 """A supervisor may have forgotten an older request, so a client that was frozen or suspended gives it up."""
 _SLEEPLESS_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
@@ -53,7 +54,8 @@ class RetryingTransport:
     """The transport to a supervisor in another process."""
 
     def __init__(self, link: Link, timeout: float) -> None:
-        self._link, self._timeout = link, timeout
+        self._link = link
+        self._timeout = timeout
         self._per_thread = threading.local()
 
     def request(self, request: Request[Answer]) -> Answer:
@@ -66,7 +68,8 @@ class RetryingTransport:
         wait = _wait_of(request)
         if wait and semaphores.polls.locked():
             await asyncio.sleep(min(wait, _CROWDED_POLL))
-            request, wait = replace(request, wait=0), 0
+            request = replace(request, wait=0)
+            wait = 0
         start = monotonic()
         async with semaphores.polls if wait else semaphores.requests:
             return await on_loop(self._deliver(request, start))
@@ -76,16 +79,19 @@ class RetryingTransport:
         message = encode_request(request_id, request)
         deadline = start + self._time_for(request)
         one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
-        in_doubt, delay = False, 0.0
+        in_doubt = False
+        delay = 0.0
         forgotten_at = time.clock_gettime(_SLEEPLESS_CLOCK) + _OLDEST_RESEND
         while True:
             try:
                 reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
                 return decode_reply(reply).answer_to(request)
             except NoReply as lost:
-                cause, in_doubt = str(lost), in_doubt or lost.sent
+                cause = str(lost)
+                in_doubt = in_doubt or lost.sent
             except InDoubt as refusal:
-                cause, in_doubt = str(refusal), True
+                cause = str(refusal)
+                in_doubt = True
             except TryAgain as refusal:
                 cause = str(refusal)
                 # A crowded supervisor turns polls away, and gains nothing if they come straight back.
@@ -133,7 +139,8 @@ class _Semaphores:
         from asyncio import Semaphore
 
         self.loop = loop
-        self.requests, self.polls = Semaphore(_REQUESTS_PER_LOOP), Semaphore(_POLLS_PER_LOOP)
+        self.requests = Semaphore(_REQUESTS_PER_LOOP)
+        self.polls = Semaphore(_POLLS_PER_LOOP)
 
 
 def _wait_of(request: Request[Any]) -> float:

@@ -26,7 +26,8 @@ class UnixLink:
         weakref.finalize(self, _close_all, self._idle)
 
     def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
-        connection, sent = self._take(), False
+        connection = self._take()
+        sent = False
         try:
             data = frame(message)
             if (count := connection.send(data)) < len(data):
@@ -34,7 +35,8 @@ class UnixLink:
                 while rest := rest[count:]:
                     yield WRITE, connection.descriptor, _time_left(deadline)
                     count = connection.send(rest)
-            sent, replies = True, None
+            sent = True
+            replies = None
             while not replies:
                 yield READ, connection.descriptor, _time_left(deadline)
                 replies = connection.receive()

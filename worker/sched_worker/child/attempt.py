@@ -33,7 +33,9 @@ class Attempt:
         tell: Callable[[AttemptEvent], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.task, self._job, self._clock = task, job, clock
+        self.task = task
+        self._job = job
+        self._clock = clock
         self.context = Context(task, tell)
         self._started_at = clock()
 
@@ -113,18 +115,23 @@ class Attempt:
         if self._halt:
             return self._halted(outcome, *self._halt)
         if isinstance(error, RetryAfter):
-            outcome.ending, outcome.retry_after, outcome.error = "deferred", error.seconds, _text(error)
+            outcome.ending = "deferred"
+            outcome.retry_after = error.seconds
+            outcome.error = _text(error)
             return outcome
         self.exception = error
         outcome.error, outcome.traceback = describe(error)
         outcome.retryable = isinstance(error, self._job.retry_on) or not isinstance(error, Exception)
         if isinstance(error, Fail):
-            outcome.ending, outcome.error = "gave_up", _text(error)
+            outcome.ending = "gave_up"
+            outcome.error = _text(error)
             _attach(outcome, error.result)
         return outcome
 
     def _halted(self, outcome: Outcome, ending: Halt, stack: str | None) -> Outcome:
-        outcome.ending, outcome.error, outcome.traceback = ending, reason_for(ending, self.task), stack
+        outcome.ending = ending
+        outcome.error = reason_for(ending, self.task)
+        outcome.traceback = stack
         return outcome
 
 

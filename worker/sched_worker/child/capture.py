@@ -127,7 +127,8 @@ class OutputCapture(io.RawIOBase):
 class _Relay:
     def __init__(self, reading_end: int, send: Callable[[bytes], None]) -> None:
         os.set_blocking(reading_end, False)
-        self._pipe, self._send = io.FileIO(reading_end), send
+        self._pipe = io.FileIO(reading_end)
+        self._send = send
         self._lock = threading.RLock()
 
     def serve(self) -> None:

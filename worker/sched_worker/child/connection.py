@@ -37,7 +37,8 @@ class PoolConnection:
 
     def __init__(self, folder: str) -> None:
         self._context = zmq.Context()
-        self._lock, self._pid = threading.RLock(), os.getpid()
+        self._lock = threading.RLock()
+        self._pid = os.getpid()
         with socket_path(folder, SOCKET) as path:
             self._receiver = self._connect(path, f"{os.getpid()}")
             self._sender = self._connect(path, f"{os.getpid()}+")
@@ -81,7 +82,8 @@ class OutcomeSender:
     """Any thread may use it."""
 
     def __init__(self, tell: Callable[[FromWorker], None]) -> None:
-        self._tell, self._lock = tell, threading.Lock()
+        self._tell = tell
+        self._lock = threading.Lock()
         self._allowance = _ALLOWANCE
         self._kept: deque[Outcome] = deque()
 

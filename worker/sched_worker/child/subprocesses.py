@@ -26,7 +26,8 @@ class Subprocesses:
     """Those that the calling context starts from now on, through `subprocess` or asyncio."""
 
     def __init__(self, run: int, capture: OutputCapture) -> None:
-        self._run, self._capture = run, capture
+        self._run = run
+        self._capture = capture
         self._started: set[subprocess.Popen[Any]] = set()
         self._mark: str | None = None
         _current.set(self)

@@ -37,12 +37,14 @@ def parse_crontab(path: str, content: bytes) -> Crontab:
     text = content.decode("utf-8-sig", "surrogateescape")  # other bytes reach the shell as they are
     if "\0" in text:
         raise ValueError(f"the crontab {path} has NUL bytes, as UTF-16 does: save it as UTF-8")
-    crontab, refusals = Crontab([], []), []
+    crontab = Crontab([], [])
+    refusals = []
     environment: dict[str, str] = {}
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1):
         try:
             if setting := _SETTING.fullmatch(line):
-                name, value = setting["name"], _unquoted(setting["value"])
+                name = setting["name"]
+                value = _unquoted(setting["value"])
                 _check_setting(name, value)
                 environment = environment | {name: value}
                 if notice := _notice(name, value):

@@ -74,7 +74,8 @@ def _django_sources() -> Iterator[Source]:
 
 
 def _load(name: str, title: str, load: Callable[[], ModuleType]) -> Source:
-    booting, stopping = len(hooks.boot_hooks), len(hooks.shutdown_hooks)
+    booting = len(hooks.boot_hooks)
+    stopping = len(hooks.shutdown_hooks)
     with _blaming(f"cannot import {title}"):
         module = load()
     return Source(name, module, hooks.boot_hooks[booting:] + hooks.shutdown_hooks[stopping:])

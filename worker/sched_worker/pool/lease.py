@@ -10,7 +10,8 @@ from sched_worker.system.reactor import Reactor
 
 from .watchdog import LeaseWatchdog
 
-_POOL_MARGIN, _WATCHDOG_MARGIN = 1.0, 0.5
+_POOL_MARGIN = 1.0
+_WATCHDOG_MARGIN = 0.5
 """So long before the lease ends, the pool ends its runs. Failing that, its watchdog does."""
 _LEAST_RENEWAL = 0.25
 """A busy pool is acknowledged thousands of times a second, and its watchdog need not hear of each."""
@@ -22,7 +23,9 @@ class Lease:
     """It runs from the sending of the last acknowledged report, which is before the engine heard of that."""
 
     def __init__(self, reactor: Reactor, length: float, end_runs: Callable[[], None]) -> None:
-        self._reactor, self.length, self._end_runs = reactor, length, end_runs
+        self._reactor = reactor
+        self.length = length
+        self._end_runs = end_runs
         self.watchdog = LeaseWatchdog(reactor)
         self._ends_at: float | None = None
         self._timer = reactor.after(0, self.check)
@@ -37,7 +40,8 @@ class Lease:
     def renew(self, commands: CommandBatch) -> bool:
         """Returns whether runs may start."""
         self.check()
-        sent, ends_at = self._sent, -inf
+        sent = self._sent
+        ends_at = -inf
         while (
             sent
             and sent[0][:2] == (commands.incarnation, commands.session)

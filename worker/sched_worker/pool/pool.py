@@ -39,7 +39,8 @@ class Pool:
 
         It needs a `lease` if its runs could be given to others while it lives.
         """
-        self._reactor, self.folder = reactor, folder
+        self._reactor = reactor
+        self.folder = folder
         self.name = f"{pool_id}.{os.urandom(4).hex()}"
         self.witness: Callable[[PoolEvent], None] | None = None
         """Hears of each event as it happens."""

@@ -29,17 +29,20 @@ log = logging.getLogger("sched")
 
 class RemotePool:
     def __init__(self, config: PoolConfig, finder: LeaderFinder, folder: str, pool_id: str) -> None:
-        self._reactor, self._finder = Reactor(), finder
+        self._reactor = Reactor()
+        self._finder = finder
         self._lead: LeaderInfo | None = None
         self._owes_results = False
-        self._quiet_since, self._told_last_error = monotonic(), ""
+        self._quiet_since = monotonic()
+        self._told_last_error = ""
         self._refusal: str | None = None
         self._defining: Report | None = None
         """The report that names its jobs, until that is committed."""
         self._reactor.watch(finder.fileno(), self._listen)
         signals = SignalHandler(self._reactor, config.grace, "its sched-worker")
         self._pool = Pool(config, self._reactor, folder, pool_id, code_id_of(config), LEASE)
-        self._pool.witness, signals.manager = self._witness, self._pool.manager
+        self._pool.witness = self._witness
+        signals.manager = self._pool.manager
 
     def run(self) -> None:
         """Until it has been stopped. Raises Forbidden and BootError."""
@@ -71,7 +74,8 @@ class RemotePool:
         log_boot_event(event)
 
     def _step(self) -> None:
-        pool, finder = self._pool, self._finder
+        pool = self._pool
+        finder = self._finder
         if not self._refusal and finder.redial():
             self._listen()
         # One report at a time lets events gather while the last is being committed.
@@ -90,10 +94,13 @@ class RemotePool:
             if isinstance(message, CommandsMessage):
                 self._obey(message.commands)
         if (lead := self._finder.lead) != self._lead:
-            self._lead, self._quiet_since, self._told_last_error = lead, monotonic(), ""
+            self._lead = lead
+            self._quiet_since = monotonic()
+            self._told_last_error = ""
             if lead and self._pool.lease:
                 log.info("Connected to %s.", lead.connection.address)
-                self._pool.lease.length, self._pool.beat_is_due = lead.lease, True
+                self._pool.lease.length = lead.lease
+                self._pool.beat_is_due = True
 
     def _obey(self, commands: CommandBatch) -> None:
         self._pool.receive(commands)
@@ -110,7 +117,8 @@ class RemotePool:
             self._pool.manager.interrupt("its sched-worker was refused")
             self._pool.manager.stop()
         elif last_error != self._told_last_error and monotonic() >= self._quiet_since + _QUIET_SECONDS:
-            self._quiet_since, self._told_last_error = monotonic(), last_error
+            self._quiet_since = monotonic()
+            self._told_last_error = last_error
             log.warning("Waiting for a supervisor: %s.", last_error)
 
 

@@ -20,7 +20,10 @@ class SignalHandler:
         self, reactor: Reactor, grace: float, who: str, on_stop: Callable[[], None] = lambda: None
     ) -> None:
         """Make it before the workers, so that no signal is missed. `who` names the process."""
-        self._reactor, self._grace, self._who, self._on_stop = reactor, grace, who, on_stop
+        self._reactor = reactor
+        self._grace = grace
+        self._who = who
+        self._on_stop = on_stop
         self.manager: WorkerManager
         reactor.on_signal(signal.SIGTERM, self._on_stop_signal)
         reactor.on_signal(signal.SIGINT, self._on_stop_signal)
@@ -31,7 +34,8 @@ class SignalHandler:
         self.manager.reload()
 
     def stop(self) -> None:
-        manager, grace = self.manager, self._grace
+        manager = self.manager
+        grace = self._grace
         if manager.stopping:
             return
         waiting = (

@@ -22,14 +22,16 @@ from sched_worker.system.reactor import Reactor
 _RESTART_SECONDS = 0.1
 _UNREAD_BYTES = 256 * 1024
 """A watchdog that has left so much unread is replaced."""
-_SIGEV_SIGNAL, _TIMER_ABSTIME = 0, 1
+_SIGEV_SIGNAL = 0
+_TIMER_ABSTIME = 1
 
 
 class LeaseWatchdog:
     """The pool's end."""
 
     def __init__(self, reactor: Reactor) -> None:
-        self._reactor, self._deadline = reactor, inf
+        self._reactor = reactor
+        self._deadline = inf
         self._marks: dict[int, str] = {}
         self._start()
 
@@ -58,7 +60,8 @@ class LeaseWatchdog:
         )
         child.returncode = 0  # the loop reaps it, and Popen must not try
         assert child.stdin
-        self._pid, self._pipe = child.pid, child.stdin
+        self._pid = child.pid
+        self._pipe = child.stdin
         self._writer = PipeWriter(self._reactor, self._pipe.fileno())
         self._reactor.on_exit(child.pid, lambda _: self._reactor.after(_RESTART_SECONDS, self._restart))
         for pid, mark in self._marks.items():
@@ -83,7 +86,8 @@ def keep_watch() -> None:
         signal.signal(number, signal.SIG_IGN)
     thaw_at = _thawing_timer()
     marks: dict[int, str] = {}
-    deadline, unread = inf, b""
+    deadline = inf
+    unread = b""
     while True:
         select.select([0], [], [], None if deadline == inf else max(deadline - monotonic(), 0))
         if not select.select([0], [], [], 0)[0]:  # asked anew, as a wait that a signal ends does not look
@@ -120,7 +124,8 @@ def _thawing_timer() -> Callable[[float], object]:
         _fields_ = (("value", ctypes.c_void_p), ("signal", ctypes.c_int), ("how", ctypes.c_int * 13))
 
     signal.signal(signal.SIGCONT, lambda *_: None)  # or a wait would not count the time spent stopped
-    library, timer = ctypes.CDLL("librt.so.1", use_errno=True), ctypes.c_void_p()
+    library = ctypes.CDLL("librt.so.1", use_errno=True)
+    timer = ctypes.c_void_p()
     event = Event(None, signal.SIGCONT, (_SIGEV_SIGNAL,))
     if library.timer_create(CLOCK_MONOTONIC, ctypes.byref(event), ctypes.byref(timer)):
         raise OSError(ctypes.get_errno(), "cannot make a kernel timer")

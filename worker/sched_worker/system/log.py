@@ -22,7 +22,8 @@ def start_log(form: str, level: str) -> logging.Logger:
     handler = _BackgroundHandler()
     handler.setFormatter(_JsonFormatter() if form == "json" else _TextFormatter())
     log = logging.getLogger("sched")
-    log.handlers, log.propagate = [handler], False
+    log.handlers = [handler]
+    log.propagate = False
     log.setLevel(level.upper())
     return log
 

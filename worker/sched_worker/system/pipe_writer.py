@@ -10,7 +10,8 @@ class PipeWriter:
 
     def __init__(self, reactor: Reactor, descriptor: int) -> None:
         os.set_blocking(descriptor, False)
-        self._reactor, self._descriptor = reactor, descriptor
+        self._reactor = reactor
+        self._descriptor = descriptor
         self._unsent = bytearray()
 
     @property

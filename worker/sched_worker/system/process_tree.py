@@ -77,7 +77,8 @@ def environment_of(pid: int) -> dict[str, str]:
     """Waits out an exec, in the middle of which a process shows no environment and no command line."""
     import psutil
 
-    process, deadline = psutil.Process(pid), time.monotonic() + _EXEC_SECONDS
+    process = psutil.Process(pid)
+    deadline = time.monotonic() + _EXEC_SECONDS
     if environment := process.environ():
         return environment
     while not process.cmdline() and process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:

@@ -60,7 +60,8 @@ def _first_slot(pattern: Pattern, tz: tzinfo, start: int) -> int | None:
         change = next(clock_changes(tz, start, slot), None)
         if change is None:
             return slot
-        start, offset = change.at, change.after
+        start = change.at
+        offset = change.after
         if pattern.follows_wall_clock:
             match = first_match(pattern, start + offset)
     return None
@@ -87,10 +88,12 @@ def span(expr: str, tz: tzinfo, start: int, stop: int, keep: int) -> tuple[int, 
 
 def _count(pattern: Pattern, tz: tzinfo, start: int, stop: int) -> int:
     if pattern.follows_wall_clock:
-        count, offset = 0, offset_at(tz, start)
+        count = 0
+        offset = offset_at(tz, start)
         for change in clock_changes(tz, start, stop):
             count += count_matches(pattern, start + offset, change.at + offset)
-            start, offset = change.at, change.after
+            start = change.at
+            offset = change.after
         return count + count_matches(pattern, start + offset, stop + offset)
     count = count_matches(pattern, _first_new_reading(tz, start), _first_new_reading(tz, stop))
     for at, before, after in clock_changes(tz, start - 1, stop - 1):
@@ -102,15 +105,18 @@ def _count(pattern: Pattern, tz: tzinfo, start: int, stop: int) -> int:
 def _latest(pattern: Pattern, tz: tzinfo, start: int, stop: int, keep: int, pace: int) -> tuple[float, ...]:
     """Find a window before `stop` that holds just `keep` slots, or all there are, and step through it."""
     whole = stop - start
-    narrow, wide = 0, min(whole, max(pace, 1) * keep)
+    narrow = 0
+    wide = min(whole, max(pace, 1) * keep)
     while (held := _count(pattern, tz, stop - wide, stop)) < keep and wide < whole:
-        narrow, wide = wide, min(whole, wide * 2)
+        narrow = wide
+        wide = min(whole, wide * 2)
     while held > keep:
         middle = (narrow + wide) // 2
         if (count := _count(pattern, tz, stop - middle, stop)) < keep:
             narrow = middle
         else:
-            wide, held = middle, count
+            wide = middle
+            held = count
     slots: list[float] = []
     start = stop - wide
     while len(slots) < held and (slot := _first_slot(pattern, tz, start)) is not None:

@@ -20,7 +20,9 @@ def describe(pattern: Pattern) -> str:
 
 
 def _time(pattern: Pattern) -> str:
-    seconds, minutes, hours = pattern.seconds, pattern.minutes, pattern.hours
+    seconds = pattern.seconds
+    minutes = pattern.minutes
+    hours = pattern.hours
     if len(hours) * len(minutes) * len(seconds) > _MOST_TIMES_LISTED:
         fields = f"{_cycle(seconds, 60)} {_cycle(minutes, 60)} {_cycle(hours, 24)}"
         return str(ExpressionDescriptor(f"{fields} * * *", _OPTIONS).get_description())
@@ -32,7 +34,8 @@ def _time(pattern: Pattern) -> str:
 def _days(days: Days) -> str:
     dates = [day for day in days.of_month if day != LAST]
     nth = [f"{day}L" if week == LAST else f"{day}#{week}" for day, week in days.nth_weekdays]
-    by_date, by_weekday = [], []
+    by_date = []
+    by_weekday = []
     if len(dates) < 31:
         items = [_ranges(dates), "L" if LAST in days.of_month else ""]
         by_date = [_worded(f"{item} * *") for item in items if item]

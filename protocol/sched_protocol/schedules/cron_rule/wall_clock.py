@@ -76,7 +76,8 @@ def _matches_a_day(pattern: Pattern) -> int:
 
 def _matches_earlier_in_month(pattern: Pattern, day: date, second: int) -> int:
     """Each field is a digit of the count, and counts only while the fields above it match."""
-    count, matching = 0, True
+    count = 0
+    matching = True
     for values, value in (
         (_matching_days(pattern.days, day.year, day.month), day.day),
         (pattern.hours, second // HOUR),
@@ -91,7 +92,8 @@ def _matches_earlier_in_month(pattern: Pattern, day: date, second: int) -> int:
 def _matching_days(days: Days, year: int, month: int) -> tuple[int, ...]:
     if month not in days.months:
         return ()
-    first, following = date(year, month, 1), date(year + month // 12, month % 12 + 1, 1)
+    first = date(year, month, 1)
+    following = date(year + month // 12, month % 12 + 1, 1)
     return _days_in_month_shaped(days, first.isoweekday(), (following - first).days)
 
 

@@ -77,7 +77,8 @@ def _change(action: Action, runs: tuple[int, ...], dry_run: bool, **where: Any) 
         raise click.UsageError(
             f"Name the runs to {action}, or select them by --job, --queue, --state or --since."
         )
-    client, words = connect(patient=True), _WORDS[action]
+    client = connect(patient=True)
+    words = _WORDS[action]
     verb = f"Would {action}" if dry_run else words.done
     with progress_display() as report:
         count = getattr(client, action)(

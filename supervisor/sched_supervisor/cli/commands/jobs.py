@@ -92,7 +92,8 @@ def pause(job: str | None, queue: str | None) -> None:
       sched pause reports.nightly
       sched pause --queue mail
     """
-    scope, client = _scope(job, queue), connect(patient=True)
+    scope = _scope(job, queue)
+    client = connect(patient=True)
     known = [each.name for each in client.queues()] if queue else []
     client.pause(job, queue=queue)
     say(f"Paused {scope}.")
@@ -107,7 +108,8 @@ def resume(job: str | None, queue: str | None) -> None:
 
     Each pause is undone by itself: a job that was paused by name stays so after a plain `sched resume`.
     """
-    scope, client = _scope(job, queue), connect(patient=True)
+    scope = _scope(job, queue)
+    client = connect(patient=True)
     client.resume(job, queue=queue)
     say(f"Resumed {scope}.")
     jobs = [client.why(job).job] if job else client.jobs()

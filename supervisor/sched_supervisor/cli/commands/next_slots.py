@@ -59,7 +59,8 @@ def next_slots(
       sched next 'daily 02:30 America/New_York' --from 2030-03-08T00:00Z
       sched next 'every 90m' -n 20
     """
-    text, after = " ".join(words).strip(), start.timestamp() if start else time.time()
+    text = " ".join(words).strip()
+    after = start.timestamp() if start else time.time()
     if re.fullmatch(_MEANT_AS_EXPRESSION, text):
         rule = parse_schedule(text, tz)
         rule.validate()
@@ -78,7 +79,8 @@ def next_slots(
 
 
 def _of_job(job: str, wanted: int, after: float | None) -> list[Series]:
-    client, found = connect(), []
+    client = connect()
+    found = []
     home = client.status().zone
     for schedule in client.schedules(job):
         if schedule.rule is None:
@@ -94,7 +96,8 @@ def _of_job(job: str, wanted: int, after: float | None) -> list[Series]:
 
 
 def _is_foreseeable(series: Series) -> bool:
-    rule, first = series.rule, series.first
+    rule = series.rule
+    first = series.first
     is_in_local_zone = isinstance(rule, Cron) and rule.tz is None
     if is_in_local_zone and first and rule.next_slot(first - 1, series.anchor) != first:
         note("The supervisor's time zone has no name, and is not this one's. Set TZ to it to see more slots.")
@@ -157,7 +160,8 @@ def effect(rule: Schedule, change: ClockChange) -> str:
     reading = Cron(rule.expr, "UTC").next_slot(first - 1, 0)
     if reading is None or reading >= end:
         return f"{said}. No slot falls in that time."
-    slot, forward = _time_of_day(reading), change.after > change.before
+    slot = _time_of_day(reading)
+    forward = change.after > change.before
     if rule.follows_wall_clock:
         fate = "does not fire in the skipped time" if forward else "fires on both passes of the repeated time"
         return f"{said}. The schedule follows the clock, so it {fate}."

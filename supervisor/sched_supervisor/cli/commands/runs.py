@@ -109,7 +109,8 @@ def show(run: int, as_json: bool) -> None:
     if as_json:
         print_json(status)
         return
-    result, parents = status.packed_result, status.waiting_for
+    result = status.packed_result
+    parents = status.waiting_for
     labelled(
         {
             "Run": status.id,
@@ -134,7 +135,8 @@ def show(run: int, as_json: bool) -> None:
 
 def _slots(status: RunStatus) -> str | None:
     if status.slots > 1:
-        first, last = local(status.scheduled_for), local(status.last_slot)
+        first = local(status.scheduled_for)
+        last = local(status.last_slot)
         return f"{plural(status.slots, 'slot')}, from {first} to {last}"
     return in_full(status.scheduled_for)
 

@@ -41,7 +41,8 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
       sched schedule add feeds.poll news 'every 5m' url='"https://example.org/feed"'
       sched schedule add reports.close year-end '0 18 31 12 *'
     """
-    rule, (args, kwargs) = parse_schedule(expr, tz), read_call(arguments)
+    rule = parse_schedule(expr, tz)
+    (args, kwargs) = read_call(arguments)
     client = connect(patient=True)
     stored = client.schedule(job, name, rule, args, kwargs)
     if as_json:

@@ -115,7 +115,8 @@ def stop(no_wait: bool) -> None:
 
     Running jobs get the supervisor's --grace to finish. Those that do not are queued again.
     """
-    client, where = connect(), address()
+    client = connect()
+    where = address()
     before = client.status()
     client.stop()
     who = f"the supervisor (pid {before.pid} on {one_line(before.host)})"

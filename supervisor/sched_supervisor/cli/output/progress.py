@@ -42,9 +42,11 @@ class _Lines:
     """Quick work prints nothing."""
 
     def __init__(self) -> None:
-        self._said, self._said_at = "", time.monotonic()
+        self._said = ""
+        self._said_at = time.monotonic()
 
     def __call__(self, text: str, done: float | None = None, total: float | None = None) -> None:
         if text != self._said and time.monotonic() >= self._said_at + _LINE_SECONDS:
-            self._said, self._said_at = text, time.monotonic()
+            self._said = text
+            self._said_at = time.monotonic()
             note(one_line(text))

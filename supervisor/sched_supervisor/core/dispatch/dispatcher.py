@@ -38,8 +38,14 @@ class Dispatcher:
         clock: Clock,
         batch_runs: int,
     ) -> None:
-        self._store, self._catalog, self._workers, self._lanes = store, catalog, workers, lanes
-        self._limits, self._runs, self._clock, self._batch_runs = limits, runs, clock, batch_runs
+        self._store = store
+        self._catalog = catalog
+        self._workers = workers
+        self._lanes = lanes
+        self._limits = limits
+        self._runs = runs
+        self._clock = clock
+        self._batch_runs = batch_runs
         self._space = space
         self.durations: dict[str, float] = {}
         """How long each job's recent runs took."""
@@ -90,7 +96,8 @@ class Dispatcher:
                 return
             routes = self._routes(worker)
             if worker is idle[-1] and self._is_spare(worker):
-                spare, routes = worker, self._left_over(routes)
+                spare = worker
+                routes = self._left_over(routes)
             given[worker] = self._start(worker, routes, ready_runs, last=worker is idle[-1])
         self._fill(workers, ready_runs, given)
         if spare and not spare.runs:  # it takes what the others had no room for after all
@@ -119,7 +126,8 @@ class Dispatcher:
     ) -> list[RunRecord]:
         """Give an idle worker its first run and, if that is short, the short ones that follow it."""
         batch: list[RunRecord] = []
-        seconds, bytes_left = BATCH_SECONDS, BATCH_BYTES
+        seconds = BATCH_SECONDS
+        bytes_left = BATCH_BYTES
         # A run of unknown length may be long, so none is put behind it while another worker is idle.
         unmeasured = self._unmeasured if last else BATCH_SECONDS
 
@@ -214,7 +222,9 @@ class Dispatcher:
             run.attempts += 1
             run.in_line = not shared
         if not worker.runs:
-            worker.shared, worker.window, runs[0].in_line = shared, Window(), False
+            worker.shared = shared
+            worker.window = Window()
+            runs[0].in_line = False
         if shared and worker.profile and worker.profile.confirms:
             worker.window.use(len(runs), fetched.size, self._clock.monotonic)
         worker.hold(runs)

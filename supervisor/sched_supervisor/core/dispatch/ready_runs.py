@@ -51,12 +51,16 @@ class ReadyRuns:
     def __init__(
         self, store: RunStore, lanes: Lanes, catalog: Catalog, limits: Limits, space: DiskSpace
     ) -> None:
-        self._store, self._lanes, self._catalog, self._limits = store, lanes, catalog, limits
+        self._store = store
+        self._lanes = lanes
+        self._catalog = catalog
+        self._limits = limits
         self._space = space
         self._reads: dict[Lane, _Read] = {}
         self._reads_left = ROUND_READS if store.is_remote else LOCAL_ROUND_READS
         self._rows_left = ROUND_ROWS
-        self._bytes_left, self._steps_left = ROUND_BYTES, ROUND_STEPS
+        self._bytes_left = ROUND_BYTES
+        self._steps_left = ROUND_STEPS
 
     @property
     def is_spent(self) -> bool:
@@ -107,7 +111,8 @@ class ReadyRuns:
         if rival and rival[0] == rank[0]:
             count = min(count, rival[1] - rank[1] + 1)
         read = self._read(lane, count + 1)
-        start, end = read.taken, min(read.taken + count, len(read.runs))
+        start = read.taken
+        end = min(read.taken + count, len(read.runs))
         if rival:
             end = bisect_right(read.runs, rival, start, end, key=_rank_of)
         runs, size = self._with_calls(read.runs[start:end], min(most_bytes, self._bytes_left))

@@ -37,7 +37,8 @@ def explain(core: Core, name: str) -> Explanation:
 
 
 def _pauses(core: Core, job: JobRecord) -> Iterator[str]:
-    name, pauses = job.spec.name, core.catalog.pauses
+    name = job.spec.name
+    pauses = core.catalog.pauses
     if EVERYTHING in pauses:
         yield "Everything is paused: `sched resume` lets it go on."
     if ("job", name) in pauses:

@@ -50,7 +50,8 @@ def job_infos(core: Core, names: list[str]) -> list[JobInfo]:
     summary = core.store.schedules.summary(names)
     infos = []
     for name in names:
-        job, runs = core.catalog.jobs[name], core.store.runs.counts.states(name)
+        job = core.catalog.jobs[name]
+        runs = core.store.runs.counts.states(name)
         schedules, next_at = summary.get(name, (0, None))
         infos.append(
             JobInfo(

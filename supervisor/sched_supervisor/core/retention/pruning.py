@@ -26,8 +26,12 @@ class Pruner:
         keep_runs: int,
         keep_for: float,
     ) -> None:
-        self._store, self._catalog, self._clock, self._delete = store, catalog, clock, delete
-        self._keep_runs, self._keep_for = keep_runs, keep_for
+        self._store = store
+        self._catalog = catalog
+        self._clock = clock
+        self._delete = delete
+        self._keep_runs = keep_runs
+        self._keep_for = keep_for
         self._rest = min(max(keep_for / 2, 1.0), _LONGEST_REST)
         self._next_sweep = clock.monotonic + self._rest
         self._sweep: Iterator[bool] | None = None
@@ -40,10 +44,12 @@ class Pruner:
         if self._sweep is None and self._clock.monotonic >= self._next_sweep:
             self._sweep = self._chunks()
         if self._sweep is not None and not next(self._sweep, False):
-            self._sweep, self._next_sweep = None, self._clock.monotonic + self._rest
+            self._sweep = None
+            self._next_sweep = self._clock.monotonic + self._rest
 
     def _chunks(self) -> Iterator[bool]:
-        store, counts = self._store, self._store.runs.counts
+        store = self._store
+        counts = self._store.runs.counts
         # The records age only by the rests between sweeps, so no leap or outage cuts their time short.
         store.idempotency.age(self._rest)
         while store.idempotency.prune(IDEMPOTENCY_SECONDS, self._clock.wall):

@@ -21,7 +21,8 @@ from sched_supervisor.core.store import StoreProtocol
 
 from .trimming import Trimmer
 
-_NEW_WORK_LEAVES, _RESULTS_LEAVE = 1.0, 0.5
+_NEW_WORK_LEAVES = 1.0
+_RESULTS_LEAVE = 0.5
 """These are shares of the reserve."""
 _TRIMMING_STEPS = 8
 _SMALL_BYTES = 256
@@ -31,7 +32,10 @@ _CUT_OUTPUT = "\n[... output is missing here: the store's disk was too full ...]
 
 class DiskSpace:
     def __init__(self, store: StoreProtocol, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
-        self._store, self._catalog, self._trimmer, self._clock = store, catalog, trimmer, clock
+        self._store = store
+        self._catalog = catalog
+        self._trimmer = trimmer
+        self._clock = clock
         self._trimmed_at: float | None = None
         self._steps_left = 0
         self._outcome_sizes: dict[str, int] = {}
@@ -75,7 +79,8 @@ class DiskSpace:
 
     def fit_outcomes(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         """The outcomes, without the results, tracebacks and long errors that there is no room for."""
-        fitted, taken = list(outcomes), 0
+        fitted = list(outcomes)
+        taken = 0
         for index, outcome in enumerate(outcomes):
             if not (outcome.result or outcome.error):
                 continue
@@ -113,7 +118,8 @@ class DiskSpace:
     def _make_room(self, size: int, reserve_share: float) -> int:
         """Returns how many bytes are still lacking. A turn trims here only a few times, to stay short."""
         if self._trimmed_at != self._clock.monotonic:
-            self._trimmed_at, self._steps_left = self._clock.monotonic, _TRIMMING_STEPS
+            self._trimmed_at = self._clock.monotonic
+            self._steps_left = _TRIMMING_STEPS
         while (lacking := self._lacking(size, reserve_share)) > 0 and self._steps_left:
             self._steps_left -= 1
             self._trimmer.request(lacking)

@@ -48,8 +48,12 @@ class Trimmer:
         keep_bytes: int,
         keep_for: float,
     ) -> None:
-        self._store, self._counts, self._clock, self._delete = store, store.runs.counts, clock, delete
-        self._keep_bytes, self._keep_for = keep_bytes, keep_for
+        self._store = store
+        self._counts = store.runs.counts
+        self._clock = clock
+        self._delete = delete
+        self._keep_bytes = keep_bytes
+        self._keep_for = keep_for
         room = store.room(0)
         self._floor = min(_FLOOR_BYTES, keep_bytes, room.reserve // 4 if room else inf)
         self._ceiling = inf
@@ -80,32 +84,37 @@ class Trimmer:
         if self._pass is None:
             if not self._is_due(now):
                 return
-            self._pass, self._began_at = self._chunks(), now
+            self._pass = self._chunks()
+            self._began_at = now
         for count, has_deleted in enumerate(self._pass, 1):
             if has_deleted or count == _CHUNKS_AT_A_TIME:
                 return
         self._fell_short = self._excess() > 0
         if self._fell_short:
             self._rest_until = now + _REST_FACTOR * (now - self._began_at)
-        self._pass, self._ceiling = None, inf
+        self._pass = None
+        self._ceiling = inf
 
     def _is_due(self, now: float) -> bool:
         """Most turns leave the history as it was, and are spared a look at the disk."""
         is_unchanged = self._counts.history_bytes == self._history_seen
         if now < self._rest_until or (is_unchanged and now < self._next_look):
             return False
-        self._history_seen, self._next_look = self._counts.history_bytes, now + _LOOK_SECONDS
+        self._history_seen = self._counts.history_bytes
+        self._next_look = now + _LOOK_SECONDS
         if now >= self._next_recount:
             self._needed.clear()
             self._next_recount = now + _RECOUNT_SECONDS
         if self._excess() > 0:
             return True
-        self._fell_short, self._ceiling = False, inf
+        self._fell_short = False
+        self._ceiling = inf
         return False
 
     def _excess(self) -> float:
         """How many bytes of history should go."""
-        history, needed = self._counts.history_bytes, sum(each.size for each in self._needed.values())
+        history = self._counts.history_bytes
+        needed = sum(each.size for each in self._needed.values())
         excess = history - min(self._keep_bytes + needed, self._ceiling)
         if room := self._store.room(0):
             excess = max(excess, min(_HEADROOM * room.reserve - room.free, history - self._floor))
@@ -134,17 +143,20 @@ class Trimmer:
         young = min(self._keep_for, _YOUNG_SECONDS if self._ceiling == inf else _YOUNG_SECONDS_IF_URGENT)
         needed = self._needed[job]
         for age in young, 0.0:
-            later, has_spared = self._weight(job), False
+            later = self._weight(job)
+            has_spared = False
             for chunk in oldest_first(self._store, self._clock, job, age, needed.last_id):
                 # A little more goes than must, or each turn would delete a few runs.
-                left, doomed = self._excess() + self._floor / 8, []
+                left = self._excess() + self._floor / 8
+                doomed = []
                 for run in chunk:
                     size = ROW_BYTES + run.size
                     later -= size
                     may_go = run.finished_at <= self._clock.wall - young or (not age and later >= self._floor)
                     if run.is_needed:
                         if not has_spared:
-                            needed.last_id, needed.size = run.id, needed.size + size
+                            needed.last_id = run.id
+                            needed.size = needed.size + size
                     elif may_go and left > 0:
                         left -= size
                         doomed.append(run.id)

@@ -34,8 +34,12 @@ class RunAdmin:
         clock: Clock,
         conclude: Callable[[], None],
     ) -> None:
-        self._store, self._workers, self._runs = store, workers, runs
-        self._followers, self._clock, self._conclude = followers, clock, conclude
+        self._store = store
+        self._workers = workers
+        self._runs = runs
+        self._followers = followers
+        self._clock = clock
+        self._conclude = conclude
         self.commands: list[Cancel] = []
 
     def apply(self, request: ChangeRuns) -> Changed:
@@ -68,7 +72,8 @@ class RunAdmin:
 
     def retry(self, runs: Sequence[RunRecord]) -> None:
         """Queue them again, with their retries and crashes counted afresh. Their followers come back too."""
-        ids, now = [run.id for run in runs], self._clock.wall
+        ids = [run.id for run in runs]
+        now = self._clock.wall
         self._store.history.forgive(ids)
         self._store.dependencies.waive_deleted(ids)
         worst = self._store.dependencies.worst_parents(ids)
@@ -79,7 +84,8 @@ class RunAdmin:
         self._runs.move(free, "ready", due_at=now, cancelling=False, **fresh)
         self._followers.announce(free)
         for run in held:
-            run.due_at, run.cancelling = now, False
+            run.due_at = now
+            run.cancelling = False
             self._store.runs.update(run.id, due_at=now, cancelling=False)
         self._followers.review(held)
 

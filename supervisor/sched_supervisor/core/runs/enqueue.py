@@ -28,11 +28,16 @@ class Admission:
         space: DiskSpace,
         clock: Clock,
     ) -> None:
-        self._store, self._catalog, self._runs, self._clock = store, catalog, runs, clock
-        self._followers, self._space = followers, space
+        self._store = store
+        self._catalog = catalog
+        self._runs = runs
+        self._clock = clock
+        self._followers = followers
+        self._space = space
 
     def enqueue(self, request: Enqueue) -> int:
-        options, now = request.options, self._clock.wall
+        options = request.options
+        now = self._clock.wall
         self._space.require(sum(map(len, request.calls)) + len(request.calls) * ROW_BYTES)
         if options.unique and len(request.calls) > 1:
             raise InvalidRequest("a unique key names one run, so it cannot be used to enqueue many")
@@ -48,10 +53,12 @@ class Admission:
         due_at = now + (options.delay or 0) if options.at is None else options.at
         worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
         stage: Stage = "waiting" if worst > ParentStatus.SUCCEEDED else "delayed" if due_at > now else "ready"
-        queue, key = options.queue or spec.queue, options.limit_key or ""
+        queue = options.queue or spec.queue
+        key = options.limit_key or ""
         priority = spec.priority if options.priority is None else options.priority
         slot = options.at if options.slot is None else options.slot
-        job, timeout = spec.name, options.timeout
+        job = spec.name
+        timeout = options.timeout
         runs = [
             RunRecord(
                 UNSTORED, job, queue, priority, stage, due_at, call, key, timeout=timeout, scheduled_for=slot

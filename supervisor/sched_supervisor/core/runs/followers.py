@@ -34,7 +34,9 @@ class Followers:
     """Until it starts, a follower's stage depends only on its parents' latest statuses."""
 
     def __init__(self, store: StoreProtocol, runs: Transitions) -> None:
-        self._store, self._dependencies, self._runs = store, store.dependencies, runs
+        self._store = store
+        self._dependencies = store.dependencies
+        self._runs = runs
 
     def statuses(self, parents: Collection[int]) -> dict[int, ParentStatus]:
         """Raises UnknownRun."""
@@ -65,7 +67,8 @@ class Followers:
         ]
         worst = self._dependencies.worst_parents([run.id for run in runs])
         stopped: defaultdict[tuple[int, ParentStatus], list[RunRecord]] = defaultdict(list)
-        revived, free = [], []
+        revived = []
+        free = []
         for run in runs:
             parent, status = worst[run.id]
             if status in _ENDINGS:

@@ -34,13 +34,19 @@ class Outcomes:
         random: Random,
         measure: Callable[[str, float], None],
     ) -> None:
-        self._history, self._catalog, self._limits, self._runs = history, catalog, limits, runs
-        self._clock, self._random, self._measure = clock, random, measure
+        self._history = history
+        self._catalog = catalog
+        self._limits = limits
+        self._runs = runs
+        self._clock = clock
+        self._random = random
+        self._measure = measure
 
     def settle(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> None:
         repeated = [each.run for each in outcomes if each.attempt > 1 and each.ending not in _UNCHARGED]
         charged = self._history.charged(repeated)
-        runs, successes = [], []
+        runs = []
+        successes = []
         durations: dict[str, list[float]] = {}
         for outcome in outcomes:
             if run := worker.release(outcome.run, outcome.attempt):
@@ -51,7 +57,8 @@ class Outcomes:
                     successes.append(outcome)
                 else:
                     self._succeed(runs, successes)  # first, so that the job's last state is the latest
-                    runs, successes = [], []
+                    runs = []
+                    successes = []
                     charged[run.id, outcome.ending] += 1
                     self._judge(worker, run, outcome, charged)
         self._succeed(runs, successes)

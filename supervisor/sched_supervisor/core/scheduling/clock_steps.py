@@ -14,7 +14,10 @@ class ClockSteps:
     """What is stored meanwhile already goes by the new clock, so each revision is told to leave it alone."""
 
     def __init__(self, store: StoreProtocol, catalog: Catalog, runs: Transitions, clock: Clock) -> None:
-        self._store, self._catalog, self._runs, self._clock = store, catalog, runs, clock
+        self._store = store
+        self._catalog = catalog
+        self._runs = runs
+        self._clock = clock
         self.pending = store.schedules.clock_steps()
         self._exempt_schedules: dict[int, set[tuple[str, str]]] = {}
         self._exempt_runs: dict[int, set[int]] = {}

@@ -41,8 +41,13 @@ class ScheduleRunner:
         clock_steps: ClockSteps,
         clock: Clock,
     ) -> None:
-        self._store, self._schedules, self._clock_steps = store, store.schedules, clock_steps
-        self._catalog, self._workers, self._runs, self._clock = catalog, workers, runs, clock
+        self._store = store
+        self._schedules = store.schedules
+        self._clock_steps = clock_steps
+        self._catalog = catalog
+        self._workers = workers
+        self._runs = runs
+        self._clock = clock
         self.next_due = self._schedules.next_due()
         """No slot is due before this."""
         self.held = False
@@ -119,9 +124,12 @@ class ScheduleRunner:
             return
         # A backlog takes several turns. All of it is judged as of the first, or its tail would look missed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
-        cache, fired, parked = DueSlotsCache(noticed, awake_since), [], []
+        cache = DueSlotsCache(noticed, awake_since)
+        fired = []
+        parked = []
         new_runs: list[RunRecord] = []
-        due, size = self._schedules.due(noticed, CHUNK, _MOST_BYTES), 0
+        due = self._schedules.due(noticed, CHUNK, _MOST_BYTES)
+        size = 0
         self._learn_skips(due)
         last_trip = self._store.round_trips + _MOST_ROUND_TRIPS
         for job, schedules in _by_job(due).items():
@@ -251,7 +259,8 @@ class ScheduleRunner:
         else:
             run = _run_for(spec, schedule, first, "skipped")
             self._runs.skip(run, reason, slots, last)
-            schedule.skip, self._skip_reasons[run.id] = run.id, reason
+            schedule.skip = run.id
+            self._skip_reasons[run.id] = reason
 
     def _unfinished(self, job: str, names: Collection[str]) -> dict[str, list[RunRecord]]:
         unfinished: dict[str, list[RunRecord]] = {}
@@ -266,7 +275,10 @@ class ScheduleRunner:
 
 
 def _run_for(spec: JobSpec, schedule: ScheduleState, slot: float, stage: Stage) -> RunRecord:
-    job, queue, priority, call = spec.name, spec.queue, spec.priority, schedule.call
+    job = spec.name
+    queue = spec.queue
+    priority = spec.priority
+    call = schedule.call
     return RunRecord(
         UNSTORED, job, queue, priority, stage, slot, call, schedule=schedule.name, scheduled_for=slot
     )

@@ -37,7 +37,8 @@ class DueSlotsCache:
     """Works out what is due at one instant. Calendar schedules that are alike share the answer."""
 
     def __init__(self, now: float, awake_since: float) -> None:
-        self._now, self._awake_since = now, awake_since
+        self._now = now
+        self._awake_since = awake_since
         self._known: dict[Hashable, DueSlots] = {}
 
     def due(self, spec: JobSpec, schedule: ScheduleState, first: float) -> DueSlots:
@@ -54,7 +55,8 @@ def _due_slots(
 ) -> DueSlots:
     rule = _rule_of(schedule)
     on_time_from = min(max(now - _LATE, awake_since, schedule.resumed_at), now - spec.slot_window)
-    slots, following = [first], rule.next_slot(first, schedule.anchor)
+    slots = [first]
+    following = rule.next_slot(first, schedule.anchor)
     if first >= on_time_from and (following is None or following > now or now - first <= _JITTER):
         while following is not None and following <= now:
             slots.append(following)
@@ -105,7 +107,8 @@ def set_back(spec: JobSpec, schedule: ScheduleState, now: float, seconds: float)
     overdue = schedule.next_at is not None and schedule.next_at <= now + seconds
     if schedule.seen_at <= now and (overdue or not isinstance(schedule.rule, Every)):
         return False  # it has done nothing in the time that is taken back
-    schedule.seen_at, schedule.resumed_at = now, schedule.resumed_at - seconds
+    schedule.seen_at = now
+    schedule.resumed_at = schedule.resumed_at - seconds
     if schedule.next_at is not None:
         with suppress(ValueError):  # a bad rule is reported when it falls due
             rule = _rule_of(schedule)

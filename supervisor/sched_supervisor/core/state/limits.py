@@ -24,7 +24,9 @@ class Limits:
     """A rate is a sliding window: each start leaves a mark that counts for one period."""
 
     def __init__(self, ties: Ties, workers: WorkerRegistry, clock: Clock) -> None:
-        self._ties, self._workers, self._clock = ties, workers, clock
+        self._ties = ties
+        self._workers = workers
+        self._clock = clock
         self._marks: Counter[Gate] = Counter()
         self._mark_of: dict[_Attempt, _Mark] = {}
         """The marks that count."""

@@ -26,8 +26,10 @@ _stage_of = attrgetter("stage")
 
 class Transitions:
     def __init__(self, store: StoreProtocol, lanes: Lanes, clock: Clock) -> None:
-        self._store, self._dependencies = store.runs, store.dependencies
-        self._lanes, self._clock = lanes, clock
+        self._store = store.runs
+        self._dependencies = store.dependencies
+        self._lanes = lanes
+        self._clock = clock
         self.next_due = store.runs.next_due()
         """No delayed run is due before this."""
         self.changes: list[RunChange] = []
@@ -96,7 +98,8 @@ class Transitions:
     def release(self, runs: Sequence[RunRecord]) -> None:
         """Let waiting runs go on."""
         now = self._clock.wall
-        due, later = [run for run in runs if run.due_at <= now], [run for run in runs if run.due_at > now]
+        due = [run for run in runs if run.due_at <= now]
+        later = [run for run in runs if run.due_at > now]
         self.move(due, "ready", due_at=now)
         self.move(later, "delayed")
 

@@ -12,7 +12,8 @@ from sched_worker.pool.pool import Pool
 class CommandRouter:
     def __init__(self, own: Pool, send: Callable[[str, CommandBatch], None]) -> None:
         """`send` reaches the other pools."""
-        self._own, self._send = own, send
+        self._own = own
+        self._send = send
         self._last: dict[str, CommandBatch] = {}
         """What each remote pool was last sent in its session, without the commands themselves."""
 

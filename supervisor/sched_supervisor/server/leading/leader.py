@@ -47,14 +47,19 @@ class Leader:
         stop: Callable[[], None],
     ) -> None:
         """`send` delivers commands to other pools, and `stop` stops the supervisor."""
-        self._store, self._reactor, self._blocking = store, context.reactor, blocking
-        self._buffers, self._pool, self._router = context.buffers, pool, CommandRouter(pool, send)
+        self._store = store
+        self._reactor = context.reactor
+        self._blocking = blocking
+        self._buffers = context.buffers
+        self._pool = pool
+        self._router = CommandRouter(pool, send)
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes)
         with blocking:
             self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
             evicted = WorkersKilled(fence_previous_leader(store, pool.folder, self.engine.core.workers.by_id))
-        self._batching, self._run_logger = Batching(), RunLogger(self._reactor, blocking)
+        self._batching = Batching()
+        self._run_logger = RunLogger(self._reactor, blocking)
         self._outage = Outage(self.engine, blocking, self._router, stop)
         self._due_at = self._check_at = self._status_at = 0.0
         self._is_behind = self._is_in_outage = False
@@ -63,7 +68,8 @@ class Leader:
         self._in_turn: list[IncomingRequest] = []
         self._answered: set[tuple[object, bytes]] = set()
         """The askers and request ids of those in the turn that could not wait for its end."""
-        self._inbox, self._watches_inbox = store.inbox_fd, False
+        self._inbox = store.inbox_fd
+        self._watches_inbox = False
         self._watch_inbox()
 
     def wait(self) -> None:
@@ -83,11 +89,15 @@ class Leader:
 
     def step(self) -> None:
         """Take a turn, if there is a reason to. Raises NotLeader."""
-        engine, pool, batching, now = self.engine, self._pool, self._batching, monotonic()
+        engine = self.engine
+        pool = self._pool
+        batching = self._batching
+        now = monotonic()
         if not (batching.end_if_over(now) or self._has_news() or now >= min(self._due_at, self._check_at)):
             return
         self._in_turn = self._requests.take()
-        inputs, self._inputs = [*self._inputs, *self._in_turn], []
+        inputs = [*self._inputs, *self._in_turn]
+        self._inputs = []
         # Workers that are behind must not idle while a stream's runs gather.
         dispatch = batching.dispatches(now, urgent=now >= self._due_at or (self._is_behind and pool.has_news))
         if pool.has_news or engine.store_error:
@@ -107,7 +117,8 @@ class Leader:
 
     def notice_outage(self) -> None:
         """When one begins, do what can be done for the requests that came before it."""
-        was_in_outage, self._is_in_outage = self._is_in_outage, self._outage.cause is not None
+        was_in_outage = self._is_in_outage
+        self._is_in_outage = self._outage.cause is not None
         if was_in_outage or not self._is_in_outage:
             return
         for incoming in self._in_turn:
@@ -126,7 +137,8 @@ class Leader:
             self._store.close()
 
     def _deliver(self, result: TurnResult, now: float) -> None:
-        engine, replies = self.engine, result.replies
+        engine = self.engine
+        replies = result.replies
         for pool, commands in result.commands:
             self._router.deliver(pool, commands)
         if engine.store_error or now >= self._status_at:

@@ -27,7 +27,10 @@ class Outage:
     def __init__(
         self, engine: Engine, blocking: BlockingCalls, router: CommandRouter, stop: Callable[[], None]
     ) -> None:
-        self._engine, self._blocking, self._router, self._stop = engine, blocking, router, stop
+        self._engine = engine
+        self._blocking = blocking
+        self._router = router
+        self._stop = stop
         self._status = engine.status()
         self._stopped: dict[bytes, frozenset[int]] = {}
         """By request id, as a cancel may be sent again before it is committed."""

@@ -36,7 +36,8 @@ class RequestQueue:
         taken: list[IncomingRequest] = []
         rows = size = 0
         for incoming in self._pending:
-            rows, size = rows + _rows_of(incoming.request), size + _bytes_of(incoming.request)
+            rows = rows + _rows_of(incoming.request)
+            size = size + _bytes_of(incoming.request)
             if taken and (len(taken) == TURN_REQUESTS or rows > TURN_ROWS or size > TURN_BYTES):
                 break
             taken.append(incoming)

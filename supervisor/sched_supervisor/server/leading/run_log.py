@@ -33,7 +33,8 @@ log = logging.getLogger("sched")
 
 class RunLogger:
     def __init__(self, reactor: Reactor, blocking: BlockingCalls) -> None:
-        self._reactor, self._blocking = reactor, blocking
+        self._reactor = reactor
+        self._blocking = blocking
         self._told: Counter[int] = Counter()
         self._folded: Counter[str] = Counter()
         self._store_error: str | None = None

@@ -38,7 +38,9 @@ class Dropped(NamedTuple):
 
 class Reassembler:
     def __init__(self, context: ListenerContext, role: Role) -> None:
-        self._reactor, self._buffers, self._role = context.reactor, context.buffers, role
+        self._reactor = context.reactor
+        self._buffers = context.buffers
+        self._role = role
         self._data: bytearray | None = None
         """None if the message is not being kept."""
         self._number: int | None = None
@@ -48,7 +50,8 @@ class Reassembler:
 
     def add(self, chunk: bytes) -> Whole | Dropped | None:
         """The message that this chunk completes. Raises ValueError."""
-        body, is_last = memoryview(chunk)[1:], not chunk.startswith(messages.MORE)
+        body = memoryview(chunk)[1:]
+        is_last = not chunk.startswith(messages.MORE)
         if not self._received:
             if is_last and len(body) <= SMALL_BYTES:
                 return Whole(_read(body), 0)
@@ -64,7 +67,8 @@ class Reassembler:
 
     def clear(self) -> None:
         self._discard()
-        self._received, self._number = 0, None
+        self._received = 0
+        self._number = None
 
     def _begin(self, body: memoryview) -> None:
         """Only calls and reports are large. Pools are trusted, and their reports never wait for room."""
@@ -74,7 +78,8 @@ class Reassembler:
             return
         self._number, size = head
         if size <= _CALL_BYTES and self._buffers.remote.reserve(size):
-            self._data, self._reserved = bytearray(), size
+            self._data = bytearray()
+            self._reserved = size
             self._stall_check = self._reactor.after(_STALL_SECONDS, self._check_for_stall)
 
     def _append(self, body: memoryview) -> None:
@@ -89,7 +94,8 @@ class Reassembler:
     def _finish(self) -> Whole | Dropped:
         result: Whole | Dropped
         if self._data is not None:
-            result, self._reserved = Whole(_read(self._data), self._reserved), 0
+            result = Whole(_read(self._data), self._reserved)
+            self._reserved = 0
         elif self._number is not None:
             result = Dropped(self._number)
         else:
@@ -107,7 +113,9 @@ class Reassembler:
         if self._stall_check:
             self._stall_check.cancel()
         self._buffers.remote.release(self._reserved)
-        self._data, self._reserved, self._stall_check = None, 0, None
+        self._data = None
+        self._reserved = 0
+        self._stall_check = None
 
 
 def _head_of_call(body: memoryview) -> tuple[int, int] | None:
@@ -115,7 +123,9 @@ def _head_of_call(body: memoryview) -> tuple[int, int] | None:
     reader = msgpack.Unpacker(max_buffer_size=_HEAD_BYTES)
     reader.feed(body[:_HEAD_BYTES])
     try:
-        fields, tag, number = reader.read_array_header(), reader.unpack(), reader.unpack()
+        fields = reader.read_array_header()
+        tag = reader.unpack()
+        number = reader.unpack()
         size = int.from_bytes(reader.read_bytes(_LENGTH_BYTES[bytes(reader.read_bytes(1))]))
     except (msgpack.UnpackException, ValueError, TypeError, KeyError):
         return None

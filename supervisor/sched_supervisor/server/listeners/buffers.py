@@ -56,7 +56,8 @@ class Reservations:
 
 class Buffers:
     def __init__(self) -> None:
-        self.local, self.remote = Reservations(), Reservations()
+        self.local = Reservations()
+        self.remote = Reservations()
         """A remote request cannot wait in line, so it would lose to local ones if they shared their room."""
         self.unsent = 0
         """Bytes of the replies that clients have yet to take."""

@@ -25,7 +25,9 @@ _FRAME_OVERHEAD = 1024
 _FAREWELL_MILLISECONDS = 250
 _NAMED_STRANGERS = 100
 _RECOUNT_SECONDS = 0.01
-_NOBLOCK, _MORE, _SRCFD = int(zmq.NOBLOCK), int(zmq.SNDMORE), int(zmq.SRCFD)
+_NOBLOCK = int(zmq.NOBLOCK)
+_MORE = int(zmq.SNDMORE)
+_SRCFD = int(zmq.SRCFD)
 
 log = logging.getLogger("sched")
 
@@ -40,7 +42,9 @@ class CurveSocket:
     ) -> None:
         """`deliver` gets each chunk with the name and descriptor of its connection, and its key's role."""
         self._reactor = reactor = context.reactor
-        self._buffers, self.keyring, self._deliver = context.buffers, keyring, deliver
+        self._buffers = context.buffers
+        self.keyring = keyring
+        self._deliver = deliver
         self._unsent: dict[zmq.MessageTracker, int] = {}
         self._strangers: set[bytes] = set()
         self._will_drain = False
@@ -121,10 +125,13 @@ class CurveSocket:
         for _ in range(_CHUNKS_AT_A_TIME):
             if self._router.closed or not has_message(self._router):
                 return
-            connection, chunk = self._router.recv(), self._router.recv(copy=False)
-            role, data = cast(Role, chunk.get("User-Id")), chunk.bytes
+            connection = self._router.recv()
+            chunk = self._router.recv(copy=False)
+            role = cast(Role, chunk.get("User-Id"))
+            data = chunk.bytes
             descriptor = chunk.get(_SRCFD)
             while chunk.more:  # no peer of ours sends that
-                chunk, data = self._router.recv(copy=False), b""
+                chunk = self._router.recv(copy=False)
+                data = b""
             self._deliver(connection, descriptor, role, data)
         self._drain_soon()

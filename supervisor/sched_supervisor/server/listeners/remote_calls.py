@@ -32,7 +32,8 @@ class _ReplyAddress:
 class RemoteCalls:
     def __init__(self, context: ListenerContext, send: Callable[[Any, int, Reply], None]) -> None:
         """`send` takes the peer and the number of the call."""
-        self._context, self._send = context, send
+        self._context = context
+        self._send = send
         self._pending: defaultdict[Hashable, dict[int, IncomingRequest]] = defaultdict(dict)
         """By peer and number."""
         self._counts: Counter[bool] = Counter()

@@ -61,7 +61,9 @@ class _Peer:
 class TcpListener:
     def __init__(self, context: ListenerContext, address: str, own_pool_id: str) -> None:
         """It takes the port at once, and serves it from the first `admit`. Raises CannotStart."""
-        self._context, self._reactor, self._own_pool_id = context, context.reactor, own_pool_id
+        self._context = context
+        self._reactor = context.reactor
+        self._own_pool_id = own_pool_id
         self._calls = RemoteCalls(context, self._answer)
         host, _, port = address.removeprefix("tcp://").rpartition(":")
         self._listener = listen_on("--listen", "0.0.0.0" if host == "*" else host.strip("[]"), int(port))

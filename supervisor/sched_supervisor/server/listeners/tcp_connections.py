@@ -20,14 +20,16 @@ from .context import ListenerContext
 _HANDSHAKE_SECONDS = 3.0
 """A peer that is cut off sooner in its handshake would take that for a refusal of its key."""
 _EXCESS = 32
-_SO_ATTACH_FILTER, _SO_DETACH_FILTER = 26, 27
+_SO_ATTACH_FILTER = 26
+_SO_DETACH_FILTER = 27
 # In classic BPF: load the TCP flags, and drop the packet if SYN is among them.
 _DROP_SYN = (0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 0xFFFFFFFF)
 
 
 class TcpConnection:
     def __init__(self, descriptor: int, cut: Callable[[int], None]) -> None:
-        self._descriptor, self._cut = descriptor, cut
+        self._descriptor = descriptor
+        self._cut = cut
         self.evictable_at = monotonic() + _HANDSHAKE_SECONDS
         self.on_end: list[Callable[[], None]] = []
         self._kept_until = 0.0
@@ -44,8 +46,10 @@ class TcpConnections:
         self, context: ListenerContext, listener: socket.socket, router: "zmq.Socket[bytes]"
     ) -> None:
         """Made before the router is bound, so that it misses none."""
-        self._reactor, self._all = context.reactor, context.connections
-        self._listener, self._router = listener, router
+        self._reactor = context.reactor
+        self._all = context.connections
+        self._listener = listener
+        self._router = router
         self._open: dict[int, TcpConnection] = {}
         self._next_round: Timer | None = None
         self._holds_off = False

@@ -43,8 +43,12 @@ class UnixConnection:
         admin: bool,
         leave: Callable[["UnixConnection"], None],
     ) -> None:
-        self._context, self._reactor, self._buffers = context, context.reactor, context.buffers
-        self._peer, self._admin, self._leave = peer, admin, leave
+        self._context = context
+        self._reactor = context.reactor
+        self._buffers = context.buffers
+        self._peer = peer
+        self._admin = admin
+        self._leave = leave
         self._deframer = Deframer(limited=True)
         self._messages: deque[bytes] = deque()
         self._incoming: IncomingRequest | None = None
@@ -84,10 +88,8 @@ class UnixConnection:
         self._peer.close()
         if self._incoming:
             self._context.withdraw(self._incoming)
-        self._incoming, self._deframer = (
-            None,
-            Deframer(),
-        )  # a timer or a wait may keep this object for a while
+        self._incoming = None
+        self._deframer = Deframer()  # a timer or a wait may keep this object for a while
         self._messages.clear()
         self._drop_unsent()
         self._buffers.local.give_up(self._take_room)
@@ -216,7 +218,9 @@ class UnixListener:
     """The owner's admits administrators. A group's admits those who may only enqueue and read."""
 
     def __init__(self, context: ListenerContext, folder: str, name: str, group: int | None) -> None:
-        self._context, self._reactor, self._admin = context, context.reactor, group is None
+        self._context = context
+        self._reactor = context.reactor
+        self._admin = group is None
         self._clients: set[UnixConnection] = set()
         self._path = os.path.join(folder, name)
         self._listener = socket.socket(socket.AF_UNIX)

@@ -31,7 +31,8 @@ def read(store: str) -> bytes:
 
 def replay(connection: sqlite3.Connection, store: str, log: bytes) -> None:
     """Repeat what the file lacks, in the caller's transaction."""
-    epoch, end = connection.execute("SELECT epoch FROM redo").fetchall()[0][0], 0
+    epoch = connection.execute("SELECT epoch FROM redo").fetchall()[0][0]
+    end = 0
     while (start := end + _HEADER.size) <= len(log):
         named, length, checksum = _HEADER.unpack_from(log, end)
         body = log[start : start + length]

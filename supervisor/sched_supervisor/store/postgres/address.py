@@ -82,7 +82,8 @@ class Address:
         return connection
 
     def _check_server(self, server: psycopg.ConnectionInfo) -> None:
-        version, encoding = server.server_version // 10_000, server.parameter_status("server_encoding")
+        version = server.server_version // 10_000
+        encoding = server.parameter_status("server_encoding")
         if version < _OLDEST_VERSION or encoding not in ("UTF8", "SQL_ASCII"):
             raise StoreError(
                 f"{self.label} is PostgreSQL {version} with the encoding {encoding}."

@@ -35,7 +35,8 @@ class Postgres:
         self._session, self._term, self.is_new = leadership.take_over(self._address)
         self.fingerprint = self._term.fingerprint
         self.round_trips = 0
-        self._rows_since_replan, self._replan_rows = 0, _REPLAN_ROWS
+        self._rows_since_replan = 0
+        self._replan_rows = _REPLAN_ROWS
         self._writing = False
         self._listener = inbox.NotifyListener(self._address)
         self.inbox_fd = self._listener.fd
@@ -133,7 +134,8 @@ class Postgres:
     def _count_rows(self, count: int) -> None:
         self._rows_since_replan += count
         if self._rows_since_replan >= self._replan_rows:
-            self._rows_since_replan, self._replan_rows = 0, 2 * self._replan_rows
+            self._rows_since_replan = 0
+            self._replan_rows = 2 * self._replan_rows
             self._session.held.append(("DISCARD PLANS", ()))
 
     def _listen(self) -> None:

@@ -68,7 +68,8 @@ def take_over(address: Address) -> tuple[Session, Term, bool]:
     """Become the leader. Returns the session, its term, and whether the store had to be made."""
     session, not_before = _standing_by.get(address.url) or (open_session(address), 0.0)
     if not _answers(session):
-        session, not_before = open_session(address), monotonic() + _COURTESY_SECONDS
+        session = open_session(address)
+        not_before = monotonic() + _COURTESY_SECONDS
     _standing_by[address.url] = session, not_before
     with closing_on_failure(session):
         locked = monotonic() >= not_before and _lock(session)

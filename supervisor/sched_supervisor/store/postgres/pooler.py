@@ -53,7 +53,8 @@ def _ask(connection: psycopg.Connection) -> None:
 
 def _answer(connection: psycopg.Connection, timeout: float) -> int | None:
     """None if it has yet to come."""
-    link, poll = connection.pgconn, select.poll()
+    link = connection.pgconn
+    poll = select.poll()
     poll.register(link.socket, select.POLLIN)
     process = None
     while True:

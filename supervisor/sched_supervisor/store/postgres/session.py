@@ -57,7 +57,8 @@ _DURABLE = (
 )
 
 
-_TEXT, _BINARY = 0, 1
+_TEXT = 0
+_BINARY = 1
 _ARRAY_HEAD = struct.Struct("!iiIii")  # dimensions, flags, element type, length, first index
 _length = struct.Struct("!i").pack
 _NULL = _length(-1)
@@ -85,7 +86,8 @@ class Session:
         return self.is_open and self._link.transaction_status != pq.TransactionStatus.IDLE
 
     def run(self, sql: str, *values: Any, timeout: float = _TIMEOUT) -> list[Row]:
-        statements, self.held = [*self.held, (sql, values)], []
+        statements = [*self.held, (sql, values)]
+        self.held = []
         fresh: dict[str, bytes] = {}
         try:
             self._send(statements, fresh)
@@ -116,7 +118,8 @@ class Session:
                 self._link.send_prepare(name, sql.encode())
             pairs = list(map(dump, values))
             # psycopg 3.2 takes only lists.
-            dumped, formats = [data for data, _ in pairs], [form for _, form in pairs]
+            dumped = [data for data, _ in pairs]
+            formats = [form for _, form in pairs]
             self._link.send_query_prepared(name, dumped, formats, pq.Format.BINARY)
         self._link.pipeline_sync()
 

@@ -34,7 +34,9 @@ class Sqlite:
 
     def __init__(self, path: str) -> None:
         store_file.check_library()
-        self.label, self.is_new, self.fingerprint = path, True, MEMORY
+        self.label = path
+        self.is_new = True
+        self.fingerprint = MEMORY
         self.noted_id: int | None = 0
         self._lock: PidLock | None = None
         self._watch: FileWatch | None = None
@@ -46,7 +48,9 @@ class Sqlite:
                 store_file.lay_out(held.enter_context(closing(connection)))
             else:
                 connection = self._open(path, held)
-            self._connection, self._cursor, self._held = connection, connection.cursor(), held.pop_all()
+            self._connection = connection
+            self._cursor = connection.cursor()
+            self._held = held.pop_all()
 
     def read(self, sql: str, *values: Any) -> list[Row]:
         try:
@@ -185,12 +189,15 @@ def _translate(sql: str) -> tuple[str, list[int]]:
 def chunks(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
     """The number of rows and the values for each statement. Powers of two keep the statements few."""
     left = len(columns[0])
-    values, width, start = list(chain.from_iterable(zip(*columns, strict=True))), len(columns), 0
+    values = list(chain.from_iterable(zip(*columns, strict=True)))
+    width = len(columns)
+    start = 0
     chunks = []
     while left:
         rows = min(_STATEMENT_ROWS, 1 << (left.bit_length() - 1))
         chunks.append((rows, values[start : start + rows * width]))
-        start, left = start + rows * width, left - rows
+        start = start + rows * width
+        left = left - rows
     return chunks
 
 

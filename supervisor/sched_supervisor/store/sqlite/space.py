@@ -33,7 +33,8 @@ class SpareFile:
     """A file that holds nothing but space."""
 
     def __init__(self, store: str) -> None:
-        self._path, self._folder = store + SPARE_SUFFIX, os.path.dirname(store)
+        self._path = store + SPARE_SUFFIX
+        self._folder = os.path.dirname(store)
         self.size = min(_SPARE_BYTES, disk.space(self._folder)[1])
 
     def release_if_needed(self) -> None:
@@ -63,7 +64,10 @@ class SpareFile:
 class FileSpace:
     def __init__(self, path: str, connection: sqlite3.Connection, wal: int, spare: SpareFile) -> None:
         """`wal` is a descriptor of the WAL."""
-        self._path, self._connection, self._wal, self._spare = path, connection, wal, spare
+        self._path = path
+        self._connection = connection
+        self._wal = wal
+        self._spare = spare
         self._room = self._measure()
         self._wal_pages = max(min(_WAL_PAGES, self._room.reserve // PAGE // 4), 1)
         self._pragma(f"wal_autocheckpoint = {self._wal_pages}")

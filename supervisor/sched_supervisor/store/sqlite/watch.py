@@ -19,9 +19,11 @@ _COARSEST_TICK = 2.0
 class FileWatch:
     def __init__(self, path: str, outliving: ExitStack) -> None:
         """Closing any descriptor drops SQLite's locks on the file, so ours must outlive its connection."""
-        self._path, self._folder = path, os.path.dirname(path)
+        self._path = path
+        self._folder = os.path.dirname(path)
         self._checked: tuple[int, int] | None = None
-        self._file, self.wal = os.open(path, os.O_RDONLY), os.open(f"{path}-wal", os.O_RDWR)
+        self._file = os.open(path, os.O_RDONLY)
+        self.wal = os.open(f"{path}-wal", os.O_RDWR)
         outliving.callback(os.close, self._file)
         outliving.callback(os.close, self.wal)
         self._inodes = {path: os.fstat(self._file).st_ino, f"{path}-wal": os.fstat(self.wal).st_ino}

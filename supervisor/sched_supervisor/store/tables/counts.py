@@ -75,7 +75,8 @@ class RunCountsTable:
         if self._must_save or self.last_id - self._counted_to > _UNCOUNTED:
             self._save()
             self._database.commit()
-            self._counted_to, self._must_save = self.last_id, False
+            self._counted_to = self.last_id
+            self._must_save = False
             self._unsaved.clear()
         else:
             self._database.commit()
@@ -87,7 +88,8 @@ class RunCountsTable:
         for group, count, size in self._turn:
             self.counts.add(*group, -count, -size)
         self._turn.clear()
-        self.last_id, self._must_save = self.committed_id, False
+        self.last_id = self.committed_id
+        self._must_save = False
 
     def _save(self) -> None:
         jobs = {job for job, _, _ in self._unsaved}

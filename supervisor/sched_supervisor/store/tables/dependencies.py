@@ -75,7 +75,8 @@ class DependencyTables:
         if done:
             self._database.write("DELETE FROM cascades WHERE parent IN ?", done)
         if is_all and len(done) == len(cascades):
-            self.has_cascades, self._served = False, 0
+            self.has_cascades = False
+            self._served = 0
         return {run for _, run in needs}
 
     def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, ParentStatus]]:
@@ -104,7 +105,8 @@ class DependencyTables:
     def prune(self) -> bool:
         if not self._has_spent:
             return False
-        read, write = self._database.read, self._database.write
+        read = self._database.read
+        write = self._database.write
         runs = [
             run for (run,) in read("SELECT run FROM retired_followers ORDER BY run LIMIT ?", _PRUNED_NEEDS)
         ]

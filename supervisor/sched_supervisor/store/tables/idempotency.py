@@ -47,7 +47,8 @@ class IdempotencyTable:
 
         That spares an index by age. Request ids from a wrong clock are still met, on one side or the other.
         """
-        start, before = self._swept_to, self._clock - older_than
+        start = self._swept_to
+        before = self._clock - older_than
         rows = self._database.read(
             "SELECT request_id, given_at FROM idempotency WHERE request_id >= ? ORDER BY request_id LIMIT ?",
             start,
@@ -64,7 +65,8 @@ class IdempotencyTable:
             self._swept_to = b""
             return False
         last, given_at = rows[-1]
-        fresh_from, fresh_to = _request_id_at(wall - older_than), _request_id_at(wall + older_than)
+        fresh_from = _request_id_at(wall - older_than)
+        fresh_to = _request_id_at(wall + older_than)
         self._swept_to = fresh_to if given_at >= before and fresh_from <= last < fresh_to else last
         return True
 

@@ -184,7 +184,8 @@ class RunTable(LaneReader):
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
         of_these = f"{OPEN_SLOT} AND job = ? AND schedule IN ?"
         # Ordered by id alone, PostgreSQL would walk the primary key.
-        oldest, limit = f"{of_these} ORDER BY schedule, id LIMIT ?", OLDEST_RUNS * len(schedules)
+        oldest = f"{of_these} ORDER BY schedule, id LIMIT ?"
+        limit = OLDEST_RUNS * len(schedules)
         runs = self._select(oldest, job, schedules, limit)
         if len(runs) == limit:  # one schedule's backlog may hide the others
             if len(schedules) > 1:
@@ -218,5 +219,6 @@ def _ids(runs: Sequence[RunRecord]) -> list[int]:
 
 def _run(row: Row) -> RunRecord:
     run = RunRecord(*row)
-    run.alone, run.cancelling = bool(run.alone), bool(run.cancelling)
+    run.alone = bool(run.alone)
+    run.cancelling = bool(run.cancelling)
     return run

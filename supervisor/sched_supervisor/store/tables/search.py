@@ -26,7 +26,8 @@ Found = tuple[list[int], int | None]
 
 class Search:
     def __init__(self, database: Database, counts: RunCounts) -> None:
-        self._database, self._counts = database, counts
+        self._database = database
+        self._counts = counts
 
     def scan(self, selector: Selector, before: int | None, limit: int) -> Found:
         before = _BEYOND_ALL if before is None else before
@@ -55,7 +56,8 @@ class Search:
 
     def _index_ranges(self, selector: Selector) -> list[IndexRange] | None:
         """Where all the matches are. None if reading there would cost more than a window of the table."""
-        counts, wanted = self._counts, _stages(selector)
+        counts = self._counts
+        wanted = _stages(selector)
         if selector.job is None and selector.queue is None:
             stages = [stage for stage in wanted if counts.by_stage[stage]]
             if sum(counts.by_stage[stage] for stage in stages) <= WINDOW:

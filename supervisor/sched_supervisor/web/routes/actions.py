@@ -79,8 +79,10 @@ async def _set_paused(
 
 
 async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
-    jobs, call = _jobs(named, form), _arguments(form.get("arguments", ""))
-    runs, refusals = [], []
+    jobs = _jobs(named, form)
+    call = _arguments(form.get("arguments", ""))
+    runs = []
+    refusals = []
     for job in jobs:
         try:
             runs += await client.enqueue_many(job, [call])

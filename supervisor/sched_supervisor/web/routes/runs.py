@@ -32,7 +32,8 @@ class Output(NamedTuple):
 
 
 async def runs(request: Request) -> Response:
-    client, query = client_of(request), request.query_params
+    client = client_of(request)
+    query = request.query_params
     if query.get("id"):
         return RedirectResponse(f"/runs/{run_id(query['id'])}", 303)
     selector = selector_of(query)
@@ -67,7 +68,8 @@ async def more_output(request: Request) -> Response:
 
 
 async def whole_output(request: Request) -> Response:
-    client, run = client_of(request), run_id(request.path_params["run"])
+    client = client_of(request)
+    run = run_id(request.path_params["run"])
 
     async def chunks(output: Output) -> AsyncIterator[str]:
         while output.text:
@@ -92,7 +94,8 @@ def _more(run: int, output: Output) -> str:
 
 
 def _legs(status: RunStatus) -> list[Leg]:
-    legs, since = [], status.enqueued_at
+    legs = []
+    since = status.enqueued_at
     for attempt in status.history:
         started = attempt.started_at or since
         legs.append(Leg(attempt, between(since, started), between(started, attempt.finished_at)))

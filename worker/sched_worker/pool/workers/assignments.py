@@ -32,7 +32,10 @@ class Assignments:
         tell: Callable[[PoolEvent], None],
         stop_grace: Callable[[str], float],
     ) -> None:
-        self._process, self._reactor, self._send, self._tell = process, reactor, send, tell
+        self._process = process
+        self._reactor = reactor
+        self._send = send
+        self._tell = tell
         self.held: dict[int, Task] = {}
         """Without their arguments."""
         self.shared = False
@@ -52,7 +55,8 @@ class Assignments:
         return self._sent_side_by_side - self._process.journal.taken
 
     def hand_over(self, tasks: list[Task], shared: bool, confirm: bool) -> None:
-        self.shared, self._handed_at = shared, time.time()
+        self.shared = shared
+        self._handed_at = time.time()
         self.held.update({task.run: task for task in tasks})
         self._process.journal.clear()
         self._journaled.clear()
@@ -121,12 +125,16 @@ class Assignments:
 
     def _last_outcome(self, task: Task, exit_cause: str, crash_log: str | None) -> Outcome:
         ending: Ending = "crashed" if len(self.held) == 1 else "suspected"
-        error, stack = f"its worker {exit_cause}", crash_log
+        error = f"its worker {exit_cause}"
+        stack = crash_log
         if halting := self.halts.halting.get(task.run):
-            ending, stack = halting.ending, halting.stack or crash_log
+            ending = halting.ending
+            stack = halting.stack or crash_log
             error = f"{reason_for(halting.ending, task)}, and was killed"
         elif self._killed_because:
-            ending, error, stack = "interrupted", self._killed_because, None
+            ending = "interrupted"
+            error = self._killed_because
+            stack = None
         started_at = self._started_at.get(task.run) or self._start_of_next()
         return Outcome(task.run, task.attempt, ending, started_at, time.time(), error=error, traceback=stack)
 

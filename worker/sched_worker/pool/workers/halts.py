@@ -31,7 +31,10 @@ class Halts:
         stop_grace: Callable[[str], float],
         kill: Callable[[str], None],
     ) -> None:
-        self._process, self._reactor, self._stop_grace, self._kill = process, reactor, stop_grace, kill
+        self._process = process
+        self._reactor = reactor
+        self._stop_grace = stop_grace
+        self._kill = kill
         self.halting: dict[int, Halting] = {}
         self._unsent: OrderedDict[int, Halting] = OrderedDict()
         self._unanswered: set[int] = set()

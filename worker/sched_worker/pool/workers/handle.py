@@ -41,8 +41,12 @@ class WorkerHandle:
         socket: WorkerSocket,
         tell: Callable[[PoolEvent], None],
     ) -> None:
-        self.spec, self.process, self._config = spec, process, config
-        self._reactor, self._send, self._tell = reactor, partial(socket.send, process.pid), tell
+        self.spec = spec
+        self.process = process
+        self._config = config
+        self._reactor = reactor
+        self._send = partial(socket.send, process.pid)
+        self._tell = tell
         self._stop_graces: dict[str, float] = {}
         self.assignments = Assignments(process, reactor, self._send, tell, self._stop_graces.__getitem__)
         self._auditor = Auditor(self.assignments.held, self._send)
@@ -142,7 +146,8 @@ class WorkerHandle:
         self._exit_timer = self._reactor.after(timeout, self.process.kill)
 
     def _profile(self) -> messages.WorkerStarted:
-        process, config = self.process, self._config
+        process = self.process
+        config = self._config
         return messages.WorkerStarted(
             process.id,
             process.pid,

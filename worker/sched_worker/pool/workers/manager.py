@@ -32,7 +32,8 @@ from .process import WorkerProcess, describe_exit
 from .socket import WorkerSocket
 
 _RESPAWN_SECONDS = 0.005  # the dead worker's run goes first
-_FIRST_BACKOFF, _LONGEST_BACKOFF = 0.25, 15.0
+_FIRST_BACKOFF = 0.25
+_LONGEST_BACKOFF = 15.0
 _KILLED_BOOTS = 5
 """A booting worker that is killed from outside gets this many tries before its code is blamed."""
 _MEASURE_SECONDS = 1.0
@@ -53,8 +54,13 @@ class WorkerManager:
         tell: Callable[[PoolEvent], None],
         lease: Lease | None,
     ) -> None:
-        self._config, self._reactor, self._folder, self._pool = config, reactor, folder, pool
-        self._code_id, self._tell, self._lease = code_id, tell, lease
+        self._config = config
+        self._reactor = reactor
+        self._folder = folder
+        self._pool = pool
+        self._code_id = code_id
+        self._tell = tell
+        self._lease = lease
         self.failure: str | None = None
         """Why the first generation could not boot."""
         self.stopping = False
@@ -62,7 +68,8 @@ class WorkerManager:
         """Of dead workers. They may go once what they hold is committed."""
         self._socket = WorkerSocket(reactor, folder, self._hear)
         self._handles: dict[int, WorkerHandle] = {}
-        self._marks, self._generations = count(1), count(1)
+        self._marks = count(1)
+        self._generations = count(1)
         self._codes: dict[int, Code] = {}
         """Of the serving and the booting generation."""
         self._serving: int | None = None
@@ -142,7 +149,9 @@ class WorkerManager:
 
     def stop(self) -> None:
         """Let the workers finish what they are executing, and exit."""
-        self.stopping, self._serving, self._booting = True, None, None
+        self.stopping = True
+        self._serving = None
+        self._booting = None
         for handle in self._handles.values():
             handle.drain()
 
@@ -238,7 +247,9 @@ class WorkerManager:
             log.warning("%s", notice)
         for handle in newcomers:
             handle.start_serving()
-        retiring, self._serving, self._booting = self._serving, self._booting, None
+        retiring = self._serving
+        self._serving = self._booting
+        self._booting = None
         self._drain(retiring)
         self._set_boot_error(None)
         if retiring:
@@ -254,7 +265,9 @@ class WorkerManager:
         self._socket.flush(len(self._handles))
         if self._lease:
             self._lease.check()  # its watchdog may have killed the worker, and then no run is to blame
-        process, spec, exit_cause = handle.process, handle.spec, describe_exit(code)
+        process = handle.process
+        spec = handle.spec
+        exit_cause = describe_exit(code)
         del self._handles[process.pid]
         self._awaiting_allowance.pop(process.pid, None)
         handle.on_exit(exit_cause)

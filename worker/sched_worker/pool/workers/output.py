@@ -21,7 +21,9 @@ class OutputReader:
     def __init__(
         self, process: WorkerProcess, held: Mapping[int, Task], tell: Callable[[PoolEvent], None]
     ) -> None:
-        self._process, self._held, self._tell = process, held, tell
+        self._process = process
+        self._held = held
+        self._tell = tell
         self._transcripts: dict[int, _Transcript] = {}
 
     def collect(self, finished: Iterable[int], shared: bool) -> None:

@@ -29,7 +29,8 @@ _buffer = memoryview(bytearray(MIB))  # no pipe holds more, so one read never cu
 class WorkerProcess:
     def __init__(self, config: PoolConfig, reactor: Reactor, folder: str, pool: str, mark: str) -> None:
         """Raises OSError, and then leaves nothing behind."""
-        self.mark, self.files = mark, files_of(folder, mark)
+        self.mark = mark
+        self.files = files_of(folder, mark)
         with ExitStack() as theirs, ExitStack() as ours, ExitStack() as on_failure:
             on_failure.callback(remove, self.files)
             self.journal = Journal.create(self.files[0])

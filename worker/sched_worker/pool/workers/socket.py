@@ -15,16 +15,21 @@ from sched_worker.messages import SOCKET, FromWorker, ToWorker
 from sched_worker.system.reactor import Reactor
 
 _decode = msgspec.msgpack.Decoder(FromWorker).decode
-_MESSAGES_AT_A_TIME, _BYTES_AT_A_TIME = 256, MIB
+_MESSAGES_AT_A_TIME = 256
+_BYTES_AT_A_TIME = MIB
 """Less than a report holds, so that a turn can keep up with what one pass of the loop reads."""
 _UNREAD_MESSAGES = 256
 # Plain numbers: arithmetic on pyzmq's enums costs more than a message.
-_POLLIN, _NOBLOCK, _MORE = int(zmq.POLLIN), int(zmq.NOBLOCK), int(zmq.SNDMORE)
+_POLLIN = int(zmq.POLLIN)
+_NOBLOCK = int(zmq.NOBLOCK)
+_MORE = int(zmq.SNDMORE)
 
 
 class WorkerSocket:
     def __init__(self, reactor: Reactor, folder: str, deliver: Callable[[int, FromWorker], None]) -> None:
-        self._reactor, self._deliver, self._path = reactor, deliver, os.path.join(folder, SOCKET)
+        self._reactor = reactor
+        self._deliver = deliver
+        self._path = os.path.join(folder, SOCKET)
         self._will_drain = False
         self._context = zmq.Context()
         self._socket: zmq.Socket[bytes] = self._context.socket(zmq.ROUTER)
@@ -71,8 +76,10 @@ class WorkerSocket:
         while messages > 0 and size > 0:
             if not self._has_message():
                 return False
-            sender, message = self._socket.recv(_NOBLOCK), self._socket.recv(_NOBLOCK)
-            messages, size = messages - 1, size - len(message)
+            sender = self._socket.recv(_NOBLOCK)
+            message = self._socket.recv(_NOBLOCK)
+            messages = messages - 1
+            size = size - len(message)
             self._deliver(int(sender.rstrip(b"+")), _decode(message))
         return True
 
