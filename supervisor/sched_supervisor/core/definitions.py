@@ -5,7 +5,6 @@ from operator import attrgetter
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import JobsDefined
-from sched_protocol.schedules import Every
 from sched_protocol.values import pack_call
 
 from .model import ScheduleState
@@ -90,7 +89,7 @@ class Definitions:
             schedule = self._schedule_runner.replace(
                 spec, CODE_SCHEDULE, spec.schedule, pack_call((), {}), stored
             )
-            if starting and isinstance(spec.schedule, Every) and spec.schedule.run_at_start:
+            if starting and spec.schedule.fires_at_start:
                 self._schedule_runner.run_at_start(spec, schedule)
         elif had_schedule:
             self._schedule_runner.remove(spec.name, CODE_SCHEDULE)

@@ -116,6 +116,10 @@ class ScheduleState(Struct):
     skip: int | None = None
     """The skipped run that covers its latest slot, which the next skip may extend."""
 
+    @property
+    def counts_from_finish(self) -> bool:
+        return self.rule is not None and self.rule.counts_from_finish
+
 
 class JobRecord(Struct):
     spec: JobSpec

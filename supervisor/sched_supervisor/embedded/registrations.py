@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from math import ceil
 from queue import SimpleQueue
 from random import Random
 from typing import Any, TypedDict
@@ -20,7 +19,7 @@ from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap, check_c
 from sched_protocol.limits import LATEST_TIME
 from sched_protocol.pool.messages import JobsDefined
 from sched_protocol.requests import Declared, Enqueue, Options, Request
-from sched_protocol.schedules import SHORTEST_INTERVAL, Every, Schedule
+from sched_protocol.schedules import SHORTEST_INTERVAL, Schedule
 from sched_protocol.text import quoted
 from sched_protocol.values import pack_call
 from sched_protocol.wire import Reply
@@ -92,9 +91,8 @@ class Registrations:
         checks.given(policy, Policy.__annotations__, "a Scheduler's job")
         if not (function is None or callable(function)):
             raise TypeError(f"a job's function must be callable, and {quoted(function)} is not")
-        if isinstance(schedule, Every) and self.tick:
-            ticks = max(ceil(round(schedule.interval / self.tick, 9)), 1)
-            schedule = replace(schedule, interval=ticks * self.tick)
+        if schedule and self.tick:
+            schedule = schedule.rounded_up(self.tick)
         made = job(name=checks.name(name, "the job's name"), **policy)(function or _by_the_host)
         defined.remove(made)  # it is this Scheduler's, and no worker's
         check_call(name, made.spec.parameters, (0, ()))
@@ -112,7 +110,7 @@ class Registrations:
             if function is not None:
                 self.functions[name] = made
             self._unanchored.pop(name, None)
-            if isinstance(schedule, Every) and schedule.run_at_start:
+            if schedule and schedule.fires_at_start:
                 self._unanchored[name] = spec
             self._stale = True
             engine.tell(_definition(name, spec))

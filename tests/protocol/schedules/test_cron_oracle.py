@@ -10,7 +10,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from sched_protocol.schedules import Cron, Span, cron
+from sched_protocol.schedules import Cron, cron
+from sched_protocol.schedules.rules import Span
 
 DAY = 86_400
 ZONES = [

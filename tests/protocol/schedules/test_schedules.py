@@ -14,13 +14,14 @@ from sched_protocol.schedules import (
     Every,
     Once,
     Schedule,
-    Span,
     cron,
     daily,
     every,
     once,
+    parse_datetime,
     parse_schedule,
 )
+from sched_protocol.schedules.rules import Span
 from sched_protocol.schedules.zones import clock_changes, zone
 
 NOW = 1_800_000_000.0
@@ -218,3 +219,32 @@ print(*set(sys.modules) - before)
         "uuid",
         "pathlib",
     }
+
+
+@pytest.mark.parametrize("read", [parse_datetime, parse_schedule])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("2030-03-31T02:30 Europe/Berlin", "skips or repeats"),
+        ("2030-10-27T02:30 Europe/Berlin", "skips or repeats"),
+        ("2030-01-31T02:30+05:00 Europe/Berlin", "disagree"),
+        ("2030-01-31T02:30", "has no time zone"),
+        ("2030-02-30T02:30Z", "not a datetime"),
+    ],
+)
+def test_flags_and_schedules_refuse_the_same_datetimes(read, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["2030-01-31 02:30 local", "2030-01-31t02:30z", "2030-10-27T02:30+01:00 Europe/Berlin", "2030-01-31 UTC"],
+)
+def test_flags_and_schedules_read_a_datetime_alike(text):
+    assert parse_schedule(text).at == parse_datetime(text).timestamp()
+
+
+def test_a_time_that_the_zone_of_tz_skips_is_refused():
+    with pytest.raises(ValueError, match="skips or repeats"):
+        parse_schedule("once 2030-03-31T02:30", "Europe/Berlin")

@@ -10,8 +10,6 @@ from sched_supervisor.cli.output.json import json_option, print_json
 from sched_supervisor.cli.output.text import note, say
 from sched_supervisor.cli.output.wording import asked_for, in_full, local, remark, took
 
-from .next_slots import with_zone
-
 _NAMED = 10
 
 scope_options = together(
@@ -67,7 +65,7 @@ def _schedule(schedule: ScheduleInfo, zone: str | None) -> str:
     if schedule.rule is None:
         return f"{name}It cannot be read, and has stopped."
     coming = f"Next at {in_full(schedule.next_at)}." if schedule.next_at else "No slot is due."
-    return f"{name}{with_zone(schedule.rule, zone).describe()}. {coming}"
+    return f"{name}{schedule.rule.in_zone(zone).describe()}. {coming}"
 
 
 def _fate(run: RunInfo) -> str:

@@ -3,17 +3,16 @@
 import re
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime
 from heapq import merge, nsmallest
 from itertools import islice
 from typing import NamedTuple
 
 import click
-from msgspec.structs import replace
 
 from sched_protocol.durations import YEAR
 from sched_protocol.schedules import Cron, Every, Schedule, parse_schedule
-from sched_protocol.schedules.zones import ClockChange, clock_changes, zone
+from sched_protocol.schedules.zones import clock_changes, zone
 from sched_protocol.text import one_line
 from sched_supervisor.cli.options.connection import complete_job, connect
 from sched_supervisor.cli.options.types import INSTANT, ZONE, count
@@ -85,7 +84,7 @@ def _of_job(job: str, wanted: int, after: float | None) -> list[Series]:
     for schedule in client.schedules(job):
         if schedule.rule is None:
             continue
-        rule = with_zone(schedule.rule, home)
+        rule = schedule.rule.in_zone(home)
         anchor = schedule.anchor.timestamp()
         first = schedule.next_at.timestamp() if schedule.next_at else None
         if after is not None:
@@ -112,12 +111,8 @@ def _slots(series: Series) -> Iterator[Slot]:
         at = series.rule.next_slot(at, series.anchor) if series.foreseeable else None
 
 
-def _zone_of(rule: Schedule, otherwise: str | None) -> tzinfo:
-    return zone(rule.tz if isinstance(rule, Cron) else otherwise)
-
-
 def _shown(slot: Slot, tz: str | None) -> datetime:
-    return datetime.fromtimestamp(slot.at, zone(tz) if tz else _zone_of(slot.series.rule, None))
+    return datetime.fromtimestamp(slot.at, zone(tz) if tz else slot.series.rule.own_zone or zone(None))
 
 
 def _print(series: list[Series], slots: list[Slot], tz: str | None, after: float) -> None:
@@ -139,36 +134,8 @@ def _print(series: list[Series], slots: list[Slot], tz: str | None, after: float
 
 
 def _effects(rule: Schedule, tz: str | None, after: float, last: float) -> Iterator[str]:
-    """A cron schedule is warned of a year's changes, even if the slots that are shown end sooner."""
-    if isinstance(rule, Cron | Every):
-        until = max(last, after + YEAR) if isinstance(rule, Cron) else last
-        for change in islice(clock_changes(_zone_of(rule, tz), after, until), _CHANGES_SHOWN):
-            yield effect(rule, change)
-
-
-def with_zone(rule: Schedule, supervisor_zone: str | None) -> Schedule:
-    """A rule that names no zone has the supervisor's, which need not be this process's."""
-    return replace(rule, tz=supervisor_zone) if isinstance(rule, Cron) and rule.tz is None else rule
-
-
-def effect(rule: Schedule, change: ClockChange) -> str:
-    said = str(change).capitalize()
-    if not isinstance(rule, Cron):
-        return f"{said}. This schedule counts real time, so its time of day shifts."
-    # In UTC, instants are the readings of a clock that never changes.
-    first, end = sorted((change.at + change.before, change.at + change.after))
-    reading = Cron(rule.expr, "UTC").next_slot(first - 1, 0)
-    if reading is None or reading >= end:
-        return f"{said}. No slot falls in that time."
-    slot = _time_of_day(reading)
-    forward = change.after > change.before
-    if rule.follows_wall_clock:
-        fate = "does not fire in the skipped time" if forward else "fires on both passes of the repeated time"
-        return f"{said}. The schedule follows the clock, so it {fate}."
-    if forward:
-        return f"{said}. There is no {slot} that day, so it fires once, at {_time_of_day(end)}."
-    return f"{said}. {slot} comes twice that day, and it fires once, on the first pass."
-
-
-def _time_of_day(reading: float) -> str:
-    return f"{datetime.fromtimestamp(reading, UTC):%H:%M:%S}".removesuffix(":00")
+    """A schedule that reads a clock is warned of a year's changes, even if the slots shown end sooner."""
+    until = max(last, after + YEAR) if rule.own_zone else last
+    for change in islice(clock_changes(rule.own_zone or zone(tz), after, until), _CHANGES_SHOWN):
+        if effect := rule.describe_clock_change(change):
+            yield f"{str(change).capitalize()}. {effect}"

@@ -13,8 +13,6 @@ from sched_supervisor.cli.output.json import json_option, print_array, print_jso
 from sched_supervisor.cli.output.text import say, table
 from sched_supervisor.cli.output.wording import in_full, local
 
-from .next_slots import with_zone
-
 _ARGUMENT_CHARACTERS = 200
 
 
@@ -48,7 +46,7 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
     if as_json:
         print_json(stored)
         return
-    meaning = with_zone(rule, client.status().zone).describe()
+    meaning = rule.in_zone(client.status().zone).describe()
     say(one_line(f"Stored the schedule {stored.name} of {stored.job}: {meaning}."))
     say(f"Next at {in_full(stored.next_at)}." if stored.next_at else "No slot is coming.")
 

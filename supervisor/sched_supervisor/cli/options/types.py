@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from typing import Any, TypeVar
 
 import click
 
 from sched_protocol.durations import DAY, parse_size, seconds
-from sched_protocol.schedules.zones import zone, zone_name
+from sched_protocol.schedules import parse_datetime
+from sched_protocol.schedules.zones import zone_name
 from sched_protocol.text import quoted
 
 Value = TypeVar("Value")
@@ -97,29 +97,6 @@ def _run_id(text: str) -> int:
     return int(text)
 
 
-def _instant(text: str) -> datetime:
-    """ISO 8601 with an offset, or followed by a zone's name or "local"."""
-    named = re.fullmatch(r"(.+?)\s+([A-Za-z][\w/+-]+)", text)
-    try:
-        when = datetime.fromisoformat((named[1] if named else text).upper())
-    except ValueError:
-        raise ValueError(
-            f"it must be a datetime such as '2030-01-31T02:30+01:00', not {quoted(text)}"
-        ) from None
-    if named and when.tzinfo:
-        raise ValueError(f"{quoted(text)} has both an offset and a zone: give one")
-    if named:
-        when = when.replace(tzinfo=zone(None if named[2].lower() == "local" else named[2]))
-        if when.utcoffset() != when.replace(fold=1).utcoffset():
-            raise ValueError(f"a clock change skips or repeats {quoted(text)}: give an offset instead")
-    if not when.tzinfo:
-        raise ValueError(
-            f"{quoted(text)} has no time zone: add an offset ('{when.isoformat()}+01:00'), "
-            f"a zone ('{when.isoformat()} Europe/Berlin') or the word 'local'"
-        )
-    return when
-
-
 DURATION = ValueType("DURATION", lambda text: seconds(text, "it"))
 SIZE = ValueType("SIZE", lambda text: parse_size(text, "it"))
 LEASE_LENGTH = ValueType("DURATION", _lease)
@@ -131,6 +108,6 @@ POOL = ValueType("QUEUE=N", _pool)
 WEB_ADDRESS = ValueType("[HOST:]PORT", _web_address)
 TCP_ADDRESS = ValueType("tcp://HOST:PORT", _tcp_address)
 RUN = ValueType("RUN", _run_id)
-INSTANT = ValueType("DATETIME", _instant)
+INSTANT = ValueType("DATETIME", parse_datetime)
 SINCE = ValueType("DURATION", lambda text: (INSTANT if re.match(r"[0-9]{4}-", text) else DURATION).read(text))
 ZONE = ValueType("ZONE", zone_name)

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from sched_protocol.durations import HOUR, format_duration
 from sched_protocol.records import Problem
-from sched_protocol.schedules import Every
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import RunRecord
@@ -56,9 +55,9 @@ def _is_hung(core: Core, run: RunRecord) -> bool:
     if run.timeout or spec.timeout or elapsed <= _HUNG_TIMES_USUAL * usual:
         return False
     slots = run.blocked_slots
-    if run.schedule == CODE_SCHEDULE and isinstance(spec.schedule, Every) and spec.schedule.after_finish:
+    if run.schedule == CODE_SCHEDULE and spec.schedule and spec.schedule.counts_from_finish:
         # It skips nothing, and a long run is the very reason for such a schedule, so only the hour counts.
-        slots = int(elapsed > spec.schedule.interval)
+        slots = min(spec.schedule.span(run.started_at, core.clock.wall, run.started_at, 0).count - 1, 1)
     return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
 
 

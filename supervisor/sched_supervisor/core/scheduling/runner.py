@@ -8,7 +8,7 @@ from itertools import chain
 from sched_protocol.jobs import JobSpec
 from sched_protocol.limits import MIB
 from sched_protocol.requests import CHUNK
-from sched_protocol.schedules import AtStart, Every, Schedule
+from sched_protocol.schedules import Schedule
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import UNSTORED, RunRecord, ScheduleState
 from sched_supervisor.core.stages import UNFINISHED, Stage
@@ -18,7 +18,7 @@ from sched_supervisor.core.state.workers import WorkerRegistry
 from sched_supervisor.core.store import StoreProtocol
 
 from .clock_steps import ClockSteps
-from .slots import DueSlotsCache, MissedSlots, counts_from_finish, follows_rule, missed_until
+from .slots import DueSlotsCache, MissedSlots, follows_rule, missed_until
 
 CODE_SCHEDULE = ""
 """The name of the schedule in a job's code."""
@@ -72,7 +72,7 @@ class ScheduleRunner:
         if schedule is None or not follows_rule(schedule, rule):
             if schedule is not None:
                 self._forgo(spec, schedule, "the schedule was edited before it could fire")
-            start = now if isinstance(rule, Every) else now - spec.slot_window
+            start = now if rule.counts_real_time else now - spec.slot_window
             schedule = ScheduleState(spec.name, name, rule, call, start, rule.first_slot(start), now)
             self._clock_steps.exempt_schedule(schedule)
         elif schedule.call == call:
@@ -95,7 +95,7 @@ class ScheduleRunner:
         """Add a slot now, unless a catch-up serves as one. The anchor stays, so the usual slots follow."""
         now = self._clock.wall
         if schedule.next_at is None:
-            if not isinstance(schedule.rule, AtStart):  # it never has a next slot, and still fires at a start
+            if schedule.counts_from_finish:  # Its last run has yet to end.
                 return
         elif schedule.next_at == now or (schedule.next_at < now and spec.missed != "skip"):
             return
@@ -165,11 +165,12 @@ class ScheduleRunner:
                 unfinished = self._unfinished(job, of_job).values()
                 self._runs.release([runs[0] for runs in unfinished if runs[0].stage == "waiting"])
             # The job's definition tells the rule in its code, which saves most turns the query.
-            if of_job != {CODE_SCHEDULE} or counts_from_finish(self._catalog.spec(job).schedule):
+            in_code = self._catalog.spec(job).schedule
+            if of_job != {CODE_SCHEDULE} or (in_code and in_code.counts_from_finish):
                 may_restart += [(job, name) for name in of_job]
         for job, schedules in _by_job(self._schedules.stopped(may_restart)).items():
             self._restart(
-                job, {schedule.name: schedule for schedule in schedules if counts_from_finish(schedule.rule)}
+                job, {schedule.name: schedule for schedule in schedules if schedule.counts_from_finish}
             )
 
     def _restart(self, job: str, schedules: dict[str, ScheduleState]) -> None:
@@ -209,7 +210,7 @@ class ScheduleRunner:
             self._schedules.put(schedule)
             return []
         schedule.next_at = due.next_at
-        if counts_from_finish(schedule.rule):
+        if schedule.counts_from_finish:
             if due.slots or unfinished:
                 schedule.next_at = None
             due = due._replace(slots=[first] if due.slots else [], missed=None if due.slots else due.missed)

@@ -4,9 +4,8 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
-from sched_protocol.durations import HOUR, MINUTE
 from sched_protocol.jobs import JobSpec
-from sched_protocol.schedules import Cron, Every, Once, Schedule
+from sched_protocol.schedules import Schedule
 from sched_supervisor.core.model import ScheduleState
 
 CATCH_UP_SLOTS = 1000
@@ -14,9 +13,6 @@ _LATE = 10.0
 """A slot that is noticed later than this was missed."""
 _JITTER = 0.1
 """Several slots that fall due within this are all on time."""
-_WILDCARD_CLOCK_STEP = MINUTE
-_FIXED_CLOCK_STEP = 25 * HOUR
-"""After a step back of more than this, a schedule follows the new clock, even through slots it has fired."""
 
 
 class MissedSlots(NamedTuple):
@@ -43,8 +39,9 @@ class DueSlotsCache:
 
     def due(self, spec: JobSpec, schedule: ScheduleState, first: float) -> DueSlots:
         """Apply the job's `missed` policy to the slots from `first` on. ValueError: the rule is bad."""
-        anchor = None if isinstance(schedule.rule, Cron) else schedule.anchor
-        case = schedule.rule, anchor, first, schedule.resumed_at, spec.missed, spec.slot_window
+        rule = _rule_of(schedule)
+        anchor = schedule.anchor if rule.counts_real_time or first < schedule.anchor else None
+        case = rule, anchor, first, schedule.resumed_at, spec.missed, spec.slot_window
         if (due := self._known.get(case)) is None:
             due = self._known[case] = _due_slots(spec, schedule, first, self._now, self._awake_since)
         return due
@@ -80,79 +77,43 @@ def missed_until(schedule: ScheduleState, now: float, reason: str) -> MissedSlot
     """All the slots that are overdue."""
     if schedule.next_at is not None and schedule.next_at <= now:
         with suppress(ValueError):
-            until = schedule.next_at if counts_from_finish(schedule.rule) else now
-            span = _rule_of(schedule).span(schedule.next_at, until, schedule.anchor, 1)
+            rule = _rule_of(schedule)
+            until = schedule.next_at if rule.counts_from_finish else now
+            span = rule.span(schedule.next_at, until, schedule.anchor, 1)
             return MissedSlots(schedule.next_at, span.latest[-1], span.count, reason)
     return None
 
 
-def counts_from_finish(rule: Schedule | None) -> bool:
-    """Such a schedule has one slot at a time: the next is named when its run ends."""
-    return isinstance(rule, Every) and rule.after_finish
-
-
 def follows_rule(schedule: ScheduleState, rule: Schedule) -> bool:
     """False too if the rule reads the same, but the local zone or its clock changes are no longer those."""
-    if schedule.rule != rule:
-        return False
     slot = schedule.next_at
-    return slot is None or not isinstance(rule, Cron) or rule.next_slot(slot - 1, schedule.anchor) == slot
+    return schedule.rule == rule and (slot is None or rule.has_slot(slot, schedule.anchor))
 
 
 def set_back(spec: JobSpec, schedule: ScheduleState, now: float, seconds: float) -> bool:
-    """Intervals keep their pace. Calendar schedules repeat no slot, unless they would fall silent.
-
-    Returns whether the plan was touched.
-    """
+    """Revise a schedule after the clock was set back. Returns whether it was touched."""
     overdue = schedule.next_at is not None and schedule.next_at <= now + seconds
-    if schedule.seen_at <= now and (overdue or not isinstance(schedule.rule, Every)):
-        return False  # it has done nothing in the time that is taken back
+    counts_real_time = schedule.rule is not None and schedule.rule.counts_real_time
+    if schedule.seen_at <= now and (overdue or not counts_real_time):
+        return False  # It has done nothing in the time that is taken back.
     schedule.seen_at = now
-    schedule.resumed_at = schedule.resumed_at - seconds
+    schedule.resumed_at -= seconds
     if schedule.next_at is not None:
-        with suppress(ValueError):  # a bad rule is reported when it falls due
-            rule = _rule_of(schedule)
-            if isinstance(rule, Every):
-                schedule.anchor -= seconds
-                schedule.next_at = rule.next_slot(
-                    schedule.next_at - seconds - rule.interval / 2, schedule.anchor
-                )
-            elif isinstance(rule, Cron):
-                schedule.next_at = _next_after_clock_step(
-                    rule, schedule, schedule.next_at, now - spec.slot_window, seconds
-                )
+        with suppress(ValueError):  # A bad rule is reported when it falls due.
+            schedule.next_at, schedule.anchor = _rule_of(schedule).set_back(
+                schedule.next_at, schedule.anchor, now - spec.slot_window, seconds
+            )
     return True
-
-
-def _next_after_clock_step(
-    rule: Cron, schedule: ScheduleState, expected: float, now: float, seconds: float
-) -> float:
-    first = rule.next_slot(now, schedule.anchor)
-    if first is None or first >= expected:
-        return expected
-    if rule.follows_wall_clock:
-        would_fall_silent = (
-            seconds > _WILDCARD_CLOCK_STEP and rule.next_slot(first, schedule.anchor) != expected
-        )
-    else:
-        would_fall_silent = seconds > _FIXED_CLOCK_STEP
-    never_fired = rule.next_slot(schedule.anchor, schedule.anchor) == expected
-    if not (would_fall_silent or never_fired):
-        return expected
-    schedule.anchor = min(schedule.anchor, now)  # the slots from here on will count as fired
-    return first
 
 
 def _rule_of(schedule: ScheduleState) -> Schedule:
     if schedule.rule is None:
         raise ValueError("its stored rule cannot be read")
-    if isinstance(schedule.rule, Every):
-        schedule.rule.validate()  # the others raise as they are used
     return schedule.rule
 
 
 def _cause(schedule: ScheduleState, first: float, awake_since: float) -> str:
-    if isinstance(schedule.rule, Once) and first < schedule.anchor:
+    if first < schedule.anchor and not _rule_of(schedule).counts_real_time:
         return "its time had passed when the schedule was added"
     if first < schedule.resumed_at:
         return "missed while paused"

@@ -51,7 +51,7 @@ def test_a_past_datetime_has_no_slot(cli):
         (["@daily", "--from", "2030-01-01"], "has no time zone"),
         (["@daily", "--from", "2025-03-09 02:30 America/New_York"], "skips or repeats"),
         (["@daily", "--from", "2025-11-02 01:30 America/New_York"], "skips or repeats"),
-        (["@daily", "--from", "2025-11-02T01:30Z UTC"], "both an offset and a zone"),
+        (["@daily", "--from", "2025-11-02T01:30Z Asia/Tokyo"], "both an offset and a zone"),
     ],
 )
 def test_bad_input_is_refused_with_the_cause(cli, words, cause):
