@@ -133,6 +133,13 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     packed_call: bytes
 
 
+class SlotInfo(Struct, frozen=True):
+    at: datetime
+    schedule: str
+    """The name of the schedule: "" for the one in the job's code."""
+    rule: Schedule
+
+
 class QueueInfo(Struct, frozen=True, kw_only=True):
     name: str
     paused: bool

@@ -1,5 +1,6 @@
 """What a client can ask. Each request names the type of its answer."""
 
+from datetime import datetime
 from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
@@ -20,10 +21,12 @@ from .records import (
     RunState,
     RunStatus,
     ScheduleInfo,
+    SlotInfo,
     Status,
     WorkerInfo,
 )
 from .schedules import Schedule
+from .schedules.zones import FIRST_INSTANT, LAST_INSTANT
 
 Answer = TypeVar("Answer")
 
@@ -157,6 +160,26 @@ class ListSchedules(Request[list[ScheduleInfo]], frozen=True):
     after: tuple[str, str] = ("", "")
     """The job and name of the last one read."""
     limit: Limit = CHUNK
+
+
+class SlotPage(Struct, frozen=True):
+    slots: list[SlotInfo]
+    cursor: str | None
+    """If set, the job's schedules after this name may have earlier slots: ask again with it."""
+
+
+class ListSlots(Request[SlotPage], frozen=True):
+    """The answer has a job's coming slots, in the order of their times and their schedules' names."""
+
+    job: Name
+    limit: Limit = CHUNK
+    start: Annotated[float, Meta(ge=FIRST_INSTANT, le=LAST_INSTANT)] | None = None
+    """Look ahead from then, instead of from where each schedule stands."""
+    after: tuple[Annotated[datetime, Meta(tz=True)], str] | None = None
+    """The time and the schedule of the last slot read."""
+    cursor: str | None = None
+    grid: tuple[Instant, Annotated[float, Meta(ge=1, le=1e11)]] | None = None
+    """The start and the length of periods, of which each gives only its first slot."""
 
 
 class SetPaused(Request[None], frozen=True):

@@ -205,6 +205,8 @@ class RequestHandler:
                 return views.job_page(core, request.after)
             case requests.ListSchedules():
                 return views.schedule_page(core, request)
+            case requests.ListSlots():
+                return views.slot_page(core, request)
             case requests.ListQueues():
                 return views.queues(core)
             case requests.ListWorkers():

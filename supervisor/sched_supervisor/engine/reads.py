@@ -21,6 +21,7 @@ _READS = frozenset(
         requests.ListRuns,
         requests.ListJobs,
         requests.ListSchedules,
+        requests.ListSlots,
     }
 )
 

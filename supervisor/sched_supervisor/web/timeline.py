@@ -2,15 +2,16 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple
 
 from sched_jobs import AsyncClient
 from sched_protocol.durations import DAY, HOUR, MINUTE
-from sched_protocol.records import Explanation, RunInfo, RunState, ScheduleInfo
-from sched_protocol.requests import Selector
+from sched_protocol.records import JobInfo, RunInfo, RunState
+from sched_protocol.requests import ListSlots, Selector
 
 from .queries import find_runs
 from .words import local
@@ -74,9 +75,7 @@ class Axis:
     def cells(self) -> list[Cell]:
         return [Cell(start, start > self._now, self._tick(start)) for start in self._starts]
 
-    def lane(
-        self, runs: Iterable[RunInfo], schedules: Iterable[ScheduleInfo], read_from: float
-    ) -> list[Cell]:
+    def lane(self, runs: Iterable[RunInfo], coming: Iterable[datetime], read_from: float) -> list[Cell]:
         cells = self.cells()
         for cell in cells:
             cell.unread = cell.start + self._scale.step <= read_from
@@ -85,8 +84,8 @@ class Axis:
             for index, slots in self._spread(run):
                 cells[index].counts[mark] += slots
                 cells[index].runs.setdefault(mark, run.id)
-        for schedule in schedules:
-            for index in self._coming(schedule):
+        for slot in coming:
+            if (index := max(self._index(slot.timestamp()), self._scale.past)) < len(cells):
                 cells[index].counts["coming"] += 1
         return cells
 
@@ -109,29 +108,21 @@ class Axis:
         passed = [min(max(-int((first - edge) // gap), 0), run.slots) for edge in edges]
         yield from ((index, b - a) for index, (a, b) in enumerate(pairwise(passed)) if b > a)
 
-    def _coming(self, schedule: ScheduleInfo) -> Iterator[int]:
-        rule = schedule.rule
-        slot = schedule.next_at.timestamp() if schedule.next_at else None
-        while rule and slot is not None:
-            if (index := max(self._index(slot), self._scale.past)) >= len(self._starts):
-                return
-            yield index
-            cell_end = self._starts[index] + self._scale.step
-            slot = rule.next_slot(max(cell_end - 1e-4, slot), schedule.anchor.timestamp())
+    def coming(self, job: str) -> ListSlots:
+        """The request for one slot in each cell from the present one on."""
+        ahead = self._starts[self._scale.past :]
+        return ListSlots(job, len(ahead), grid=(ahead[0], self._scale.step))
 
 
-def fitting_scale(schedules: Sequence[ScheduleInfo]) -> str:
-    """The shortest that shows several slots of the schedule that is due first."""
-    for schedule in schedules[:1]:
-        if schedule.rule and schedule.next_at:
-            slot = schedule.next_at.timestamp()
-            gap = (schedule.rule.next_slot(slot, schedule.anchor.timestamp()) or slot + HOUR) - slot
-            return next((name for name, scale in SCALES.items() if scale.step * scale.past >= 10 * gap), "7d")
-    return "1h"
+async def fitting_scale(client: AsyncClient, job: str) -> str:
+    """The shortest that shows about ten of the job's slots."""
+    if not (slots := await client.next(job, 11)):
+        return "1h"
+    gap = (slots[-1] - slots[0]).total_seconds() / max(len(slots) - 1, 1) or HOUR
+    return next((name for name, scale in SCALES.items() if scale.step * scale.past >= 10 * gap), "7d")
 
 
-async def fetch_lane(client: AsyncClient, axis: Axis, why: Explanation) -> list[Cell]:
-    job = why.job
+async def fetch_lane(client: AsyncClient, axis: Axis, job: JobInfo) -> list[Cell]:
     runs, complete = await _runs_since(client, Selector(job=job.name), axis.start)
     read_from = axis.start if complete or not runs else runs[-1].enqueued_at.timestamp()
     troubles: tuple[RunState, ...] = () if complete or not runs else ("failed", "skipped")
@@ -139,7 +130,8 @@ async def fetch_lane(client: AsyncClient, axis: Axis, why: Explanation) -> list[
     for state in troubles:
         if job.runs[state]:
             runs += (await _runs_since(client, Selector(job=job.name, state=state), axis.start, oldest))[0]
-    return axis.lane(runs, [] if job.state == "paused" else why.schedules, read_from)
+    coming = [] if job.state == "paused" else (await client.request(axis.coming(job.name))).slots
+    return axis.lane(runs, [slot.at for slot in coming], read_from)
 
 
 async def _runs_since(

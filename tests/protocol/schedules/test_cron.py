@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 from croniter import croniter
 
-from sched_protocol.schedules import Cron, Span, cron
+from sched_protocol.schedules import Cron, cron
+from sched_protocol.schedules.rules import Span
 
 CASES = [json.loads(line) for line in Path(__file__).with_name("cron.jsonl").read_text().splitlines()]
 

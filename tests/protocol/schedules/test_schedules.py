@@ -190,8 +190,8 @@ def test_a_command_line_names_any_schedule(text, tz, expected):
         ("every", None, "interval must be"),
         ("25:00", None, "daily time"),
         ("0 2 * *", None, "found 4"),
-        ("2030-01-01T09:00", None, "naive"),
-        ("2030-02-30T09:00Z", None, "at must be"),
+        ("2030-01-01T09:00", None, "has no time zone"),
+        ("2030-02-30T09:00Z", None, "not a datetime"),
         ("02:30 Asia/Tokyo", "UTC", "twice"),
     ],
 )

@@ -1,9 +1,12 @@
 """The arithmetic behind the charts, the timeline and the words."""
 
+from itertools import islice
+
 import pytest
 
-from sched_protocol.records import RunInfo, ScheduleInfo, to_datetime
+from sched_protocol.records import RunInfo, to_datetime
 from sched_protocol.schedules import cron, every
+from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_supervisor.web import charts, words
 from sched_supervisor.web.sampler import Sample, Sampler
 from sched_supervisor.web.timeline import SCALES, Axis
@@ -31,11 +34,11 @@ def slot(number, at, state, error=None, slots=1, last=None):
 
 
 def lane(runs=(), rule=None):
-    axis, schedules = Axis(SCALES["1h"], NOW), []
-    if rule:
-        times = {"anchor": to_datetime(HOUR_START), "next_at": to_datetime(rule.next_slot(NOW, HOUR_START))}
-        schedules = [ScheduleInfo(job="job", name="", rule=rule, packed_call=b"", **times)]
-    return axis.lane(runs, schedules, axis.start)
+    axis = Axis(SCALES["1h"], NOW)
+    request = axis.coming("job")
+    firsts = [Slot(rule.next_slot(NOW, HOUR_START), "", rule, HOUR_START)] if rule else []
+    coming = islice(coming_slots(firsts, grid=request.grid), request.limit)
+    return axis.lane(runs, [to_datetime(slot.at) for slot in coming], axis.start)
 
 
 def marks(cells):

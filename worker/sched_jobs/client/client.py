@@ -1,11 +1,9 @@
 """All that the `sched` command does, by job name and without the job's code."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 from datetime import datetime
-from heapq import merge
-from itertools import islice
 from typing import Any, Self, Unpack
 
 from sched_jobs import checks, transport
@@ -23,9 +21,9 @@ from sched_protocol.records import (
     RunInfo,
     RunStatus,
     ScheduleInfo,
+    SlotInfo,
     Status,
     WorkerInfo,
-    to_datetime,
 )
 from sched_protocol.requests import CHUNK, Answer, Request
 from sched_protocol.schedules import Schedule
@@ -33,7 +31,7 @@ from sched_protocol.text import quoted
 
 from .enqueue import DEFAULT_OPTIONS, Arguments, CallEncoder, RunOptions
 from .events import AsyncSubscription, Subscription
-from .queries import ChangeOptions, Filter, change_runs, list_runs
+from .queries import ChangeOptions, Filter, change_runs, list_runs, list_slots
 from .run import AsyncRun, Run, RunLike, id_of, read_output
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
 
@@ -132,11 +130,14 @@ class Operations(Connected):
 
     @operation
     def next(self, job: str, count: int = 5) -> Steps[list[datetime]]:
-        """The coming slots of all the job's schedules, in UTC."""
-        schedules = yield from _schedules(checks.name(job, "job"))
-        return [
-            to_datetime(slot) for slot in islice(merge(*map(_slots, schedules)), checks.whole(count, "count"))
-        ]
+        """The times of the coming slots of all the job's schedules, in UTC."""
+        slots = yield from list_slots(job, count, None)
+        return [slot.at for slot in slots]
+
+    @operation
+    def slots(self, job: str, count: int = 5, *, start: datetime | None = None) -> Steps[list[SlotInfo]]:
+        """Like `next`, with the schedule of each slot. With `start`, it looks ahead from then."""
+        return list_slots(job, count, start)
 
     @operation
     def pause(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
@@ -173,13 +174,6 @@ def _schedules(job: str | None) -> Steps[list[ScheduleInfo]]:
         found += page
         if len(page) < CHUNK:
             return found
-
-
-def _slots(schedule: ScheduleInfo) -> Iterator[float]:
-    slot = schedule.next_at.timestamp() if schedule.next_at else None
-    while slot is not None and schedule.rule:
-        yield slot
-        slot = schedule.rule.next_slot(slot, schedule.anchor.timestamp())
 
 
 class _Client(Operations):

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
+from heapq import nsmallest
+from operator import attrgetter
 from typing import TypedDict
 
 from msgspec.structs import replace
 
 from sched_jobs import checks
 from sched_protocol.durations import Duration, seconds, timestamp
-from sched_protocol.records import RunInfo, RunState
-from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, Selector
+from sched_protocol.records import RunInfo, RunState, SlotInfo
+from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, ListSlots, Selector
 
 from .run import RunLike, id_of
 from .sync_async import Steps, send
@@ -40,6 +42,23 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
         if (cursor := page.cursor) is None:
             break
     return runs
+
+
+def list_slots(job: str, count: int, start: datetime | None) -> Steps[list[SlotInfo]]:
+    request = ListSlots(checks.name(job, "job"), start=None if start is None else timestamp(start, "start"))
+    checks.whole(count, "count")
+    found: list[SlotInfo] = []
+    while True:
+        request = replace(request, limit=min(count - len(found), CHUNK))
+        page = yield from send(request)
+        earliest = page.slots
+        while page.cursor is not None:
+            page = yield from send(replace(request, cursor=page.cursor))
+            earliest = nsmallest(request.limit, earliest + page.slots, attrgetter("at", "schedule"))
+        found += earliest
+        if len(found) == count or len(earliest) < request.limit:
+            return found
+        request = replace(request, after=(found[-1].at, found[-1].schedule))
 
 
 def change_runs(

@@ -4,38 +4,25 @@ import re
 import time
 from collections.abc import Iterator
 from datetime import datetime
-from heapq import merge, nsmallest
 from itertools import islice
-from typing import NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from sched_protocol.durations import YEAR
-from sched_protocol.schedules import Cron, Every, Schedule, parse_schedule
+from sched_protocol.records import SlotInfo, to_datetime
+from sched_protocol.schedules import Schedule, parse_schedule
+from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_protocol.schedules.zones import clock_changes, zone
 from sched_protocol.text import one_line
 from sched_supervisor.cli.options.connection import complete_job, connect
 from sched_supervisor.cli.options.types import INSTANT, ZONE, count
 from sched_supervisor.cli.output.json import json_option, print_array
-from sched_supervisor.cli.output.text import note, say
+from sched_supervisor.cli.output.text import say
 from sched_supervisor.cli.output.wording import relative
 
 _MEANT_AS_EXPRESSION = r"(?is)(?!\w+\.[a-z_])[\d*@?.-].*|(every|daily|cron|once)\s.*|(\S+\s+){2}.*"
 _CHANGES_SHOWN = 4
-
-
-class Series(NamedTuple):
-    name: str
-    rule: Schedule
-    first: float | None
-    anchor: float
-    foreseeable: bool = True
-    """Whether the slots after the first can be known here."""
-
-
-class Slot(NamedTuple):
-    at: float
-    series: Series
 
 
 @click.command("next")
@@ -63,73 +50,47 @@ def next_slots(
     if re.fullmatch(_MEANT_AS_EXPRESSION, text):
         rule = parse_schedule(text, tz)
         rule.validate()
-        series = [Series("", rule, rule.next_slot(after, after), after)]
+        rules = {"": rule}
+        slots = _of_rule(rule, after, wanted)
     else:
-        series = _of_job(text, wanted, after if start else None)
-    slots = list(islice(merge(*map(_slots, series), key=lambda slot: slot.at), wanted))
+        client = connect()
+        home = client.status().zone
+        slots = [replace(s, rule=s.rule.in_zone(home)) for s in client.slots(text, wanted, start=start)]
+        rules = {slot.schedule: slot.rule for slot in slots}
     if as_json:
-        print_array(
-            {"at": _shown(slot, tz), "schedule": slot.series.name, "rule": slot.series.rule} for slot in slots
-        )
-    elif series:
-        _print(series, slots, tz, after)
+        print_array(replace(slot, at=_shown(slot, tz)) for slot in slots)
+    elif rules:
+        _print(rules, slots, tz, after)
     else:
         say(one_line(f"{text} has no coming slot. It runs when it is enqueued."))
 
 
-def _of_job(job: str, wanted: int, after: float | None) -> list[Series]:
-    client = connect()
-    found = []
-    home = client.status().zone
-    for schedule in client.schedules(job):
-        if schedule.rule is None:
-            continue
-        rule = schedule.rule.in_zone(home)
-        anchor = schedule.anchor.timestamp()
-        first = schedule.next_at.timestamp() if schedule.next_at else None
-        if after is not None:
-            first = rule.next_slot(after, anchor)
-        found.append(Series(schedule.name, rule, first, anchor))
-    soonest = nsmallest(wanted, found, key=lambda series: series.first or float("inf"))
-    return [series._replace(foreseeable=_is_foreseeable(series)) for series in soonest]
+def _of_rule(rule: Schedule, after: float, count: int) -> list[SlotInfo]:
+    first = rule.next_slot(after, after)
+    slots = coming_slots([] if first is None else [Slot(first, "", rule, after)])
+    return [SlotInfo(to_datetime(slot.at), "", rule) for slot in islice(slots, count)]
 
 
-def _is_foreseeable(series: Series) -> bool:
-    rule = series.rule
-    first = series.first
-    is_in_local_zone = isinstance(rule, Cron) and rule.tz is None
-    if is_in_local_zone and first and rule.next_slot(first - 1, series.anchor) != first:
-        note("The supervisor's time zone has no name, and is not this one's. Set TZ to it to see more slots.")
-        return False
-    return not (isinstance(rule, Every) and rule.after_finish)
+def _shown(slot: SlotInfo, tz: str | None) -> datetime:
+    return slot.at.astimezone(zone(tz) if tz else slot.rule.own_zone or zone(None))
 
 
-def _slots(series: Series) -> Iterator[Slot]:
-    at = series.first
-    while at is not None:
-        yield Slot(at, series)
-        at = series.rule.next_slot(at, series.anchor) if series.foreseeable else None
-
-
-def _shown(slot: Slot, tz: str | None) -> datetime:
-    return datetime.fromtimestamp(slot.at, zone(tz) if tz else slot.series.rule.own_zone or zone(None))
-
-
-def _print(series: list[Series], slots: list[Slot], tz: str | None, after: float) -> None:
-    for each in series:
-        in_zone = f" (local time, {zone(None)})" if isinstance(each.rule, Cron) and not each.rule.tz else ""
-        say(one_line(f"{each.name}{': ' if each.name else ''}{each.rule.describe()}{in_zone}"))
+def _print(rules: dict[str, Schedule], slots: list[SlotInfo], tz: str | None, after: float) -> None:
+    for name, rule in rules.items():
+        is_local = rule.in_zone("UTC") != rule
+        in_zone = f" (local time, {zone(None)})" if is_local else ""
+        say(one_line(f"{name}{': ' if name else ''}{rule.describe()}{in_zone}"))
     say()
-    fine = any(isinstance(each.rule, Every) and each.rule.interval % 1 for each in series)
+    has_fractions = any((rule.next_slot(0, 0) or 0) % 1 for rule in rules.values())
     for slot in slots:
         at = _shown(slot, tz)
-        stamp = at.isoformat(" ", "milliseconds" if fine else "seconds")
-        say(one_line(f"  {at:%a} {stamp}  {relative(at):<10}  {slot.series.name}".rstrip()))
+        stamp = at.isoformat(" ", "milliseconds" if has_fractions else "seconds")
+        say(one_line(f"  {at:%a} {stamp}  {relative(at):<10}  {slot.schedule}".rstrip()))
     if not slots:
         say("  No slot is coming.")
         return
-    effects = dict.fromkeys(text for each in series for text in _effects(each.rule, tz, after, slots[-1].at))
-    if effects:
+    last = slots[-1].at.timestamp()
+    if effects := dict.fromkeys(text for rule in rules.values() for text in _effects(rule, tz, after, last)):
         say("\n" + "\n".join(effects))
 
 

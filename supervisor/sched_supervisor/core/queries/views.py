@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from heapq import nsmallest
+from itertools import islice
+from math import inf
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.records import (
@@ -11,16 +13,29 @@ from sched_protocol.records import (
     RunState,
     RunStatus,
     ScheduleInfo,
+    SlotInfo,
     WorkerInfo,
     to_datetime,
 )
-from sched_protocol.requests import CHUNK, ListRuns, ListSchedules, OutputPage, ReadOutput, RunPage
+from sched_protocol.requests import (
+    CHUNK,
+    ListRuns,
+    ListSchedules,
+    ListSlots,
+    OutputPage,
+    ReadOutput,
+    RunPage,
+    SlotPage,
+)
+from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import JobRecord, ScheduleState
 from sched_supervisor.core.stages import UNFINISHED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 
 _OUTPUT_CHUNKS = 100
+_ROUNDING = 1e-4
+"""A slot and its datetime differ by less than this."""
 
 
 def run_status(core: Core, run_id: int) -> RunStatus:
@@ -86,6 +101,35 @@ def schedule_info(schedule: ScheduleState) -> ScheduleInfo:
         next_at=to_datetime(schedule.next_at),
         packed_call=schedule.call,
     )
+
+
+def slot_page(core: Core, request: ListSlots) -> SlotPage:
+    job = core.catalog.find(request.job).spec.name
+    cursor = None
+    if request.start is None and request.after is None:
+        schedules = core.store.schedules.soonest(job, request.limit)
+    else:
+        schedules = core.store.schedules.page(
+            job, (job if request.cursor else "", request.cursor or ""), CHUNK
+        )
+        cursor = schedules[-1].name if len(schedules) == CHUNK else None
+    firsts = filter(None, (_first_slot(schedule, request.start) for schedule in schedules))
+    start = request.after[0].timestamp() - _ROUNDING if request.after else -inf
+    slots = (SlotInfo(to_datetime(s.at), s.name, s.rule) for s in coming_slots(firsts, start, request.grid))
+    unread = (slot for slot in slots if not request.after or (slot.at, slot.schedule) > request.after)
+    return SlotPage(list(islice(unread, request.limit)), cursor)
+
+
+def _first_slot(schedule: ScheduleState, start: float | None) -> Slot | None:
+    if (rule := schedule.rule) is None:
+        return None
+    try:
+        # A rule that has gone bad raises here, and has no more slots.
+        following = rule.next_slot(schedule.anchor if start is None else start, schedule.anchor)
+    except ValueError:
+        return None
+    at = schedule.next_at if start is None else following
+    return None if at is None else Slot(at, schedule.name, rule, schedule.anchor)
 
 
 def queues(core: Core) -> list[QueueInfo]:

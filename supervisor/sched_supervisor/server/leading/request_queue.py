@@ -54,7 +54,7 @@ def _rows_of(request: requests.Request[Any]) -> int:
             return len(ids)
         case requests.ListRuns() | requests.ListSchedules():
             return request.limit
-        case requests.ChangeRuns() | requests.ListJobs():
+        case requests.ChangeRuns() | requests.ListJobs() | requests.ListSlots():
             return requests.CHUNK
     return 1
 

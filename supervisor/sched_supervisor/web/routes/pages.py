@@ -66,7 +66,7 @@ async def timeline(request: Request) -> Response:
     axis = Axis(scale, time.time())
     sheet = _sheet(request, [job for job in await client.jobs() if job.schedules], _LANES_A_PAGE)
     whys = [await client.why(job.name) for job in sheet.jobs]
-    lanes = [(why, await fetch_lane(client, axis, why)) for why in whys]
+    lanes = [(why, await fetch_lane(client, axis, why.job)) for why in whys]
     return page("timeline", sheet=sheet, axis=axis.cells(), lanes=lanes, span=span, spans=SCALES)
 
 
@@ -81,7 +81,7 @@ async def jobs(request: Request) -> Response:
 async def job(request: Request) -> Response:
     client = client_of(request)
     why = await client.why(checked(request.query_params.get("name", ""), Name, "the job's name"))
-    span, scale = choice(request, "range", SCALES, fitting_scale(why.schedules))
+    span, scale = choice(request, "range", SCALES, await fitting_scale(client, why.job.name))
     axis = Axis(scale, time.time())
     spec = why.job.spec
     latest = await find_runs(client, Selector(job=spec.name), charts.BARS)
@@ -94,7 +94,7 @@ async def job(request: Request) -> Response:
         parameters=_parameters(spec),
         chart=charts.run_times(latest.runs),
         axis=axis.cells(),
-        cells=await fetch_lane(client, axis, why) if why.schedules else None,
+        cells=await fetch_lane(client, axis, why.job) if why.schedules else None,
         span=span,
         spans=SCALES,
     )

@@ -37,15 +37,16 @@ def test_a_schedule_with_no_zone_is_shown_in_the_supervisors(cli, listing, new_s
     assert [slot["at"][10:] for slot in listing("next", "jobs.idle")] == ["T08:00:00+05:45"] * 5
 
 
-def test_a_preview_does_not_guess_at_a_zone_that_has_no_name(cli, new_supervisor, folder, monkeypatch):
+def test_a_preview_has_the_slots_of_a_supervisor_whose_zone_has_no_name(
+    cli, new_supervisor, folder, monkeypatch
+):
     copy = folder / "localtime"
     copy.write_bytes(Path("/usr/share/zoneinfo/Asia/Kathmandu").read_bytes())
     elsewhere = new_supervisor().serve(IDLE, workers=1, env={"TZ": str(copy)})
     monkeypatch.setenv("SCHED_STATE", str(elsewhere.state))
     cli("schedule", "add", "jobs.idle", "early", "08:00")
-    preview = cli("next", "jobs.idle")
-    assert "supervisor's time zone has no name" in preview.stderr
-    assert preview.stdout.count("  early") == 1
+    preview = cli("next", "jobs.idle", "--tz", "Asia/Kathmandu")
+    assert preview.stdout.count("08:00:00+05:45") == 5
 
 
 def test_why_names_the_pause_the_next_slot_and_the_last_runs(cli, served):
