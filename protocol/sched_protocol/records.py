@@ -25,6 +25,20 @@ Ending = Literal[
     "interrupted",  # ended through no fault of its own
 ]
 
+Reason = Literal[
+    "missed_while_down",
+    "missed_while_paused",
+    "missed_while_stalled",
+    "added_too_late",
+    "overlap",
+    "schedule_edited",
+    "schedule_removed",
+    "schedule_broken",
+    "cancelled_on_request",
+    "parent_did_not_succeed",
+]
+"""Why a slot was skipped or a run cancelled. Code goes by this, and people by the run's error."""
+
 RUNS_CHANNEL = "runs"
 """Carries the life cycle of every run."""
 
@@ -77,6 +91,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     """A skipped run stands for this many slots, from `scheduled_for` to `last_slot`."""
     last_slot: datetime | None
     progress: Progress | None
+    reason: str | None = None
+    """A `Reason`. It is typed as text, so that a client can read those of a later release."""
 
     @property
     def finished(self) -> bool:

@@ -9,7 +9,7 @@ from typing import NoReturn
 from sched_jobs import Client, Event, Refused, UnknownJob, Unreachable
 from sched_jobs.client.events import Subscription
 from sched_protocol.durations import MINUTE, format_duration
-from sched_protocol.records import RunState
+from sched_protocol.records import Reason, RunState
 from sched_protocol.requests import CHUNK
 
 from .delivery import Endpoint
@@ -20,6 +20,8 @@ _ROUND_SECONDS = 1.0
 _JOBS_A_ROUND = 50
 _LOOK_BACK = timedelta(seconds=30)
 _TROUBLES: tuple[RunState, ...] = ("failed", "skipped")
+_MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_stalled")
+"""A pause is somebody's wish, so the slots that it costs are no news."""
 _TITLES = {
     "store": ("The store refuses writes", "The store takes writes again"),
     "boot": ("Workers cannot boot on {}", "Workers boot again on {}"),
@@ -85,20 +87,21 @@ class Watch:
         since = max(status.started_at, datetime.now(UTC) - _LOOK_BACK)
         for state in _TROUBLES:
             for run in reversed(self._client.runs(state=state, since=since, limit=CHUNK)):
-                self._note(state, run.job, run.id, run.error or "", run.finished_at or since)
+                self._note(state, run.job, run.id, run.error or "", run.reason, run.finished_at or since)
                 self._caught_up.add((run.id, run.finished_at))
         return events
 
     def _hear(self, event: Event) -> None:
         # An event without a run stands for dropped ones, and the flood that dropped them is told anyway.
         if event.job and event.run and (event.run, event.at) not in self._caught_up:
-            self._note(event.event, event.job, event.run, event.data["error"] or "", event.at)
+            data = event.data
+            self._note(event.event, event.job, event.run, data["error"] or "", data["reason"], event.at)
 
-    def _note(self, state: str, job: str, run: int, error: str, at: datetime) -> None:
+    def _note(self, state: str, job: str, run: int, error: str, reason: str | None, at: datetime) -> None:
         if state == "failed":
             title = f"{job} failed"
             text = f"Run {run} of {job} failed for good: {error}"
-        elif error.startswith("missed") and not error.startswith("missed while paused"):
+        elif reason in _MISSED:
             title = f"{job} missed slots"
             text = f"Slots of {job} were {error}."
         else:

@@ -48,10 +48,10 @@ class Core:
     def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
         self.store = store
         self.clock = clock
-        self.catalog = catalog = Catalog(store.jobs)
+        self.catalog = catalog = Catalog(store)
         self.workers = workers = WorkerRegistry(store.runs.running())
         self.lanes = lanes = Lanes(self._route_of, store.runs.heads())
-        self.limits = limits = Limits(store.ties, workers, clock)
+        self.limits = limits = Limits(store.rate_log, workers, clock)
         self.runs = runs = Transitions(store, lanes, clock)
         self.trimmer = Trimmer(store, clock, self._prune, settings.keep_bytes, settings.keep_for)
         self.space = DiskSpace(store, catalog, self.trimmer, clock)

@@ -115,7 +115,8 @@ class Definitions:
             self._catalog.set_paused(("job", old), False)
             self._catalog.set_paused(("job", new), True)
         self._store.schedules.rename(old, new)
-        self._store.ties.rename(old, new)
+        self._store.unique_keys.rename(old, new)
+        self._store.rate_log.rename(old, new)
         self._runs.rename(self._store.runs.open_slots(old), new)  # The next slot must see them.
         self.renaming = {old: new} | self.renaming
         self.rename_runs()

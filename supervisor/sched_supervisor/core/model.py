@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypedDict
 
 from msgspec import Struct, field
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
-from sched_protocol.records import RunState
+from sched_protocol.records import Reason, RunState
 from sched_protocol.schedules import Schedule
 
 from .stages import Stage
@@ -65,6 +65,33 @@ class RunRecord(Struct, gc=False):
     @property
     def rank(self) -> Rank:
         return -self.priority, self.id
+
+
+class RunFields(TypedDict, total=False):
+    """These are the stored fields that a change can set, to one value for all of its runs."""
+
+    due_at: float
+    alone: bool
+    cancelling: bool
+    worker: str | None
+    started_at: float | None
+    finished_at: float | None
+    error: str | None
+    reason: Reason | None
+    result: None
+    progress: bytes | None
+    slots: int
+    last_slot: float
+
+
+class RunColumns(TypedDict, total=False):
+    """These are the stored fields that a change can set to a value for each of its runs."""
+
+    attempts: list[int]
+    started_at: list[float]
+    finished_at: list[float]
+    error: list[str | None]
+    result: list[bytes | None]
 
 
 class ParentStatus(IntEnum):
@@ -138,6 +165,7 @@ class RunChange(Struct):
 
     milestone: Milestone
     runs: Sequence[RunRecord]
-    reason: str | None = None
+    error: str | None = None
+    reason: Reason | None = None
     outcomes: Sequence[Outcome] = ()
     """One for each run, if the step ended an attempt."""

@@ -2,14 +2,24 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Unpack
 
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.records import Ending, OutputChunk, Progress, RunInfo, RunStatus
 from sched_protocol.requests import Selector
 
 from .counts import RunCounts
-from .model import ClockStep, JobRecord, Lane, ParentStatus, Rank, RunRecord, ScheduleState
+from .model import (
+    ClockStep,
+    JobRecord,
+    Lane,
+    ParentStatus,
+    Rank,
+    RunColumns,
+    RunFields,
+    RunRecord,
+    ScheduleState,
+)
 from .stages import Stage
 
 OLDEST_RUNS = 3
@@ -61,16 +71,10 @@ class RunStore(Protocol):
     def add(self, runs: Sequence[RunRecord], now: float) -> None:
         """Store new runs, and give them consecutive ids that were never used."""
 
-    def move(
-        self,
-        runs: Sequence[RunRecord],
-        stage: Stage,
-        same: Mapping[str, Any],
-        each: Mapping[str, Sequence[Any]],
-    ) -> None:
+    def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         """Change the stage, with fields that have one value for all and fields that have one for each."""
 
-    def update(self, run: int, **fields: Any) -> None: ...
+    def update(self, ids: list[int], **fields: Unpack[RunFields]) -> None: ...
     def delete(self, runs: Sequence[RunRecord]) -> None: ...
     def rename(self, runs: Sequence[RunRecord], job: str) -> None: ...
     def get(self, ids: Collection[int]) -> list[RunRecord]: ...
@@ -126,18 +130,20 @@ class DependencyStore(Protocol):
         """Drop a chunk of the needs of retired runs. Returns whether there may be more."""
 
 
-class Ties(Protocol):
-    """What binds runs to one another, beside dependencies: unique keys and rates."""
-
-    def rename(self, old: str, new: str) -> None: ...
-    def key_holder(self, job: str, key: str) -> tuple[int, float] | None:
+class UniqueKeyStore(Protocol):
+    def holder(self, job: str, key: str) -> tuple[int, float] | None:
         """The last run with this unique key, and until when it keeps it."""
 
-    def hold_key(self, job: str, key: str, run: int, until: float) -> None: ...
-    def rate_marks(self, now: float) -> list[tuple[str, str, float]]:
+    def hold(self, job: str, key: str, run: int, until: float) -> None: ...
+    def rename(self, old: str, new: str) -> None: ...
+
+
+class RateLogStore(Protocol):
+    def marks(self, now: float) -> list[tuple[str, str, float]]:
         """Job, limit key and expiry of each start that still counts against a rate, oldest first."""
 
-    def mark_rates(self, marks: Sequence[tuple[str, str, float]], now: float) -> None: ...
+    def add(self, marks: Sequence[tuple[str, str, float]], now: float) -> None: ...
+    def rename(self, old: str, new: str) -> None: ...
 
 
 class HistoryStore(Protocol):
@@ -153,7 +159,7 @@ class HistoryStore(Protocol):
     def add_output(self, run: RunRecord, output: OutputWritten) -> None: ...
     def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]: ...
     def set_progress(self, run: int, progress: Progress) -> None: ...
-    def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
+    def skip_errors(self, runs: Collection[int]) -> dict[int, str]:
         """Of those that are skipped runs, and still in the history."""
 
     def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None: ...
@@ -207,11 +213,14 @@ class ScheduleStore(Protocol):
 
 
 class JobStore(Protocol):
-    def jobs(self) -> list[JobRecord]: ...
-    def save_jobs(self, jobs: Collection[JobRecord]) -> None: ...
-    def remove_job(self, name: str) -> None: ...
-    def pauses(self) -> set[tuple[str, str]]: ...
-    def set_paused(self, scope: tuple[str, str], paused: bool) -> None: ...
+    def all(self) -> list[JobRecord]: ...
+    def save(self, jobs: Collection[JobRecord]) -> None: ...
+    def remove(self, name: str) -> None: ...
+
+
+class PauseStore(Protocol):
+    def all(self) -> set[tuple[str, str]]: ...
+    def save(self, scope: tuple[str, str], paused: bool) -> None: ...
 
 
 class IdempotencyStore(Protocol):
@@ -232,7 +241,11 @@ class StoreProtocol(Protocol):
     @property
     def dependencies(self) -> DependencyStore: ...
     @property
-    def ties(self) -> Ties: ...
+    def unique_keys(self) -> UniqueKeyStore: ...
+    @property
+    def rate_log(self) -> RateLogStore: ...
+    @property
+    def pauses(self) -> PauseStore: ...
     @property
     def history(self) -> HistoryStore: ...
     @property

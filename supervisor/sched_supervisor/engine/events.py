@@ -141,9 +141,9 @@ def _details(change: RunChange, start: int) -> Iterator[tuple[int, str, bytes]]:
             attempt = change.outcomes[index].attempt
         else:
             attempt = 0 if change.milestone == "queued" else run.attempts
-        yield run.id, run.job, _data(change.reason, attempt, run.schedule)
+        yield run.id, run.job, _data(change.error, change.reason, attempt, run.schedule)
 
 
 @lru_cache(maxsize=64)
-def _data(error: str | None, attempt: int, schedule: str | None) -> bytes:
-    return pack({"error": error, "attempt": attempt, "schedule": schedule}, "the event")
+def _data(error: str | None, reason: str | None, attempt: int, schedule: str | None) -> bytes:
+    return pack({"error": error, "reason": reason, "attempt": attempt, "schedule": schedule}, "the event")

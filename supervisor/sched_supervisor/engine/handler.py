@@ -196,7 +196,7 @@ class RequestHandler:
             case requests.GetStatus():
                 return engine.status()
             case requests.FindRun():
-                if held := core.store.ties.key_holder(request.job, request.unique):
+                if held := core.store.unique_keys.holder(request.job, request.unique):
                     return held[0]
                 raise UnknownRun(f"No run of {request.job} in the history has that unique key.")
             case requests.ListRuns():

@@ -31,4 +31,4 @@ def _admit(core: Core, request: Enqueue) -> None:
             replace(request, options=replace(request.options, after=(), unique=None))
         )
         runs = core.store.runs.get(range(first, first + len(request.calls)))
-        core.runs.move(runs, "cancelled", error=str(refusal))
+        core.runs.move(runs, "cancelled", error=str(refusal), reason="parent_did_not_succeed")

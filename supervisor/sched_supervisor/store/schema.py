@@ -38,7 +38,8 @@ TABLES = {
         error {text},
         progress {bytes},
         call {bytes},
-        result {bytes}""",
+        result {bytes},
+        reason {text}""",
     "calls": "run {integer} PRIMARY KEY, call {bytes} NOT NULL",
     "sizes": "run {integer} PRIMARY KEY, bytes {integer} NOT NULL",  # of a run's rows in the other tables
     "attempts": """

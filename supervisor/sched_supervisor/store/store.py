@@ -15,10 +15,12 @@ from .tables.counts import RunCountsTable
 from .tables.dependencies import DependencyTables
 from .tables.history import HistoryTables
 from .tables.idempotency import IdempotencyTable
-from .tables.jobs import JobTables
+from .tables.jobs import JobTable
+from .tables.pauses import PauseTable
+from .tables.rate_log import RateLogTable
 from .tables.runs import RunTable
 from .tables.schedules import ScheduleTable
-from .tables.ties import TieTables
+from .tables.unique_keys import UniqueKeyTable
 
 
 class Store:
@@ -34,10 +36,12 @@ class Store:
         self._counts_table = RunCountsTable(database)
         self.runs = RunTable(database, self._counts_table)
         self.dependencies = DependencyTables(database)
-        self.ties = TieTables(database)
+        self.unique_keys = UniqueKeyTable(database)
+        self.rate_log = RateLogTable(database)
+        self.pauses = PauseTable(database)
         self.history = HistoryTables(database, self.runs)
         self.schedules = ScheduleTable(database)
-        self.jobs = JobTables(database)
+        self.jobs = JobTable(database)
         self.idempotency = IdempotencyTable(database)
         self._skip_ids_if_restored()
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sched_jobs import AsyncClient
 from sched_protocol.durations import DAY, HOUR, MINUTE
-from sched_protocol.records import JobInfo, RunInfo, RunState
+from sched_protocol.records import JobInfo, Reason, RunInfo, RunState
 from sched_protocol.requests import ListSlots, Selector
 
 from .queries import find_runs
@@ -18,6 +18,7 @@ from .words import local
 
 MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran", "coming")
 """A cell shows the first of these that it holds."""
+_MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_paused", "missed_while_stalled")
 _CHUNK = 200
 _CHUNKS = 5
 
@@ -149,6 +150,6 @@ async def _runs_since(
 
 
 def _mark(run: RunInfo) -> str:
-    if run.state == "skipped" and (run.error or "").startswith("missed"):
+    if run.reason in _MISSED:
         return "missed"
     return "ran" if run.state == "succeeded" else run.state

@@ -65,6 +65,11 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
 
     now = contents(client)
     assert now["schedules"] == released.schedules
+    reasons = {int(run): details["status"].pop("reason") for run, details in now["runs"].items()}
+    assert reasons[released.named["dropped"]] == "cancelled_on_request"
+    assert reasons[released.named["grandchild"]] == "parent_did_not_succeed"
+    for run, details in released.runs.items():
+        assert bool(reasons[run]) == (details["status"]["state"] in ("skipped", "cancelled"))
     unchanged = released.runs.keys() - {released.named["held"]}  # That one was running.
     assert {run: now["runs"][str(run)] for run in unchanged} == {run: released.runs[run] for run in unchanged}
     assert client.status().paused

@@ -16,7 +16,7 @@ NOW = HOUR_START + 30
 PRESENT = SCALES["1h"].past
 
 
-def slot(number, at, state, error=None, slots=1, last=None):
+def slot(number, at, state, reason=None, slots=1, last=None):
     return RunInfo(
         **dict.fromkeys(("enqueued_at", "due_at", "scheduled_for"), to_datetime(at)),
         **dict.fromkeys(("worker", "started_at", "finished_at", "progress")),
@@ -27,7 +27,8 @@ def slot(number, at, state, error=None, slots=1, last=None):
         schedule="",
         id=number,
         state=state,
-        error=error,
+        error=None,
+        reason=reason,
         slots=slots,
         last_slot=to_datetime(last),
     )
@@ -49,8 +50,8 @@ def test_ran_failed_skipped_and_missed_slots_have_marks_of_their_own():
     runs = [
         slot(1, NOW - 240, "succeeded"),
         slot(2, NOW - 180, "failed"),
-        slot(3, NOW - 120, "skipped", "run 2 had not finished"),
-        slot(4, NOW - 60, "skipped", "missed while paused"),
+        slot(3, NOW - 120, "skipped", "overlap"),
+        slot(4, NOW - 60, "skipped", "missed_while_paused"),
         slot(5, NOW - 7200, "failed"),
     ]
     assert marks(lane(runs)) == {-4: "ran", -3: "failed", -2: "skipped", -1: "missed"}
@@ -64,7 +65,7 @@ def test_one_failure_is_not_hidden_by_the_successes_beside_it():
 
 def test_a_range_of_slots_that_began_years_ago_fills_the_cells_it_reaches():
     years = 10**8
-    cells = lane([slot(1, HOUR_START - years, "skipped", "missed", years + 1, HOUR_START)])
+    cells = lane([slot(1, HOUR_START - years, "skipped", "missed_while_down", years + 1, HOUR_START)])
     assert [cell.counts["missed"] for cell in cells[: PRESENT + 2]] == [60] * PRESENT + [1, 0]
 
 

@@ -6,7 +6,7 @@ from sched_protocol.jobs import JobSpec, Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import Execute, Task
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import RunRecord
+from sched_supervisor.core.model import RunColumns, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.core.state.lanes import Lanes, Route
@@ -230,7 +230,7 @@ class Dispatcher:
         worker.hold(runs)
 
     def _command(self, worker: WorkerRecord, runs: list[RunRecord]) -> Execute:
-        attempts = {"attempts": [run.attempts for run in runs]}
+        attempts = RunColumns(attempts=[run.attempts for run in runs])
         self._runs.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
         tasks = [

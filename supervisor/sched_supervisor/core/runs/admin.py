@@ -1,13 +1,12 @@
 """Cancelling, retrying and deleting runs, a chunk at a time."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.pool.messages import Cancel
 from sched_protocol.requests import CHUNK, Action, Changed, ChangeRuns
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import ParentStatus, RunRecord
+from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
 from sched_supervisor.core.retention.pruning import fitting
 from sched_supervisor.core.stages import QUEUED, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.state.transitions import Transitions
@@ -55,9 +54,14 @@ class RunAdmin:
             runs = runs[-count:]
             cursor = runs[0].id
         if not request.dry_run:
-            if request.action == "cancel":
-                self._keep_cancelled(selected)
-            {"cancel": self.cancel, "retry": self.retry, "delete": self.delete}[request.action](runs)
+            match request.action:
+                case "cancel":
+                    self._keep_cancelled(selected)
+                    self.cancel(runs)
+                case "retry":
+                    self.retry(runs)
+                case "delete":
+                    self.delete(runs)
             self._conclude()
         return Changed(len(runs), cursor)
 
@@ -65,10 +69,9 @@ class RunAdmin:
         for run in runs:
             if run.stage == "running" and (worker := self._workers.holder(run.id)):
                 worker.runs[run.id].cancelling = True
-                self._store.runs.update(run.id, cancelling=True)
                 self.commands.append(Cancel(worker.id, run.id, run.attempts))
-        queued = [run for run in runs if run.stage in QUEUED]
-        self._runs.move(queued, "cancelled", error=CANCELLED, cancelling=True)
+        self._store.runs.update([run.id for run in runs if run.stage == "running"], cancelling=True)
+        self._runs.move([run for run in runs if run.stage in QUEUED], "cancelled", **CANCELLED)
 
     def retry(self, runs: Sequence[RunRecord]) -> None:
         """Queue them again, with their retries and crashes counted afresh. Their followers come back too."""
@@ -80,13 +83,13 @@ class RunAdmin:
         blocked = {run for run, (_, status) in worst.items() if status is not ParentStatus.SUCCEEDED}
         free = [run for run in runs if run.id not in blocked]
         held = [run for run in runs if run.id in blocked]
-        fresh: dict[str, Any] = dict.fromkeys(("error", "result", "progress", "finished_at"))
-        self._runs.move(free, "ready", due_at=now, cancelling=False, **fresh)
+        fresh = RunFields(error=None, reason=None, result=None, progress=None, finished_at=None)
+        self._runs.move(free, "ready", **fresh | {"due_at": now, "cancelling": False})
         self._followers.announce(free)
         for run in held:
             run.due_at = now
             run.cancelling = False
-            self._store.runs.update(run.id, due_at=now, cancelling=False)
+        self._store.runs.update([run.id for run in held], due_at=now, cancelling=False)
         self._followers.review(held)
 
     def delete(self, runs: Sequence[RunRecord]) -> None:
@@ -98,7 +101,6 @@ class RunAdmin:
 
     def _keep_cancelled(self, runs: Sequence[RunRecord]) -> None:
         """Those that were cancelled only because of a parent must now stay so at its retry."""
-        for run in runs:
-            if run.stage == "cancelled" and not run.cancelling:
-                self._store.runs.update(run.id, cancelling=True)
+        revivable = [run.id for run in runs if run.stage == "cancelled" and not run.cancelling]
+        self._store.runs.update(revivable, cancelling=True)
         self._runs.move([run for run in runs if run.stage == "abandoned"], "cancelled", cancelling=True)

@@ -67,7 +67,9 @@ class Admission:
         ]
         self._runs.add(runs, alike=True)
         if options.unique:
-            self._store.ties.hold_key(spec.name, options.unique, runs[0].id, now + (options.unique_for or 0))
+            self._store.unique_keys.hold(
+                spec.name, options.unique, runs[0].id, now + (options.unique_for or 0)
+            )
         if parents:
             self._store.dependencies.add([run.id for run in runs], parents)
             if worst > ParentStatus.UNFINISHED:
@@ -75,7 +77,7 @@ class Admission:
         return runs[0].id
 
     def _key_holder(self, job: str, key: str) -> int | None:
-        if (held := self._store.ties.key_holder(job, key)) is None:
+        if (held := self._store.unique_keys.holder(job, key)) is None:
             return None
         run_id, until = held
         if until > self._clock.wall or any(run.stage in QUEUED for run in self._store.runs.get([run_id])):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.requests import CHUNK
-from sched_supervisor.core.model import ParentStatus, RunRecord
+from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
 from sched_supervisor.core.stages import UNFINISHED, Stage
 from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.store import StoreProtocol
@@ -80,15 +80,15 @@ class Followers:
                 free.append(run)
         for (parent, status), group in stopped.items():
             self._stop(group, parent, status)
-        self._runs.move(revived, "waiting", error=None, finished_at=None)
+        self._runs.move(revived, "waiting", error=None, reason=None, finished_at=None)
         self.announce(revived)
         self._runs.release(free)
 
     def _stop(self, runs: list[RunRecord], parent: int, status: ParentStatus) -> None:
         stage, ending = _ENDINGS[status]
-        error = f"it was to follow run {parent}, which {ending}"
-        for run in runs:
-            if run.stage == stage:
-                self._store.runs.update(run.id, error=error)
-        self._runs.move([run for run in runs if run.stage not in (stage, "waiting")], stage, error=error)
-        self._runs.move([run for run in runs if run.stage == "waiting"], stage, error=error)
+        why = RunFields(
+            error=f"it was to follow run {parent}, which {ending}", reason="parent_did_not_succeed"
+        )
+        self._store.runs.update([run.id for run in runs if run.stage == stage], **why)
+        self._runs.move([run for run in runs if run.stage not in (stage, "waiting")], stage, **why)
+        self._runs.move([run for run in runs if run.stage == "waiting"], stage, **why)

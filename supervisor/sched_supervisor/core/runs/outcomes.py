@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
-from typing import Any
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import Ending
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import RunRecord
+from sched_supervisor.core.model import RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import Stage
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.core.state.limits import Limits
@@ -17,7 +16,7 @@ from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.state.workers import WorkerRecord
 from sched_supervisor.core.store import HistoryStore
 
-CANCELLED = "cancelled on request"
+CANCELLED = RunFields(error="cancelled on request", reason="cancelled_on_request", cancelling=True)
 _UNCHARGED = ("succeeded", "deferred", "cancelled")
 _REQUEUE_BACKOFF = 0.1
 _LONGEST_REQUEUE_BACKOFF = 30.0
@@ -71,8 +70,8 @@ class Outcomes:
         self._limits.refund(runs)
         for run in runs:
             run.attempts -= 1
-        self._undispatch([run for run in runs if not run.cancelling], "ready")
-        self._undispatch([run for run in runs if run.cancelling], "cancelled", error=CANCELLED)
+        self._undispatch([run for run in runs if not run.cancelling], "ready", {})
+        self._undispatch([run for run in runs if run.cancelling], "cancelled", CANCELLED)
 
     def abandon(self, worker: WorkerRecord, cause: str) -> None:
         """The worker is dead, and nobody saw how far it had come.
@@ -86,16 +85,16 @@ class Outcomes:
         self.settle(worker, outcomes)
         self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
 
-    def _undispatch(self, runs: list[RunRecord], stage: Stage, **fields: Any) -> None:
-        each = {"attempts": [run.attempts for run in runs]}
-        self._runs.move(runs, stage, each, worker=None, started_at=None, **fields)
+    def _undispatch(self, runs: list[RunRecord], stage: Stage, fields: RunFields) -> None:
+        attempts = RunColumns(attempts=[run.attempts for run in runs])
+        self._runs.move(runs, stage, attempts, **fields | {"worker": None, "started_at": None})
 
     def _is_async(self, run: RunRecord) -> bool:
         return self._catalog.spec(run.job).sharing == "async"
 
     def _succeed(self, runs: list[RunRecord], outcomes: list[Outcome]) -> None:
         self._runs.note_started(runs)
-        each: dict[str, list[Any]] = {
+        each: RunColumns = {
             "started_at": [outcome.started_at for outcome in outcomes],
             "finished_at": [outcome.finished_at for outcome in outcomes],
             "result": [outcome.result for outcome in outcomes],
@@ -111,25 +110,21 @@ class Outcomes:
         self._runs.note_started([run])
         self._history.add_attempt(run, worker.id, outcome)
         spec = self._catalog.spec(run.job)
-        fields: dict[str, Any] = {
-            "outcomes": [outcome],
-            "started_at": outcome.started_at,
-            "error": outcome.error,
-        }
+        each = RunColumns(started_at=[outcome.started_at])
+        error = outcome.error
         if run.cancelling or outcome.ending == "cancelled":
-            fields["error"] = CANCELLED
-            self._runs.move([run], "cancelled", cancelling=True, **fields)
+            self._runs.move([run], "cancelled", each, [outcome], **CANCELLED)
         elif (delay := self._delay(spec, outcome, charged)) is None:
             if outcome.ending == "crashed" and spec.on_crash == "requeue":
-                fields["error"] = f"{outcome.error}; gave up after max_crashes={spec.max_crashes}"
-            stage: Stage = "dead" if run.schedule is None else "failed"
-            self._runs.move([run], stage, {"result": [outcome.result]}, **fields)
+                error = f"{error}; gave up after max_crashes={spec.max_crashes}"
+            each["result"] = [outcome.result]
+            self._runs.move([run], "dead" if run.schedule is None else "failed", each, [outcome], error=error)
             self._catalog.note_finish(run.job, "failed", self._clock.wall)
         else:
             run.due_at = self._clock.wall + delay
             run.alone = run.alone or outcome.ending in ("crashed", "suspected")
-            stage = "delayed" if delay else "ready"
-            self._runs.move([run], stage, due_at=run.due_at, alone=run.alone, **fields)
+            stage: Stage = "delayed" if delay else "ready"
+            self._runs.move([run], stage, each, [outcome], error=error, due_at=run.due_at, alone=run.alone)
 
     def _delay(self, spec: JobSpec, outcome: Outcome, charged: Counter[tuple[int, Ending]]) -> float | None:
         """How long until the next attempt. None if there is to be none."""

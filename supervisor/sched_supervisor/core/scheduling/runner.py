@@ -7,6 +7,7 @@ from itertools import chain
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.limits import MIB
+from sched_protocol.records import Reason
 from sched_protocol.requests import CHUNK
 from sched_protocol.schedules import Schedule
 from sched_supervisor.core.clock import Clock
@@ -55,7 +56,7 @@ class ScheduleRunner:
         self._backlog_since: float | None = None
         self.is_resuming = False
         """Whether schedules may be left whose pause has ended."""
-        self._skip_reasons: dict[int, str] = {}
+        self._skip_errors: dict[int, str] = {}
         """Of the skipped runs that the schedules at hand may extend."""
 
     def put(self, spec: JobSpec, name: str, rule: Schedule, call: bytes) -> ScheduleState:
@@ -71,7 +72,7 @@ class ScheduleRunner:
             self._clock_steps.revise_now(schedule)
         if schedule is None or not follows_rule(schedule, rule):
             if schedule is not None:
-                self._forgo(spec, schedule, "the schedule was edited before it could fire")
+                self._forgo(spec, schedule, "schedule_edited")
             start = now if rule.counts_real_time else now - spec.slot_window
             schedule = ScheduleState(spec.name, name, rule, call, start, rule.first_slot(start), now)
             self._clock_steps.exempt_schedule(schedule)
@@ -88,7 +89,7 @@ class ScheduleRunner:
         for schedule in (
             chain.from_iterable(self._pages(job)) if name is None else self._schedules.get(job, [name])
         ):
-            self._forgo(spec, schedule, "the schedule was removed before it could fire")
+            self._forgo(spec, schedule, "schedule_removed")
         return self._schedules.remove(job, name) > 0
 
     def run_at_start(self, spec: JobSpec, schedule: ScheduleState) -> None:
@@ -99,7 +100,7 @@ class ScheduleRunner:
                 return
         elif schedule.next_at == now or (schedule.next_at < now and spec.missed != "skip"):
             return
-        self._forgo(spec, schedule, 'missed while the supervisor was down (missed="skip")')
+        self._forgo(spec, schedule, "missed_while_down")
         schedule.next_at = now
         self._schedules.advance([schedule])
         self._expect(now)
@@ -190,8 +191,8 @@ class ScheduleRunner:
             after = schedules[-1].job, schedules[-1].name
             yield schedules
 
-    def _forgo(self, spec: JobSpec, schedule: ScheduleState, reason: str) -> None:
-        if missed := missed_until(schedule, self._clock.wall, reason):
+    def _forgo(self, spec: JobSpec, schedule: ScheduleState, reason: Reason) -> None:
+        if missed := missed_until(schedule, self._clock.wall, reason, spec.missed):
             self._learn_skips([schedule])
             self._skip(spec, schedule, missed)
 
@@ -204,8 +205,7 @@ class ScheduleRunner:
         try:
             due = cache.due(spec, schedule, first)
         except ValueError as error:
-            reason = f"the schedule has stopped: {error}"
-            self._skip(spec, schedule, MissedSlots(first, first, 1, reason))
+            self._skip(spec, schedule, MissedSlots(first, first, 1, "schedule_broken", str(error)))
             schedule.rule = schedule.next_at = None
             self._schedules.put(schedule)
             return []
@@ -245,23 +245,24 @@ class ScheduleRunner:
     def _skip_overlap(self, spec: JobSpec, schedule: ScheduleState, slot: float, previous: RunRecord) -> None:
         if worker := self._workers.holder(previous.id):
             worker.runs[previous.id].blocked_slots += 1
-        reason = f'run {previous.id} had not finished (overlap="{spec.overlap}")'
-        self._skip(spec, schedule, MissedSlots(slot, slot, 1, reason))
+        detail = f'run {previous.id} had not finished (overlap="{spec.overlap}")'
+        self._skip(spec, schedule, MissedSlots(slot, slot, 1, "overlap", detail))
 
     def _learn_skips(self, schedules: Iterable[ScheduleState]) -> None:
-        self._skip_reasons = self._store.history.skip_reasons(
+        self._skip_errors = self._store.history.skip_errors(
             [schedule.skip for schedule in schedules if schedule.skip]
         )
 
     def _skip(self, spec: JobSpec, schedule: ScheduleState, missed: MissedSlots) -> None:
-        first, last, slots, reason = missed
-        if schedule.skip and self._skip_reasons.get(schedule.skip) == reason:
-            self._store.history.extend_skip(schedule.skip, slots, last, self._clock.wall)
+        """Slots in a row that have the same explanation share one entry in the history."""
+        error = missed.error
+        if schedule.skip and self._skip_errors.get(schedule.skip) == error:
+            self._store.history.extend_skip(schedule.skip, missed.slots, missed.last, self._clock.wall)
         else:
-            run = _run_for(spec, schedule, first, "skipped")
-            self._runs.skip(run, reason, slots, last)
+            run = _run_for(spec, schedule, missed.first, "skipped")
+            self._runs.skip(run, error=error, reason=missed.reason, slots=missed.slots, last_slot=missed.last)
             schedule.skip = run.id
-            self._skip_reasons[run.id] = reason
+            self._skip_errors[run.id] = error
 
     def _unfinished(self, job: str, names: Collection[str]) -> dict[str, list[RunRecord]]:
         unfinished: dict[str, list[RunRecord]] = {}

@@ -4,7 +4,8 @@ from collections.abc import Hashable
 from contextlib import suppress
 from typing import NamedTuple
 
-from sched_protocol.jobs import JobSpec
+from sched_protocol.jobs import JobSpec, Missed
+from sched_protocol.records import Reason
 from sched_protocol.schedules import Schedule
 from sched_supervisor.core.model import ScheduleState
 
@@ -13,13 +14,30 @@ _LATE = 10.0
 """A slot that is noticed later than this was missed."""
 _JITTER = 0.1
 """Several slots that fall due within this are all on time."""
+_ERRORS: dict[Reason, str] = {
+    "missed_while_down": 'missed while the supervisor was down (missed="{}")',
+    "missed_while_paused": 'missed while paused (missed="{}")',
+    "missed_while_stalled": (
+        'missed while the machine slept, the clock leapt or the supervisor stalled (missed="{}")'
+    ),
+    "added_too_late": 'its time had passed when the schedule was added (missed="{}")',
+    "overlap": "{}",
+    "schedule_edited": "the schedule was edited before it could fire",
+    "schedule_removed": "the schedule was removed before it could fire",
+    "schedule_broken": "the schedule has stopped: {}",
+}
 
 
 class MissedSlots(NamedTuple):
     first: float
     last: float
     slots: int
-    reason: str
+    reason: Reason
+    detail: str = ""
+
+    @property
+    def error(self) -> str:
+        return _ERRORS[self.reason].format(self.detail)
 
 
 class DueSlots(NamedTuple):
@@ -68,19 +86,20 @@ def _due_slots(
         slots = []
     missed = None
     if len(latest) > len(slots):
-        reason = f'{_cause(schedule, first, awake_since)} (missed="{spec.missed}")'
-        missed = MissedSlots(first, latest[-len(slots) - 1], max(span.count - len(slots), 1), reason)
+        count = max(span.count - len(slots), 1)
+        reason = _reason(schedule, first, awake_since)
+        missed = MissedSlots(first, latest[-len(slots) - 1], count, reason, spec.missed)
     return DueSlots(slots, rule.next_slot(now, schedule.anchor), missed, catching_up=spec.missed == "all")
 
 
-def missed_until(schedule: ScheduleState, now: float, reason: str) -> MissedSlots | None:
+def missed_until(schedule: ScheduleState, now: float, reason: Reason, policy: Missed) -> MissedSlots | None:
     """All the slots that are overdue."""
     if schedule.next_at is not None and schedule.next_at <= now:
         with suppress(ValueError):
             rule = _rule_of(schedule)
             until = schedule.next_at if rule.counts_from_finish else now
             span = rule.span(schedule.next_at, until, schedule.anchor, 1)
-            return MissedSlots(schedule.next_at, span.latest[-1], span.count, reason)
+            return MissedSlots(schedule.next_at, span.latest[-1], span.count, reason, policy)
     return None
 
 
@@ -112,11 +131,9 @@ def _rule_of(schedule: ScheduleState) -> Schedule:
     return schedule.rule
 
 
-def _cause(schedule: ScheduleState, first: float, awake_since: float) -> str:
+def _reason(schedule: ScheduleState, first: float, awake_since: float) -> Reason:
     if first < schedule.anchor and not _rule_of(schedule).counts_real_time:
-        return "its time had passed when the schedule was added"
+        return "added_too_late"
     if first < schedule.resumed_at:
-        return "missed while paused"
-    if first < awake_since:
-        return "missed while the supervisor was down"
-    return "missed while the machine slept, the clock leapt or the supervisor stalled"
+        return "missed_while_paused"
+    return "missed_while_down" if first < awake_since else "missed_while_stalled"

@@ -7,7 +7,7 @@ from heapq import heappop, heappush
 from sched_protocol.jobs import JobSpec
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import UNSTORED, RunRecord
-from sched_supervisor.core.store import Ties
+from sched_supervisor.core.store import RateLogStore
 
 from .workers import WorkerRegistry
 
@@ -23,8 +23,8 @@ UNLIMITED = 2**31
 class Limits:
     """A rate is a sliding window: each start leaves a mark that counts for one period."""
 
-    def __init__(self, ties: Ties, workers: WorkerRegistry, clock: Clock) -> None:
-        self._ties = ties
+    def __init__(self, rate_log: RateLogStore, workers: WorkerRegistry, clock: Clock) -> None:
+        self._rate_log = rate_log
         self._workers = workers
         self._clock = clock
         self._marks: Counter[Gate] = Counter()
@@ -33,7 +33,7 @@ class Limits:
         self._expiries: list[_Mark] = []
         """A heap, in which a refunded mark stays until it comes to the top."""
         self._unsaved: list[tuple[str, str, float]] = []
-        for number, (job, key, until) in enumerate(ties.rate_marks(clock.wall)):
+        for number, (job, key, until) in enumerate(rate_log.marks(clock.wall)):
             self._mark((job, key), until - clock.wall, (UNSTORED, number))
 
     @property
@@ -75,7 +75,7 @@ class Limits:
 
     def save(self) -> None:
         if self._unsaved:
-            self._ties.mark_rates(self._unsaved, self._clock.wall)
+            self._rate_log.add(self._unsaved, self._clock.wall)
             self._unsaved = []
 
     def _mark(self, gate: Gate, period: float, attempt: _Attempt) -> None:

@@ -1,12 +1,12 @@
 """The one place where a run comes to be or changes its stage."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
-from typing import Any
+from typing import Unpack
 
 from sched_protocol.pool.messages import Outcome
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Lane, Milestone, RunChange, RunRecord
+from sched_supervisor.core.model import Lane, Milestone, RunChange, RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import STATE_OF, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.store import StoreProtocol
 
@@ -21,6 +21,7 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "abandoned": "cancelled",
 }
 """For the stages in which a move can end a run. A skipped run is made so, and never moved."""
+_NO_COLUMNS: RunColumns = {}
 _stage_of = attrgetter("stage")
 
 
@@ -42,19 +43,20 @@ class Transitions:
         self._track(runs[:1] if alike else runs)
         self.changes.append(RunChange("queued", runs))
 
-    def skip(self, run: RunRecord, reason: str, slots: int, last_slot: float) -> None:
-        now = self._clock.wall
-        self._store.add([run], now)
-        self._store.update(run.id, error=reason, finished_at=now, slots=slots, last_slot=last_slot)
-        self.changes.append(RunChange("skipped", [run], reason))
+    def skip(self, run: RunRecord, **fields: Unpack[RunFields]) -> None:
+        """Record slots that get no run."""
+        fields["finished_at"] = self._clock.wall
+        self._store.add([run], self._clock.wall)
+        self._store.update([run.id], **fields)
+        self.changes.append(RunChange("skipped", [run], fields["error"], fields["reason"]))
 
     def move(
         self,
         runs: Sequence[RunRecord],
         stage: Stage,
-        each: Mapping[str, Sequence[Any]] = {},
+        each: RunColumns = _NO_COLUMNS,
         outcomes: Sequence[Outcome] = (),
-        **same: Any,
+        **same: Unpack[RunFields],
     ) -> None:
         """Take one step with these runs, which users see in one state, and store the given fields with it."""
         if not runs:
@@ -78,7 +80,7 @@ class Transitions:
             self._tell_started([run for run in runs if not run.in_line])
         elif is_news:
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
-            self.changes.append(RunChange(milestone, runs, same.get("error"), outcomes))
+            self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
 
     def rename(self, runs: Sequence[RunRecord], job: str) -> None:
         self._store.rename(runs, job)

@@ -100,11 +100,11 @@ class RunLogger:
 def _describe(change: RunChange, outcome: messages.Outcome | None) -> str:
     text = _VERBS.get(change.milestone, change.milestone)
     if outcome is None:
-        return f"{text}: {change.reason}" if change.reason else text
+        return f"{text}: {change.error}" if change.error else text
     if outcome.ending == "succeeded":
         seconds = round(outcome.finished_at - outcome.started_at, 3)
         text += f" in {format_duration(seconds)}" if seconds > 0 else ""
-    reason = change.reason or outcome.error
+    reason = change.error or outcome.error
     text += f": {reason}" if reason else ""
     if outcome.traceback and change.milestone == "failed":
         text += f"\n{outcome.traceback.rstrip()}"

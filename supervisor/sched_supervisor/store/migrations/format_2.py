@@ -82,9 +82,27 @@ _DEPENDENCIES = [
     # The next leader then marks the followers of failed runs as such, which keeps them from being pruned.
     "INSERT INTO cascades SELECT DISTINCT parent, status, 0 FROM dependencies WHERE status = 7",
 ]
+_REASONS = [
+    "ALTER TABLE runs ADD COLUMN reason {text}",
+    """UPDATE runs SET reason = CASE
+        WHEN error LIKE 'missed while the supervisor was down%' THEN 'missed_while_down'
+        WHEN error LIKE 'missed while paused%' THEN 'missed_while_paused'
+        WHEN error LIKE 'missed while%' THEN 'missed_while_stalled'
+        WHEN error LIKE 'its time had passed%' THEN 'added_too_late'
+        WHEN error LIKE 'run % had not finished%' THEN 'overlap'
+        WHEN error LIKE 'the schedule was edited%' THEN 'schedule_edited'
+        WHEN error LIKE 'the schedule was removed%' THEN 'schedule_removed'
+        WHEN error LIKE 'the schedule has stopped%' THEN 'schedule_broken'
+        WHEN error LIKE 'it was to follow%' OR error LIKE 'after=%' THEN 'parent_did_not_succeed'
+        WHEN error = 'cancelled on request' THEN 'cancelled_on_request'
+    END WHERE stage IN ('skipped', 'cancelled') AND stage <> 'ready'""",
+]
 
 
 def statements(is_postgres: bool) -> list[str]:
-    if is_postgres:
-        return [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META, *_SIZES, *_DEPENDENCIES]
-    return [*_SQLITE, *_NAMES, *_META, *_SIZES, *_DEPENDENCIES]
+    first = (
+        [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
+        if is_postgres
+        else [*_SQLITE, *_NAMES, *_META]
+    )
+    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS]

@@ -19,7 +19,7 @@ from .search import Search
 SHOWN_ATTEMPTS = 200
 SHOWN_PARENTS = 1000
 
-_PLAIN = ("id", "job", "queue", "attempts", "error", "worker", "schedule")
+_PLAIN = ("id", "job", "queue", "attempts", "error", "reason", "worker", "schedule")
 _TIMES = ("enqueued_at", "due_at", "started_at", "finished_at", "scheduled_for", "last_slot")
 _INFO = ", ".join(("stage", "-sort_priority", "coalesce(slots, 1)", "progress", *_PLAIN, *_TIMES))
 
@@ -76,11 +76,11 @@ class HistoryTables(Search):
         return [OutputChunk(attempt, position, chunk.decode()) for attempt, position, chunk in rows]
 
     def set_progress(self, run: int, progress: Progress) -> None:
-        self._runs.update(run, progress=msgpack.encode(progress))
+        self._runs.update([run], progress=msgpack.encode(progress))
 
-    def skip_reasons(self, runs: Collection[int]) -> dict[int, str]:
+    def skip_errors(self, runs: Collection[int]) -> dict[int, str]:
         rows = self._database.read("SELECT id, stage, error FROM runs WHERE id IN ?", runs) if runs else []
-        return {run: reason for run, stage, reason in rows if stage == "skipped"}
+        return {run: error for run, stage, error in rows if stage == "skipped"}
 
     def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None:
         self._database.write(

@@ -1,4 +1,4 @@
-"""The jobs, and what is paused."""
+"""This table has a record of each job."""
 
 from collections.abc import Collection
 
@@ -6,33 +6,24 @@ from msgspec import msgpack
 
 from sched_protocol.jobs import JobSpec
 from sched_supervisor.core.model import JobRecord
-from sched_supervisor.store.database import Database, put, replace
+from sched_supervisor.store.database import Database, replace
 
 _decode_job = msgpack.Decoder(JobRecord).decode
 
 
-class JobTables:
+class JobTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def jobs(self) -> list[JobRecord]:
+    def all(self) -> list[JobRecord]:
         return [_job(*row) for row in self._database.read("SELECT name, record FROM jobs ORDER BY name")]
 
-    def save_jobs(self, jobs: Collection[JobRecord]) -> None:
+    def save(self, jobs: Collection[JobRecord]) -> None:
         records = {job.spec.name: msgpack.encode(job) for job in jobs}
         replace(self._database, "jobs", records, ("name", "record"), records.items())
 
-    def remove_job(self, name: str) -> None:
+    def remove(self, name: str) -> None:
         self._database.write("DELETE FROM jobs WHERE name = ?", name)
-
-    def pauses(self) -> set[tuple[str, str]]:
-        return set(self._database.read("SELECT scope, name FROM pauses"))
-
-    def set_paused(self, scope: tuple[str, str], paused: bool) -> None:
-        if paused:
-            put(self._database, "pauses", {"scope": scope[0], "name": scope[1]}, {})
-        else:
-            self._database.write("DELETE FROM pauses WHERE scope = ? AND name = ?", *scope)
 
 
 def _job(name: str, record: bytes) -> JobRecord:

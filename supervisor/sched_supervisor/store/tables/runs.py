@@ -1,14 +1,14 @@
 """The runs, as the core queues and moves them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby
 from operator import attrgetter
-from typing import Any
+from typing import Any, Unpack, cast
 
-from sched_supervisor.core.model import RunRecord
+from sched_supervisor.core.model import RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
-from sched_supervisor.store.database import Database, Row, add_rows, change
+from sched_supervisor.store.database import Columns, Database, Row, add_rows, change
 from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
 
 from .counts import Group, RunCountsTable
@@ -68,17 +68,11 @@ class RunTable(LaneReader):
             self._count((job, queue, stage), alike, +1)
             self.admit(alike[:1])
 
-    def move(
-        self,
-        runs: Sequence[RunRecord],
-        stage: Stage,
-        same: Mapping[str, Any],
-        each: Mapping[str, Sequence[Any]],
-    ) -> None:
+    def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         if not runs:
             return
         ids = _ids(runs)
-        change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, each)
+        change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, cast(Columns, each))
         self._counts_table.note_change(min(ids))
         groups = _groups(runs)
         for group, members in groups:
@@ -93,8 +87,9 @@ class RunTable(LaneReader):
         if stage == "ready":
             self.admit(runs)
 
-    def update(self, run: int, **fields: Any) -> None:
-        change(self._database, "runs", {"id": [run]}, fields, {})
+    def update(self, ids: list[int], **fields: Unpack[RunFields]) -> None:
+        if ids:
+            change(self._database, "runs", {"id": ids}, fields, {})
 
     def grow(self, run: RunRecord, size: int) -> None:
         """A run that is not finished has had this many bytes stored in other tables."""

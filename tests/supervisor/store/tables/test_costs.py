@@ -32,7 +32,7 @@ CALLS = {
         [s.dependencies.next_followers(5) for _ in range(4)],
     ),
     "retire": lambda s: (s.dependencies.retire([3, FAN_IN]), s.dependencies.prune()),
-    "keys": lambda s: s.ties.key_holder("mail", "k"),
+    "keys": lambda s: s.unique_keys.holder("mail", "k"),
     "attempts": lambda s: (s.history.charged([1, 5]), s.history.forgive([1]), s.history.status(4)),
     "output": lambda s: s.history.output(1, (1, MANY - 9), 5),
     "list": lambda s: s.history.scan(Selector(), None, 5),
@@ -108,7 +108,7 @@ def _fill(store):
     (writer,) = store.runs.get([9])
     for number in range(MANY):
         store.schedules.put(schedule(name=str(number)))
-        store.ties.hold_key("mail", str(number), 99 + number, NOW)
+        store.unique_keys.hold("mail", str(number), 99 + number, NOW)
         store.history.add_attempt(writer, "w", Outcome(99 + number, 1, "raised", NOW, NOW))
         store.history.add_output(writer, OutputWritten(1 if number > 2990 else 9, 1, number, "text"))
         store.idempotency.add(b"%d" % number, b"")

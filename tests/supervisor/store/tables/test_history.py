@@ -69,8 +69,8 @@ def test_runs_are_described_in_the_order_asked_with_their_progress(store):
 def test_a_skip_tells_its_reason_and_can_be_extended(store):
     add(store, stage="skipped")
     add(store)
-    store.runs.update(1, error="paused", slots=2, last_slot=NOW)
-    assert store.history.skip_reasons([1, 2, 3]) == {1: "paused"}
+    store.runs.update([1], error="paused", slots=2, last_slot=NOW)
+    assert store.history.skip_errors([1, 2, 3]) == {1: "paused"}
     store.history.extend_skip(1, 3, NOW + 5, NOW + 6)
     (info,) = store.history.describe([1])
     assert (info.slots, info.last_slot.timestamp()) == (5, NOW + 5)
@@ -119,7 +119,7 @@ def test_a_jobs_history_tells_which_runs_hold_a_key_or_have_a_follower(store):
     for stage in ("succeeded", "failed", "dead", "abandoned", "succeeded", "cancelled", "succeeded"):
         finish(store, add(store), stage)
     finish(store, add(store, job="other"))
-    store.ties.hold_key("mail", "key", 5, NOW + 10)
+    store.unique_keys.hold("mail", "key", 5, NOW + 10)
     store.dependencies.add(
         ids(add(store, stage="waiting")), {6: ParentStatus.CANCELLED, 7: ParentStatus.SUCCEEDED}
     )
@@ -159,7 +159,7 @@ def test_deleting_a_run_leaves_nothing_of_it(store):
     store.history.add_attempt(doomed, "w", Outcome(1, 1, "raised", NOW, NOW))
     store.history.add_output(doomed, OutputWritten(1, 1, 1, "text"))
     store.dependencies.add([1], {0: ParentStatus.SUCCEEDED})
-    store.ties.hold_key("mail", "key", 1, NOW)
+    store.unique_keys.hold("mail", "key", 1, NOW)
     store.dependencies.retire([1])
     store.runs.delete([doomed])
     assert not store.dependencies.prune()

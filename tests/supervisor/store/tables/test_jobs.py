@@ -7,16 +7,16 @@ from tests.supervisor.store.samples import NOW
 def test_jobs_and_pauses_outlive_a_restart(store, reopen):
     spec = JobSpec("mail", Every(5.0), rate=Rate(2, 1.0), parameters=(("to", 1, False),))
     job = JobRecord(spec, {"here", "there"}, True, "failed", NOW)
-    store.jobs.save_jobs([JobRecord(JobSpec("mail")), JobRecord(JobSpec("gone"))])
-    store.jobs.save_jobs([job])
-    store.jobs.remove_job("gone")
+    store.jobs.save([JobRecord(JobSpec("mail")), JobRecord(JobSpec("gone"))])
+    store.jobs.save([job])
+    store.jobs.remove("gone")
     for name, paused in [("a", True), ("a", True), ("b", True), ("b", False)]:
-        store.jobs.set_paused(("job", name), paused)
+        store.pauses.save(("job", name), paused)
     store.commit()
-    registry = reopen(store).jobs
-    assert (registry.jobs(), registry.pauses()) == ([job], {("job", "a")})
+    store = reopen(store)
+    assert (store.jobs.all(), store.pauses.all()) == ([job], {("job", "a")})
 
 
 def test_an_unreadable_job_keeps_its_name(store):
     store.database.write("INSERT INTO jobs VALUES ('mail', ?)", b"\xc1")
-    assert store.jobs.jobs() == [JobRecord(JobSpec("mail"))]
+    assert store.jobs.all() == [JobRecord(JobSpec("mail"))]

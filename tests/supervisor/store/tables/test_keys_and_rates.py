@@ -3,17 +3,17 @@ from tests.supervisor.store.samples import NOW
 
 def test_a_unique_key_belongs_to_its_last_holder_within_one_job(store):
     key = "".join(map(chr, range(0x1F300, 0x1F300 + 500)))
-    store.ties.hold_key("mail", key, 1, NOW)
-    store.ties.hold_key("mail", key, 2, NOW + 1)
-    assert store.ties.key_holder("mail", key) == (2, NOW + 1)
-    assert store.ties.key_holder("other", key) is None
+    store.unique_keys.hold("mail", key, 1, NOW)
+    store.unique_keys.hold("mail", key, 2, NOW + 1)
+    assert store.unique_keys.holder("mail", key) == (2, NOW + 1)
+    assert store.unique_keys.holder("other", key) is None
 
 
 def test_rate_marks_outlive_a_restart_and_go_when_they_expire(store, reopen):
-    store.ties.mark_rates([("a", "k", NOW + 9), ("b", "", NOW + 1), ("a", "k", NOW + 9)], NOW)
-    store.ties.mark_rates([("b", "", NOW + 5)], NOW + 2)
+    store.rate_log.add([("a", "k", NOW + 9), ("b", "", NOW + 1), ("a", "k", NOW + 9)], NOW)
+    store.rate_log.add([("b", "", NOW + 5)], NOW + 2)
     store.commit()
-    assert reopen(store).ties.rate_marks(NOW) == [
+    assert reopen(store).rate_log.marks(NOW) == [
         ("b", "", NOW + 5),
         ("a", "k", NOW + 9),
         ("a", "k", NOW + 9),

@@ -76,7 +76,7 @@ def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
             case "delete":
                 store.runs.delete(ready)
             case "amend" if ready:
-                store.runs.update(ready[0].id, timeout=random.random())
+                store.runs.update([ready[0].id], timeout=random.random())
             case "rename":
                 store.runs.rename(store.runs.of_job("mail", 3), "post")
             case "roll back":
@@ -96,7 +96,7 @@ def test_running_runs_are_listed_in_the_order_of_dispatch(store):
     early, urgent, late = add(store) + add(store, priority=5) + add(store)
     store.runs.move([late], "running", {"worker": "a", "started_at": NOW}, {"attempts": [1]})
     store.runs.move([urgent, early], "running", {"worker": "b", "started_at": NOW + 1}, {"attempts": [2, 1]})
-    store.runs.update(early.id, cancelling=True)
+    store.runs.update([early.id], cancelling=True)
     assert store.runs.running() == [
         ("a", replace(late, attempts=1, started_at=NOW)),
         ("b", replace(urgent, attempts=2, started_at=NOW + 1)),
@@ -148,14 +148,15 @@ def test_a_rename_takes_runs_keys_and_rates_along(store):
     finish(store, add(store, job="old"))
     add(store)
     assert ids(store.runs.ready(MAIL, 0, 9)) == [4]
-    store.ties.hold_key("old", "k", 1, NOW)
-    store.ties.mark_rates([("old", "", NOW + 1)], NOW)
+    store.unique_keys.hold("old", "k", 1, NOW)
+    store.rate_log.add([("old", "", NOW + 1)], NOW)
     store.runs.rename(store.runs.of_job("old", 9), "mail")
-    store.ties.rename("old", "mail")
+    store.unique_keys.rename("old", "mail")
+    store.rate_log.rename("old", "mail")
     assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 4]
     assert counts(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
-    assert store.ties.key_holder("mail", "k") == (1, NOW)
-    assert store.ties.rate_marks(NOW) == [("mail", "", NOW + 1)]
+    assert store.unique_keys.holder("mail", "k") == (1, NOW)
+    assert store.rate_log.marks(NOW) == [("mail", "", NOW + 1)]
 
 
 @pytest.mark.parametrize("seed", range(3))
