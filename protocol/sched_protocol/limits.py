@@ -14,6 +14,8 @@ NAME_CHARACTERS = 500
 """The name of a job, queue, schedule or channel, and a `unique` or `limit_key` key."""
 LATEST_TIME = 2.5e11
 """The Unix time, in the year 9892, past which no run can be due."""
+META_BYTES = 2048
+"""One run's metadata, packed. It is small enough to be read with the run's row."""
 EVENT_BYTES = 256 * 1024
 OUTPUT_BYTES = MIB
 """Output kept for one attempt."""

@@ -106,6 +106,7 @@ class RunStatus(RunInfo, frozen=True, kw_only=True):
     waiting_for: list[int]
     packed_call: bytes
     packed_result: bytes | None
+    meta: dict[str, str] = {}
 
     @property
     def args(self) -> tuple[Any, ...]:

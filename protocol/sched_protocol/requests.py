@@ -59,6 +59,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
     unique_for: Seconds | None = None
     limit_key: Name | None = None
     after: Annotated[tuple[Id, ...], Meta(max_length=PARENT_RUNS)] = ()
+    meta: dict[str, str] | None = None
 
 
 class Declared(Struct, frozen=True, array_like=True):

@@ -12,7 +12,7 @@ from sched_protocol.limits import ERROR_CHARACTERS, EVENT_BYTES, NAME_CHARACTERS
 from sched_protocol.pool.messages import AttemptEvent, EventEmitted, ProgressReported, Task
 from sched_protocol.records import RUNS_CHANNEL, Progress, to_datetime
 from sched_protocol.text import clip, quoted
-from sched_protocol.values import UnsupportedValue, pack
+from sched_protocol.values import UnsupportedValue, pack, unpack_meta
 
 if TYPE_CHECKING:
     from logging import Logger
@@ -67,6 +67,11 @@ class Context:
     def scheduled_for(self) -> datetime | None:
         """The slot that this run is for, in UTC."""
         return to_datetime(self._task.scheduled_for) if self._task else None
+
+    @cached_property
+    def meta(self) -> dict[str, str]:
+        """What `using(meta=...)` gave the run."""
+        return unpack_meta(self._task.meta if self._task else None)
 
     @cached_property
     def log(self) -> "Logger":

@@ -18,6 +18,7 @@ class Task(Struct, array_like=True, gc=False):
     call: bytes
     scheduled_for: float | None = None
     timeout: float | None = None
+    meta: bytes | None = None
 
 
 class Outcome(Struct, array_like=True, gc=False):

@@ -9,7 +9,8 @@ from typing import Any
 
 from msgpack import Packer, Unpacker, unpackb
 
-from sched_protocol.limits import VALUE_BYTES
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.limits import META_BYTES, VALUE_BYTES
 from sched_protocol.text import clip, quoted
 
 from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, CannotEncode, Encoder
@@ -74,6 +75,20 @@ def unpack_call(data: bytes) -> tuple[Sequence[Any], dict[str, Any]]:
         if type(args) is list and type(kwargs) is dict and (not kwargs or set(map(type, kwargs)) == {str}):
             return args, kwargs
     raise ValueError("cannot unpack the value: it is not the arguments of a call")
+
+
+def pack_meta(meta: dict[str, str] | None) -> bytes | None:
+    """Pack a run's metadata. A run that has none stores and carries nothing."""
+    if not meta:
+        return None
+    if len(data := _dump(meta)) > META_BYTES:
+        raise InvalidRequest(f"meta takes {len(data):,} bytes, and the limit is {META_BYTES:,}")
+    return data
+
+
+def unpack_meta(data: bytes | None) -> dict[str, str]:
+    meta: dict[str, str] = unpack(data) if data else {}
+    return meta
 
 
 def _are_small_scalars(values: Collection[Any]) -> bool:

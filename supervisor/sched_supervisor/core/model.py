@@ -47,8 +47,9 @@ class RunRecord(Struct, gc=False):
     timeout: float | None = None
     schedule: str | None = None
     scheduled_for: float | None = None
+    meta: bytes | None = None
     size: int = 0
-    """The bytes of its arguments, result, output and errors in the store."""
+    """The bytes of its arguments, metadata, result, output and errors in the store."""
     # Known only while it is running:
     started_at: float = 0.0
     in_line: bool = False

@@ -39,7 +39,8 @@ TABLES = {
         progress {bytes},
         call {bytes},
         result {bytes},
-        reason {text}""",
+        reason {text},
+        meta {bytes}""",
     "calls": "run {integer} PRIMARY KEY, call {bytes} NOT NULL",
     "sizes": "run {integer} PRIMARY KEY, bytes {integer} NOT NULL",  # of a run's rows in the other tables
     "attempts": """
@@ -90,10 +91,10 @@ NEEDED = "parent + 0"
 SCHEDULE_KEY = "job || name"
 
 SIZE = (
-    "coalesce(length(call), 0) + coalesce(length(result), 0)"
+    "coalesce(length(call), 0) + coalesce(length(result), 0) + coalesce(length(meta), 0)"
     " + coalesce((SELECT bytes FROM sizes WHERE run = id), 0)"
 )
-"""The bytes of a run's arguments, result, output and errors."""
+"""The bytes of a run's arguments, metadata, result, output and errors."""
 
 _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, sort_priority, id) WHERE {READY}",

@@ -66,6 +66,7 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     now = contents(client)
     assert now["schedules"] == released.schedules
     reasons = {int(run): details["status"].pop("reason") for run, details in now["runs"].items()}
+    assert all(details["status"].pop("meta") == {} for details in now["runs"].values())
     assert reasons[released.named["dropped"]] == "cancelled_on_request"
     assert reasons[released.named["grandchild"]] == "parent_did_not_succeed"
     for run, details in released.runs.items():

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from inspect import Parameter
+from itertools import chain
 from typing import Any, TypeAlias, TypedDict
 
 from msgspec.structs import replace
@@ -15,8 +16,8 @@ from sched_protocol.jobs import JobSpec, Parameters, Shape, check_call
 from sched_protocol.limits import BATCH_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS
 from sched_protocol.requests import Declared, Enqueue, Options, Origin, PutSchedule, RemoveSchedule
 from sched_protocol.schedules import Schedule
-from sched_protocol.text import quoted
-from sched_protocol.values import UnsupportedValue, pack_call
+from sched_protocol.text import quoted, storable
+from sched_protocol.values import UnsupportedValue, pack_call, pack_meta
 
 from .django_transactions import after_commit, in_transaction
 from .run import AsyncRun, Handle, Run, RunLike, id_of
@@ -103,6 +104,7 @@ class RunOptions(TypedDict, total=False):
     unique_for: Duration | None
     limit_key: str | int | None
     after: RunLike | Iterable[RunLike] | None
+    meta: Mapping[str, str] | None
     connection: Any
     on_commit: bool
 
@@ -113,6 +115,16 @@ def _parents(value: Any, field: str) -> tuple[RunLike, ...]:
         raise ValueError(f"{field} takes {PARENT_RUNS:,} runs at most")
     # A handle is kept as it is, as it may get its id only when a transaction commits.
     return tuple(run if isinstance(run, Handle) else id_of(run) for run in runs)
+
+
+def _meta(value: Any, field: str) -> dict[str, str]:
+    if not isinstance(value, Mapping) or not all(isinstance(text, str) for text in chain(*value.items())):
+        raise ValueError(f"{field} must map text to text, such as {{'tenant': '7'}}, not {quoted(value)}")
+    meta = {checks.name(name, f"each name in {field}"): str.__str__(text) for name, text in value.items()}
+    if any(storable(text) != text for text in meta.values()):
+        raise ValueError(f"{field} cannot hold a NUL or a lone surrogate, as {quoted(value)} does")
+    pack_meta(meta)  # It raises if they are too large.
+    return meta
 
 
 _READERS: dict[str, Callable[[Any, str], Any]] = {
@@ -126,6 +138,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "unique_for": seconds,
     "limit_key": checks.key,
     "after": _parents,
+    "meta": _meta,
     "connection": lambda value, field: value,
     "on_commit": lambda value, field: bool(value),
 }

@@ -117,6 +117,7 @@ def show(run: int, as_json: bool) -> None:
             "Job": status.job,
             "State": status.state,
             "Arguments": values.show_call(status.packed_call, _VALUE_CHARACTERS),
+            "Metadata": " ".join(f"{name}={text}" for name, text in status.meta.items()),
             "Result": None if result is None else values.show(result, _VALUE_CHARACTERS),
             "Reason" if status.state == "skipped" else "Error": status.error,
             "Progress": progress(status.progress),

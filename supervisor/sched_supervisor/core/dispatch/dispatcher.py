@@ -234,8 +234,16 @@ class Dispatcher:
         self._runs.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
         tasks = [
-            Task(r.id, r.attempts, r.job, r.call or b"", r.scheduled_for, r.timeout or timeouts[r.job])
-            for r in runs
+            Task(
+                run=run.id,
+                attempt=run.attempts,
+                job=run.job,
+                call=run.call or b"",
+                scheduled_for=run.scheduled_for,
+                timeout=run.timeout or timeouts[run.job],
+                meta=run.meta,
+            )
+            for run in runs
         ]
         for run in runs:
             run.call = None  # the store has them, should they be needed again

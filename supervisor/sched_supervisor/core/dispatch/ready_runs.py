@@ -129,7 +129,7 @@ class ReadyRuns:
             if run.call is None:
                 run.call = self._store.call_of(run.id)
                 self._reads_left -= 1
-            size += len(run.call)
+            size += len(run.call) + len(run.meta or b"")
             if size >= most_bytes or self._reads_left < 0:
                 return runs[:count], size
         return runs, size

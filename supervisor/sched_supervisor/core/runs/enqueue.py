@@ -1,8 +1,12 @@
 """Admits enqueued runs."""
 
+from msgspec.structs import replace
+
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.limits import PARENT_RUNS
 from sched_protocol.requests import Enqueue
+from sched_protocol.values import pack_meta
+from sched_protocol.wire import check_size
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.counts import ROW_BYTES
 from sched_supervisor.core.model import UNSTORED, ParentStatus, RunRecord
@@ -36,45 +40,53 @@ class Admission:
         self._space = space
 
     def enqueue(self, request: Enqueue) -> int:
+        """Returns the id of the first run."""
         options = request.options
-        now = self._clock.wall
-        self._space.require(sum(map(len, request.calls)) + len(request.calls) * ROW_BYTES)
-        if options.unique and len(request.calls) > 1:
-            raise InvalidRequest("a unique key names one run, so it cannot be used to enqueue many")
-        if len(options.after) * len(request.calls) > _MOST_DEPENDENCIES:
-            raise InvalidRequest(
-                f"runs times after= is over {_MOST_DEPENDENCIES:,}: put one run between the two groups"
-            )
+        meta = pack_meta(options.meta)
+        self._check(request, len(meta or b""))
         parents = self._followers.statuses(options.after) if options.after else {}
         spec = self._catalog.accept(request.job, request.origin).spec
         if options.unique and (holder := self._key_holder(spec.name, options.unique)):
             return holder
 
+        now = self._clock.wall
         due_at = now + (options.delay or 0) if options.at is None else options.at
         worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
-        stage: Stage = "waiting" if worst > ParentStatus.SUCCEEDED else "delayed" if due_at > now else "ready"
-        queue = options.queue or spec.queue
-        key = options.limit_key or ""
-        priority = spec.priority if options.priority is None else options.priority
-        slot = options.at if options.slot is None else options.slot
-        job = spec.name
-        timeout = options.timeout
-        runs = [
-            RunRecord(
-                UNSTORED, job, queue, priority, stage, due_at, call, key, timeout=timeout, scheduled_for=slot
-            )
-            for call in request.calls
-        ]
+        stage: Stage = "delayed" if due_at > now else "ready"
+        first = RunRecord(
+            id=UNSTORED,
+            job=spec.name,
+            queue=options.queue or spec.queue,
+            priority=spec.priority if options.priority is None else options.priority,
+            stage=stage if worst is ParentStatus.SUCCEEDED else "waiting",
+            due_at=due_at,
+            call=request.calls[0],
+            limit_key=options.limit_key or "",
+            timeout=options.timeout,
+            scheduled_for=options.at if options.slot is None else options.slot,
+            meta=meta,
+        )
+        runs = [first, *(replace(first, call=call) for call in request.calls[1:])]
         self._runs.add(runs, alike=True)
         if options.unique:
-            self._store.unique_keys.hold(
-                spec.name, options.unique, runs[0].id, now + (options.unique_for or 0)
-            )
+            self._store.unique_keys.hold(spec.name, options.unique, first.id, now + (options.unique_for or 0))
         if parents:
             self._store.dependencies.add([run.id for run in runs], parents)
             if worst > ParentStatus.UNFINISHED:
                 self._followers.review(runs)
-        return runs[0].id
+        return first.id
+
+    def _check(self, request: Enqueue, meta_bytes: int) -> None:
+        count = len(request.calls)
+        if request.options.unique and count > 1:
+            raise InvalidRequest("a unique key names one run, so it cannot be used to enqueue many")
+        if len(request.options.after) * count > _MOST_DEPENDENCIES:
+            raise InvalidRequest(
+                f"runs times after= is over {_MOST_DEPENDENCIES:,}: put one run between the two groups"
+            )
+        size = sum(map(len, request.calls)) + count * meta_bytes
+        check_size(size)  # Each run stores the metadata, which the request has only once.
+        self._space.require(size + count * ROW_BYTES)
 
     def _key_holder(self, job: str, key: str) -> int | None:
         if (held := self._store.unique_keys.holder(job, key)) is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from sched_protocol import requests
-from sched_protocol.limits import MIB
+from sched_protocol.limits import META_BYTES, MIB
 from sched_supervisor.engine import IncomingRequest
 
 TURN_REQUESTS = 100
@@ -61,5 +61,5 @@ def _rows_of(request: requests.Request[Any]) -> int:
 
 def _bytes_of(request: requests.Request[Any]) -> int:
     if type(request) is requests.Enqueue:
-        return sum(map(len, request.calls))
+        return sum(map(len, request.calls)) + (len(request.calls) * META_BYTES if request.options.meta else 0)
     return len(request.call) if type(request) is requests.PutSchedule else 0

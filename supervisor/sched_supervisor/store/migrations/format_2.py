@@ -105,4 +105,4 @@ def statements(is_postgres: bool) -> list[str]:
         if is_postgres
         else [*_SQLITE, *_NAMES, *_META]
     )
-    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS]
+    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, "ALTER TABLE runs ADD COLUMN meta {bytes}"]

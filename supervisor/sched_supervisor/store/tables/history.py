@@ -8,6 +8,7 @@ from msgspec import msgpack
 
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, RunInfo, RunStatus, to_datetime
+from sched_protocol.values import unpack_meta
 from sched_supervisor.core.model import ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, Row, put
@@ -97,17 +98,18 @@ class HistoryTables(Search):
         return [infos[run] for run in ids if run in infos]
 
     def status(self, run: int) -> RunStatus | None:
-        rows = self._database.read(f"SELECT call, result, {_INFO} FROM runs WHERE id = ?", run)
+        rows = self._database.read(f"SELECT call, result, meta, {_INFO} FROM runs WHERE id = ?", run)
         if not rows:
             return None
-        call, result, stage = rows[0][:3]
-        info = _info(rows[0][2:])
+        call, result, meta, stage, *rest = rows[0]
+        info = _info((stage, *rest))
         return RunStatus(
             **info,
             history=self._attempts(info),
             waiting_for=self._parents(run) if stage == "waiting" else [],
             packed_call=self._runs.call_of(run) if call is None else call,
             packed_result=result,
+            meta=unpack_meta(meta),
         )
 
     def _attempts(self, info: dict[str, Any]) -> list[AttemptInfo]:

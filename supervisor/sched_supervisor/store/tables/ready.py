@@ -62,8 +62,8 @@ class LaneReader:
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
         job, queue, key, alone = lane
         rows = self._database.read(
-            f"SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, {SIZE}"
-            f" FROM runs WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
+            "SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
+            f" {SIZE} FROM runs WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
             " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
             *lane,
             *self._scan_from.get(lane, _BEFORE_ALL),
@@ -72,23 +72,23 @@ class LaneReader:
         )
         runs = [
             RunRecord(
-                id,
-                job,
-                queue,
-                -nice,
-                "ready",
-                due,
-                call,
-                key,
-                tries,
-                alone,
-                False,
-                timeout,
-                schedule,
-                slot,
-                size,
+                id=run_id,
+                job=job,
+                queue=queue,
+                priority=-sort_priority,
+                stage="ready",
+                due_at=due_at,
+                call=call,
+                limit_key=key,
+                attempts=attempts,
+                alone=alone,
+                timeout=timeout,
+                schedule=schedule,
+                scheduled_for=slot,
+                meta=meta,
+                size=size,
             )
-            for id, nice, due, call, tries, timeout, schedule, slot, size in rows
+            for run_id, sort_priority, due_at, call, attempts, timeout, schedule, slot, meta, size in rows
         ]
         if runs and not offset:
             if len(self._scan_from) >= _FLOORS:

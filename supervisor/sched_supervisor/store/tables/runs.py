@@ -19,11 +19,11 @@ INLINE_BYTES = 2048
 
 _RUN = (
     "id, job, queue, -sort_priority, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
-    f" schedule, scheduled_for, {SIZE}"
+    f" schedule, scheduled_for, meta, {SIZE}"
 )
 _FIELDS = (
     *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
-    *("timeout", "schedule", "scheduled_for"),
+    *("timeout", "schedule", "scheduled_for", "meta"),
 )
 _NEW_COLUMNS = (*_FIELDS, "sort_priority", "enqueued_at")
 _PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys")
@@ -56,7 +56,8 @@ class RunTable(LaneReader):
         rows = []
         for run_id, run in enumerate(runs, self._counts_table.take_ids(len(runs))):
             run.id = run_id
-            run.size = size = len(run.call or b"")
+            size = len(run.call or b"")
+            run.size = size + len(run.meta or b"")
             if size > INLINE_BYTES:
                 self._database.write("INSERT INTO calls (run, call) VALUES (?, ?)", run_id, run.call)
                 self._database.write("INSERT INTO sizes (run, bytes) VALUES (?, ?)", run_id, size)

@@ -98,7 +98,9 @@ async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -
 
 async def _run_again(client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
     old = await client.show(run_id(named.get("run", "")))
-    run = await client.using(queue=old.queue, priority=old.priority).enqueue(old.job, *old.args, **old.kwargs)
+    run = await client.using(queue=old.queue, priority=old.priority, meta=old.meta).enqueue(
+        old.job, *old.args, **old.kwargs
+    )
     return ActionResult(f"Queued run {run.id}.", f"/runs/{run.id}")
 
 
