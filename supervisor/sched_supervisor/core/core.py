@@ -1,5 +1,6 @@
 """Puts the parts of the state machine together, and feeds them what pools and the clock have to say."""
 
+from collections.abc import Callable
 from math import inf
 from random import Random
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from sched_protocol.requests import PutSchedule, SetPaused
 from .clock import Clock
 from .definitions import Definitions
 from .dispatch.dispatcher import BATCH_RUNS, Dispatcher
+from .dispatch.policy import LanePolicy, OldestFirst
 from .dispatch.ready_runs import NO_ROOM
 from .model import Lane, ScheduleState
 from .retention.pruning import Pruner
@@ -40,6 +42,7 @@ class Settings(NamedTuple):
     keep_for: float = 3600.0
     keep_bytes: int = HISTORY_BYTES
     batch_runs: int = BATCH_RUNS
+    lane_policy: Callable[[], LanePolicy] = OldestFirst
 
 
 class Core:
@@ -50,13 +53,15 @@ class Core:
         self.clock = clock
         self.catalog = catalog = Catalog(store)
         self.workers = workers = WorkerRegistry(store.runs.running())
-        self.lanes = lanes = Lanes(self._route_of, store.runs.heads())
+        policy = settings.lane_policy()
+        self.lanes = lanes = Lanes(self._route_of, policy.place)
+        lanes.reset(store.runs.heads())
         self.limits = limits = Limits(store.rate_log, workers, clock)
         self.runs = runs = Transitions(store, lanes, clock)
         self.trimmer = Trimmer(store, clock, self._prune, settings.keep_bytes, settings.keep_for)
         self.space = DiskSpace(store, catalog, self.trimmer, clock)
         self.dispatcher = Dispatcher(
-            store.runs, catalog, workers, lanes, limits, self.space, runs, clock, settings.batch_runs
+            store.runs, catalog, workers, lanes, policy, limits, self.space, runs, clock, settings.batch_runs
         )
         self.outcomes = Outcomes(store.history, catalog, limits, runs, clock, random, self.dispatcher.measure)
         self.pruner = Pruner(store, catalog, clock, self._prune, settings.keep_runs, settings.keep_for)

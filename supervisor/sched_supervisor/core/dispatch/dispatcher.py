@@ -15,6 +15,7 @@ from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.state.workers import Window, WorkerRecord, WorkerRegistry
 from sched_supervisor.core.store import RunStore
 
+from .policy import LanePolicy
 from .ready_runs import Fetched, ReadyRuns
 
 BATCH_SECONDS = 0.008
@@ -32,6 +33,7 @@ class Dispatcher:
         catalog: Catalog,
         workers: WorkerRegistry,
         lanes: Lanes,
+        policy: LanePolicy,
         limits: Limits,
         space: DiskSpace,
         runs: Transitions,
@@ -42,6 +44,7 @@ class Dispatcher:
         self._catalog = catalog
         self._workers = workers
         self._lanes = lanes
+        self._policy = policy
         self._limits = limits
         self._runs = runs
         self._clock = clock
@@ -74,7 +77,9 @@ class Dispatcher:
         if not workers or not self._lanes.routes:
             self.has_more = False
             return []
-        ready_runs = ReadyRuns(self._store, self._lanes, self._catalog, self._limits, self._space)
+        ready_runs = ReadyRuns(
+            self._store, self._lanes, self._policy, self._catalog, self._limits, self._space
+        )
         given: dict[WorkerRecord, list[RunRecord]] = {}
         first = [worker for worker in workers if worker in self._passed_over]
         for group in first, [worker for worker in workers if worker not in self._passed_over]:
@@ -206,7 +211,7 @@ class Dispatcher:
         """
         if (first := ready_runs.first(routes)) is None:
             return False
-        _, _, route = first
+        route = first.route
         if _places(worker, route.sharing):
             return False
         rivals = [other for other in self._workers.by_id.values() if _takes(other, route)]

@@ -11,9 +11,11 @@ from sched_protocol.limits import MIB
 from sched_supervisor.core.model import Lane, Rank, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.lanes import Lanes, Route
+from sched_supervisor.core.state.lanes import Candidate, Lanes, Route
 from sched_supervisor.core.state.limits import Limits
 from sched_supervisor.core.store import RunStore
+
+from .policy import LanePolicy
 
 ROUND_READS = 64
 """Each is a round trip to the store: for a chunk of a lane, or for arguments that are stored apart."""
@@ -49,10 +51,17 @@ class ReadyRuns:
     """It is spent once the round has reached any of its bounds, which the last draw may pass."""
 
     def __init__(
-        self, store: RunStore, lanes: Lanes, catalog: Catalog, limits: Limits, space: DiskSpace
+        self,
+        store: RunStore,
+        lanes: Lanes,
+        policy: LanePolicy,
+        catalog: Catalog,
+        limits: Limits,
+        space: DiskSpace,
     ) -> None:
         self._store = store
         self._lanes = lanes
+        self._policy = policy
         self._catalog = catalog
         self._limits = limits
         self._space = space
@@ -66,10 +75,11 @@ class ReadyRuns:
     def is_spent(self) -> bool:
         return min(self._reads_left, self._rows_left, self._bytes_left, self._steps_left) <= 0
 
-    def first(self, routes: Sequence[Route]) -> tuple[Rank, Lane, Route] | None:
+    def first(self, routes: Sequence[Route]) -> Candidate | None:
         """The most urgent lane on these routes that no pause, limit or lack of room holds."""
         while not self.is_spent and (first := self._lanes.first(routes)):
-            _, lane, route = first
+            lane = first.lane
+            route = first.route
             if (lane.queue, "ready") not in self._store.counts.by_job.get(lane.job, ()):
                 self._lanes.take(route)  # its runs have gone, which the run counts shows without a read
             elif self._catalog.paused(lane.job, lane.queue):
@@ -91,32 +101,32 @@ class ReadyRuns:
         Only the last of them may pass `most_bytes`. They must be given to a worker before the next draw.
         """
         while first := self.first(routes):
-            rank, lane, route = first
+            lane = first.lane
             spec = self._catalog.spec(lane.job)
-            count = min(wanted(spec, route), self._limits.room(spec, lane.limit_key), _FETCH_RUNS)
+            count = min(wanted(spec, first.route), self._limits.room(spec, lane.limit_key), _FETCH_RUNS)
             if count <= 0:
                 return None
-            self._lanes.take(route)
+            self._lanes.take(first.route)
             self._steps_left -= len(routes)
             rival = self._lanes.first(routes)
-            runs, size = self._take(lane, count, rank, rival[0] if rival else None, most_bytes)
+            count, last = self._policy.share(first, rival, count) if rival else (count, None)
+            runs, size = self._take(lane, count, last, most_bytes)
             if runs:
                 self._limits.spend(spec, lane.limit_key, runs)
-                return Fetched(runs, route, size)
+                return Fetched(runs, first.route, size)
         return None
 
     def _take(
-        self, lane: Lane, count: int, rank: Rank, rival: Rank | None, most_bytes: int
+        self, lane: Lane, count: int, last: Rank | None, most_bytes: int
     ) -> tuple[list[RunRecord], int]:
-        if rival and rival[0] == rank[0]:
-            count = min(count, rival[1] - rank[1] + 1)
         read = self._read(lane, count + 1)
         start = read.taken
         end = min(read.taken + count, len(read.runs))
-        if rival:
-            end = bisect_right(read.runs, rival, start, end, key=_rank_of)
+        if last:
+            end = bisect_right(read.runs, last, start, end, key=_rank_of)
         runs, size = self._with_calls(read.runs[start:end], min(most_bytes, self._bytes_left))
         self._bytes_left -= size
+        self._policy.note_taken(lane, runs)
         read.taken += len(runs)
         if read.taken < len(read.runs):
             self._lanes.offer(lane, read.runs[read.taken].rank)

@@ -5,8 +5,13 @@ from collections.abc import Callable, Hashable, Iterable
 from heapq import heappop, heappush
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from sched_protocol.jobs import Sharing
 from sched_supervisor.core.model import Lane, Rank
+
+Place = tuple[float, ...]
+"""Where a lane stands in line, as the lane policy says. The smallest goes first."""
 
 
 class Route(NamedTuple):
@@ -17,14 +22,24 @@ class Route(NamedTuple):
     job_sets: tuple[frozenset[str], ...]
 
 
+class Candidate(Struct, gc=False):
+    """This is the lane that is first on some routes."""
+
+    place: Place
+    head: Rank
+    lane: Lane
+    route: Route
+
+
 class Lanes:
-    def __init__(self, route_of: Callable[[Lane], Route], heads: Iterable[tuple[Lane, Rank]]) -> None:
+    def __init__(self, route_of: Callable[[Lane], Route], place_of: Callable[[Lane, Rank], Place]) -> None:
         self._route_of = route_of
+        self._place_of = place_of
         self._heads: dict[Lane, Rank] = {}
         """No run of the lane ranks before this, though the run itself may be gone."""
-        self.routes: dict[Route, list[tuple[Rank, Lane]]] = {}
+        self.routes: dict[Route, list[tuple[Place, Rank, Lane]]] = {}
+        """Each is a heap. An entry whose rank is no longer its lane's head is stale."""
         self.held: defaultdict[Hashable, set[Lane]] = defaultdict(set)
-        self.reset(heads)
 
     def reset(self, heads: Iterable[tuple[Lane, Rank]]) -> None:
         self._heads = dict(heads)
@@ -43,25 +58,29 @@ class Lanes:
             self._heads[lane] = rank
             self._push(lane)
 
-    def first(self, routes: Iterable[Route]) -> tuple[Rank, Lane, Route] | None:
+    def first(self, routes: Iterable[Route]) -> Candidate | None:
         best = None
         for route in routes:
-            heap = self.routes.get(route)
-            while heap and self._heads.get(heap[0][1]) != heap[0][0]:
+            while heap := self.routes.get(route):
+                place, head, lane = heap[0]
+                if self._heads.get(lane) == head:
+                    if best is None or place < best.place:
+                        best = Candidate(place, head, lane, route)
+                    break
                 heappop(heap)
-            if not heap:
+            else:
                 self.routes.pop(route, None)
-            elif best is None or heap[0][0] < best[0]:
-                best = (*heap[0], route)
         return best
 
     def take(self, route: Route) -> None:
         """Forget the lane that `first` named. Offer it again if it has more."""
-        del self._heads[heappop(self.routes[route])[1]]
+        _, _, lane = heappop(self.routes[route])
+        del self._heads[lane]
 
     def hold(self, route: Route, gate: Hashable) -> None:
         """Set aside the lane that `first` named, until the gate reopens."""
-        self.held[gate].add(heappop(self.routes[route])[1])
+        _, _, lane = heappop(self.routes[route])
+        self.held[gate].add(lane)
 
     def reopen(self, gate: Hashable) -> None:
         for lane in self.held.pop(gate, ()):
@@ -69,4 +88,5 @@ class Lanes:
                 self._push(lane)
 
     def _push(self, lane: Lane) -> None:
-        heappush(self.routes.setdefault(self._route_of(lane), []), (self._heads[lane], lane))
+        head = self._heads[lane]
+        heappush(self.routes.setdefault(self._route_of(lane), []), (self._place_of(lane, head), head, lane))
