@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from sched_protocol.records import RunInfo
 from sched_protocol.text import plural
+from sched_supervisor.formatting import between, compact, duration, local, number
 
 from .sampler import Sampler
-from .words import between, compact, duration, local, number
 
 BARS = 60
 RANGES = {"5m": 5, "1h": 60, "24h": 1440}

@@ -2,7 +2,9 @@
 
 import re
 import time
+from functools import partial
 from typing import Any
+from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
@@ -12,8 +14,12 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from sched_protocol.durations import format_duration
 from sched_protocol.text import plural, printable
 from sched_protocol.values import show, show_call
+from sched_supervisor import formatting
 
-from . import words
+
+def url(path: str, **query: object) -> str:
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
 
 
 def _as_text(value: object) -> object:
@@ -37,18 +43,18 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(url=words.url, between=words.between, now=time.time)
+_templates.globals.update(url=url, between=formatting.between, now=time.time)
 _templates.filters.update(
     commands=_with_commands,
-    compact=words.compact,
-    duration=words.duration,
-    local=words.local,
-    number=words.number,
+    compact=formatting.compact,
+    duration=formatting.duration,
+    local=partial(formatting.local, form=formatting.WITH_ZONE),
+    number=formatting.number,
     plural=plural,
-    relative=words.relative,
+    relative=formatting.relative,
     show=show,
     show_call=show_call,
-    size=words.size,
+    size=formatting.size,
     exact_duration=format_duration,
 )
 

@@ -12,9 +12,9 @@ from sched_jobs import AsyncClient
 from sched_protocol.durations import DAY, HOUR, MINUTE
 from sched_protocol.records import JobInfo, Reason, RunInfo, RunState
 from sched_protocol.requests import ListSlots, Selector
+from sched_supervisor.formatting import local
 
 from .queries import find_runs
-from .words import local
 
 MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran", "coming")
 """A cell shows the first of these that it holds."""

@@ -147,7 +147,9 @@ def test_a_kill_at_any_step_of_a_migration_leaves_a_store_that_opens_whole(relea
             open_store(url, "")
         finally:
             die()"""
-    steps = len(migrations.statements(1, dict.fromkeys(["integer", "real", "text", "bytes"], ""), is_postgres=True))
+    steps = len(
+        migrations.statements(1, dict.fromkeys(["integer", "real", "text", "bytes"], ""), is_postgres=True)
+    )
     for step in [*range(0, steps, 6), steps]:
         killed = subprocess.run([sys.executable, "-c", script, released.url, str(step)])
         assert killed.returncode == -signal.SIGKILL

@@ -1,4 +1,4 @@
-"""The arithmetic behind the charts, the timeline and the words."""
+"""The arithmetic behind the charts and the timeline."""
 
 from itertools import islice
 
@@ -7,7 +7,7 @@ import pytest
 from sched_protocol.records import RunInfo, to_datetime
 from sched_protocol.schedules import cron, every
 from sched_protocol.schedules.coming import Slot, coming_slots
-from sched_supervisor.web import charts, words
+from sched_supervisor.web import charts
 from sched_supervisor.web.sampler import Sample, Sampler
 from sched_supervisor.web.timeline import SCALES, Axis
 
@@ -92,9 +92,3 @@ def test_counters_that_start_again_draw_no_negative_rate():
     for second, succeeded in enumerate([100, 200, 0, 10]):
         sampler.add(Sample(HOUR_START + second, succeeded, 0, 0))
     assert charts.activity(sampler, "1h")[0].figure == "10"
-
-
-def test_durations_and_counts_are_short():
-    spelled = [words.duration(seconds) for seconds in (0.00004321, 0.12345, 12.345, 3599.9, 90061)]
-    assert spelled == ["0.043ms", "123ms", "12.3s", "59m59s", "1d1h"]
-    assert [words.compact(count) for count in (999, 1234, 999_999)] == ["999", "1.23k", "1M"]

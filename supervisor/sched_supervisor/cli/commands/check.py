@@ -20,7 +20,8 @@ from sched_supervisor.cli.options.settings import Configured
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import labelled, note, say, table
-from sched_supervisor.cli.output.wording import in_full, local
+from sched_supervisor.cli.output.wording import in_full
+from sched_supervisor.formatting import local
 from sched_worker.crontab.reader import read_crontab
 from sched_worker.discovery import discover
 

@@ -8,7 +8,8 @@ from sched_supervisor.cli.options.connection import complete_job, complete_queue
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.output.json import json_option, print_json
 from sched_supervisor.cli.output.text import note, say
-from sched_supervisor.cli.output.wording import asked_for, in_full, local, remark, took
+from sched_supervisor.cli.output.wording import asked_for, in_full, remark, took
+from sched_supervisor.formatting import local
 
 _NAMED = 10
 

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from sched_jobs import Client, UnknownJob
-from sched_protocol.limits import MIB
 from sched_protocol.records import JobInfo, RunInfo
 from sched_protocol.requests import CHUNK
 from sched_protocol.text import plural
@@ -15,7 +14,8 @@ from sched_supervisor.cli.options.connection import connect, filter_options
 from sched_supervisor.cli.options.types import count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, table
-from sched_supervisor.cli.output.wording import asked_for, local, relative, remark, took
+from sched_supervisor.cli.output.wording import asked_for, remark, took
+from sched_supervisor.formatting import local, relative, size
 
 _RUNS_IN_TABLE = 50
 
@@ -74,7 +74,7 @@ def workers(as_json: bool) -> None:
             worker.host,
             worker.state,
             "*" if worker.queues is None else ",".join(worker.queues),
-            f"{worker.memory / MIB:.0f}MB" if worker.memory else None,
+            size(worker.memory) if worker.memory else None,
             worker.attempts,
             relative(worker.started_at),
             f"{', '.join(worker.jobs)} ({_run_ids(worker.runs)})" if worker.runs else None,

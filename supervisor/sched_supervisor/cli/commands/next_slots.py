@@ -19,7 +19,7 @@ from sched_supervisor.cli.options.connection import complete_job, connect
 from sched_supervisor.cli.options.types import INSTANT, ZONE, count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import say
-from sched_supervisor.cli.output.wording import relative
+from sched_supervisor.formatting import relative
 
 _MEANT_AS_EXPRESSION = r"(?is)(?!\w+\.[a-z_])[\d*@?.-].*|(every|daily|cron|once)\s.*|(\S+\s+){2}.*"
 _CHANGES_SHOWN = 4

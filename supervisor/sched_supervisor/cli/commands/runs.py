@@ -13,11 +13,11 @@ from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
 from sched_supervisor.cli.options.connection import complete_job, complete_queue, connect
 from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
-from sched_supervisor.cli.output import wording
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, note, say
-from sched_supervisor.cli.output.wording import in_full, local, progress, took
+from sched_supervisor.cli.output.wording import in_full, progress, remark, took
+from sched_supervisor.formatting import local
 
 _REPORT_SECONDS = 0.25
 
@@ -82,8 +82,7 @@ def _finished(handle: Run[Any]) -> RunStatus:
 
 
 def _situation(status: RunStatus) -> str:
-    remark = wording.remark(status)
-    return f"Run {status.id}: {status.state}{f', {remark}' if remark else ''}"
+    return ", ".join(filter(None, [f"Run {status.id}: {status.state}", remark(status)]))
 
 
 def _print_outcome(status: RunStatus, as_json: bool) -> None:
@@ -93,8 +92,8 @@ def _print_outcome(status: RunStatus, as_json: bool) -> None:
         print_json(status.result)
     if status.state != "succeeded":
         raise RunFailed(status)
-    remark = f", but {status.error}" if status.error else "."
-    note(f"Run {status.id} succeeded in {wording.took(status)}{remark}")
+    ending = f", but {status.error}" if status.error else "."
+    note(f"Run {status.id} succeeded in {took(status)}{ending}")
 
 
 @click.command()

@@ -11,7 +11,8 @@ from sched_supervisor.cli.options.types import ZONE
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.text import say, table
-from sched_supervisor.cli.output.wording import in_full, local
+from sched_supervisor.cli.output.wording import in_full
+from sched_supervisor.formatting import local
 
 _ARGUMENT_CHARACTERS = 200
 

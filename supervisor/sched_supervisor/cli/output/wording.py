@@ -4,34 +4,12 @@ import time
 from collections.abc import Mapping
 from datetime import datetime
 
-from sched_protocol.durations import DAY, HOUR, MINUTE, format_duration
 from sched_protocol.records import AttemptInfo, Progress, RunInfo, RunState
-
-
-def roughly(seconds: float) -> str:
-    """A duration in its two largest units."""
-    for least, unit in (DAY, HOUR), (HOUR, MINUTE), (10, 1), (1, 0.1), (0.001, 0.001):
-        if seconds >= least:
-            return format_duration(round(seconds / unit) * unit)
-    return "<1ms"
-
-
-def relative(when: datetime | None) -> str | None:
-    if when is None:
-        return None
-    ahead = round(when.timestamp() - time.time())
-    if ahead == 0:
-        return "now"
-    return f"in {roughly(ahead)}" if ahead > 0 else f"{roughly(-ahead)} ago"
-
-
-def local(when: datetime | None) -> str | None:
-    """In this machine's zone, for a column."""
-    return None if when is None else f"{when.astimezone():%Y-%m-%d %H:%M:%S}"
+from sched_supervisor.formatting import WITH_ZONE, between, duration, local, relative
 
 
 def in_full(when: datetime | None) -> str | None:
-    return None if when is None else f"{when.astimezone():%Y-%m-%d %H:%M:%S %Z} ({relative(when)})"
+    return None if when is None else f"{local(when, WITH_ZONE)} ({relative(when)})"
 
 
 def asked_for(run: RunInfo) -> datetime:
@@ -41,8 +19,9 @@ def asked_for(run: RunInfo) -> datetime:
 def took(span: RunInfo | AttemptInfo) -> str | None:
     """So far, if it has not ended."""
     going = span.state == "running" if isinstance(span, RunInfo) else span.ending is None
-    end = datetime.now().astimezone() if going else span.finished_at
-    return roughly((end - span.started_at).total_seconds()) if span.started_at and end else None
+    if span.started_at and (going or span.finished_at):
+        return duration(between(span.started_at, None if going else span.finished_at))
+    return None
 
 
 def state_counts(runs: Mapping[RunState, int]) -> str:

@@ -11,9 +11,9 @@ from sched_protocol.jobs import Id
 from sched_protocol.records import AttemptInfo, RunState, RunStatus
 from sched_protocol.requests import ReadOutput
 from sched_protocol.text import printable
+from sched_supervisor.formatting import between
 from sched_supervisor.web.queries import FILTERS, checked, client_of, find_runs, run_id, selector_of
-from sched_supervisor.web.rendering import is_refresh, page
-from sched_supervisor.web.words import between, url
+from sched_supervisor.web.rendering import is_refresh, page, url
 
 _RUNS_A_PAGE = 50
 

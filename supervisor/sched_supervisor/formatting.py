@@ -1,18 +1,13 @@
-"""Numbers, times and addresses, as the pages write them."""
+"""These functions write numbers and times, in the same way for the commands and the dashboard."""
 
 import time
 from datetime import datetime
-from urllib.parse import urlencode
 
 from sched_protocol.durations import DAY, HOUR, MINUTE, format_duration
 from sched_protocol.limits import MIB
 
+WITH_ZONE = "%Y-%m-%d %H:%M:%S %Z"
 _GIB = 1024 * MIB
-
-
-def url(path: str, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
 
 
 def number(value: float) -> str:
@@ -27,7 +22,7 @@ def compact(value: float) -> str:
 
 
 def size(count: int) -> str:
-    return f"{count / _GIB:.1f} GB" if count >= _GIB else f"{count / MIB:.0f} MB"
+    return f"{count / _GIB:.1f}GB" if count >= _GIB else f"{count / MIB:.0f}MB"
 
 
 def duration(seconds: float) -> str:
@@ -43,7 +38,9 @@ def between(start: datetime, end: datetime | None) -> float:
     return max((end.timestamp() if end else time.time()) - start.timestamp(), 0.0)
 
 
-def relative(moment: datetime) -> str:
+def relative(moment: datetime | None) -> str:
+    if moment is None:
+        return ""
     ahead = moment.timestamp() - time.time()
     if abs(ahead) < 1:
         return "now" if ahead > 0 else "just now"
@@ -52,7 +49,7 @@ def relative(moment: datetime) -> str:
     return f"in {length}" if ahead > 0 else f"{length} ago"
 
 
-def local(moment: datetime | float, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
-    """In the supervisor's zone, which is also that of schedules that name none."""
+def local(moment: datetime | float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+    """In this process's zone. None gives no text."""
     instant = moment.timestamp() if isinstance(moment, datetime) else moment
-    return time.strftime(form, time.localtime(instant))
+    return "" if instant is None else time.strftime(form, time.localtime(instant))
