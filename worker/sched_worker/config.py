@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from sched_protocol.errors import SchedError
 
+ENTRY_POINT_GROUP = "sched.jobs"
 DEFAULT_GRACE = 30.0
 CRONTAB_QUEUE = "crontab"
 """It has a worker of its own, so that no job can hold up a line."""

@@ -11,6 +11,7 @@ from sched_protocol.records import Problem, Status, to_datetime
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.store import NotLeader, Store, StoreError, open_store
 from sched_worker.pool.signals import SignalHandler
+from sched_worker.pool.workers.manager import WorkerManager
 
 from .listeners.context import answer, refuse
 
@@ -52,7 +53,9 @@ class Standby:
             log.info("Standing by. %s", error)
         self._obstacle = error
 
-    def serve(self, incoming: IncomingRequest, signals: SignalHandler, silence: str | None) -> None:
+    def serve(
+        self, incoming: IncomingRequest, signals: SignalHandler, manager: WorkerManager, silence: str | None
+    ) -> None:
         """With no obstacle, it is in the middle of taking the lead."""
         obstacle = silence or (self._obstacle and str(self._obstacle))
         if incoming.request.admin and not incoming.admin:
@@ -60,7 +63,7 @@ class Standby:
             return
         match incoming.request:
             case requests.GetStatus() if obstacle:
-                answer(incoming, self._status(signals.manager.stopping, obstacle))
+                answer(incoming, self._status(manager.stopping, obstacle))
             case requests.ListProblems() if obstacle:
                 answer(
                     incoming,
@@ -69,7 +72,7 @@ class Standby:
             case requests.Stop():
                 signals.stop()
                 answer(incoming, None)
-            case requests.Reload() if signals.manager.is_serving:
+            case requests.Reload() if manager.is_serving:
                 self._reloading.append(incoming)
                 signals.reload()
             case _ if self._obstacle is None:
@@ -77,7 +80,7 @@ class Standby:
             case _:
                 refuse(incoming, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
 
-    def witness(self, event: PoolEvent) -> None:
+    def on_pool_event(self, event: PoolEvent) -> None:
         """Of its own pool, whose reload may end after it has taken the lead."""
         if isinstance(event, Reloaded):
             for incoming in self._reloading:

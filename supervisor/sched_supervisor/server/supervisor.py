@@ -20,7 +20,8 @@ from sched_worker.pool.signals import SignalHandler, log_boot_event
 from sched_worker.system.log import start_log
 from sched_worker.system.pid_lock import LockError
 from sched_worker.system.reactor import Reactor
-from sched_worker.system.state_folder import StateFolder, allow_many_descriptors
+from sched_worker.system.resources import allow_many_descriptors
+from sched_worker.system.state_folder import StateFolder
 
 from .blocking import BlockingCalls
 from .config import Config
@@ -78,17 +79,21 @@ class Supervisor:
         self._blocking = BlockingCalls(reactor, self._while_blocked)
         self._context = ListenerContext(reactor, connections, Buffers(), self._submit, self._withdraw)
         self._systemd = Systemd(reactor, self._blocking)
-        self._signals = SignalHandler(reactor, config.pool.grace, "the supervisor", self._on_stop)
         pool_id, lease = (
             (state.pool_id(), config.lease) if postgres_url(config.store or "") else ("local", None)
         )
         self._tcp_access: TcpAccess | None = None
         if config.listen:
             self._tcp_access = resources.enter_context(closing(self._listen(config.listen, pool_id)))
-        self._pool = Pool(config.pool, reactor, state.workers, pool_id, "supervisor", lease)
-        self._pool.witness = self._witness
+        self._pool = Pool(
+            config.pool, reactor, state.workers, pool_id, "supervisor", self._on_pool_event, lease
+        )
         resources.callback(self._pool.close)
-        self._manager = self._signals.manager = self._pool.manager
+        self._manager = self._pool.manager
+        self._signals = SignalHandler(
+            reactor, self._manager, config.pool.grace, "the supervisor", self._on_stop
+        )
+        self._pool.start()
         sockets = {OWNER_SOCKET: None} if group is None else {OWNER_SOCKET: None, GROUP_SOCKET: group}
         self._listeners = [
             resources.enter_context(closing(UnixListener(self._context, state.path, name, admitted)))
@@ -180,7 +185,7 @@ class Supervisor:
         if self._leader:
             self._leader.submit(incoming)
         elif isinstance(incoming, IncomingRequest):
-            self._standby.serve(incoming, self._signals, self._blocking.silence)
+            self._standby.serve(incoming, self._signals, self._manager, self._blocking.silence)
 
     def _withdraw(self, incoming: IncomingRequest) -> None:
         incoming.is_abandoned = True
@@ -228,10 +233,10 @@ class Supervisor:
         self._systemd.tell("READY=1")
         self._next_try = monotonic() + _STANDBY_SECONDS
 
-    def _witness(self, event: PoolEvent) -> None:
+    def _on_pool_event(self, event: PoolEvent) -> None:
         if self._leader is None or self._leader.engine.store_error:  # otherwise the run logger tells of it
             log_boot_event(event)
-        self._standby.witness(event)
+        self._standby.on_pool_event(event)
 
     def _try_to_lead(self) -> None:
         if self._manager.stopping:

@@ -6,10 +6,10 @@ import click
 import pytest
 
 from sched_supervisor.cli.options import settings
-from sched_supervisor.cli.options.pool import usable_cpus
 from sched_supervisor.cli.supervisor import config_of, main
 from sched_supervisor.server.config import Config
 from sched_worker.config import Code, PoolConfig
+from sched_worker.system.resources import usable_cpus
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -15,9 +15,7 @@ from typing import NamedTuple
 
 from sched_jobs.define import hooks
 from sched_jobs.define.hooks import Hook
-from sched_worker.config import BootError
-
-ENTRY_POINT_GROUP = "sched.jobs"
+from sched_worker.config import ENTRY_POINT_GROUP, BootError
 
 
 class Source(NamedTuple):

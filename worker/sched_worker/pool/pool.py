@@ -33,6 +33,7 @@ class Pool:
         folder: str,
         pool_id: str,
         code_id: str,
+        on_event: Callable[[PoolEvent], None],
         lease: float | None = None,
     ) -> None:
         """`folder` must be this pool's alone. `code_id` names its code among that of other pools.
@@ -42,8 +43,7 @@ class Pool:
         self._reactor = reactor
         self.folder = folder
         self.name = f"{pool_id}.{os.urandom(4).hex()}"
-        self.witness: Callable[[PoolEvent], None] | None = None
-        """Hears of each event as it happens."""
+        self._on_event = on_event
         self.beat_is_due = False
         os.makedirs(folder, 0o700, exist_ok=True)
         recovered = recover(folder)
@@ -56,6 +56,10 @@ class Pool:
         self.manager: WorkerManager = WorkerManager(
             config, reactor, folder, self.name, code_id, self._tell, self.lease
         )
+
+    def start(self) -> None:
+        """Boot the first workers."""
+        self.manager.reload()
         self._beat()
 
     @property
@@ -117,8 +121,7 @@ class Pool:
         self._backlog.add(kept)
         if self._backlog.sizes[messages.AttemptsEnded] >= _RESULT_BYTES:
             self.manager.admit_results(False)
-        if self.witness:
-            self.witness(kept)
+        self._on_event(kept)
 
     def _remove_spent_files(self) -> None:
         if self.manager.spent_files:

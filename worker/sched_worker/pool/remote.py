@@ -12,10 +12,10 @@ from sched_protocol.pool.session import LEASE, CommandBatch, Report
 from sched_protocol.remote.keys import Key
 from sched_protocol.remote.leader_finder import LeaderFinder, LeaderInfo
 from sched_protocol.remote.messages import CommandsMessage, ReportMessage
-from sched_worker.config import BootError, PoolConfig
-from sched_worker.discovery.sources import ENTRY_POINT_GROUP
+from sched_worker.config import ENTRY_POINT_GROUP, BootError, PoolConfig
 from sched_worker.system.reactor import Reactor
-from sched_worker.system.state_folder import PoolFolder, allow_many_descriptors
+from sched_worker.system.resources import allow_many_descriptors
+from sched_worker.system.state_folder import PoolFolder
 
 from .pool import Pool
 from .signals import SignalHandler, log_boot_event
@@ -39,10 +39,9 @@ class RemotePool:
         self._defining: Report | None = None
         """The report that names its jobs, until that is committed."""
         self._reactor.watch(finder.fileno(), self._listen)
-        signals = SignalHandler(self._reactor, config.grace, "its sched-worker")
-        self._pool = Pool(config, self._reactor, folder, pool_id, code_id_of(config), LEASE)
-        self._pool.witness = self._witness
-        signals.manager = self._pool.manager
+        self._pool = Pool(config, self._reactor, folder, pool_id, code_id_of(config), self._on_event, LEASE)
+        SignalHandler(self._reactor, self._pool.manager, config.grace, "its sched-worker")
+        self._pool.start()
 
     def run(self) -> None:
         """Until it has been stopped. Raises Forbidden and BootError."""
@@ -67,7 +66,7 @@ class RemotePool:
     def _owes_news(self) -> bool:
         return bool(self._owes_results or self._lead) and not (self._pool.is_settled or self._refusal)
 
-    def _witness(self, event: PoolEvent) -> None:
+    def _on_event(self, event: PoolEvent) -> None:
         self._owes_results |= isinstance(event, AttemptsEnded | AttemptsReturned)
         if isinstance(event, JobsDefined):
             log.info("The workers have booted: jobs %d.", len(event.jobs))

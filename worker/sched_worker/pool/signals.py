@@ -17,24 +17,29 @@ class SignalHandler:
     """SIGTERM or SIGINT drains the manager, a second one kills it, and SIGHUP reloads it."""
 
     def __init__(
-        self, reactor: Reactor, grace: float, who: str, on_stop: Callable[[], None] = lambda: None
+        self,
+        reactor: Reactor,
+        manager: WorkerManager,
+        grace: float,
+        who: str,
+        on_stop: Callable[[], None] = lambda: None,
     ) -> None:
-        """Make it before the workers, so that no signal is missed. `who` names the process."""
+        """Make it before the pool starts, so that no signal is missed. `who` names the process."""
         self._reactor = reactor
         self._grace = grace
         self._who = who
         self._on_stop = on_stop
-        self.manager: WorkerManager
+        self._manager = manager
         reactor.on_signal(signal.SIGTERM, self._on_stop_signal)
         reactor.on_signal(signal.SIGINT, self._on_stop_signal)
         reactor.on_signal(signal.SIGHUP, self.reload)
 
     def reload(self) -> None:
         log.info("Reloading.")
-        self.manager.reload()
+        self._manager.reload()
 
     def stop(self) -> None:
-        manager = self.manager
+        manager = self._manager
         grace = self._grace
         if manager.stopping:
             return
@@ -51,9 +56,9 @@ class SignalHandler:
         )
 
     def _on_stop_signal(self) -> None:
-        if self.manager.stopping:
+        if self._manager.stopping:
             log.warning("Ending the running jobs now. They will run again.")
-            self.manager.kill(f"{self._who} was stopped")
+            self._manager.kill(f"{self._who} was stopped")
         self.stop()
 
 

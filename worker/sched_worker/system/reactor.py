@@ -6,6 +6,7 @@ import selectors
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count
 from time import monotonic
@@ -40,6 +41,7 @@ class Reactor:
         self._timers: list[tuple[float, int, Timer]] = []
         self._most_timers = _SPARE_TIMERS
         self._numbers = count()
+        self._soon: set[Callback] = set()
         self._unwatched: set[int] = set()
         self._on_signal: dict[int, Callback] = {}
         self._on_exit: dict[int, Callable[[int], object]] = {}
@@ -65,6 +67,12 @@ class Reactor:
         if len(self._timers) > self._most_timers:
             self._drop_cancelled()
         return timer
+
+    def soon(self, callback: Callback) -> None:
+        """Call back at the end of the current or the next `wait`, and once however often this is asked."""
+        if callback not in self._soon:
+            self._soon.add(callback)
+            self.after(0, partial(self._call_now, callback))
 
     def on_signal(self, number: int, callback: Callback) -> None:
         self._on_signal[number] = callback
@@ -104,6 +112,10 @@ class Reactor:
         POSIX has a thread that unblocks a pending signal receive it.
         """
         signal.pthread_sigmask(signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, self._on_signal))
+
+    def _call_now(self, callback: Callback) -> None:
+        self._soon.remove(callback)
+        callback()
 
     def _drop_cancelled(self) -> None:
         """Behind one live timer they would stay until their time, which may be hours away."""

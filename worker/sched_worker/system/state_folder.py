@@ -1,7 +1,6 @@
 """The state folder: made private, and locked for one supervisor. Each `sched-worker` has a part of it."""
 
 import os
-import resource
 from contextlib import suppress
 from itertools import count
 from zlib import crc32
@@ -9,8 +8,6 @@ from zlib import crc32
 from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET
 
 from .pid_lock import LockHeld, PidLock
-
-_DESCRIPTORS = 10_240
 
 
 class StateFolder:
@@ -49,15 +46,6 @@ class PoolFolder:
 
     def close(self) -> None:
         self._lock.release()
-
-
-def allow_many_descriptors() -> int:
-    """Each worker takes seven, and each waiting client one. Returns how many there may be."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _DESCRIPTORS:
-        soft = min(hard, _DESCRIPTORS) if hard >= 0 else _DESCRIPTORS
-        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    return soft if soft >= 0 else _DESCRIPTORS
 
 
 def _prepare(path: str) -> str:

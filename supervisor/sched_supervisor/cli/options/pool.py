@@ -1,7 +1,5 @@
 """The options that say which code to load and how to run it, for every command that starts workers."""
 
-import os
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +8,7 @@ import click
 from sched_protocol.durations import format_duration
 from sched_protocol.text import quoted
 from sched_worker.config import Code, PoolConfig
+from sched_worker.system.resources import usable_cpus
 
 from .settings import setting, together
 from .types import DURATION, FUNCTION, MODULE, NAMES, POOL, SIZE, count
@@ -70,9 +69,3 @@ def pool_of(options: Mapping[str, Any]) -> PoolConfig:
         max_memory=options["max_memory"],
         grace=options["grace"],
     )
-
-
-def usable_cpus() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

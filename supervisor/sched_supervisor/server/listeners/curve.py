@@ -47,7 +47,6 @@ class CurveSocket:
         self._deliver = deliver
         self._unsent: dict[zmq.MessageTracker, int] = {}
         self._strangers: set[bytes] = set()
-        self._will_drain = False
         self._context = zmq.Context()
         self._zap: zmq.Socket[bytes] = self._context.socket(zmq.REP)
         self._zap.bind(_ZAP)
@@ -70,11 +69,13 @@ class CurveSocket:
         reactor.watch(self._zap.fileno(), self._check_keys)
         reactor.watch(self._router.fileno(), self._drain)
         self._check_keys()
-        self._drain_soon()
+        self._reactor.soon(self._drain)
 
     def send(self, connection: bytes, data: bytes) -> bool:
         """False if the peer has gone. One that does not read loses the message, and will ask again."""
-        self._drain_soon()  # sending can swallow the edge by which the descriptor tells of a message
+        self._reactor.soon(
+            self._drain
+        )  # sending can swallow the edge by which the descriptor tells of a message
         try:
             self._router.send(connection, _MORE | _NOBLOCK)
             self._router.send(data if len(data) <= SMALL_BYTES else self._counted(data), _NOBLOCK)
@@ -99,7 +100,9 @@ class CurveSocket:
 
     def _recount(self) -> None:
         if not self._router.closed:
-            self._drain_soon()  # only in use does the socket free what was meant for peers that have gone
+            self._reactor.soon(
+                self._drain
+            )  # only in use does the socket free what was meant for peers that have gone
         for tracker in [tracker for tracker in self._unsent if tracker.done]:
             self._buffers.unsent -= self._unsent.pop(tracker)
         if self._unsent:
@@ -115,13 +118,7 @@ class CurveSocket:
                 self._strangers.add(address)
                 log.warning("Refused a connection from %s: its key is unknown or revoked.", address.decode())
 
-    def _drain_soon(self) -> None:
-        if not self._will_drain:
-            self._will_drain = True
-            self._reactor.after(0, self._drain)
-
     def _drain(self) -> None:
-        self._will_drain = False
         for _ in range(_CHUNKS_AT_A_TIME):
             if self._router.closed or not has_message(self._router):
                 return
@@ -134,4 +131,4 @@ class CurveSocket:
                 chunk = self._router.recv(copy=False)
                 data = b""
             self._deliver(connection, descriptor, role, data)
-        self._drain_soon()
+        self._reactor.soon(self._drain)

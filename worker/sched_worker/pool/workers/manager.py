@@ -81,7 +81,6 @@ class WorkerManager:
         self._measuring: Timer | None = None
         self._admits_results = True
         self._awaiting_allowance: dict[int, WorkerHandle] = {}
-        self.reload()
 
     @property
     def is_serving(self) -> bool:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from math import inf
 
 import msgspec
@@ -30,7 +31,6 @@ class WorkerSocket:
         self._reactor = reactor
         self._deliver = deliver
         self._path = os.path.join(folder, SOCKET)
-        self._will_drain = False
         self._context = zmq.Context()
         self._socket: zmq.Socket[bytes] = self._context.socket(zmq.ROUTER)
         self._socket.set(zmq.ROUTER_HANDOVER, 1)  # pids are reused
@@ -39,18 +39,18 @@ class WorkerSocket:
         self._socket.set(zmq.SNDHWM, 0)
         with socket_path(folder, SOCKET) as path:
             self._socket.bind(f"ipc://{path}")
-        reactor.watch(self._socket.fileno(), self._drain)
+        reactor.watch(self._socket.fileno(), partial(reactor.soon, self._drain))
 
     def send(self, pid: int, message: ToWorker) -> None:
         """A message to a worker that has just died is dropped, and its tickets or its journal show that."""
         self._socket.send(b"%d" % pid, _MORE)
         self._socket.send(encode(message))
-        self._drain_soon()  # sending can swallow the edge that tells of a message
+        self._reactor.soon(self._drain)  # sending can swallow the edge that tells of a message
 
     def flush(self, workers: int) -> None:
         """Deliver all that a worker which has died had sent, though so many others go on sending."""
         self._deliver_some(2 * _UNREAD_MESSAGES * workers, inf)
-        self._drain_soon()
+        self._reactor.soon(self._drain)
 
     def close(self) -> None:
         self._reactor.unwatch(self._socket.fileno())
@@ -59,17 +59,8 @@ class WorkerSocket:
             os.remove(self._path)
 
     def _drain(self) -> None:
-        if not self._will_drain and self._deliver_some(_MESSAGES_AT_A_TIME, _BYTES_AT_A_TIME):
-            self._drain_soon()
-
-    def _drain_soon(self) -> None:
-        if not self._will_drain:
-            self._will_drain = True
-            self._reactor.after(0, self._drain_now)
-
-    def _drain_now(self) -> None:
-        self._will_drain = False
-        self._drain()
+        if self._deliver_some(_MESSAGES_AT_A_TIME, _BYTES_AT_A_TIME):
+            self._reactor.soon(self._drain)
 
     def _deliver_some(self, messages: int, size: float) -> bool:
         """Returns whether there may be more."""
