@@ -13,7 +13,6 @@ GROUP_SOCKET = "group.sock"
 
 _LONGEST_SOCKET_PATH = 100  # Linux allows 107 bytes, macOS 103
 
-
 FILE = "pyproject.toml"
 TABLE = f"[tool.sched] of {FILE}"
 

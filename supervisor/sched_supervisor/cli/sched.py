@@ -13,9 +13,9 @@ from .output.exits import explained
 
 # Each section of the help, with the modules that define its commands.
 _SECTIONS = {
-    "Look": {"listings": "jobs queues workers runs", "jobs": "why", "next_slots": "next"},
+    "Look": {"listings": "jobs queues workers runs", "why": "why", "next_slots": "next"},
     "Runs": {"runs": "run show logs events", "changes": "cancel retry delete"},
-    "Schedules": {"schedules": "schedule", "jobs": "pause resume"},
+    "Schedules": {"schedules": "schedule", "pauses": "pause resume"},
     "Supervisor": {"service": "status health reload stop", "store": "backup migrate"},
     "Set-up": {"keys": "keys", "check": "check", "completion": "completion"},
 }

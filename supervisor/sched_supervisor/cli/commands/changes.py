@@ -6,7 +6,8 @@ import click
 
 from sched_protocol.requests import Action
 from sched_protocol.text import plural
-from sched_supervisor.cli.options.connection import connect, filter_options
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.selection import filter_options
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.options.types import RUN
 from sched_supervisor.cli.output.exits import Failure

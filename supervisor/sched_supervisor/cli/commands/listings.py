@@ -10,7 +10,8 @@ from sched_jobs import Client, UnknownJob
 from sched_protocol.records import JobInfo, RunInfo
 from sched_protocol.requests import CHUNK
 from sched_protocol.text import plural
-from sched_supervisor.cli.options.connection import connect, filter_options
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.selection import filter_options
 from sched_supervisor.cli.options.types import count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, table

@@ -15,7 +15,8 @@ from sched_protocol.schedules import Schedule, parse_schedule
 from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_protocol.schedules.zones import clock_changes, zone
 from sched_protocol.text import one_line
-from sched_supervisor.cli.options.connection import complete_job, connect
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import INSTANT, ZONE, count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import say

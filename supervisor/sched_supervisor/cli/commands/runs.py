@@ -11,7 +11,8 @@ from sched_protocol import values
 from sched_protocol.records import RUNS_CHANNEL, AttemptInfo, Progress, RunStatus
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
-from sched_supervisor.cli.options.connection import complete_job, complete_queue, connect
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.selection import complete_job, complete_queue
 from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
@@ -20,12 +21,8 @@ from sched_supervisor.cli.output.wording import in_full, progress, remark, took
 from sched_supervisor.formatting import local
 
 _REPORT_SECONDS = 0.25
-
-
 _VALUE_CHARACTERS = 2000
 _PARENTS = 20
-
-
 _DATA_CHARACTERS = 1000
 
 

@@ -6,7 +6,8 @@ from sched_protocol import values
 from sched_protocol.schedules import parse_schedule
 from sched_protocol.text import one_line, quoted
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
-from sched_supervisor.cli.options.connection import complete_job, connect
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import ZONE
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json

@@ -2,23 +2,20 @@
 
 import os
 import socket
-from collections.abc import Callable
-from typing import Any, get_args
+from typing import Any
 
 import click
 
-from sched_jobs import Client, SchedError
+from sched_jobs import Client
 from sched_protocol.locations import DEFAULT_STATE, OWNER_SOCKET, socket_path
-from sched_protocol.records import RunState
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 
-from .settings import project_settings, together
-from .types import DURATION, FOLDER, SINCE
+from .settings import project_settings
+from .types import DURATION, FOLDER
 
 PROBE_TIMEOUT = 5.0
 """A loop that answers nothing for this long has stalled."""
-_COMPLETION_TIMEOUT = 0.5
 
 
 def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
@@ -96,31 +93,3 @@ def listens(folder: str) -> bool:
         except OSError as error:
             return isinstance(error, PermissionError | BlockingIOError)
     return True
-
-
-def _completing(names: Callable[[Client], list[Any]]) -> Callable[..., list[str]]:
-    def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
-        try:
-            with ctx.scope(cleanup=False):
-                found = names(connect(timeout=_COMPLETION_TIMEOUT))
-        except (click.ClickException, SchedError, ValueError):
-            return []
-        return [item.name for item in found if item.name.startswith(typed) and item.name.isprintable()]
-
-    return complete
-
-
-complete_job = _completing(lambda client: client.jobs())
-complete_queue = _completing(lambda client: client.queues())
-
-filter_options = together(
-    click.option("--job", metavar="NAME", shell_complete=complete_job, help="Only this job's runs."),
-    click.option("--queue", metavar="NAME", shell_complete=complete_queue, help="Only this queue's runs."),
-    click.option(
-        "--state",
-        type=click.Choice(get_args(RunState), case_sensitive=False),
-        metavar="STATE",
-        help=f"Only runs in this state: {', '.join(get_args(RunState))}.",
-    ),
-    click.option("--since", type=SINCE, help="Only recent runs: of the last 90m, say, or since a datetime."),
-)

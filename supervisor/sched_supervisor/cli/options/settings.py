@@ -9,6 +9,13 @@ from click.core import ParameterSource
 from sched_protocol.locations import TABLE, read_table
 from sched_protocol.text import quoted
 
+Callback = TypeVar("Callback", bound=Callable[..., Any])
+
+HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
+"""The context settings of every command."""
+
+version_option = click.version_option(package_name="sched-supervisor", message="%(package)s %(version)s")
+
 LISTS = frozenset({"modules", "crontab", "queues", "pool", "notify"})
 KEYS = LISTS | {
     *("setup", "workers", "threads", "async-limit", "max-runs", "max-memory", "grace"),
@@ -18,12 +25,40 @@ KEYS = LISTS | {
 """The keys of all three commands, which share the table. Each command takes the ones that it knows."""
 
 
-Callback = TypeVar("Callback", bound=Callable[..., Any])
+def setting(flag: str, **attributes: Any) -> Callable[[Callback], Callback]:
+    """An option with its `SCHED_` variable. Its key belongs in `project.KEYS`."""
+    variable = "SCHED_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, envvar=variable, show_default=True, **attributes)
 
-HELP = {"help_option_names": ["-h", "--help"], "max_content_width": 110}
-"""The context settings of every command."""
 
-version_option = click.version_option(package_name="sched-supervisor", message="%(package)s %(version)s")
+def together(*options: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
+    """Several options as one decorator."""
+
+    def decorate(callback: Callback) -> Callback:
+        for option in reversed(options):
+            callback = option(callback)
+        return callback
+
+    return decorate
+
+
+class Configured(click.Command):
+    """A command whose settings default to the project's. An error says where the bad value stands."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing and {"--version", *ctx.help_option_names}.isdisjoint(args):
+            ctx.default_map = {key.replace("-", "_"): value for key, value in project_settings().items()}
+        try:
+            return super().parse_args(ctx, args)
+        except click.BadParameter as error:
+            if error.param and error.param.name:
+                origins = {
+                    ParameterSource.ENVIRONMENT: str(error.param.envvar),
+                    ParameterSource.DEFAULT_MAP: f"{error.param.name.replace('_', '-')!r} in {TABLE}",
+                }
+                source = ctx.get_parameter_source(error.param.name)
+                error.param_hint = origins.get(source) if source else None
+            raise
 
 
 class BadSettings(click.ClickException):
@@ -66,39 +101,3 @@ def _suggestion(key: str) -> str:
 
     close = get_close_matches(key, KEYS, n=1)
     return f"Did you mean {close[0]!r}?" if close else f"The keys are: {', '.join(sorted(KEYS))}."
-
-
-def setting(flag: str, **attributes: Any) -> Callable[[Callback], Callback]:
-    """An option with its `SCHED_` variable. Its key belongs in `project.KEYS`."""
-    variable = "SCHED_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
-    return click.option(flag, envvar=variable, show_default=True, **attributes)
-
-
-def together(*options: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
-    """Several options as one decorator."""
-
-    def decorate(callback: Callback) -> Callback:
-        for option in reversed(options):
-            callback = option(callback)
-        return callback
-
-    return decorate
-
-
-class Configured(click.Command):
-    """A command whose settings default to the project's. An error says where the bad value stands."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        if not ctx.resilient_parsing and {"--version", *ctx.help_option_names}.isdisjoint(args):
-            ctx.default_map = {key.replace("-", "_"): value for key, value in project_settings().items()}
-        try:
-            return super().parse_args(ctx, args)
-        except click.BadParameter as error:
-            if error.param and error.param.name:
-                origins = {
-                    ParameterSource.ENVIRONMENT: str(error.param.envvar),
-                    ParameterSource.DEFAULT_MAP: f"{error.param.name.replace('_', '-')!r} in {TABLE}",
-                }
-                source = ctx.get_parameter_source(error.param.name)
-                error.param_hint = origins.get(source) if source else None
-            raise

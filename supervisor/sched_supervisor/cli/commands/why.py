@@ -4,19 +4,12 @@ import click
 
 from sched_protocol.records import Explanation, JobInfo, RunInfo, ScheduleInfo
 from sched_protocol.text import one_line, plural
-from sched_supervisor.cli.options.connection import complete_job, complete_queue, connect
-from sched_supervisor.cli.options.settings import together
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.output.json import json_option, print_json
-from sched_supervisor.cli.output.text import note, say
+from sched_supervisor.cli.output.text import say
 from sched_supervisor.cli.output.wording import asked_for, in_full, remark, took
 from sched_supervisor.formatting import local
-
-_NAMED = 10
-
-scope_options = together(
-    click.argument("job", required=False, shell_complete=complete_job),
-    click.option("--queue", metavar="NAME", shell_complete=complete_queue, help="A queue instead of a job."),
-)
 
 
 @click.command()
@@ -76,49 +69,3 @@ def _fate(run: RunInfo) -> str:
     outcome = f"{run.state} ({costs})" if costs else run.state
     detail = remark(run)
     return f"{origin:<8} {local(asked_for(run))}  run {run.id} {outcome}{f': {detail}' if detail else ''}"
-
-
-@click.command()
-@scope_options
-def pause(job: str | None, queue: str | None) -> None:
-    """Start no more runs of a job, of a queue or of anything.
-
-    Running jobs finish, and enqueues are still taken. A pause survives a restart.
-
-    \b
-    Examples:
-      sched pause
-      sched pause reports.nightly
-      sched pause --queue mail
-    """
-    scope = _scope(job, queue)
-    client = connect(patient=True)
-    known = [each.name for each in client.queues()] if queue else []
-    client.pause(job, queue=queue)
-    say(f"Paused {scope}.")
-    if queue and queue not in known:
-        note(one_line(f"No job uses that queue yet. The queues are: {', '.join(known)}."))
-
-
-@click.command()
-@scope_options
-def resume(job: str | None, queue: str | None) -> None:
-    """Undo the pause of a job, of a queue or of everything.
-
-    Each pause is undone by itself: a job that was paused by name stays so after a plain `sched resume`.
-    """
-    scope = _scope(job, queue)
-    client = connect(patient=True)
-    client.resume(job, queue=queue)
-    say(f"Resumed {scope}.")
-    jobs = [client.why(job).job] if job else client.jobs()
-    held = [each.name for each in jobs if each.state == "paused" and queue in (None, each.spec.queue)]
-    if held:
-        names = ", ".join(held[:_NAMED]) + (", ..." if held[_NAMED:] else "")
-        note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
-
-
-def _scope(job: str | None, queue: str | None) -> str:
-    if job is not None and queue is not None:
-        raise click.UsageError("Name a job or a queue, not both.")
-    return one_line(job or (f"queue {queue}" if queue else "everything"))

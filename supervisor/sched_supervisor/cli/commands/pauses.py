@@ -1,0 +1,62 @@
+"""`sched pause` holds back a job, a queue or everything, and `sched resume` lets it go."""
+
+import click
+
+from sched_protocol.text import one_line
+from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.selection import complete_job, complete_queue
+from sched_supervisor.cli.options.settings import together
+from sched_supervisor.cli.output.text import note, say
+
+_NAMED = 10
+
+scope_options = together(
+    click.argument("job", required=False, shell_complete=complete_job),
+    click.option("--queue", metavar="NAME", shell_complete=complete_queue, help="A queue instead of a job."),
+)
+
+
+@click.command()
+@scope_options
+def pause(job: str | None, queue: str | None) -> None:
+    """Start no more runs of a job, of a queue or of anything.
+
+    Running jobs finish, and enqueues are still taken. A pause survives a restart.
+
+    \b
+    Examples:
+      sched pause
+      sched pause reports.nightly
+      sched pause --queue mail
+    """
+    scope = _scope(job, queue)
+    client = connect(patient=True)
+    known = [each.name for each in client.queues()] if queue else []
+    client.pause(job, queue=queue)
+    say(f"Paused {scope}.")
+    if queue and queue not in known:
+        note(one_line(f"No job uses that queue yet. The queues are: {', '.join(known)}."))
+
+
+@click.command()
+@scope_options
+def resume(job: str | None, queue: str | None) -> None:
+    """Undo the pause of a job, of a queue or of everything.
+
+    Each pause is undone by itself: a job that was paused by name stays so after a plain `sched resume`.
+    """
+    scope = _scope(job, queue)
+    client = connect(patient=True)
+    client.resume(job, queue=queue)
+    say(f"Resumed {scope}.")
+    jobs = [client.why(job).job] if job else client.jobs()
+    held = [each.name for each in jobs if each.state == "paused" and queue in (None, each.spec.queue)]
+    if held:
+        names = ", ".join(held[:_NAMED]) + (", ..." if held[_NAMED:] else "")
+        note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
+
+
+def _scope(job: str | None, queue: str | None) -> str:
+    if job is not None and queue is not None:
+        raise click.UsageError("Name a job or a queue, not both.")
+    return one_line(job or (f"queue {queue}" if queue else "everything"))
