@@ -13,8 +13,8 @@ GROUP_SOCKET = "group.sock"
 
 _LONGEST_SOCKET_PATH = 100  # Linux allows 107 bytes, macOS 103
 
-FILE = "pyproject.toml"
-TABLE = f"[tool.sched] of {FILE}"
+_PROJECT_FILE = "pyproject.toml"
+TABLE = f"[tool.sched] of {_PROJECT_FILE}"
 
 
 @contextmanager
@@ -26,15 +26,15 @@ def socket_path(folder: str, name: str) -> Iterator[str]:
         return
     import tempfile
 
-    with tempfile.TemporaryDirectory(prefix="sched-", dir="/tmp") as detour:
-        link = os.path.join(detour, "state")
+    with tempfile.TemporaryDirectory(prefix="sched-", dir="/tmp") as short_folder:
+        link = os.path.join(short_folder, "state")
         os.symlink(os.path.abspath(folder), link)
         yield os.path.join(link, name)
 
 
 def read_table(folder: str = "") -> Mapping[str, Any]:
     """Raises ValueError if the file is there and cannot be read."""
-    if not os.path.exists(path := os.path.join(folder, FILE)):
+    if not os.path.exists(path := os.path.join(folder, _PROJECT_FILE)):
         return {}
     import tomllib
 

@@ -38,10 +38,10 @@ def between(start: datetime, end: datetime | None) -> float:
     return max((end.timestamp() if end else time.time()) - start.timestamp(), 0.0)
 
 
-def relative(moment: datetime | None) -> str:
-    if moment is None:
+def relative(when: datetime | None) -> str:
+    if when is None:
         return ""
-    ahead = moment.timestamp() - time.time()
+    ahead = when.timestamp() - time.time()
     if abs(ahead) < 1:
         return "now" if ahead > 0 else "just now"
     step = next((step for step in (HOUR, MINUTE) if abs(ahead) >= step * 5), 1)
@@ -49,7 +49,7 @@ def relative(moment: datetime | None) -> str:
     return f"in {length}" if ahead > 0 else f"{length} ago"
 
 
-def local(moment: datetime | float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
+def local(when: datetime | float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
     """In this process's zone. None gives no text."""
-    instant = moment.timestamp() if isinstance(moment, datetime) else moment
+    instant = when.timestamp() if isinstance(when, datetime) else when
     return "" if instant is None else time.strftime(form, time.localtime(instant))

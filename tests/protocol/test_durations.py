@@ -58,11 +58,11 @@ def test_a_duration_out_of_range_or_ambiguous_is_refused(value, message):
 
 
 @pytest.mark.parametrize("text", ["0s", "1.5ms", "250ms", "1.5s", "1m", "1h30m", "1d1s", "400d"])
-def test_a_spelled_duration_reads_back(text):
+def test_a_formatted_duration_reads_back(text):
     assert format_duration(seconds(text, "it")) == text
 
 
-def test_spelling_rounds_up_into_the_next_unit():
+def test_formatting_rounds_up_into_the_next_unit():
     assert [format_duration(0.9999999), format_duration(59.9999), format_duration(-90)] == [
         "1s",
         "1m",

@@ -42,9 +42,9 @@ class Backlog:
         """The last of each attempt, if it has never been given out and so may still grow."""
         self._unsent_progress: dict[tuple[int, int], _Entry] = {}
         """Likewise. Only the latest counts, so it takes the place of the one before."""
-        self._out: deque[tuple[int, _Entry]] = deque()
+        self._in_flight: deque[tuple[int, _Entry]] = deque()
         """With the number of its report."""
-        self._size_out = self._writes_out = 0
+        self._size_in_flight = self._writes_in_flight = 0
         self.sizes: Counter[type[PoolEvent]] = Counter()
         """Of all that is uncommitted, by kind."""
         self.added = len(self._waiting)
@@ -55,23 +55,25 @@ class Backlog:
 
     @property
     def is_empty(self) -> bool:
-        return not (self._waiting or self._out)
+        return not (self._waiting or self._in_flight)
 
     @property
-    def is_all_out(self) -> bool:
+    def is_all_sent(self) -> bool:
         return not self._waiting
 
     @property
-    def can_give(self) -> bool:
+    def can_take(self) -> bool:
         if not self._waiting:
             return False
         first = self._waiting[0]
-        return not self._size_out or self._fits(self._size_out + first.size, self._writes_out + first.writes)
+        return not self._size_in_flight or self._fits(
+            self._size_in_flight + first.size, self._writes_in_flight + first.writes
+        )
 
     def add(self, event: PoolEvent) -> None:
         if type(event) is OutputWritten and self._join_output(event):
             return
-        size, writes = _load_of(event)
+        size, writes = _cost_of(event)
         if type(event) is ProgressReported and (
             entry := self._unsent_progress.get((event.run, event.attempt))
         ):
@@ -96,14 +98,14 @@ class Backlog:
         self._waiting += [_Entry(event, 0, 0, is_snapshot=True) for event in events]
         self.has_snapshot = True
 
-    def give(self, report: int) -> list[PoolEvent]:
+    def take(self, report: int) -> list[PoolEvent]:
         """The next events, as far as those that are already out leave room."""
         events = []
-        while self.can_give:
+        while self.can_take:
             entry = self._waiting.popleft()
-            self._out.append((report, entry))
-            self._size_out += entry.size
-            self._writes_out += entry.writes
+            self._in_flight.append((report, entry))
+            self._size_in_flight += entry.size
+            self._writes_in_flight += entry.writes
             events.append(event := entry.event)
             if type(event) is OutputWritten:
                 self._unsent_output.pop((event.run, event.attempt), None)
@@ -113,10 +115,10 @@ class Backlog:
 
     def commit(self, report: int) -> None:
         """Forget what was given for this report and those before it."""
-        while self._out and self._out[0][0] <= report:
-            _, entry = self._out.popleft()
-            self._size_out -= entry.size
-            self._writes_out -= entry.writes
+        while self._in_flight and self._in_flight[0][0] <= report:
+            _, entry = self._in_flight.popleft()
+            self._size_in_flight -= entry.size
+            self._writes_in_flight -= entry.writes
             self.sizes[type(entry.event)] -= entry.size
             if entry.is_snapshot:
                 self.has_snapshot = False
@@ -125,20 +127,22 @@ class Backlog:
 
     def rewind(self) -> None:
         """Give again what is out, but for a snapshot, which the next one outdates."""
-        self._waiting.extendleft(entry for _, entry in reversed(self._out))
+        self._waiting.extendleft(entry for _, entry in reversed(self._in_flight))
         self._waiting = deque(entry for entry in self._waiting if not entry.is_snapshot)
-        self._out.clear()
-        self._size_out = self._writes_out = 0
+        self._in_flight.clear()
+        self._size_in_flight = self._writes_in_flight = 0
 
-    def _join_output(self, wrote: OutputWritten) -> bool:
+    def _join_output(self, output: OutputWritten) -> bool:
         """Many runs that print line by line would otherwise outrun the writes that a portion allows."""
-        entry = self._unsent_output.get((wrote.run, wrote.attempt))
-        if entry is None or entry.size + len(wrote.text) > _JOINED_CHARACTERS:
+        entry = self._unsent_output.get((output.run, output.attempt))
+        if entry is None or entry.size + len(output.text) > _JOINED_CHARACTERS:
             return False
         assert type(entry.event) is OutputWritten
-        entry.event = OutputWritten(wrote.run, wrote.attempt, wrote.position, entry.event.text + wrote.text)
-        entry.size += len(wrote.text)
-        self.sizes[OutputWritten] += len(wrote.text)
+        entry.event = OutputWritten(
+            output.run, output.attempt, output.position, entry.event.text + output.text
+        )
+        entry.size += len(output.text)
+        self.sizes[OutputWritten] += len(output.text)
         return True
 
     def _fits(self, size: int, writes: int) -> bool:
@@ -150,7 +154,7 @@ def size_of(outcome: Outcome) -> int:
     return len(outcome.result or b"") + len(outcome.error or "") + len(outcome.traceback or "")
 
 
-def _load_of(event: PoolEvent) -> tuple[int, int]:
+def _cost_of(event: PoolEvent) -> tuple[int, int]:
     match event:
         case AttemptsEnded():
             size = _RECORD_BYTES * len(event.outcomes)

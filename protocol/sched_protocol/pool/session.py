@@ -62,14 +62,14 @@ class PoolSession:
         self.backlog = Backlog(inherited, portion)
         self._session = 1
         self._sent = self._received = self._committed = 0
-        self._tally: tuple[int, int] | None = None
+        self._held_at_report: tuple[int, int] | None = None
         """The number of a report, and how many attempts the engine may count when it has committed that."""
         self.losses = 0
         """How often the engine counted more. Each time, a snapshot had the lost attempts requeued."""
 
     @property
     def settled(self) -> bool:
-        """Whether the engine has committed all that it was told."""
+        """Whether the engine has committed all that it was portion."""
         return self._committed == self._sent > 0 and self.backlog.is_empty
 
     @property
@@ -80,7 +80,7 @@ class PoolSession:
     @property
     def has_news(self) -> bool:
         """Whether a report would say anything."""
-        return self.opening or self.backlog.can_give
+        return self.opening or self.backlog.can_take
 
     @property
     def awaits_answer(self) -> bool:
@@ -89,51 +89,51 @@ class PoolSession:
     def report(self, events: Iterable[PoolEvent] = (), held: int | None = None) -> Report:
         """Pass all new events that are not yet in the backlog: a snapshot speaks of the present.
 
-        If it is told how many attempts are `held`, it checks that the engine counts no more.
+        If it is portion how many attempts are `held`, it checks that the engine counts no more.
         """
         for event in events:
             self.backlog.add(event)
         self._sent += 1
         if self._sent == 1:
             self.backlog.add_snapshot(self._snapshot())
-        told = self.backlog.give(self._sent)
-        if held is not None and self.backlog.is_all_out:
-            self._tally = self._tally or (self._sent, held)
-        return Report(self._pool, self._incarnation, self._session, self._sent, told)
+        portion = self.backlog.take(self._sent)
+        if held is not None and self.backlog.is_all_sent:
+            self._held_at_report = self._held_at_report or (self._sent, held)
+        return Report(self._pool, self._incarnation, self._session, self._sent, portion)
 
-    def receive(self, message: CommandBatch) -> list[PoolCommand]:
+    def receive(self, batch: CommandBatch) -> list[PoolCommand]:
         """The commands to carry out now."""
-        if message.session != self._session or self.opening:
+        if batch.session != self._session or self.opening:
             return []
-        has_gap = message.number > self._received + 1
-        if message.number == 0 or message.incarnation != self._incarnation or has_gap:
-            self._incarnation = message.incarnation
+        has_gap = batch.number > self._received + 1
+        if batch.number == 0 or batch.incarnation != self._incarnation or has_gap:
+            self._incarnation = batch.incarnation
             self._reopen()
             return []
-        if message.number <= self._received:
+        if batch.number <= self._received:
             return []
-        self._received = message.number
-        self._committed = message.committed
-        self.backlog.commit(message.committed)
+        self._received = batch.number
+        self._committed = batch.committed
+        self.backlog.commit(batch.committed)
         if not self.backlog.has_snapshot:
-            if not self._shows_loss(message):
-                return message.commands
+            if not self._shows_loss(batch):
+                return batch.commands
             self.losses += 1
             self._reopen()
-        return [command for command in message.commands if not isinstance(command, Execute)]
+        return [command for command in batch.commands if not isinstance(command, Execute)]
 
-    def _shows_loss(self, message: CommandBatch) -> bool:
+    def _shows_loss(self, batch: CommandBatch) -> bool:
         """Whether the engine counts more attempts than the pool held at a report and has been sent since."""
-        if self._tally is None:
+        if self._held_at_report is None:
             return False
-        number, held = self._tally
-        held += sum(len(command.tasks) for command in message.commands if isinstance(command, Execute))
-        is_answer = message.committed >= number
-        self._tally = None if is_answer else (number, held)
-        return is_answer and message.running > held
+        number, held = self._held_at_report
+        held += sum(len(command.tasks) for command in batch.commands if isinstance(command, Execute))
+        is_answer = batch.committed >= number
+        self._held_at_report = None if is_answer else (number, held)
+        return is_answer and batch.running > held
 
     def _reopen(self) -> None:
         self.backlog.rewind()
         self._session += 1
         self._sent = self._received = self._committed = 0
-        self._tally = None
+        self._held_at_report = None

@@ -20,7 +20,7 @@ _AUTH_FAILURE_SECONDS = 0.5
 _GREETING = b"\xff"
 """The first byte that any ZeroMQ socket sends."""
 _OTHER_SERVER = "the key in SCHED_KEY was made for another supervisor, with a different store"
-_ENDINGS = {
+_CAUSES = {
     zmq.Event.CONNECT_RETRIED: "nothing answers there (is sched-supervisor running, with --listen?)",
     zmq.Event.DISCONNECTED: "it closed the connection",
     zmq.Event.HANDSHAKE_FAILED_NO_DETAIL: "it closed the connection during the handshake",
@@ -47,7 +47,7 @@ class SupervisorConnection:
         self._auth_failures: list[float] = []
         self._probing = False
         self.dialled_at = self.led_at = -inf
-        self.standing: Leading | NotLeading | None = None
+        self.leadership: Leading | NotLeading | None = None
         self.last_error: str | None = None
         """Why the last connection ended."""
         self.is_refused = self.was_leading = False
@@ -59,12 +59,12 @@ class SupervisorConnection:
     @property
     def is_undecided(self) -> bool:
         """Whether its first answer may be moments away."""
-        return not (self.standing or self.last_error) and monotonic() < self.dialled_at + _PROMPT_SECONDS
+        return not (self.leadership or self.last_error) and monotonic() < self.dialled_at + _PROMPT_SECONDS
 
     def dial(self) -> None:
         self.dialled_at = monotonic()
         socket: zmq.Socket[bytes] = self._context.socket(zmq.STREAM if self._probing else zmq.DEALER)
-        self._sockets = [socket, socket.get_monitor_socket(sum(_ENDINGS))]
+        self._sockets = [socket, socket.get_monitor_socket(sum(_CAUSES))]
         for each in self._sockets:
             self._selector.register(each.fileno(), selectors.EVENT_READ)
         socket.set(zmq.IPV6, "[" in self.address)
@@ -89,24 +89,24 @@ class SupervisorConnection:
     def receive(self) -> Iterator[CallReply | CommandsMessage]:
         while self.is_open and has_message(self._sockets[0]):
             if self._probing:
-                self._hear_greeting()
+                self._read_greeting()
             elif message := self._read():
                 yield message
         if self.is_open and has_message(self._sockets[1]):
-            ending = zmq.Event(recv_monitor_message(self._sockets[1])["event"])
+            event = zmq.Event(recv_monitor_message(self._sockets[1])["event"])
             # What came just before the end, such as the answer to a stop, still counts.
             while self.is_open and not self._probing and has_message(self._sockets[0]):
                 if message := self._read():
                     yield message
             if self.is_open:
-                self._end(ending)
+                self._on_ended(event)
 
-    def forgive(self) -> None:
+    def clear_refusal(self) -> None:
         self.is_refused = False
         self._auth_failures = []
 
     def close(self) -> None:
-        self._hang_up()
+        self._disconnect()
         self._context.term()
 
     def _read(self) -> CallReply | CommandsMessage | None:
@@ -114,26 +114,26 @@ class SupervisorConnection:
         if isinstance(message, CallReply | CommandsMessage):
             return message
         if isinstance(message, Rejected):
-            self._hang_up()
+            self._disconnect()
             self.last_error = message.why
             self.is_refused = True
-        elif message != self.standing:
-            self.standing = message
+        elif message != self.leadership:
+            self.leadership = message
             self.led_at = monotonic()
             self.last_error = None
-            self.forgive()
+            self.clear_refusal()
         return None
 
-    def _hear_greeting(self) -> None:
+    def _read_greeting(self) -> None:
         _, data = self._sockets[0].recv_multipart()
         if data.startswith(_GREETING):
-            self._hang_up()
+            self._disconnect()
             self._probing = False
 
-    def _end(self, ending: zmq.Event) -> None:
+    def _on_ended(self, event: zmq.Event) -> None:
         is_prompt = monotonic() < self.dialled_at + _PROMPT_SECONDS
-        self._probing = ending == zmq.Event.HANDSHAKE_FAILED_NO_DETAIL and is_prompt and not self._probing
-        is_auth_failure = self._probing or ending == zmq.Event.HANDSHAKE_FAILED_AUTH
+        self._probing = event == zmq.Event.HANDSHAKE_FAILED_NO_DETAIL and is_prompt and not self._probing
+        is_auth_failure = self._probing or event == zmq.Event.HANDSHAKE_FAILED_AUTH
         auth_failures = self._auth_failures = (
             [*self._auth_failures, self.dialled_at] if is_auth_failure else []
         )
@@ -141,15 +141,15 @@ class SupervisorConnection:
             len(auth_failures) >= _AUTH_FAILURES
             and auth_failures[-1] - auth_failures[0] >= _AUTH_FAILURE_SECONDS
         )
-        self.last_error = _OTHER_SERVER if self.is_refused and self._probing else _ENDINGS[ending]
-        self._hang_up()
+        self.last_error = _OTHER_SERVER if self.is_refused and self._probing else _CAUSES[event]
+        self._disconnect()
 
-    def _hang_up(self) -> None:
-        self.was_leading = isinstance(self.standing, Leading)
+    def _disconnect(self) -> None:
+        self.was_leading = isinstance(self.leadership, Leading)
         if self._sockets:
             self._sockets[0].disable_monitor()
         for socket in self._sockets:
             self._selector.unregister(socket.fileno())
             socket.close(linger=0)
         self._sockets = []
-        self.standing = None
+        self.leadership = None

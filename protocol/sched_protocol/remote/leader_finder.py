@@ -50,8 +50,8 @@ class LeaderFinder:
     def last_error(self) -> str:
         """Why there is no lead."""
         causes = {
-            connection.address: connection.standing.why
-            if isinstance(connection.standing, NotLeading)
+            connection.address: connection.leadership.why
+            if isinstance(connection.leadership, NotLeading)
             else connection.last_error or "it did not reply"
             for connection in self._connections
         }
@@ -62,18 +62,24 @@ class LeaderFinder:
     def take_refusal(self) -> str | None:
         """Why trying on is pointless, if it is. After that the finder starts afresh."""
         refused = next((connection for connection in self._connections if connection.is_refused), None)
-        is_hopeful = any(connection.standing or connection.is_undecided for connection in self._connections)
-        if refused is None or (is_hopeful and not refused.was_leading):
+        may_succeed = any(
+            connection.leadership or connection.is_undecided for connection in self._connections
+        )
+        if refused is None or (may_succeed and not refused.was_leading):
             return None
         refusal = f"The supervisor at {refused.address} refused the connection: {refused.last_error}."
         for connection in self._connections:
             connection.last_error = None
-            connection.forgive()
+            connection.clear_refusal()
         return refusal
 
     def redial(self) -> bool:
         """Returns whether any line was due."""
-        due = [x for x in self._connections if not x.is_open and monotonic() >= x.dialled_at + self.timeout]
+        due = [
+            each
+            for each in self._connections
+            if not each.is_open and monotonic() >= each.dialled_at + self.timeout
+        ]
         for connection in due:
             connection.dial()
         return bool(due)
@@ -88,14 +94,14 @@ class LeaderFinder:
             if connection is used
         ]
         leads = [
-            LeaderInfo(connection, connection.led_at, connection.standing.lease)
+            LeaderInfo(connection, connection.led_at, connection.leadership.lease)
             for connection in self._connections
-            if isinstance(connection.standing, Leading)
+            if isinstance(connection.leadership, Leading)
         ]
         self.lead = max(leads, key=lambda lead: lead.since, default=None)
         if self.lead:
             for connection in self._connections:
-                connection.forgive()
+                connection.clear_refusal()
         return messages
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from typing import TypeVar
 from sched_protocol.durations import Duration, positive_seconds, timestamp
 from sched_protocol.text import quoted
 
-from . import cron_rule as cron_rule
+from . import cron_rule
 from .rules import Cron, Daily, Every, Once, Schedule
 from .zones import zone, zone_name
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from sched_protocol.durations import HOUR, LONGEST, MINUTE, format_duration, positive_seconds, timestamp
 
-from . import cron_rule as cron_rule
+from . import cron_rule
 from .zones import FIRST_INSTANT, LAST_INSTANT, ClockChange, zone
 
 SHORTEST_INTERVAL = 0.001

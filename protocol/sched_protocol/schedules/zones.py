@@ -85,8 +85,8 @@ def _named_zone(name: str) -> tzinfo:
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        if spelled := _names_by_lower_case().get(name.strip().lower()):
-            return ZoneInfo(spelled)
+        if proper_name := _names_by_lower_case().get(name.strip().lower()):
+            return ZoneInfo(proper_name)
     raise ValueError(f"tz: unknown time zone {quoted(name)}; use an IANA name such as 'Europe/Berlin'")
 
 

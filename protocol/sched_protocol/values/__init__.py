@@ -37,7 +37,7 @@ def pack(value: Any, what: str) -> bytes:
     if _are_small_scalars((value,)):
         return _dump(value)
     encoder = Encoder()
-    return _finish(encoder, _lower(encoder, value, what), what)
+    return _finish(encoder, _encode(encoder, value, what), what)
 
 
 def pack_call(args: tuple[Any, ...], kwargs: dict[str, Any], names: Sequence[str] = ()) -> bytes:
@@ -51,8 +51,8 @@ def pack_call(args: tuple[Any, ...], kwargs: dict[str, Any], names: Sequence[str
     positional = []
     for index, value in enumerate(args):
         what = f"argument {names[index]!r}" if index < len(names) else f"argument {index + 1}"
-        positional.append(_lower(encoder, value, what))
-    by_name = {name: _lower(encoder, value, f"argument {name!r}") for name, value in kwargs.items()}
+        positional.append(_encode(encoder, value, what))
+    by_name = {name: _encode(encoder, value, f"argument {name!r}") for name, value in kwargs.items()}
     return _finish(encoder, (positional, by_name), "the list of arguments")
 
 
@@ -106,12 +106,12 @@ def _are_small_scalars(values: Collection[Any]) -> bool:
     return len(values) < 100
 
 
-def _lower(encoder: Encoder, value: Any, what: str) -> Any:
+def _encode(encoder: Encoder, value: Any, what: str) -> Any:
     try:
-        return encoder.lower(value)
-    except CannotEncode as refusal:
-        where = f" at {clip(refusal.path, 200)}" if refusal.path else ""
-        raise UnsupportedValue(f"cannot carry {what}{where}: {refusal}") from None
+        return encoder.encode(value)
+    except CannotEncode as error:
+        where = f" at {clip(error.path, 200)}" if error.path else ""
+        raise UnsupportedValue(f"cannot carry {what}{where}: {error}") from None
 
 
 def _finish(encoder: Encoder, encoded: Any, what: str) -> bytes:

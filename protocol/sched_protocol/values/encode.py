@@ -44,7 +44,7 @@ class Encoder:
         # A part that is referred to many times is walked once. Holding it keeps its id from being reused.
         self._done: dict[int, tuple[Any, Any, int, int] | None] = {}
 
-    def lower(self, value: Any, depth: int = 0) -> Any:
+    def encode(self, value: Any, depth: int = 0) -> Any:
         kind = type(value)
         if kind is str or kind is bytes:
             self._charge(len(value))
@@ -92,7 +92,7 @@ class Encoder:
                 raise CannotEncode(str(error)) from None
             return (_MARKERS[entry.code], *self._encode_items(parts, value, depth + 1))
         if isinstance(value, str) and not isinstance(value, Enum) and kind.__eq__ is str.__eq__:
-            return self.lower(str.__str__(value))  # Such as the SafeString that a Django template renders.
+            return self.encode(str.__str__(value))  # Such as the SafeString that a Django template renders.
         raise CannotEncode(f"{kind.__qualname__} is not a supported type; {_advice(value)}")
 
     def _encode_items(self, items: Collection[Any], owner: Any, depth: int) -> list[Any]:
@@ -100,21 +100,21 @@ class Encoder:
         encoded: list[Any] = []
         try:
             for item in items:
-                encoded.append(self.lower(item, depth))
-        except CannotEncode as refusal:
+                encoded.append(self.encode(item, depth))
+        except CannotEncode as error:
             if isinstance(owner, list | tuple):
-                refusal.path = f"[{len(encoded)}]{refusal.path}"
+                error.path = f"[{len(encoded)}]{error.path}"
             raise
         return encoded
 
     def _encode_entries(self, entries: dict[Any, Any], depth: int) -> dict[Any, Any]:
         encoded = {}
         for key, item in entries.items():
-            encoded_key = self.lower(key, depth)
+            encoded_key = self.encode(key, depth)
             try:
-                encoded[encoded_key] = self.lower(item, depth)
-            except CannotEncode as refusal:
-                refusal.path = f"[{quoted(key)}]{refusal.path}"
+                encoded[encoded_key] = self.encode(item, depth)
+            except CannotEncode as error:
+                error.path = f"[{quoted(key)}]{error.path}"
                 raise
         return encoded
 

@@ -9,10 +9,10 @@ from sched_jobs import Client
 from sched_supervisor import sidecar
 
 from .delivery import Endpoint
-from .watch import Watch
+from .watch import Watcher
 
 _TIMEOUT_SECONDS = 30
-_FAREWELL_SECONDS = 1.0
+_FLUSH_SECONDS = 1.0
 
 
 def main() -> None:
@@ -24,14 +24,14 @@ def main() -> None:
     if sys.argv[1:] == ["--check"]:
         return
 
-    def farewell() -> None:
-        deadline = time.monotonic() + _FAREWELL_SECONDS
+    def flush() -> None:
+        deadline = time.monotonic() + _FLUSH_SECONDS
         for endpoint in endpoints:
             endpoint.flush(deadline - time.monotonic())
 
-    watch = Watch(Client(os.environ["SCHED_STATE"], timeout=_TIMEOUT_SECONDS))
+    watcher = Watcher(Client(os.environ["SCHED_STATE"], timeout=_TIMEOUT_SECONDS))
     senders = [endpoint.serve for endpoint in endpoints]
-    sidecar.run(lambda: watch.follow(endpoints), *senders, farewell=farewell)
+    sidecar.run(lambda: watcher.follow(endpoints), *senders, farewell=flush)
 
 
 main()

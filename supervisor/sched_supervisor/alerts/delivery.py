@@ -20,7 +20,7 @@ logging.getLogger("apprise").disabled = True  # its messages quote URLs, which h
 
 MESSAGES_A_MINUTE = 10
 BACKLOG = 1000
-_SINGLY = 3
+_DIGEST_ABOVE = 3
 """More notices than this go as one digest."""
 _DIGEST_LINES = 20
 _LONGEST_RETRY_SECONDS = 5 * MINUTE
@@ -33,7 +33,7 @@ class Endpoint:
         self._name = f"--notify URL {number}" + (f" ({scheme[1]}://...)" if scheme else "")
         self._apprise = Apprise(asset=AppriseAsset(app_id="sched", app_desc="sched-supervisor"))
         if not self._apprise.add(url.strip()):
-            raise ValueError(f"{self._name} {_fault(scheme[1].lower() if scheme else None)}")
+            raise ValueError(f"{self._name} {_why_invalid(scheme[1].lower() if scheme else None)}")
         self._backlog: deque[Notice] = deque(maxlen=BACKLOG)
         self._sending: list[Notice] = []
         self._host = ""
@@ -68,7 +68,7 @@ class Endpoint:
     def _send_next(self) -> bool:
         with self._changed:
             self._changed.wait_for(lambda: self._backlog)
-            count = 1 if len(self._backlog) <= _SINGLY else len(self._backlog)
+            count = 1 if len(self._backlog) <= _DIGEST_ABOVE else len(self._backlog)
             self._sending = [self._backlog.popleft() for _ in range(count)]
         notice = self._sending[0] if count == 1 else digest(self._sending)
         delivered = self._apprise.notify(
@@ -96,7 +96,7 @@ def digest(notices: Sequence[Notice]) -> Notice:
     return Notice(title, "\n".join(lines), good=recoveries == len(notices))
 
 
-def _fault(scheme: str | None) -> str:
+def _why_invalid(scheme: str | None) -> str:
     if scheme in ("http", "https"):
         return "is no service that Apprise knows: for a plain webhook, write json:// or jsons:// (with TLS)"
     if scheme:

@@ -19,7 +19,7 @@ STARVED_SECONDS = 5 * MINUTE
 _ROUND_SECONDS = 1.0
 _JOBS_A_ROUND = 50
 _LOOK_BACK = timedelta(seconds=30)
-_TROUBLES: tuple[RunState, ...] = ("failed", "skipped")
+_WATCHED_STATES: tuple[RunState, ...] = ("failed", "skipped")
 _MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_stalled")
 """A pause is somebody's wish, so the slots that it costs are no news."""
 _TITLES = {
@@ -37,12 +37,12 @@ Conditions = dict[tuple[str, str], str]
 """What is wrong just now: by kind and subject, its description."""
 
 
-class Watch:
+class Watcher:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._incidents = Incidents()
         self._events: Subscription | None = None
-        self._caught_up: set[tuple[int, datetime | None]] = set()
+        self._looked_up: set[tuple[int, datetime | None]] = set()
         self._conditions: Conditions = {}
         self._awaiting_success: dict[tuple[str, str], datetime] = {}
         self._skipping: set[str] = set()
@@ -50,18 +50,18 @@ class Watch:
 
     def follow(self, endpoints: Sequence[Endpoint]) -> NoReturn:
         while True:
-            if notices := self.look():
+            if notices := self.poll():
                 for endpoint in endpoints:
                     endpoint.post(notices, self._host)
             time.sleep(_ROUND_SECONDS)
 
-    def look(self) -> list[Notice]:
+    def poll(self) -> list[Notice]:
         """What is to be told now."""
         with suppress(Refused):  # as while the store is away, which is a condition of its own
             try:
                 self._update_conditions(self._find_conditions())
                 self._read_events()
-                self._seek_successes()
+                self._check_recoveries()
             except Unreachable as error:
                 self._update_conditions(self._conditions | {("stalled", ""): str(error)})
         return self._incidents.due(time.monotonic())
@@ -77,27 +77,31 @@ class Watch:
             self._events = self._subscribe()
         deadline = time.monotonic() + _ROUND_SECONDS
         while time.monotonic() < deadline and (event := self._events.get(0)):
-            self._hear(event)
+            self._on_event(event)
 
     def _subscribe(self) -> Subscription:
         """The first runs can fail before this process has started, so they are looked up."""
         status = self._client.status()
         self._host = status.host
-        events = self._client.events(names=_TROUBLES)
+        events = self._client.events(names=_WATCHED_STATES)
         since = max(status.started_at, datetime.now(UTC) - _LOOK_BACK)
-        for state in _TROUBLES:
+        for state in _WATCHED_STATES:
             for run in reversed(self._client.runs(state=state, since=since, limit=CHUNK)):
-                self._note(state, run.job, run.id, run.error or "", run.reason, run.finished_at or since)
-                self._caught_up.add((run.id, run.finished_at))
+                self._record_run(
+                    state, run.job, run.id, run.error or "", run.reason, run.finished_at or since
+                )
+                self._looked_up.add((run.id, run.finished_at))
         return events
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         # An event without a run stands for dropped ones, and the flood that dropped them is told anyway.
-        if event.job and event.run and (event.run, event.at) not in self._caught_up:
+        if event.job and event.run and (event.run, event.at) not in self._looked_up:
             data = event.data
-            self._note(event.event, event.job, event.run, data["error"] or "", data["reason"], event.at)
+            self._record_run(event.event, event.job, event.run, data["error"] or "", data["reason"], event.at)
 
-    def _note(self, state: str, job: str, run: int, error: str, reason: str | None, at: datetime) -> None:
+    def _record_run(
+        self, state: str, job: str, run: int, error: str, reason: str | None, at: datetime
+    ) -> None:
         if state == "failed":
             title = f"{job} failed"
             text = f"Run {run} of {job} failed for good: {error}"
@@ -108,10 +112,10 @@ class Watch:
             self._skipping.add(job)
             return
         notice = Notice(title, f"{text}\nSee `sched show {run}`.")
-        self._incidents.occur((state, job), notice, time.monotonic())
+        self._incidents.record((state, job), notice, time.monotonic())
         self._awaiting_success[state, job] = at
 
-    def _seek_successes(self) -> None:
+    def _check_recoveries(self) -> None:
         """A few jobs a round, in turn, so that many failing jobs are no burden."""
         for (state, name), since in list(self._awaiting_success.items())[:_JOBS_A_ROUND]:
             try:
@@ -121,7 +125,7 @@ class Watch:
             del self._awaiting_success[state, name]
             if job and job.last_state == "succeeded" and job.last_success_at and job.last_success_at >= since:
                 recovery = Notice(f"{name} recovered", f"A run of {name} has succeeded.", good=True)
-                self._incidents.mend((state, name), recovery)
+                self._incidents.resolve((state, name), recovery)
             elif job:
                 self._awaiting_success[state, name] = since
 
@@ -146,7 +150,7 @@ class Watch:
             kind, subject = key
             bad, good = (title.format(subject) for title in _TITLES[kind])
             if key not in conditions:
-                self._incidents.mend(key, Notice(f"Recovered: {good}", f"{good}.", good=True))
+                self._incidents.resolve(key, Notice(f"Recovered: {good}", f"{good}.", good=True))
             elif key in self._conditions:  # seen twice, so more than a worker being replaced
-                self._incidents.occur(key, Notice(bad, conditions[key]), time.monotonic(), lasting=True)
+                self._incidents.record(key, Notice(bad, conditions[key]), time.monotonic(), lasting=True)
         self._conditions = conditions

@@ -9,7 +9,7 @@ import click
 
 from .options.connection import destination_options
 from .options.settings import HELP, version_option
-from .output.exits import explained
+from .output.exits import errors_as_exits
 
 # Each section of the help, with the modules that define its commands.
 _SECTIONS = {
@@ -47,7 +47,7 @@ class Commands(click.Group):
                 )
 
     def invoke(self, ctx: click.Context) -> Any:
-        with explained():
+        with errors_as_exits():
             return super().invoke(ctx)
 
     def _load(self, name: str) -> click.Command:

@@ -39,7 +39,7 @@ _ROUTES = [
     Route("/runs/{run}", runs.run),
     Route("/runs/{run}/output", runs.more_output),
     Route("/runs/{run}/output.txt", runs.whole_output),
-    Route("/actions/{action}", actions.act, methods=["POST"]),
+    Route("/actions/{action}", actions.run_action, methods=["POST"]),
     Route("/events", events.events),
     Route("/metrics", metrics.metrics),
     Mount("/static", StaticFiles(packages=[(__package__, "static")])),
@@ -56,12 +56,12 @@ def build_app(address: str, access: Access) -> ASGIApp:
             yield {"client": client, "sampler": sampler}
             sampling.cancel()
 
-    handlers = dict.fromkeys((SchedError, HTTPException, Exception), _explain)
+    handlers = dict.fromkeys((SchedError, HTTPException, Exception), _error_response)
     app = Starlette(routes=_ROUTES, exception_handlers=handlers, lifespan=lifespan)
     return AuthMiddleware(app, access)
 
 
-async def _explain(request: Request, error: Exception) -> Response:
+async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, SchedError):
         code, title = _REFUSALS.get(type(error), (400, "That cannot be done"))
         return refusal(request, code, title, str(error))

@@ -39,7 +39,7 @@ class Access:
         names = ["localhost", *names] if self._loopback else ["localhost", socket.gethostname(), *names]
         self._names = {_host_name(name.strip()) for name in names} - {""}
 
-    def serves(self, host: str) -> bool:
+    def allows_host(self, host: str) -> bool:
         """A page elsewhere can point a name of its own at this machine, but not an address."""
         name = _host_name(host)
         try:
@@ -59,44 +59,44 @@ class AuthMiddleware:
             return
         request = Request(scope)
         access = self._access
-        linked = _same(request.query_params.get("token", "").strip(), access.token)
+        token_in_url = _same(request.query_params.get("token", "").strip(), access.token)
 
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers["Cache-Control"] = "no-cache" if _is_static(request) else "no-store"
-                if linked and app is self._app:
+                if token_in_url and app is self._app:
                     secure = "; Secure" if scope["scheme"] == "https" else ""
                     cookie = f"{access.cookie}={access.session}; Path=/; HttpOnly; SameSite=Lax{secure}"
                     headers.append("Set-Cookie", cookie)
             await send(message)
 
-        app = self._refuse(request, linked) or self._app
-        await app(scope, receive, send_guarded)
+        app = self._refuse(request, token_in_url) or self._app
+        await app(scope, receive, send_with_headers)
 
-    def _refuse(self, request: Request, linked: bool) -> Response | None:
+    def _refuse(self, request: Request, token_in_url: bool) -> Response | None:
         access = self._access
-        if not access.serves(request.headers.get("host", "")):
+        if not access.allows_host(request.headers.get("host", "")):
             text = "The dashboard does not answer to this host name. To allow it, list it in SCHED_WEB_HOSTS."
             return refusal(request, 400, "Unknown host", text, framed=False)
         if _is_static(request):
             return None  # the page that asks for the token needs its styles
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        has_token = linked or (scheme.lower() == "bearer" and _same(bearer.strip(), access.token))
+        has_token = token_in_url or (scheme.lower() == "bearer" and _same(bearer.strip(), access.token))
         if not has_token and not _same(request.cookies.get(access.cookie, ""), access.session):
             wrong = bearer or "token" in request.query_params
             text = "Open the link in the supervisor's log, or give the token from it."
             response = refusal(request, 401, "Wrong token" if wrong else "Token needed", text, framed=False)
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
-        if request.method not in ("GET", "HEAD") and not _is_ours(request, has_token):
+        if request.method not in ("GET", "HEAD") and not _is_same_origin(request, has_token):
             text = "Changes are taken only from the dashboard's own pages, or with a Bearer token."
             return refusal(request, 403, "Cross-site request refused", text, framed=False)
         return None
 
 
-def _is_ours(request: Request, has_token: bool) -> bool:
+def _is_same_origin(request: Request, has_token: bool) -> bool:
     if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
     if origin := request.headers.get("origin"):

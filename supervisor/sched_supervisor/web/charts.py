@@ -56,14 +56,14 @@ def activity(sampler: Sampler, span: str) -> list[Chart]:
     rates = []
     failures = []
     depths = []
-    for stretch in sampler.stretches(RANGES[span], BARS):
-        at = local(stretch.start, "%H:%M:%S")
-        rate = stretch.succeeded / stretch.seconds if stretch.seconds else 0
+    for period in sampler.periods(RANGES[span], BARS):
+        at = local(period.start, "%H:%M:%S")
+        rate = period.succeeded / period.seconds if period.seconds else 0
         rates.append(Bar(rate, "succeeded", f"{at}: {number(rate)} a second"))
-        failures.append(Bar(stretch.failed, "failed", f"{at}: {number(stretch.failed)} failed"))
-        depths.append(Bar(stretch.ready, "queued", f"{at}: {number(stretch.ready)} ready"))
-    recent = sampler.stretches(_RATE_SECONDS, 2)
-    rate = sum(stretch.succeeded for stretch in recent) / (sum(stretch.seconds for stretch in recent) or 1)
+        failures.append(Bar(period.failed, "failed", f"{at}: {number(period.failed)} failed"))
+        depths.append(Bar(period.ready, "queued", f"{at}: {number(period.ready)} ready"))
+    recent = sampler.periods(_RATE_SECONDS, 2)
+    rate = sum(period.succeeded for period in recent) / (sum(period.seconds for period in recent) or 1)
     ready = sampler.samples[-1].ready if sampler.samples else 0
     start = f"{span} ago"
     return [

@@ -11,7 +11,7 @@ from sched_jobs import AsyncClient
 from sched_protocol.durations import DAY, MINUTE
 from sched_protocol.errors import SchedError
 
-_PAUSE = 2.0
+_SHORTEST_PAUSE = 2.0
 _LONGEST_PAUSE = 10.0
 _IDLE_PER_BUSY = 50
 """With very many jobs a sample is costly, and is taken less often."""
@@ -25,7 +25,7 @@ class Sample(NamedTuple):
     ready: int
 
 
-class Stretch(NamedTuple):
+class Period(NamedTuple):
     start: float
     seconds: float
     """How much of it was observed."""
@@ -51,7 +51,7 @@ class Sampler:
                 failed = sum(meter.runs.get("failed", 0) for meter in meters)
                 self.add(Sample(time.time(), succeeded, failed, ready))
             took = time.monotonic() - started
-            await asyncio.sleep(min(max(_PAUSE, _IDLE_PER_BUSY * took), _LONGEST_PAUSE))
+            await asyncio.sleep(min(max(_SHORTEST_PAUSE, _IDLE_PER_BUSY * took), _LONGEST_PAUSE))
 
     def add(self, sample: Sample) -> None:
         samples = self.samples
@@ -61,17 +61,17 @@ class Sampler:
         del samples[: bisect_left(samples, sample.at - DAY, key=_at)]
         samples.append(sample)
 
-    def stretches(self, step: float, count: int) -> list[Stretch]:
+    def periods(self, step: float, count: int) -> list[Period]:
         """The last `count`, on fixed boundaries, so that a bar keeps its height as it moves left."""
         last = self.samples[-1].at // step if self.samples else time.time() // step
-        return [self._stretch((last - back) * step, step) for back in reversed(range(count))]
+        return [self._period((last - back) * step, step) for back in reversed(range(count))]
 
     def _begin(self, started_at: float) -> None:
         """The supervisor starts a moment before this process, and its first runs belong in the charts."""
         if time.time() - started_at < MINUTE:
             self.add(Sample(started_at, 0, 0, 0))
 
-    def _stretch(self, start: float, step: float) -> Stretch:
+    def _period(self, start: float, step: float) -> Period:
         samples = self.samples
         end = start + step
         first = bisect_left(samples, start, key=_at)
@@ -86,4 +86,4 @@ class Sampler:
             succeeded += share * (later.succeeded - earlier.succeeded)
             failed += (later.failed - earlier.failed) * (index < last)  # whole runs, as they are shown
         ready = max((sample.ready for sample in samples[first:last] or samples[:first][-1:]), default=0)
-        return Stretch(start, seconds, succeeded, failed, ready)
+        return Period(start, seconds, succeeded, failed, ready)

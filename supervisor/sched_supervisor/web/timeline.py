@@ -76,13 +76,13 @@ class Axis:
     def cells(self) -> list[Cell]:
         return [Cell(start, start > self._now, self._tick(start)) for start in self._starts]
 
-    def lane(self, runs: Iterable[RunInfo], coming: Iterable[datetime], read_from: float) -> list[Cell]:
+    def row(self, runs: Iterable[RunInfo], coming: Iterable[datetime], read_from: float) -> list[Cell]:
         cells = self.cells()
         for cell in cells:
             cell.unread = cell.start + self._scale.step <= read_from
         for run in runs:
             mark = _mark(run)
-            for index, slots in self._spread(run):
+            for index, slots in self._slots_by_cell(run):
                 cells[index].counts[mark] += slots
                 cells[index].runs.setdefault(mark, run.id)
         for slot in coming:
@@ -97,7 +97,7 @@ class Axis:
     def _index(self, instant: float) -> int:
         return int((instant - self.start) // self._scale.step)
 
-    def _spread(self, run: RunInfo) -> Iterator[tuple[int, int]]:
+    def _slots_by_cell(self, run: RunInfo) -> Iterator[tuple[int, int]]:
         """The cells of a run, with its slots in each. A range's slots are taken as evenly spaced."""
         first = (run.scheduled_for or run.due_at).timestamp()
         gap = (run.last_slot.timestamp() - first) / (run.slots - 1) if run.last_slot and run.slots > 1 else 0
@@ -109,7 +109,7 @@ class Axis:
         passed = [min(max(-int((first - edge) // gap), 0), run.slots) for edge in edges]
         yield from ((index, b - a) for index, (a, b) in enumerate(pairwise(passed)) if b > a)
 
-    def coming(self, job: str) -> ListSlots:
+    def slots_request(self, job: str) -> ListSlots:
         """The request for one slot in each cell from the present one on."""
         ahead = self._starts[self._scale.past :]
         return ListSlots(job, len(ahead), grid=(ahead[0], self._scale.step))
@@ -123,16 +123,16 @@ async def fitting_scale(client: AsyncClient, job: str) -> str:
     return next((name for name, scale in SCALES.items() if scale.step * scale.past >= 10 * gap), "7d")
 
 
-async def fetch_lane(client: AsyncClient, axis: Axis, job: JobInfo) -> list[Cell]:
+async def fetch_row(client: AsyncClient, axis: Axis, job: JobInfo) -> list[Cell]:
     runs, complete = await _runs_since(client, Selector(job=job.name), axis.start)
     read_from = axis.start if complete or not runs else runs[-1].enqueued_at.timestamp()
-    troubles: tuple[RunState, ...] = () if complete or not runs else ("failed", "skipped")
+    notable_states: tuple[RunState, ...] = () if complete or not runs else ("failed", "skipped")
     oldest = runs[-1].id if runs else None
-    for state in troubles:
+    for state in notable_states:
         if job.runs[state]:
             runs += (await _runs_since(client, Selector(job=job.name, state=state), axis.start, oldest))[0]
-    coming = [] if job.state == "paused" else (await client.request(axis.coming(job.name))).slots
-    return axis.lane(runs, [slot.at for slot in coming], read_from)
+    coming = [] if job.state == "paused" else (await client.request(axis.slots_request(job.name))).slots
+    return axis.row(runs, [slot.at for slot in coming], read_from)
 
 
 async def _runs_since(

@@ -1,4 +1,4 @@
-"""A pool's end of the link: what it holds unacknowledged, and how it catches up."""
+"""A pool's session bounds what is unacknowledged, and catches up after a gap."""
 
 import msgspec
 
@@ -19,7 +19,7 @@ from sched_protocol.pool.session import CommandBatch, PoolSession
 from sched_protocol.records import Progress
 from sched_protocol.wire import encode
 
-ENGINE = 7
+INCARNATION = 7
 EXECUTE = Execute("w", [Task(99, 1, "job", b"")], shared=True)
 
 
@@ -33,117 +33,117 @@ def runs_in(report):
     ]
 
 
-def answer(link, report, *commands, running=0):
-    return link.receive(
-        CommandBatch(ENGINE, report.session, report.number, report.number, [*commands], running)
+def answer(session, report, *commands, running=0):
+    return session.receive(
+        CommandBatch(INCARNATION, report.session, report.number, report.number, [*commands], running)
     )
 
 
-def new_link(**options):
-    return PoolSession("pool", lambda: [PoolSnapshot({})], ENGINE, **options)
+def new_session(**options):
+    return PoolSession("pool", lambda: [PoolSnapshot({})], INCARNATION, **options)
 
 
-def open_link():
-    link = new_link()
-    answer(link, link.report())
-    return link
+def open_session():
+    session = new_session()
+    answer(session, session.report())
+    return session
 
 
-def drain(link, events):
-    reports = [link.report(events)]
-    answer(link, reports[0])
-    while link.has_news:
-        reports.append(link.report())
-        answer(link, reports[-1])
-    assert link.settled
+def drain(session, events):
+    reports = [session.report(events)]
+    answer(session, reports[0])
+    while session.has_news:
+        reports.append(session.report())
+        answer(session, reports[-1])
+    assert session.settled
     return reports
 
 
 def test_a_report_has_a_few_mib_or_one_large_result():
-    reports = drain(open_link(), [ended(1, 2, 3, 4, size=MIB), ended(5, size=16 * MIB), ended(6)])
+    reports = drain(open_session(), [ended(1, 2, 3, 4, size=MIB), ended(5, size=16 * MIB), ended(6)])
 
     assert [runs_in(report) for report in reports] == [[1, 2, 3], [4], [5], [6]]
 
 
 def test_a_report_has_a_bounded_number_of_failures():
-    reports = drain(open_link(), [ended(*range(1, 1201), ending="suspected")])
+    reports = drain(open_session(), [ended(*range(1, 1201), ending="suspected")])
 
     assert [len(runs_in(report)) for report in reports] == [PORTION.writes, PORTION.writes, 200]
 
 
 def test_no_more_is_sent_while_a_portion_is_unacknowledged():
-    link = open_link()
+    session = open_session()
 
-    reports = [link.report([ended(run, size=3 * MIB)]) for run in (1, 2, 3)]
+    reports = [session.report([ended(run, size=3 * MIB)]) for run in (1, 2, 3)]
 
     assert [runs_in(report) for report in reports] == [[1], [], []]
-    assert not link.has_news
+    assert not session.has_news
 
 
 def test_output_that_waits_is_joined_but_never_to_what_may_have_been_stored():
-    link = open_link()
-    first = link.report(
+    session = open_session()
+    first = session.report(
         [OutputWritten(1, 1, 1, "a"), OutputWritten(2, 1, 1, "x"), OutputWritten(1, 1, 2, "b")]
     )
     assert first.events == [OutputWritten(1, 1, 2, "ab"), OutputWritten(2, 1, 1, "x")]
-    link.receive(CommandBatch(ENGINE, first.session, 0, 0, []))
+    session.receive(CommandBatch(INCARNATION, first.session, 0, 0, []))
 
-    again = link.report([OutputWritten(1, 1, 3, "c")])
+    again = session.report([OutputWritten(1, 1, 3, "c")])
 
     assert again.events == [*first.events, OutputWritten(1, 1, 3, "c"), PoolSnapshot({})]
 
 
-def test_a_session_starts_no_runs_until_its_snapshot_is_committed_which_later_events_cannot_put_off():
-    link, cancel = new_link(), Cancel("w", 1, 1)
-    first = link.report([ended(1, 2, size=3 * MIB)])
+def test_a_session_starts_no_runs_until_its_snapshot_is_committed_which_later_events_cannot_delay():
+    session, cancel = new_session(), Cancel("w", 1, 1)
+    first = session.report([ended(1, 2, size=3 * MIB)])
     assert first.events == [ended(1, size=3 * MIB)]
-    assert answer(link, first, EXECUTE, cancel) == [cancel]
+    assert answer(session, first, EXECUTE, cancel) == [cancel]
 
-    second = link.report([ended(3, 4, size=3 * MIB)])
+    second = session.report([ended(3, 4, size=3 * MIB)])
 
     assert second.events == [ended(2, size=3 * MIB), PoolSnapshot({})]
-    assert answer(link, second, EXECUTE) == [EXECUTE]
+    assert answer(session, second, EXECUTE) == [EXECUTE]
 
 
 def test_a_new_session_drops_the_snapshot_of_the_last():
-    link = new_link()
+    session = new_session()
     for _ in range(3):
-        report = link.report()
-        link.receive(CommandBatch(ENGINE, report.session, 0, 0, []))
+        report = session.report()
+        session.receive(CommandBatch(INCARNATION, report.session, 0, 0, []))
 
-    assert link.report().events == [PoolSnapshot({})]
+    assert session.report().events == [PoolSnapshot({})]
 
 
 def test_only_the_latest_progress_of_an_attempt_waits():
-    link = open_link()
-    reached = [ProgressReported(run, 1, Progress(done, 5000)) for done in range(5000) for run in (1, 2)]
+    session = open_session()
+    progress = [ProgressReported(run, 1, Progress(done, 5000)) for done in range(5000) for run in (1, 2)]
 
-    assert [report.events for report in drain(link, [*reached, ended(1)])] == [[*reached[-2:], ended(1)]]
+    assert [report.events for report in drain(session, [*progress, ended(1)])] == [[*progress[-2:], ended(1)]]
 
 
 def test_all_the_journals_of_the_last_pool_are_in_the_first_report():
-    link = new_link(inherited=[ended(run, size=MIB) for run in range(1, 9)])
+    session = new_session(inherited=[ended(run, size=MIB) for run in range(1, 9)])
 
-    assert runs_in(link.report()) == list(range(1, 9))
+    assert runs_in(session.report()) == list(range(1, 9))
 
 
 def test_runs_that_end_while_a_count_is_on_its_way_are_not_taken_for_lost():
-    link = open_link()
-    report = link.report(held=2)
-    link.backlog.add(ended(1, 2))
+    session = open_session()
+    report = session.report(held=2)
+    session.backlog.add(ended(1, 2))
 
-    assert answer(link, report, EXECUTE, running=3) == [EXECUTE]
-    assert not link.opening
+    assert answer(session, report, EXECUTE, running=3) == [EXECUTE]
+    assert not session.opening
 
 
 def test_a_snapshot_follows_when_the_engine_counts_more_runs_than_the_pool():
-    link = open_link()
+    session = open_session()
 
-    assert answer(link, link.report(held=2), EXECUTE, running=4) == []
-    assert link.report().events == [PoolSnapshot({})]
+    assert answer(session, session.report(held=2), EXECUTE, running=4) == []
+    assert session.report().events == [PoolSnapshot({})]
 
 
 def test_a_pool_that_does_not_say_that_it_confirms_is_taken_not_to():
-    profile = encode(["WorkerStarted", "w", 1, "host", 0.0, None, [], 1, 100])
+    started = encode(["WorkerStarted", "w", 1, "host", 0.0, None, [], 1, 100])
 
-    assert not msgspec.msgpack.decode(profile, type=messages.PoolEvent).confirms
+    assert not msgspec.msgpack.decode(started, type=messages.PoolEvent).confirms

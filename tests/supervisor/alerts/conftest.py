@@ -26,7 +26,7 @@ class Receiver(ThreadingHTTPServer):
         self.url = f"json://user:s3cret@127.0.0.1:{self.server_port}/s3cret"
         self.status, self.messages = 200, []
 
-    def told(self, words):
+    def wait_for(self, words):
         def find():
             return next((m for m in self.messages if words in m["title"] or words in m["message"]), None)
 

@@ -24,7 +24,7 @@ def test_after_ten_messages_in_a_minute_the_rest_wait_and_go_as_one_digest(recei
         endpoint.post([Notice(f"job{number} failed", "boom")], "host")
     assert len(receiver.messages) == 10
     awake.set()
-    assert "job49 failed" in receiver.told("40 alerts")["message"]
+    assert "job49 failed" in receiver.wait_for("40 alerts")["message"]
     assert len(receiver.messages) == 11
 
 

@@ -18,23 +18,23 @@ def fine():
 """
 
 
-def test_failures_are_told_once_and_then_the_recovery_with_their_count(supervisor, receiver):
+def test_failures_are_reported_once_and_then_the_recovery_with_their_count(supervisor, receiver):
     client = supervisor.serve(JOBS, "--notify", receiver.url).client
     first = client.enqueue("jobs.needs", "settings.ini")
-    failure = receiver.told("jobs.needs failed")
+    failure = receiver.wait_for("jobs.needs failed")
     assert failure["type"] == "failure"
     assert f"Run {first.id} of jobs.needs failed for good: FileNotFoundError" in failure["message"]
     for run in client.enqueue_many("jobs.needs", [("settings.ini",)] * 30):
         run.wait(TIMEOUT)
     supervisor.write("settings.ini", "")
     client.enqueue("jobs.needs", "settings.ini")
-    recovery = receiver.told("jobs.needs recovered")
+    recovery = receiver.wait_for("jobs.needs recovered")
     assert recovery["type"] == "success"
     assert "31 times" in recovery["message"]
     assert receiver.messages == [failure, recovery]
 
 
-def test_a_run_that_fails_at_the_very_start_is_told_as_text(supervisor, receiver):
+def test_a_run_that_fails_at_the_very_start_is_reported_as_text(supervisor, receiver):
     source = """
         from sched_jobs import every, job
         @job(every("1h", run_at_start=True))
@@ -42,7 +42,7 @@ def test_a_run_that_fails_at_the_very_start_is_told_as_text(supervisor, receiver
             raise ValueError("\\x1b[2J<b>")
     """
     supervisor.serve(source, "--notify", receiver.url)
-    message = receiver.told("jobs.early failed")["message"]
+    message = receiver.wait_for("jobs.early failed")["message"]
     assert "ValueError: \\x1b[2J<b>" in message
     assert "times" not in message
 
@@ -54,7 +54,7 @@ def test_a_silent_endpoint_delays_no_job_no_other_endpoint_and_no_stop(superviso
         client.enqueue("jobs.needs", "absent")
         silent.settimeout(TIMEOUT)
         with silent.accept()[0]:
-            receiver.told("jobs.needs failed")
+            receiver.wait_for("jobs.needs failed")
             assert client.enqueue("jobs.fine").result(TIMEOUT) == "done"
             assert supervisor.stop() == 0
 
@@ -64,7 +64,7 @@ def test_a_message_that_is_refused_is_sent_again_and_the_log_keeps_the_secret(su
     supervisor.serve(JOBS, "--notify", receiver.url).client.enqueue("jobs.needs", "absent")
     supervisor.wait_for_log("--notify URL 1 (json://...) did not take a message")
     receiver.status = 200
-    receiver.told("jobs.needs failed")
+    receiver.wait_for("jobs.needs failed")
     assert "s3cret" not in supervisor.log
 
 

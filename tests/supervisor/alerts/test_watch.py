@@ -1,4 +1,4 @@
-"""What is told of a real supervisor's troubles and of their ends, with the waits cut short."""
+"""The watcher reports a real supervisor's problems and their ends. Its waits are cut short."""
 
 import os
 import signal
@@ -46,95 +46,98 @@ runpy.run_path(sys.argv[0], run_name="__main__")
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr(incidents, "CALM", 0)
+    monkeypatch.setattr(incidents, "QUIET_SECONDS", 0)
     monkeypatch.setattr(watch, "STARVED_SECONDS", 0)
 
 
-def told(watcher, words):
-    return wait_until(lambda: [notice for notice in watcher.look() if words in notice.title], what=words)[0]
+def notified(watcher, words):
+    return wait_until(lambda: [notice for notice in watcher.poll() if words in notice.title], what=words)[0]
 
 
-def test_a_schedule_whose_run_finds_no_free_worker_is_told_with_the_cause(supervisor):
+def test_a_schedule_whose_run_finds_no_free_worker_is_reported_with_the_cause(supervisor):
     client = supervisor.serve(JOBS, workers=1).client
-    watcher, hog = watch.Watch(client), client.enqueue("jobs.hog")
+    watcher, hog = watch.Watcher(client), client.enqueue("jobs.hog")
     wait_until(lambda: hog.status().state == "running")
     client.schedule("jobs.tick", "often", every("50ms"))
-    assert "is busy" in told(watcher, "The schedule of jobs.tick is not running").body
+    assert "is busy" in notified(watcher, "The schedule of jobs.tick is not running").body
     client.unschedule("jobs.tick", "often")
     hog.cancel()
-    assert told(watcher, "jobs.tick no longer waits").good
+    assert notified(watcher, "jobs.tick no longer waits").good
 
 
-def test_a_supervisor_that_stalls_is_told_and_so_is_its_return(supervisor):
-    watcher = watch.Watch(Client(supervisor.serve(JOBS, workers=1).state, timeout=0.3))
+def test_a_supervisor_that_stalls_is_reported_and_so_is_its_return(supervisor):
+    watcher = watch.Watcher(Client(supervisor.serve(JOBS, workers=1).state, timeout=0.3))
     os.kill(supervisor.pid, signal.SIGSTOP)
-    assert not told(watcher, "does not answer").good
+    assert not notified(watcher, "does not answer").good
     os.kill(supervisor.pid, signal.SIGCONT)
-    assert told(watcher, "answers again").good
+    assert notified(watcher, "answers again").good
 
 
-def test_a_hung_schedule_is_told_with_its_run_and_so_is_the_end_of_the_hang(supervisor):
+def test_a_hung_schedule_is_reported_with_its_run_and_so_is_the_end_of_the_hang(supervisor):
     client = supervisor.serve(JOBS, workers=1).client
-    watcher = watch.Watch(client)
+    watcher = watch.Watcher(client)
     client.schedule("jobs.hog", "often", every("50ms"))
     (hung,) = wait_until(lambda: client.runs(job="jobs.hog", state="running"))
-    assert f"Run {hung.id} " in told(watcher, "The schedule of jobs.hog is not running: a run hangs").body
+    assert f"Run {hung.id} " in notified(watcher, "The schedule of jobs.hog is not running: a run hangs").body
     client.pause("jobs.hog")
     client.cancel(hung.id)
-    assert told(watcher, "jobs.hog no longer hangs").good
+    assert notified(watcher, "jobs.hog no longer hangs").good
 
 
-def test_a_crash_loop_is_told_and_so_is_its_end(supervisor):
+def test_a_crash_loop_is_reported_and_so_is_its_end(supervisor):
     client = supervisor.serve(JOBS, workers=1, prefix=[sys.executable, "-c", FORGETFUL]).client
-    watcher = watch.Watch(client)
+    watcher = watch.Watcher(client)
     client.enqueue("jobs.crash")
-    assert not told(watcher, "jobs.crash is in a crash loop").good
+    assert not notified(watcher, "jobs.crash is in a crash loop").good
     os.kill(supervisor.pid, signal.SIGUSR2)
-    assert told(watcher, "jobs.crash has stopped crashing").good
+    assert notified(watcher, "jobs.crash has stopped crashing").good
 
 
-def test_slots_missed_while_the_supervisor_was_down_are_told(supervisor):
+def test_slots_missed_while_the_supervisor_was_down_are_reported(supervisor):
     supervisor.serve(JOBS, workers=1).client.schedule("jobs.tick", "often", every("50ms"))
     supervisor.stop()
-    watcher = watch.Watch(supervisor.restart().client)
-    assert "while the supervisor was down" in told(watcher, "jobs.tick missed slots").body
-    assert told(watcher, "jobs.tick recovered").good
+    watcher = watch.Watcher(supervisor.restart().client)
+    assert "while the supervisor was down" in notified(watcher, "jobs.tick missed slots").body
+    assert notified(watcher, "jobs.tick recovered").good
 
 
-def test_a_store_that_refuses_writes_is_told_and_so_is_its_return(supervisor):
+def test_a_store_that_refuses_writes_is_reported_and_so_is_its_return(supervisor):
     client = supervisor.serve(JOBS, workers=1).client
-    watcher = watch.Watch(client)
+    watcher = watch.Watcher(client)
     with supervisor.failing_writes():
         with pytest.raises(StoreFailed):
             client.enqueue("jobs.tick")
-        assert "I/O error" in told(watcher, "The store refuses writes").body
-    assert told(watcher, "The store takes writes again").good
+        assert "I/O error" in notified(watcher, "The store refuses writes").body
+    assert notified(watcher, "The store takes writes again").good
 
 
-def test_workers_that_cannot_boot_are_told_with_the_cause_and_so_is_their_return(supervisor):
-    watcher = watch.Watch(supervisor.serve(JOBS, workers=1).client)
+def test_workers_that_cannot_boot_are_reported_with_the_cause_and_so_is_their_return(supervisor):
+    watcher = watch.Watcher(supervisor.serve(JOBS, workers=1).client)
     broken = supervisor.write("broken", "")
     os.kill(supervisor.worker_pids()[0], signal.SIGKILL)
-    assert "the database is away" in told(watcher, "Workers cannot boot").body
+    assert "the database is away" in notified(watcher, "Workers cannot boot").body
     broken.unlink()
-    assert told(watcher, "Workers boot again").good
+    assert notified(watcher, "Workers boot again").good
 
 
-def test_runs_that_no_worker_can_take_are_told_until_they_are_gone(supervisor):
+def test_runs_that_no_worker_can_take_are_reported_until_they_are_gone(supervisor):
     client = supervisor.serve(JOBS, "--queues", "default", workers=1).client
-    watcher, run = watch.Watch(client), client.using(queue="unserved").enqueue("jobs.tick")
-    assert "queue unserved" in told(watcher, "jobs.tick is not running: no worker has it").body
+    watcher, run = watch.Watcher(client), client.using(queue="unserved").enqueue("jobs.tick")
+    assert "queue unserved" in notified(watcher, "jobs.tick is not running: no worker has it").body
     run.cancel()
-    assert told(watcher, "jobs.tick no longer waits for a worker").good
+    assert notified(watcher, "jobs.tick no longer waits for a worker").good
 
 
-def test_a_schedule_that_cannot_be_read_is_told_until_it_is_replaced(supervisor):
+def test_a_schedule_that_cannot_be_read_is_reported_until_it_is_replaced(supervisor):
     supervisor.serve(JOBS, workers=1).client.schedule("jobs.tick", "often", every("50ms"))
     supervisor.stop()
     with closing(sqlite3.connect(supervisor.state / "sched.db")) as store, store:
         store.execute("UPDATE schedules SET rule = x'c1'")
     client = supervisor.restart().client
-    watcher = watch.Watch(client)
-    assert "often of jobs.tick cannot be read" in told(watcher, "A schedule of jobs.tick is not running").body
+    watcher = watch.Watcher(client)
+    assert (
+        "often of jobs.tick cannot be read"
+        in notified(watcher, "A schedule of jobs.tick is not running").body
+    )
     client.schedule("jobs.tick", "often", every("1h"))
-    assert told(watcher, "The schedules of jobs.tick can be read again").good
+    assert notified(watcher, "The schedules of jobs.tick can be read again").good

@@ -55,10 +55,10 @@ def test_loopback_and_listed_names_are_served(site, host):
 
 def test_other_addresses_are_known_only_when_it_is_not_bound_to_loopback():
     private, public = (Access("token", address, 80, [address]) for address in ("127.0.0.1", "0.0.0.0"))
-    assert not private.serves("192.0.2.7:80")
-    assert public.serves("192.0.2.7:80")
-    assert not public.serves("evil.example")
-    assert not public.serves("")
+    assert not private.allows_host("192.0.2.7:80")
+    assert public.allows_host("192.0.2.7:80")
+    assert not public.allows_host("evil.example")
+    assert not public.allows_host("")
 
 
 @pytest.mark.parametrize(
@@ -95,4 +95,4 @@ def test_every_answer_carries_the_strict_policy(site):
 
 
 def test_static_files_lead_nowhere_else(site):
-    assert site.stranger.get("/static/%2e%2e/guard.py").status_code == 404
+    assert site.stranger.get("/static/%2e%2e/auth.py").status_code == 404

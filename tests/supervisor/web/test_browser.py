@@ -38,7 +38,7 @@ def test_the_token_opens_the_page_that_was_asked_for_and_leaves_the_address_bar(
     expect(page).to_have_url(f"{site.address}/workers")
 
 
-def test_a_failure_leads_from_the_overview_to_its_traceback_and_a_retry_mends_it(site, page, visit):
+def test_a_failure_leads_from_the_overview_to_its_traceback_and_a_retry_fixes_it(site, page, visit):
     visit("/")
     run = site.finished("jobs.needs", "settings.ini")
     page.locator("#attention").get_by_role("link", name="settings.ini").click()
@@ -101,13 +101,13 @@ def test_the_timeline_shows_missed_and_coming_slots(site, page, visit):
     site.client.pause("jobs.announce")
     site.client.schedule("jobs.announce", "often", every("20ms"), args=("tick", 1))
     visit("/timeline", range="5m")
-    lane = page.locator("[data-key='jobs.announce']")
-    expect(lane).to_contain_text("paused")
+    row = page.locator("[data-key='jobs.announce']")
+    expect(row).to_contain_text("paused")
     site.client.resume("jobs.announce")
     wait_until(lambda: site.client.runs(job="jobs.announce", state="skipped"))
     site.client.schedule("jobs.announce", "often", every("30s"), args=("tick", 1))
-    expect(lane.locator(".mark.coming").first).to_be_visible()
-    lane.locator("a:has(.missed)").first.click()
+    expect(row.locator(".mark.coming").first).to_be_visible()
+    row.locator("a:has(.missed)").first.click()
     expect(page.locator("#error")).to_contain_text("missed while paused")
 
 

@@ -34,12 +34,12 @@ def slot(number, at, state, reason=None, slots=1, last=None):
     )
 
 
-def lane(runs=(), rule=None):
+def row(runs=(), rule=None):
     axis = Axis(SCALES["1h"], NOW)
-    request = axis.coming("job")
+    request = axis.slots_request("job")
     firsts = [Slot(rule.next_slot(NOW, HOUR_START), "", rule, HOUR_START)] if rule else []
     coming = islice(coming_slots(firsts, grid=request.grid), request.limit)
-    return axis.lane(runs, [to_datetime(slot.at) for slot in coming], axis.start)
+    return axis.row(runs, [to_datetime(slot.at) for slot in coming], axis.start)
 
 
 def marks(cells):
@@ -54,18 +54,18 @@ def test_ran_failed_skipped_and_missed_slots_have_marks_of_their_own():
         slot(4, NOW - 60, "skipped", "missed_while_paused"),
         slot(5, NOW - 7200, "failed"),
     ]
-    assert marks(lane(runs)) == {-4: "ran", -3: "failed", -2: "skipped", -1: "missed"}
+    assert marks(row(runs)) == {-4: "ran", -3: "failed", -2: "skipped", -1: "missed"}
 
 
 def test_one_failure_is_not_hidden_by_the_successes_beside_it():
-    cell = lane([slot(n, HOUR_START + n, "failed" if n == 7 else "succeeded") for n in range(20)])[PRESENT]
+    cell = row([slot(n, HOUR_START + n, "failed" if n == 7 else "succeeded") for n in range(20)])[PRESENT]
     assert (cell.mark, cell.runs[cell.mark]) == ("failed", 7)
     assert cell.tip.endswith("1 failed, 19 ran")
 
 
 def test_a_range_of_slots_that_began_years_ago_fills_the_cells_it_reaches():
     years = 10**8
-    cells = lane([slot(1, HOUR_START - years, "skipped", "missed_while_down", years + 1, HOUR_START)])
+    cells = row([slot(1, HOUR_START - years, "skipped", "missed_while_down", years + 1, HOUR_START)])
     assert [cell.counts["missed"] for cell in cells[: PRESENT + 2]] == [60] * PRESENT + [1, 0]
 
 
@@ -74,7 +74,7 @@ def test_a_range_of_slots_that_began_years_ago_fills_the_cells_it_reaches():
     [(every("5m"), [5, 10, 15]), (cron("*/7 * * * *", "UTC"), [7, 14]), (every("1ms"), range(16))],
 )
 def test_coming_slots_fall_in_their_cells(rule, cells):
-    assert marks(lane(rule=rule)) == dict.fromkeys(cells, "coming")
+    assert marks(row(rule=rule)) == dict.fromkeys(cells, "coming")
 
 
 def test_the_rate_is_level_when_samples_and_bars_are_out_of_step():

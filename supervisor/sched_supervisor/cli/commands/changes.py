@@ -78,7 +78,7 @@ def _change(action: Action, runs: tuple[int, ...], dry_run: bool, **where: Any) 
         raise click.UsageError(
             f"Name the runs to {action}, or select them by --job, --queue, --state or --since."
         )
-    client = connect(patient=True)
+    client = connect(wait=True)
     words = _WORDS[action]
     verb = f"Would {action}" if dry_run else words.done
     with progress_display() as report:

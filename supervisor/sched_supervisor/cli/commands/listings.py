@@ -15,7 +15,7 @@ from sched_supervisor.cli.options.selection import filter_options
 from sched_supervisor.cli.options.types import count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, table
-from sched_supervisor.cli.output.wording import asked_for, remark, took
+from sched_supervisor.cli.output.wording import remark, requested_at, took
 from sched_supervisor.formatting import local, relative, size
 
 _RUNS_IN_TABLE = 50
@@ -110,12 +110,12 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
     client = connect()
     cut_short = limit is None and not as_json
     found = client.runs(limit=_RUNS_IN_TABLE + 1 if cut_short else min(limit or CHUNK, CHUNK), **where)
-    shown = islice(_continued(client, found, where), _RUNS_IN_TABLE if cut_short else limit or None)
+    shown = islice(_all_runs(client, found, where), _RUNS_IN_TABLE if cut_short else limit or None)
     if as_json:
         print_array(shown)
     else:
         rows = (
-            (run.id, run.job, run.state, run.attempts, local(asked_for(run)), took(run), remark(run))
+            (run.id, run.job, run.state, run.attempts, local(requested_at(run)), took(run), remark(run))
             for run in shown
         )
         table(("RUN", "JOB", "STATE", "TRIES", "TIME", "TOOK", "NOTE"), rows, "No runs match.")
@@ -128,7 +128,7 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
             note(str(error))
 
 
-def _continued(client: Client, chunk: list[RunInfo], where: dict[str, Any]) -> Iterator[RunInfo]:
+def _all_runs(client: Client, chunk: list[RunInfo], where: dict[str, Any]) -> Iterator[RunInfo]:
     """The first chunk and all that follow, one at a time, since a history can outgrow the memory."""
     yield from chunk
     while len(chunk) == CHUNK:

@@ -55,8 +55,10 @@ def next_slots(
         slots = _of_rule(rule, after, wanted)
     else:
         client = connect()
-        home = client.status().zone
-        slots = [replace(s, rule=s.rule.in_zone(home)) for s in client.slots(text, wanted, start=start)]
+        supervisor_zone = client.status().zone
+        slots = [
+            replace(s, rule=s.rule.in_zone(supervisor_zone)) for s in client.slots(text, wanted, start=start)
+        ]
         rules = {slot.schedule: slot.rule for slot in slots}
     if as_json:
         print_array(replace(slot, at=_shown(slot, tz)) for slot in slots)

@@ -8,7 +8,7 @@ from sched_supervisor.cli.options.selection import complete_job, complete_queue
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.output.text import note, say
 
-_NAMED = 10
+_JOBS_SHOWN = 10
 
 scope_options = together(
     click.argument("job", required=False, shell_complete=complete_job),
@@ -30,7 +30,7 @@ def pause(job: str | None, queue: str | None) -> None:
       sched pause --queue mail
     """
     scope = _scope(job, queue)
-    client = connect(patient=True)
+    client = connect(wait=True)
     known = [each.name for each in client.queues()] if queue else []
     client.pause(job, queue=queue)
     say(f"Paused {scope}.")
@@ -46,13 +46,13 @@ def resume(job: str | None, queue: str | None) -> None:
     Each pause is undone by itself: a job that was paused by name stays so after a plain `sched resume`.
     """
     scope = _scope(job, queue)
-    client = connect(patient=True)
+    client = connect(wait=True)
     client.resume(job, queue=queue)
     say(f"Resumed {scope}.")
     jobs = [client.why(job).job] if job else client.jobs()
     held = [each.name for each in jobs if each.state == "paused" and queue in (None, each.spec.queue)]
     if held:
-        names = ", ".join(held[:_NAMED]) + (", ..." if held[_NAMED:] else "")
+        names = ", ".join(held[:_JOBS_SHOWN]) + (", ..." if held[_JOBS_SHOWN:] else "")
         note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
 
 

@@ -22,7 +22,7 @@ from sched_supervisor.formatting import local
 
 _REPORT_SECONDS = 0.25
 _VALUE_CHARACTERS = 2000
-_PARENTS = 20
+_PARENTS_SHOWN = 20
 _DATA_CHARACTERS = 1000
 
 
@@ -53,16 +53,16 @@ def run(job: str, arguments: tuple[str, ...], wait: bool, as_json: bool, **optio
       sched run reports.nightly --for '2030-01-31 02:30 Europe/Berlin'
     """
     args, kwargs = read_call(arguments)
-    handle = connect(patient=True).using(**options).enqueue(job, *args, **kwargs)
+    handle = connect(wait=True).using(**options).enqueue(job, *args, **kwargs)
     if wait:
-        _print_outcome(_finished(handle), as_json)
+        _print_outcome(_wait_with_progress(handle), as_json)
     elif as_json:
         print_json(handle.status())
     else:
         say(str(handle.id))
 
 
-def _finished(handle: Run[Any]) -> RunStatus:
+def _wait_with_progress(handle: Run[Any]) -> RunStatus:
     note(f"Enqueued run {handle.id}.")
     try:
         with progress_display() as report:
@@ -120,7 +120,8 @@ def show(run: int, as_json: bool) -> None:
             "Queue": status.queue + (f", priority {status.priority}" if status.priority else ""),
             "Schedule": status.schedule,
             "Slot": _slots(status),
-            "Waits for": ", ".join(map(str, parents[:_PARENTS])) + (", ..." if parents[_PARENTS:] else ""),
+            "Waits for": ", ".join(map(str, parents[:_PARENTS_SHOWN]))
+            + (", ..." if parents[_PARENTS_SHOWN:] else ""),
             "Enqueued": in_full(status.enqueued_at),
             "Due": in_full(status.due_at) if status.state == "queued" and not parents else None,
             "Finished": in_full(status.finished_at),
@@ -163,7 +164,7 @@ def logs(run: int, follow: bool, as_json: bool) -> None:
     Example:
       sched logs -f "$(sched run reports.nightly)"
     """
-    chunks = connect(patient=follow).logs(run, follow)
+    chunks = connect(wait=follow).logs(run, follow)
     if as_json:
         print_array(chunks)
         return
@@ -191,7 +192,7 @@ def events(channel: str, names: tuple[str, ...], limit: int | None, as_json: boo
       sched events --name failed
       sched events day:2030-01-31 --json
     """
-    with connect(patient=True).events(channel, names=names) as subscription:
+    with connect(wait=True).events(channel, names=names) as subscription:
         note(f"Listening on the channel {one_line(channel)}.")
         for event in islice(subscription, limit):
             if as_json:

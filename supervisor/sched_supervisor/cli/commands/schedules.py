@@ -43,7 +43,7 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
     """
     rule = parse_schedule(expr, tz)
     (args, kwargs) = read_call(arguments)
-    client = connect(patient=True)
+    client = connect(wait=True)
     stored = client.schedule(job, name, rule, args, kwargs)
     if as_json:
         print_json(stored)
@@ -58,7 +58,7 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
 @click.argument("name")
 def remove(job: str, name: str) -> None:
     """Remove a stored schedule. Its runs stay."""
-    client = connect(patient=True)
+    client = connect(wait=True)
     if not client.unschedule(job, name):
         known = client.why(job).job.name  # A misspelt job raises, with a suggestion.
         raise Failure(f"{one_line(known)} has no stored schedule named {quoted(name)}.", Exit.NOT_FOUND)

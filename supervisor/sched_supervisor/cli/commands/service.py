@@ -17,9 +17,9 @@ from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, say
 from sched_supervisor.cli.output.wording import in_full, state_counts
 
-_POLL = 0.02
-_REMOTE_SILENCE = 2.0
-_LAST_STEPS = 10.0
+_POLL_SECONDS = 0.02
+_REMOTE_TIMEOUT = 2.0
+_EXIT_SECONDS = 10.0
 """How long a supervisor that has closed its socket may need to exit."""
 
 
@@ -35,24 +35,24 @@ def status(wait: float, as_json: bool) -> None:
     """
     deadline = time.monotonic() + wait
     while time.monotonic() < deadline and not _is_ready():
-        time.sleep(_POLL)
-    now = connect(timeout=PROBE_TIMEOUT).status()
+        time.sleep(_POLL_SECONDS)
+    current = connect(timeout=PROBE_TIMEOUT).status()
     if as_json:
-        print_json(now)
+        print_json(current)
     else:
         labelled(
             {
-                "Supervisor": f"{_condition(now)} (pid {now.pid} on {now.host})",
-                "Because": now.standby,
-                "Started": in_full(now.started_at),
-                "Store": now.store,
-                "Zone": now.zone,
-                "Workers": now.workers,
-                "Jobs": now.jobs,
-                "Runs": state_counts(now.runs),
+                "Supervisor": f"{_condition(current)} (pid {current.pid} on {current.host})",
+                "Because": current.standby,
+                "Started": in_full(current.started_at),
+                "Store": current.store,
+                "Zone": current.zone,
+                "Workers": current.workers,
+                "Jobs": current.jobs,
+                "Runs": state_counts(current.runs),
             }
         )
-    if not now.ready:
+    if not current.ready:
         sys.exit(Exit.FAILED)
 
 
@@ -63,14 +63,14 @@ def _is_ready() -> bool:
         return False
 
 
-def _condition(now: Status) -> str:
-    if now.stopping:
+def _condition(current: Status) -> str:
+    if current.stopping:
         return "stopping"
-    if now.standby:
+    if current.standby:
         return "standing by"
-    if not now.ready:
+    if not current.ready:
         return "booting its workers"
-    return "paused" if now.paused else "running"
+    return "paused" if current.paused else "running"
 
 
 @click.command()
@@ -82,15 +82,15 @@ def health(as_json: bool) -> None:
     that knows their job, or a schedule is kept from firing. A job in a crash loop is only a warning.
     """
     problems = connect(timeout=PROBE_TIMEOUT).health()
-    grave = [problem for problem in problems if problem.kind != "crash_loop"]
+    serious = [problem for problem in problems if problem.kind != "crash_loop"]
     if as_json:
         print_array(problems)
     else:
-        say(f"Unhealthy: {plural(len(grave), 'problem')}." if grave else "Healthy.")
+        say(f"Unhealthy: {plural(len(serious), 'problem')}." if serious else "Healthy.")
         for problem in problems:
             text = problem.text.replace("\n", "\n    ")
-            say(f"  {'' if problem in grave else 'Warning: '}{text}")
-    if grave:
+            say(f"  {'' if problem in serious else 'Warning: '}{text}")
+    if serious:
         sys.exit(Exit.FAILED)
 
 
@@ -104,8 +104,8 @@ def reload() -> None:
     with progress_display() as report:
         report("Booting new workers")
         client.reload()
-    now = client.status()
-    say("Reloaded." if now.standby else f"Reloaded: {plural(now.jobs, 'job')}.")
+    current = client.status()
+    say("Reloaded." if current.standby else f"Reloaded: {plural(current.jobs, 'job')}.")
 
 
 @click.command()
@@ -126,23 +126,23 @@ def stop(no_wait: bool) -> None:
     with progress_display() as report:
         while _still_serves(where, before):
             report("Waiting for running jobs to finish")
-            time.sleep(_POLL)
-    deadline = time.monotonic() + _LAST_STEPS
-    while before.host == socket.gethostname() and _lives(before.pid) and time.monotonic() < deadline:
-        time.sleep(_POLL)
+            time.sleep(_POLL_SECONDS)
+    deadline = time.monotonic() + _EXIT_SECONDS
+    while before.host == socket.gethostname() and _is_alive(before.pid) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
     say(f"Stopped {who}.")
 
 
 def _still_serves(where: str, before: Status) -> bool:
     """False too if a standby or a restarted supervisor has taken its place."""
-    client = Client(where, timeout=_POLL if is_local(where) else _REMOTE_SILENCE)
+    client = Client(where, timeout=_POLL_SECONDS if is_local(where) else _REMOTE_TIMEOUT)
     try:
         return client.status().started_at == before.started_at
     except Unreachable:
         return is_local(where) and listens(where)
 
 
-def _lives(pid: int) -> bool:
+def _is_alive(pid: int) -> bool:
     import psutil
 
     try:

@@ -31,7 +31,7 @@ def backup(file: str, store: str | None) -> None:
     from sched_supervisor.store.backup import backup
 
     source = store or _store_in_use()
-    with _reported(), progress_display() as report:
+    with _store_errors_as_failures(), progress_display() as report:
         report("Copying the store")
         backup(source, file)
     say(one_line(f"Backed up {source} to {file} ({os.path.getsize(file) / MIB:,.1f}MB)."))
@@ -52,7 +52,7 @@ def migrate(url: str, source: str | None) -> None:
     from sched_supervisor.store.transfer import transfer
 
     source = source or os.path.join(_local_folder(), DEFAULT_FILE)
-    with _reported(), progress_display() as report:
+    with _store_errors_as_failures(), progress_display() as report:
         report("Copying the store")
         runs = transfer(source, url)
     say(one_line(f"Copied {source}, with {plural(runs, 'run')}, into PostgreSQL."))
@@ -78,7 +78,7 @@ def _local_folder() -> str:
 
 
 @contextmanager
-def _reported() -> Iterator[None]:
+def _store_errors_as_failures() -> Iterator[None]:
     try:
         yield
     except StoreError as error:

@@ -8,7 +8,7 @@ from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.output.json import json_option, print_json
 from sched_supervisor.cli.output.text import say
-from sched_supervisor.cli.output.wording import asked_for, in_full, remark, took
+from sched_supervisor.cli.output.wording import in_full, remark, requested_at, took
 from sched_supervisor.formatting import local
 
 
@@ -23,9 +23,9 @@ def why(job: str, as_json: bool) -> None:
         print_json(explanation)
         return
     say(one_line(_headline(explanation.job)))
-    _section("Schedules", _schedules(explanation, client.status().zone))
+    _section("Schedules", _schedule_lines(explanation, client.status().zone))
     _section("Now", explanation.holds or ["Nothing holds it back."])
-    _section("Recent runs, newest first", [_fate(run) for run in explanation.recent] or ["None."])
+    _section("Recent runs, newest first", [_run_line(run) for run in explanation.recent] or ["None."])
 
 
 def _section(title: str, lines: list[str]) -> None:
@@ -44,17 +44,17 @@ def _headline(job: JobInfo) -> str:
     return " ".join(sentences)
 
 
-def _schedules(explanation: Explanation, zone: str | None) -> list[str]:
+def _schedule_lines(explanation: Explanation, zone: str | None) -> list[str]:
     job = explanation.job
     if not job.schedules:
         return ["None. It runs when it is enqueued."]
-    lines = [_schedule(schedule, zone) for schedule in explanation.schedules]
+    lines = [_schedule_line(schedule, zone) for schedule in explanation.schedules]
     if (more := job.schedules - len(lines)) > 0:
         lines.append(f"And {more:,} more: `sched schedule list {job.name}` shows all.")
     return lines
 
 
-def _schedule(schedule: ScheduleInfo, zone: str | None) -> str:
+def _schedule_line(schedule: ScheduleInfo, zone: str | None) -> str:
     name = f"{schedule.name}: " if schedule.name else ""
     if schedule.rule is None:
         return f"{name}It cannot be read, and has stopped."
@@ -62,10 +62,10 @@ def _schedule(schedule: ScheduleInfo, zone: str | None) -> str:
     return f"{name}{schedule.rule.in_zone(zone).describe()}. {coming}"
 
 
-def _fate(run: RunInfo) -> str:
+def _run_line(run: RunInfo) -> str:
     origin = "slot" if run.scheduled_for else "enqueued"
     attempts = plural(run.attempts, "attempt") if run.attempts > 1 else None
     costs = ", ".join(filter(None, [took(run), attempts]))
     outcome = f"{run.state} ({costs})" if costs else run.state
     detail = remark(run)
-    return f"{origin:<8} {local(asked_for(run))}  run {run.id} {outcome}{f': {detail}' if detail else ''}"
+    return f"{origin:<8} {local(requested_at(run))}  run {run.id} {outcome}{f': {detail}' if detail else ''}"

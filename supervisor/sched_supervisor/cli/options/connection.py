@@ -48,7 +48,7 @@ def given(name: str) -> Any:
 
 def address() -> str:
     """A state folder or the addresses of remote supervisors. The project's file is read only if need be."""
-    for source in _flag, _variable, _key:
+    for source in _flag, _variable, _project_key:
         if found := source("address") or source("state"):
             return os.path.expanduser(str(found))
     return DEFAULT_STATE
@@ -62,15 +62,15 @@ def _variable(name: str) -> Any:
     return os.environ.get(f"SCHED_{name.upper()}")
 
 
-def _key(name: str) -> Any:
+def _project_key(name: str) -> Any:
     return project_settings().get(name)
 
 
-def connect(*, patient: bool = False, timeout: float | None = None) -> Client:
-    """Fails at once if no supervisor is running here. If `patient`, it waits for one that is restarting."""
+def connect(*, wait: bool = False, timeout: float | None = None) -> Client:
+    """Fails at once if no supervisor is running here. With `wait`, it waits for one that is restarting."""
     where = address()
     if is_local(where) and not listens(where):
-        if not (patient and os.path.isdir(where)):
+        if not (wait and os.path.isdir(where)):
             raise Failure(
                 f"No supervisor is running with the state folder {os.path.abspath(where)}. "
                 "Start sched-supervisor, or name its folder with --state or SCHED_STATE.",

@@ -37,7 +37,7 @@ _CODES: dict[type[Exception], Exit] = {
 
 
 @contextmanager
-def explained() -> Iterator[None]:
+def errors_as_exits() -> Iterator[None]:
     """Turn what a client raises into a message and an exit code."""
     try:
         yield

@@ -42,11 +42,11 @@ class _Lines:
     """Quick work prints nothing."""
 
     def __init__(self) -> None:
-        self._said = ""
-        self._said_at = time.monotonic()
+        self._printed = ""
+        self._printed_at = time.monotonic()
 
     def __call__(self, text: str, done: float | None = None, total: float | None = None) -> None:
-        if text != self._said and time.monotonic() >= self._said_at + _LINE_SECONDS:
-            self._said = text
-            self._said_at = time.monotonic()
+        if text != self._printed and time.monotonic() >= self._printed_at + _LINE_SECONDS:
+            self._printed = text
+            self._printed_at = time.monotonic()
             note(one_line(text))

@@ -12,15 +12,15 @@ def in_full(when: datetime | None) -> str | None:
     return None if when is None else f"{local(when, WITH_ZONE)} ({relative(when)})"
 
 
-def asked_for(run: RunInfo) -> datetime:
+def requested_at(run: RunInfo) -> datetime:
     return run.scheduled_for or run.enqueued_at
 
 
 def took(span: RunInfo | AttemptInfo) -> str | None:
     """So far, if it has not ended."""
-    going = span.state == "running" if isinstance(span, RunInfo) else span.ending is None
-    if span.started_at and (going or span.finished_at):
-        return duration(between(span.started_at, None if going else span.finished_at))
+    is_running = span.state == "running" if isinstance(span, RunInfo) else span.ending is None
+    if span.started_at and (is_running or span.finished_at):
+        return duration(between(span.started_at, None if is_running else span.finished_at))
     return None
 
 

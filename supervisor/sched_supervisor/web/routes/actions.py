@@ -26,7 +26,7 @@ class ActionResult(NamedTuple):
     location: str | None = None
 
 
-async def act(request: Request) -> Response:
+async def run_action(request: Request) -> Response:
     action = _ACTIONS.get(request.path_params["action"])
     if action is None:
         raise HTTPException(404)
@@ -48,38 +48,38 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _change(action: Action, client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
+async def _change(action: Action, client: AsyncClient, query: QueryParams, form: QueryParams) -> ActionResult:
     change = getattr(client, action)
-    if named.get("state"):
-        count = await change(**{name: named.get(name) or None for name in FILTERS})
-    elif ids := named.getlist("run") or form.getlist("run"):
+    if query.get("state"):
+        count = await change(**{name: query.get(name) or None for name in FILTERS})
+    elif ids := query.getlist("run") or form.getlist("run"):
         count = await change([run_id(text) for text in ids])
     else:
         raise InvalidRequest("Select some runs, or name a state.")
     if not count:
         return ActionResult(f"Nothing to {action}: that takes a run that is {_NEEDS[action]}.")
-    gone = action == "delete" and "run" in named
+    gone = action == "delete" and "run" in query
     return ActionResult(f"{_PAST[action]} {plural(count, 'run')}.", "/runs" if gone else None)
 
 
 async def _set_paused(
-    paused: bool, client: AsyncClient, named: QueryParams, form: QueryParams
+    paused: bool, client: AsyncClient, query: QueryParams, form: QueryParams
 ) -> ActionResult:
     verb, switch = ("Paused", client.pause) if paused else ("Resumed", client.resume)
-    if "everything" in named:
+    if "everything" in query:
         await switch()
         return ActionResult(f"{verb} everything.")
-    if queue := named.get("queue"):
+    if queue := query.get("queue"):
         await switch(queue=queue)
         return ActionResult(f"{verb} queue {queue}.")
-    jobs = _jobs(named, form)
+    jobs = _jobs(query, form)
     for job in jobs:
         await switch(job)
     return ActionResult(f"{verb} {jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}.")
 
 
-async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
-    jobs = _jobs(named, form)
+async def _run_now(client: AsyncClient, query: QueryParams, form: QueryParams) -> ActionResult:
+    jobs = _jobs(query, form)
     call = _arguments(form.get("arguments", ""))
     runs = []
     refusals = []
@@ -96,16 +96,16 @@ async def _run_now(client: AsyncClient, named: QueryParams, form: QueryParams) -
     return ActionResult(f"Queued {plural(len(runs), 'run')}.{rest}")
 
 
-async def _run_again(client: AsyncClient, named: QueryParams, form: QueryParams) -> ActionResult:
-    old = await client.show(run_id(named.get("run", "")))
+async def _run_again(client: AsyncClient, query: QueryParams, form: QueryParams) -> ActionResult:
+    old = await client.show(run_id(query.get("run", "")))
     run = await client.using(queue=old.queue, priority=old.priority, meta=old.meta).enqueue(
         old.job, *old.args, **old.kwargs
     )
     return ActionResult(f"Queued run {run.id}.", f"/runs/{run.id}")
 
 
-def _jobs(named: QueryParams, form: QueryParams) -> list[str]:
-    jobs = named.getlist("job") or form.getlist("job")
+def _jobs(query: QueryParams, form: QueryParams) -> list[str]:
+    jobs = query.getlist("job") or form.getlist("job")
     if not jobs or not all(jobs):
         raise InvalidRequest("Select some jobs.")
     return jobs

@@ -16,12 +16,12 @@ from sched_protocol.requests import Selector
 from sched_supervisor.web import charts
 from sched_supervisor.web.queries import checked, choice, client_of, find_runs
 from sched_supervisor.web.rendering import page
-from sched_supervisor.web.timeline import SCALES, Axis, fetch_lane, fitting_scale
+from sched_supervisor.web.timeline import SCALES, Axis, fetch_row, fitting_scale
 
-_GLANCE = 6
-_FAILING = 4
+_OVERVIEW_ITEMS = 6
+_OVERVIEW_FAILING_JOBS = 4
 _JOBS_A_PAGE = 100
-_LANES_A_PAGE = 25
+_TIMELINE_ROWS_A_PAGE = 25
 
 
 class JobPage(NamedTuple):
@@ -41,7 +41,7 @@ async def overview(request: Request) -> Response:
     failing = [job for job in jobs if job.last_state == "failed" and job.runs["failed"]]
     failing.sort(key=lambda job: -job.runs["failed"])
     failures = []
-    for job in failing[:_FAILING]:
+    for job in failing[:_OVERVIEW_FAILING_JOBS]:
         latest = await find_runs(client, Selector(job=job.name, state="failed"), 1)
         failures += [(job, run) for run in latest.runs]
     coming = sorted((job.next_at, job.name, job) for job in jobs if job.next_at and job.state != "paused")
@@ -52,8 +52,8 @@ async def overview(request: Request) -> Response:
         failures=failures,
         failing=len(failing),
         paused_jobs=[job for job in jobs if job.state == "paused"],
-        recent=(await find_runs(client, Selector(state="failed"), _GLANCE)).runs,
-        coming=[job for *_, job in coming[:_GLANCE]],
+        recent=(await find_runs(client, Selector(state="failed"), _OVERVIEW_ITEMS)).runs,
+        coming=[job for *_, job in coming[:_OVERVIEW_ITEMS]],
         charts=charts.activity(request.state.sampler, span),
         span=span,
         spans=charts.RANGES,
@@ -64,10 +64,10 @@ async def timeline(request: Request) -> Response:
     client = client_of(request)
     span, scale = choice(request, "range", SCALES, "1h")
     axis = Axis(scale, time.time())
-    sheet = _sheet(request, [job for job in await client.jobs() if job.schedules], _LANES_A_PAGE)
-    whys = [await client.why(job.name) for job in sheet.jobs]
-    lanes = [(why, await fetch_lane(client, axis, why.job)) for why in whys]
-    return page("timeline", sheet=sheet, axis=axis.cells(), lanes=lanes, span=span, spans=SCALES)
+    listing = _job_page(request, [job for job in await client.jobs() if job.schedules], _TIMELINE_ROWS_A_PAGE)
+    explanations = [await client.why(job.name) for job in listing.jobs]
+    rows = [(why, await fetch_row(client, axis, why.job)) for why in explanations]
+    return page("timeline", listing=listing, axis=axis.cells(), rows=rows, span=span, spans=SCALES)
 
 
 async def jobs(request: Request) -> Response:
@@ -75,7 +75,7 @@ async def jobs(request: Request) -> Response:
     views = {"all": shown, "failing": [job for job in shown if job.last_state == "failed"]}
     views |= {state: [job for job in shown if job.state == state] for state in get_args(JobState)}
     view, shown = choice(request, "state", views, "all")
-    return page("jobs", sheet=_sheet(request, shown, _JOBS_A_PAGE), view=view, views=views)
+    return page("jobs", listing=_job_page(request, shown, _JOBS_A_PAGE), view=view, views=views)
 
 
 async def job(request: Request) -> Response:
@@ -94,7 +94,7 @@ async def job(request: Request) -> Response:
         parameters=_parameters(spec),
         chart=charts.run_times(latest.runs),
         axis=axis.cells(),
-        cells=await fetch_lane(client, axis, why.job) if why.schedules else None,
+        cells=await fetch_row(client, axis, why.job) if why.schedules else None,
         span=span,
         spans=SCALES,
     )
@@ -109,7 +109,7 @@ async def workers(request: Request) -> Response:
     return page("workers", workers=await client_of(request).workers())
 
 
-def _sheet(request: Request, jobs: Sequence[JobInfo], size: int) -> JobPage:
+def _job_page(request: Request, jobs: Sequence[JobInfo], size: int) -> JobPage:
     search = request.query_params.get("search", "").strip()
     found = [job for job in jobs if search.casefold() in job.name.casefold()]
     last = max(ceil(len(found) / size), 1)

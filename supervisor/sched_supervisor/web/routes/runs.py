@@ -18,7 +18,7 @@ from sched_supervisor.web.rendering import is_refresh, page, url
 _RUNS_A_PAGE = 50
 
 
-class Leg(NamedTuple):
+class Timing(NamedTuple):
     """An attempt, with the seconds that it waited and ran."""
 
     attempt: AttemptInfo
@@ -54,17 +54,19 @@ async def run(request: Request) -> Response:
     client = client_of(request)
     status = await client.show(run_id(request.path_params["run"]))
     # A page that is open already follows the output by itself.
-    output = Output("", (0, 0)) if is_refresh(request) else await _read(client, status.id, (0, 0))
+    output = Output("", (0, 0)) if is_refresh(request) else await _read_output(client, status.id, (0, 0))
     holds = (await client.why(status.job)).holds if status.state == "queued" else []
-    legs = _legs(status)
-    return page("run", run=status, legs=legs, holds=holds, output=output.text, more=_more(status.id, output))
+    timings = _timings(status)
+    return page(
+        "run", run=status, timings=timings, holds=holds, output=output.text, more=_next_url(status.id, output)
+    )
 
 
 async def more_output(request: Request) -> Response:
     run = run_id(request.path_params["run"])
     after = checked(request.query_params.get("after", "0.0").split("."), tuple[Id, Id], "after")
-    output = await _read(client_of(request), run, after)
-    return JSONResponse({"text": output.text, "next": _more(run, output)})
+    output = await _read_output(client_of(request), run, after)
+    return JSONResponse({"text": output.text, "next": _next_url(run, output)})
 
 
 async def whole_output(request: Request) -> Response:
@@ -74,12 +76,12 @@ async def whole_output(request: Request) -> Response:
     async def chunks(output: Output) -> AsyncIterator[str]:
         while output.text:
             yield output.text
-            output = await _read(client, run, output.after)
+            output = await _read_output(client, run, output.after)
 
-    return StreamingResponse(chunks(await _read(client, run, (0, 0))), media_type="text/plain")
+    return StreamingResponse(chunks(await _read_output(client, run, (0, 0))), media_type="text/plain")
 
 
-async def _read(client: AsyncClient, run: int, after: tuple[int, int]) -> Output:
+async def _read_output(client: AsyncClient, run: int, after: tuple[int, int]) -> Output:
     text = ""
     for chunk in (await client.request(ReadOutput(run, after))).chunks:
         if chunk.attempt > max(after[0], 1):
@@ -89,16 +91,16 @@ async def _read(client: AsyncClient, run: int, after: tuple[int, int]) -> Output
     return Output(printable(text.replace("\r\n", "\n")), after)
 
 
-def _more(run: int, output: Output) -> str:
+def _next_url(run: int, output: Output) -> str:
     return url(f"/runs/{run}/output", after="{}.{}".format(*output.after))
 
 
-def _legs(status: RunStatus) -> list[Leg]:
-    legs = []
+def _timings(status: RunStatus) -> list[Timing]:
+    timings = []
     since = status.enqueued_at
     for attempt in status.history:
         started = attempt.started_at or since
-        legs.append(Leg(attempt, between(since, started), between(started, attempt.finished_at)))
+        timings.append(Timing(attempt, between(since, started), between(started, attempt.finished_at)))
         since = attempt.finished_at or started
     # Of a long history only the end is told, and the first of those lacks the start of its wait.
-    return legs[1:] if len(legs) > 1 and legs[0].attempt.number > 1 else legs
+    return timings[1:] if len(timings) > 1 and timings[0].attempt.number > 1 else timings

@@ -19,7 +19,7 @@ def test_logs_mark_each_later_attempt(cli, served):
     assert cli("logs", run.id).output == "oops\n--- attempt 2 ---\noops\n"
 
 
-def test_events_tell_the_life_cycle_by_default(spawn, served):
+def test_events_show_the_life_cycle_by_default(spawn, served):
     listener = spawn("events", "--limit", 3)
     assert "Listening" in listener.stderr.readline()
     run = served.client.enqueue("jobs.echo")
