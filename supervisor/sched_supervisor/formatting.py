@@ -7,6 +7,7 @@ from sched_protocol.durations import DAY, HOUR, MINUTE, format_duration
 from sched_protocol.limits import MIB
 
 WITH_ZONE = "%Y-%m-%d %H:%M:%S %Z"
+PAST_TENSE = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
 _GIB = 1024 * MIB
 
 

@@ -3,6 +3,7 @@
 import sys
 from importlib import import_module
 from io import TextIOWrapper
+from itertools import groupby
 from typing import Any
 
 import click
@@ -11,23 +12,26 @@ from .options.connection import destination_options
 from .options.settings import HELP, version_option
 from .output.exits import errors_as_exits
 
-# Each section of the help, with the modules that define its commands.
-_SECTIONS = {
-    "Look": {"listings": "jobs queues workers runs", "why": "why", "next_slots": "next"},
-    "Runs": {"runs": "run show logs events", "changes": "cancel retry delete"},
-    "Schedules": {"schedules": "schedule", "pauses": "pause resume"},
-    "Supervisor": {"service": "status health reload stop", "store": "backup migrate"},
-    "Set-up": {"keys": "keys", "check": "check", "completion": "completion"},
-}
-_MODULES = {
-    name: module
-    for modules in _SECTIONS.values()
-    for module, names in modules.items()
-    for name in names.split()
-}
+# Each row has a section of the help, a module of `commands/`, and the commands that the module defines.
+_COMMANDS = [
+    ("Look", "listings", ["jobs", "queues", "workers", "runs"]),
+    ("Look", "why", ["why"]),
+    ("Look", "next_slots", ["next"]),
+    ("Runs", "runs", ["run", "show", "logs", "events"]),
+    ("Runs", "changes", ["cancel", "retry", "delete"]),
+    ("Schedules", "schedules", ["schedule"]),
+    ("Schedules", "pauses", ["pause", "resume"]),
+    ("Supervisor", "service", ["status", "health", "reload", "stop"]),
+    ("Supervisor", "store", ["backup", "migrate"]),
+    ("Set-up", "keys", ["keys"]),
+    ("Set-up", "check", ["check"]),
+    ("Set-up", "completion", ["completion"]),
+]
+_SECTIONS = {name: section for section, _, names in _COMMANDS for name in names}
+_MODULES = {name: module for _, module, names in _COMMANDS for name in names}
 
 
-class Commands(click.Group):
+class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
 
@@ -39,12 +43,10 @@ class Commands(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         width = max(map(len, _MODULES))
-        for title, modules in _SECTIONS.items():
-            names = " ".join(modules.values()).split()
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(name.ljust(width), self._load(name).get_short_help_str(80)) for name in names]
-                )
+        for section, names in groupby(_SECTIONS, key=_SECTIONS.__getitem__):
+            rows = [(name.ljust(width), self._load(name).get_short_help_str(80)) for name in names]
+            with formatter.section(section):
+                formatter.write_dl(rows)
 
     def invoke(self, ctx: click.Context) -> Any:
         with errors_as_exits():
@@ -81,7 +83,7 @@ Exit codes: 0 done, 1 failed, 2 bad input, 3 no supervisor answered,
 """
 
 
-@click.group("sched", cls=Commands, context_settings=HELP, params=destination_options(), epilog=_EPILOG)
+@click.group("sched", cls=LazyGroup, context_settings=HELP, params=destination_options(), epilog=_EPILOG)
 @version_option
 def main() -> None:
     """See and steer a sched-supervisor. `sched COMMAND --help` tells more."""

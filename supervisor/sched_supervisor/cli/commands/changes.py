@@ -1,6 +1,6 @@
 """`sched cancel`, `retry` and `delete`."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import click
 
@@ -13,17 +13,12 @@ from sched_supervisor.cli.options.types import RUN
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import say
+from sched_supervisor.formatting import PAST_TENSE
 
-
-class _Words(NamedTuple):
-    done: str
-    rule: str
-
-
-_WORDS: dict[Action, _Words] = {
-    "cancel": _Words("Cancelled", "only queued and running runs can be cancelled"),
-    "retry": _Words("Retried", "only failed and cancelled runs can be retried"),
-    "delete": _Words("Deleted", "a running run must be cancelled before it can be deleted"),
+_RULES: dict[Action, str] = {
+    "cancel": "only queued and running runs can be cancelled",
+    "retry": "only failed and cancelled runs can be retried",
+    "delete": "a running run must be cancelled before it can be deleted",
 }
 
 change_options = together(
@@ -79,8 +74,8 @@ def _change(action: Action, runs: tuple[int, ...], dry_run: bool, **where: Any) 
             f"Name the runs to {action}, or select them by --job, --queue, --state or --since."
         )
     client = connect(wait=True)
-    words = _WORDS[action]
-    verb = f"Would {action}" if dry_run else words.done
+    rule = _RULES[action]
+    verb = f"Would {action}" if dry_run else PAST_TENSE[action]
     with progress_display() as report:
         count = getattr(client, action)(
             *runs, dry_run=dry_run, progress=lambda count: report(f"{verb} {count:,} so far"), **where
@@ -91,5 +86,5 @@ def _change(action: Action, runs: tuple[int, ...], dry_run: bool, **where: Any) 
     named = set(runs)
     if count < len(named) and not filtered:
         if len(named) == 1:
-            raise Failure(f"The state of run {runs[0]} is {client.show(runs[0]).state}, and {words.rule}.")
-        raise Failure(f"That leaves out {plural(len(named) - count, 'run')}: {words.rule}.")
+            raise Failure(f"The state of run {runs[0]} is {client.show(runs[0]).state}, and {rule}.")
+        raise Failure(f"That leaves out {plural(len(named) - count, 'run')}: {rule}.")

@@ -7,6 +7,7 @@ from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job, complete_queue
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.output.text import note, say
+from sched_supervisor.cli.output.wording import first_few
 
 _JOBS_SHOWN = 10
 
@@ -52,7 +53,7 @@ def resume(job: str | None, queue: str | None) -> None:
     jobs = [client.why(job).job] if job else client.jobs()
     held = [each.name for each in jobs if each.state == "paused" and queue in (None, each.spec.queue)]
     if held:
-        names = ", ".join(held[:_JOBS_SHOWN]) + (", ..." if held[_JOBS_SHOWN:] else "")
+        names = first_few(held, _JOBS_SHOWN)
         note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
 
 

@@ -17,7 +17,7 @@ from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, note, say
-from sched_supervisor.cli.output.wording import in_full, progress, remark, took
+from sched_supervisor.cli.output.wording import first_few, in_full, progress, remark, took
 from sched_supervisor.formatting import local
 
 _REPORT_SECONDS = 0.25
@@ -72,14 +72,11 @@ def _wait_with_progress(handle: Run[Any]) -> RunStatus:
                 except TimeoutError:
                     status = handle.status()
                     amount = status.progress or Progress()
-                    report(_situation(status), amount.done, amount.total)
+                    text = ", ".join(filter(None, [f"Run {status.id}: {status.state}", remark(status)]))
+                    report(text, amount.done, amount.total)
     except KeyboardInterrupt:
         note(f"Run {handle.id} goes on. `sched cancel {handle.id}` ends it.")
         raise
-
-
-def _situation(status: RunStatus) -> str:
-    return ", ".join(filter(None, [f"Run {status.id}: {status.state}", remark(status)]))
 
 
 def _print_outcome(status: RunStatus, as_json: bool) -> None:
@@ -120,8 +117,7 @@ def show(run: int, as_json: bool) -> None:
             "Queue": status.queue + (f", priority {status.priority}" if status.priority else ""),
             "Schedule": status.schedule,
             "Slot": _slots(status),
-            "Waits for": ", ".join(map(str, parents[:_PARENTS_SHOWN]))
-            + (", ..." if parents[_PARENTS_SHOWN:] else ""),
+            "Waits for": first_few(parents, _PARENTS_SHOWN),
             "Enqueued": in_full(status.enqueued_at),
             "Due": in_full(status.due_at) if status.state == "queued" and not parents else None,
             "Finished": in_full(status.finished_at),
@@ -133,9 +129,9 @@ def show(run: int, as_json: bool) -> None:
 
 def _slots(status: RunStatus) -> str | None:
     if status.slots > 1:
-        first = local(status.scheduled_for)
-        last = local(status.last_slot)
-        return f"{plural(status.slots, 'slot')}, from {first} to {last}"
+        return (
+            f"{plural(status.slots, 'slot')}, from {local(status.scheduled_for)} to {local(status.last_slot)}"
+        )
     return in_full(status.scheduled_for)
 
 

@@ -42,7 +42,7 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
       sched schedule add reports.close year-end '0 18 31 12 *'
     """
     rule = parse_schedule(expr, tz)
-    (args, kwargs) = read_call(arguments)
+    args, kwargs = read_call(arguments)
     client = connect(wait=True)
     stored = client.schedule(job, name, rule, args, kwargs)
     if as_json:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from functools import partial
 from typing import Any
 
 import click
@@ -24,31 +25,20 @@ def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
 
 
 def destination_options(hidden: bool = False) -> list[click.Option]:
-    options: dict[str, dict[str, Any]] = {
-        "--state": {
-            "type": FOLDER,
-            "help": "A local supervisor's state folder.  [SCHED_STATE; default: .sched]",
-        },
-        "--address": {
-            "metavar": "tcp://HOST:PORT",
-            "help": "A remote supervisor.  [SCHED_ADDRESS, SCHED_KEY]",
-        },
-        "--timeout": {"type": DURATION, "help": "How long to wait for an answer.  [SCHED_TIMEOUT]"},
-    }
+    """These options say which supervisor is meant. Their values are kept for `connect`."""
+    option = partial(click.Option, callback=_remember, expose_value=False, hidden=hidden)
+    local_help = "A local supervisor's state folder.  [SCHED_STATE; default: .sched]"
+    remote_help = "A remote supervisor.  [SCHED_ADDRESS, SCHED_KEY]"
     return [
-        click.Option([flag], callback=_remember, expose_value=False, hidden=hidden, **attributes)
-        for flag, attributes in options.items()
+        option(["--state"], type=FOLDER, help=local_help),
+        option(["--address"], metavar="tcp://HOST:PORT", help=remote_help),
+        option(["--timeout"], type=DURATION, help="How long to wait for an answer.  [SCHED_TIMEOUT]"),
     ]
-
-
-def given(name: str) -> Any:
-    """The value of one of these options, from its flag or else its variable."""
-    return _flag(name) or _variable(name)
 
 
 def address() -> str:
     """A state folder or the addresses of remote supervisors. The project's file is read only if need be."""
-    for source in _flag, _variable, _project_key:
+    for source in _flag, _variable, lambda name: project_settings().get(name):
         if found := source("address") or source("state"):
             return os.path.expanduser(str(found))
     return DEFAULT_STATE
@@ -62,10 +52,6 @@ def _variable(name: str) -> Any:
     return os.environ.get(f"SCHED_{name.upper()}")
 
 
-def _project_key(name: str) -> Any:
-    return project_settings().get(name)
-
-
 def connect(*, wait: bool = False, timeout: float | None = None) -> Client:
     """Fails at once if no supervisor is running here. With `wait`, it waits for one that is restarting."""
     where = address()
@@ -77,7 +63,7 @@ def connect(*, wait: bool = False, timeout: float | None = None) -> Client:
                 Exit.UNREACHABLE,
             )
         note(f"Waiting for a supervisor at {os.path.abspath(where)}.")
-    return Client(where, timeout=given("timeout") or timeout)
+    return Client(where, timeout=_flag("timeout") or _variable("timeout") or timeout)
 
 
 def is_local(where: str) -> bool:

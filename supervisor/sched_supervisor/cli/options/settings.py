@@ -8,6 +8,7 @@ from click.core import ParameterSource
 
 from sched_protocol.locations import TABLE, read_table
 from sched_protocol.text import quoted
+from sched_supervisor.cli.output.exits import Exit, Failure
 
 Callback = TypeVar("Callback", bound=Callable[..., Any])
 
@@ -26,7 +27,7 @@ KEYS = LISTS | {
 
 
 def setting(flag: str, **attributes: Any) -> Callable[[Callback], Callback]:
-    """An option with its `SCHED_` variable. Its key belongs in `project.KEYS`."""
+    """An option with its `SCHED_` variable. Its key belongs in `KEYS`."""
     variable = "SCHED_" + flag.split("/")[0].removeprefix("--").replace("-", "_").upper()
     return click.option(flag, envvar=variable, show_default=True, **attributes)
 
@@ -61,23 +62,19 @@ class Configured(click.Command):
             raise
 
 
-class BadSettings(click.ClickException):
-    exit_code = 2
-
-
 def project_settings() -> dict[str, str | list[str]]:
     """The table by key, each value as it would be typed after its flag."""
     try:
         table = read_table()
     except ValueError as error:
-        raise BadSettings(str(error)) from None
+        raise Failure(str(error), Exit.USAGE) from None
     settings: dict[str, str | list[str]] = {}
     for written, value in table.items():
         key = written.lower().replace("_", "-")
         if key not in KEYS:
-            raise BadSettings(f"Unknown key {quoted(written)} in {TABLE}. {_suggestion(key)}")
+            raise Failure(f"Unknown key {quoted(written)} in {TABLE}. {_suggestion(key)}", Exit.USAGE)
         if key in settings:
-            raise BadSettings(f"The key {quoted(key)} stands twice in {TABLE}.")
+            raise Failure(f"The key {quoted(key)} stands twice in {TABLE}.", Exit.USAGE)
         settings[key] = _texts(key, value) if key in LISTS else _text(key, value)
     return settings
 
@@ -92,7 +89,7 @@ def _text(key: str, value: object) -> str:
     """As text, so that the flag's own parser judges it: `int()` would take 2.5 and true for counts."""
     if not isinstance(value, str | int | float):
         wanted = "a list of strings" if key in LISTS else "one string, number or boolean"
-        raise BadSettings(f"{quoted(key)} in {TABLE} must be {wanted}.")
+        raise Failure(f"{quoted(key)} in {TABLE} must be {wanted}.", Exit.USAGE)
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 

@@ -30,9 +30,8 @@ def progress_display() -> Iterator[ProgressCallback]:
         task = bar.add_task("", total=None)
 
         def report(text: str, done: float | None = None, total: float | None = None) -> None:
-            measured = done is not None and total is not None and 0 <= done <= total < float("inf")
             bar.update(task, description=one_line(text))
-            if measured:
+            if done is not None and total is not None and 0 <= done <= total < float("inf"):
                 bar.update(task, completed=done, total=total)
 
         yield report

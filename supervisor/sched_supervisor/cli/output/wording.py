@@ -1,7 +1,7 @@
 """Times and records in a few words."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 from sched_protocol.records import AttemptInfo, Progress, RunInfo, RunState
@@ -26,6 +26,10 @@ def took(span: RunInfo | AttemptInfo) -> str | None:
 
 def state_counts(runs: Mapping[RunState, int]) -> str:
     return ", ".join(f"{count:,} {state}" for state, count in runs.items() if count) or "none"
+
+
+def first_few(items: Sequence[object], limit: int) -> str:
+    return ", ".join(map(str, items[:limit])) + (", ..." if len(items) > limit else "")
 
 
 def progress(report: Progress | None) -> str | None:
