@@ -59,9 +59,8 @@ class Endpoint:
                 sent.append(time.monotonic())
                 pause = 1.0
             else:
-                log.warning(
-                    "%s did not take a message. Trying again in %s.", self._name, format_duration(pause)
-                )
+                delay = format_duration(pause)
+                log.warning("%s did not take a message. Trying again in %s.", self._name, delay)
                 time.sleep(pause)
                 pause = min(2 * pause, _LONGEST_RETRY_SECONDS)
 

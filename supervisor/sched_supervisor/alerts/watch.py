@@ -35,6 +35,7 @@ _TITLES = {
 
 Conditions = dict[tuple[str, str], str]
 """What is wrong just now: by kind and subject, its description."""
+_STALLED = ("stalled", "")
 
 
 class Watcher:
@@ -63,13 +64,13 @@ class Watcher:
                 self._read_events()
                 self._check_recoveries()
             except Unreachable as error:
-                self._update_conditions(self._conditions | {("stalled", ""): str(error)})
+                self._update_conditions(self._conditions | {_STALLED: str(error)})
         return self._incidents.due(time.monotonic())
 
     def _find_conditions(self) -> Conditions:
         problems: Conditions = {(found.kind, found.subject): found.text for found in self._client.health()}
         if any(kind == "store" for kind, _ in problems):  # it hides the others, which are not over for that
-            return {key: text for key, text in self._conditions.items() if key[0] != "stalled"} | problems
+            return {key: text for key, text in self._conditions.items() if key != _STALLED} | problems
         return problems | self._starved()
 
     def _read_events(self) -> None:

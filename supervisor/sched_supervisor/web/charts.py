@@ -79,9 +79,8 @@ def run_times(runs: Sequence[RunInfo]) -> Chart | None:
     for run in reversed(runs):
         if run.started_at and run.finished_at:
             took = between(run.started_at, run.finished_at)
-            bars.append(
-                Bar(took, run.state, f"Run {run.id} {run.state}: {duration(took)}", f"/runs/{run.id}")
-            )
+            tip = f"Run {run.id} {run.state}: {duration(took)}"
+            bars.append(Bar(took, run.state, tip, link=f"/runs/{run.id}"))
     if not bars:
         return None
     times = [bar.value for bar in bars]

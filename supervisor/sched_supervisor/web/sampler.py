@@ -41,16 +41,19 @@ class Sampler:
 
     async def follow(self, client: AsyncClient) -> None:
         while True:
-            started = time.monotonic()
+            began = time.monotonic()
             with suppress(SchedError):  # the pages say so, and the charts bridge the gap
                 if not self.samples:
-                    self._begin((await client.status()).started_at.timestamp())
+                    # The supervisor starts just before this process, and its first runs belong in the charts.
+                    started_at = (await client.status()).started_at.timestamp()
+                    if time.time() - started_at < MINUTE:
+                        self.add(Sample(started_at, succeeded=0, failed=0, ready=0))
                 meters = (await client.meters()).values()
                 ready = sum(queue.ready for queue in await client.queues())
                 succeeded = sum(meter.runs.get("succeeded", 0) for meter in meters)
                 failed = sum(meter.runs.get("failed", 0) for meter in meters)
                 self.add(Sample(time.time(), succeeded, failed, ready))
-            took = time.monotonic() - started
+            took = time.monotonic() - began
             await asyncio.sleep(min(max(_SHORTEST_PAUSE, _IDLE_PER_BUSY * took), _LONGEST_PAUSE))
 
     def add(self, sample: Sample) -> None:
@@ -65,11 +68,6 @@ class Sampler:
         """The last `count`, on fixed boundaries, so that a bar keeps its height as it moves left."""
         last = self.samples[-1].at // step if self.samples else time.time() // step
         return [self._period((last - back) * step, step) for back in reversed(range(count))]
-
-    def _begin(self, started_at: float) -> None:
-        """The supervisor starts a moment before this process, and its first runs belong in the charts."""
-        if time.time() - started_at < MINUTE:
-            self.add(Sample(started_at, 0, 0, 0))
 
     def _period(self, start: float, step: float) -> Period:
         samples = self.samples

@@ -21,6 +21,8 @@ MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran",
 _MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_paused", "missed_while_stalled")
 _CHUNK = 200
 _CHUNKS = 5
+_ALWAYS_SHOWN: tuple[RunState, ...] = ("failed", "skipped")
+"""Runs in these states are looked for even if a job has too many runs to read them all."""
 
 
 class Scale(NamedTuple):
@@ -125,12 +127,15 @@ async def fitting_scale(client: AsyncClient, job: str) -> str:
 
 async def fetch_row(client: AsyncClient, axis: Axis, job: JobInfo) -> list[Cell]:
     runs, complete = await _runs_since(client, Selector(job=job.name), axis.start)
-    read_from = axis.start if complete or not runs else runs[-1].enqueued_at.timestamp()
-    notable_states: tuple[RunState, ...] = () if complete or not runs else ("failed", "skipped")
-    oldest = runs[-1].id if runs else None
-    for state in notable_states:
-        if job.runs[state]:
-            runs += (await _runs_since(client, Selector(job=job.name, state=state), axis.start, oldest))[0]
+    read_from = axis.start
+    if runs and not complete:
+        oldest = runs[-1]
+        read_from = oldest.enqueued_at.timestamp()
+        for state in _ALWAYS_SHOWN:
+            if job.runs[state]:
+                selector = Selector(job=job.name, state=state)
+                older, _ = await _runs_since(client, selector, axis.start, oldest.id)
+                runs += older
     coming = [] if job.state == "paused" else (await client.request(axis.slots_request(job.name))).slots
     return axis.row(runs, [slot.at for slot in coming], read_from)
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
@@ -15,15 +15,10 @@ from sched_protocol.errors import InvalidRequest, Refused
 from sched_protocol.limits import MIB
 from sched_protocol.requests import Action
 from sched_protocol.text import plural, printable
+from sched_supervisor.formatting import PAST_TENSE
 from sched_supervisor.web.queries import FILTERS, client_of, run_id
 
-_PAST = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
-_NEEDS = {"cancel": "queued or running", "retry": "failed or cancelled", "delete": "not running"}
-
-
-class ActionResult(NamedTuple):
-    message: str
-    location: str | None = None
+_REQUIRED_STATE = {"cancel": "queued or running", "retry": "failed or cancelled", "delete": "not running"}
 
 
 async def run_action(request: Request) -> Response:
@@ -32,10 +27,13 @@ async def run_action(request: Request) -> Response:
         raise HTTPException(404)
     try:
         # What a button names comes in the address; what was ticked or typed, in the body.
-        done = await action(client_of(request), request.query_params, QueryParams(await _body(request)))
+        return await action(client_of(request), request.query_params, QueryParams(await _body(request)))
     except ValueError as error:  # the client's own checks
         raise InvalidRequest(str(error)) from None
-    return JSONResponse({"message": printable(done.message), "location": done.location})
+
+
+def _done(message: str, location: str | None = None) -> Response:
+    return JSONResponse({"message": printable(message), "location": location})
 
 
 async def _body(request: Request) -> bytes:
@@ -48,7 +46,7 @@ async def _body(request: Request) -> bytes:
     return bytes(body)
 
 
-async def _change(action: Action, client: AsyncClient, query: QueryParams, form: QueryParams) -> ActionResult:
+async def _change(action: Action, client: AsyncClient, query: QueryParams, form: QueryParams) -> Response:
     change = getattr(client, action)
     if query.get("state"):
         count = await change(**{name: query.get(name) or None for name in FILTERS})
@@ -57,28 +55,26 @@ async def _change(action: Action, client: AsyncClient, query: QueryParams, form:
     else:
         raise InvalidRequest("Select some runs, or name a state.")
     if not count:
-        return ActionResult(f"Nothing to {action}: that takes a run that is {_NEEDS[action]}.")
+        return _done(f"Nothing to {action}: that takes a run that is {_REQUIRED_STATE[action]}.")
     gone = action == "delete" and "run" in query
-    return ActionResult(f"{_PAST[action]} {plural(count, 'run')}.", "/runs" if gone else None)
+    return _done(f"{PAST_TENSE[action]} {plural(count, 'run')}.", "/runs" if gone else None)
 
 
-async def _set_paused(
-    paused: bool, client: AsyncClient, query: QueryParams, form: QueryParams
-) -> ActionResult:
+async def _set_paused(paused: bool, client: AsyncClient, query: QueryParams, form: QueryParams) -> Response:
     verb, switch = ("Paused", client.pause) if paused else ("Resumed", client.resume)
     if "everything" in query:
         await switch()
-        return ActionResult(f"{verb} everything.")
+        return _done(f"{verb} everything.")
     if queue := query.get("queue"):
         await switch(queue=queue)
-        return ActionResult(f"{verb} queue {queue}.")
+        return _done(f"{verb} queue {queue}.")
     jobs = _jobs(query, form)
     for job in jobs:
         await switch(job)
-    return ActionResult(f"{verb} {jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}.")
+    return _done(f"{verb} {jobs[0] if len(jobs) == 1 else plural(len(jobs), 'job')}.")
 
 
-async def _run_now(client: AsyncClient, query: QueryParams, form: QueryParams) -> ActionResult:
+async def _run_now(client: AsyncClient, query: QueryParams, form: QueryParams) -> Response:
     jobs = _jobs(query, form)
     call = _arguments(form.get("arguments", ""))
     runs = []
@@ -91,17 +87,16 @@ async def _run_now(client: AsyncClient, query: QueryParams, form: QueryParams) -
     if refusals and not runs:
         raise refusals[0]
     if len(jobs) == 1:
-        return ActionResult(f"Queued run {runs[0].id}.", f"/runs/{runs[0].id}")
+        return _done(f"Queued run {runs[0].id}.", f"/runs/{runs[0].id}")
     rest = f" {plural(len(refusals), 'job')} refused: {refusals[0]}" if refusals else ""
-    return ActionResult(f"Queued {plural(len(runs), 'run')}.{rest}")
+    return _done(f"Queued {plural(len(runs), 'run')}.{rest}")
 
 
-async def _run_again(client: AsyncClient, query: QueryParams, form: QueryParams) -> ActionResult:
+async def _run_again(client: AsyncClient, query: QueryParams, form: QueryParams) -> Response:
     old = await client.show(run_id(query.get("run", "")))
-    run = await client.using(queue=old.queue, priority=old.priority, meta=old.meta).enqueue(
-        old.job, *old.args, **old.kwargs
-    )
-    return ActionResult(f"Queued run {run.id}.", f"/runs/{run.id}")
+    client = client.using(queue=old.queue, priority=old.priority, meta=old.meta)
+    run = await client.enqueue(old.job, *old.args, **old.kwargs)
+    return _done(f"Queued run {run.id}.", f"/runs/{run.id}")
 
 
 def _jobs(query: QueryParams, form: QueryParams) -> list[str]:
@@ -121,7 +116,7 @@ def _arguments(text: str) -> tuple[Any, ...] | dict[str, Any]:
     return tuple(given) if isinstance(given, list) else given
 
 
-_ACTIONS: dict[str, Callable[[AsyncClient, QueryParams, QueryParams], Awaitable[ActionResult]]] = {
+_ACTIONS: dict[str, Callable[[AsyncClient, QueryParams, QueryParams], Awaitable[Response]]] = {
     "cancel": partial(_change, "cancel"),
     "retry": partial(_change, "retry"),
     "delete": partial(_change, "delete"),

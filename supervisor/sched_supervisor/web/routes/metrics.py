@@ -59,8 +59,9 @@ async def metrics(request: Request) -> Response:
 
 
 def _of_supervisor(status: Status, problems: list[Problem]) -> Iterator[Metric]:
-    yield _plain_gauge("start_time_seconds", "When the supervisor started.", status.started_at.timestamp())
-    yield _plain_gauge("paused", "1 while everything is paused.", status.paused)
+    started_at = status.started_at.timestamp()
+    yield GaugeMetricFamily("sched_start_time_seconds", "When the supervisor started.", started_at)
+    yield GaugeMetricFamily("sched_paused", "1 while everything is paused.", status.paused)
     kinds = Counter(problem.kind for problem in problems)
     rows = [([kind], kinds[kind]) for kind in get_args(Problem.__annotations__["kind"])]
     yield _gauge("problems", "What `sched health` reports.", ["kind"], rows)
@@ -96,11 +97,8 @@ def _of_jobs(jobs: list[JobInfo]) -> Iterator[Metric]:
 
 
 def _of_queues(queues: list[QueueInfo]) -> Iterator[Metric]:
-    rows = [
-        ([queue.name, state], getattr(queue, state))
-        for queue in queues
-        for state in ("ready", "delayed", "running")
-    ]
+    states = "ready", "delayed", "running"
+    rows = [([queue.name, state], getattr(queue, state)) for queue in queues for state in states]
     yield _gauge("queue_depth", "Unfinished runs.", ["queue", "state"], rows)
     rows = [([queue.name], queue.paused) for queue in queues]
     yield _gauge("queue_paused", "1 while the queue is paused.", ["queue"], rows)
@@ -108,13 +106,10 @@ def _of_queues(queues: list[QueueInfo]) -> Iterator[Metric]:
 
 def _of_workers(workers: list[WorkerInfo]) -> Iterator[Metric]:
     states = Counter(worker.state for worker in workers)
-    yield _gauge("workers", "Worker processes.", ["state"], [([s], states[s]) for s in get_args(WorkerState)])
+    rows = [([state], states[state]) for state in get_args(WorkerState)]
+    yield _gauge("workers", "Worker processes.", ["state"], rows)
     memory = sum(worker.memory for worker in workers)
-    yield _plain_gauge("workers_memory_bytes", "Resident memory of all workers.", memory)
-
-
-def _plain_gauge(name: str, meaning: str, value: float) -> Metric:
-    return _gauge(name, meaning, [], [([], value)])
+    yield GaugeMetricFamily("sched_workers_memory_bytes", "Resident memory of all workers.", memory)
 
 
 def _gauge(name: str, meaning: str, labels: list[str], rows: Rows) -> Metric:

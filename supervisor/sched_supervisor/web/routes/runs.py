@@ -27,8 +27,8 @@ class Timing(NamedTuple):
 
 
 class Output(NamedTuple):
-    text: str
-    after: tuple[int, int]
+    text: str = ""
+    after: tuple[int, int] = (0, 0)
 
 
 async def runs(request: Request) -> Response:
@@ -54,12 +54,10 @@ async def run(request: Request) -> Response:
     client = client_of(request)
     status = await client.show(run_id(request.path_params["run"]))
     # A page that is open already follows the output by itself.
-    output = Output("", (0, 0)) if is_refresh(request) else await _read_output(client, status.id, (0, 0))
+    output = Output() if is_refresh(request) else await _read_output(client, status.id)
     holds = (await client.why(status.job)).holds if status.state == "queued" else []
-    timings = _timings(status)
-    return page(
-        "run", run=status, timings=timings, holds=holds, output=output.text, more=_next_url(status.id, output)
-    )
+    more = _next_url(status.id, output)
+    return page("run", run=status, timings=_timings(status), holds=holds, output=output.text, more=more)
 
 
 async def more_output(request: Request) -> Response:
@@ -78,10 +76,10 @@ async def whole_output(request: Request) -> Response:
             yield output.text
             output = await _read_output(client, run, output.after)
 
-    return StreamingResponse(chunks(await _read_output(client, run, (0, 0))), media_type="text/plain")
+    return StreamingResponse(chunks(await _read_output(client, run)), media_type="text/plain")
 
 
-async def _read_output(client: AsyncClient, run: int, after: tuple[int, int]) -> Output:
+async def _read_output(client: AsyncClient, run: int, after: tuple[int, int] = (0, 0)) -> Output:
     text = ""
     for chunk in (await client.request(ReadOutput(run, after))).chunks:
         if chunk.attempt > max(after[0], 1):
