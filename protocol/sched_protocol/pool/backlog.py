@@ -31,6 +31,7 @@ class _Entry:
     size: int
     writes: int
     is_snapshot: bool = False
+    report: int = 0
 
 
 class Backlog:
@@ -38,12 +39,9 @@ class Backlog:
         """The `inherited` events count for nothing, so they are never parted from the first portion."""
         self._portion = portion
         self._waiting: deque[_Entry] = deque(_Entry(event, 0, 0) for event in inherited)
-        self._unsent_output: dict[tuple[int, int], _Entry] = {}
-        """The last of each attempt, if it has never been given out and so may still grow."""
-        self._unsent_progress: dict[tuple[int, int], _Entry] = {}
-        """Likewise. Only the latest counts, so it takes the place of the one before."""
-        self._in_flight: deque[tuple[int, _Entry]] = deque()
-        """With the number of its report."""
+        self._unsent: dict[tuple[type[PoolEvent], int, int], _Entry] = {}
+        """Each attempt's last output and progress, by kind, run and attempt. Until sent, they may change."""
+        self._in_flight: deque[_Entry] = deque()
         self._size_in_flight = self._writes_in_flight = 0
         self.sizes: Counter[type[PoolEvent]] = Counter()
         """Of all that is uncommitted, by kind."""
@@ -66,17 +64,15 @@ class Backlog:
         if not self._waiting:
             return False
         first = self._waiting[0]
-        return not self._size_in_flight or self._fits(
-            self._size_in_flight + first.size, self._writes_in_flight + first.writes
-        )
+        size = self._size_in_flight + first.size
+        return not self._size_in_flight or self._fits(size, self._writes_in_flight + first.writes)
 
     def add(self, event: PoolEvent) -> None:
         if type(event) is OutputWritten and self._join_output(event):
             return
         size, writes = _cost_of(event)
-        if type(event) is ProgressReported and (
-            entry := self._unsent_progress.get((event.run, event.attempt))
-        ):
+        if type(event) is ProgressReported and (entry := self._unsent.get(_key(event))):
+            # Only the latest progress counts, so it takes the place of the one before.
             self.sizes[ProgressReported] += size - entry.size
             entry.event = event
             entry.size = size
@@ -86,10 +82,8 @@ class Backlog:
                 self.add(AttemptsEnded(event.worker, [outcome]))
             return
         self._waiting.append(_Entry(event, size, writes))
-        if type(event) is OutputWritten:
-            self._unsent_output[event.run, event.attempt] = self._waiting[-1]
-        elif type(event) is ProgressReported:
-            self._unsent_progress[event.run, event.attempt] = self._waiting[-1]
+        if type(event) is OutputWritten or type(event) is ProgressReported:
+            self._unsent[_key(event)] = self._waiting[-1]
         self.sizes[type(event)] += size
         self.added += 1
 
@@ -103,20 +97,19 @@ class Backlog:
         events = []
         while self.can_take:
             entry = self._waiting.popleft()
-            self._in_flight.append((report, entry))
+            entry.report = report
+            self._in_flight.append(entry)
             self._size_in_flight += entry.size
             self._writes_in_flight += entry.writes
             events.append(event := entry.event)
-            if type(event) is OutputWritten:
-                self._unsent_output.pop((event.run, event.attempt), None)
-            elif type(event) is ProgressReported:
-                self._unsent_progress.pop((event.run, event.attempt), None)
+            if type(event) is OutputWritten or type(event) is ProgressReported:
+                self._unsent.pop(_key(event), None)
         return _join_endings(events) if len(events) > 1 else events
 
     def commit(self, report: int) -> None:
         """Forget what was given for this report and those before it."""
-        while self._in_flight and self._in_flight[0][0] <= report:
-            _, entry = self._in_flight.popleft()
+        while self._in_flight and self._in_flight[0].report <= report:
+            entry = self._in_flight.popleft()
             self._size_in_flight -= entry.size
             self._writes_in_flight -= entry.writes
             self.sizes[type(entry.event)] -= entry.size
@@ -127,20 +120,19 @@ class Backlog:
 
     def rewind(self) -> None:
         """Give again what is out, but for a snapshot, which the next one outdates."""
-        self._waiting.extendleft(entry for _, entry in reversed(self._in_flight))
+        self._waiting.extendleft(reversed(self._in_flight))
         self._waiting = deque(entry for entry in self._waiting if not entry.is_snapshot)
         self._in_flight.clear()
         self._size_in_flight = self._writes_in_flight = 0
 
     def _join_output(self, output: OutputWritten) -> bool:
         """Many runs that print line by line would otherwise outrun the writes that a portion allows."""
-        entry = self._unsent_output.get((output.run, output.attempt))
+        entry = self._unsent.get(_key(output))
         if entry is None or entry.size + len(output.text) > _JOINED_CHARACTERS:
             return False
         assert type(entry.event) is OutputWritten
-        entry.event = OutputWritten(
-            output.run, output.attempt, output.position, entry.event.text + output.text
-        )
+        text = entry.event.text + output.text
+        entry.event = OutputWritten(output.run, output.attempt, output.position, text)
         entry.size += len(output.text)
         self.sizes[OutputWritten] += len(output.text)
         return True
@@ -152,6 +144,10 @@ class Backlog:
 def size_of(outcome: Outcome) -> int:
     """Of its contents."""
     return len(outcome.result or b"") + len(outcome.error or "") + len(outcome.traceback or "")
+
+
+def _key(event: OutputWritten | ProgressReported) -> tuple[type[PoolEvent], int, int]:
+    return type(event), event.run, event.attempt
 
 
 def _cost_of(event: PoolEvent) -> tuple[int, int]:

@@ -15,7 +15,7 @@ from .messages import CallReply, CommandsMessage, Hello, Leading, NotLeading, Re
 
 _PROMPT_SECONDS = 2.0
 _AUTH_FAILURES = 3
-_AUTH_FAILURE_SECONDS = 0.5
+_STEADY_SECONDS = 0.5
 """A refusal is believed once it is this steady. A standby learns of a new key a moment after the leader."""
 _GREETING = b"\xff"
 """The first byte that any ZeroMQ socket sends."""
@@ -43,7 +43,10 @@ class SupervisorConnection:
         self._hello = hello
         self._selector = selector
         self._context = zmq.Context()  # its own, as a slow name lookup holds up a whole context
-        self._sockets: list[zmq.Socket[bytes]] = []
+        self._socket: zmq.Socket[bytes]
+        self._monitor: zmq.Socket[bytes]
+        self.is_open = False
+        """The two sockets exist only while this is true."""
         self._auth_failures: list[float] = []
         self._probing = False
         self.dialled_at = self.led_at = -inf
@@ -53,19 +56,22 @@ class SupervisorConnection:
         self.is_refused = self.was_leading = False
 
     @property
-    def is_open(self) -> bool:
-        return bool(self._sockets)
-
-    @property
     def is_undecided(self) -> bool:
         """Whether its first answer may be moments away."""
         return not (self.leadership or self.last_error) and monotonic() < self.dialled_at + _PROMPT_SECONDS
 
+    @property
+    def why_not_leading(self) -> str:
+        if isinstance(self.leadership, NotLeading):
+            return self.leadership.why
+        return self.last_error or "it did not reply"
+
     def dial(self) -> None:
         self.dialled_at = monotonic()
-        socket: zmq.Socket[bytes] = self._context.socket(zmq.STREAM if self._probing else zmq.DEALER)
-        self._sockets = [socket, socket.get_monitor_socket(sum(_CAUSES))]
-        for each in self._sockets:
+        socket = self._socket = self._context.socket(zmq.STREAM if self._probing else zmq.DEALER)
+        self._monitor = socket.get_monitor_socket(sum(_CAUSES))
+        self.is_open = True
+        for each in socket, self._monitor:
             self._selector.register(each.fileno(), selectors.EVENT_READ)
         socket.set(zmq.IPV6, "[" in self.address)
         socket.set(zmq.CONNECT_TIMEOUT, int(_PROMPT_SECONDS * 1000))
@@ -82,20 +88,20 @@ class SupervisorConnection:
     def send(self, message: messages.Up) -> None:
         try:
             for chunk in messages.chunks(message):
-                self._sockets[0].send(chunk, zmq.NOBLOCK)
+                self._socket.send(chunk, zmq.NOBLOCK)
         except zmq.Again:
             pass  # the connection has just ended, as `receive` will find
 
     def receive(self) -> Iterator[CallReply | CommandsMessage]:
-        while self.is_open and has_message(self._sockets[0]):
+        while self.is_open and has_message(self._socket):
             if self._probing:
                 self._read_greeting()
             elif message := self._read():
                 yield message
-        if self.is_open and has_message(self._sockets[1]):
-            event = zmq.Event(recv_monitor_message(self._sockets[1])["event"])
+        if self.is_open and has_message(self._monitor):
+            event = zmq.Event(recv_monitor_message(self._monitor)["event"])
             # What came just before the end, such as the answer to a stop, still counts.
-            while self.is_open and not self._probing and has_message(self._sockets[0]):
+            while self.is_open and not self._probing and has_message(self._socket):
                 if message := self._read():
                     yield message
             if self.is_open:
@@ -110,7 +116,7 @@ class SupervisorConnection:
         self._context.term()
 
     def _read(self) -> CallReply | CommandsMessage | None:
-        message: messages.Down = _decode(self._sockets[0].recv())
+        message: messages.Down = _decode(self._socket.recv())
         if isinstance(message, CallReply | CommandsMessage):
             return message
         if isinstance(message, Rejected):
@@ -125,7 +131,7 @@ class SupervisorConnection:
         return None
 
     def _read_greeting(self) -> None:
-        _, data = self._sockets[0].recv_multipart()
+        _, data = self._socket.recv_multipart()
         if data.startswith(_GREETING):
             self._disconnect()
             self._probing = False
@@ -133,23 +139,21 @@ class SupervisorConnection:
     def _on_ended(self, event: zmq.Event) -> None:
         is_prompt = monotonic() < self.dialled_at + _PROMPT_SECONDS
         self._probing = event == zmq.Event.HANDSHAKE_FAILED_NO_DETAIL and is_prompt and not self._probing
-        is_auth_failure = self._probing or event == zmq.Event.HANDSHAKE_FAILED_AUTH
-        auth_failures = self._auth_failures = (
-            [*self._auth_failures, self.dialled_at] if is_auth_failure else []
-        )
-        self.is_refused = (
-            len(auth_failures) >= _AUTH_FAILURES
-            and auth_failures[-1] - auth_failures[0] >= _AUTH_FAILURE_SECONDS
-        )
+        failures = self._auth_failures
+        if self._probing or event == zmq.Event.HANDSHAKE_FAILED_AUTH:
+            failures.append(self.dialled_at)
+        else:
+            failures.clear()
+        self.is_refused = len(failures) >= _AUTH_FAILURES and failures[-1] - failures[0] >= _STEADY_SECONDS
         self.last_error = _OTHER_SERVER if self.is_refused and self._probing else _CAUSES[event]
         self._disconnect()
 
     def _disconnect(self) -> None:
         self.was_leading = isinstance(self.leadership, Leading)
-        if self._sockets:
-            self._sockets[0].disable_monitor()
-        for socket in self._sockets:
-            self._selector.unregister(socket.fileno())
-            socket.close(linger=0)
-        self._sockets = []
+        if self.is_open:
+            self._socket.disable_monitor()
+            for socket in self._socket, self._monitor:
+                self._selector.unregister(socket.fileno())
+                socket.close(linger=0)
+        self.is_open = False
         self.leadership = None

@@ -13,7 +13,7 @@ from sched_protocol.wire import VERSION
 
 from .connection import SupervisorConnection
 from .keys import Key
-from .messages import CallReply, CommandsMessage, Hello, Leading, NotLeading
+from .messages import CallReply, CommandsMessage, Hello, Leading
 
 _SEEKING_SECONDS = 0.1
 _SETTLED_SECONDS = 1.0
@@ -32,10 +32,8 @@ class LeaderFinder:
 
     def __init__(self, addresses: Iterable[str], key: Key, as_pool: bool) -> None:
         self._selector = selectors.DefaultSelector()
-        self._connections = [
-            SupervisorConnection(address, key, Hello(VERSION, as_pool), self._selector)
-            for address in addresses
-        ]
+        hello = Hello(VERSION, as_pool)
+        self._connections = [SupervisorConnection(each, key, hello, self._selector) for each in addresses]
         self.lead: LeaderInfo | None = None
 
     def fileno(self) -> int:
@@ -49,12 +47,7 @@ class LeaderFinder:
     @property
     def last_error(self) -> str:
         """Why there is no lead."""
-        causes = {
-            connection.address: connection.leadership.why
-            if isinstance(connection.leadership, NotLeading)
-            else connection.last_error or "it did not reply"
-            for connection in self._connections
-        }
+        causes = {connection.address: connection.why_not_leading for connection in self._connections}
         if len(distinct := set(causes.values())) == 1:
             return distinct.pop()
         return "; ".join(f"at {address}, {cause}" for address, cause in causes.items())
@@ -62,9 +55,7 @@ class LeaderFinder:
     def take_refusal(self) -> str | None:
         """Why trying on is pointless, if it is. After that the finder starts afresh."""
         refused = next((connection for connection in self._connections if connection.is_refused), None)
-        may_succeed = any(
-            connection.leadership or connection.is_undecided for connection in self._connections
-        )
+        may_succeed = any(each.leadership or each.is_undecided for each in self._connections)
         if refused is None or (may_succeed and not refused.was_leading):
             return None
         refusal = f"The supervisor at {refused.address} refused the connection: {refused.last_error}."
@@ -75,11 +66,8 @@ class LeaderFinder:
 
     def redial(self) -> bool:
         """Returns whether any line was due."""
-        due = [
-            each
-            for each in self._connections
-            if not each.is_open and monotonic() >= each.dialled_at + self.timeout
-        ]
+        dialled_by = monotonic() - self.timeout
+        due = [each for each in self._connections if not each.is_open and each.dialled_at <= dialled_by]
         for connection in due:
             connection.dial()
         return bool(due)
@@ -87,12 +75,7 @@ class LeaderFinder:
     def attend(self) -> list[CallReply | CommandsMessage]:
         """What the leader has sent."""
         used = self.lead and self.lead.connection
-        messages = [
-            message
-            for connection in self._connections
-            for message in connection.receive()
-            if connection is used
-        ]
+        messages = [message for each in self._connections for message in each.receive() if each is used]
         leads = [
             LeaderInfo(connection, connection.led_at, connection.leadership.lease)
             for connection in self._connections

@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, datetime, time, tzinfo
-from typing import TypeVar
 
 from sched_protocol.durations import Duration, positive_seconds, timestamp
 from sched_protocol.text import quoted
@@ -11,12 +10,19 @@ from . import cron_rule
 from .rules import Cron, Daily, Every, Once, Schedule
 from .zones import zone, zone_name
 
-_S = TypeVar("_S", bound=Schedule)
+_KINDS = {
+    "once": r"\d{4}-\d\d-\d\d.*",
+    "daily": r"\d+:.*",
+    "every": r"-?[\d.]+|-?[\d.]+ ?[A-Za-z][\w. ]*",
+    "cron": r"[@*].*|.* .* .*",
+}
 
 
 def every(duration: Duration, run_at_start: bool = False, after_finish: bool = False) -> Every:
     """Run at a fixed interval, or with `after_finish` at that long after each run ends."""
-    return _valid(Every(positive_seconds(duration, "interval"), bool(run_at_start), bool(after_finish)))
+    schedule = Every(positive_seconds(duration, "interval"), bool(run_at_start), bool(after_finish))
+    schedule.validate()
+    return schedule
 
 
 def daily(at: str | time, tz: str | tzinfo | None = None) -> Daily:
@@ -40,7 +46,9 @@ def cron(expr: str, tz: str | tzinfo | None = None) -> Cron:
 
 def once(at: datetime) -> Once:
     """Run one time, at an aware datetime."""
-    return _valid(Once(timestamp(at, "at")))
+    schedule = Once(timestamp(at, "at"))
+    schedule.validate()
+    return schedule
 
 
 def parse_schedule(text: str, tz: str | tzinfo | None = None) -> Schedule:
@@ -66,14 +74,6 @@ def parse_schedule(text: str, tz: str | tzinfo | None = None) -> Schedule:
             return once(parse_datetime(with_zone, tz))
         case _:
             return cron(text, tz)
-
-
-_KINDS = {
-    "once": r"\d{4}-\d\d-\d\d.*",
-    "daily": r"\d+:.*",
-    "every": r"-?[\d.]+|-?[\d.]+ ?[A-Za-z][\w. ]*",
-    "cron": r"[@*].*|.* .* .*",
-}
 
 
 def _kind_of(text: str) -> str:
@@ -110,8 +110,3 @@ def parse_datetime(text: str, tz: str | None = None) -> datetime:
     if not when.tzinfo and len(offsets) > 1:
         raise ValueError(f"a clock change skips or repeats {quoted(text)}: give an offset instead")
     return when if when.tzinfo else when.replace(tzinfo=place)
-
-
-def _valid(schedule: _S) -> _S:
-    schedule.validate()
-    return schedule

@@ -116,10 +116,10 @@ class Every(Rule, frozen=True):
     def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
         """Count the slots from the slot `first` to `until`, and list the last `keep`."""
         if until < first:
-            return Span(0, [], True)
+            return Span(0, [], exact=True)
         later = range(self._number_at(first, anchor) + 1, self._number_at(until, anchor) + 1)
         latest = [self._slot(number, anchor) for number in later[max(0, len(later) - keep) :]]
-        return Span(1 + len(later), [first, *latest] if len(latest) < keep else latest, True)
+        return Span(1 + len(later), [first, *latest] if len(latest) < keep else latest, exact=True)
 
     def rounded_up(self, tick: float) -> Self:
         ticks = max(ceil(round(self.interval / tick, 9)), 1)
@@ -217,10 +217,10 @@ class Cron(Rule, frozen=True):
 
     def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
         if until < first:
-            return Span(0, [], True)
+            return Span(0, [], exact=True)
         following = self.next_slot(first, anchor)
         if following is None or following > until:
-            return Span(1, [first][:keep], True)
+            return Span(1, [first][:keep], exact=True)
         start = ceil(following)
         stop = floor(until) + 1
         count, latest, exact = cron_rule.span(self.expr, zone(self.tz), start, stop, keep)
@@ -299,7 +299,7 @@ class Once(Rule, frozen=True):
 
     def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
         slots = [first] if first <= until else []
-        return Span(len(slots), slots[:keep], True)
+        return Span(len(slots), slots[:keep], exact=True)
 
     def describe(self) -> str:
         return f"Once, at {self._instant()}"

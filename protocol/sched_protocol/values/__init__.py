@@ -87,8 +87,7 @@ def pack_meta(meta: dict[str, str] | None) -> bytes | None:
 
 
 def unpack_meta(data: bytes | None) -> dict[str, str]:
-    meta: dict[str, str] = unpack(data) if data else {}
-    return meta
+    return unpack(data) if data else {}
 
 
 def _are_small_scalars(values: Collection[Any]) -> bool:
