@@ -1,1 +1,1 @@
-"""What the supervisor, its workers and its clients agree on."""
+"""This package holds what the supervisor, its workers and its clients agree on."""

@@ -1,4 +1,4 @@
-"""Durations, rates, sizes and instants, as people write them."""
+"""These functions read durations, rates, sizes and instants as people write them."""
 
 import re
 from datetime import datetime, timedelta

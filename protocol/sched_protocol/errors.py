@@ -1,8 +1,8 @@
-"""The errors that a client can meet."""
+"""A client can meet these errors. A refusal travels by its class's name."""
 
 
 class SchedError(Exception):
-    """The base of this package's own errors."""
+    """Every error of this package's own derives from this one."""
 
 
 class Refused(SchedError):

@@ -1,4 +1,4 @@
-"""What the supervisor knows of a job, whose code it never imports."""
+"""A JobSpec is all that the supervisor knows of a job, whose code it never imports."""
 
 from functools import lru_cache
 from inspect import Parameter, Signature
@@ -24,10 +24,10 @@ Sharing = Literal["sync", "async", "alone"]
 """How a run occupies a worker: a thread, a place on the event loop, or the whole process."""
 
 Shape = tuple[Annotated[int, Meta(ge=0, le=2**16)], Annotated[tuple[str, ...], Meta(max_length=2**16)]]
-"""Of a call: how many positional arguments it has, and the names of the others."""
+"""A call's shape is the number of its positional arguments, and the names of the others."""
 
 Parameters = tuple[tuple[str, int, bool], ...]
-"""Of a function: each parameter's name, its `inspect` kind, and whether it has a default."""
+"""Each parameter of a function has a name, an `inspect` kind, and a flag for having a default."""
 
 DEFAULT_QUEUE = "default"
 

@@ -1,4 +1,4 @@
-"""The stated limits. Past them comes a quick refusal."""
+"""These are the documented limits. What passes one is refused at once."""
 
 MIB = 2**20
 

@@ -1,4 +1,4 @@
-"""Where a local supervisor and its clients meet."""
+"""Clients find a local supervisor by the sockets in its state folder, which `[tool.sched]` may name."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -33,7 +33,7 @@ def socket_path(folder: str, name: str) -> Iterator[str]:
 
 
 def read_table(folder: str = "") -> Mapping[str, Any]:
-    """Raises ValueError if the file is there and cannot be read."""
+    """The project's `[tool.sched]` table. Raises ValueError if the file is there and cannot be read."""
     if not os.path.exists(path := os.path.join(folder, _PROJECT_FILE)):
         return {}
     import tomllib

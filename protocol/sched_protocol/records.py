@@ -1,4 +1,4 @@
-"""What the supervisor tells its clients about jobs, runs and workers. Times are aware, in UTC."""
+"""The supervisor describes jobs, runs and workers to its clients in these records. Times are in UTC."""
 
 from datetime import UTC, datetime
 from typing import Any, Literal, overload
@@ -100,7 +100,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
 
 
 class RunStatus(RunInfo, frozen=True, kw_only=True):
-    """A run with its values and attempts, which listings leave out."""
+    """This adds a run's values and attempts, which listings leave out."""
 
     history: list[AttemptInfo]
     waiting_for: list[int]
@@ -174,7 +174,7 @@ class WorkerInfo(Struct, frozen=True, kw_only=True):
     host: str
     state: WorkerState
     queues: list[str] | None
-    """None: every queue that has no pool of its own."""
+    """None means every queue that has no pool of its own."""
     runs: list[int]
     jobs: list[str]
     """The jobs of those runs."""
@@ -190,7 +190,7 @@ class Status(Struct, frozen=True, kw_only=True):
     store: str
     started_at: datetime
     ready: bool
-    """Its workers have booted."""
+    """Whether its workers have booted."""
     stopping: bool
     paused: bool
     jobs: int
@@ -220,7 +220,7 @@ class Problem(Struct, frozen=True):
 class Explanation(Struct, frozen=True, kw_only=True):
     job: JobInfo
     schedules: list[ScheduleInfo]
-    """The ones that are due soonest."""
+    """Only those that are due soonest are listed."""
     holds: list[str]
     """Sentences on what keeps the job from running now."""
     recent: list[RunInfo]
@@ -247,17 +247,17 @@ class Event(Struct, frozen=True):
 
 class Histogram(Struct):
     counts: list[int]
-    """One for each of BUCKETS, and one for all above."""
+    """There is one for each of BUCKETS, and a last one for all above them."""
     sum: float
 
 
 class JobMeter(Struct):
-    """Counted since the supervisor started."""
+    """A meter counts one job's runs and attempts since the supervisor started."""
 
     runs: dict[str, int]
-    """By final state."""
+    """The keys are final states."""
     attempts: dict[str, int]
-    """By ending."""
+    """The keys are endings."""
     lateness: Histogram
     wait: Histogram
     duration: Histogram

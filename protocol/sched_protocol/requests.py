@@ -1,4 +1,4 @@
-"""What a client can ask. Each request names the type of its answer."""
+"""A client sends these requests. Each names the type of its answer."""
 
 from datetime import datetime
 from typing import Annotated, ClassVar, Generic, Literal, TypeVar
@@ -44,7 +44,7 @@ Action = Literal["cancel", "retry", "delete"]
 
 class Request(Struct, Generic[Answer], tag=True, array_like=True, frozen=True):
     once: ClassVar[bool] = False
-    """Its answer is stored with its effect, so that sending it again does not repeat the effect."""
+    """Whether its answer is stored with its effect, so that a resend does not repeat the effect."""
     admin: ClassVar[bool] = False
 
 
@@ -63,7 +63,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
 
 
 class Declared(Struct, frozen=True, array_like=True):
-    """Sent by a client that has the job's code, which may be newer than the supervisor's."""
+    """A client sends this if it has the job's code, which may be newer than the supervisor's."""
 
     queue: Name = DEFAULT_QUEUE
     priority: Priority = 0
@@ -74,7 +74,7 @@ Origin = Declared | Annotated[dict[Shape, None], Meta(max_length=BATCH_RUNS)]
 
 
 class Enqueue(Request[int], frozen=True):
-    """Answers with the first run's id; the others follow it."""
+    """The answer is the first run's id. The other runs' ids follow it."""
 
     once = True
     job: Name
@@ -86,11 +86,11 @@ class Enqueue(Request[int], frozen=True):
 class GetRun(Request[RunStatus], frozen=True):
     run: Id
     wait: Wait = 0
-    """For the run to finish."""
+    """How long to wait for the run to finish."""
 
 
 class FindRun(Request[int], frozen=True):
-    """Answers with the id of the job's last run that had this unique key."""
+    """The answer is the id of the job's last run that had this unique key."""
 
     job: Name
     unique: Name
@@ -184,7 +184,7 @@ class ListSlots(Request[SlotPage], frozen=True):
 
 
 class SetPaused(Request[None], frozen=True):
-    """With neither a job nor a queue, of everything."""
+    """With neither a job nor a queue, this pauses or resumes everything."""
 
     once = admin = True
     paused: bool
@@ -193,7 +193,7 @@ class SetPaused(Request[None], frozen=True):
 
 
 class CancelJob(Request[bool], frozen=True):
-    """Drop the job's schedules and mark it cancelled. Answers whether the job existed."""
+    """This drops the job's schedules and marks it cancelled. The answer is whether the job existed."""
 
     once = admin = True
     job: Name
@@ -235,7 +235,7 @@ class EventPage(Struct, frozen=True):
 
 
 class ReadEvents(Request[EventPage], frozen=True):
-    """The first one, with no cursor, opens the subscription."""
+    """The first such request has no cursor, and opens the subscription."""
 
     subscription: Name
     channel: Name
@@ -249,7 +249,7 @@ class Unsubscribe(Request[None], frozen=True):
 
 
 class Reload(Request[None], frozen=True):
-    """Answers once the new workers have booted."""
+    """The answer comes once the new workers have booted."""
 
     admin = True
 
@@ -259,7 +259,7 @@ class Stop(Request[None], frozen=True):
 
 
 class AddKey(Request[bytes], frozen=True):
-    """Answers with the supervisors' public key. The new key's secret half never leaves its maker."""
+    """The answer is the supervisors' public key. The new key's secret half never leaves its maker."""
 
     once = admin = True
     name: Name
@@ -268,7 +268,7 @@ class AddKey(Request[bytes], frozen=True):
 
 
 class RevokeKey(Request[bool], frozen=True):
-    """Answers whether there was such a key."""
+    """The answer is whether there was such a key."""
 
     once = admin = True
     name: Name

@@ -1,4 +1,4 @@
-"""Text for messages, and users' text made safe to print and to store."""
+"""These helpers word messages, and make users' text safe to print and to store."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""How requests and replies are written down, whatever link carries them."""
+"""Requests and replies are encoded and framed here, for every kind of connection."""
 
 import os
 import struct
@@ -25,7 +25,7 @@ encode = msgspec.msgpack.Encoder().encode
 
 
 class _Envelope(Struct, array_like=True, gc=False):
-    """The same in every version, so that a mismatch can be answered."""
+    """The envelope is the same in every version, so that a mismatch can be answered."""
 
     version: int
     request_id: bytes
@@ -49,7 +49,7 @@ class Reply(Struct, array_like=True, gc=False):
 
 
 class Unreadable(Exception):
-    """A message that is not a request, with the reply that says so."""
+    """A message was not a valid request. The error carries the reply that says so."""
 
     def __init__(self, request_id: bytes, cause: str) -> None:
         super().__init__(cause)
@@ -63,7 +63,7 @@ decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 
 def new_request_id() -> bytes:
-    """Unique, and rising with time, so that the store appends its receipts."""
+    """Ids are unique and rise with time, so that the store appends its idempotency records."""
     return time.time_ns().to_bytes(8) + os.urandom(8)
 
 
@@ -112,7 +112,7 @@ def frame(message: bytes) -> bytes:
 
 
 class Deframer:
-    """Cuts a byte stream back into messages."""
+    """A deframer cuts a byte stream back into messages."""
 
     def __init__(self, limited: bool = False) -> None:
         self._partial = bytearray()

@@ -27,7 +27,7 @@ def size(count: int) -> str:
 
 
 def duration(seconds: float) -> str:
-    """At most two units, or three digits."""
+    """A duration in at most two units, or three digits."""
     for length, step in (DAY, HOUR), (HOUR, MINUTE), (MINUTE, 1):
         if seconds >= length:
             return format_duration(seconds // step * step)
@@ -35,7 +35,7 @@ def duration(seconds: float) -> str:
 
 
 def between(start: datetime, end: datetime | None) -> float:
-    """Seconds, up to now if there is no end yet."""
+    """The seconds from `start` to `end`, or to now if there is no end yet."""
     return max((end.timestamp() if end else time.time()) - start.timestamp(), 0.0)
 
 
@@ -51,6 +51,6 @@ def relative(when: datetime | None) -> str:
 
 
 def local(when: datetime | float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-    """In this process's zone. None gives no text."""
+    """The time in this process's zone, or no text for None."""
     instant = when.timestamp() if isinstance(when, datetime) else when
     return "" if instant is None else time.strftime(form, time.localtime(instant))

@@ -1,4 +1,4 @@
-"""A pool's events from when they happen until they are committed, given out a bounded portion at a time."""
+"""The backlog keeps a pool's events until they are committed, and sends a bounded portion at a time."""
 
 from collections import Counter, deque
 from collections.abc import Iterable
@@ -10,17 +10,17 @@ from sched_protocol.limits import MIB
 from .messages import AttemptsEnded, EventEmitted, Outcome, OutputWritten, PoolEvent, ProgressReported
 
 _RECORD_BYTES = 1024
-"""What an event or an outcome counts for beside its contents, so that a bound on bytes is one on rows too."""
+"""An event or an outcome counts for this beside its contents, so that a bound on bytes also bounds rows."""
 
 
 class Cost(NamedTuple):
     size: int
     writes: int
-    """Of what the engine stores one by one: output, progress, and outcomes other than successes."""
+    """The engine stores output, progress, and outcomes other than successes with one write each."""
 
 
 PORTION = Cost(4 * MIB, 500)
-"""So much is out at a time, unless one event alone is more. It is little enough for one commit."""
+"""This much is in flight at a time, unless one event alone is more. It is little enough for one commit."""
 
 _JOINED_CHARACTERS = 64 * 1024
 
@@ -44,12 +44,12 @@ class Backlog:
         self._in_flight: deque[_Entry] = deque()
         self._size_in_flight = self._writes_in_flight = 0
         self.sizes: Counter[type[PoolEvent]] = Counter()
-        """Of all that is uncommitted, by kind."""
+        """The bytes of uncommitted events, by kind."""
         self.added = len(self._waiting)
         self.committed = 0
-        """How many entries ever were, beside those of snapshots."""
+        """How many entries were ever added and committed, not counting those of snapshots."""
         self.has_snapshot = False
-        """Whether one is uncommitted."""
+        """Whether a snapshot is uncommitted."""
 
     @property
     def is_empty(self) -> bool:
@@ -88,12 +88,12 @@ class Backlog:
         self.added += 1
 
     def add_snapshot(self, events: Iterable[PoolEvent]) -> None:
-        """Its events count for nothing, so they go out together."""
+        """A snapshot's events cost nothing, so they are sent together."""
         self._waiting += [_Entry(event, 0, 0, is_snapshot=True) for event in events]
         self.has_snapshot = True
 
     def take(self, report: int) -> list[PoolEvent]:
-        """The next events, as far as those that are already out leave room."""
+        """The events for this report, as far as those in flight leave room."""
         events = []
         while self.can_take:
             entry = self._waiting.popleft()
@@ -107,7 +107,7 @@ class Backlog:
         return _join_endings(events) if len(events) > 1 else events
 
     def commit(self, report: int) -> None:
-        """Forget what was given for this report and those before it."""
+        """Forget the events of this report and of those before it."""
         while self._in_flight and self._in_flight[0].report <= report:
             entry = self._in_flight.popleft()
             self._size_in_flight -= entry.size
@@ -119,7 +119,7 @@ class Backlog:
                 self.committed += 1
 
     def rewind(self) -> None:
-        """Give again what is out, but for a snapshot, which the next one outdates."""
+        """Send again what is in flight, except a snapshot, which the next one outdates."""
         self._waiting.extendleft(reversed(self._in_flight))
         self._waiting = deque(entry for entry in self._waiting if not entry.is_snapshot)
         self._in_flight.clear()
@@ -142,7 +142,7 @@ class Backlog:
 
 
 def size_of(outcome: Outcome) -> int:
-    """Of its contents."""
+    """The size of the outcome's result, error and traceback."""
     return len(outcome.result or b"") + len(outcome.error or "") + len(outcome.traceback or "")
 
 

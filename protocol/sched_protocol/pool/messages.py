@@ -1,6 +1,7 @@
-"""What the engine and a pool of workers say to each other: commands go down, and events come up.
+"""The engine sends commands to a pool of workers, and the pool sends events back.
 
 A field that is added goes last and has a default, so that a peer of an earlier release can do without it.
+A message whose tag is not its name keeps the tag of release 0.1.0, whose peers must still understand it.
 """
 
 from msgspec import Struct
@@ -10,7 +11,7 @@ from sched_protocol.records import Ending, Progress
 
 
 class Task(Struct, array_like=True, gc=False):
-    """One attempt to make."""
+    """A task is one attempt that a worker is to make."""
 
     run: int
     attempt: int
@@ -22,7 +23,7 @@ class Task(Struct, array_like=True, gc=False):
 
 
 class Outcome(Struct, array_like=True, gc=False):
-    """How an attempt ended. A success with an error is one whose result could not be carried."""
+    """An outcome says how an attempt ended. A success has an error if its result could not be carried."""
 
     run: Id
     attempt: Id
@@ -46,7 +47,7 @@ class Execute(Message):
     shared: bool
     """Whether the tasks start together, beside others, or one after another on the main thread."""
     confirm: bool = False
-    """Whether the engine sends this worker no more until it hears that all has been TasksTaken."""
+    """Whether the engine waits for a TasksTaken before it sends this worker more."""
 
 
 class Cancel(Message):
@@ -63,7 +64,7 @@ PoolCommand = Execute | Cancel | ReloadWorkers
 
 
 class JobsDefined(Message, tag="Defined"):
-    """The jobs of a fully booted start or reload. They replace what this source defined before."""
+    """A start or a reload has booted with these jobs. They replace those of the same code id."""
 
     code_id: str | None
     jobs: list[JobSpec]
@@ -75,7 +76,7 @@ class WorkerStarted(Message):
     host: str
     started_at: Instant
     queues: list[str] | None
-    """None: all but the excluded."""
+    """None means all queues but the excluded ones."""
     excluded: list[str]
     threads: int
     async_limit: int
@@ -93,7 +94,7 @@ class WorkerDraining(Message):
 
 
 class WorkerGone(Message):
-    """Follows the endings and returns of all that it held."""
+    """A worker has exited. The outcomes and returns of all its attempts come before this."""
 
     worker: str
 
@@ -104,7 +105,7 @@ class MemorySampled(Message, tag="Measured"):
 
 
 class TasksTaken(Message, tag="Taken"):
-    """The worker has taken up all that it was sent. It is told only when an Execute asks."""
+    """The worker has taken up all that it was sent. This is sent only when an Execute asks for it."""
 
     worker: str
 
@@ -145,7 +146,7 @@ class EventEmitted(Message, tag="Announced"):
 
 
 AttemptEvent = ProgressReported | EventEmitted
-"""What a job tells while it runs."""
+"""A job emits these while it runs."""
 
 
 class BootStatus(Message, tag="BootTrouble"):
@@ -159,7 +160,7 @@ class Reloaded(Message):
 
 
 class PoolSnapshot(Message, tag="Holding"):
-    """Closes a snapshot: the pool has these workers and attempts, and no others."""
+    """This closes a snapshot: the pool has these workers and attempts, and no others."""
 
     attempts: dict[str, list[tuple[int, int]]]
     sharing: tuple[str, ...] = ()
@@ -196,5 +197,5 @@ def pool_of(worker: str) -> str:
 
 
 def pool_id_of(pool: str) -> str:
-    """A pool is named HOME.LIFE. A home has one pool at a time, which first ends what the last one left."""
+    """A pool is named POOL_ID.INCARNATION. An id has one pool at a time, which ends what the last left."""
     return pool.rpartition(".")[0]

@@ -1,4 +1,4 @@
-"""Carries events and commands in order, over a channel that may lose, double or delay them.
+"""A session carries events and commands in order, over a channel that may lose, double or delay them.
 
 Messages are numbered within a session. When either end meets a gap, or the engine has restarted,
 the pool opens a new session with all its unacknowledged events and a snapshot. It ignores the commands
@@ -23,20 +23,24 @@ HEARTBEAT = 1.0
 
 
 class Report(Struct, array_like=True):
+    """A pool sends its events to the engine in reports."""
+
     pool: str
     incarnation: int
-    """The engine's life that this is meant for. No other may believe it."""
+    """The incarnation of the engine that this is meant for. No other may believe it."""
     session: int
     number: int
-    """From 1 in each session."""
+    """It counts from 1 in each session."""
     events: list[PoolEvent]
 
 
 class CommandBatch(Struct, array_like=True):
+    """The engine sends a pool its commands in batches, which also acknowledge reports."""
+
     incarnation: int
     session: int
     number: int
-    """From 1 in each session. 0 asks for a new session."""
+    """It counts from 1 in each session. 0 asks for a new session."""
     committed: int
     """The number of the last report that is on disk."""
     commands: list[PoolCommand]
@@ -45,7 +49,7 @@ class CommandBatch(Struct, array_like=True):
 
 
 class PoolSession:
-    """The pool's end. It does no I/O."""
+    """This is the pool's end of a session. It does no I/O."""
 
     def __init__(
         self,
@@ -55,7 +59,7 @@ class PoolSession:
         inherited: Iterable[PoolEvent] = (),
         portion: Cost = PORTION,
     ) -> None:
-        """`inherited` is what the last pool of this home left untold. It all goes in the first report."""
+        """The last pool with this id left the `inherited` events unsent. They all go in the first report."""
         self._pool = pool
         self._snapshot = snapshot
         self._incarnation = incarnation
@@ -69,7 +73,7 @@ class PoolSession:
 
     @property
     def settled(self) -> bool:
-        """Whether the engine has committed all that it was portion."""
+        """Whether the engine has committed all that was reported."""
         return self._committed == self._sent > 0 and self.backlog.is_empty
 
     @property
@@ -89,7 +93,7 @@ class PoolSession:
     def report(self, events: Iterable[PoolEvent] = (), held: int | None = None) -> Report:
         """Pass all new events that are not yet in the backlog: a snapshot speaks of the present.
 
-        If it is portion how many attempts are `held`, it checks that the engine counts no more.
+        Given how many attempts are `held`, it checks that the engine counts no more.
         """
         for event in events:
             self.backlog.add(event)

@@ -1,4 +1,4 @@
-"""A peer's connection to one supervisor, and what it has learnt of that supervisor."""
+"""A remote pool or client keeps one connection to each supervisor, and learns from it whether that leads."""
 
 import selectors
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from .keys import Key, public_half
 from .messages import CallReply, CommandsMessage, Hello, Leading, NotLeading, Rejected, has_message
 
 _PROMPT_SECONDS = 2.0
+"""A supervisor that is up answers a new connection within this long."""
 _AUTH_FAILURES = 3
 _STEADY_SECONDS = 0.5
 """A refusal is believed once it is this steady. A standby learns of a new key a moment after the leader."""

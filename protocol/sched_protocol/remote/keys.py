@@ -1,4 +1,4 @@
-"""CURVE keys, and the one string in which a user is handed theirs."""
+"""A user is handed their CURVE key as one string, which is written and read here."""
 
 import os
 import re

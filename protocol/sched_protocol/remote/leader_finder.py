@@ -1,4 +1,4 @@
-"""A peer's connections to all the supervisors of a store, of which it uses the one that leads.
+"""The leader finder connects a peer to all the supervisors of a store, and picks the one that leads.
 
 Each supervisor announces when it gains or loses the lead, so a frozen leader needs no timeout:
 it is left as soon as another has taken over.
@@ -17,10 +17,11 @@ from .messages import CallReply, CommandsMessage, Hello, Leading
 
 _SEEKING_SECONDS = 0.1
 _SETTLED_SECONDS = 1.0
+"""Closed connections are redialled this often: without a leader, and with one."""
 
 
 class LeaderInfo(NamedTuple):
-    """When it changes, what was sent and not answered may be lost."""
+    """This names the leader's connection. When it changes, what was sent and not answered may be lost."""
 
     connection: SupervisorConnection
     since: float
@@ -28,7 +29,7 @@ class LeaderInfo(NamedTuple):
 
 
 class LeaderFinder:
-    """It belongs to one thread, which calls `attend` after each use, and whenever `fileno` is readable."""
+    """A finder belongs to one thread, which calls `attend` after each use and when `fileno` is readable."""
 
     def __init__(self, addresses: Iterable[str], key: Key, as_pool: bool) -> None:
         self._selector = selectors.DefaultSelector()
@@ -46,7 +47,7 @@ class LeaderFinder:
 
     @property
     def last_error(self) -> str:
-        """Why there is no lead."""
+        """Why no leader was found."""
         causes = {connection.address: connection.why_not_leading for connection in self._connections}
         if len(distinct := set(causes.values())) == 1:
             return distinct.pop()
@@ -65,7 +66,7 @@ class LeaderFinder:
         return refusal
 
     def redial(self) -> bool:
-        """Returns whether any line was due."""
+        """Dial the closed connections that are due, and return whether there were any."""
         dialled_by = monotonic() - self.timeout
         due = [each for each in self._connections if not each.is_open and each.dialled_at <= dialled_by]
         for connection in due:
@@ -73,7 +74,7 @@ class LeaderFinder:
         return bool(due)
 
     def attend(self) -> list[CallReply | CommandsMessage]:
-        """What the leader has sent."""
+        """Read all connections, update `lead`, and return what the leader has sent."""
         used = self.lead and self.lead.connection
         messages = [message for each in self._connections for message in each.receive() if each is used]
         leads = [

@@ -1,4 +1,7 @@
-"""What a supervisor and its remote peers say to each other over TCP, inside CURVE."""
+"""A supervisor and its remote peers exchange these messages over TCP, inside CURVE.
+
+A message whose tag is not its name keeps the tag of release 0.1.0, whose peers must still understand it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +18,7 @@ CHUNK_BYTES = MIB
 """Messages go up in chunks, since libzmq lets even a stranger send a frame of the largest size allowed."""
 MORE = b"+"
 LAST = b"."
-"""What a chunk starts with."""
+"""Each chunk starts with MORE or LAST."""
 
 _POLLIN = int(zmq.POLLIN)  # arithmetic on pyzmq's enums costs more than a message
 _SILENCE_SECONDS = 6
@@ -27,7 +30,7 @@ class _Message(Struct, tag=True, array_like=True):
 
 
 class Hello(_Message):
-    """The same in every version, so that a mismatch can be answered."""
+    """A Hello is the same in every version, so that a mismatch can be answered."""
 
     version: int
     as_pool: bool
@@ -43,7 +46,7 @@ class ReportMessage(_Message, tag="Reporting"):
 
 
 class Leading(_Message):
-    """Like NotLeading, it answers a Hello, and is sent again whenever it changes."""
+    """This or NotLeading answers a Hello, and is sent again whenever the leadership changes."""
 
     term: int
     """What was asked in another term will never be answered."""
@@ -64,7 +67,7 @@ class CommandsMessage(_Message, tag="Ordering"):
 
 
 class Rejected(_Message):
-    """Trying again will not help."""
+    """The supervisor refuses this peer, and trying again will not help."""
 
     why: str
 
@@ -81,7 +84,7 @@ def chunks(message: Up) -> Iterator[bytes]:
 
 
 def read_addresses(text: str) -> tuple[str, ...]:
-    """Those in a list with commas or spaces between them. Raises ValueError."""
+    """Read a list of addresses with commas or spaces between them. Raises ValueError."""
     addresses = []
     for word in text.replace(",", " ").split() or [text]:
         if not ((match := _ADDRESS.fullmatch(word)) and 0 < int(match[2]) < 2**16):
@@ -101,6 +104,6 @@ def notice_silence(socket: "zmq.Socket[bytes]") -> None:
 
 
 def has_message(socket: "zmq.Socket[bytes]") -> bool:
-    """Ask after every use of a socket: its descriptor tells only of changes."""
+    """Ask after every use of a socket: its descriptor signals only changes."""
     flags: int = socket.get(zmq.EVENTS)  # type: ignore[assignment]
     return bool(flags & _POLLIN)

@@ -24,11 +24,11 @@ _FIXED_CLOCK_STEP = 25 * HOUR
 
 
 class Span(Struct, frozen=True):
-    """The slots from one slot to a later instant, both included."""
+    """A span sums up the slots from one slot to a later instant, both included."""
 
     count: int
     latest: list[float]
-    """The last few, ascending."""
+    """The last few slots, in ascending order."""
     exact: bool
     """False if `count` is an estimate."""
 
@@ -156,7 +156,7 @@ class Every(Rule, frozen=True):
 
 
 class AtStart(Every, frozen=True):
-    """A crontab's @reboot: a slot at each start of the supervisor, and no other."""
+    """This is a crontab's @reboot: it has a slot at each start of the supervisor, and no other."""
 
     interval: float = 1.0
     run_at_start: bool = True
@@ -184,7 +184,7 @@ class AtStart(Every, frozen=True):
 
 
 class Cron(Rule, frozen=True):
-    """A cron expression in a zone. With no `tz`, that is the local zone of the process that evaluates it."""
+    """A cron expression fires in the zone `tz`, or else in that of the process that evaluates it."""
 
     expr: str
     tz: str | None = None
@@ -269,7 +269,7 @@ class Cron(Rule, frozen=True):
 
 
 class Daily(Cron, frozen=True):
-    """A `Cron` that was written as a time of day, and prints as one."""
+    """This is a `Cron` that was written as a time of day, and prints as one."""
 
     def __str__(self) -> str:
         hour_first = reversed(self.expr.split()[:-3])
@@ -277,7 +277,7 @@ class Daily(Cron, frozen=True):
 
 
 class Once(Rule, frozen=True):
-    """A single slot."""
+    """This schedule has a single slot."""
 
     at: float
 

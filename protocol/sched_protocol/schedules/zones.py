@@ -1,4 +1,4 @@
-"""Time zones by name, and the instants at which their clocks change."""
+"""Time zones are looked up by name here, and probed for the instants at which their clocks change."""
 
 import os
 from bisect import bisect_left

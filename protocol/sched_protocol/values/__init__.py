@@ -1,4 +1,4 @@
-"""Arguments and results as bytes. A value arrives equal and of the same type, or is refused.
+"""Arguments and results travel as bytes. A value arrives equal and of the same type, or is refused.
 
 The exceptions arrive equal, as their plain type: a defaultdict, a subclass of str that is not an Enum, and
 another library's zone with a fixed offset or an IANA key. Unpacking runs no code that the bytes name.
@@ -152,7 +152,7 @@ def _refuse_marker(code: int, payload: bytes) -> None:
 
 
 class _Decoder:
-    """Undoes `Encoder`, for one value."""
+    """A decoder undoes `Encoder`, for one value."""
 
     _unused_markers = 0
 

@@ -1,4 +1,4 @@
-"""Check a value against the limits, and rewrite it in msgpack's own types.
+"""The encoder checks a value against the limits, and rewrites it in msgpack's own types.
 
 msgpack's `strict_types` is not enough: it turns a bytearray into bytes, passes a user's ExtType through, and
 has no limit on size. A carried type becomes an array that starts with an empty extension, its marker.
@@ -27,13 +27,13 @@ _MARKERS = {code: ExtType(code, b"") for code in BY_CODE}
 
 
 class CannotEncode(Exception):
-    """Why a value cannot travel. `path` leads to the part at fault, such as "['rows'][3]"."""
+    """A value cannot travel. `path` leads to the part at fault, such as "['rows'][3]"."""
 
     path = ""
 
 
 class Encoder:
-    """One pass over the values of one message."""
+    """An encoder makes one pass over the values of one message."""
 
     __slots__ = ("_done", "_room", "has_markers")
 

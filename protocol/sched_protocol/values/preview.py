@@ -1,4 +1,4 @@
-"""The start of a value's repr, at a cost that does not grow with the value."""
+"""A preview is the start of a value's repr, made at a cost that does not grow with the value."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""The types that travel beside msgpack's own, each as a code and a few parts.
+"""These types travel beside msgpack's own, each as a code and a few parts.
 
 The codes are stored: add to them, and never renumber them.
 """

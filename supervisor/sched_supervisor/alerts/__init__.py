@@ -1,1 +1,1 @@
-"""Tells people what has gone wrong, and when it is over: a client of the supervisor."""
+"""This sidecar notifies people when something goes wrong and when it is over. It is only a client."""

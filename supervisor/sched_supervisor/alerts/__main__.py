@@ -1,4 +1,4 @@
-"""`python -m sched_supervisor.alerts [--check]`: notify the URLs in SCHED_NOTIFY_URLS, or only check them."""
+"""`python -m sched_supervisor.alerts` notifies the URLs in SCHED_NOTIFY_URLS. `--check` only checks them."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""Hands notices to Apprise. Each URL has a thread and a backlog, so that a dead one holds up no other."""
+"""An endpoint hands notices to Apprise. Each has a thread and a backlog, so a dead URL holds up no other."""
 
 import logging
 import re

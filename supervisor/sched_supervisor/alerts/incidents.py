@@ -1,4 +1,7 @@
-"""Decides when a trouble is told, so that repeats are folded and each end is told once. It has no clock."""
+"""Incidents decide when to send a notice, so that repeats are folded and each end is sent once.
+
+They are handed the time, and read no clock.
+"""
 
 import math
 from collections.abc import Hashable
@@ -10,7 +13,7 @@ from sched_protocol.durations import HOUR, MINUTE, format_duration
 FIRST_GAP = MINUTE
 LONGEST_GAP = HOUR
 QUIET_SECONDS = 3.0
-"""A trouble is over once it is mended and has not come back for this long."""
+"""An incident is over once it is resolved and has not come back for this long."""
 
 
 class Notice(NamedTuple):

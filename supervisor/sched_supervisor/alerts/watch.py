@@ -1,4 +1,4 @@
-"""Looks at the supervisor once a second, and words what is wrong."""
+"""The watcher polls the supervisor once a second, and turns what is wrong into notices."""
 
 import time
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ _TITLES = {
 }
 
 Conditions = dict[tuple[str, str], str]
-"""What is wrong just now: by kind and subject, its description."""
+"""This maps the kind and subject of all that is wrong just now to its description."""
 _STALLED = ("stalled", "")
 
 
@@ -57,7 +57,7 @@ class Watcher:
             time.sleep(_ROUND_SECONDS)
 
     def poll(self) -> list[Notice]:
-        """What is to be told now."""
+        """Look at the supervisor, and return the notices that are due."""
         with suppress(Refused):  # as while the store is away, which is a condition of its own
             try:
                 self._update_conditions(self._find_conditions())
@@ -95,7 +95,7 @@ class Watcher:
         return events
 
     def _on_event(self, event: Event) -> None:
-        # An event without a run stands for dropped ones, and the flood that dropped them is told anyway.
+        # An event without a run stands for dropped ones, and the flood that dropped them is reported anyway.
         if event.job and event.run and (event.run, event.at) not in self._looked_up:
             data = event.data
             self._record_run(event.event, event.job, event.run, data["error"] or "", data["reason"], event.at)

@@ -1,1 +1,1 @@
-"""The commands: `sched-supervisor`, `sched-worker` and `sched`."""
+"""This package holds the commands `sched-supervisor`, `sched-worker` and `sched`."""

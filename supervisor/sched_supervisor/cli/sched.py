@@ -1,4 +1,4 @@
-"""The `sched` command. It imports only the subcommand that is used."""
+"""The `sched` command imports only the subcommand that is used, so that it starts quickly."""
 
 import sys
 from importlib import import_module

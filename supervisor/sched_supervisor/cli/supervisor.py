@@ -1,4 +1,4 @@
-"""The `sched-supervisor` command."""
+"""The `sched-supervisor` command turns its options into a Config, and serves with it."""
 
 import gc
 import sys
@@ -18,7 +18,7 @@ from .options.types import DURATION, FOLDER, LEASE_LENGTH, SIZE, TCP_ADDRESS, WE
 
 _DEFAULTS = Config()
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
-"""A large turn makes thousands that live until its end, and hardly a cycle among them."""
+"""A large turn makes thousands of objects that live until its end, with hardly a cycle among them."""
 
 
 @click.command("sched-supervisor", cls=Configured, context_settings=HELP)

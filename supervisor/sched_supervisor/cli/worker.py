@@ -1,4 +1,4 @@
-"""The `sched-worker` command."""
+"""The `sched-worker` command runs a pool of workers for a supervisor on another machine."""
 
 import sys
 from typing import Any

@@ -1,1 +1,1 @@
-"""The dashboard, server-sent events and Prometheus metrics: a client of the supervisor."""
+"""This sidecar serves the dashboard, server-sent events and metrics, as a client of the supervisor."""

@@ -1,4 +1,4 @@
-"""`python -m sched_supervisor.web FD HOST`: serve on a socket that the supervisor has bound."""
+"""`python -m sched_supervisor.web FD HOST` serves on a socket that the supervisor has bound."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""The routes, and what becomes of errors."""
+"""The application maps paths to routes, and errors to responses."""
 
 import asyncio
 from collections.abc import AsyncIterator

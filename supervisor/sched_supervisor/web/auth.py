@@ -1,4 +1,4 @@
-"""Who gets in: a known Host, the token, and for changes a request from our own pages."""
+"""A request needs a known Host and the token. A change must also come from our own pages or a script."""
 
 import hmac
 import re

@@ -1,4 +1,4 @@
-"""Bar charts, as the numbers and words that a template draws."""
+"""Bar charts are worked out here, as the numbers and words that a template draws."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -74,7 +74,7 @@ def activity(sampler: Sampler, span: str) -> list[Chart]:
 
 
 def run_times(runs: Sequence[RunInfo]) -> Chart | None:
-    """Of the finished ones among these runs, which come newest first."""
+    """Chart the finished ones among these runs, which come newest first."""
     bars = []
     for run in reversed(runs):
         if run.started_at and run.finished_at:

@@ -1,4 +1,4 @@
-"""Reads what a request asks for, and fetches listings that come in chunks."""
+"""These helpers read a request's parameters, and fetch listings that come in chunks."""
 
 import time
 from collections.abc import Mapping

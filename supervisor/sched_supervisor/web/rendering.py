@@ -1,4 +1,4 @@
-"""Turns templates and refusals into responses."""
+"""Templates and refusals become responses here."""
 
 import re
 import time
@@ -64,7 +64,7 @@ def page(template: str, code: int = 200, /, **context: Any) -> Response:
 
 
 def refusal(request: Request, code: int, title: str, message: str, framed: bool = True) -> Response:
-    """In the form that the asker reads: JSON for our scripts, a page for a browser, else a line."""
+    """Answer in the form that the client reads: JSON for our scripts, a page for a browser, else a line."""
     accepted = request.headers.get("accept", "")
     if "application/json" in accepted:
         return JSONResponse({"message": printable(message)}, code)

@@ -1,4 +1,4 @@
-"""Samples the supervisor's counters, for the overview's charts."""
+"""The sampler keeps a day of the supervisor's counters, for the overview's charts."""
 
 import asyncio
 import time
@@ -28,11 +28,11 @@ class Sample(NamedTuple):
 class Period(NamedTuple):
     start: float
     seconds: float
-    """How much of it was observed."""
+    """How much of the period was observed."""
     succeeded: float
     failed: float
     ready: int
-    """The most that was seen."""
+    """The most ready runs that were seen in it."""
 
 
 class Sampler:
@@ -65,7 +65,7 @@ class Sampler:
         samples.append(sample)
 
     def periods(self, step: float, count: int) -> list[Period]:
-        """The last `count`, on fixed boundaries, so that a bar keeps its height as it moves left."""
+        """The last `count` periods, on fixed boundaries, so that a bar keeps its height as it moves left."""
         last = self.samples[-1].at // step if self.samples else time.time() // step
         return [self._period((last - back) * step, step) for back in reversed(range(count))]
 

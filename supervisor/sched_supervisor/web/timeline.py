@@ -1,4 +1,4 @@
-"""A job's past and coming slots, sorted into the cells of a time axis."""
+"""The timeline has a row for each job, with its past and coming slots in the cells of a time axis."""
 
 import time
 from collections import Counter
@@ -50,10 +50,10 @@ class Cell:
     ahead: bool
     tick: str
     unread: bool = False
-    """Older than the runs that were fetched: only its failures and skips are known."""
+    """Whether it is older than the runs that were fetched, so that only failures and skips are known."""
     counts: Counter[str] = field(default_factory=Counter)
     runs: dict[str, int] = field(default_factory=dict)
-    """One for each mark."""
+    """The id of one run for each mark, to link to."""
 
     @property
     def mark(self) -> str | None:
@@ -118,7 +118,7 @@ class Axis:
 
 
 async def fitting_scale(client: AsyncClient, job: str) -> str:
-    """The shortest that shows about ten of the job's slots."""
+    """The shortest scale that shows about ten of the job's slots."""
     if not (slots := await client.next(job, 11)):
         return "1h"
     gap = (slots[-1] - slots[0]).total_seconds() / max(len(slots) - 1, 1) or HOUR

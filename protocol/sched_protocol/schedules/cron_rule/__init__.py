@@ -1,4 +1,4 @@
-"""A cron pattern in a time zone: Debian's rule for turning wall-clock readings into instants.
+"""A cron pattern fires in a time zone by Debian's rule for turning wall-clock readings into instants.
 
 A pattern with a wildcard minute or hour fires whenever the clock shows a match: twice in a repeated hour,
 and not at all in a skipped one. Any other fires when the clock first reaches or passes a match.
@@ -16,7 +16,7 @@ from .syntax import Pattern, parse
 from .wall_clock import count_matches, first_match
 
 _HORIZON = 50 * YEAR
-"""Longer than the longest wait, which is 40 years for a 29 February on a given weekday."""
+"""This is longer than the longest wait, which is 40 years for a 29 February on a given weekday."""
 _CALENDAR_CYCLE = int(28 * YEAR)
 """Dates fall on the same weekdays again after this, so longer spans are estimated from one cycle."""
 _PRESENT_RULES = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
@@ -75,7 +75,7 @@ def _first_new_reading(tz: tzinfo, instant: int) -> int:
 
 @lru_cache(maxsize=1024)
 def span(expr: str, tz: tzinfo, start: int, stop: int, keep: int) -> tuple[int, tuple[float, ...], bool]:
-    """Of the slots from `start` to just before `stop`: their count, the last `keep`, and if it is exact."""
+    """Count the slots from `start` to just before `stop`. Returns (count, the last `keep`, is exact)."""
     pattern = pattern_of(expr)
     stop = min(stop, int(LAST_INSTANT))
     if stop <= start:

@@ -1,4 +1,4 @@
-"""A cron pattern in English.
+"""`describe` puts a cron pattern into English.
 
 cron-descriptor words each part from the parsed values. The parts are joined here, because it reads two
 restricted day fields by a rule of its own.

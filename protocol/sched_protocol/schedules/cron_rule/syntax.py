@@ -1,4 +1,4 @@
-"""Read a cron expression into the values that it names.
+"""The parser reads a cron expression into the values that it names.
 
 Libraries differ on the edges of the syntax, and guess where they should refuse. So the text is read here,
 once, and they are handed plain values. docs/cron.md lists the forms.
@@ -60,7 +60,7 @@ _FOREIGN_FORMS = {
 
 
 class Days(NamedTuple):
-    """The three fields that pick dates. All values are sorted, and Sunday is 0."""
+    """These fields pick dates. All values are sorted, and Sunday is 0."""
 
     of_month: tuple[int, ...]
     months: tuple[int, ...]

@@ -1,4 +1,4 @@
-"""The readings of a wall clock that match a cron pattern. There are no zones here.
+"""These functions find and count the wall-clock readings that match a cron pattern. They know no zones.
 
 A reading is a naive date and time, held as whole seconds since 1970-01-01 00:00.
 """

@@ -1,4 +1,4 @@
-"""`sched cancel`, `retry` and `delete`."""
+"""`sched cancel`, `retry` and `delete` change the runs that are named or selected."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""`sched check`."""
+"""`sched check` loads the jobs as a worker would, and shows them without running any."""
 
 import os
 import shlex
@@ -29,7 +29,7 @@ _LISTED = {"modules", "setup", "crontab"}
 
 
 def _supervisor_params() -> list[click.Parameter]:
-    """All of them are judged, but the help lists those that choose the code."""
+    """All the supervisor's options are checked, but the help lists only those that choose the code."""
     params = [copy(param) for param in supervisor.main.params if param.expose_value]
     for param in params:
         if isinstance(param, click.Option):

@@ -1,4 +1,4 @@
-"""`sched completion`."""
+"""`sched completion` prints a shell's completion script."""
 
 import click
 from click.shell_completion import BashComplete, FishComplete, ShellComplete, ZshComplete

@@ -1,4 +1,4 @@
-"""`sched keys`."""
+"""`sched keys` manages the keys of remote workers and clients."""
 
 from typing import get_args
 

@@ -1,4 +1,4 @@
-"""`sched jobs`, `queues`, `workers` and `runs`."""
+"""`sched jobs`, `queues`, `workers` and `runs` each print a table, or its records as JSON."""
 
 from collections.abc import Iterator
 from itertools import islice

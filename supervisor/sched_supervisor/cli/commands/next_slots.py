@@ -1,4 +1,4 @@
-"""`sched next`."""
+"""`sched next` previews the slots of a job or of an expression."""
 
 import re
 import time

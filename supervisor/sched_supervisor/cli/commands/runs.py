@@ -1,4 +1,4 @@
-"""`sched run`."""
+"""`sched run` enqueues a run, and `sched show`, `logs` and `events` follow what becomes of runs."""
 
 from itertools import groupby, islice
 from textwrap import indent

@@ -1,4 +1,4 @@
-"""`sched schedule`."""
+"""`sched schedule` manages the schedules that are stored at run time."""
 
 import click
 

@@ -1,4 +1,4 @@
-"""`sched status`, `health`, `reload` and `stop`."""
+"""`sched status`, `health`, `reload` and `stop` act on the supervisor itself."""
 
 import socket
 import sys

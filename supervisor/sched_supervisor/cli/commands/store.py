@@ -1,4 +1,4 @@
-"""`sched backup` and `migrate`, which read the store's file themselves."""
+"""`sched backup` and `migrate` read the store's file themselves."""
 
 import os
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""`sched why`."""
+"""`sched why` explains what a job is doing, and what holds it back."""
 
 import click
 

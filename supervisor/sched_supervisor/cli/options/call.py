@@ -1,4 +1,4 @@
-"""A job's arguments, as they are typed on a command line."""
+"""A job's arguments are typed on the command line as JSON, and read here."""
 
 import json
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Which supervisor a `sched` command is meant for, and a client of it."""
+"""A `sched` command finds its supervisor by a flag, a variable or `[tool.sched]`, and connects to it."""
 
 import os
 import socket

@@ -1,4 +1,4 @@
-"""The options that say which code to load and how to run it, for every command that starts workers."""
+"""Every command that starts workers takes these options, which say what code to load and how to run it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -52,7 +52,7 @@ log_options = together(
 
 
 def pool_of(options: Mapping[str, Any]) -> PoolConfig:
-    """What `pool_options` collected."""
+    """Make a pool's configuration from what `pool_options` collected."""
     dedicated: dict[str, int] = {}
     for queue, workers in options["pool"]:
         if queue in dedicated:

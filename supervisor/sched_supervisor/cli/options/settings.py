@@ -1,4 +1,4 @@
-"""Flags that may also come from a `SCHED_` variable or, failing that, from `[tool.sched]`."""
+"""A setting is a flag that may also come from a `SCHED_` variable or, failing that, from `[tool.sched]`."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -44,7 +44,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Callback], Callback]:
 
 
 class Configured(click.Command):
-    """A command whose settings default to the project's. An error says where the bad value stands."""
+    """This command's settings default to the project's. An error says where the bad value stands."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing and {"--version", *ctx.help_option_names}.isdisjoint(args):
@@ -86,7 +86,7 @@ def _texts(key: str, value: object) -> list[str]:
 
 
 def _text(key: str, value: object) -> str:
-    """As text, so that the flag's own parser judges it: `int()` would take 2.5 and true for counts."""
+    """Values become text for the flag's own parser to check: `int()` would take 2.5 and true for counts."""
     if not isinstance(value, str | int | float):
         wanted = "a list of strings" if key in LISTS else "one string, number or boolean"
         raise Failure(f"{quoted(key)} in {TABLE} must be {wanted}.", Exit.USAGE)

@@ -1,4 +1,4 @@
-"""The forms that values take on a command line."""
+"""These parameter types read and check the values on a command line."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -18,7 +18,7 @@ _HOST = r"\[[0-9A-Fa-f:.]+\]|[\w.*-]+"
 
 
 class ValueType(click.ParamType[Value, str]):
-    """A Click type made of a function that reads text or raises ValueError."""
+    """This makes a Click type of a function that reads text or raises ValueError."""
 
     def __init__(self, name: str, read: Callable[[str], Value]) -> None:
         self.name = name

@@ -1,4 +1,4 @@
-"""How `sched` ends."""
+"""Errors become messages and exit codes here."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""What `--json` prints. It is ASCII, so it is safe for a terminal as it is."""
+"""The `--json` flag prints through these functions. Their output is ASCII, so it is safe for a terminal."""
 
 import json
 import sys

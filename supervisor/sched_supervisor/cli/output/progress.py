@@ -1,4 +1,4 @@
-"""Progress on stderr: a bar in a terminal, and a line now and then in a log."""
+"""Progress goes to stderr, as a bar in a terminal and as a line now and then in a log."""
 
 import sys
 import time
@@ -38,7 +38,7 @@ def progress_display() -> Iterator[ProgressCallback]:
 
 
 class _Lines:
-    """Quick work prints nothing."""
+    """This prints progress as lines. Quick work prints none."""
 
     def __init__(self) -> None:
         self._printed = ""

@@ -1,4 +1,4 @@
-"""Times and records in a few words."""
+"""These functions describe times and records in a few words."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -17,7 +17,7 @@ def requested_at(run: RunInfo) -> datetime:
 
 
 def took(span: RunInfo | AttemptInfo) -> str | None:
-    """So far, if it has not ended."""
+    """How long it ran or, if it has not ended, has run so far."""
     is_running = span.state == "running" if isinstance(span, RunInfo) else span.ending is None
     if span.started_at and (is_running or span.finished_at):
         return duration(between(span.started_at, None if is_running else span.finished_at))
@@ -40,7 +40,7 @@ def progress(report: Progress | None) -> str | None:
 
 
 def remark(run: RunInfo) -> str | None:
-    """What a listing should tell about a run beside its state."""
+    """What a listing shows about a run beside its state."""
     if run.state == "running":
         return progress(run.progress)
     parts = [run.error.partition("\n")[0]] if run.error else []

@@ -1,4 +1,4 @@
-"""What the buttons do. Each action answers with a sentence, and perhaps a page to go to."""
+"""The buttons post to these actions. Each answers with a sentence, and perhaps a page to go to."""
 
 import json
 from collections.abc import Awaitable, Callable
@@ -37,7 +37,7 @@ def _done(message: str, location: str | None = None) -> Response:
 
 
 async def _body(request: Request) -> bytes:
-    """Counted as it arrives, since a request need not declare its length."""
+    """The body is counted as it arrives, since a request need not declare its length."""
     body = bytearray()
     async for chunk in request.stream():
         body += chunk

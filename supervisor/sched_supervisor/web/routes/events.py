@@ -1,4 +1,4 @@
-"""A channel's events, as server-sent events."""
+"""`/events` streams a channel's events as server-sent events."""
 
 import json
 from collections.abc import AsyncIterator
@@ -44,7 +44,7 @@ async def _stream(subscription: AsyncSubscription, job: str | None) -> AsyncIter
                 elif not job or event.job == job or event.event == MISSED:
                     yield _message(event)
     finally:
-        # A reader that leaves cancels this task, which would cancel the goodbye too.
+        # A reader that leaves cancels this task, which would cancel the unsubscribing too.
         with anyio.move_on_after(1, shield=True):
             await subscription.aclose()
 

@@ -1,4 +1,4 @@
-"""Prometheus metrics, read from the supervisor at each scrape."""
+"""`/metrics` reads the supervisor at each scrape, and answers in the format of Prometheus."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence

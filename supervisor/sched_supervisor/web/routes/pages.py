@@ -1,4 +1,4 @@
-"""The pages about the whole, and about jobs."""
+"""These routes render the overview, the timeline, and the pages of jobs, queues and workers."""
 
 import time
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ _TIMELINE_ROWS_A_PAGE = 25
 
 
 class JobPage(NamedTuple):
-    """One page of the jobs that match a search."""
+    """This is one page of the jobs that match a search."""
 
     jobs: Sequence[JobInfo]
     search: str
@@ -118,6 +118,6 @@ def _job_page(request: Request, jobs: Sequence[JobInfo], size: int) -> JobPage:
 
 
 def _parameters(spec: JobSpec) -> list[str]:
-    """As in a signature."""
+    """The job's parameters, written as in a signature."""
     stars: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
     return [stars.get(kind, "") + name + "=…" * optional for name, kind, optional in spec.parameters or ()]

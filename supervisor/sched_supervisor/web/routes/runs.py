@@ -1,4 +1,4 @@
-"""The list of runs, one run, and its output."""
+"""These routes serve the list of runs, one run, and its output."""
 
 from collections.abc import AsyncIterator
 from typing import NamedTuple, get_args
@@ -19,7 +19,7 @@ _RUNS_A_PAGE = 50
 
 
 class Timing(NamedTuple):
-    """An attempt, with the seconds that it waited and ran."""
+    """A timing has the seconds that an attempt waited and ran."""
 
     attempt: AttemptInfo
     waited: float
@@ -100,5 +100,5 @@ def _timings(status: RunStatus) -> list[Timing]:
         started = attempt.started_at or since
         timings.append(Timing(attempt, between(since, started), between(started, attempt.finished_at)))
         since = attempt.finished_at or started
-    # Of a long history only the end is told, and the first of those lacks the start of its wait.
+    # Of a long history only the end is sent, and the first of those lacks the start of its wait.
     return timings[1:] if len(timings) > 1 and timings[0].attempt.number > 1 else timings
