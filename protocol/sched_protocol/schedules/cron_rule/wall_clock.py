@@ -65,13 +65,10 @@ def count_matches(pattern: Pattern, start: int, stop: int) -> int:
     first, last = (date(1970, 1, 1) + timedelta(days=reading // DAY) for reading in (start, stop))
     count = _matches_earlier_in_month(pattern, last, stop % DAY)
     count -= _matches_earlier_in_month(pattern, first, start % DAY)
+    matches_a_day = len(pattern.hours) * len(pattern.minutes) * len(pattern.seconds)
     for index in range(first.year * 12 + first.month - 1, last.year * 12 + last.month - 1):
-        count += len(_matching_days(pattern.days, index // 12, index % 12 + 1)) * _matches_a_day(pattern)
+        count += len(_matching_days(pattern.days, index // 12, index % 12 + 1)) * matches_a_day
     return count
-
-
-def _matches_a_day(pattern: Pattern) -> int:
-    return len(pattern.hours) * len(pattern.minutes) * len(pattern.seconds)
 
 
 def _matches_earlier_in_month(pattern: Pattern, day: date, second: int) -> int:

@@ -15,7 +15,7 @@ from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, say
-from sched_supervisor.cli.output.wording import in_full, state_counts
+from sched_supervisor.cli.output.wording import in_full
 
 _POLL_SECONDS = 0.02
 _REMOTE_TIMEOUT = 2.0
@@ -40,6 +40,7 @@ def status(wait: float, as_json: bool) -> None:
     if as_json:
         print_json(current)
     else:
+        counts = ", ".join(f"{count:,} {state}" for state, count in current.runs.items() if count)
         labelled(
             {
                 "Supervisor": f"{_condition(current)} (pid {current.pid} on {current.host})",
@@ -49,7 +50,7 @@ def status(wait: float, as_json: bool) -> None:
                 "Zone": current.zone,
                 "Workers": current.workers,
                 "Jobs": current.jobs,
-                "Runs": state_counts(current.runs),
+                "Runs": counts or "none",
             }
         )
     if not current.ready:

@@ -31,8 +31,7 @@ def backup(file: str, store: str | None) -> None:
     from sched_supervisor.store.backup import backup
 
     source = store or _store_in_use()
-    with _store_errors_as_failures(), progress_display() as report:
-        report("Copying the store")
+    with _copying():
         backup(source, file)
     say(one_line(f"Backed up {source} to {file} ({os.path.getsize(file) / MIB:,.1f}MB)."))
 
@@ -52,8 +51,7 @@ def migrate(url: str, source: str | None) -> None:
     from sched_supervisor.store.transfer import transfer
 
     source = source or os.path.join(_local_folder(), DEFAULT_FILE)
-    with _store_errors_as_failures(), progress_display() as report:
-        report("Copying the store")
+    with _copying():
         runs = transfer(source, url)
     say(one_line(f"Copied {source}, with {plural(runs, 'run')}, into PostgreSQL."))
     say("Start the supervisor with that URL as its --store. The file is left as it was.")
@@ -78,8 +76,10 @@ def _local_folder() -> str:
 
 
 @contextmanager
-def _store_errors_as_failures() -> Iterator[None]:
+def _copying() -> Iterator[None]:
     try:
-        yield
+        with progress_display() as report:
+            report("Copying the store")
+            yield
     except StoreError as error:
         raise Failure(str(error)) from None

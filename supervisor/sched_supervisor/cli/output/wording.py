@@ -1,10 +1,10 @@
 """These functions describe times and records in a few words."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
-from sched_protocol.records import AttemptInfo, Progress, RunInfo, RunState
+from sched_protocol.records import AttemptInfo, Progress, RunInfo
 from sched_supervisor.formatting import WITH_ZONE, between, duration, local, relative
 
 
@@ -22,10 +22,6 @@ def took(span: RunInfo | AttemptInfo) -> str | None:
     if span.started_at and (is_running or span.finished_at):
         return duration(between(span.started_at, None if is_running else span.finished_at))
     return None
-
-
-def state_counts(runs: Mapping[RunState, int]) -> str:
-    return ", ".join(f"{count:,} {state}" for state, count in runs.items() if count) or "none"
 
 
 def first_few(items: Sequence[object], limit: int) -> str:
