@@ -5,17 +5,16 @@ from math import inf
 from random import Random
 from typing import NamedTuple
 
-from sched_protocol.errors import InvalidRequest
 from sched_protocol.limits import HISTORY_BYTES
-from sched_protocol.pool import messages
-from sched_protocol.requests import PutSchedule, SetPaused
+from sched_protocol.pool.messages import PoolSnapshot
 
 from .clock import Clock
 from .definitions import Definitions
 from .dispatch.dispatcher import BATCH_RUNS, Dispatcher
 from .dispatch.policy import LanePolicy, OldestFirst
 from .dispatch.ready_runs import NO_ROOM
-from .model import Lane, ScheduleState
+from .job_admin import JobAdmin
+from .retention import KEEP_FOR, KEEP_RUNS
 from .retention.pruning import Pruner
 from .retention.space import DiskSpace
 from .retention.trimming import Trimmer
@@ -25,21 +24,14 @@ from .runs.followers import Followers
 from .runs.outcomes import Outcomes
 from .scheduling.clock_steps import ClockSteps
 from .scheduling.runner import ScheduleRunner
-from .state.catalog import EVERYTHING, Catalog
-from .state.lanes import Lanes, Route
-from .state.limits import Limits
-from .state.transitions import Transitions
-from .state.workers import Window, WorkerRecord, WorkerRegistry
+from .state import State
 from .store import StoreProtocol
-
-_CASCADE_STEPS = 8
-_CASCADE_RUNS = 1000
-"""A turn goes on with cascades for so many steps, or until it has reached so many followers."""
+from .worker_events import WorkerEvents
 
 
 class Settings(NamedTuple):
-    keep_runs: int = 10_000
-    keep_for: float = 3600.0
+    keep_runs: int = KEEP_RUNS
+    keep_for: float = KEEP_FOR
     keep_bytes: int = HISTORY_BYTES
     batch_runs: int = BATCH_RUNS
     lane_policy: Callable[[], LanePolicy] = OldestFirst
@@ -49,29 +41,38 @@ class Core:
     """All of it can be rebuilt from the store and the pools' snapshots."""
 
     def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
+        policy = settings.lane_policy()
+        state = State(store, clock, policy.place)
         self.store = store
         self.clock = clock
-        self.catalog = catalog = Catalog(store)
-        self.workers = workers = WorkerRegistry(store.runs.running())
-        policy = settings.lane_policy()
-        self.lanes = lanes = Lanes(self._route_of, policy.place)
-        lanes.reset(store.runs.heads())
-        self.limits = limits = Limits(store.rate_log, workers, clock)
-        self.runs = runs = Transitions(store, lanes, clock)
-        self.trimmer = Trimmer(store, clock, self._prune, settings.keep_bytes, settings.keep_for)
-        self.space = DiskSpace(store, catalog, self.trimmer, clock)
-        self.dispatcher = Dispatcher(
-            store.runs, catalog, workers, lanes, policy, limits, self.space, runs, clock, settings.batch_runs
-        )
-        self.outcomes = Outcomes(store.history, catalog, limits, runs, clock, random, self.dispatcher.measure)
-        self.pruner = Pruner(store, catalog, clock, self._prune, settings.keep_runs, settings.keep_for)
-        self.followers = Followers(store, runs)
-        self.admission = Admission(store, catalog, runs, self.followers, self.space, clock)
-        self.clock_steps = ClockSteps(store, catalog, runs, clock)
-        self.schedule_runner = ScheduleRunner(store, catalog, workers, runs, self.clock_steps, clock)
-        self.definitions = Definitions(store, catalog, workers, lanes, runs, self.schedule_runner)
-        self.changes = RunAdmin(store, workers, runs, self.followers, clock, self._conclude)
-        self.schedule_runner.is_resuming = True  # The last leader may have left off in the middle.
+        self.catalog = state.catalog
+        self.workers = state.workers
+        self.lanes = state.lanes
+        self.limits = state.limits
+        self.runs = state.transitions
+
+        self.clock_steps = ClockSteps(state)
+        self.schedule_runner = ScheduleRunner(state, self.clock_steps)
+        self.definitions = Definitions(state, self.schedule_runner)
+        self.followers = Followers(state, self.schedule_runner)
+        self.changes = RunAdmin(state, self.followers)
+        prune = self.changes.prune
+        self.pruner = Pruner(state, prune, keep_runs=settings.keep_runs, keep_for=settings.keep_for)
+        self.trimmer = Trimmer(state, prune, keep_bytes=settings.keep_bytes, keep_for=settings.keep_for)
+        self.space = DiskSpace(state, self.trimmer)
+        self.admission = Admission(state, self.followers, self.space)
+        self.dispatcher = Dispatcher(state, policy, self.space, batch_runs=settings.batch_runs)
+        outcomes = Outcomes(state, random, measure=self.dispatcher.measure)
+        self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.changes)
+        self.job_admin = JobAdmin(state, self.schedule_runner, self.space)
+
+        self.observe = self.worker_events.observe
+        self.note = self.worker_events.record_output
+        self.lose_pool = self.worker_events.lose_pool
+        self.set_paused = self.job_admin.set_paused
+        self.put_schedule = self.job_admin.put_schedule
+        self.cancel_job = self.job_admin.cancel
+
         seen_at = store.schedules.last_seen() or 0.0
         if seen_at > clock.wall + 1 and not self.clock_steps.are_revising_schedules:
             self.set_back(seen_at - clock.wall)
@@ -93,9 +94,9 @@ class Core:
 
         `awake_since` is when the first workers had booted. While it is None, no slot fires.
         """
-        self._conclude()
+        self.followers.announce_finished()
         if self.store.dependencies.has_cascades:
-            self._cascade()
+            self.followers.cascade()
         if self.clock_steps.pending:
             self._revise()
         if self.definitions.renaming:
@@ -111,7 +112,7 @@ class Core:
             self.schedule_runner.fire(awake_since)
         self.pruner.step()
         self.trimmer.step()
-        self._conclude()
+        self.followers.announce_finished()
         self.catalog.save()
 
     def wait(self, awake: bool) -> float:
@@ -132,121 +133,9 @@ class Core:
         self.clock_steps.begin(seconds)
         self._revise()
 
-    def set_paused(self, request: SetPaused) -> None:
-        if request.job and request.queue:
-            raise InvalidRequest("name a job or a queue, not both")
-        scope = EVERYTHING
-        if request.job:
-            scope = ("job", self.catalog.find(request.job).spec.name)
-        elif request.queue:
-            scope = ("queue", request.queue)
-        self.catalog.set_paused(scope, request.paused)
-        if not request.paused:
-            self.lanes.regroup()
-            self.schedule_runner.resume()
-
-    def put_schedule(self, request: PutSchedule) -> ScheduleState:
-        self.space.require(len(request.call))
-        try:
-            request.rule.validate()
-        except ValueError as error:
-            raise InvalidRequest(str(error)) from None
-        spec = self.catalog.accept(request.job, request.origin).spec
-        return self.schedule_runner.put(spec, request.name, request.rule, request.call)
-
-    def cancel_job(self, name: str) -> bool:
-        if job := self.catalog.get(name):
-            self.schedule_runner.remove(job.spec.name)
-            job.cancelled = True
-            self.catalog.touch(job)
-        return job is not None
-
-    def observe(self, worker: WorkerRecord, event: messages.PoolEvent) -> None:
-        """Take in an event about one worker."""
-        match event:
-            case messages.AttemptsEnded():
-                self.outcomes.settle(worker, self.space.fit_outcomes(worker, event.outcomes))
-                if self.clock_steps.pending:  # Their retries are timed by the new clock.
-                    self.clock_steps.exempt_runs([outcome.run for outcome in event.outcomes])
-            case messages.AttemptsReturned():
-                self.outcomes.take_back(worker, event.attempts)
-            case messages.TasksTaken():
-                worker.window = Window()
-            case messages.WorkerStarted():
-                worker.profile = event
-            case messages.WorkerReady():
-                if self.workers.set_jobs(worker, event.jobs):
-                    self.lanes.regroup()
-            case messages.WorkerDraining():
-                worker.draining = True
-            case messages.MemorySampled():
-                worker.memory = event.memory
-            case messages.WorkerGone():
-                self._dismiss(worker)
-
-    def note(self, event: messages.OutputWritten | messages.ProgressReported) -> None:
-        """Keep what an attempt has to say, unless it is no longer the run's current one."""
-        worker = self.workers.holder(event.run)
-        if worker is None or not worker.holds(event.run, event.attempt):
-            return
-        run = worker.runs[event.run]
-        if isinstance(event, messages.ProgressReported):
-            self.store.history.set_progress(run.id, event.progress)
-        elif output := self.space.fit_output(run, event):
-            self.store.history.add_output(run, output)
-
-    def reconcile(self, pool: str, holding: messages.PoolSnapshot) -> None:
-        """Requeue the attempts that a snapshot lacks, and cancel those that the pool should not have."""
-        for worker in self.workers.of_pool(pool):
-            held = holding.attempts.get(worker.id)
-            if held is None:
-                self._dismiss(worker)
-                continue
-            self._take_back_all_but(worker, held)
-            worker.shared = worker.id in holding.sharing
-            worker.window = Window.after_snapshot(worker.id in holding.unconfirmed)
-            for run_id, attempt in held:
-                if not worker.holds(run_id, attempt) or worker.runs[run_id].cancelling:
-                    self.changes.commands.append(messages.Cancel(worker.id, run_id, attempt))
-
-    def lose_pool(self, pool: str, cause: str) -> None:
-        """The pool's workers are known to be dead."""
-        for worker in self.workers.of_pool(pool):
-            self.outcomes.abandon(worker, cause)
-            del self.workers.by_id[worker.id]
-
-    def _dismiss(self, worker: WorkerRecord) -> None:
-        self._take_back_all_but(worker, [])
-        del self.workers.by_id[worker.id]
-
-    def _take_back_all_but(self, worker: WorkerRecord, held: list[tuple[int, int]]) -> None:
-        attempts = [(run.id, run.attempts) for run in worker.runs.values()]
-        kept = set(held)
-        self.outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in kept])
-
-    def _conclude(self) -> None:
-        """Tell the followers and the schedules of the runs that have finished."""
-        if finished := self.runs.finished:
-            self.runs.finished = []
-            self.followers.announce(finished)
-            self.schedule_runner.follow_up(finished)
-
-    def _cascade(self) -> None:
-        reached = 0
-        for _ in range(_CASCADE_STEPS):
-            reached += self.followers.step()
-            self._conclude()
-            if reached >= _CASCADE_RUNS or not self.store.dependencies.has_cascades:
-                return
+    def reconcile(self, pool: str, snapshot: PoolSnapshot) -> None:
+        self.worker_events.reconcile(pool, snapshot)
 
     def _revise(self) -> None:
         self.clock_steps.step()
         self.schedule_runner.find_next_due()
-
-    def _prune(self, ids: list[int]) -> None:
-        self._conclude()  # A run's followers must hear of its end before it goes.
-        self.runs.delete(self.store.runs.get(ids))
-
-    def _route_of(self, lane: Lane) -> Route:
-        sharing = "alone" if lane.alone else self.catalog.spec(lane.job).sharing
-        return Route(lane.queue, sharing, tuple(jobs for jobs in self.workers.job_sets if lane.job in jobs))

@@ -9,37 +9,27 @@ from sched_protocol.values import pack_call
 
 from .model import ScheduleState
 from .scheduling.runner import CODE_SCHEDULE, ScheduleRunner
-from .state.catalog import Catalog
-from .state.lanes import Lanes
-from .state.transitions import Transitions
-from .state.workers import WorkerRegistry
-from .store import StoreProtocol
+from .state import State
 
 _routing = attrgetter("queue", "sharing", "concurrency", "rate")
 _RENAMED_RUNS = 2000
 
 
 class Definitions:
-    def __init__(
-        self,
-        store: StoreProtocol,
-        catalog: Catalog,
-        workers: WorkerRegistry,
-        lanes: Lanes,
-        runs: Transitions,
-        schedule_runner: ScheduleRunner,
-    ) -> None:
-        self._store = store
-        self._catalog = catalog
-        self._workers = workers
-        self._lanes = lanes
-        self._runs = runs
+    def __init__(self, state: State, schedule_runner: ScheduleRunner) -> None:
+        self._store = state.store
+        self._catalog = state.catalog
+        self._workers = state.workers
+        self._lanes = state.lanes
+        self._transitions = state.transitions
         self._schedule_runner = schedule_runner
         self._names_from: defaultdict[str, set[str]] = defaultdict(set)
         self.renaming: dict[str, str] = {}
         """The old names that still have runs, each with its new one."""
-        for name, job in catalog.jobs.items():
-            self.renaming |= {old: name for old in job.spec.aliases if store.runs.counts.by_job.get(old)}
+        for name, job in self._catalog.jobs.items():
+            self.renaming |= {
+                old: name for old in job.spec.aliases if state.store.runs.counts.by_job.get(old)
+            }
             for code_id in job.code_ids:
                 self._names_from[code_id].add(name)
 
@@ -71,9 +61,9 @@ class Definitions:
         if old not in self._catalog.jobs:  # Otherwise the code has gone back to the old name.
             # All that are running go at once, as they count against the job's limits.
             running = {run.id for run in self._workers.running() if run.job == old}
-            self._runs.rename([run for run in self._store.runs.get(running) if run.job == old], new)
+            self._transitions.rename([run for run in self._store.runs.get(running) if run.job == old], new)
             self._workers.rename(old, new)
-            self._runs.rename(self._store.runs.of_job(old, _RENAMED_RUNS), new)
+            self._transitions.rename(self._store.runs.of_job(old, _RENAMED_RUNS), new)
         if old in self._catalog.jobs or not self._store.runs.counts.by_job[old]:
             del self.renaming[old]
             self._lanes.reset(self._store.runs.heads())
@@ -117,7 +107,7 @@ class Definitions:
         self._store.schedules.rename(old, new)
         self._store.unique_keys.rename(old, new)
         self._store.rate_log.rename(old, new)
-        self._runs.rename(self._store.runs.open_slots(old), new)  # The next slot must see them.
+        self._transitions.rename(self._store.runs.open_slots(old), new)  # The next slot must see them.
         self.renaming = {old: new} | self.renaming
         self.rename_runs()
         self._schedule_runner.resume()

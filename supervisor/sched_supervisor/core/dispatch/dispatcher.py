@@ -1,19 +1,16 @@
 """Which worker gets which runs."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from sched_protocol.jobs import JobSpec, Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import Execute, Task
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import RunColumns, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
-from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.lanes import Lanes, Route
-from sched_supervisor.core.state.limits import Limits
-from sched_supervisor.core.state.transitions import Transitions
-from sched_supervisor.core.state.workers import Window, WorkerRecord, WorkerRegistry
-from sched_supervisor.core.store import RunStore
+from sched_supervisor.core.state import State
+from sched_supervisor.core.state.lanes import Route
+from sched_supervisor.core.state.workers import Window, WorkerRecord
 
 from .policy import LanePolicy
 from .ready_runs import Fetched, ReadyRuns
@@ -25,31 +22,19 @@ BATCH_BYTES = MIB
 _UNMEASURED_SECONDS = BATCH_SECONDS / 64
 _LONGEST_DRAIN = 60.0
 
+_Given = dict[WorkerRecord, list[RunRecord]]
+
 
 class Dispatcher:
-    def __init__(
-        self,
-        store: RunStore,
-        catalog: Catalog,
-        workers: WorkerRegistry,
-        lanes: Lanes,
-        policy: LanePolicy,
-        limits: Limits,
-        space: DiskSpace,
-        runs: Transitions,
-        clock: Clock,
-        batch_runs: int,
-    ) -> None:
-        self._store = store
-        self._catalog = catalog
-        self._workers = workers
-        self._lanes = lanes
-        self._policy = policy
-        self._limits = limits
-        self._runs = runs
-        self._clock = clock
+    def __init__(self, state: State, policy: LanePolicy, space: DiskSpace, batch_runs: int) -> None:
+        self._catalog = state.catalog
+        self._workers = state.workers
+        self._lanes = state.lanes
+        self._limits = state.limits
+        self._transitions = state.transitions
+        self._clock = state.clock
         self._batch_runs = batch_runs
-        self._space = space
+        self._new_round = partial(ReadyRuns, state, policy, space)
         self.durations: dict[str, float] = {}
         """How long each job's recent runs took."""
         self._unmeasured = _UNMEASURED_SECONDS
@@ -72,62 +57,58 @@ class Dispatcher:
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 
     def dispatch(self) -> list[Execute]:
-        self._runs.note_started(next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs)
+        self._transitions.note_started(
+            next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs
+        )
         workers = [w for w in self._workers.by_id.values() if w.is_serving and (w.shared or not w.runs)]
         if not workers or not self._lanes.routes:
             self.has_more = False
             return []
-        ready_runs = ReadyRuns(
-            self._store, self._lanes, self._policy, self._catalog, self._limits, self._space
-        )
-        given: dict[WorkerRecord, list[RunRecord]] = {}
+        ready = self._new_round()
+        given: _Given = {}
         first = [worker for worker in workers if worker in self._passed_over]
         for group in first, [worker for worker in workers if worker not in self._passed_over]:
-            if group and not ready_runs.is_spent:
-                self._serve(group, ready_runs, given)
-                self._passed_over = set(group).difference(given) if ready_runs.is_spent else set()
-        self.has_more = ready_runs.is_spent
+            if group and not ready.is_spent:
+                self._serve(group, ready, given)
+                self._passed_over = set(group).difference(given) if ready.is_spent else set()
+        self.has_more = ready.is_spent
         self._limits.save()
         return [self._command(worker, runs) for worker, runs in given.items() if runs]
 
-    def _serve(
-        self, workers: list[WorkerRecord], ready_runs: ReadyRuns, given: dict[WorkerRecord, list[RunRecord]]
-    ) -> None:
+    def _serve(self, workers: list[WorkerRecord], ready: ReadyRuns, given: _Given) -> None:
         """Each worker that has had its chance is entered in `given`, if only with no runs."""
         idle = [worker for worker in workers if not worker.runs]
         spare = None
         for worker in idle:
-            if ready_runs.is_spent:
+            if ready.is_spent:
                 return
             routes = self._routes(worker)
             if worker is idle[-1] and self._is_spare(worker):
                 spare = worker
                 routes = self._left_over(routes)
-            given[worker] = self._start(worker, routes, ready_runs, last=worker is idle[-1])
-        self._fill(workers, ready_runs, given)
+            given[worker] = self._start(worker, routes, ready, last=worker is idle[-1])
+        self._fill(workers, ready, given)
         if spare and not spare.runs:  # it takes what the others had no room for after all
-            given[spare] = self._start(spare, self._left_over(self._routes(spare)), ready_runs, last=True)
-            self._fill([spare], ready_runs, given)
+            given[spare] = self._start(spare, self._left_over(self._routes(spare)), ready, last=True)
+            self._fill([spare], ready, given)
 
-    def _fill(
-        self, workers: list[WorkerRecord], ready_runs: ReadyRuns, given: dict[WorkerRecord, list[RunRecord]]
-    ) -> None:
+    def _fill(self, workers: list[WorkerRecord], ready: ReadyRuns, given: _Given) -> None:
         """Spread runs over the workers that execute side by side, in growing portions."""
         portion = 1
         while sharing := [worker for worker in workers if worker.shared and worker.runs]:
             sharing.sort(key=lambda worker: len(worker.runs))
             workers = []
             for worker in sharing:
-                if ready_runs.is_spent:
+                if ready.is_spent:
                     return
-                runs = self._add(worker, ready_runs, portion)
+                runs = self._add(worker, ready, portion)
                 given.setdefault(worker, []).extend(runs)
                 if runs:
                     workers.append(worker)
             portion *= 2
 
     def _start(
-        self, worker: WorkerRecord, routes: list[Route], ready_runs: ReadyRuns, last: bool
+        self, worker: WorkerRecord, routes: list[Route], ready: ReadyRuns, last: bool
     ) -> list[RunRecord]:
         """Give an idle worker its first run and, if that is short, the short ones that follow it."""
         batch: list[RunRecord] = []
@@ -142,7 +123,7 @@ class Dispatcher:
             fitting = int(seconds / max(self.durations.get(spec.name, unmeasured), 1e-6))
             return min(fitting if batch else max(fitting, 1), self._batch_runs - len(batch))
 
-        while seconds > 0 and bytes_left > 0 and (fetched := ready_runs.fetch(routes, wanted, bytes_left)):
+        while seconds > 0 and bytes_left > 0 and (fetched := ready.fetch(routes, wanted, bytes_left)):
             runs, route, size = fetched
             batch += runs
             self._hand(worker, fetched, shared=bool(_places(worker, route.sharing)))
@@ -152,10 +133,10 @@ class Dispatcher:
             bytes_left -= size
         return batch
 
-    def _add(self, worker: WorkerRecord, ready_runs: ReadyRuns, portion: int) -> list[RunRecord]:
+    def _add(self, worker: WorkerRecord, ready: ReadyRuns, portion: int) -> list[RunRecord]:
         """Give more runs to a worker that is executing some side by side."""
         routes = self._routes(worker)
-        if not (routes and worker.window.is_open) or self._must_drain(worker, routes, ready_runs):
+        if not (routes and worker.window.is_open) or self._must_drain(worker, routes, ready):
             return []
         room = self._room(worker)
         added: list[RunRecord] = []
@@ -165,7 +146,7 @@ class Dispatcher:
 
         while len(added) < portion and worker.window.is_open:
             open_routes = [route for route in routes if room[route.sharing] > 0]
-            fetched = ready_runs.fetch(open_routes, wanted, worker.window.size)
+            fetched = ready.fetch(open_routes, wanted, worker.window.size)
             if not fetched:
                 break
             runs, route, _ = fetched
@@ -204,12 +185,12 @@ class Dispatcher:
             if other.shared and other.runs
         )
 
-    def _must_drain(self, worker: WorkerRecord, routes: Sequence[Route], ready_runs: ReadyRuns) -> bool:
+    def _must_drain(self, worker: WorkerRecord, routes: Sequence[Route], ready: ReadyRuns) -> bool:
         """Whether the most urgent run needs an empty worker, and no other is in sight.
 
         Waiting is no use behind a run that has already been executing for long.
         """
-        if (first := ready_runs.first(routes)) is None:
+        if (first := ready.first(routes)) is None:
             return False
         route = first.route
         if _places(worker, route.sharing):
@@ -236,7 +217,7 @@ class Dispatcher:
 
     def _command(self, worker: WorkerRecord, runs: list[RunRecord]) -> Execute:
         attempts = RunColumns(attempts=[run.attempts for run in runs])
-        self._runs.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
+        self._transitions.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
         tasks = [
             Task(

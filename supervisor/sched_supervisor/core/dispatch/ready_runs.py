@@ -10,10 +10,8 @@ from sched_protocol.jobs import JobSpec
 from sched_protocol.limits import MIB
 from sched_supervisor.core.model import Lane, Rank, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
-from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.lanes import Candidate, Lanes, Route
-from sched_supervisor.core.state.limits import Limits
-from sched_supervisor.core.store import RunStore
+from sched_supervisor.core.state import State
+from sched_supervisor.core.state.lanes import Candidate, Route
 
 from .policy import LanePolicy
 
@@ -50,23 +48,15 @@ class Fetched(NamedTuple):
 class ReadyRuns:
     """It is spent once the round has reached any of its bounds, which the last draw may pass."""
 
-    def __init__(
-        self,
-        store: RunStore,
-        lanes: Lanes,
-        policy: LanePolicy,
-        catalog: Catalog,
-        limits: Limits,
-        space: DiskSpace,
-    ) -> None:
-        self._store = store
-        self._lanes = lanes
+    def __init__(self, state: State, policy: LanePolicy, space: DiskSpace) -> None:
+        self._run_store = state.store.runs
+        self._lanes = state.lanes
+        self._catalog = state.catalog
+        self._limits = state.limits
         self._policy = policy
-        self._catalog = catalog
-        self._limits = limits
         self._space = space
         self._reads: dict[Lane, _Read] = {}
-        self._reads_left = ROUND_READS if store.is_remote else LOCAL_ROUND_READS
+        self._reads_left = ROUND_READS if self._run_store.is_remote else LOCAL_ROUND_READS
         self._rows_left = ROUND_ROWS
         self._bytes_left = ROUND_BYTES
         self._steps_left = ROUND_STEPS
@@ -80,7 +70,7 @@ class ReadyRuns:
         while not self.is_spent and (first := self._lanes.first(routes)):
             lane = first.lane
             route = first.route
-            if (lane.queue, "ready") not in self._store.counts.by_job.get(lane.job, ()):
+            if (lane.queue, "ready") not in self._run_store.counts.by_job.get(lane.job, ()):
                 self._lanes.take(route)  # its runs have gone, which the run counts shows without a read
             elif self._catalog.paused(lane.job, lane.queue):
                 self._lanes.hold(route, _PAUSE)
@@ -137,7 +127,7 @@ class ReadyRuns:
         size = 0
         for count, run in enumerate(runs, 1):
             if run.call is None:
-                run.call = self._store.call_of(run.id)
+                run.call = self._run_store.call_of(run.id)
                 self._reads_left -= 1
             size += len(run.call) + len(run.meta or b"")
             if size >= most_bytes or self._reads_left < 0:
@@ -150,7 +140,7 @@ class ReadyRuns:
         if missing > 0 and not read.exhausted:
             # Doubling keeps interleaved lanes from costing a query for each run.
             limit = max(missing, min(len(read.runs), 64))
-            more = self._store.ready(lane, len(read.runs), limit)
+            more = self._run_store.ready(lane, len(read.runs), limit)
             self._reads_left -= 1
             self._rows_left -= len(more)
             read.runs += more

@@ -7,7 +7,7 @@ from itertools import accumulate
 from sched_protocol.limits import MIB
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.stages import PRUNABLE, TRANSITIONS
-from sched_supervisor.core.state.catalog import Catalog
+from sched_supervisor.core.state import State
 from sched_supervisor.core.store import FinishedRun, StoreProtocol
 
 IDEMPOTENCY_SECONDS = 300.0
@@ -18,22 +18,16 @@ _LONGEST_REST = 30.0
 
 class Pruner:
     def __init__(
-        self,
-        store: StoreProtocol,
-        catalog: Catalog,
-        clock: Clock,
-        delete: Callable[[list[int]], None],
-        keep_runs: int,
-        keep_for: float,
+        self, state: State, delete: Callable[[list[int]], None], keep_runs: int, keep_for: float
     ) -> None:
-        self._store = store
-        self._catalog = catalog
-        self._clock = clock
+        self._store = state.store
+        self._catalog = state.catalog
+        self._clock = state.clock
         self._delete = delete
         self._keep_runs = keep_runs
         self._keep_for = keep_for
         self._rest = min(max(keep_for / 2, 1.0), _LONGEST_REST)
-        self._next_sweep = clock.monotonic + self._rest
+        self._next_sweep = state.clock.monotonic + self._rest
         self._sweep: Iterator[bool] | None = None
 
     @property

@@ -13,11 +13,9 @@ from sched_protocol.limits import MIB
 from sched_protocol.pool.backlog import size_of
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.text import clip
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import RunRecord
-from sched_supervisor.core.state.catalog import Catalog
+from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
-from sched_supervisor.core.store import StoreProtocol
 
 from .trimming import Trimmer
 
@@ -31,11 +29,11 @@ _CUT_OUTPUT = "\n[... output is missing here: the store's disk was too full ...]
 
 
 class DiskSpace:
-    def __init__(self, store: StoreProtocol, catalog: Catalog, trimmer: Trimmer, clock: Clock) -> None:
-        self._store = store
-        self._catalog = catalog
+    def __init__(self, state: State, trimmer: Trimmer) -> None:
+        self._store = state.store
+        self._catalog = state.catalog
+        self._clock = state.clock
         self._trimmer = trimmer
-        self._clock = clock
         self._trimmed_at: float | None = None
         self._steps_left = 0
         self._outcome_sizes: dict[str, int] = {}

@@ -7,9 +7,8 @@ from heapq import heapify, heappop, heapreplace
 from math import inf
 
 from sched_protocol.limits import MIB
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.counts import ROW_BYTES
-from sched_supervisor.core.store import StoreProtocol
+from sched_supervisor.core.state import State
 
 from .pruning import oldest_first
 
@@ -41,20 +40,15 @@ class Trimmer:
     """
 
     def __init__(
-        self,
-        store: StoreProtocol,
-        clock: Clock,
-        delete: Callable[[list[int]], None],
-        keep_bytes: int,
-        keep_for: float,
+        self, state: State, delete: Callable[[list[int]], None], keep_bytes: int, keep_for: float
     ) -> None:
-        self._store = store
-        self._counts = store.runs.counts
-        self._clock = clock
+        self._store = state.store
+        self._counts = state.store.runs.counts
+        self._clock = state.clock
         self._delete = delete
         self._keep_bytes = keep_bytes
         self._keep_for = keep_for
-        room = store.room(0)
+        room = state.store.room(0)
         self._floor = min(_FLOOR_BYTES, keep_bytes, room.reserve // 4 if room else inf)
         self._ceiling = inf
         """The history must come down to this for those who wait."""

@@ -1,17 +1,14 @@
 """Cancelling, retrying and deleting runs, a chunk at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.pool.messages import Cancel
 from sched_protocol.requests import CHUNK, Action, Changed, ChangeRuns
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
 from sched_supervisor.core.retention.pruning import fitting
 from sched_supervisor.core.stages import QUEUED, TRANSITIONS, UNFINISHED, Stage
-from sched_supervisor.core.state.transitions import Transitions
-from sched_supervisor.core.state.workers import WorkerRegistry
-from sched_supervisor.core.store import StoreProtocol
+from sched_supervisor.core.state import State
 
 from .followers import Followers
 from .outcomes import CANCELLED
@@ -24,26 +21,17 @@ _APPLIES_TO: dict[Action, frozenset[Stage]] = {
 
 
 class RunAdmin:
-    def __init__(
-        self,
-        store: StoreProtocol,
-        workers: WorkerRegistry,
-        runs: Transitions,
-        followers: Followers,
-        clock: Clock,
-        conclude: Callable[[], None],
-    ) -> None:
-        self._store = store
-        self._workers = workers
-        self._runs = runs
+    def __init__(self, state: State, followers: Followers) -> None:
+        self._store = state.store
+        self._workers = state.workers
+        self._transitions = state.transitions
+        self._clock = state.clock
         self._followers = followers
-        self._clock = clock
-        self._conclude = conclude
         self.commands: list[Cancel] = []
 
     def apply(self, request: ChangeRuns) -> Changed:
         # What ended earlier in this turn must take effect before it can be retried or deleted.
-        self._conclude()
+        self._followers.announce_finished()
         named = {run for run in request.selector.ids or () if request.before is None or run < request.before}
         if missing := named - self._store.runs.stages(named).keys():
             raise UnknownRun.named(min(missing))
@@ -62,7 +50,7 @@ class RunAdmin:
                     self.retry(runs)
                 case "delete":
                     self.delete(runs)
-            self._conclude()
+            self._followers.announce_finished()
         return Changed(len(runs), cursor)
 
     def cancel(self, runs: Sequence[RunRecord]) -> None:
@@ -71,7 +59,7 @@ class RunAdmin:
                 worker.runs[run.id].cancelling = True
                 self.commands.append(Cancel(worker.id, run.id, run.attempts))
         self._store.runs.update([run.id for run in runs if run.stage == "running"], cancelling=True)
-        self._runs.move([run for run in runs if run.stage in QUEUED], "cancelled", **CANCELLED)
+        self._transitions.move([run for run in runs if run.stage in QUEUED], "cancelled", **CANCELLED)
 
     def retry(self, runs: Sequence[RunRecord]) -> None:
         """Queue them again, with their retries and crashes counted afresh. Their followers come back too."""
@@ -84,7 +72,7 @@ class RunAdmin:
         free = [run for run in runs if run.id not in blocked]
         held = [run for run in runs if run.id in blocked]
         fresh = RunFields(error=None, reason=None, result=None, progress=None, finished_at=None)
-        self._runs.move(free, "ready", **fresh | {"due_at": now, "cancelling": False})
+        self._transitions.move(free, "ready", **fresh | {"due_at": now, "cancelling": False})
         self._followers.announce(free)
         for run in held:
             run.due_at = now
@@ -97,10 +85,16 @@ class RunAdmin:
         self._store.dependencies.announce(
             [run.id for run in runs if run.stage != "succeeded"], ParentStatus.DELETED
         )
-        self._runs.delete(runs)
+        self._transitions.delete(runs)
+
+    def prune(self, ids: list[int]) -> None:
+        self._followers.announce_finished()  # A run's followers must learn of its end before it goes.
+        self._transitions.delete(self._store.runs.get(ids))
 
     def _keep_cancelled(self, runs: Sequence[RunRecord]) -> None:
         """Those that were cancelled only because of a parent must now stay so at its retry."""
         revivable = [run.id for run in runs if run.stage == "cancelled" and not run.cancelling]
         self._store.runs.update(revivable, cancelling=True)
-        self._runs.move([run for run in runs if run.stage == "abandoned"], "cancelled", cancelling=True)
+        self._transitions.move(
+            [run for run in runs if run.stage == "abandoned"], "cancelled", cancelling=True
+        )

@@ -7,14 +7,11 @@ from sched_protocol.limits import PARENT_RUNS
 from sched_protocol.requests import Enqueue
 from sched_protocol.values import pack_meta
 from sched_protocol.wire import check_size
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.counts import ROW_BYTES
 from sched_supervisor.core.model import UNSTORED, ParentStatus, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.stages import QUEUED, Stage
-from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.transitions import Transitions
-from sched_supervisor.core.store import StoreProtocol
+from sched_supervisor.core.state import State
 
 from .followers import Followers
 
@@ -23,19 +20,11 @@ _MOST_DEPENDENCIES = 10 * PARENT_RUNS
 
 
 class Admission:
-    def __init__(
-        self,
-        store: StoreProtocol,
-        catalog: Catalog,
-        runs: Transitions,
-        followers: Followers,
-        space: DiskSpace,
-        clock: Clock,
-    ) -> None:
-        self._store = store
-        self._catalog = catalog
-        self._runs = runs
-        self._clock = clock
+    def __init__(self, state: State, followers: Followers, space: DiskSpace) -> None:
+        self._store = state.store
+        self._catalog = state.catalog
+        self._transitions = state.transitions
+        self._clock = state.clock
         self._followers = followers
         self._space = space
 
@@ -67,7 +56,7 @@ class Admission:
             meta=meta,
         )
         runs = [first, *(replace(first, call=call) for call in request.calls[1:])]
-        self._runs.add(runs, alike=True)
+        self._transitions.add(runs, alike=True)
         if options.unique:
             self._store.unique_keys.hold(spec.name, options.unique, first.id, now + (options.unique_for or 0))
         if parents:

@@ -6,10 +6,13 @@ from collections.abc import Collection, Iterable, Sequence
 from sched_protocol.errors import UnknownRun
 from sched_protocol.requests import CHUNK
 from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
+from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.stages import UNFINISHED, Stage
-from sched_supervisor.core.state.transitions import Transitions
-from sched_supervisor.core.store import StoreProtocol
+from sched_supervisor.core.state import State
 
+_CASCADE_STEPS = 8
+_CASCADE_RUNS = 1000
+"""A turn goes on with cascades for so many steps, or until it has reached so many followers."""
 _STATUS_OF: dict[Stage, ParentStatus] = {
     **dict.fromkeys(UNFINISHED, ParentStatus.UNFINISHED),
     "succeeded": ParentStatus.SUCCEEDED,
@@ -33,14 +36,15 @@ _ENDINGS: dict[ParentStatus, tuple[Stage, str]] = {
 class Followers:
     """Until it starts, a follower's stage depends only on its parents' latest statuses."""
 
-    def __init__(self, store: StoreProtocol, runs: Transitions) -> None:
-        self._store = store
-        self._dependencies = store.dependencies
-        self._runs = runs
+    def __init__(self, state: State, schedule_runner: ScheduleRunner) -> None:
+        self._run_store = state.store.runs
+        self._dependencies = state.store.dependencies
+        self._transitions = state.transitions
+        self._schedule_runner = schedule_runner
 
     def statuses(self, parents: Collection[int]) -> dict[int, ParentStatus]:
         """Raises UnknownRun."""
-        stages = self._store.runs.stages(parents)
+        stages = self._run_store.stages(parents)
         if missing := set(parents) - stages.keys():
             raise UnknownRun(f"after= names run {min(missing)}, which is not in the history")
         return {parent: _STATUS_OF[stage] for parent, stage in stages.items()}
@@ -54,11 +58,23 @@ class Followers:
             self._dependencies.announce(ids, _STATUS_OF[stage])
         self._dependencies.retire(by_stage["succeeded"])
 
-    def step(self) -> int:
-        """Bring a chunk of what was announced to its followers. Returns how many they were."""
-        ids = self._dependencies.next_followers(CHUNK)
-        self.review(self._store.runs.get(ids))
-        return len(ids)
+    def announce_finished(self) -> None:
+        """Pass the runs that have finished since the last call on to their followers and their schedules."""
+        if finished := self._transitions.finished:
+            self._transitions.finished = []
+            self.announce(finished)
+            self._schedule_runner.follow_up(finished)
+
+    def cascade(self) -> None:
+        """Bring a few chunks of what was announced to the followers."""
+        reached = 0
+        for _ in range(_CASCADE_STEPS):
+            ids = self._dependencies.next_followers(CHUNK)
+            self.review(self._run_store.get(ids))
+            self.announce_finished()
+            reached += len(ids)
+            if reached >= _CASCADE_RUNS or not self._dependencies.has_cascades:
+                return
 
     def review(self, runs: Sequence[RunRecord]) -> None:
         """Put each of these followers in the stage that its parents' statuses call for."""
@@ -80,15 +96,15 @@ class Followers:
                 free.append(run)
         for (parent, status), group in stopped.items():
             self._stop(group, parent, status)
-        self._runs.move(revived, "waiting", error=None, reason=None, finished_at=None)
+        self._transitions.move(revived, "waiting", error=None, reason=None, finished_at=None)
         self.announce(revived)
-        self._runs.release(free)
+        self._transitions.release(free)
 
     def _stop(self, runs: list[RunRecord], parent: int, status: ParentStatus) -> None:
         stage, ending = _ENDINGS[status]
         why = RunFields(
             error=f"it was to follow run {parent}, which {ending}", reason="parent_did_not_succeed"
         )
-        self._store.runs.update([run.id for run in runs if run.stage == stage], **why)
-        self._runs.move([run for run in runs if run.stage not in (stage, "waiting")], stage, **why)
-        self._runs.move([run for run in runs if run.stage == "waiting"], stage, **why)
+        self._run_store.update([run.id for run in runs if run.stage == stage], **why)
+        self._transitions.move([run for run in runs if run.stage not in (stage, "waiting")], stage, **why)
+        self._transitions.move([run for run in runs if run.stage == "waiting"], stage, **why)

@@ -7,14 +7,10 @@ from random import Random
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import Ending
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import Stage
-from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.limits import Limits
-from sched_supervisor.core.state.transitions import Transitions
+from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
-from sched_supervisor.core.store import HistoryStore
 
 CANCELLED = RunFields(error="cancelled on request", reason="cancelled_on_request", cancelling=True)
 _UNCHARGED = ("succeeded", "deferred", "cancelled")
@@ -23,21 +19,12 @@ _LONGEST_REQUEUE_BACKOFF = 30.0
 
 
 class Outcomes:
-    def __init__(
-        self,
-        history: HistoryStore,
-        catalog: Catalog,
-        limits: Limits,
-        runs: Transitions,
-        clock: Clock,
-        random: Random,
-        measure: Callable[[str, float], None],
-    ) -> None:
-        self._history = history
-        self._catalog = catalog
-        self._limits = limits
-        self._runs = runs
-        self._clock = clock
+    def __init__(self, state: State, random: Random, measure: Callable[[str, float], None]) -> None:
+        self._history = state.store.history
+        self._catalog = state.catalog
+        self._limits = state.limits
+        self._transitions = state.transitions
+        self._clock = state.clock
         self._random = random
         self._measure = measure
 
@@ -87,44 +74,48 @@ class Outcomes:
 
     def _undispatch(self, runs: list[RunRecord], stage: Stage, fields: RunFields) -> None:
         attempts = RunColumns(attempts=[run.attempts for run in runs])
-        self._runs.move(runs, stage, attempts, **fields | {"worker": None, "started_at": None})
+        self._transitions.move(runs, stage, attempts, **fields | {"worker": None, "started_at": None})
 
     def _is_async(self, run: RunRecord) -> bool:
         return self._catalog.spec(run.job).sharing == "async"
 
     def _succeed(self, runs: list[RunRecord], outcomes: list[Outcome]) -> None:
-        self._runs.note_started(runs)
+        self._transitions.note_started(runs)
         each: RunColumns = {
             "started_at": [outcome.started_at for outcome in outcomes],
             "finished_at": [outcome.finished_at for outcome in outcomes],
             "result": [outcome.result for outcome in outcomes],
             "error": [outcome.error for outcome in outcomes],
         }
-        self._runs.move(runs, "succeeded", each, outcomes)
+        self._transitions.move(runs, "succeeded", each, outcomes)
         for job in {run.job for run in runs}:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
     def _judge(
         self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, charged: Counter[tuple[int, Ending]]
     ) -> None:
-        self._runs.note_started([run])
+        self._transitions.note_started([run])
         self._history.add_attempt(run, worker.id, outcome)
         spec = self._catalog.spec(run.job)
         each = RunColumns(started_at=[outcome.started_at])
         error = outcome.error
         if run.cancelling or outcome.ending == "cancelled":
-            self._runs.move([run], "cancelled", each, [outcome], **CANCELLED)
+            self._transitions.move([run], "cancelled", each, [outcome], **CANCELLED)
         elif (delay := self._delay(spec, outcome, charged)) is None:
             if outcome.ending == "crashed" and spec.on_crash == "requeue":
                 error = f"{error}; gave up after max_crashes={spec.max_crashes}"
             each["result"] = [outcome.result]
-            self._runs.move([run], "dead" if run.schedule is None else "failed", each, [outcome], error=error)
+            self._transitions.move(
+                [run], "dead" if run.schedule is None else "failed", each, [outcome], error=error
+            )
             self._catalog.note_finish(run.job, "failed", self._clock.wall)
         else:
             run.due_at = self._clock.wall + delay
             run.alone = run.alone or outcome.ending in ("crashed", "suspected")
             stage: Stage = "delayed" if delay else "ready"
-            self._runs.move([run], stage, each, [outcome], error=error, due_at=run.due_at, alone=run.alone)
+            self._transitions.move(
+                [run], stage, each, [outcome], error=error, due_at=run.due_at, alone=run.alone
+            )
 
     def _delay(self, spec: JobSpec, outcome: Outcome, charged: Counter[tuple[int, Ending]]) -> float | None:
         """How long until the next attempt. None if there is to be none."""

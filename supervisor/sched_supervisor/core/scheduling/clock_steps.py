@@ -1,11 +1,8 @@
 """Revises the schedules and the delays after the clock was set back, a chunk at a time."""
 
 from sched_protocol.requests import CHUNK
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import ClockStep, ScheduleState
-from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.transitions import Transitions
-from sched_supervisor.core.store import StoreProtocol
+from sched_supervisor.core.state import State
 
 from .slots import set_back
 
@@ -13,12 +10,12 @@ from .slots import set_back
 class ClockSteps:
     """What is stored meanwhile already goes by the new clock, so each revision is told to leave it alone."""
 
-    def __init__(self, store: StoreProtocol, catalog: Catalog, runs: Transitions, clock: Clock) -> None:
-        self._store = store
-        self._catalog = catalog
-        self._runs = runs
-        self._clock = clock
-        self.pending = store.schedules.clock_steps()
+    def __init__(self, state: State) -> None:
+        self._store = state.store
+        self._catalog = state.catalog
+        self._transitions = state.transitions
+        self._clock = state.clock
+        self.pending = state.store.schedules.clock_steps()
         self._exempt_schedules: dict[int, set[tuple[str, str]]] = {}
         self._exempt_runs: dict[int, set[int]] = {}
 
@@ -50,7 +47,7 @@ class ClockSteps:
             clock_step.runs_below = self._store.runs.shift_delays(
                 -clock_step.seconds, clock_step.runs_below, exempt
             )
-            self._runs.find_next_due()
+            self._transitions.find_next_due()
         self._store.schedules.save_clock_step(clock_step)
         if clock_step.is_done:
             self.pending.remove(clock_step)

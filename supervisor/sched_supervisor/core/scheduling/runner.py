@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from itertools import chain
 
 from sched_protocol.jobs import JobSpec
@@ -10,13 +10,9 @@ from sched_protocol.limits import MIB
 from sched_protocol.records import Reason
 from sched_protocol.requests import CHUNK
 from sched_protocol.schedules import Schedule
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import UNSTORED, RunRecord, ScheduleState
 from sched_supervisor.core.stages import UNFINISHED, Stage
-from sched_supervisor.core.state.catalog import Catalog
-from sched_supervisor.core.state.transitions import Transitions
-from sched_supervisor.core.state.workers import WorkerRegistry
-from sched_supervisor.core.store import StoreProtocol
+from sched_supervisor.core.state import State
 
 from .clock_steps import ClockSteps
 from .slots import DueSlotsCache, MissedSlots, follows_rule, missed_until
@@ -33,29 +29,21 @@ _AT_ONCE = {"skip": 1, "queue": 2, "allow": math.inf}
 
 
 class ScheduleRunner:
-    def __init__(
-        self,
-        store: StoreProtocol,
-        catalog: Catalog,
-        workers: WorkerRegistry,
-        runs: Transitions,
-        clock_steps: ClockSteps,
-        clock: Clock,
-    ) -> None:
-        self._store = store
-        self._schedules = store.schedules
+    def __init__(self, state: State, clock_steps: ClockSteps) -> None:
+        self._store = state.store
+        self._schedules = state.store.schedules
+        self._catalog = state.catalog
+        self._workers = state.workers
+        self._transitions = state.transitions
+        self._clock = state.clock
         self._clock_steps = clock_steps
-        self._catalog = catalog
-        self._workers = workers
-        self._runs = runs
-        self._clock = clock
         self.next_due = self._schedules.next_due()
         """No slot is due before this."""
         self.held = False
         """While set, nothing fires. An embedded Scheduler clears it only during a tick."""
         self._backlog_since: float | None = None
-        self.is_resuming = False
-        """Whether schedules may be left whose pause has ended."""
+        self.is_resuming = True
+        """Whether schedules may be left whose pause has ended. The last leader may have left some."""
         self._skip_errors: dict[int, str] = {}
         """Of the skipped runs that the schedules at hand may extend."""
 
@@ -149,7 +137,7 @@ class ScheduleRunner:
                     fired.append(schedule)
         self._schedules.park(parked)
         self._schedules.advance(fired)
-        self._add(new_runs)
+        self._transitions.add(new_runs)
         self.find_next_due()
         self._backlog_since = noticed if self.next_due is not None and self.next_due <= noticed else None
 
@@ -164,7 +152,7 @@ class ScheduleRunner:
         for job, of_job in names.items():
             if counts.by_stage["waiting"] and counts.count(job, {"waiting"}):
                 unfinished = self._unfinished(job, of_job).values()
-                self._runs.release([runs[0] for runs in unfinished if runs[0].stage == "waiting"])
+                self._transitions.release([runs[0] for runs in unfinished if runs[0].stage == "waiting"])
             # The job's definition tells the rule in its code, which saves most turns the query.
             in_code = self._catalog.spec(job).schedule
             if of_job != {CODE_SCHEDULE} or (in_code and in_code.counts_from_finish):
@@ -227,18 +215,14 @@ class ScheduleRunner:
                 unfinished.append(run)
                 schedule.skip = None
             else:
-                self._add(new_runs)  # the reason names the run, which therefore needs its id
+                self._transitions.add(new_runs)  # the reason names the run, which therefore needs its id
                 new_runs = []
                 self._skip_overlap(spec, schedule, slot, unfinished[0])
         return new_runs
 
-    def _add(self, runs: Sequence[RunRecord]) -> None:
-        if runs:
-            self._runs.add(runs)
-
     def _replace_retries(self, unfinished: list[RunRecord]) -> list[RunRecord]:
         if retries := [run for run in unfinished if run.stage == "delayed" and run.attempts]:
-            self._runs.move(retries, "failed")
+            self._transitions.move(retries, "failed")
             self._catalog.note_finish(retries[0].job, "failed", self._clock.wall)
         return [run for run in unfinished if run.stage in UNFINISHED]
 
@@ -260,7 +244,9 @@ class ScheduleRunner:
             self._store.history.extend_skip(schedule.skip, missed.slots, missed.last, self._clock.wall)
         else:
             run = _run_for(spec, schedule, missed.first, "skipped")
-            self._runs.skip(run, error=error, reason=missed.reason, slots=missed.slots, last_slot=missed.last)
+            self._transitions.skip(
+                run, error=error, reason=missed.reason, slots=missed.slots, last_slot=missed.last
+            )
             schedule.skip = run.id
             self._skip_errors[run.id] = error
 

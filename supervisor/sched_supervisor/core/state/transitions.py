@@ -27,7 +27,7 @@ _stage_of = attrgetter("stage")
 
 class Transitions:
     def __init__(self, store: StoreProtocol, lanes: Lanes, clock: Clock) -> None:
-        self._store = store.runs
+        self._run_store = store.runs
         self._dependencies = store.dependencies
         self._lanes = lanes
         self._clock = clock
@@ -39,15 +39,17 @@ class Transitions:
 
     def add(self, runs: Sequence[RunRecord], alike: bool = False) -> None:
         """Queue new runs. If they are `alike`, they differ in their arguments alone."""
-        self._store.add(runs, self._clock.wall)
+        if not runs:
+            return
+        self._run_store.add(runs, self._clock.wall)
         self._track(runs[:1] if alike else runs)
         self.changes.append(RunChange("queued", runs))
 
     def skip(self, run: RunRecord, **fields: Unpack[RunFields]) -> None:
         """Record slots that get no run."""
         fields["finished_at"] = self._clock.wall
-        self._store.add([run], self._clock.wall)
-        self._store.update([run.id], **fields)
+        self._run_store.add([run], self._clock.wall)
+        self._run_store.update([run.id], **fields)
         self.changes.append(RunChange("skipped", [run], fields["error"], fields["reason"]))
 
     def move(
@@ -70,7 +72,7 @@ class Transitions:
             self.finished += runs
             if is_news and "finished_at" not in each:
                 same["finished_at"] = self._clock.wall
-        self._store.move(runs, stage, same, each)
+        self._run_store.move(runs, stage, same, each)
         if stage in ("ready", "delayed"):
             self._track(runs)
         if "running" in origins and self._lanes.held:
@@ -83,12 +85,12 @@ class Transitions:
             self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
 
     def rename(self, runs: Sequence[RunRecord], job: str) -> None:
-        self._store.rename(runs, job)
+        self._run_store.rename(runs, job)
         self._track(runs)
 
     def delete(self, runs: Sequence[RunRecord]) -> None:
         self._dependencies.retire([run.id for run in runs if run.stage != "succeeded"])
-        self._store.delete(runs)
+        self._run_store.delete(runs)
 
     def note_started(self, runs: Iterable[RunRecord]) -> None:
         """A run that was in line in a batch counts as started only once its worker has come to it."""
@@ -107,11 +109,11 @@ class Transitions:
 
     def promote_due(self) -> None:
         if self.next_due is not None and self.next_due <= self._clock.wall:
-            self.move(self._store.due(self._clock.wall, _CHUNK), "ready")
+            self.move(self._run_store.due(self._clock.wall, _CHUNK), "ready")
             self.find_next_due()
 
     def find_next_due(self) -> None:
-        self.next_due = self._store.next_due()
+        self.next_due = self._run_store.next_due()
 
     def _tell_started(self, runs: Sequence[RunRecord]) -> None:
         if runs:

@@ -1,0 +1,47 @@
+"""The job admin serves the requests that pause, resume, schedule or cancel a job."""
+
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.requests import PutSchedule, SetPaused
+
+from .model import ScheduleState
+from .retention.space import DiskSpace
+from .scheduling.runner import ScheduleRunner
+from .state import State
+from .state.catalog import EVERYTHING
+
+
+class JobAdmin:
+    def __init__(self, state: State, schedule_runner: ScheduleRunner, space: DiskSpace) -> None:
+        self._catalog = state.catalog
+        self._lanes = state.lanes
+        self._schedule_runner = schedule_runner
+        self._space = space
+
+    def set_paused(self, request: SetPaused) -> None:
+        if request.job and request.queue:
+            raise InvalidRequest("name a job or a queue, not both")
+        scope = EVERYTHING
+        if request.job:
+            scope = ("job", self._catalog.find(request.job).spec.name)
+        elif request.queue:
+            scope = ("queue", request.queue)
+        self._catalog.set_paused(scope, request.paused)
+        if not request.paused:
+            self._lanes.regroup()
+            self._schedule_runner.resume()
+
+    def put_schedule(self, request: PutSchedule) -> ScheduleState:
+        self._space.require(len(request.call))
+        try:
+            request.rule.validate()
+        except ValueError as error:
+            raise InvalidRequest(str(error)) from None
+        spec = self._catalog.accept(request.job, request.origin).spec
+        return self._schedule_runner.put(spec, request.name, request.rule, request.call)
+
+    def cancel(self, name: str) -> bool:
+        if job := self._catalog.get(name):
+            self._schedule_runner.remove(job.spec.name)
+            job.cancelled = True
+            self._catalog.touch(job)
+        return job is not None

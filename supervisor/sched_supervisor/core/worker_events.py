@@ -1,0 +1,85 @@
+"""Pools report on their workers, and this applies those events to the workers' records and to their runs."""
+
+from sched_protocol.pool import messages
+
+from .retention.space import DiskSpace
+from .runs.admin import RunAdmin
+from .runs.outcomes import Outcomes
+from .scheduling.clock_steps import ClockSteps
+from .state import State
+from .state.workers import Window, WorkerRecord
+
+
+class WorkerEvents:
+    def __init__(
+        self, state: State, outcomes: Outcomes, space: DiskSpace, steps: ClockSteps, admin: RunAdmin
+    ) -> None:
+        self._history = state.store.history
+        self._workers = state.workers
+        self._lanes = state.lanes
+        self._outcomes = outcomes
+        self._space = space
+        self._clock_steps = steps
+        self._admin = admin
+
+    def observe(self, worker: WorkerRecord, event: messages.PoolEvent) -> None:
+        match event:
+            case messages.AttemptsEnded():
+                self._outcomes.settle(worker, self._space.fit_outcomes(worker, event.outcomes))
+                if self._clock_steps.pending:  # Their retries are timed by the new clock.
+                    self._clock_steps.exempt_runs([outcome.run for outcome in event.outcomes])
+            case messages.AttemptsReturned():
+                self._outcomes.take_back(worker, event.attempts)
+            case messages.TasksTaken():
+                worker.window = Window()
+            case messages.WorkerStarted():
+                worker.profile = event
+            case messages.WorkerReady():
+                if self._workers.set_jobs(worker, event.jobs):
+                    self._lanes.regroup()
+            case messages.WorkerDraining():
+                worker.draining = True
+            case messages.MemorySampled():
+                worker.memory = event.memory
+            case messages.WorkerGone():
+                self._remove(worker)
+
+    def record_output(self, event: messages.OutputWritten | messages.ProgressReported) -> None:
+        """Store an attempt's output or progress, unless it is no longer the run's current one."""
+        worker = self._workers.holder(event.run)
+        if worker is None or not worker.holds(event.run, event.attempt):
+            return
+        run = worker.runs[event.run]
+        if isinstance(event, messages.ProgressReported):
+            self._history.set_progress(run.id, event.progress)
+        elif output := self._space.fit_output(run, event):
+            self._history.add_output(run, output)
+
+    def reconcile(self, pool: str, snapshot: messages.PoolSnapshot) -> None:
+        """Requeue the attempts that a snapshot lacks, and cancel those that the pool should not have."""
+        for worker in self._workers.of_pool(pool):
+            held = snapshot.attempts.get(worker.id)
+            if held is None:
+                self._remove(worker)
+                continue
+            self._take_back_all_but(worker, held)
+            worker.shared = worker.id in snapshot.sharing
+            worker.window = Window.after_snapshot(worker.id in snapshot.unconfirmed)
+            for run_id, attempt in held:
+                if not worker.holds(run_id, attempt) or worker.runs[run_id].cancelling:
+                    self._admin.commands.append(messages.Cancel(worker.id, run_id, attempt))
+
+    def lose_pool(self, pool: str, cause: str) -> None:
+        """The pool's workers are known to be dead."""
+        for worker in self._workers.of_pool(pool):
+            self._outcomes.abandon(worker, cause)
+            del self._workers.by_id[worker.id]
+
+    def _remove(self, worker: WorkerRecord) -> None:
+        self._take_back_all_but(worker, [])
+        del self._workers.by_id[worker.id]
+
+    def _take_back_all_but(self, worker: WorkerRecord, held: list[tuple[int, int]]) -> None:
+        attempts = [(run.id, run.attempts) for run in worker.runs.values()]
+        kept = set(held)
+        self._outcomes.take_back(worker, [attempt for attempt in attempts if attempt not in kept])
