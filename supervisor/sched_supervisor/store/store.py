@@ -15,11 +15,11 @@ from .tables.counts import RunCountsTable
 from .tables.dependencies import DependencyTables
 from .tables.history import HistoryTables
 from .tables.idempotency import IdempotencyTable
-from .tables.jobs import JobTable
-from .tables.pauses import PauseTable
+from .tables.jobs import JobTables
 from .tables.rate_log import RateLogTable
 from .tables.runs import RunTable
 from .tables.schedules import ScheduleTable
+from .tables.search import RunSearch
 from .tables.unique_keys import UniqueKeyTable
 
 
@@ -38,10 +38,10 @@ class Store:
         self.dependencies = DependencyTables(database)
         self.unique_keys = UniqueKeyTable(database)
         self.rate_log = RateLogTable(database)
-        self.pauses = PauseTable(database)
+        self.search = RunSearch(database, self.runs.counts)
         self.history = HistoryTables(database, self.runs)
         self.schedules = ScheduleTable(database)
-        self.jobs = JobTable(database)
+        self.jobs = JobTables(database)
         self.idempotency = IdempotencyTable(database)
         self._skip_ids_if_restored()
 
@@ -58,7 +58,7 @@ class Store:
     def rollback(self) -> None:
         """Undo the turn, in the run counts too. Never fails."""
         self._counts_table.rollback()
-        self.runs.forget()
+        self.runs.forget_scan_hints()
 
     def reload(self) -> None:
         """Start afresh after a failure, which may have hidden a commit that did land."""

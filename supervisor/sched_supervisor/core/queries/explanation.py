@@ -27,7 +27,7 @@ _CATCH_UP = {
 def explain(core: Core, name: str) -> Explanation:
     job = core.catalog.find(name)
     name = job.spec.name
-    recent, _ = core.store.history.scan(Selector(job=name), None, _SHOWN)
+    recent, _ = core.store.search.scan(Selector(job=name), None, _SHOWN)
     return Explanation(
         job=job_infos(core, [name])[0],
         schedules=[schedule_info(schedule) for schedule in core.store.schedules.soonest(name, _SHOWN)],

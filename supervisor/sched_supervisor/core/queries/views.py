@@ -45,7 +45,7 @@ def run_status(core: Core, run_id: int) -> RunStatus:
 
 
 def run_page(core: Core, request: ListRuns) -> RunPage:
-    ids, cursor = core.store.history.scan(request.selector, request.before, request.limit)
+    ids, cursor = core.store.search.scan(request.selector, request.before, request.limit)
     return RunPage(core.store.history.describe(ids), cursor)
 
 

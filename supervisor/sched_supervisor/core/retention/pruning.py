@@ -76,7 +76,7 @@ def oldest_first(
     store: StoreProtocol, clock: Clock, job: str, age: float, after: int = 0
 ) -> Iterator[list[FinishedRun]]:
     """A job's history in chunks that one turn can delete, until the rest must be younger than `age`."""
-    while chunk := store.history.finished(job, after, clock.wall):
+    while chunk := store.search.finished(job, after, clock.wall):
         chunk = chunk[: fitting(0 if run.is_needed else run.size for run in chunk)]
         yield chunk
         if clock.wall - age < chunk[-1].enqueued_at <= clock.wall:

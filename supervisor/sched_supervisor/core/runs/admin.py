@@ -35,7 +35,7 @@ class RunAdmin:
         named = {run for run in request.selector.ids or () if request.before is None or run < request.before}
         if missing := named - self._store.runs.stages(named).keys():
             raise UnknownRun.named(min(missing))
-        ids, cursor = self._store.history.scan(request.selector, request.before, CHUNK)
+        ids, cursor = self._store.search.scan(request.selector, request.before, CHUNK)
         selected = self._store.runs.get(ids)
         runs = [run for run in selected if run.stage in _APPLIES_TO[request.action]]
         if request.action == "delete" and (count := fitting(run.size for run in reversed(runs))) < len(runs):

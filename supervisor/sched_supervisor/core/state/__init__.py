@@ -17,7 +17,7 @@ class State:
     def __init__(self, store: StoreProtocol, clock: Clock, place_of: Callable[[Lane, Rank], Place]) -> None:
         self.store = store
         self.clock = clock
-        self.catalog = Catalog(store)
+        self.catalog = Catalog(store.jobs)
         self.workers = WorkerRegistry(store.runs.running())
         self.lanes = Lanes(self._route_of, place_of)
         self.lanes.reset(store.runs.heads())

@@ -7,16 +7,16 @@ from sched_protocol.jobs import JobSpec, check_call
 from sched_protocol.records import RunState
 from sched_protocol.requests import Declared, Origin
 from sched_supervisor.core.model import JobRecord
-from sched_supervisor.core.store import StoreProtocol
+from sched_supervisor.core.store import JobStore
 
 EVERYTHING = ("all", "")
 
 
 class Catalog:
-    def __init__(self, store: StoreProtocol) -> None:
-        self._store = store
-        self.jobs = {job.spec.name: job for job in store.jobs.all()}
-        self.pauses = store.pauses.all()
+    def __init__(self, store: JobStore) -> None:
+        self._job_store = store
+        self.jobs = {job.spec.name: job for job in store.all()}
+        self.pauses = store.pauses()
         self._unsaved: dict[str, JobRecord] = {}
         self._aliases: dict[str, str] = {}
         self._learn_aliases(self.jobs.values())
@@ -64,7 +64,7 @@ class Catalog:
     def remove(self, name: str) -> None:
         del self.jobs[name]
         self._unsaved.pop(name, None)
-        self._store.jobs.remove(name)
+        self._job_store.remove(name)
 
     def note_finish(self, name: str, state: RunState, now: float) -> None:
         if (job := self.jobs.get(name)) is None:
@@ -81,11 +81,11 @@ class Catalog:
 
     def save(self) -> None:
         if self._unsaved:
-            self._store.jobs.save(self._unsaved.values())
+            self._job_store.save(self._unsaved.values())
             self._unsaved.clear()
 
     def set_paused(self, scope: tuple[str, str], paused: bool) -> None:
-        self._store.pauses.save(scope, paused)
+        self._job_store.set_paused(scope, paused)
         if paused:
             self.pauses.add(scope)
         else:

@@ -15,7 +15,6 @@ from sched_supervisor.store.database import Database, Row, put
 from sched_supervisor.store.schema import NEEDED, NEEDER
 
 from .runs import RunTable
-from .search import Search
 
 SHOWN_ATTEMPTS = 200
 SHOWN_PARENTS = 1000
@@ -27,9 +26,9 @@ _INFO = ", ".join(("stage", "-sort_priority", "coalesce(slots, 1)", "progress", 
 _decode_progress = msgpack.Decoder(Progress).decode
 
 
-class HistoryTables(Search):
+class HistoryTables:
     def __init__(self, database: Database, runs: RunTable) -> None:
-        super().__init__(database, runs.counts)
+        self._database = database
         self._runs = runs
 
     def add_attempt(self, run: RunRecord, worker: str, outcome: Outcome) -> None:

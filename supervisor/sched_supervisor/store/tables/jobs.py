@@ -1,4 +1,4 @@
-"""This table has a record of each job."""
+"""These tables hold a record of each job, and what is paused."""
 
 from collections.abc import Collection
 
@@ -6,12 +6,12 @@ from msgspec import msgpack
 
 from sched_protocol.jobs import JobSpec
 from sched_supervisor.core.model import JobRecord
-from sched_supervisor.store.database import Database, replace
+from sched_supervisor.store.database import Database, put, replace
 
 _decode_job = msgpack.Decoder(JobRecord).decode
 
 
-class JobTable:
+class JobTables:
     def __init__(self, database: Database) -> None:
         self._database = database
 
@@ -24,6 +24,15 @@ class JobTable:
 
     def remove(self, name: str) -> None:
         self._database.write("DELETE FROM jobs WHERE name = ?", name)
+
+    def pauses(self) -> set[tuple[str, str]]:
+        return set(self._database.read("SELECT scope, name FROM pauses"))
+
+    def set_paused(self, scope: tuple[str, str], paused: bool) -> None:
+        if paused:
+            put(self._database, "pauses", {"scope": scope[0], "name": scope[1]}, {})
+        else:
+            self._database.write("DELETE FROM pauses WHERE scope = ? AND name = ?", *scope)
 
 
 def _job(name: str, record: bytes) -> JobRecord:

@@ -1,18 +1,17 @@
 """The runs, as the core queues and moves them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
 from operator import attrgetter
 from typing import Any, Unpack, cast
 
-from sched_supervisor.core.model import RunColumns, RunFields, RunRecord
+from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Columns, Database, Row, add_rows, change
 from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
 
 from .counts import Group, RunCountsTable
-from .ready import LaneReader
 
 INLINE_BYTES = 2048
 """Longer arguments are stored apart, so that moving a run does not rewrite them."""
@@ -37,12 +36,45 @@ _kind_of = attrgetter("job", "queue", "stage", "limit_key", "alone", "priority")
 _group_of = attrgetter("job", "queue", "stage")
 
 
-class RunTable(LaneReader):
+_LANE = ("job", "queue", "limit_key", "alone")
+_BEFORE_ALL = (-(2**63), 0)
+_MOST_SCAN_HINTS = 1000
+
+
+def _first_run(condition: str, depth: int) -> str:
+    order = ", ".join((*_LANE[depth:], "sort_priority", "id"))
+    return f"(SELECT id FROM runs WHERE {READY}{condition} ORDER BY {order} LIMIT 1)"
+
+
+def _next_head() -> str:
+    """The first run of the lane after that of the run `head`.
+
+    Given a comparison of whole rows, SQLite would walk the lane. So each column is tried in turn.
+    """
+    tries = []
+    for depth in reversed(range(len(_LANE))):
+        within = "".join(f" AND {name} = head.{name}" for name in _LANE[:depth])
+        tries.append(_first_run(f"{within} AND {_LANE[depth]} > head.{_LANE[depth]}", depth))
+    return f"coalesce({', '.join(tries)})"
+
+
+_HEAD = ", ".join(f"runs.{name}" for name in (*_LANE, "sort_priority", "id"))
+_HEADS = f"""WITH RECURSIVE head AS (
+        SELECT {_HEAD} FROM runs WHERE id = {_first_run("", 0)}
+        UNION ALL SELECT {_HEAD} FROM head CROSS JOIN runs WHERE runs.id = {_next_head()}
+    ) SELECT * FROM head"""
+"""It leaps from lane to lane inside the database, so any number of them takes one round trip."""
+
+
+class RunTable:
     def __init__(self, database: Database, counts_table: RunCountsTable) -> None:
-        super().__init__(database)
+        self._database = database
         self._counts_table = counts_table
         self.counts = counts_table.counts
         self.is_remote = database.shared
+        self._scan_from: dict[Lane, Rank] = {}
+        """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
+        every run that has left, and a read from the start would have to pass them all."""
 
     @property
     def last_id(self) -> int:
@@ -67,7 +99,7 @@ class RunTable(LaneReader):
         for (job, queue, stage, *_), members in groupby(runs, _kind_of):
             alike = [*members]
             self._count((job, queue, stage), alike, +1)
-            self.admit(alike[:1])
+            self._note_ready(alike[:1])
 
     def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         if not runs:
@@ -86,7 +118,7 @@ class RunTable(LaneReader):
         for (job, queue, _), members in groups:
             self._count((job, queue, stage), members, +1)
         if stage == "ready":
-            self.admit(runs)
+            self._note_ready(runs)
 
     def update(self, ids: list[int], **fields: Unpack[RunFields]) -> None:
         if ids:
@@ -130,7 +162,7 @@ class RunTable(LaneReader):
             self._count((job, queue, stage), members, +1)
         for run in runs:
             run.job = job
-        self.admit(run for run in runs if run.stage == "ready")
+        self._note_ready(run for run in runs if run.stage == "ready")
 
     def get(self, ids: Collection[int]) -> list[RunRecord]:
         return self._select("id IN ? ORDER BY id", ids) if ids else []
@@ -153,6 +185,52 @@ class RunTable(LaneReader):
             " ORDER BY started_at, sort_priority, id"
         )
         return [(row[0], _run(row[1:])) for row in rows]
+
+    def forget_scan_hints(self) -> None:
+        self._scan_from.clear()
+
+    def heads(self) -> list[tuple[Lane, Rank]]:
+        return [
+            (Lane(job, queue, key, bool(alone)), (sort_priority, run_id))
+            for job, queue, key, alone, sort_priority, run_id in self._database.read(_HEADS)
+        ]
+
+    def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
+        job, queue, key, alone = lane
+        rows = self._database.read(
+            "SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
+            f" {SIZE} FROM runs WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
+            " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
+            *lane,
+            *self._scan_from.get(lane, _BEFORE_ALL),
+            limit,
+            offset,
+        )
+        runs = [
+            RunRecord(
+                id=run_id,
+                job=job,
+                queue=queue,
+                priority=-sort_priority,
+                stage="ready",
+                due_at=due_at,
+                call=call,
+                limit_key=key,
+                attempts=attempts,
+                alone=alone,
+                timeout=timeout,
+                schedule=schedule,
+                scheduled_for=slot,
+                meta=meta,
+                size=size,
+            )
+            for run_id, sort_priority, due_at, call, attempts, timeout, schedule, slot, meta, size in rows
+        ]
+        if runs and not offset:
+            if len(self._scan_from) >= _MOST_SCAN_HINTS:
+                self._scan_from.clear()
+            self._scan_from[lane] = runs[0].rank
+        return runs
 
     def next_due(self) -> float | None:
         if not self.counts.by_stage["delayed"]:
@@ -190,6 +268,13 @@ class RunTable(LaneReader):
                 runs = [run for run in runs if run.stage != "delayed"]
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
         return sorted(runs, key=attrgetter("id"))
+
+    def _note_ready(self, runs: Iterable[RunRecord]) -> None:
+        """Call for each run that turns ready, unless it was called for one before it in its lane."""
+        if self._scan_from:
+            for run in runs:
+                if run.rank < self._scan_from.get(lane := run.lane, _BEFORE_ALL):
+                    self._scan_from[lane] = run.rank
 
     def _count(self, group: Group, runs: Sequence[RunRecord], sign: int) -> None:
         size = sum(map(_size_of, runs)) if group[2] in PRUNABLE else 0

@@ -24,7 +24,7 @@ Found = tuple[list[int], int | None]
 """The matches, and where to go on."""
 
 
-class Search:
+class RunSearch:
     def __init__(self, database: Database, counts: RunCounts) -> None:
         self._database = database
         self._counts = counts

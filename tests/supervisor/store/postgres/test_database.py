@@ -199,7 +199,7 @@ def source(opener, tmp_path):
     source.rate_log.add([("mail", "", NOW + 1)], NOW)
     source.schedules.put(schedule())
     source.jobs.save([JobRecord(JobSpec("mail"))])
-    source.pauses.save(("all", ""), True)
+    source.jobs.set_paused(("all", ""), True)
     source.idempotency.add(b"token", b"answer")
     source.idempotency.age(30)
     source.database.insert("server_key", {}, {"secret": [b"secret"]})

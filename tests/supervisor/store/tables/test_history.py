@@ -93,9 +93,9 @@ def test_paging_through_any_selector_finds_exactly_its_runs(store, monkeypatch):
             if state in (None, STATE_OF[run.stage]) and NOW + run.id - 1 >= (since or 0)
         ]
         selector, limit = Selector(named, job, queue, state, since), random.choice([2, 7, 40])
-        found, cursor = store.history.scan(selector, None, limit)
+        found, cursor = store.search.scan(selector, None, limit)
         while cursor is not None:
-            page, cursor = store.history.scan(selector, cursor, limit)
+            page, cursor = store.search.scan(selector, cursor, limit)
             assert len(page) <= limit
             found += page
         assert found == expected, selector
@@ -105,14 +105,14 @@ def test_a_rare_jobs_runs_are_on_the_first_page_however_much_came_after(store):
     finish(store, add(store, job="rare"))
     add(store, job="rare")
     add(store, 2 * search.WINDOW)
-    assert store.history.scan(Selector(job="rare"), None, 10) == ([2, 1], None)
+    assert store.search.scan(Selector(job="rare"), None, 10) == ([2, 1], None)
 
 
 def test_many_old_failures_are_on_the_first_page_however_much_came_after(store):
     add(store, search.WINDOW + 1, stage="dead", queue="small")
     add(store, 2 * search.WINDOW, job="busy")
     for selector in (Selector(state="failed"), Selector(queue="small")):
-        assert store.history.scan(selector, None, 2) == ([2001, 2000], 2000)
+        assert store.search.scan(selector, None, 2) == ([2001, 2000], 2000)
 
 
 def test_a_jobs_history_tells_which_runs_hold_a_key_or_have_a_follower(store):
@@ -125,7 +125,7 @@ def test_a_jobs_history_tells_which_runs_hold_a_key_or_have_a_follower(store):
     )
 
     def needed(after, now):
-        return {run.id: bool(run.is_needed) for run in store.history.finished("mail", after, now)}
+        return {run.id: bool(run.is_needed) for run in store.search.finished("mail", after, now)}
 
     assert needed(0, NOW + 5) == {1: False, 2: False, 5: True, 6: True, 7: True}
     assert needed(2, NOW + 10) == {5: False, 6: True, 7: True}
