@@ -4,8 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, Protocol
 
+from sched_protocol.errors import InvalidRequest
 from sched_protocol.requests import Enqueue
-from sched_supervisor.core.store import Room, StoreError
+from sched_supervisor.core.store import StoreError
 
 Row = tuple[Any, ...]
 Fields = Mapping[str, Any]
@@ -21,6 +22,16 @@ class NotLeader(StoreError):
     """Another supervisor leads this store."""
 
 
+class Inbox(Protocol):
+    """Applications enqueue into it inside their own transactions."""
+
+    fd: int
+    """It is readable while `take` may have something, and stays the same until the database is closed."""
+
+    def take(self) -> list[tuple[bytes, Enqueue]]:
+        """Remove some of the oldest requests, as part of this turn."""
+
+
 class Database(Protocol):
     """Statements take `?` for a value and `IN ?` for a collection.
 
@@ -33,13 +44,15 @@ class Database(Protocol):
     shared: bool
     fingerprint: str
     """A copy of the store has another one."""
-    noted_id: int | None
-    """What `note_id` was last told, by any process. None if that is missing."""
+    round_trips: int
+    """How often it has waited for a server."""
 
     @property
-    def round_trips(self) -> int:
-        """How often it has waited for a server."""
+    def key_bytes(self) -> int | None:
+        """The most that an index entry can hold, if there is a limit."""
 
+    @property
+    def inbox(self) -> Inbox | None: ...
     def read(self, sql: str, *values: Any) -> list[Row]: ...
     def write(self, sql: str, *values: Any) -> None: ...
     def insert(self, table: str, same: Fields, each: Columns) -> None:
@@ -60,25 +73,14 @@ class Database(Protocol):
 
     def close(self) -> None: ...
     def keep_alive(self) -> None: ...
-    @property
-    def is_untidy(self) -> bool:
-        """Whether there may be free space to give back to the disk."""
 
-    def note_freed(self) -> None:
-        """This transaction frees enough space to be worth giving back."""
 
-    def tidy(self) -> None: ...
-    def note_id(self, last: int) -> None:
-        """Keep the last committed id beside the store too, if there is such a place."""
-
-    def room(self, incoming: int) -> Room | None: ...
-
-    def check_key(self, *names: str) -> None:
-        """Raise InvalidRequest if these are too long to be indexed together."""
-
-    @property
-    def inbox_fd(self) -> int | None: ...
-    def take_inbox(self) -> list[tuple[bytes, Enqueue]]: ...
+def check_key(database: Database, *names: str) -> None:
+    if database.key_bytes and (size := len("".join(names).encode())) > database.key_bytes:
+        raise InvalidRequest(
+            f"the names of the job, and of its queue and limit key or its schedule, take {size:,} bytes"
+            f" together, and PostgreSQL can index {database.key_bytes:,}"
+        )
 
 
 def add_rows(database: Database, table: str, names: tuple[str, ...], rows: Collection[Row]) -> None:

@@ -33,6 +33,10 @@ class Store:
         self.is_new = database.is_new
         self.shared = database.shared
         """Whether supervisors on other machines may use it too."""
+        self.inbox_fd = database.inbox.fd if database.inbox else None
+        self._file = database.file if isinstance(database, Sqlite) else None
+        self.is_untidy = False
+        """Whether there may be free space to give back to the disk. On a server, autovacuum sees to that."""
         self._counts_table = RunCountsTable(database)
         self.runs = RunTable(database, self._counts_table)
         self.dependencies = DependencyTables(database)
@@ -50,10 +54,13 @@ class Store:
         return self.database.round_trips
 
     def room(self, incoming: int) -> Room | None:
-        return self.database.room(incoming)
+        return self._file.room(incoming) if self._file else None  # A server's disk cannot be seen from here.
 
     def commit(self) -> None:
         self._counts_table.commit()
+        if self.runs.has_deleted:
+            self.runs.has_deleted = False
+            self.is_untidy = self._file is not None
 
     def rollback(self) -> None:
         """Undo the turn, in the run counts too. Never fails."""
@@ -71,24 +78,16 @@ class Store:
     def keep_alive(self) -> None:
         """Call about once a second, to stay the leader and to notice that the store is gone."""
         self.database.keep_alive()
-        self.database.note_id(self._counts_table.committed_id)
-
-    @property
-    def is_untidy(self) -> bool:
-        return self.database.is_untidy
+        self._note_id()
+        self.is_untidy = self._file is not None
 
     def tidy(self) -> None:
         """Call at the start of a turn. It gives a chunk of the space that was freed back to the disk."""
-        self.database.tidy()
-
-    @property
-    def inbox_fd(self) -> int | None:
-        """Readable while `take_inbox` may have something. It stays the same until `close`."""
-        return self.database.inbox_fd
+        if self._file and self.is_untidy:
+            self.is_untidy = self._file.tidy()
 
     def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
-        """Some of what applications have enqueued in their own transactions, removed as part of this turn."""
-        return self.database.take_inbox()
+        return self.database.inbox.take() if self.database.inbox else []
 
     def set_aside(self, request_id: bytes, request: Enqueue, refusal: str) -> None:
         """Put back what was taken from the inbox, for a person to look at."""
@@ -104,20 +103,25 @@ class Store:
 
     def close(self) -> None:
         """What was not committed is dropped."""
-        self.database.note_id(self._counts_table.committed_id)
+        self._note_id()
         self.database.close()
+
+    def _note_id(self) -> None:
+        if self._file:
+            self._file.note_id(self._counts_table.committed_id)
 
     def _skip_ids_if_restored(self) -> None:
         """A copy has its original's fingerprint. One that has taken its place lags behind the noted id."""
         database = self.database
+        noted_id = self._file.noted_id if self._file else 0
         ((stored,),) = database.read("SELECT fingerprint FROM meta")  # It is NULL until the first start.
-        is_copy = stored is not None and (stored != database.fingerprint or database.noted_id is None)
-        if is_copy or (database.noted_id or 0) > self._counts_table.last_id:
+        is_copy = stored is not None and (stored != database.fingerprint or noted_id is None)
+        if is_copy or (noted_id or 0) > self._counts_table.last_id:
             self._counts_table.skip_ids(time.time())
         if stored != database.fingerprint:
             database.write("UPDATE meta SET fingerprint = ?", database.fingerprint)
         self.commit()
-        database.note_id(self._counts_table.committed_id)
+        self._note_id()
 
 
 def open_store(url: str | None, state: str) -> Store:

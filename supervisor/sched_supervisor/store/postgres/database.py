@@ -7,27 +7,23 @@ from itertools import count
 from typing import Any
 
 from sched_jobs.client.transactional import CHANNEL
-from sched_protocol.errors import InvalidRequest
-from sched_protocol.requests import Enqueue
-from sched_supervisor.core.store import Room, StoreError
+from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import schema
 from sched_supervisor.store.database import Columns, Fields, NotLeader, Row
 
-from . import inbox, leadership
+from . import leadership
 from .address import SILENCE, Address
+from .inbox import InboxTable
 
 _HELD = 500
 _REPLAN_ROWS = 1000
 """A plan made while a table was known to be empty reads all of it. So plans are made anew after this many
 rows are written, then after twice as many, and so on. Each second halves the number again."""
-_KEY_BYTES = 2600
-"""An index entry may take 2,704."""
 
 
 class Postgres:
     shared = True
-    is_untidy = False
-    noted_id: int | None = 0
+    key_bytes = 2600  # An index entry may take 2,704.
 
     def __init__(self, url: str) -> None:
         self._address = Address(url)
@@ -38,8 +34,7 @@ class Postgres:
         self._rows_since_replan = 0
         self._replan_rows = _REPLAN_ROWS
         self._writing = False
-        self._listener = inbox.NotifyListener(self._address)
-        self.inbox_fd = self._listener.fd
+        self.inbox = InboxTable(self, self._address)
         try:
             self._listen()
         except BaseException:
@@ -92,7 +87,7 @@ class Postgres:
         self._listen()
 
     def close(self) -> None:
-        self._listener.close()
+        self.inbox.close()
         if self._session.is_open:
             self.rollback()
             with suppress(StoreError):  # so that the lock is free by the time that this returns
@@ -107,30 +102,6 @@ class Postgres:
         if table != self._term.table:
             raise NotLeader(f"The store {self.label} was replaced while it was in use.")
 
-    def note_id(self, last: int) -> None:
-        """There is no place beside a server."""
-
-    def note_freed(self) -> None:
-        """Autovacuum will find it."""
-
-    def tidy(self) -> None:
-        """Autovacuum sees to it."""
-
-    def room(self, incoming: int) -> Room | None:
-        """The server's disk cannot be seen from here."""
-        return None
-
-    def check_key(self, *names: str) -> None:
-        if (size := len("".join(names).encode())) > _KEY_BYTES:
-            raise InvalidRequest(
-                f"the names of the job, and of its queue and limit key or its schedule, take {size:,} bytes"
-                f" together, and PostgreSQL can index {_KEY_BYTES:,}"
-            )
-
-    def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
-        self._listener.drain()
-        return inbox.take(self)
-
     def _count_rows(self, count: int) -> None:
         self._rows_since_replan += count
         if self._rows_since_replan >= self._replan_rows:
@@ -139,7 +110,7 @@ class Postgres:
             self._session.held.append(("DISCARD PLANS", ()))
 
     def _listen(self) -> None:
-        self._listener.listen()
+        self.inbox.listen()
         self._run(f"SELECT pg_notify('{CHANNEL}', '') FROM inbox WHERE refusal IS NULL LIMIT 1")
 
     def _run(self, sql: str, *values: Any, **options: float) -> list[Row]:
@@ -147,7 +118,7 @@ class Postgres:
         try:
             return self._session.run(sql, *values, **options)
         except StoreError:
-            self._listener.disconnect()
+            self.inbox.disconnect()
             raise
 
 

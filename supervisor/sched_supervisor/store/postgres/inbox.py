@@ -2,6 +2,7 @@
 
 import logging
 import selectors
+from bisect import bisect_left
 from itertools import accumulate
 
 import psycopg
@@ -15,8 +16,6 @@ from sched_supervisor.store.database import Database
 
 from .address import Address, first_line
 
-NOTIFY = f"NOTIFY {CHANNEL}"
-
 _CHUNK = 200
 _CHUNK_BYTES = MIB
 _CHUNK_LOOK_UPS = 25
@@ -25,10 +24,11 @@ _CHUNK_LOOK_UPS = 25
 _log = logging.getLogger(__name__)
 
 
-class NotifyListener:
-    """A descriptor that is readable after a NOTIFY, and stays the same through new connections."""
+class InboxTable:
+    """Its descriptor is readable after a NOTIFY, and stays the same through new connections."""
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, database: Database, address: Address) -> None:
+        self._database = database
         self._address = address
         self._selector = selectors.DefaultSelector()
         self._listener: psycopg.Connection | None = None
@@ -43,14 +43,34 @@ class NotifyListener:
         except psycopg.Error as error:
             raise self._lost(error) from None
 
-    def drain(self) -> None:
-        if self._listener is not None:
+    def take(self) -> list[tuple[bytes, Enqueue]]:
+        """If more requests are left, it sends itself a NOTIFY with the commit."""
+        self._drain()
+        database = self._database
+        oldest = "SELECT token, length(request) FROM inbox WHERE refusal IS NULL ORDER BY token LIMIT ?"
+        if not (waiting := database.read(oldest, _CHUNK + 1)):
+            return []
+        fitting = bisect_left(list(accumulate(size for _, size in waiting)), _CHUNK_BYTES) + 1
+        ids = [request_id for request_id, _ in waiting[: min(fitting, _CHUNK)]]
+        rows = database.read("SELECT token, request FROM inbox WHERE token IN ? ORDER BY token", ids)
+        requests: list[tuple[bytes, Enqueue]] = []
+        read = look_ups = 0
+        for request_id, message in rows:
+            read += 1
             try:
-                self._listener.pgconn.consume_input()
-                while self._listener.pgconn.notifies():
-                    pass
-            except psycopg.Error as error:
-                raise self._lost(error) from None
+                request = _enqueue(message)
+            except Unreadable as error:
+                _log.warning("A request stays in the store's inbox, as it cannot be read: %s", error)
+                database.write("UPDATE inbox SET refusal = ? WHERE token = ?", str(error), request_id)
+                continue
+            requests.append((request_id, request))
+            look_ups += bool(request.options.unique or request.options.after)
+            if look_ups == _CHUNK_LOOK_UPS:
+                break
+        if read < len(waiting):
+            database.write(f"NOTIFY {CHANNEL}")
+        database.write("DELETE FROM inbox WHERE token IN ?", [request_id for request_id, _ in requests])
+        return requests
 
     def disconnect(self) -> None:
         """While the store is in trouble nobody empties the inbox, so the bell would never stop."""
@@ -63,44 +83,18 @@ class NotifyListener:
         self.disconnect()
         self._selector.close()
 
+    def _drain(self) -> None:
+        if self._listener is not None:
+            try:
+                self._listener.pgconn.consume_input()
+                while self._listener.pgconn.notifies():
+                    pass
+            except psycopg.Error as error:
+                raise self._lost(error) from None
+
     def _lost(self, error: psycopg.Error) -> StoreError:
         self.disconnect()
         return StoreError(f"Lost the connection to {self._address.label}: {first_line(error)}", True)
-
-
-def take(database: Database) -> list[tuple[bytes, Enqueue]]:
-    """The oldest requests. If there are more, the bell rings again at the commit."""
-    waiting = database.read(
-        "SELECT token, length(request) FROM inbox WHERE refusal IS NULL ORDER BY token LIMIT ?", _CHUNK + 1
-    )
-    if not waiting:
-        return []
-    ahead = accumulate((size for _, size in waiting), initial=0)
-    request_ids = [
-        request_id
-        for (request_id, _), size in zip(waiting[:_CHUNK], ahead, strict=False)
-        if size < _CHUNK_BYTES
-    ]
-    requests: list[tuple[bytes, Enqueue]] = []
-    read = look_ups = 0
-    for request_id, message in database.read(
-        "SELECT token, request FROM inbox WHERE token IN ? ORDER BY token", request_ids
-    ):
-        read += 1
-        try:
-            request = _enqueue(message)
-        except Unreadable as error:
-            _log.warning("A request stays in the store's inbox, as it cannot be read: %s", error)
-            database.write("UPDATE inbox SET refusal = ? WHERE token = ?", str(error), request_id)
-            continue
-        requests.append((request_id, request))
-        look_ups += bool(request.options.unique or request.options.after)
-        if look_ups == _CHUNK_LOOK_UPS:
-            break
-    if read < len(waiting):
-        database.write(NOTIFY)
-    database.write("DELETE FROM inbox WHERE token IN ?", [request_id for request_id, _ in requests])
-    return requests
 
 
 def _enqueue(message: bytes) -> Enqueue:

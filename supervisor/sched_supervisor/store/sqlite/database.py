@@ -1,6 +1,5 @@
 """The SQLite database: one connection does all the writing and checkpointing."""
 
-import os
 import sqlite3
 from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
@@ -10,46 +9,35 @@ from typing import Any
 
 import msgspec
 
-from sched_protocol.requests import Enqueue
-from sched_supervisor.core.store import Room
 from sched_supervisor.store.database import Columns, Fields, Row
 from sched_supervisor.store.location import MEMORY
-from sched_worker.system.pid_lock import PidLock
 
 from . import store_file
-from .space import FileSpace, SpareFile
+from .open_file import OpenFile
 from .store_file import FAILURES, failure, reporting
-from .watch import FileWatch
-
-_SETTINGS = "PRAGMA cache_size = -8192; PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST"
-
 
 _STATEMENT_ROWS = 256
 
 
 class Sqlite:
     shared = False
-    inbox_fd = None
+    inbox = None
+    key_bytes = None
     round_trips = 0
 
     def __init__(self, path: str) -> None:
         store_file.check_library()
         self.label = path
-        self.is_new = True
-        self.fingerprint = MEMORY
-        self.noted_id: int | None = 0
-        self._lock: PidLock | None = None
-        self._watch: FileWatch | None = None
-        self._space: FileSpace | None = None
-        self.is_untidy = False
         with reporting(path), ExitStack() as held:
-            if path == MEMORY:
-                connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
-                store_file.lay_out(held.enter_context(closing(connection)))
+            self.file = None if path == MEMORY else OpenFile(path, held)
+            if self.file:
+                self._connection = self.file.connection
             else:
-                connection = self._open(path, held)
-            self._connection = connection
-            self._cursor = connection.cursor()
+                self._connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
+                store_file.lay_out(held.enter_context(closing(self._connection)))
+            self.is_new = self.file is None or self.file.is_new
+            self.fingerprint = store_file.fingerprint(path) if self.file else MEMORY
+            self._cursor = self._connection.cursor()
             self._held = held.pop_all()
 
     def read(self, sql: str, *values: Any) -> list[Row]:
@@ -79,11 +67,11 @@ class Sqlite:
         if not self._connection.in_transaction:
             return
         try:
-            if self._watch:
-                self._watch.check_contents()
+            if self.file:
+                self.file.watch.check_contents()
             self._cursor.execute("COMMIT")
-            if self._watch:
-                self._watch.check_names()
+            if self.file:
+                self.file.watch.check_names()
         except FAILURES as error:
             raise failure(self.label, error) from error
 
@@ -92,75 +80,19 @@ class Sqlite:
             self._connection.rollback()
 
     def recover(self) -> None:
-        with reporting(self.label):
-            self._check_files()
-            if self._space:
-                self._space.recover()
+        if self.file:
+            with reporting(self.label):
+                self.file.watch.check()
+                self.file.space.recover()
 
     def close(self) -> None:
         self._held.close()
 
     def keep_alive(self) -> None:
-        with reporting(self.label):
-            self._check_files()
-            if self._space:
-                self._space.refresh()
-                self.is_untidy = True
-
-    def note_id(self, last: int) -> None:
-        if self._lock and last != self.noted_id:
-            self._lock.write_note(last)
-            self.noted_id = last
-
-    def note_freed(self) -> None:
-        self.is_untidy = self._space is not None
-
-    def tidy(self) -> None:
-        if self._space and self.is_untidy and not self._connection.in_transaction:
+        if self.file:
             with reporting(self.label):
-                self._check_files()
-                self.is_untidy = self._space.give_back()
-
-    def room(self, incoming: int) -> Room | None:
-        try:
-            return self._space.room(incoming) if self._space else None
-        except FAILURES as error:
-            raise failure(self.label, error) from error
-
-    def check_key(self, *names: str) -> None:
-        """Any length will do."""
-
-    def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
-        return []
-
-    def _open(self, path: str, held: ExitStack) -> sqlite3.Connection:
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        spare = SpareFile(path)
-        spare.release_if_needed()
-        self._lock = lock = PidLock(f"{path}.lock")
-        held.callback(lock.release)
-        held.callback(spare.reclaim)
-        self.noted_id = lock.read_note()
-        self.is_new = not os.path.exists(path)
-        if self.is_new:
-            store_file.create(path)
-        else:
-            store_file.check_log(path)
-            store_file.check(path)
-        outliving = held.enter_context(ExitStack())
-        connection = held.enter_context(closing(store_file.connect(path, "rw")))
-        connection.executescript(_SETTINGS)
-        store_file.make_live(connection, path)
-        self._watch = FileWatch(path, outliving)
-        held.callback(self._watch.prepare_close, connection)
-        self._space = FileSpace(path, connection, self._watch.wal, spare)
-        self.fingerprint = store_file.fingerprint(path)
-        return connection
-
-    def _check_files(self) -> None:
-        if self._watch:
-            self._watch.check_contents()
-            self._watch.check_names()
+                self.file.watch.check()
+                self.file.space.refresh()
 
     def _write(self, sql: str, values: Sequence[Any]) -> None:
         try:

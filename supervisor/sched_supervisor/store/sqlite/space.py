@@ -7,6 +7,7 @@ more. That one shrinks when the disk has none left.
 
 import os
 import sqlite3
+from collections.abc import Callable
 from contextlib import suppress
 
 from sched_protocol.limits import MIB
@@ -100,7 +101,7 @@ class FileSpace:
             self._pragma("wal_checkpoint")
         self._room = self._measure()
 
-    def give_back(self) -> bool:
+    def give_back(self, before_writing: Callable[[], None]) -> bool:
         """Return free pages to the disk, outside a transaction. Returns whether more are to follow.
 
         Doing so after each deletion keeps the free list short, and so the cost of a page constant.
@@ -108,6 +109,7 @@ class FileSpace:
         free_pages = self._pragma("freelist_count")
         if free_pages <= self._wal_pages:
             return False
+        before_writing()
         # A page that moves is written to the WAL, and so are the pages that point to it.
         writable = (disk.space(os.path.dirname(self._path))[0] + os.fstat(self._wal).st_size) // PAGE // 3
         surplus = free_pages - self._wal_pages // 4

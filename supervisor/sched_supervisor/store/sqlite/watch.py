@@ -29,6 +29,10 @@ class FileWatch:
         self._inodes = {path: os.fstat(self._file).st_ino, f"{path}-wal": os.fstat(self.wal).st_ino}
         self._header = os.pread(self._file, _HEADER_BYTES, 0)
 
+    def check(self) -> None:
+        self.check_contents()
+        self.check_names()
+
     def check_contents(self) -> None:
         """Call before a commit, which could write into a backup that was copied over the file."""
         if self._is_overwritten():

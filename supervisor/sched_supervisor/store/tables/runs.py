@@ -8,7 +8,7 @@ from typing import Any, Unpack, cast
 from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
-from sched_supervisor.store.database import Columns, Database, Row, add_rows, change
+from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key
 from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
 
 from .counts import Group, RunCountsTable
@@ -72,6 +72,8 @@ class RunTable:
         self._counts_table = counts_table
         self.counts = counts_table.counts
         self.is_remote = database.shared
+        self.has_deleted = False
+        """The store clears this when it has taken note of the space that was freed."""
         self._scan_from: dict[Lane, Rank] = {}
         """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
         every run that has left, and a read from the start would have to pass them all."""
@@ -84,7 +86,7 @@ class RunTable:
         if not runs:
             return
         if runs[0].schedule is None:
-            self._database.check_key(runs[0].job, runs[0].queue, runs[0].limit_key)
+            check_key(self._database, runs[0].job, runs[0].queue, runs[0].limit_key)
         rows = []
         for run_id, run in enumerate(runs, self._counts_table.take_ids(len(runs))):
             run.id = run_id
@@ -137,7 +139,7 @@ class RunTable:
     def delete(self, runs: Sequence[RunRecord]) -> None:
         if ids := _ids(runs):
             self._database.write("DELETE FROM runs WHERE id IN ?", ids)
-            self._database.note_freed()
+            self.has_deleted = True
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             for group, members in _groups(runs):

@@ -11,7 +11,7 @@ from msgspec import msgpack
 
 from sched_protocol.schedules import Schedule
 from sched_supervisor.core.model import ClockStep, ScheduleState
-from sched_supervisor.store.database import Columns, Database, change, put
+from sched_supervisor.store.database import Columns, Database, change, check_key, put
 from sched_supervisor.store.schema import SCHEDULE_KEY
 
 _PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip")
@@ -23,7 +23,7 @@ class ScheduleTable:
         self._database = database
 
     def put(self, schedule: ScheduleState) -> None:
-        self._database.check_key(schedule.job, schedule.name)
+        check_key(self._database, schedule.job, schedule.name)
         rule = None if schedule.rule is None else msgpack.encode(schedule.rule)
         fields = {name: getattr(schedule, name) for name in _PROGRESS}
         fields |= {"rule": rule, "call": schedule.call, "parked": False}

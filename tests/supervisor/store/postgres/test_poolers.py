@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.postgres.address import Address
-from sched_supervisor.store.postgres.inbox import NotifyListener
+from sched_supervisor.store.postgres.inbox import InboxTable
 from sched_supervisor.store.postgres.leadership import StandbyKeyReader
 from sched_supervisor.store.postgres.pooler import is_shared
 from sched_supervisor.store.postgres.session import open_session
@@ -79,7 +79,7 @@ def test_no_kind_of_connection_leaves_a_trace_on_a_shared_one(pooler, mode):
     url = pooler(pool_mode=mode, default_pool_size=1)
     before = traces(url)
     assert_refused(lambda: open_session(Address(url)))
-    with closing(NotifyListener(Address(url))) as listener, closing(StandbyKeyReader(url)) as key_reader:
+    with closing(InboxTable(None, Address(url))) as listener, closing(StandbyKeyReader(url)) as key_reader:
         assert_refused(listener.listen)
         assert_refused(key_reader.keyring)
     assert traces(url) == before
