@@ -120,11 +120,10 @@ class Core:
         if self.has_more or (awake and self.dispatcher.has_more):
             return 0.0
         wait = inf
-        now = self.clock.wall
         if self.runs.next_due is not None:
-            wait = self.runs.next_due - now
+            wait = self.runs.next_due - self.clock.wall
         if awake and self.schedule_runner.next_due is not None:
-            wait = min(wait, self.schedule_runner.next_due - now)
+            wait = min(wait, self.schedule_runner.next_due - self.clock.wall)
         if self.lanes.held and self.limits.deadline is not None:
             wait = min(wait, self.limits.deadline - self.clock.monotonic)
         return wait
@@ -137,5 +136,5 @@ class Core:
         self.worker_events.reconcile(pool, snapshot)
 
     def _revise(self) -> None:
-        self.clock_steps.step()
+        self.clock_steps.revise_chunk()
         self.schedule_runner.find_next_due()

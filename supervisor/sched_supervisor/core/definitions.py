@@ -7,12 +7,13 @@ from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import JobsDefined
 from sched_protocol.values import pack_call
 
-from .model import ScheduleState
+from .model import ScheduleState, Scope
 from .scheduling.runner import CODE_SCHEDULE, ScheduleRunner
 from .state import State
 
 _routing = attrgetter("queue", "sharing", "concurrency", "rate")
 _RENAMED_RUNS = 2000
+_NO_ARGUMENTS = pack_call((), {})
 
 
 class Definitions:
@@ -76,9 +77,7 @@ class Definitions:
             job.code_ids.add(code_id)
             job.cancelled = False
         if spec.schedule is not None:
-            schedule = self._schedule_runner.replace(
-                spec, CODE_SCHEDULE, spec.schedule, pack_call((), {}), stored
-            )
+            schedule = self._schedule_runner.put(spec, CODE_SCHEDULE, spec.schedule, _NO_ARGUMENTS, stored)
             if starting and spec.schedule.fires_at_start:
                 self._schedule_runner.run_at_start(spec, schedule)
         elif had_schedule:
@@ -101,9 +100,9 @@ class Definitions:
             for code_id in former.code_ids:
                 self._names_from[code_id].add(new)
             self._catalog.jobs[new] = former  # its new definition follows at once
-        if ("job", old) in self._catalog.pauses:
-            self._catalog.set_paused(("job", old), False)
-            self._catalog.set_paused(("job", new), True)
+        if Scope("job", old) in self._catalog.pauses:
+            self._catalog.set_paused(Scope("job", old), False)
+            self._catalog.set_paused(Scope("job", new), True)
         self._store.schedules.rename(old, new)
         self._store.unique_keys.rename(old, new)
         self._store.rate_log.rename(old, new)

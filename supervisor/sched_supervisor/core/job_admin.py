@@ -3,7 +3,7 @@
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.requests import PutSchedule, SetPaused
 
-from .model import ScheduleState
+from .model import ScheduleState, Scope
 from .retention.space import DiskSpace
 from .scheduling.runner import ScheduleRunner
 from .state import State
@@ -12,6 +12,7 @@ from .state.catalog import EVERYTHING
 
 class JobAdmin:
     def __init__(self, state: State, schedule_runner: ScheduleRunner, space: DiskSpace) -> None:
+        self._schedules = state.store.schedules
         self._catalog = state.catalog
         self._lanes = state.lanes
         self._schedule_runner = schedule_runner
@@ -22,9 +23,9 @@ class JobAdmin:
             raise InvalidRequest("name a job or a queue, not both")
         scope = EVERYTHING
         if request.job:
-            scope = ("job", self._catalog.find(request.job).spec.name)
+            scope = Scope("job", self._catalog.find(request.job).spec.name)
         elif request.queue:
-            scope = ("queue", request.queue)
+            scope = Scope("queue", request.queue)
         self._catalog.set_paused(scope, request.paused)
         if not request.paused:
             self._lanes.regroup()
@@ -37,7 +38,8 @@ class JobAdmin:
         except ValueError as error:
             raise InvalidRequest(str(error)) from None
         spec = self._catalog.accept(request.job, request.origin).spec
-        return self._schedule_runner.put(spec, request.name, request.rule, request.call)
+        stored = next(iter(self._schedules.get(spec.name, [request.name])), None)
+        return self._schedule_runner.put(spec, request.name, request.rule, request.call, stored)
 
     def cancel(self, name: str) -> bool:
         if job := self._catalog.get(name):

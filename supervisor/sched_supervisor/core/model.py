@@ -29,6 +29,20 @@ class Lane(NamedTuple):
     alone: bool
 
 
+class Gate(Struct, frozen=True, order=True, gc=False):
+    """The runs of one gate count together against their job's concurrency and rate."""
+
+    job: str
+    limit_key: str
+
+
+class Scope(Struct, frozen=True, gc=False):
+    """A pause applies to everything, to one job or to one queue."""
+
+    kind: Literal["all", "job", "queue"]
+    name: str
+
+
 class RunRecord(Struct, gc=False):
     id: int
     job: str
@@ -121,6 +135,9 @@ class ClockStep(Struct):
     """Runs with lower ids have yet to be revised."""
     schedules_after: tuple[str, str] | None
     """The job and name of the last schedule that was revised. None once all are."""
+    exempt_runs: set[int] = field(default_factory=set)
+    exempt_schedules: set[tuple[str, str]] = field(default_factory=set)
+    """These were timed by the new clock, and need no revision. The two sets are not stored."""
 
     @property
     def is_done(self) -> bool:
@@ -143,6 +160,10 @@ class ScheduleState(Struct):
     resumed_at: float = 0.0
     skip: int | None = None
     """The skipped run that covers its latest slot, which the next skip may extend."""
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.job, self.name
 
     @property
     def counts_from_finish(self) -> bool:

@@ -19,6 +19,7 @@ from .model import (
     RunFields,
     RunRecord,
     ScheduleState,
+    Scope,
 )
 from .stages import Stage
 
@@ -29,7 +30,7 @@ OLDEST_RUNS = 3
 class StoreError(Exception):
     """The turn is void. If it is `transient`, the store is expected back within moments."""
 
-    def __init__(self, message: str, transient: bool = False) -> None:
+    def __init__(self, message: str, *, transient: bool = False) -> None:
         super().__init__(message)
         self.transient = transient
 
@@ -196,8 +197,8 @@ class ScheduleStore(Protocol):
         """How many each job has, and the earliest slot."""
 
     def next_due(self) -> float | None: ...
-    def due(self, now: float, limit: int, most_bytes: int) -> list[ScheduleState]:
-        """The earliest, up to the first whose arguments bring theirs past `most_bytes`."""
+    def due(self, now: float, limit: int, max_bytes: int) -> list[ScheduleState]:
+        """The earliest, up to the first whose arguments bring theirs past `max_bytes`."""
 
     def park(self, schedules: Sequence[ScheduleState]) -> None:
         """Leave them out of `due` and `next_due`."""
@@ -217,8 +218,8 @@ class JobStore(Protocol):
     def all(self) -> list[JobRecord]: ...
     def save(self, jobs: Collection[JobRecord]) -> None: ...
     def remove(self, name: str) -> None: ...
-    def pauses(self) -> set[tuple[str, str]]: ...
-    def set_paused(self, scope: tuple[str, str], paused: bool) -> None: ...
+    def pauses(self) -> set[Scope]: ...
+    def set_paused(self, scope: Scope, paused: bool) -> None: ...
 
 
 class IdempotencyStore(Protocol):

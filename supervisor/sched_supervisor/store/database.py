@@ -1,13 +1,14 @@
 """What the tables need of a database. All that differs between SQLite and PostgreSQL is behind this."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.requests import Enqueue
 from sched_supervisor.core.store import StoreError
 
+_T = TypeVar("_T")
 Row = tuple[Any, ...]
 Fields = Mapping[str, Any]
 """Columns with one value for all rows."""
@@ -73,6 +74,12 @@ class Database(Protocol):
 
     def close(self) -> None: ...
     def keep_alive(self) -> None: ...
+
+
+def read_value(database: Database, kind: Callable[[Any], _T], sql: str, *values: Any) -> _T | None:
+    """The one value that a query finds. None if it finds no row, or a NULL."""
+    ((value,),) = database.read(sql, *values) or [(None,)]
+    return None if value is None else kind(value)
 
 
 def check_key(database: Database, *names: str) -> None:

@@ -53,7 +53,7 @@ TABLES = {
     "dependencies": """
         parent {integer}, run {integer}, status {integer} NOT NULL DEFAULT 1, PRIMARY KEY (parent, run)""",
     "retired_followers": "run {integer} PRIMARY KEY",
-    "cascades": "parent {integer} PRIMARY KEY, status {integer} NOT NULL, told_to {integer} NOT NULL",
+    "cascades": "parent {integer} PRIMARY KEY, status {integer} NOT NULL, last_run {integer} NOT NULL",
     "unique_keys": """
         job {text}, digest {bytes}, run {integer} NOT NULL, until {real} NOT NULL,
         PRIMARY KEY (job, digest)""",
@@ -85,9 +85,9 @@ OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 
 # Each of these expressions is in one index alone, so a query that uses it leaves the planner no choice.
 # Given plain columns and stale statistics, PostgreSQL will walk a primary key from end to end.
-PLACE = "id + 0"
-NEEDER = "run + 0"
-NEEDED = "parent + 0"
+ID_KEY = "id + 0"
+FOLLOWER_KEY = "run + 0"
+PARENT_KEY = "parent + 0"
 SCHEDULE_KEY = "job || name"
 
 SIZE = (
@@ -98,10 +98,10 @@ SIZE = (
 
 _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, sort_priority, id) WHERE {READY}",
-    "runs_by_stage": f"runs (stage, job, ({PLACE})) WHERE {NOT_READY}",
+    "runs_by_stage": f"runs (stage, job, ({ID_KEY})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
-    "dependencies_by_run": f"dependencies (({NEEDER}), status, ({NEEDED}))",
+    "dependencies_by_run": f"dependencies (({FOLLOWER_KEY}), status, ({PARENT_KEY}))",
     "unique_keys_by_run": "unique_keys (run)",
     "rate_marks_by_time": "rate_marks (until)",
     "schedules_by_key": f"schedules (({SCHEDULE_KEY}))",

@@ -11,7 +11,7 @@ from sched_worker.system.pid_lock import PidLock
 
 from . import schema
 from .backup import existing_store
-from .database import A_COPY, Database, Row, add_rows
+from .database import A_COPY, Row, add_rows
 from .location import DEFAULT_FILE, postgres_url
 from .sqlite import store_file
 from .store import open_database
@@ -46,16 +46,12 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
             names = tuple(schema.columns(table))
             new.write(f"DELETE FROM {table}")
             for chunk in _chunks(old.execute(f"SELECT {', '.join(names)} FROM {table}")):
-                _send(new, table, names, chunk)
+                add_rows(new, table, names, chunk)
+                new.read("SELECT")  # This sends the chunk, so that they do not pile up in memory.
         new.write("UPDATE meta SET fingerprint = ?", A_COPY if is_copy else None)
         ((runs,),) = old.execute("SELECT count(*) FROM runs")
         new.commit()
     return int(runs)
-
-
-def _send(database: Database, table: str, names: tuple[str, ...], rows: list[Row]) -> None:
-    add_rows(database, table, names, rows)
-    database.read("SELECT")  # so that the chunks do not pile up in memory
 
 
 def _chunks(rows: Iterable[Row]) -> Iterator[list[Row]]:

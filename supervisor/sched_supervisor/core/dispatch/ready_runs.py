@@ -1,6 +1,7 @@
 """Draws ready runs from the store in their order, for one round of dispatch."""
 
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from operator import attrgetter
@@ -8,7 +9,7 @@ from typing import NamedTuple
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.limits import MIB
-from sched_supervisor.core.model import Lane, Rank, RunRecord
+from sched_supervisor.core.model import Gate, Lane, Rank, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.lanes import Candidate, Route
@@ -55,7 +56,7 @@ class ReadyRuns:
         self._limits = state.limits
         self._policy = policy
         self._space = space
-        self._reads: dict[Lane, _Read] = {}
+        self._reads: defaultdict[Lane, _Read] = defaultdict(_Read)
         self._reads_left = ROUND_READS if self._run_store.is_remote else LOCAL_ROUND_READS
         self._rows_left = ROUND_ROWS
         self._bytes_left = ROUND_BYTES
@@ -77,18 +78,18 @@ class ReadyRuns:
             elif self._space.holds(lane.job):
                 self._lanes.hold(route, NO_ROOM)
             elif self._limits.room(self._catalog.spec(lane.job), lane.limit_key) <= 0:
-                self._lanes.hold(route, (lane.job, lane.limit_key))
+                self._lanes.hold(route, Gate(lane.job, lane.limit_key))
             else:
                 return first
             self._steps_left -= len(routes)
         return None
 
     def fetch(
-        self, routes: Sequence[Route], wanted: Callable[[JobSpec, Route], int], most_bytes: int
+        self, routes: Sequence[Route], wanted: Callable[[JobSpec, Route], int], max_bytes: int
     ) -> Fetched | None:
         """The next runs in order that come from one lane, as many as are wanted of it.
 
-        Only the last of them may pass `most_bytes`. They must be given to a worker before the next draw.
+        Only the last of them may pass `max_bytes`. They must be given to a worker before the next draw.
         """
         while first := self.first(routes):
             lane = first.lane
@@ -100,21 +101,19 @@ class ReadyRuns:
             self._steps_left -= len(routes)
             rival = self._lanes.first(routes)
             count, last = self._policy.share(first, rival, count) if rival else (count, None)
-            runs, size = self._take(lane, count, last, most_bytes)
+            runs, size = self._take(lane, count, last, max_bytes)
             if runs:
                 self._limits.spend(spec, lane.limit_key, runs)
                 return Fetched(runs, first.route, size)
         return None
 
-    def _take(
-        self, lane: Lane, count: int, last: Rank | None, most_bytes: int
-    ) -> tuple[list[RunRecord], int]:
+    def _take(self, lane: Lane, count: int, last: Rank | None, max_bytes: int) -> tuple[list[RunRecord], int]:
         read = self._read(lane, count + 1)
         start = read.taken
         end = min(read.taken + count, len(read.runs))
         if last:
             end = bisect_right(read.runs, last, start, end, key=_rank_of)
-        runs, size = self._with_calls(read.runs[start:end], min(most_bytes, self._bytes_left))
+        runs, size = self._with_calls(read.runs[start:end], min(max_bytes, self._bytes_left))
         self._bytes_left -= size
         self._policy.note_taken(lane, runs)
         read.taken += len(runs)
@@ -122,7 +121,7 @@ class ReadyRuns:
             self._lanes.offer(lane, read.runs[read.taken].rank)
         return runs, size
 
-    def _with_calls(self, runs: list[RunRecord], most_bytes: int) -> tuple[list[RunRecord], int]:
+    def _with_calls(self, runs: list[RunRecord], max_bytes: int) -> tuple[list[RunRecord], int]:
         """The first of these that the bounds allow, with their arguments fetched, and the size of those."""
         size = 0
         for count, run in enumerate(runs, 1):
@@ -130,12 +129,12 @@ class ReadyRuns:
                 run.call = self._run_store.call_of(run.id)
                 self._reads_left -= 1
             size += len(run.call) + len(run.meta or b"")
-            if size >= most_bytes or self._reads_left < 0:
+            if size >= max_bytes or self._reads_left < 0:
                 return runs[:count], size
         return runs, size
 
     def _read(self, lane: Lane, ahead: int) -> _Read:
-        read = self._reads.get(lane) or self._reads.setdefault(lane, _Read())
+        read = self._reads[lane]
         missing = read.taken + ahead - len(read.runs)
         if missing > 0 and not read.exhausted:
             # Doubling keeps interleaved lanes from costing a query for each run.

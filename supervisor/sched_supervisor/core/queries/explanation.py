@@ -8,7 +8,7 @@ from sched_protocol.records import Explanation
 from sched_protocol.requests import Selector
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import JobRecord
+from sched_supervisor.core.model import Gate, JobRecord, Scope
 from sched_supervisor.core.scheduling.slots import CATCH_UP_SLOTS
 from sched_supervisor.core.stages import QUEUED
 from sched_supervisor.core.state.catalog import EVERYTHING
@@ -31,7 +31,7 @@ def explain(core: Core, name: str) -> Explanation:
     return Explanation(
         job=job_infos(core, [name])[0],
         schedules=[schedule_info(schedule) for schedule in core.store.schedules.soonest(name, _SHOWN)],
-        holds=[*_pauses(core, job), *_absences(core, job), *_occupations(core, job), *_waits(core, job)],
+        holds=[*_pauses(core, job), *_lack_of_workers(core, job), *_limits(core, job), *_waits(core, job)],
         recent=core.store.history.describe(recent),
     )
 
@@ -41,10 +41,10 @@ def _pauses(core: Core, job: JobRecord) -> Iterator[str]:
     pauses = core.catalog.pauses
     if EVERYTHING in pauses:
         yield "Everything is paused: `sched resume` lets it go on."
-    if ("job", name) in pauses:
+    if Scope("job", name) in pauses:
         yield f"The job is paused: `sched resume {quote(name)}` lets it go on."
     for queue in _queues(core, job):
-        if ("queue", queue) in pauses:
+        if Scope("queue", queue) in pauses:
             yield f"Queue {queue} is paused: `sched resume --queue {quote(queue)}` lets it go on."
     if core.catalog.paused(name, job.spec.queue):
         slots = [schedule.next_at for schedule in core.store.schedules.soonest(name, 1)]
@@ -53,29 +53,27 @@ def _pauses(core: Core, job: JobRecord) -> Iterator[str]:
             yield f'Slots have passed in the pause. When it ends, {_CATCH_UP[missed]} (missed="{missed}").'
 
 
-def _absences(core: Core, job: JobRecord) -> Iterator[str]:
+def _lack_of_workers(core: Core, job: JobRecord) -> Iterator[str]:
     if job.cancelled:
         yield "The job was cancelled."
     if not job.code_ids:
         yield "No worker has this job: it is not in the code they booted. Its runs are kept until one has."
         return
+    counts = core.store.runs.counts.by_job.get(job.spec.name, ())
     for queue in _queues(core, job):
         able = core.workers.able(job.spec.name, queue)
         if not able:
             yield f"No worker has this job and serves queue {queue}."
-        elif (
-            all(worker.runs for worker in able)
-            and (queue, "ready") in core.store.runs.counts.by_job[job.spec.name]
-        ):
+        elif (queue, "ready") in counts and all(worker.runs for worker in able):
             yield f"Every worker that could take it from queue {queue} is busy."
 
 
-def _occupations(core: Core, job: JobRecord) -> Iterator[str]:
+def _limits(core: Core, job: JobRecord) -> Iterator[str]:
     spec = job.spec
     running = [run for run in core.workers.running() if run.job == spec.name]
     for run in sorted(running, key=lambda run: -run.blocked_slots)[:_SHOWN]:
         yield describe_running(core, run)
-    keys = [gate[1] for gate in core.lanes.held if isinstance(gate, tuple) and gate[0] == spec.name]
+    keys = [gate.limit_key for gate in core.lanes.held if isinstance(gate, Gate) and gate.job == spec.name]
     for key in keys[:_SHOWN]:
         scope = f" for key {key}" if key else ""
         if spec.concurrency and sum(run.limit_key == key for run in running) >= spec.concurrency:

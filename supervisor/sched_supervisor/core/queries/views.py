@@ -5,6 +5,7 @@ from heapq import nsmallest
 from itertools import islice
 from math import inf
 
+from sched_protocol import requests
 from sched_protocol.errors import UnknownRun
 from sched_protocol.records import (
     JobInfo,
@@ -17,19 +18,9 @@ from sched_protocol.records import (
     WorkerInfo,
     to_datetime,
 )
-from sched_protocol.requests import (
-    CHUNK,
-    ListRuns,
-    ListSchedules,
-    ListSlots,
-    OutputPage,
-    ReadOutput,
-    RunPage,
-    SlotPage,
-)
 from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import JobRecord, ScheduleState
+from sched_supervisor.core.model import JobRecord, ScheduleState, Scope
 from sched_supervisor.core.stages import UNFINISHED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 
@@ -44,52 +35,50 @@ def run_status(core: Core, run_id: int) -> RunStatus:
     raise UnknownRun.named(run_id)
 
 
-def run_page(core: Core, request: ListRuns) -> RunPage:
+def run_page(core: Core, request: requests.ListRuns) -> requests.RunPage:
     ids, cursor = core.store.search.scan(request.selector, request.before, request.limit)
-    return RunPage(core.store.history.describe(ids), cursor)
+    return requests.RunPage(core.store.history.describe(ids), cursor)
 
 
-def output_page(core: Core, request: ReadOutput) -> OutputPage:
+def output_page(core: Core, request: requests.ReadOutput) -> requests.OutputPage:
     runs = core.store.runs.get([request.run])
     if not runs:
         raise UnknownRun.named(request.run)
     chunks = core.store.history.output(request.run, request.after, _OUTPUT_CHUNKS)
-    return OutputPage(chunks, finished=runs[0].stage not in UNFINISHED and len(chunks) < _OUTPUT_CHUNKS)
+    return requests.OutputPage(
+        chunks, finished=runs[0].stage not in UNFINISHED and len(chunks) < _OUTPUT_CHUNKS
+    )
 
 
 def job_page(core: Core, after: str) -> list[JobInfo]:
-    return job_infos(core, nsmallest(CHUNK, (name for name in core.catalog.jobs if name > after)))
+    return job_infos(core, nsmallest(requests.CHUNK, (name for name in core.catalog.jobs if name > after)))
 
 
 def job_infos(core: Core, names: list[str]) -> list[JobInfo]:
     summary = core.store.schedules.summary(names)
-    infos = []
-    for name in names:
-        job = core.catalog.jobs[name]
-        runs = core.store.runs.counts.states(name)
-        schedules, next_at = summary.get(name, (0, None))
-        infos.append(
-            JobInfo(
-                name=name,
-                state=_job_state(core, job, runs, scheduled=next_at is not None),
-                paused=("job", name) in core.catalog.pauses,
-                next_at=to_datetime(next_at),
-                spec=job.spec,
-                schedules=schedules,
-                runs=runs,
-                workers=len(core.workers.able(name, job.spec.queue)),
-                last_state=job.last_state,
-                last_success_at=to_datetime(job.last_success_at),
-            )
-        )
-    return infos
+    return [_job_info(core, name, *summary.get(name, (0, None))) for name in names]
 
 
-def schedule_page(core: Core, request: ListSchedules) -> list[ScheduleInfo]:
+def _job_info(core: Core, name: str, schedules: int, next_at: float | None) -> JobInfo:
+    job = core.catalog.jobs[name]
+    runs = core.store.runs.counts.states(name)
+    return JobInfo(
+        name=name,
+        state=_job_state(core, job, runs, scheduled=next_at is not None),
+        paused=Scope("job", name) in core.catalog.pauses,
+        next_at=to_datetime(next_at),
+        spec=job.spec,
+        schedules=schedules,
+        runs=runs,
+        workers=len(core.workers.able(name, job.spec.queue)),
+        last_state=job.last_state,
+        last_success_at=to_datetime(job.last_success_at),
+    )
+
+
+def schedule_page(core: Core, request: requests.ListSchedules) -> list[ScheduleInfo]:
     job = core.catalog.find(request.job).spec.name if request.job else None
-    return [
-        schedule_info(schedule) for schedule in core.store.schedules.page(job, request.after, request.limit)
-    ]
+    return list(map(schedule_info, core.store.schedules.page(job, request.after, request.limit)))
 
 
 def schedule_info(schedule: ScheduleState) -> ScheduleInfo:
@@ -103,21 +92,20 @@ def schedule_info(schedule: ScheduleState) -> ScheduleInfo:
     )
 
 
-def slot_page(core: Core, request: ListSlots) -> SlotPage:
+def slot_page(core: Core, request: requests.ListSlots) -> requests.SlotPage:
     job = core.catalog.find(request.job).spec.name
     cursor = None
     if request.start is None and request.after is None:
         schedules = core.store.schedules.soonest(job, request.limit)
     else:
-        schedules = core.store.schedules.page(
-            job, (job if request.cursor else "", request.cursor or ""), CHUNK
-        )
-        cursor = schedules[-1].name if len(schedules) == CHUNK else None
+        after = (job, request.cursor) if request.cursor else ("", "")
+        schedules = core.store.schedules.page(job, after, requests.CHUNK)
+        cursor = schedules[-1].name if len(schedules) == requests.CHUNK else None
     firsts = filter(None, (_first_slot(schedule, request.start) for schedule in schedules))
     start = request.after[0].timestamp() - _ROUNDING if request.after else -inf
     slots = (SlotInfo(to_datetime(s.at), s.name, s.rule) for s in coming_slots(firsts, start, request.grid))
     unread = (slot for slot in slots if not request.after or (slot.at, slot.schedule) > request.after)
-    return SlotPage(list(islice(unread, request.limit)), cursor)
+    return requests.SlotPage(list(islice(unread, request.limit)), cursor)
 
 
 def _first_slot(schedule: ScheduleState, start: float | None) -> Slot | None:
@@ -138,11 +126,11 @@ def queues(core: Core) -> list[QueueInfo]:
         for (queue, stage), count in of_job.items():
             counts[queue][stage] += count
     names = {job.spec.queue for job in core.catalog.jobs.values()} | counts.keys()
-    names |= {name for scope, name in core.catalog.pauses if scope == "queue"}
+    names |= {scope.name for scope in core.catalog.pauses if scope.kind == "queue"}
     return [
         QueueInfo(
             name=name,
-            paused=not core.catalog.pauses.isdisjoint((EVERYTHING, ("queue", name))),
+            paused=not core.catalog.pauses.isdisjoint((EVERYTHING, Scope("queue", name))),
             ready=counts[name]["ready"],
             delayed=counts[name]["delayed"] + counts[name]["waiting"],
             running=counts[name]["running"],

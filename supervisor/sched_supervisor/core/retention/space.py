@@ -16,6 +16,7 @@ from sched_protocol.text import clip
 from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
+from sched_supervisor.core.store import Room
 
 from .trimming import Trimmer
 
@@ -41,31 +42,22 @@ class DiskSpace:
         self.held: set[str] = set()
         """The jobs whose runs stay queued, as their results would be lost."""
 
-    def shortage(self, size: int = 0) -> str | None:
-        """Why new work of this size does not fit."""
+    def shortage(self) -> str | None:
+        """Why no new work fits, if none does."""
         room = self._store.room(0)
-        if room is None or room.free - 2 * size >= room.reserve:
-            return None
-        return (
-            f"The store's disk is too full for new work: {max(room.free, 0) / MIB:,.1f} MiB of space is free,"
-            f" and {room.reserve / MIB:,.1f} MiB is kept for finishing and deleting runs."
-        )
+        return _too_full(room) if room and room.free < room.reserve else None
 
     def require(self, size: int) -> None:
         """Refuse new work that does not fit. If history is about to make room, the client will resend it."""
-        if (lacking := self._make_room(size, _NEW_WORK_LEAVES)) > 0 and (cause := self.shortage(size)):
-            raise (TryAgain if self._trimmer.request(lacking) else StoreFailed)(cause)
+        if (lacking := self._make_room(size, _NEW_WORK_LEAVES)) > 0 and (room := self._store.room(0)):
+            raise (TryAgain if self._trimmer.request(lacking) else StoreFailed)(_too_full(room))
 
     def holds(self, job: str) -> bool:
         """Whether another outcome like the job's latest would find no room.
 
         A job with a schedule in its code goes on all the same, as it may be what clears the disk.
         """
-        if (
-            job in self._outcome_sizes
-            and not self._catalog.spec(job).schedule
-            and not self._has_room_for(job)
-        ):
+        if job in self._outcome_sizes and not (self._catalog.spec(job).schedule or self._has_room_for(job)):
             self.held.add(job)
         return job in self.held
 
@@ -129,3 +121,10 @@ class DiskSpace:
         room = self._store.room(size)
         # It is written twice: to the database's log, and then to its file.
         return 0 if room is None else int(room.reserve * reserve_share) + 2 * size - room.free
+
+
+def _too_full(room: Room) -> str:
+    return (
+        f"The store's disk is too full for new work: {max(room.free, 0) / MIB:,.1f} MiB of space is free,"
+        f" and {room.reserve / MIB:,.1f} MiB is kept for finishing and deleting runs."
+    )

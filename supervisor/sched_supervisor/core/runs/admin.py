@@ -82,9 +82,8 @@ class RunAdmin:
 
     def delete(self, runs: Sequence[RunRecord]) -> None:
         self.cancel(runs)
-        self._store.dependencies.announce(
-            [run.id for run in runs if run.stage != "succeeded"], ParentStatus.DELETED
-        )
+        unsuccessful = [run.id for run in runs if run.stage != "succeeded"]
+        self._store.dependencies.announce(unsuccessful, ParentStatus.DELETED)
         self._transitions.delete(runs)
 
     def prune(self, ids: list[int]) -> None:

@@ -13,6 +13,7 @@ from sched_supervisor.core.state import State
 _CASCADE_STEPS = 8
 _CASCADE_RUNS = 1000
 """A turn goes on with cascades for so many steps, or until it has reached so many followers."""
+_REVIEWED = ("waiting", "cancelled", "abandoned")
 _STATUS_OF: dict[Stage, ParentStatus] = {
     **dict.fromkeys(UNFINISHED, ParentStatus.UNFINISHED),
     "succeeded": ParentStatus.SUCCEEDED,
@@ -78,9 +79,7 @@ class Followers:
 
     def review(self, runs: Sequence[RunRecord]) -> None:
         """Put each of these followers in the stage that its parents' statuses call for."""
-        runs = [
-            run for run in runs if run.stage in ("waiting", "cancelled", "abandoned") and not run.cancelling
-        ]
+        runs = [run for run in runs if run.stage in _REVIEWED and not run.cancelling]
         worst = self._dependencies.worst_parents([run.id for run in runs])
         stopped: defaultdict[tuple[int, ParentStatus], list[RunRecord]] = defaultdict(list)
         revived = []
@@ -102,9 +101,8 @@ class Followers:
 
     def _stop(self, runs: list[RunRecord], parent: int, status: ParentStatus) -> None:
         stage, ending = _ENDINGS[status]
-        why = RunFields(
-            error=f"it was to follow run {parent}, which {ending}", reason="parent_did_not_succeed"
-        )
+        error = f"it was to follow run {parent}, which {ending}"
+        why = RunFields(error=error, reason="parent_did_not_succeed")
         self._run_store.update([run.id for run in runs if run.stage == stage], **why)
         self._transitions.move([run for run in runs if run.stage not in (stage, "waiting")], stage, **why)
         self._transitions.move([run for run in runs if run.stage == "waiting"], stage, **why)

@@ -46,7 +46,7 @@ class Outcomes:
                     runs = []
                     successes = []
                     charged[run.id, outcome.ending] += 1
-                    self._judge(worker, run, outcome, charged)
+                    self._retry_or_end(worker, run, outcome, charged)
         self._succeed(runs, successes)
         for job, seconds in durations.items():
             self._measure(job, max(sum(seconds) / len(seconds), 0.0))
@@ -91,7 +91,7 @@ class Outcomes:
         for job in {run.job for run in runs}:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
-    def _judge(
+    def _retry_or_end(
         self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, charged: Counter[tuple[int, Ending]]
     ) -> None:
         self._transitions.note_started([run])

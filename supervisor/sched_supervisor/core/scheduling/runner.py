@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from itertools import chain
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.limits import MIB
@@ -47,22 +46,19 @@ class ScheduleRunner:
         self._skip_errors: dict[int, str] = {}
         """Of the skipped runs that the schedules at hand may extend."""
 
-    def put(self, spec: JobSpec, name: str, rule: Schedule, call: bytes) -> ScheduleState:
-        """Add or replace a schedule. One whose rule is unchanged keeps its place in time."""
-        return self.replace(spec, name, rule, call, next(iter(self._schedules.get(spec.name, [name])), None))
-
-    def replace(
+    def put(
         self, spec: JobSpec, name: str, rule: Schedule, call: bytes, schedule: ScheduleState | None
     ) -> ScheduleState:
-        """Like `put`, for a caller who has already read what is stored under that name."""
+        """Add a schedule, or replace the stored one. If its rule is unchanged, it keeps its place in time."""
         now = self._clock.wall
         if schedule is not None:
             self._clock_steps.revise_now(schedule)
         if schedule is None or not follows_rule(schedule, rule):
             if schedule is not None:
-                self._forgo(spec, schedule, "schedule_edited")
+                self._skip_overdue(spec, schedule, "schedule_edited")
             start = now if rule.counts_real_time else now - spec.slot_window
-            schedule = ScheduleState(spec.name, name, rule, call, start, rule.first_slot(start), now)
+            first = rule.first_slot(start)
+            schedule = ScheduleState(spec.name, name, rule, call, anchor=start, next_at=first, seen_at=now)
             self._clock_steps.exempt_schedule(schedule)
         elif schedule.call == call:
             return schedule
@@ -74,10 +70,8 @@ class ScheduleRunner:
     def remove(self, job: str, name: str | None = None) -> bool:
         """Remove one schedule or, with no name, all that the job has."""
         spec = self._catalog.spec(job)
-        for schedule in (
-            chain.from_iterable(self._pages(job)) if name is None else self._schedules.get(job, [name])
-        ):
-            self._forgo(spec, schedule, "schedule_removed")
+        for schedule in self._all_of(job) if name is None else self._schedules.get(job, [name]):
+            self._skip_overdue(spec, schedule, "schedule_removed")
         return self._schedules.remove(job, name) > 0
 
     def run_at_start(self, spec: JobSpec, schedule: ScheduleState) -> None:
@@ -88,7 +82,7 @@ class ScheduleRunner:
                 return
         elif schedule.next_at == now or (schedule.next_at < now and spec.missed != "skip"):
             return
-        self._forgo(spec, schedule, "missed_while_down")
+        self._skip_overdue(spec, schedule, "missed_while_down")
         schedule.next_at = now
         self._schedules.advance([schedule])
         self._expect(now)
@@ -104,12 +98,8 @@ class ScheduleRunner:
 
     def fire(self, awake_since: float) -> None:
         now = self._clock.wall
-        if (
-            self.held
-            or self.next_due is None
-            or self.next_due > now
-            or self._clock_steps.are_revising_schedules
-        ):
+        is_due = self.next_due is not None and self.next_due <= now
+        if not is_due or self.held or self._clock_steps.are_revising_schedules:
             return
         # A backlog takes several turns. All of it is judged as of the first, or its tail would look missed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
@@ -119,7 +109,7 @@ class ScheduleRunner:
         new_runs: list[RunRecord] = []
         due = self._schedules.due(noticed, CHUNK, _MOST_BYTES)
         size = 0
-        self._learn_skips(due)
+        self._load_skips(due)
         last_trip = self._store.round_trips + _MOST_ROUND_TRIPS
         for job, schedules in _by_job(due).items():
             if self._store.round_trips >= last_trip:
@@ -158,9 +148,7 @@ class ScheduleRunner:
             if of_job != {CODE_SCHEDULE} or (in_code and in_code.counts_from_finish):
                 may_restart += [(job, name) for name in of_job]
         for job, schedules in _by_job(self._schedules.stopped(may_restart)).items():
-            self._restart(
-                job, {schedule.name: schedule for schedule in schedules if schedule.counts_from_finish}
-            )
+            self._restart(job, {each.name: each for each in schedules if each.counts_from_finish})
 
     def _restart(self, job: str, schedules: dict[str, ScheduleState]) -> None:
         for name in self._unfinished(job, schedules):
@@ -173,15 +161,15 @@ class ScheduleRunner:
             self._expect(schedule.next_at)
         self._schedules.advance(list(schedules.values()))
 
-    def _pages(self, job: str | None) -> Iterator[list[ScheduleState]]:
+    def _all_of(self, job: str) -> Iterator[ScheduleState]:
         after = ("", "")
         while schedules := self._schedules.page(job, after, CHUNK):
-            after = schedules[-1].job, schedules[-1].name
-            yield schedules
+            after = schedules[-1].key
+            yield from schedules
 
-    def _forgo(self, spec: JobSpec, schedule: ScheduleState, reason: Reason) -> None:
+    def _skip_overdue(self, spec: JobSpec, schedule: ScheduleState, reason: Reason) -> None:
         if missed := missed_until(schedule, self._clock.wall, reason, spec.missed):
-            self._learn_skips([schedule])
+            self._load_skips([schedule])
             self._skip(spec, schedule, missed)
 
     def _fire(
@@ -232,10 +220,8 @@ class ScheduleRunner:
         detail = f'run {previous.id} had not finished (overlap="{spec.overlap}")'
         self._skip(spec, schedule, MissedSlots(slot, slot, 1, "overlap", detail))
 
-    def _learn_skips(self, schedules: Iterable[ScheduleState]) -> None:
-        self._skip_errors = self._store.history.skip_errors(
-            [schedule.skip for schedule in schedules if schedule.skip]
-        )
+    def _load_skips(self, schedules: Iterable[ScheduleState]) -> None:
+        self._skip_errors = self._store.history.skip_errors([each.skip for each in schedules if each.skip])
 
     def _skip(self, spec: JobSpec, schedule: ScheduleState, missed: MissedSlots) -> None:
         """Slots in a row that have the same explanation share one entry in the history."""
@@ -263,12 +249,16 @@ class ScheduleRunner:
 
 
 def _run_for(spec: JobSpec, schedule: ScheduleState, slot: float, stage: Stage) -> RunRecord:
-    job = spec.name
-    queue = spec.queue
-    priority = spec.priority
-    call = schedule.call
     return RunRecord(
-        UNSTORED, job, queue, priority, stage, slot, call, schedule=schedule.name, scheduled_for=slot
+        id=UNSTORED,
+        job=spec.name,
+        queue=spec.queue,
+        priority=spec.priority,
+        stage=stage,
+        due_at=slot,
+        call=schedule.call,
+        schedule=schedule.name,
+        scheduled_for=slot,
     )
 
 

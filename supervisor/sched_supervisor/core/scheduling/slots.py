@@ -61,35 +61,33 @@ class DueSlotsCache:
         anchor = schedule.anchor if rule.counts_real_time or first < schedule.anchor else None
         case = rule, anchor, first, schedule.resumed_at, spec.missed, spec.slot_window
         if (due := self._known.get(case)) is None:
-            due = self._known[case] = _due_slots(spec, schedule, first, self._now, self._awake_since)
+            due = self._known[case] = self._work_out(spec, schedule, first)
         return due
 
+    def _work_out(self, spec: JobSpec, schedule: ScheduleState, first: float) -> DueSlots:
+        now = self._now
+        rule = _rule_of(schedule)
+        on_time_from = min(max(now - _LATE, self._awake_since, schedule.resumed_at), now - spec.slot_window)
+        slots = [first]
+        following = rule.next_slot(first, schedule.anchor)
+        if first >= on_time_from and (following is None or following > now or now - first <= _JITTER):
+            while following is not None and following <= now:
+                slots.append(following)
+                following = rule.next_slot(following, schedule.anchor)
+            return DueSlots(slots, following)
 
-def _due_slots(
-    spec: JobSpec, schedule: ScheduleState, first: float, now: float, awake_since: float
-) -> DueSlots:
-    rule = _rule_of(schedule)
-    on_time_from = min(max(now - _LATE, awake_since, schedule.resumed_at), now - spec.slot_window)
-    slots = [first]
-    following = rule.next_slot(first, schedule.anchor)
-    if first >= on_time_from and (following is None or following > now or now - first <= _JITTER):
-        while following is not None and following <= now:
-            slots.append(following)
-            following = rule.next_slot(following, schedule.anchor)
-        return DueSlots(slots, following)
-
-    keep = CATCH_UP_SLOTS if spec.missed == "all" else 1
-    span = rule.span(first, now, schedule.anchor, keep + 1)
-    latest = span.latest or [first]
-    slots = latest[-keep:]
-    if spec.missed == "skip" and slots[-1] < on_time_from:
-        slots = []
-    missed = None
-    if len(latest) > len(slots):
-        count = max(span.count - len(slots), 1)
-        reason = _reason(schedule, first, awake_since)
-        missed = MissedSlots(first, latest[-len(slots) - 1], count, reason, spec.missed)
-    return DueSlots(slots, rule.next_slot(now, schedule.anchor), missed, catching_up=spec.missed == "all")
+        keep = CATCH_UP_SLOTS if spec.missed == "all" else 1
+        span = rule.span(first, now, schedule.anchor, keep + 1)
+        latest = span.latest or [first]
+        slots = latest[-keep:]
+        if spec.missed == "skip" and slots[-1] < on_time_from:
+            slots = []
+        missed = None
+        if len(latest) > len(slots):
+            count = max(span.count - len(slots), 1)
+            reason = _reason(schedule, first, self._awake_since)
+            missed = MissedSlots(first, latest[-len(slots) - 1], count, reason, spec.missed)
+        return DueSlots(slots, rule.next_slot(now, schedule.anchor), missed, catching_up=spec.missed == "all")
 
 
 def missed_until(schedule: ScheduleState, now: float, reason: Reason, policy: Missed) -> MissedSlots | None:

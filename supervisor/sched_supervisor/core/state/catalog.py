@@ -6,10 +6,10 @@ from sched_protocol.errors import UnknownJob
 from sched_protocol.jobs import JobSpec, check_call
 from sched_protocol.records import RunState
 from sched_protocol.requests import Declared, Origin
-from sched_supervisor.core.model import JobRecord
+from sched_supervisor.core.model import JobRecord, Scope
 from sched_supervisor.core.store import JobStore
 
-EVERYTHING = ("all", "")
+EVERYTHING = Scope("all", "")
 
 
 class Catalog:
@@ -84,7 +84,7 @@ class Catalog:
             self._job_store.save(self._unsaved.values())
             self._unsaved.clear()
 
-    def set_paused(self, scope: tuple[str, str], paused: bool) -> None:
+    def set_paused(self, scope: Scope, paused: bool) -> None:
         self._job_store.set_paused(scope, paused)
         if paused:
             self.pauses.add(scope)
@@ -92,7 +92,8 @@ class Catalog:
             self.pauses.discard(scope)
 
     def paused(self, job: str, queue: str) -> bool:
-        return bool(self.pauses) and not self.pauses.isdisjoint((EVERYTHING, ("job", job), ("queue", queue)))
+        pauses = self.pauses
+        return bool(pauses) and not pauses.isdisjoint((EVERYTHING, Scope("job", job), Scope("queue", queue)))
 
     def _learn_aliases(self, jobs: Iterable[JobRecord]) -> None:
         self._aliases.update({alias: job.spec.name for job in jobs for alias in job.spec.aliases})

@@ -1,14 +1,14 @@
 """Which lane has the most urgent ready run. Only each lane's first rank is kept; runs stay on disk."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from heapq import heappop, heappush
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from sched_protocol.jobs import Sharing
-from sched_supervisor.core.model import Lane, Rank
+from sched_supervisor.core.model import Gate, Lane, Rank
 
 Place = tuple[float, ...]
 """Where a lane stands in line, as the lane policy says. The smallest goes first."""
@@ -39,7 +39,8 @@ class Lanes:
         """No run of the lane ranks before this, though the run itself may be gone."""
         self.routes: dict[Route, list[tuple[Place, Rank, Lane]]] = {}
         """Each is a heap. An entry whose rank is no longer its lane's head is stale."""
-        self.held: defaultdict[Hashable, set[Lane]] = defaultdict(set)
+        self.held: defaultdict[Gate | str, set[Lane]] = defaultdict(set)
+        """The lanes that are set aside, by the gate or the other cause that holds them."""
 
     def reset(self, heads: Iterable[tuple[Lane, Rank]]) -> None:
         self._heads = dict(heads)
@@ -77,12 +78,12 @@ class Lanes:
         _, _, lane = heappop(self.routes[route])
         del self._heads[lane]
 
-    def hold(self, route: Route, gate: Hashable) -> None:
+    def hold(self, route: Route, gate: Gate | str) -> None:
         """Set aside the lane that `first` named, until the gate reopens."""
         _, _, lane = heappop(self.routes[route])
         self.held[gate].add(lane)
 
-    def reopen(self, gate: Hashable) -> None:
+    def reopen(self, gate: Gate | str) -> None:
         for lane in self.held.pop(gate, ()):
             if lane in self._heads:
                 self._push(lane)

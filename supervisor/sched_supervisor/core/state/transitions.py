@@ -6,7 +6,7 @@ from typing import Unpack
 
 from sched_protocol.pool.messages import Outcome
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Lane, Milestone, RunChange, RunColumns, RunFields, RunRecord
+from sched_supervisor.core.model import Gate, Lane, Milestone, RunChange, RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import STATE_OF, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.store import StoreProtocol
 
@@ -76,7 +76,7 @@ class Transitions:
         if stage in ("ready", "delayed"):
             self._track(runs)
         if "running" in origins and self._lanes.held:
-            for gate in {(run.job, run.limit_key) for run in runs}:
+            for gate in {Gate(run.job, run.limit_key) for run in runs}:
                 self._lanes.reopen(gate)
         if stage == "running":
             self._tell_started([run for run in runs if not run.in_line])

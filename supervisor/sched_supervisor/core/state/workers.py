@@ -1,9 +1,10 @@
 """The workers, and the runs that each holds."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
+from typing import Any
 
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import WorkerStarted, pool_of
@@ -14,7 +15,6 @@ WINDOW_RUNS = 1024
 WINDOW_BYTES = 4 * MIB
 CONFIRMATION_SECONDS = 0.5
 """A worker that has not confirmed by then is taken to be blocked."""
-
 
 _KeyCounts = dict[str, Counter[str]]
 """For some jobs, how many runs are running with each limit key."""
@@ -119,9 +119,9 @@ class WorkerRecord:
 
     def _count(self, run: RunRecord, change: int) -> None:
         if self._job_counts:
-            _adjust(self._job_counts, run.job, change)
+            adjust(self._job_counts, run.job, change)
         if (keys := self._key_counts.get(run.job)) is not None:
-            _adjust(keys, run.limit_key, change)
+            adjust(keys, run.limit_key, change)
 
 
 class WorkerRegistry:
@@ -183,7 +183,7 @@ class WorkerRegistry:
         return [w for w in self.by_id.values() if w.is_serving and job in (w.jobs or ()) and w.serves(queue)]
 
 
-def _adjust(counts: Counter[str], name: str, change: int) -> None:
-    counts[name] += change
-    if not counts[name]:
-        del counts[name]
+def adjust(counts: Counter[Any], key: Hashable, change: int) -> None:
+    counts[key] += change
+    if not counts[key]:
+        del counts[key]

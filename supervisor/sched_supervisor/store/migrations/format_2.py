@@ -78,7 +78,7 @@ _DEPENDENCIES = [
         AND EXISTS (SELECT 1 FROM dependencies WHERE run + 0 = runs.id + 0 AND status > 1))""",
     "CREATE TABLE retired_followers (run {integer} PRIMARY KEY)",
     """CREATE TABLE cascades (
-        parent {integer} PRIMARY KEY, status {integer} NOT NULL, told_to {integer} NOT NULL)""",
+        parent {integer} PRIMARY KEY, status {integer} NOT NULL, last_run {integer} NOT NULL)""",
     # The next leader then marks the followers of failed runs as such, which keeps them from being pruned.
     "INSERT INTO cascades SELECT DISTINCT parent, status, 0 FROM dependencies WHERE status = 7",
 ]
@@ -100,9 +100,7 @@ _REASONS = [
 
 
 def statements(is_postgres: bool) -> list[str]:
-    first = (
-        [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
-        if is_postgres
-        else [*_SQLITE, *_NAMES, *_META]
-    )
+    first = [*_SQLITE, *_NAMES, *_META]
+    if is_postgres:
+        first = [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
     return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, "ALTER TABLE runs ADD COLUMN meta {bytes}"]

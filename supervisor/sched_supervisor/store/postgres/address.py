@@ -94,7 +94,12 @@ class Address:
         causes = list(dict.fromkeys(map(first_line, errors)))
         # What is in quotes is the name of a host, a user or a database, and may hold any word.
         lasting = [cause for cause in causes if _LASTING.search(_QUOTED.sub("", cause))]
-        return StoreError(f"Cannot connect to {self.label}: {'; '.join(lasting or causes)}", not lasting)
+        cause = "; ".join(lasting or causes)
+        return StoreError(f"Cannot connect to {self.label}: {cause}", transient=not lasting)
+
+
+def lost(label: str, error: Exception) -> StoreError:
+    return StoreError(f"Lost the connection to {label}: {first_line(error)}", transient=True)
 
 
 def first_line(error: Exception) -> str:

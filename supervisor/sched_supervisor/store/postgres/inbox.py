@@ -14,7 +14,7 @@ from sched_protocol.wire import Unreadable, decode_request
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store.database import Database
 
-from .address import Address, first_line
+from .address import Address, lost
 
 _CHUNK = 200
 _CHUNK_BYTES = MIB
@@ -94,7 +94,7 @@ class InboxTable:
 
     def _lost(self, error: psycopg.Error) -> StoreError:
         self.disconnect()
-        return StoreError(f"Lost the connection to {self._address.label}: {first_line(error)}", True)
+        return lost(self._address.label, error)
 
 
 def _enqueue(message: bytes) -> Enqueue:

@@ -79,14 +79,13 @@ def take_over(address: Address) -> tuple[Session, Term, bool]:
     with closing_on_failure(session):
         ((is_new,),) = session.run("SELECT to_regclass('leader') IS NULL")
         if is_new:
-            layout = ["BEGIN", MAKE_INBOX, *schema.statements(TYPES), *_LEADER]
-            session.held += [(sql, ()) for sql in layout]
-            session.run("COMMIT")
+            session.run_together([MAKE_INBOX, *schema.statements(TYPES), *_LEADER])
         formats = session.run("SELECT format FROM leader")
         if len(formats) != 1:
             raise StoreError(f"The store {address.label} is damaged: its table `leader` must have one row.")
-        schema.check_format(address.label, formats[0][0])
-        _migrate(session, formats[0][0])
+        ((found,),) = formats
+        schema.check_format(address.label, found)
+        _migrate(session, found)
         ((epoch, table),) = session.run(f"UPDATE leader SET epoch = epoch + 1 RETURNING epoch, {TABLE}")
         return session, Term(epoch, table, f"{_cluster_id(session)} {table}"), is_new
 
@@ -99,17 +98,15 @@ def resume(address: Address, term: Term) -> Session:
         if session.run("SELECT epoch FROM leader") != [(term.epoch,)]:
             raise deposed(address.label)
         if not locked:
-            raise StoreError(f"{address.label} has yet to notice that the last connection is gone.", True)
+            cause = f"{address.label} has yet to notice that the last connection is gone."
+            raise StoreError(cause, transient=True)
     return session
 
 
 def _migrate(session: Session, found: int) -> None:
     if found < schema.FORMAT:
         steps = migrations.statements(found, TYPES, is_postgres=True)
-        session.held += [
-            (sql, ()) for sql in ("BEGIN", *steps, f"UPDATE leader SET format = {schema.FORMAT}")
-        ]
-        session.run("COMMIT", timeout=_MIGRATION_SECONDS)
+        session.run_together([*steps, f"UPDATE leader SET format = {schema.FORMAT}"], _MIGRATION_SECONDS)
 
 
 def _cluster_id(session: Session) -> int:

@@ -6,7 +6,7 @@ cannot give up on a server that has gone silent.
 
 import select
 import struct
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -21,15 +21,14 @@ from sched_jobs.client.transactional import SCHEMA
 from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store.database import NotLeader, Row
 
-from .address import SILENCE, Address, first_line
+from .address import SILENCE, Address, first_line, lost
 
 DEPOSED = "SD001"
 """The SQLSTATE of a write under an old epoch."""
 
 _TIMEOUT = 60.0
-_PASSING = ("08", "25P03", "25006", "40", "55P03", "57")
+_TRANSIENT = ("08", "25P03", "25006", "40", "55P03", "57")
 """Lost connections, timeouts, deadlocks, shutdowns, and a primary that has become a replica."""
-
 
 _SETTINGS = {
     "search_path": SCHEMA,
@@ -55,7 +54,6 @@ _TRY = """DO $$ BEGIN PERFORM set_config('{}', '{}', false);
 _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
-
 
 _TEXT = 0
 _BINARY = 1
@@ -95,7 +93,7 @@ class Session:
         except BaseException as error:
             self.close()  # there is no telling how far the exchange came
             if isinstance(error, psycopg.Error | OSError):
-                raise StoreError(f"Lost the connection to {self._label}: {first_line(error)}", True) from None
+                raise lost(self._label, error) from None
             raise
         for result in results:
             if result.status == pq.ExecStatus.FATAL_ERROR:
@@ -106,6 +104,11 @@ class Session:
             return []
         self._loader.set_pgresult(last)
         return self._loader.load_rows(0, last.ntuples, tuple)
+
+    def run_together(self, statements: Iterable[str], timeout: float = _TIMEOUT) -> None:
+        """Run them as one transaction."""
+        self.held += [(sql, ()) for sql in ("BEGIN", *statements)]
+        self.run("COMMIT", timeout=timeout)
 
     def close(self) -> None:
         self._connection.close()
@@ -149,9 +152,9 @@ class Session:
         error = psycopg.errors.error_from_result(result)
         if error.sqlstate == DEPOSED:
             return deposed(self._label)
-        transient = (error.sqlstate or "08").startswith(_PASSING)
+        transient = (error.sqlstate or "08").startswith(_TRANSIENT)
         kind = DiskFull if isinstance(error, psycopg.errors.DiskFull) else StoreError
-        return kind(f"The store {self._label} cannot be used: {first_line(error)}.", transient)
+        return kind(f"The store {self._label} cannot be used: {first_line(error)}.", transient=transient)
 
 
 def deposed(label: str) -> NotLeader:

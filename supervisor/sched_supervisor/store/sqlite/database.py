@@ -17,6 +17,7 @@ from .open_file import OpenFile
 from .store_file import FAILURES, failure, reporting
 
 _STATEMENT_ROWS = 256
+_Names = tuple[str, ...]
 
 
 class Sqlite:
@@ -42,20 +43,20 @@ class Sqlite:
 
     def read(self, sql: str, *values: Any) -> list[Row]:
         try:
-            return self._cursor.execute(*bind(sql, values)).fetchall()
+            return self._cursor.execute(*_bind(sql, values)).fetchall()
         except FAILURES as error:
             raise failure(self.label, error) from error
 
     def write(self, sql: str, *values: Any) -> None:
-        self._write(*bind(sql, values))
+        self._write(*_bind(sql, values))
 
     def insert(self, table: str, same: Fields, each: Columns) -> None:
-        for rows, values in chunks(list(each.values())):
-            self._write(insertion(table, tuple(same), tuple(each), rows), [*same.values(), *values])
+        for rows, values in _chunks(list(each.values())):
+            self._write(_insertion(table, tuple(same), tuple(each), rows), [*same.values(), *values])
 
     def update(self, table: str, keys: Columns, same: Fields, each: Columns) -> None:
-        for rows, values in chunks([*keys.values(), *each.values()]):
-            sql = alteration(table, tuple(keys), tuple(same), tuple(each), rows)
+        for rows, values in _chunks([*keys.values(), *each.values()]):
+            sql = _alteration(table, tuple(keys), tuple(same), tuple(each), rows)
             self._write(sql, [*same.values(), *values])
 
     def delete(self, table: str, keys: Columns) -> None:
@@ -103,7 +104,7 @@ class Sqlite:
             raise failure(self.label, error) from error
 
 
-def bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+def _bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     sql, collections = _translate(sql)
     if collections:
         values = list(values)
@@ -118,7 +119,7 @@ def _translate(sql: str) -> tuple[str, list[int]]:
     return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))"), collections
 
 
-def chunks(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
+def _chunks(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
     """The number of rows and the values for each statement. Powers of two keep the statements few."""
     left = len(columns[0])
     values = list(chain.from_iterable(zip(*columns, strict=True)))
@@ -128,22 +129,20 @@ def chunks(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
     while left:
         rows = min(_STATEMENT_ROWS, 1 << (left.bit_length() - 1))
         chunks.append((rows, values[start : start + rows * width]))
-        start = start + rows * width
-        left = left - rows
+        start += rows * width
+        left -= rows
     return chunks
 
 
 @lru_cache(maxsize=256)
-def insertion(table: str, same: tuple[str, ...], each: tuple[str, ...], rows: int) -> str:
+def _insertion(table: str, same: _Names, each: _Names, rows: int) -> str:
     # OR FAIL spares SQLite a journal for the statement: any failure voids the whole transaction anyway.
     head = f"INSERT OR FAIL INTO {table} ({', '.join(same + each)})"
     return f"{head} SELECT {'?, ' * len(same)}* FROM ({_values(len(each), rows)})"
 
 
 @lru_cache(maxsize=256)
-def alteration(
-    table: str, keys: tuple[str, ...], same: tuple[str, ...], each: tuple[str, ...], rows: int
-) -> str:
+def _alteration(table: str, keys: _Names, same: _Names, each: _Names, rows: int) -> str:
     column = {name: f"column{place}" for place, name in enumerate(keys + each, 1)}
     changes = [f"{name} = ?" for name in same] + [f"{name} = {column[name]}" for name in each]
     matches = " AND ".join(f"{name} = {column[name]}" for name in keys)

@@ -5,6 +5,7 @@ import os
 import sys
 
 from sched_protocol.limits import MIB
+from sched_supervisor.core.store import Room
 
 _RESERVE = 64 * MIB
 
@@ -21,10 +22,9 @@ def sync_path(path: str) -> None:
         os.close(descriptor)
 
 
-def space(folder: str) -> tuple[int, int]:
-    """The bytes that are free, and those to keep free."""
+def space(folder: str) -> Room:
     disk = os.statvfs(folder)
-    return disk.f_bavail * disk.f_frsize, min(_RESERVE, disk.f_blocks * disk.f_frsize // 10)
+    return Room(disk.f_bavail * disk.f_frsize, reserve=min(_RESERVE, disk.f_blocks * disk.f_frsize // 10))
 
 
 def allocate(descriptor: int, size: int) -> None:

@@ -36,11 +36,11 @@ class SpareFile:
     def __init__(self, store: str) -> None:
         self._path = store + SPARE_SUFFIX
         self._folder = os.path.dirname(store)
-        self.size = min(_SPARE_BYTES, disk.space(self._folder)[1])
+        self.size = min(_SPARE_BYTES, disk.space(self._folder).reserve)
 
     def release_if_needed(self) -> None:
         """Free half of it at a time, as whatever has filled the disk may take that too."""
-        if disk.space(self._folder)[0] < self.size // 8:
+        if disk.space(self._folder).free < self.size // 8:
             with suppress(OSError):
                 os.truncate(self._path, max(os.path.getsize(self._path) - self.size // 2, 0))
 
@@ -52,7 +52,7 @@ class SpareFile:
     def reclaim(self) -> None:
         """A close frees the WAL, whose space the next start will need."""
         with suppress(OSError):
-            self._grow(os.path.getsize(self._path) + disk.space(self._folder)[0])
+            self._grow(os.path.getsize(self._path) + disk.space(self._folder).free)
 
     def _grow(self, most: int) -> None:
         size = min(self.size, most)
@@ -66,6 +66,7 @@ class FileSpace:
     def __init__(self, path: str, connection: sqlite3.Connection, wal: int, spare: SpareFile) -> None:
         """`wal` is a descriptor of the WAL."""
         self._path = path
+        self._folder = os.path.dirname(path)
         self._connection = connection
         self._wal = wal
         self._spare = spare
@@ -75,7 +76,7 @@ class FileSpace:
         self._pragma(f"journal_size_limit = {2 * self._wal_pages * PAGE}")
         with suppress(OSError):
             # It takes no more than half of what is free, as the workers need room for their journals.
-            disk.allocate(wal, min(self._wal_pages * PAGE, disk.space(os.path.dirname(path))[0] // 2))
+            disk.allocate(wal, min(self._wal_pages * PAGE, disk.space(self._folder).free // 2))
         with suppress(sqlite3.OperationalError):  # Without room for that, it is done a chunk at a time.
             self._give_back_at_once()
         if self._pragma("auto_vacuum") == _FULL_MODE:
@@ -86,7 +87,7 @@ class FileSpace:
         free, reserve = self._room
         free -= 2 * incoming + PAGE
         if free < _AMPLE_BYTES:
-            free = min(free, disk.space(os.path.dirname(self._path))[0])
+            free = min(free, disk.space(self._folder).free)
         self._room = Room(free, reserve) if free > _ENOUGH_RESERVES * reserve else self._measure()
         return self._room
 
@@ -111,7 +112,7 @@ class FileSpace:
             return False
         before_writing()
         # A page that moves is written to the WAL, and so are the pages that point to it.
-        writable = (disk.space(os.path.dirname(self._path))[0] + os.fstat(self._wal).st_size) // PAGE // 3
+        writable = (disk.space(self._folder).free + os.fstat(self._wal).st_size) // PAGE // 3
         surplus = free_pages - self._wal_pages // 4
         pages = max(min(surplus, writable, _VACUUM_PAGES, _VACUUM_EFFORT // free_pages), 1)
         try:
@@ -128,7 +129,7 @@ class FileSpace:
             self._connection.executescript("PRAGMA auto_vacuum = FULL; PRAGMA wal_checkpoint")
 
     def _measure(self) -> Room:
-        free, reserve = disk.space(os.path.dirname(self._path))
+        free, reserve = disk.space(self._folder)
         pages = self._pragma("page_count")
         free += os.path.getsize(self._path) - pages * PAGE  # The next checkpoint takes the difference.
         self._pragma(f"max_page_count = {min(pages + max(free - self._spare.size // 4, 0) // PAGE, 2**30)}")

@@ -38,11 +38,15 @@ class RunCountsTable:
             self._counted_to,
         )
         self.counts.clear()
-        for row in stored + recent:
-            self.counts.add(*row[:5])
+        for row in stored:
+            self.counts.add(*row)
         # A server may have failed over to a replica that lacks our last commits, whose ids are still taken.
-        self.last_id: int = max([self._counted_to, self.committed_id, *(row[5] for row in recent)])
-        self._unsaved: set[Group] = {row[:3] for row in recent}
+        self.last_id: int = max(self._counted_to, self.committed_id)
+        self._unsaved: set[Group] = set()
+        for job, queue, stage, count, size, last_id in recent:
+            self.counts.add(job, queue, stage, count, size)
+            self._unsaved.add((job, queue, stage))
+            self.last_id = max(self.last_id, last_id)
         self._turn: list[tuple[Group, int, int]] = []
         self.committed_id = self.last_id
         self._must_save = False

@@ -4,14 +4,24 @@ A cascade is a row, so it goes on in later turns and after a restart, however ma
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import takewhile
+from itertools import starmap, takewhile
+from typing import NamedTuple
 
 from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.store.database import Database, Row, change
-from sched_supervisor.store.schema import NEEDED, NEEDER
+from sched_supervisor.store.schema import FOLLOWER_KEY, PARENT_KEY
 
-_PRUNED_NEEDS = 2000
-_WORST_NEED = f"FROM dependencies WHERE {NEEDER} = runs.id + 0 ORDER BY status DESC, {NEEDED} DESC LIMIT 1"
+_PRUNED_ROWS = 2000
+_WORST = (
+    f"FROM dependencies WHERE {FOLLOWER_KEY} = runs.id + 0 ORDER BY status DESC, {PARENT_KEY} DESC LIMIT 1"
+)
+
+
+class _Cascade(NamedTuple):
+    parent: int
+    status: int
+    last_run: int
+    """The last follower that it has reached, or 0."""
 
 
 class DependencyTables:
@@ -22,114 +32,110 @@ class DependencyTables:
         self.load()
 
     def load(self) -> None:
-        ((newest, cascades, spent),) = self._database.read(
-            f"SELECT (SELECT run FROM dependencies ORDER BY {NEEDER} DESC LIMIT 1),"
+        ((newest, cascades, retired),) = self._database.read(
+            f"SELECT (SELECT run FROM dependencies ORDER BY {FOLLOWER_KEY} DESC LIMIT 1),"
             " (SELECT parent FROM cascades ORDER BY parent LIMIT 1),"
             " (SELECT run FROM retired_followers ORDER BY run LIMIT 1)"
         )
         self._newest: int = newest or 0
         """No run after this has a parent or a follower, so most runs need no look-up."""
         self.has_cascades = cascades is not None
-        self._has_spent = spent is not None
+        self._has_retired = retired is not None
 
     def add(self, runs: Sequence[int], parents: Mapping[int, ParentStatus]) -> None:
         self._newest = max(self._newest, *runs)
         ordered = sorted(parents)
-        needs = {
+        rows = {
             "parent": [parent for parent in ordered for _ in runs],
             "run": [*runs] * len(ordered),
             "status": [int(parents[parent]) for parent in ordered for _ in runs],
         }
-        self._database.insert("dependencies", {}, needs)
+        self._database.insert("dependencies", {}, rows)
 
     def announce(self, parents: Collection[int], status: ParentStatus) -> None:
         if ids := [parent for parent in parents if parent < self._newest]:
             self._database.write(
-                f"INSERT INTO cascades (parent, status, told_to)"
+                f"INSERT INTO cascades (parent, status, last_run)"
                 f" SELECT id, {status:d}, 0 FROM runs WHERE id IN ?"
                 " AND (SELECT 1 FROM dependencies WHERE parent = id LIMIT 1) IS NOT NULL"
-                " ON CONFLICT (parent) DO UPDATE SET status = excluded.status, told_to = 0",
+                " ON CONFLICT (parent) DO UPDATE SET status = excluded.status, last_run = 0",
                 ids,
             )
             self.has_cascades = True
 
     def next_followers(self, limit: int) -> set[int]:
-        cascades = self._database.read(
-            "SELECT parent, status, told_to FROM cascades WHERE parent > ? ORDER BY parent LIMIT ?",
-            self._served,
-            limit,
-        )
+        query = "SELECT parent, status, last_run FROM cascades WHERE parent > ? ORDER BY parent LIMIT ?"
+        cascades = list(starmap(_Cascade, self._database.read(query, self._served, limit)))
         is_all = not self._served and len(cascades) < limit
-        served, needs = self._next_needs(cascades, limit)
-        statuses = {parent: status for parent, status, _ in served}
-        if needs:
-            parents, runs = map(list, zip(*needs, strict=True))
+        served, rows = self._next_rows(cascades, limit)
+        statuses = {cascade.parent: cascade.status for cascade in served}
+        if rows:
+            parents, runs = map(list, zip(*rows, strict=True))
             each = {"status": [statuses[parent] for parent in parents]}
             change(self._database, "dependencies", {"parent": parents, "run": runs}, {}, each)
         done = list(statuses)
         self._served = done[-1] if done else 0
-        if len(needs) == limit:
-            self._served, told_to = needs[-1]
-            self._database.write("UPDATE cascades SET told_to = ? WHERE parent = ?", told_to, self._served)
+        if len(rows) == limit:
+            self._served, last_run = rows[-1]
+            self._database.write("UPDATE cascades SET last_run = ? WHERE parent = ?", last_run, self._served)
             done = [parent for parent in done if parent < self._served]
         if done:
             self._database.write("DELETE FROM cascades WHERE parent IN ?", done)
         if is_all and len(done) == len(cascades):
             self.has_cascades = False
             self._served = 0
-        return {run for _, run in needs}
+        return {run for _, run in rows}
 
     def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, ParentStatus]]:
-        query = (
-            f"SELECT id, (SELECT parent {_WORST_NEED}), (SELECT status {_WORST_NEED}) FROM runs WHERE id IN ?"
-        )
+        query = f"SELECT id, (SELECT parent {_WORST}), (SELECT status {_WORST}) FROM runs WHERE id IN ?"
         rows = self._database.read(query, ids) if (ids := self._followers_among(runs)) else []
         return {run: (parent, ParentStatus(status)) for run, parent, status in rows if parent is not None}
 
     def waive_deleted(self, runs: Collection[int]) -> None:
         if ids := self._followers_among(runs):
             self._database.write(
-                f"DELETE FROM dependencies WHERE {NEEDER} IN ? AND status = {ParentStatus.DELETED:d}", ids
+                f"DELETE FROM dependencies WHERE {FOLLOWER_KEY} IN ? AND status = {ParentStatus.DELETED:d}",
+                ids,
             )
 
     def retire(self, runs: Collection[int]) -> None:
         if ids := self._followers_among(runs):
             self._database.write(
                 "INSERT INTO retired_followers (run) SELECT id FROM runs WHERE id IN ?"
-                f" AND (SELECT 1 {_WORST_NEED}) IS NOT NULL"
-                " ON CONFLICT DO NOTHING",
+                f" AND (SELECT 1 {_WORST}) IS NOT NULL ON CONFLICT DO NOTHING",
                 ids,
             )
-            self._has_spent = True
+            self._has_retired = True
 
     def prune(self) -> bool:
-        if not self._has_spent:
+        if not self._has_retired:
             return False
         read = self._database.read
-        write = self._database.write
         runs = [
-            run for (run,) in read("SELECT run FROM retired_followers ORDER BY run LIMIT ?", _PRUNED_NEEDS)
+            run for (run,) in read("SELECT run FROM retired_followers ORDER BY run LIMIT ?", _PRUNED_ROWS)
         ]
-        chunk = f"SELECT parent, run FROM dependencies WHERE {NEEDER} IN ? ORDER BY {NEEDER} LIMIT ?"
-        needs = read(chunk, runs, _PRUNED_NEEDS) if runs else []
-        if needs:
-            parents, followers = map(list, zip(*needs, strict=True))
+        chunk = (
+            f"SELECT parent, run FROM dependencies WHERE {FOLLOWER_KEY} IN ? ORDER BY {FOLLOWER_KEY} LIMIT ?"
+        )
+        rows = read(chunk, runs, _PRUNED_ROWS) if runs else []
+        if rows:
+            parents, followers = map(list, zip(*rows, strict=True))
             self._database.delete("dependencies", {"parent": parents, "run": followers})
-        if runs and len(needs) < _PRUNED_NEEDS:
-            write("DELETE FROM retired_followers WHERE run IN ?", runs)
-        self._has_spent = _PRUNED_NEEDS in (len(runs), len(needs))
-        return self._has_spent
+        if runs and len(rows) < _PRUNED_ROWS:
+            self._database.write("DELETE FROM retired_followers WHERE run IN ?", runs)
+        self._has_retired = _PRUNED_ROWS in (len(runs), len(rows))
+        return self._has_retired
 
-    def _next_needs(self, cascades: list[Row], limit: int) -> tuple[list[Row], list[Row]]:
+    def _next_rows(self, cascades: list[_Cascade], limit: int) -> tuple[list[_Cascade], list[Row]]:
         """Cascades that are yet to begin are served together, and one that is under way alone."""
         if not cascades:
             return [], []
-        if fresh := list(takewhile(lambda cascade: not cascade[2], cascades)):
+        if fresh := list(takewhile(lambda cascade: not cascade.last_run, cascades)):
             query = "SELECT parent, run FROM dependencies WHERE parent IN ? ORDER BY parent, run LIMIT ?"
-            return fresh, self._database.read(query, [parent for parent, _, _ in fresh], limit)
-        parent, _, told_to = cascades[0]
+            return fresh, self._database.read(query, [cascade.parent for cascade in fresh], limit)
+        first = cascades[0]
         query = "SELECT parent, run FROM dependencies WHERE parent = ? AND run > ? ORDER BY run LIMIT ?"
-        return cascades[:1], self._database.read(query, parent, told_to, limit)
+        return [first], self._database.read(query, first.parent, first.last_run, limit)
 
     def _followers_among(self, runs: Collection[int]) -> list[int]:
         return [run for run in runs if run <= self._newest]

@@ -12,7 +12,7 @@ from sched_protocol.values import unpack_meta
 from sched_supervisor.core.model import ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, Row, put
-from sched_supervisor.store.schema import NEEDED, NEEDER
+from sched_supervisor.store.schema import FOLLOWER_KEY, PARENT_KEY
 
 from .runs import RunTable
 
@@ -44,11 +44,8 @@ class HistoryTables:
         put(self._database, "attempts", {"run": run.id, "number": outcome.attempt}, fields)
         self._runs.grow(run, len(outcome.error or "") + len(outcome.traceback or ""))
         if outcome.attempt > SHOWN_ATTEMPTS:  # A run can defer itself for ever, and nothing counts those.
-            self._database.write(
-                "DELETE FROM attempts WHERE run = ? AND number = ? AND ending = 'deferred'",
-                run.id,
-                outcome.attempt - SHOWN_ATTEMPTS,
-            )
+            sql = "DELETE FROM attempts WHERE run = ? AND number = ? AND ending = 'deferred'"
+            self._database.write(sql, run.id, outcome.attempt - SHOWN_ATTEMPTS)
 
     def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
         counts = "SELECT run, ending, count(*) FROM attempts"
@@ -83,13 +80,8 @@ class HistoryTables:
         return {run: error for run, stage, error in rows if stage == "skipped"}
 
     def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None:
-        self._database.write(
-            "UPDATE runs SET slots = slots + ?, last_slot = ?, finished_at = ? WHERE id = ?",
-            slots,
-            last_slot,
-            now,
-            run,
-        )
+        sql = "UPDATE runs SET slots = slots + ?, last_slot = ?, finished_at = ? WHERE id = ?"
+        self._database.write(sql, slots, last_slot, now, run)
 
     def describe(self, ids: Collection[int]) -> list[RunInfo]:
         rows = self._database.read(f"SELECT {_INFO} FROM runs WHERE id IN ?", ids) if ids else []
@@ -130,13 +122,9 @@ class HistoryTables:
         return [_attempt(*row) for row in reversed(rows)] + latest
 
     def _parents(self, run: int) -> list[int]:
-        rows = self._database.read(
-            f"SELECT parent FROM dependencies WHERE {NEEDER} = ? AND status = {ParentStatus.UNFINISHED:d}"
-            f" ORDER BY {NEEDED} LIMIT ?",
-            run,
-            SHOWN_PARENTS,
-        )
-        return [parent for (parent,) in rows]
+        unfinished = f"{FOLLOWER_KEY} = ? AND status = {ParentStatus.UNFINISHED:d}"
+        query = f"SELECT parent FROM dependencies WHERE {unfinished} ORDER BY {PARENT_KEY} LIMIT ?"
+        return [parent for (parent,) in self._database.read(query, run, SHOWN_PARENTS)]
 
 
 def _attempt(number: int, worker: str, ending: Ending, start: float, end: float, *texts: str) -> AttemptInfo:

@@ -1,6 +1,6 @@
 """The answers to recent requests, which make it safe to send one again."""
 
-from sched_supervisor.store.database import Database
+from sched_supervisor.store.database import Database, read_value
 
 _CHUNK = 1000
 
@@ -24,17 +24,13 @@ class IdempotencyTable:
     def get(self, request_id: bytes) -> bytes | None:
         if request_id > self._newest:
             return None
-        rows = self._database.read("SELECT answer FROM idempotency WHERE request_id = ?", request_id)
-        return rows[0][0] if rows else None
+        query = "SELECT answer FROM idempotency WHERE request_id = ?"
+        return read_value(self._database, bytes, query, request_id)
 
     def add(self, request_id: bytes, answer: bytes) -> None:
         self._newest = max(self._newest, request_id)
-        self._database.write(
-            "INSERT INTO idempotency (request_id, given_at, answer) VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
-            request_id,
-            self._clock,
-            answer,
-        )
+        sql = "INSERT INTO idempotency (request_id, given_at, answer) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
+        self._database.write(sql, request_id, self._clock, answer)
 
     def age(self, seconds: float) -> None:
         """An idle store has no idempotency records, and is spared the write."""
@@ -49,22 +45,15 @@ class IdempotencyTable:
         """
         start = self._swept_to
         before = self._clock - older_than
-        rows = self._database.read(
-            "SELECT request_id, given_at FROM idempotency WHERE request_id >= ? ORDER BY request_id LIMIT ?",
-            start,
-            _CHUNK,
-        )
-        if any(given_at < before for _, given_at in rows):
-            self._database.write(
-                "DELETE FROM idempotency WHERE request_id >= ? AND request_id <= ? AND given_at < ?",
-                start,
-                rows[-1][0],
-                before,
-            )
+        query = "SELECT request_id, given_at FROM idempotency WHERE request_id >= ?"
+        rows = self._database.read(f"{query} ORDER BY request_id LIMIT ?", start, _CHUNK)
+        last, given_at = rows[-1] if rows else (start, 0.0)
+        if any(time < before for _, time in rows):
+            sql = "DELETE FROM idempotency WHERE request_id >= ? AND request_id <= ? AND given_at < ?"
+            self._database.write(sql, start, last, before)
         if len(rows) < _CHUNK:
             self._swept_to = b""
             return False
-        last, given_at = rows[-1]
         fresh_from = _request_id_at(wall - older_than)
         fresh_to = _request_id_at(wall + older_than)
         self._swept_to = fresh_to if given_at >= before and fresh_from <= last < fresh_to else last

@@ -1,11 +1,12 @@
 """These tables hold a record of each job, and what is paused."""
 
 from collections.abc import Collection
+from itertools import starmap
 
 from msgspec import msgpack
 
 from sched_protocol.jobs import JobSpec
-from sched_supervisor.core.model import JobRecord
+from sched_supervisor.core.model import JobRecord, Scope
 from sched_supervisor.store.database import Database, put, replace
 
 _decode_job = msgpack.Decoder(JobRecord).decode
@@ -25,14 +26,14 @@ class JobTables:
     def remove(self, name: str) -> None:
         self._database.write("DELETE FROM jobs WHERE name = ?", name)
 
-    def pauses(self) -> set[tuple[str, str]]:
-        return set(self._database.read("SELECT scope, name FROM pauses"))
+    def pauses(self) -> set[Scope]:
+        return set(starmap(Scope, self._database.read("SELECT scope, name FROM pauses")))
 
-    def set_paused(self, scope: tuple[str, str], paused: bool) -> None:
+    def set_paused(self, scope: Scope, paused: bool) -> None:
         if paused:
-            put(self._database, "pauses", {"scope": scope[0], "name": scope[1]}, {})
+            put(self._database, "pauses", {"scope": scope.kind, "name": scope.name}, {})
         else:
-            self._database.write("DELETE FROM pauses WHERE scope = ? AND name = ?", *scope)
+            self._database.write("DELETE FROM pauses WHERE scope = ? AND name = ?", scope.kind, scope.name)
 
 
 def _job(name: str, record: bytes) -> JobRecord:

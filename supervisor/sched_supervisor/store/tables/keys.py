@@ -40,13 +40,8 @@ class KeyTables:
         if (secret := self.keyring().secret) is None:
             secret = new_secret()
             self._database.write("INSERT INTO server_key (secret) VALUES (?)", secret)
-        self._database.write(
-            "INSERT INTO peer_keys (name, role, made_at, public) VALUES (?, ?, ?, ?)",
-            request.name,
-            request.role,
-            now,
-            request.public,
-        )
+        sql = "INSERT INTO peer_keys (name, role, made_at, public) VALUES (?, ?, ?, ?)"
+        self._database.write(sql, request.name, request.role, now, request.public)
         return public_half(secret)
 
     def _revoke(self, name: str) -> bool:

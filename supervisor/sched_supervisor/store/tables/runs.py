@@ -8,7 +8,7 @@ from typing import Any, Unpack, cast
 from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
-from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key
+from sched_supervisor.store.database import Columns, Database, add_rows, change, check_key, read_value
 from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
 
 from .counts import Group, RunCountsTable
@@ -173,12 +173,10 @@ class RunTable:
         return dict(self._database.read("SELECT id, stage FROM runs WHERE id IN ?", ids)) if ids else {}
 
     def call_of(self, run: int) -> bytes:
-        rows = self._database.read(
-            "SELECT coalesce(call, (SELECT call FROM calls WHERE run = id)) FROM runs WHERE id = ?", run
-        )
-        if not rows or rows[0][0] is None:
+        query = "SELECT coalesce(call, (SELECT call FROM calls WHERE run = id)) FROM runs WHERE id = ?"
+        if (call := read_value(self._database, bytes, query, run)) is None:
             raise StoreError(f"The store {self._database.label} lacks the arguments of run {run}.")
-        return bytes(rows[0][0])
+        return call
 
     def running(self) -> list[tuple[str, RunRecord]]:
         # A batch shares its start time, and was drawn in the order of rank.
@@ -186,7 +184,7 @@ class RunTable:
             f"SELECT worker, {_RUN}, coalesce(started_at, 0) FROM runs WHERE {in_stage('running')}"
             " ORDER BY started_at, sort_priority, id"
         )
-        return [(row[0], _run(row[1:])) for row in rows]
+        return [(worker, _run(fields)) for worker, *fields in rows]
 
     def forget_scan_hints(self) -> None:
         self._scan_from.clear()
@@ -237,8 +235,8 @@ class RunTable:
     def next_due(self) -> float | None:
         if not self.counts.by_stage["delayed"]:
             return None
-        rows = self._database.read(f"SELECT due_at FROM runs WHERE {DELAYED} ORDER BY due_at LIMIT 1")
-        return rows[0][0] if rows else None
+        query = f"SELECT due_at FROM runs WHERE {DELAYED} ORDER BY due_at LIMIT 1"
+        return read_value(self._database, float, query)
 
     def due(self, now: float, limit: int) -> list[RunRecord]:
         return self._select(f"{DELAYED} AND due_at <= ? ORDER BY due_at, id LIMIT ?", now, limit)
@@ -279,7 +277,8 @@ class RunTable:
                     self._scan_from[lane] = run.rank
 
     def _count(self, group: Group, runs: Sequence[RunRecord], sign: int) -> None:
-        size = sum(map(_size_of, runs)) if group[2] in PRUNABLE else 0
+        _, _, stage = group
+        size = sum(map(_size_of, runs)) if stage in PRUNABLE else 0
         self._counts_table.add(group, sign * len(runs), sign * size)
 
     def _select(self, condition: str, *values: Any) -> list[RunRecord]:
@@ -300,7 +299,7 @@ def _ids(runs: Sequence[RunRecord]) -> list[int]:
     return [run.id for run in runs]
 
 
-def _run(row: Row) -> RunRecord:
+def _run(row: Sequence[Any]) -> RunRecord:
     run = RunRecord(*row)
     run.alone = bool(run.alone)
     run.cancelling = bool(run.cancelling)

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from functools import lru_cache
-from itertools import accumulate, starmap
+from itertools import accumulate
 from operator import attrgetter
 from typing import Any
 
@@ -11,7 +11,7 @@ from msgspec import msgpack
 
 from sched_protocol.schedules import Schedule
 from sched_supervisor.core.model import ClockStep, ScheduleState
-from sched_supervisor.store.database import Columns, Database, change, check_key, put
+from sched_supervisor.store.database import Columns, Database, change, check_key, put, read_value
 from sched_supervisor.store.schema import SCHEDULE_KEY
 
 _PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip")
@@ -31,13 +31,8 @@ class ScheduleTable:
 
     def advance(self, schedules: Sequence[ScheduleState]) -> None:
         if schedules:
-            change(
-                self._database,
-                "schedules",
-                _columns(schedules, "job", "name"),
-                {},
-                _columns(schedules, *_PROGRESS),
-            )
+            keys = _columns(schedules, "job", "name")
+            change(self._database, "schedules", keys, {}, _columns(schedules, *_PROGRESS))
 
     def remove(self, job: str, name: str | None = None) -> int:
         where, values = ("job = ?", [job]) if name is None else ("job = ? AND name = ?", [job, name])
@@ -48,13 +43,9 @@ class ScheduleTable:
 
     def rename(self, old: str, new: str) -> None:
         """Where both jobs have a schedule of one name, the new job's is kept."""
-        write = self._database.write
-        write(
-            "DELETE FROM schedules WHERE job = ? AND name IN (SELECT name FROM schedules WHERE job = ?)",
-            old,
-            new,
-        )
-        write("UPDATE schedules SET job = ? WHERE job = ?", new, old)
+        taken = "SELECT name FROM schedules WHERE job = ?"
+        self._database.write(f"DELETE FROM schedules WHERE job = ? AND name IN ({taken})", old, new)
+        self._database.write("UPDATE schedules SET job = ? WHERE job = ?", new, old)
 
     def get(self, job: str, names: Collection[str]) -> list[ScheduleState]:
         return self._keyed({(job, name) for name in names}, "TRUE")
@@ -72,9 +63,10 @@ class ScheduleTable:
         if job is None:
             # The code's schedule has the empty name, but no job has, so ("", "") is before them all.
             return self._select("(job, name) > (?, ?) ORDER BY job, name LIMIT ?", *after, limit)
-        if after[0] > job:
+        after_job, after_name = after
+        if after_job > job:
             return []
-        beyond, name = (">", after[1]) if after[0] == job else (">=", "")
+        beyond, name = (">", after_name) if after_job == job else (">=", "")
         return self._select(f"job = ? AND name {beyond} ? ORDER BY name LIMIT ?", job, name, limit)
 
     def soonest(self, job: str, limit: int) -> list[ScheduleState]:
@@ -84,22 +76,18 @@ class ScheduleTable:
         return schedules
 
     def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
-        rows = self._database.read(
-            "SELECT job, count(*), min(next_at) FROM schedules WHERE job IN ? GROUP BY job", jobs
-        )
-        return {job: (count, next_at) for job, count, next_at in rows}
+        query = "SELECT job, count(*), min(next_at) FROM schedules WHERE job IN ? GROUP BY job"
+        return {job: (count, next_at) for job, count, next_at in self._database.read(query, jobs)}
 
     def next_due(self) -> float | None:
-        rows = self._database.read(
-            "SELECT next_at FROM schedules WHERE parked = FALSE AND next_at IS NOT NULL"
-            " ORDER BY next_at LIMIT 1"
-        )
-        return rows[0][0] if rows else None
+        firing = "parked = FALSE AND next_at IS NOT NULL"
+        query = f"SELECT next_at FROM schedules WHERE {firing} ORDER BY next_at LIMIT 1"
+        return read_value(self._database, float, query)
 
-    def due(self, now: float, limit: int, most_bytes: int) -> list[ScheduleState]:
+    def due(self, now: float, limit: int, max_bytes: int) -> list[ScheduleState]:
         earliest = "parked = FALSE AND next_at <= ? ORDER BY next_at, job, name LIMIT ?"
         sizes = self._database.read(f"SELECT length(call) FROM schedules WHERE {earliest}", now, limit)
-        fitting = bisect_right(list(accumulate(size for (size,) in sizes)), most_bytes)
+        fitting = bisect_right(list(accumulate(size for (size,) in sizes)), max_bytes)
         return self._select(earliest, now, min(fitting + 1, limit))
 
     def park(self, schedules: Sequence[ScheduleState]) -> None:
@@ -108,17 +96,15 @@ class ScheduleTable:
 
     def unpark(self, jobs: Collection[str], now: float, limit: int) -> int:
         # Joined to an empty text, the job cannot lure the planner into reading all of its schedules.
-        query = (
-            "SELECT job, name FROM schedules WHERE parked = TRUE AND job || '' IN ? ORDER BY next_at LIMIT ?"
-        )
+        parked = "parked = TRUE AND job || '' IN ?"
+        query = f"SELECT job, name FROM schedules WHERE {parked} ORDER BY next_at LIMIT ?"
         if rows := self._database.read(query, jobs, limit):
             keys = {"job": [job for job, _ in rows], "name": [name for _, name in rows]}
             change(self._database, "schedules", keys, {"parked": False, "resumed_at": now}, {})
         return len(rows)
 
     def last_seen(self) -> float | None:
-        seen_at: float | None = self._database.read("SELECT max(seen_at) FROM schedules")[0][0]
-        return seen_at
+        return read_value(self._database, float, "SELECT max(seen_at) FROM schedules")
 
     def clock_steps(self) -> list[ClockStep]:
         query = "SELECT number, seconds, noticed_at, runs_below, job, name FROM clock_steps ORDER BY number"
@@ -139,19 +125,13 @@ class ScheduleTable:
         """The index joins a job and a name into one text, which another pair may share."""
         joined = [job + name for job, name in keys]
         schedules = self._select(f"{SCHEDULE_KEY} IN ? AND {condition}", joined) if keys else []
-        return sorted(
-            (schedule for schedule in schedules if (schedule.job, schedule.name) in keys),
-            key=attrgetter("job", "name"),
-        )
+        return sorted((each for each in schedules if each.key in keys), key=attrgetter("key"))
 
     def _select(self, condition: str, *values: Any) -> list[ScheduleState]:
         rows = self._database.read(
             f"SELECT job, name, rule, call, {', '.join(_PROGRESS)} FROM schedules WHERE {condition}", *values
         )
-        schedules = list(starmap(ScheduleState, rows))
-        for schedule, row in zip(schedules, rows, strict=True):
-            schedule.rule = _rule(row[2])
-        return schedules
+        return [ScheduleState(job, name, _rule(rule), *rest) for job, name, rule, *rest in rows]
 
 
 def _columns(schedules: Sequence[ScheduleState], *names: str) -> Columns:

@@ -9,12 +9,12 @@ from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import FinishedRun
 from sched_supervisor.store.database import Database
-from sched_supervisor.store.schema import PLACE, SIZE
+from sched_supervisor.store.schema import ID_KEY, SIZE
 
 from .runs import in_stage
 
 WINDOW = 2000
-_SHELVES = 50
+_MOST_RANGES = 50
 _BEYOND_ALL = 2**63 - 1
 _LAST_ACTIVE = "coalesce(finished_at, started_at, enqueued_at)"
 
@@ -34,12 +34,12 @@ class RunSearch:
         if selector.ids is not None:
             named = sorted({run for run in selector.ids if run < before}, reverse=True)
             return _chunk(self._matching(selector, named), limit, None)
-        index_ranges = self._index_ranges(selector)
-        if index_ranges is None:
+        ranges = self._index_ranges(selector)
+        if ranges is None:
             return self._scan_window(selector, before, limit)
         filtered = selector.queue is not None or selector.since is not None
         size = max(limit, CHUNK) if filtered else limit
-        ids = self._from_indexes(index_ranges, before, "DESC", size + 1)
+        ids = self._from_indexes(ranges, before, "DESC", size + 1)
         cursor = ids[size - 1] if len(ids) > size else None
         return _chunk(self._matching(selector, ids[:size]) if filtered else ids[:size], limit, cursor)
 
@@ -63,26 +63,24 @@ class RunSearch:
             if sum(counts.by_stage[stage] for stage in stages) <= WINDOW:
                 return [(stage, None) for stage in stages]
         jobs = counts.by_job if selector.job is None else [selector.job]
-        index_ranges = {
+        ranges = {
             (stage, job)
             for job in jobs
             for queue, stage in counts.by_job.get(job, ())
             if stage in wanted and selector.queue in (None, queue)
         }
         # A job's ready runs are indexed by rank, so they must be sorted. Its others are in order of id.
-        unsorted = sum(counts.count(job, (stage,)) for stage, job in index_ranges if stage == "ready")
-        return [*index_ranges] if len(index_ranges) <= _SHELVES and unsorted <= WINDOW else None
+        unsorted = sum(counts.count(job, (stage,)) for stage, job in ranges if stage == "ready")
+        return [*ranges] if len(ranges) <= _MOST_RANGES and unsorted <= WINDOW else None
 
-    def _from_indexes(
-        self, index_ranges: Iterable[IndexRange], edge: int, order: str, limit: int
-    ) -> list[int]:
+    def _from_indexes(self, ranges: Iterable[IndexRange], edge: int, order: str, limit: int) -> list[int]:
         beyond = "<" if order == "DESC" else ">"
         ids: list[int] = []
-        for stage, job in index_ranges:
+        for stage, job in ranges:
             of_job, values = ("", ()) if job is None else (" AND job = ?", (job,))
             rows = self._database.read(
-                f"SELECT id FROM runs WHERE {in_stage(stage)}{of_job} AND {PLACE} {beyond} ?"
-                f" ORDER BY {PLACE} {order} LIMIT ?",
+                f"SELECT id FROM runs WHERE {in_stage(stage)}{of_job} AND {ID_KEY} {beyond} ?"
+                f" ORDER BY {ID_KEY} {order} LIMIT ?",
                 *values,
                 edge,
                 limit,
@@ -92,12 +90,9 @@ class RunSearch:
 
     def _scan_window(self, selector: Selector, before: int, limit: int) -> Found:
         condition, values = _condition(selector)
-        rows = self._database.read(
-            f"SELECT id, {condition} FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?",
-            *values,
-            before,
-            size := WINDOW if values else limit + 1,
-        )
+        size = WINDOW if values else limit + 1
+        query = f"SELECT id, {condition} FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?"
+        rows = self._database.read(query, *values, before, size)
         cursor = rows[-1][0] if len(rows) == size else None
         return _chunk([run for run, matches in rows if matches], limit, cursor)
 

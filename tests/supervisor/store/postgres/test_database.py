@@ -7,7 +7,7 @@ import pytest
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome, OutputWritten
-from sched_supervisor.core.model import ClockStep, JobRecord, ParentStatus
+from sched_supervisor.core.model import ClockStep, JobRecord, ParentStatus, Scope
 from sched_supervisor.store import NotLeader, StoreError, schema
 from sched_supervisor.store.postgres import leadership, session
 from sched_supervisor.store.transfer import transfer
@@ -199,7 +199,7 @@ def source(opener, tmp_path):
     source.rate_log.add([("mail", "", NOW + 1)], NOW)
     source.schedules.put(schedule())
     source.jobs.save([JobRecord(JobSpec("mail"))])
-    source.jobs.set_paused(("all", ""), True)
+    source.jobs.set_paused(Scope("all", ""), True)
     source.idempotency.add(b"token", b"answer")
     source.idempotency.age(30)
     source.database.insert("server_key", {}, {"secret": [b"secret"]})

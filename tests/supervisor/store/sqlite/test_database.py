@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from sched_protocol.limits import MIB
+from sched_supervisor.core.store import Room
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.backup import backup
 from sched_supervisor.store.sqlite import disk
@@ -157,7 +158,7 @@ def test_space_that_is_free_inside_the_file_counts_as_room(store, monkeypatch):
     runs = add(store, 20, call=bytes(MIB))
     store.commit()
     store.database.read("PRAGMA wal_checkpoint")
-    monkeypatch.setattr(disk, "space", lambda folder: (50 * MIB, 64 * MIB))
+    monkeypatch.setattr(disk, "space", lambda folder: Room(50 * MIB, 64 * MIB))
     store.keep_alive()
     assert store.room(0) == (50 * MIB, 64 * MIB)
     store.runs.delete(runs)

@@ -57,8 +57,8 @@ CALLS = {
         s.schedules.park([schedule(name="7"), schedule(name="8")]),
         s.schedules.unpark(["mail"], NOW, 5),
     ),
-    "remove a plan": lambda s: s.schedules.remove("mail", "7"),
-    "receipt": lambda s: (s.idempotency.get(b"1"), s.idempotency.age(1)),
+    "remove a schedule": lambda s: s.schedules.remove("mail", "7"),
+    "idempotency": lambda s: (s.idempotency.get(b"1"), s.idempotency.age(1)),
 }
 
 
@@ -66,7 +66,7 @@ CALLS = {
 def test_no_call_reads_the_queue_or_the_history(store, statistics, monkeypatch):
     monkeypatch.setattr(search, "WINDOW", 20)
     monkeypatch.setattr(search, "CHUNK", 10)
-    monkeypatch.setattr(dependencies, "_PRUNED_NEEDS", 10)
+    monkeypatch.setattr(dependencies, "_PRUNED_ROWS", 10)
     finish(store, add(store, 3, job="rare"), "dead")
     add(store, 3, job="rare")
     store.dependencies.add([6], {2: ParentStatus.DEAD})

@@ -1,6 +1,6 @@
 from sched_protocol.jobs import JobSpec, Rate
 from sched_protocol.schedules import Every
-from sched_supervisor.core.model import JobRecord
+from sched_supervisor.core.model import JobRecord, Scope
 from tests.supervisor.store.samples import NOW
 
 
@@ -11,10 +11,10 @@ def test_jobs_and_pauses_outlive_a_restart(store, reopen):
     store.jobs.save([job])
     store.jobs.remove("gone")
     for name, paused in [("a", True), ("a", True), ("b", True), ("b", False)]:
-        store.jobs.set_paused(("job", name), paused)
+        store.jobs.set_paused(Scope("job", name), paused)
     store.commit()
     store = reopen(store)
-    assert (store.jobs.all(), store.jobs.pauses()) == ([job], {("job", "a")})
+    assert (store.jobs.all(), store.jobs.pauses()) == ([job], {Scope("job", "a")})
 
 
 def test_an_unreadable_job_keeps_its_name(store):
