@@ -1,4 +1,4 @@
-"""The time, as the core is told it."""
+"""The core never reads a clock. It is handed the time at the start of each turn."""
 
 from msgspec import Struct
 
@@ -7,13 +7,13 @@ _SMALLEST_STEP = 0.25
 
 class Now(Struct, frozen=True):
     wall: float
-    """For slots and the history."""
+    """Slots and the history go by this."""
     monotonic: float
-    """For waits."""
+    """Waits go by this."""
 
 
 class Clock:
-    """Stands still for the length of a turn."""
+    """The clock stands still for the length of a turn."""
 
     def __init__(self, now: Now) -> None:
         self.wall = now.wall

@@ -1,4 +1,4 @@
-"""Puts the parts of the state machine together, and feeds them what pools and the clock have to say."""
+"""Core wires the parts of the state machine together, and `advance` gives the order of a turn's work."""
 
 from collections.abc import Callable
 from math import inf
@@ -38,7 +38,7 @@ class Settings(NamedTuple):
 
 
 class Core:
-    """All of it can be rebuilt from the store and the pools' snapshots."""
+    """Everything that it holds in memory can be rebuilt from the store and the pools' snapshots."""
 
     def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
         policy = settings.lane_policy()
@@ -73,6 +73,7 @@ class Core:
         self.put_schedule = self.job_admin.put_schedule
         self.cancel_job = self.job_admin.cancel
 
+        # The clock may have been set back while no supervisor ran.
         seen_at = store.schedules.last_seen() or 0.0
         if seen_at > clock.wall + 1 and not self.clock_steps.are_revising_schedules:
             self.set_back(seen_at - clock.wall)

@@ -1,4 +1,4 @@
-"""How many runs there are of each job, queue and stage, so that nobody has to count rows."""
+"""The run counts say how many runs each job, queue and stage has, so that nobody has to count rows."""
 
 from collections import defaultdict
 from collections.abc import Collection
@@ -8,7 +8,7 @@ from sched_protocol.records import RunState
 from .stages import PRUNABLE, STATE_OF, Stage
 
 ROW_BYTES = 200
-"""About what a finished run takes in the store, beside its `size`."""
+"""A finished run takes about this much in the store, beside its `size`."""
 
 
 class RunCounts:
@@ -18,7 +18,7 @@ class RunCounts:
         self.sizes: dict[tuple[str, str, Stage], int] = {}
         """The sum of the runs' sizes by job, queue and stage, for the stages that can be pruned."""
         self.history_bytes = 0
-        """What all the runs in those stages take."""
+        """All the runs in those stages take this many bytes."""
 
     def add(self, job: str, queue: str, stage: Stage, count: int, size: int) -> None:
         counts = self.by_job[job]

@@ -1,4 +1,4 @@
-"""Brings the stored jobs in line with the code that has just booted."""
+"""When workers boot, their definitions bring the stored jobs and schedules in line with the code."""
 
 from collections import defaultdict
 from operator import attrgetter
@@ -24,7 +24,7 @@ class Definitions:
         self._lanes = state.lanes
         self._transitions = state.transitions
         self._schedule_runner = schedule_runner
-        self._names_from: defaultdict[str, set[str]] = defaultdict(set)
+        self._jobs_in: defaultdict[str, set[str]] = defaultdict(set)
         self.renaming: dict[str, str] = {}
         """The old names that still have runs, each with its new one."""
         for name, job in self._catalog.jobs.items():
@@ -32,7 +32,7 @@ class Definitions:
                 old: name for old in job.spec.aliases if state.store.runs.counts.by_job.get(old)
             }
             for code_id in job.code_ids:
-                self._names_from[code_id].add(name)
+                self._jobs_in[code_id].add(name)
 
     def define(self, defined: JobsDefined, starting: bool) -> None:
         if defined.code_id is None:
@@ -49,12 +49,12 @@ class Definitions:
             known = self._catalog.jobs.get(spec.name)
             rerouted |= known is not None and _routing(known.spec) != _routing(spec)
             self._put(spec, schedules.get(spec.name), defined.code_id, starting)
-        for name in sorted(self._names_from[defined.code_id] - names):
+        for name in sorted(self._jobs_in[defined.code_id] - names):
             self._withdraw(name, defined.code_id)
-        self._names_from[defined.code_id] = names
+        self._jobs_in[defined.code_id] = names
         if rerouted:
             self._lanes.regroup()
-            self._schedule_runner.resume()  # a job may have left a paused queue
+            self._schedule_runner.resume()  # A job may have left a paused queue.
 
     def rename_runs(self) -> None:
         """Give a chunk of a renamed job's runs their new name."""
@@ -95,11 +95,11 @@ class Definitions:
         former = self._catalog.jobs[old]
         self._catalog.remove(old)
         for code_id in former.code_ids:
-            self._names_from[code_id].discard(old)
+            self._jobs_in[code_id].discard(old)
         if new not in self._catalog.jobs:
             for code_id in former.code_ids:
-                self._names_from[code_id].add(new)
-            self._catalog.jobs[new] = former  # its new definition follows at once
+                self._jobs_in[code_id].add(new)
+            self._catalog.jobs[new] = former  # Its new definition follows at once.
         if Scope("job", old) in self._catalog.pauses:
             self._catalog.set_paused(Scope("job", old), False)
             self._catalog.set_paused(Scope("job", new), True)

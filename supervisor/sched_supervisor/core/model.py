@@ -1,4 +1,4 @@
-"""The records that the core reads from its store and writes to it."""
+"""The core reads these records from its store, and writes them to it."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -14,14 +14,14 @@ from sched_protocol.schedules import Schedule
 from .stages import Stage
 
 UNSTORED = 0
-"""The id of a run until the store gives it one."""
+"""A run has this id until the store gives it one."""
 
 Rank = tuple[int, int]
-"""Negated priority, then id. The smallest goes first."""
+"""A rank is a run's negated priority, then its id. The smallest goes first."""
 
 
 class Lane(NamedTuple):
-    """Ready runs that are held or let through together."""
+    """A lane is the ready runs that are held or let through together."""
 
     job: str
     queue: str
@@ -55,7 +55,7 @@ class RunRecord(Struct, gc=False):
     limit_key: str = ""
     attempts: int = 0
     alone: bool = False
-    """It was executing when a worker died, so from now on it shares none."""
+    """It was executing when a worker died, so from now on it gets a worker to itself."""
     cancelling: bool = False
     """A client has cancelled it, so nothing but a retry of its own revives it."""
     timeout: float | None = None
@@ -110,7 +110,7 @@ class RunColumns(TypedDict, total=False):
 
 
 class ParentStatus(IntEnum):
-    """What has become of a parent, as its followers know it. A follower goes by the highest of its parents'.
+    """Followers know each parent by its status, and go by the highest of their parents'.
 
     The numbers are stored.
     """
@@ -126,7 +126,7 @@ class ParentStatus(IntEnum):
 
 
 class ClockStep(Struct):
-    """A step back of the clock, and how far the schedules and the delays have been revised for it."""
+    """The clock was set back, and this records how far the schedules and the delays are revised for it."""
 
     number: int
     seconds: float
@@ -145,7 +145,7 @@ class ClockStep(Struct):
 
 
 class ScheduleState(Struct):
-    """One schedule of one job, and how far it has come."""
+    """This is one schedule of one job, and how far it has come."""
 
     job: str
     name: str
@@ -156,7 +156,7 @@ class ScheduleState(Struct):
     anchor: float
     next_at: float | None
     seen_at: float
-    """The clock when it was last touched."""
+    """The wall clock showed this when the schedule last changed."""
     resumed_at: float = 0.0
     skip: int | None = None
     """The skipped run that covers its latest slot, which the next skip may extend."""
@@ -173,7 +173,7 @@ class ScheduleState(Struct):
 class JobRecord(Struct):
     spec: JobSpec
     code_ids: set[str] = field(default_factory=set, name="sources")
-    """Whose code defines it now."""
+    """These sets of code define it now."""
     cancelled: bool = False
     last_state: RunState | None = None
     last_success_at: float | None = None
@@ -183,7 +183,7 @@ Milestone = Literal["queued", "started", "retrying", "succeeded", "failed", "can
 
 
 class RunChange(Struct):
-    """News of runs that took the same step."""
+    """A change reports runs that took the same step, for the log, the metrics and subscribers."""
 
     milestone: Milestone
     runs: Sequence[RunRecord]

@@ -1,4 +1,4 @@
-"""The life of a run."""
+"""A run's life is a series of stages, and `TRANSITIONS` lists each step that it may take."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ Stage = Literal[
     "failed",  # a slot's run: the next slot takes its place
     "dead",  # an enqueued run that failed: never pruned
     "cancelled",
-    "abandoned",  # a follower of an undone run, which a retry of that run revives: never pruned
+    "abandoned",  # a follower of a dead run, which a retry of that run revives: never pruned
     "skipped",
 ]
 
@@ -42,7 +42,7 @@ STATE_OF: dict[Stage, RunState] = {
     "abandoned": "cancelled",
     "skipped": "skipped",
 }
-"""What users see."""
+"""Users see these states in place of the stages."""
 
 QUEUED: frozenset[Stage] = frozenset({"waiting", "delayed", "ready"})
 UNFINISHED: frozenset[Stage] = QUEUED | {"running"}

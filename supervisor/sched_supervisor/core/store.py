@@ -1,4 +1,4 @@
-"""What the core needs of a store. Calls take batches, and all those of one turn commit together."""
+"""The core asks this of a store. Calls take batches, and all those of one turn commit together."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -24,7 +24,7 @@ from .model import (
 from .stages import Stage
 
 OLDEST_RUNS = 3
-"""Enough to judge an overlap: a retry that the slot replaces, a run, and one that waits for it."""
+"""These decide an overlap: a retry that the slot replaces, a run, and one that waits for it."""
 
 
 class StoreError(Exception):
@@ -51,13 +51,13 @@ class Room(NamedTuple):
 
 
 class FinishedRun(NamedTuple):
-    """A run in the history, as far as pruning is concerned."""
+    """Pruning knows this much of a run in the history."""
 
     id: int
     enqueued_at: float
     finished_at: float
     size: int
-    is_needed: bool
+    is_pinned: bool
     """It holds a unique key, or has a follower that may yet read its result or be retried with it."""
 
 
@@ -88,7 +88,7 @@ class RunStore(Protocol):
     def stages(self, ids: Collection[int]) -> dict[int, Stage]: ...
     def call_of(self, run: int) -> bytes: ...
     def running(self) -> list[tuple[str, RunRecord]]:
-        """With its worker, in the order of dispatch."""
+        """Each running run with its worker's id, in the order of dispatch."""
 
     def heads(self) -> list[tuple[Lane, Rank]]: ...
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]: ...
@@ -105,7 +105,7 @@ class RunStore(Protocol):
 
 
 class DependencyStore(Protocol):
-    """Each follower has a need for each of its parents, which holds the parent's status as it knows it."""
+    """A follower has a dependency on each parent, which holds the last status that has reached it."""
 
     @property
     def has_cascades(self) -> bool:
@@ -116,7 +116,7 @@ class DependencyStore(Protocol):
         """Begin a cascade: `next_followers` will bring the status to the followers of these runs."""
 
     def next_followers(self, limit: int) -> set[int]:
-        """Bring news to about this many followers, and return them. Cascades take turns."""
+        """Bring statuses to about this many followers, and return them. Cascades take turns."""
 
     def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, ParentStatus]]:
         """For each of these that has parents, the one with the highest status."""
@@ -128,7 +128,7 @@ class DependencyStore(Protocol):
         """These runs will never start again, so their parents need not be kept for them."""
 
     def prune(self) -> bool:
-        """Drop a chunk of the needs of retired runs. Returns whether there may be more."""
+        """Drop a chunk of the dependencies of retired runs. Returns whether there may be more."""
 
 
 class UniqueKeyStore(Protocol):
@@ -140,28 +140,28 @@ class UniqueKeyStore(Protocol):
 
 
 class RateLogStore(Protocol):
-    def marks(self, now: float) -> list[tuple[str, str, float]]:
+    def starts(self, now: float) -> list[tuple[str, str, float]]:
         """Job, limit key and expiry of each start that still counts against a rate, oldest first."""
 
-    def add(self, marks: Sequence[tuple[str, str, float]], now: float) -> None: ...
+    def add(self, starts: Sequence[tuple[str, str, float]], now: float) -> None: ...
     def rename(self, old: str, new: str) -> None: ...
 
 
 class HistoryStore(Protocol):
     def add_attempt(self, run: RunRecord, worker: str, outcome: Outcome) -> None:
-        """A success needs none: the run's own fields tell it."""
+        """Record an attempt that did not succeed. A success is recorded in the run's own fields."""
 
-    def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
-        """How many attempts of each run ended in each way, since it was last forgiven."""
+    def count_endings(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+        """How many attempts of each run ended in each way, since a client last retried it."""
 
-    def forgive(self, runs: Collection[int]) -> None:
+    def reset_endings(self, runs: Collection[int]) -> None:
         """Stop counting their attempts so far against their retries and crashes."""
 
     def add_output(self, run: RunRecord, output: OutputWritten) -> None: ...
     def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]: ...
     def set_progress(self, run: int, progress: Progress) -> None: ...
     def skip_errors(self, runs: Collection[int]) -> dict[int, str]:
-        """Of those that are skipped runs, and still in the history."""
+        """The errors of those that are skipped runs, and still in the history."""
 
     def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None: ...
     def describe(self, ids: Collection[int]) -> list[RunInfo]: ...
@@ -208,10 +208,10 @@ class ScheduleStore(Protocol):
 
     def last_seen(self) -> float | None: ...
     def clock_steps(self) -> list[ClockStep]:
-        """Those that are not done yet, oldest first."""
+        """The clock steps that are not done yet, oldest first."""
 
     def save_clock_step(self, clock_step: ClockStep) -> None:
-        """One that is done is dropped."""
+        """Store it or, if it is done, delete it."""
 
 
 class JobStore(Protocol):
@@ -223,7 +223,7 @@ class JobStore(Protocol):
 
 
 class IdempotencyStore(Protocol):
-    """The answers to recent requests. Their age has a clock of its own, as the wall clock can leap."""
+    """It keeps recent requests' answers. Their age has a clock of its own, as the wall clock can leap."""
 
     def get(self, request_id: bytes) -> bytes | None: ...
     def add(self, request_id: bytes, answer: bytes) -> None: ...
@@ -258,4 +258,4 @@ class StoreProtocol(Protocol):
         """How often it has waited for a server, by which long work is cut into turns."""
 
     def room(self, incoming: int) -> Room | None:
-        """What there is before this many more bytes are stored. None if that cannot be known."""
+        """The room that there is before this many more bytes are stored. None if that cannot be known."""

@@ -1,4 +1,4 @@
-"""The core's store, on SQLite or PostgreSQL."""
+"""The store keeps the core's records in SQLite or PostgreSQL."""
 
 from sched_supervisor.core.store import StoreError
 

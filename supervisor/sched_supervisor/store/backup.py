@@ -1,4 +1,4 @@
-"""Copies a SQLite store, even while a supervisor is using it."""
+"""A backup is a copy of a SQLite store, which can be made even while a supervisor is using it."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""What the tables need of a database. All that differs between SQLite and PostgreSQL is behind this."""
+"""The tables use a database through this protocol, which hides how SQLite and PostgreSQL differ."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
@@ -16,7 +16,7 @@ Columns = Mapping[str, Sequence[Any]]
 """Columns with a value for each row."""
 
 A_COPY = ""
-"""The stored fingerprint of a backup, which is that of no database."""
+"""A backup stores this fingerprint, which is that of no database."""
 
 
 class NotLeader(StoreError):

@@ -1,4 +1,4 @@
-"""Reads the name of a store."""
+"""A store's location is a path or a URL, and these functions read it."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The tables and indexes, the same in both databases."""
+"""The schema defines the tables and indexes, which are the same in both databases."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -74,7 +74,7 @@ TABLES = {
         name {text} PRIMARY KEY, role {text} NOT NULL, made_at {real} NOT NULL, public {bytes} NOT NULL""",
 }
 _NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency"}
-"""Tables that SQLite keeps in their key's index, which saves a page in each commit."""
+"""SQLite keeps these tables in their key's index, which saves a page in each commit."""
 
 # A query must repeat a partial index's condition word for word, or SQLite will not use the index.
 READY = "stage = 'ready'"
@@ -86,7 +86,7 @@ OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 # Each of these expressions is in one index alone, so a query that uses it leaves the planner no choice.
 # Given plain columns and stale statistics, PostgreSQL will walk a primary key from end to end.
 ID_KEY = "id + 0"
-FOLLOWER_KEY = "run + 0"
+RUN_KEY = "run + 0"
 PARENT_KEY = "parent + 0"
 SCHEDULE_KEY = "job || name"
 
@@ -101,7 +101,7 @@ _INDEXES = {
     "runs_by_stage": f"runs (stage, job, ({ID_KEY})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
-    "dependencies_by_run": f"dependencies (({FOLLOWER_KEY}), status, ({PARENT_KEY}))",
+    "dependencies_by_run": f"dependencies (({RUN_KEY}), status, ({PARENT_KEY}))",
     "unique_keys_by_run": "unique_keys (run)",
     "rate_marks_by_time": "rate_marks (until)",
     "schedules_by_key": f"schedules (({SCHEDULE_KEY}))",
@@ -112,7 +112,7 @@ _INDEXES = {
 
 
 def statements(types: Mapping[str, str], narrow: str = "") -> Iterator[str]:
-    """What makes an empty store, given a database's names for the types and its option for narrow tables."""
+    """The SQL for an empty store, given a database's names for the types and its option for narrow tables."""
     for name, columns in TABLES.items():
         yield f"CREATE TABLE {name} ({columns.format_map(types)}) {narrow if name in _NARROW else ''}"
     for name, definition in _INDEXES.items():
@@ -126,7 +126,7 @@ def keyless_tables() -> list[str]:
 
 
 def columns(table: str) -> dict[str, str]:
-    """The name and type of each."""
+    """The name and type of each column."""
     return dict(re.findall(r"(\w+) \{(\w+)\}", TABLES[table]))
 
 

@@ -1,4 +1,4 @@
-"""Puts the tables together on a database."""
+"""A Store puts the tables together on one database, and commits what a turn has written to them."""
 
 import os
 import time
@@ -24,12 +24,10 @@ from .tables.unique_keys import UniqueKeyTable
 
 
 class Store:
-    """A Store with transactions. A turn that only reads costs no commit."""
-
     def __init__(self, database: Database) -> None:
         self.database = database
         self.label = database.label
-        """For logs: it holds no password."""
+        """It names the store in logs, and holds no password."""
         self.is_new = database.is_new
         self.shared = database.shared
         """Whether supervisors on other machines may use it too."""
@@ -57,6 +55,7 @@ class Store:
         return self._file.room(incoming) if self._file else None  # A server's disk cannot be seen from here.
 
     def commit(self) -> None:
+        """A turn that only reads costs no commit."""
         self._counts_table.commit()
         if self.runs.has_deleted:
             self.runs.has_deleted = False
@@ -95,7 +94,7 @@ class Store:
         self.database.write("INSERT INTO inbox VALUES (?, ?, ?)", request_id, message, refusal)
 
     def swap_leader_location(self, location: bytes) -> bytes:
-        """Record where the leader of a `shared` store sits. Returns what the one before it recorded."""
+        """Record where the leader of a `shared` store runs. Returns what the one before it recorded."""
         ((last,),) = self.database.read("SELECT location FROM leader")
         self.database.write("UPDATE leader SET location = ?", location)
         self.commit()

@@ -1,4 +1,4 @@
-"""Moves a SQLite store to PostgreSQL."""
+"""A transfer moves a SQLite store to PostgreSQL."""
 
 import os
 from collections.abc import Iterable, Iterator

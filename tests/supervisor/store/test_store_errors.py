@@ -24,13 +24,13 @@ def refuse_commit():
 
 
 @pytest.mark.parametrize("set_back_at", [1, 2, 3], ids=["as it fails", "meanwhile", "as it recovers"])
-def test_a_delay_keeps_its_length_if_the_clock_is_set_back_during_store_store_error(monkeypatch, set_back_at):
+def test_a_delay_keeps_its_length_if_the_clock_is_set_back_during_a_store_error(monkeypatch, set_back_at):
     def turn(second, *events):
         return engine.turn(events, Now(NOON + second - (HOUR if second >= set_back_at else 0), second))
 
     with closing(open_store(":memory:", "")) as store:
         engine = Engine(store, Settings(), Identity(1, "host", "local.1"), Now(NOON, 0), Random(0))
-        turn(0, IncomingRequest(None, b"token", Enqueue("mail", [b""], Declared(), Options(delay=60))))
+        turn(0, IncomingRequest(None, b"request", Enqueue("mail", [b""], Declared(), Options(delay=60))))
         with monkeypatch.context() as patch:
             patch.setattr(store.database, "commit", refuse_commit)
             assert turn(1).failure

@@ -1,4 +1,4 @@
-"""Which worker gets which runs."""
+"""The dispatcher decides which worker gets which ready runs."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -88,7 +88,7 @@ class Dispatcher:
                 routes = self._left_over(routes)
             given[worker] = self._start(worker, routes, ready, last=worker is idle[-1])
         self._fill(workers, ready, given)
-        if spare and not spare.runs:  # it takes what the others had no room for after all
+        if spare and not spare.runs:  # It takes what the others had no room for after all.
             given[spare] = self._start(spare, self._left_over(self._routes(spare)), ready, last=True)
             self._fill([spare], ready, given)
 
@@ -126,7 +126,7 @@ class Dispatcher:
         while seconds > 0 and bytes_left > 0 and (fetched := ready.fetch(routes, wanted, bytes_left)):
             runs, route, size = fetched
             batch += runs
-            self._hand(worker, fetched, shared=bool(_places(worker, route.sharing)))
+            self._assign(worker, fetched, shared=bool(_places(worker, route.sharing)))
             if worker.shared or route.sharing == "alone":
                 break
             seconds -= len(runs) * self.durations.get(runs[0].job, unmeasured)
@@ -152,7 +152,7 @@ class Dispatcher:
             runs, route, _ = fetched
             room[route.sharing] -= len(runs)
             added.extend(runs)
-            self._hand(worker, fetched, shared=True)
+            self._assign(worker, fetched, shared=True)
         return added
 
     def _routes(self, worker: WorkerRecord) -> list[Route]:
@@ -201,7 +201,7 @@ class Dispatcher:
         recent = [other for other in rivals if self._clock.wall - other.busy_since < _LONGEST_DRAIN]
         return worker is min(recent, key=lambda other: len(other.runs), default=None)
 
-    def _hand(self, worker: WorkerRecord, fetched: Fetched, shared: bool) -> None:
+    def _assign(self, worker: WorkerRecord, fetched: Fetched, shared: bool) -> None:
         runs = fetched.runs
         for run in runs:
             run.started_at = self._clock.wall
@@ -232,7 +232,7 @@ class Dispatcher:
             for run in runs
         ]
         for run in runs:
-            run.call = None  # the store has them, should they be needed again
+            run.call = None  # The store has the arguments, should they be needed again.
         return Execute(worker.id, tasks, worker.shared, confirm=not worker.window.is_open)
 
 

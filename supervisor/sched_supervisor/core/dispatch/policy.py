@@ -9,7 +9,7 @@ from sched_supervisor.core.state.lanes import Candidate, Place
 
 class LanePolicy(Protocol):
     def place(self, lane: Lane, head: Rank) -> Place:
-        """It is asked each time that the lane joins the line, as it does again after each of its shares."""
+        """This is called each time that the lane joins the line, as it does again after each share."""
 
     def share(self, first: Candidate, rival: Candidate, wanted: int) -> tuple[int, Rank | None]:
         """How many runs the first lane may give before the next in line, and a rank that none may pass."""

@@ -1,4 +1,4 @@
-"""Draws ready runs from the store in their order, for one round of dispatch."""
+"""One round of dispatch draws the ready runs from the store in their order, within its bounds."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -32,7 +32,7 @@ _rank_of = attrgetter("rank")
 
 @dataclass(slots=True)
 class _Read:
-    """The first runs of a lane. In the store, those that are taken stay ready until the round ends."""
+    """These are a lane's first runs. In the store, those that are taken stay ready until the round ends."""
 
     runs: list[RunRecord] = field(default_factory=list)
     taken: int = 0
@@ -43,7 +43,7 @@ class Fetched(NamedTuple):
     runs: list[RunRecord]
     route: Route
     size: int
-    """Of their arguments."""
+    """Their arguments take this many bytes."""
 
 
 class ReadyRuns:
@@ -72,7 +72,7 @@ class ReadyRuns:
             lane = first.lane
             route = first.route
             if (lane.queue, "ready") not in self._run_store.counts.by_job.get(lane.job, ()):
-                self._lanes.take(route)  # its runs have gone, which the run counts shows without a read
+                self._lanes.take(route)  # Its runs have gone, as the run counts show without a read.
             elif self._catalog.paused(lane.job, lane.queue):
                 self._lanes.hold(route, _PAUSE)
             elif self._space.holds(lane.job):

@@ -1,4 +1,4 @@
-"""Says in plain words what holds a job."""
+"""An explanation says in plain words what holds a job, for `sched why`."""
 
 from collections.abc import Iterator
 from shlex import quote

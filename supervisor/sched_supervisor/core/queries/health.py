@@ -1,4 +1,4 @@
-"""Finds what is wrong with the whole, for `sched health` and the alerts."""
+"""The health checks find what is wrong with the scheduler, for `sched health` and the alerts."""
 
 from collections.abc import Iterator
 
@@ -43,8 +43,8 @@ def _stranded(core: Core) -> Iterator[Problem]:
 def _has_no_worker(core: Core, job: str, queue: str) -> bool:
     """A worker that is being replaced counts, if the code defines the job."""
     known = core.catalog.get(job)
-    coming = any(worker.jobs is None and worker.serves(queue) for worker in core.workers.by_id.values())
-    return not core.workers.able(job, queue) and not (coming and known and known.code_ids)
+    booting = any(worker.jobs is None and worker.serves(queue) for worker in core.workers.by_id.values())
+    return not core.workers.able(job, queue) and not (booting and known and known.code_ids)
 
 
 def _is_hung(core: Core, run: RunRecord) -> bool:

@@ -1,4 +1,4 @@
-"""The state, as listings for clients."""
+"""The views turn the core's state into listings for clients."""
 
 from collections import Counter, defaultdict
 from heapq import nsmallest
@@ -45,9 +45,8 @@ def output_page(core: Core, request: requests.ReadOutput) -> requests.OutputPage
     if not runs:
         raise UnknownRun.named(request.run)
     chunks = core.store.history.output(request.run, request.after, _OUTPUT_CHUNKS)
-    return requests.OutputPage(
-        chunks, finished=runs[0].stage not in UNFINISHED and len(chunks) < _OUTPUT_CHUNKS
-    )
+    finished = runs[0].stage not in UNFINISHED and len(chunks) < _OUTPUT_CHUNKS
+    return requests.OutputPage(chunks, finished)
 
 
 def job_page(core: Core, after: str) -> list[JobInfo]:

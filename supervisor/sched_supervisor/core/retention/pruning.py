@@ -11,7 +11,7 @@ from sched_supervisor.core.state import State
 from sched_supervisor.core.store import FinishedRun, StoreProtocol
 
 IDEMPOTENCY_SECONDS = 300.0
-"""How long a request can be resent without being repeated. Clients give up sooner."""
+"""A request can be resent for this long without being repeated. Clients give up sooner."""
 CHUNK_BYTES = 8 * MIB
 _LONGEST_REST = 30.0
 
@@ -67,7 +67,7 @@ class Pruner:
                 if (excess := counts.count(job, PRUNABLE) - self._keep_runs) <= 0:
                     return
                 finished_by = self._clock.wall - self._keep_for
-                expired = [run.id for run in chunk if run.finished_at <= finished_by and not run.is_needed]
+                expired = [run.id for run in chunk if run.finished_at <= finished_by and not run.is_pinned]
                 self._delete(expired[:excess])
                 yield True
 
@@ -77,7 +77,7 @@ def oldest_first(
 ) -> Iterator[list[FinishedRun]]:
     """A job's history in chunks that one turn can delete, until the rest must be younger than `age`."""
     while chunk := store.search.finished(job, after, clock.wall):
-        chunk = chunk[: fitting(0 if run.is_needed else run.size for run in chunk)]
+        chunk = chunk[: fitting(0 if run.is_pinned else run.size for run in chunk)]
         yield chunk
         if clock.wall - age < chunk[-1].enqueued_at <= clock.wall:
             return

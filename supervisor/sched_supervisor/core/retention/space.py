@@ -1,4 +1,4 @@
-"""Decides what may still be stored when the disk is short of room.
+"""DiskSpace decides what may still be stored when the disk is short of room.
 
 New work must leave the whole reserve. Results and output must leave half of it, so that a queue which has
 filled the disk can be worked off. The rest is for recording that runs start and end, and for deleting them.
@@ -38,7 +38,7 @@ class DiskSpace:
         self._trimmed_at: float | None = None
         self._steps_left = 0
         self._outcome_sizes: dict[str, int] = {}
-        """Of each job's latest outcome that was not small."""
+        """It has the size of each job's latest outcome that was not small."""
         self.held: set[str] = set()
         """The jobs whose runs stay queued, as their results would be lost."""
 
@@ -86,7 +86,7 @@ class DiskSpace:
         return fitted
 
     def give_way(self) -> None:
-        """A write has found no room at all, so a chunk of history goes, even from the floor."""
+        """A write has found no room at all, so a chunk of history goes, even from the minimum that stays."""
         if self._store.room(0):  # On a server's disk, a deletion frees nothing for a long while.
             self._trimmer.request(1)
             self._trimmer.step()

@@ -1,4 +1,4 @@
-"""Deletes history ahead of its time, when it has passed `keep_bytes` or the disk is short of room."""
+"""The trimmer deletes history early, when it has passed `keep_bytes` or the disk is short of room."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ from sched_supervisor.core.state import State
 
 from .pruning import oldest_first
 
-_FLOOR_BYTES = 16 * MIB
+_MINIMUM_BYTES = 16 * MIB
 _YOUNG_SECONDS = 60.0
 _YOUNG_SECONDS_IF_URGENT = 2.0
 _HEADROOM = 1.5
@@ -25,17 +25,17 @@ _RECOUNT_SECONDS = 30.0
 
 
 @dataclass(slots=True)
-class _Needed:
-    """The start of a job's history, of which nothing can go."""
+class _Pinned:
+    """Nothing can go of a job's history up to this id, and that part has this size."""
 
     last_id: int = 0
     size: int = 0
 
 
 class Trimmer:
-    """The job with the most history gives way first, and its oldest runs first.
+    """The job with the most history is trimmed first, from its oldest runs on.
 
-    A floor of history stays unless somebody waits for that very room. So does a floor of each job's young
+    A minimum of history stays unless somebody waits for that very room. So does as much of each job's young
     runs, whose results clients may be about to read. What cannot go does not count against `keep_bytes`.
     """
 
@@ -49,10 +49,10 @@ class Trimmer:
         self._keep_bytes = keep_bytes
         self._keep_for = keep_for
         room = state.store.room(0)
-        self._floor = min(_FLOOR_BYTES, keep_bytes, room.reserve // 4 if room else inf)
+        self._minimum = min(_MINIMUM_BYTES, keep_bytes, room.reserve // 4 if room else inf)
         self._ceiling = inf
         """The history must come down to this for those who wait."""
-        self._needed: defaultdict[str, _Needed] = defaultdict(_Needed)
+        self._pinned: defaultdict[str, _Pinned] = defaultdict(_Pinned)
         self._pass: Iterator[bool] | None = None
         self._fell_short = False
         self._history_seen = 0
@@ -97,7 +97,7 @@ class Trimmer:
         self._history_seen = self._counts.history_bytes
         self._next_look = now + _LOOK_SECONDS
         if now >= self._next_recount:
-            self._needed.clear()
+            self._pinned.clear()
             self._next_recount = now + _RECOUNT_SECONDS
         if self._excess() > 0:
             return True
@@ -108,10 +108,10 @@ class Trimmer:
     def _excess(self) -> float:
         """How many bytes of history should go."""
         history = self._counts.history_bytes
-        needed = sum(each.size for each in self._needed.values())
-        excess = history - min(self._keep_bytes + needed, self._ceiling)
+        pinned = sum(each.size for each in self._pinned.values())
+        excess = history - min(self._keep_bytes + pinned, self._ceiling)
         if room := self._store.room(0):
-            excess = max(excess, min(_HEADROOM * room.reserve - room.free, history - self._floor))
+            excess = max(excess, min(_HEADROOM * room.reserve - room.free, history - self._minimum))
         return excess
 
     def _chunks(self) -> Iterator[bool]:
@@ -129,32 +129,33 @@ class Trimmer:
             yield bool(has_deleted)
 
     def _weight(self, job: str) -> int:
-        needed = self._needed.get(job)
-        return self._counts.history_bytes_of(job) - (needed.size if needed else 0)
+        pinned = self._pinned.get(job)
+        return self._counts.history_bytes_of(job) - (pinned.size if pinned else 0)
 
     def _trim(self, job: str) -> Iterator[bool]:
-        """First its old runs go, and then the young ones that have a floor of later runs behind them."""
+        """First its old runs go, and then the young ones that have the minimum of later runs behind them."""
         young = min(self._keep_for, _YOUNG_SECONDS if self._ceiling == inf else _YOUNG_SECONDS_IF_URGENT)
-        needed = self._needed[job]
+        pinned = self._pinned[job]
         for age in young, 0.0:
             later = self._weight(job)
             has_spared = False
-            for chunk in oldest_first(self._store, self._clock, job, age, needed.last_id):
+            for chunk in oldest_first(self._store, self._clock, job, age, pinned.last_id):
                 # A little more goes than must, or each turn would delete a few runs.
-                left = self._excess() + self._floor / 8
-                doomed = []
+                left = self._excess() + self._minimum / 8
+                ids = []
                 for run in chunk:
                     size = ROW_BYTES + run.size
                     later -= size
-                    may_go = run.finished_at <= self._clock.wall - young or (not age and later >= self._floor)
-                    if run.is_needed:
+                    is_old = run.finished_at <= self._clock.wall - young
+                    may_go = is_old or (not age and later >= self._minimum)
+                    if run.is_pinned:
                         if not has_spared:
-                            needed.last_id = run.id
-                            needed.size = needed.size + size
+                            pinned.last_id = run.id
+                            pinned.size += size
                     elif may_go and left > 0:
                         left -= size
-                        doomed.append(run.id)
+                        ids.append(run.id)
                     else:
                         has_spared = True
-                self._delete(doomed)
-                yield bool(doomed)
+                self._delete(ids)
+                yield bool(ids)

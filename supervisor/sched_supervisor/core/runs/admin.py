@@ -1,4 +1,4 @@
-"""Cancelling, retrying and deleting runs, a chunk at a time."""
+"""The run admin cancels, retries and deletes runs, a chunk at a time."""
 
 from collections.abc import Sequence
 
@@ -65,7 +65,7 @@ class RunAdmin:
         """Queue them again, with their retries and crashes counted afresh. Their followers come back too."""
         ids = [run.id for run in runs]
         now = self._clock.wall
-        self._store.history.forgive(ids)
+        self._store.history.reset_endings(ids)
         self._store.dependencies.waive_deleted(ids)
         worst = self._store.dependencies.worst_parents(ids)
         blocked = {run for run, (_, status) in worst.items() if status is not ParentStatus.SUCCEEDED}

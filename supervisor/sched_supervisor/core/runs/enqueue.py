@@ -1,4 +1,4 @@
-"""Admits enqueued runs."""
+"""Admission checks each enqueue, and stores its runs."""
 
 from msgspec.structs import replace
 
@@ -16,7 +16,7 @@ from sched_supervisor.core.state import State
 from .followers import Followers
 
 _MOST_DEPENDENCIES = 10 * PARENT_RUNS
-"""Of one enqueue: each of its runs has one on each parent."""
+"""One enqueue may make this many: each of its runs has one on each parent."""
 
 
 class Admission:

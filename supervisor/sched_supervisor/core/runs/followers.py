@@ -1,4 +1,4 @@
-"""Releases, cancels and revives the runs that follow others, a chunk at a time."""
+"""Followers are runs that wait for others. They are released, cancelled and revived a chunk at a time."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -44,14 +44,13 @@ class Followers:
         self._schedule_runner = schedule_runner
 
     def statuses(self, parents: Collection[int]) -> dict[int, ParentStatus]:
-        """Raises UnknownRun."""
         stages = self._run_store.stages(parents)
         if missing := set(parents) - stages.keys():
             raise UnknownRun(f"after= names run {min(missing)}, which is not in the history")
         return {parent: _STATUS_OF[stage] for parent, stage in stages.items()}
 
     def announce(self, parents: Iterable[RunRecord]) -> None:
-        """These runs have finished, or are queued again."""
+        """Begin the cascades of these runs, which have finished or are queued again."""
         by_stage: defaultdict[Stage, list[int]] = defaultdict(list)
         for run in parents:
             by_stage[run.stage].append(run.id)

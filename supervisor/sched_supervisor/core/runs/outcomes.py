@@ -1,4 +1,4 @@
-"""What becomes of a run when an attempt ends."""
+"""When an attempt ends, its outcome decides whether the run finishes or is tried again."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -13,7 +13,7 @@ from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
 
 CANCELLED = RunFields(error="cancelled on request", reason="cancelled_on_request", cancelling=True)
-_UNCHARGED = ("succeeded", "deferred", "cancelled")
+_UNCOUNTED = ("succeeded", "deferred", "cancelled")
 _REQUEUE_BACKOFF = 0.1
 _LONGEST_REQUEUE_BACKOFF = 30.0
 
@@ -29,8 +29,8 @@ class Outcomes:
         self._measure = measure
 
     def settle(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> None:
-        repeated = [each.run for each in outcomes if each.attempt > 1 and each.ending not in _UNCHARGED]
-        charged = self._history.charged(repeated)
+        repeated = [each.run for each in outcomes if each.attempt > 1 and each.ending not in _UNCOUNTED]
+        endings = self._history.count_endings(repeated)
         runs = []
         successes = []
         durations: dict[str, list[float]] = {}
@@ -42,11 +42,11 @@ class Outcomes:
                     runs.append(run)
                     successes.append(outcome)
                 else:
-                    self._succeed(runs, successes)  # first, so that the job's last state is the latest
+                    self._succeed(runs, successes)  # They go first, to keep the job's last state the latest.
                     runs = []
                     successes = []
-                    charged[run.id, outcome.ending] += 1
-                    self._retry_or_end(worker, run, outcome, charged)
+                    endings[run.id, outcome.ending] += 1
+                    self._retry_or_end(worker, run, outcome, endings)
         self._succeed(runs, successes)
         for job, seconds in durations.items():
             self._measure(job, max(sum(seconds) / len(seconds), 0.0))
@@ -63,7 +63,7 @@ class Outcomes:
     def abandon(self, worker: WorkerRecord, cause: str) -> None:
         """The worker is dead, and nobody saw how far it had come.
 
-        Its journal has told what it finished, so in a batch only the next run can have started.
+        Its journal has shown what it finished, so in a batch only the next run can have started.
         """
         runs = list(worker.runs.values())
         started = [run for run in runs if run is runs[0] or worker.shared or self._is_async(run)]
@@ -92,7 +92,7 @@ class Outcomes:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
     def _retry_or_end(
-        self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, charged: Counter[tuple[int, Ending]]
+        self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, endings: Counter[tuple[int, Ending]]
     ) -> None:
         self._transitions.note_started([run])
         self._history.add_attempt(run, worker.id, outcome)
@@ -101,7 +101,7 @@ class Outcomes:
         error = outcome.error
         if run.cancelling or outcome.ending == "cancelled":
             self._transitions.move([run], "cancelled", each, [outcome], **CANCELLED)
-        elif (delay := self._delay(spec, outcome, charged)) is None:
+        elif (delay := self._delay(spec, outcome, endings)) is None:
             if outcome.ending == "crashed" and spec.on_crash == "requeue":
                 error = f"{error}; gave up after max_crashes={spec.max_crashes}"
             each["result"] = [outcome.result]
@@ -117,19 +117,19 @@ class Outcomes:
                 [run], stage, each, [outcome], error=error, due_at=run.due_at, alone=run.alone
             )
 
-    def _delay(self, spec: JobSpec, outcome: Outcome, charged: Counter[tuple[int, Ending]]) -> float | None:
+    def _delay(self, spec: JobSpec, outcome: Outcome, endings: Counter[tuple[int, Ending]]) -> float | None:
         """How long until the next attempt. None if there is to be none."""
         match outcome.ending:
             case "deferred":
                 return outcome.retry_after
             case "raised" | "timed_out" if outcome.retryable and spec.retry.attempts > 1:
-                failures = charged[outcome.run, "raised"] + charged[outcome.run, "timed_out"]
+                failures = endings[outcome.run, "raised"] + endings[outcome.run, "timed_out"]
                 if failures >= spec.retry.attempts:
                     return None
                 longest = _backoff(spec.retry.backoff, failures, spec.retry.max_backoff)
                 return longest * self._random.uniform(0.75, 1.0)
             case "crashed" | "suspected" | "interrupted" if spec.on_crash == "requeue":
-                repeats = charged[outcome.run, outcome.ending]
+                repeats = endings[outcome.run, outcome.ending]
                 if outcome.ending == "crashed" and repeats >= spec.max_crashes:
                     return None
                 if repeats <= 1:

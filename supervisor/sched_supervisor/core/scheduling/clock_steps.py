@@ -1,4 +1,4 @@
-"""Revises the schedules and the delays after the clock was set back, a chunk at a time."""
+"""After the clock was set back, the schedules and the delays are revised, a chunk at a time."""
 
 from sched_protocol.requests import CHUNK
 from sched_supervisor.core.model import ClockStep, ScheduleState
@@ -8,7 +8,7 @@ from .slots import set_back
 
 
 class ClockSteps:
-    """What is stored meanwhile already goes by the new clock, so each revision is told to leave it alone."""
+    """What is stored meanwhile already goes by the new clock, so it is exempt from the revisions."""
 
     def __init__(self, state: State) -> None:
         self._run_store = state.store.runs

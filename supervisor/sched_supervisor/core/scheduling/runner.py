@@ -1,4 +1,4 @@
-"""Turns slots into runs, or into entries in the history that say why not."""
+"""The schedule runner turns slots into runs, or into entries in the history that say why not."""
 
 import math
 from collections import defaultdict
@@ -17,11 +17,11 @@ from .clock_steps import ClockSteps
 from .slots import DueSlotsCache, MissedSlots, follows_rule, missed_until
 
 CODE_SCHEDULE = ""
-"""The name of the schedule in a job's code."""
+"""The schedule in a job's code has this name."""
 _MOST_RUNS = 5000
 """A turn stops firing once it has made this many, which only catching up can reach."""
 _MOST_BYTES = 16 * MIB
-"""Likewise, of their arguments."""
+"""It also stops once their arguments take this much."""
 _MOST_ROUND_TRIPS = 50
 _AT_ONCE = {"skip": 1, "queue": 2, "allow": math.inf}
 """How many unfinished runs a schedule may have, by its `overlap`."""
@@ -44,7 +44,7 @@ class ScheduleRunner:
         self.is_resuming = True
         """Whether schedules may be left whose pause has ended. The last leader may have left some."""
         self._skip_errors: dict[int, str] = {}
-        """Of the skipped runs that the schedules at hand may extend."""
+        """These are the errors of the skipped runs that the schedules at hand may extend."""
 
     def put(
         self, spec: JobSpec, name: str, rule: Schedule, call: bytes, schedule: ScheduleState | None
@@ -101,7 +101,7 @@ class ScheduleRunner:
         is_due = self.next_due is not None and self.next_due <= now
         if not is_due or self.held or self._clock_steps.are_revising_schedules:
             return
-        # A backlog takes several turns. All of it is judged as of the first, or its tail would look missed.
+        # A backlog takes several turns. All of it is timed as of the first, or its tail would look missed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
         cache = DueSlotsCache(noticed, awake_since)
         fired = []
@@ -143,7 +143,7 @@ class ScheduleRunner:
             if counts.by_stage["waiting"] and counts.count(job, {"waiting"}):
                 unfinished = self._unfinished(job, of_job).values()
                 self._transitions.release([runs[0] for runs in unfinished if runs[0].stage == "waiting"])
-            # The job's definition tells the rule in its code, which saves most turns the query.
+            # The job's definition has the rule in its code, which saves most turns the query.
             in_code = self._catalog.spec(job).schedule
             if of_job != {CODE_SCHEDULE} or (in_code and in_code.counts_from_finish):
                 may_restart += [(job, name) for name in of_job]
@@ -203,7 +203,7 @@ class ScheduleRunner:
                 unfinished.append(run)
                 schedule.skip = None
             else:
-                self._transitions.add(new_runs)  # the reason names the run, which therefore needs its id
+                self._transitions.add(new_runs)  # The error names the run, which therefore needs its id.
                 new_runs = []
                 self._skip_overlap(spec, schedule, slot, unfinished[0])
         return new_runs

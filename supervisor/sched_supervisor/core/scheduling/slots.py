@@ -1,4 +1,4 @@
-"""Which of a schedule's due slots get a run, why the others do not, and what a step of the clock does."""
+"""These rules say which due slots get a run, why the others do not, and what a clock step does."""
 
 from collections.abc import Hashable
 from contextlib import suppress
@@ -48,7 +48,7 @@ class DueSlots(NamedTuple):
 
 
 class DueSlotsCache:
-    """Works out what is due at one instant. Calendar schedules that are alike share the answer."""
+    """The cache works out what is due at one instant. Calendar schedules that are alike share the answer."""
 
     def __init__(self, now: float, awake_since: float) -> None:
         self._now = now

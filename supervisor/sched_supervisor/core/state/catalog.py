@@ -1,4 +1,4 @@
-"""The jobs that are known, and what is paused."""
+"""The catalog knows every job, and what is paused."""
 
 from collections.abc import Iterable
 

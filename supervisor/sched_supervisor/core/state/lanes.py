@@ -1,4 +1,4 @@
-"""Which lane has the most urgent ready run. Only each lane's first rank is kept; runs stay on disk."""
+"""The lanes know where the most urgent ready run is. Only each lane's first rank is kept in memory."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -11,11 +11,11 @@ from sched_protocol.jobs import Sharing
 from sched_supervisor.core.model import Gate, Lane, Rank
 
 Place = tuple[float, ...]
-"""Where a lane stands in line, as the lane policy says. The smallest goes first."""
+"""The lane policy gives each lane a place in line. The smallest goes first."""
 
 
 class Route(NamedTuple):
-    """Lanes that the same workers can take, so that a worker never has to look past one that it cannot."""
+    """The same workers can take all lanes of a route, so none has to look past a lane that it cannot."""
 
     queue: str
     sharing: Sharing

@@ -1,4 +1,4 @@
-"""Concurrency and rate limits, across all workers."""
+"""The limits hold each job to its concurrency and its rate, across all workers."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -37,7 +37,7 @@ class Limits:
         self._expiries: list[_Start] = []
         """A heap, in which a refunded start stays until it comes to the top."""
         self._unsaved: list[tuple[str, str, float]] = []
-        for number, (job, key, until) in enumerate(rate_log.marks(clock.wall)):
+        for number, (job, key, until) in enumerate(rate_log.starts(clock.wall)):
             self._add(Gate(job, key), until - clock.wall, (UNSTORED, number))
 
     @property

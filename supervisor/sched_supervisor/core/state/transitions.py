@@ -1,4 +1,4 @@
-"""The one place where a run comes to be or changes its stage."""
+"""Every run is added, and changes its stage, through `Transitions` and nowhere else."""
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -20,7 +20,7 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "cancelled": "cancelled",
     "abandoned": "cancelled",
 }
-"""For the stages in which a move can end a run. A skipped run is made so, and never moved."""
+"""These are the stages in which a move can end a run. A skipped run is made so, and never moved."""
 _NO_COLUMNS: RunColumns = {}
 _stage_of = attrgetter("stage")
 
@@ -35,7 +35,7 @@ class Transitions:
         """No delayed run is due before this."""
         self.changes: list[RunChange] = []
         self.finished: list[RunRecord] = []
-        """Those whose dependents and schedules have yet to be told."""
+        """These runs have yet to be announced to their followers and schedules."""
 
     def add(self, runs: Sequence[RunRecord], alike: bool = False) -> None:
         """Queue new runs. If they are `alike`, they differ in their arguments alone."""
@@ -67,10 +67,10 @@ class Transitions:
         for origin in origins:
             if stage not in TRANSITIONS[origin]:
                 raise AssertionError(f"a run cannot go from {origin} to {stage}")
-        is_news = STATE_OF[runs[0].stage] != STATE_OF[stage]
+        changes_state = STATE_OF[runs[0].stage] != STATE_OF[stage]
         if stage not in UNFINISHED:
             self.finished += runs
-            if is_news and "finished_at" not in each:
+            if changes_state and "finished_at" not in each:
                 same["finished_at"] = self._clock.wall
         self._run_store.move(runs, stage, same, each)
         if stage in ("ready", "delayed"):
@@ -79,8 +79,8 @@ class Transitions:
             for gate in {Gate(run.job, run.limit_key) for run in runs}:
                 self._lanes.reopen(gate)
         if stage == "running":
-            self._tell_started([run for run in runs if not run.in_line])
-        elif is_news:
+            self._emit_started([run for run in runs if not run.in_line])
+        elif changes_state:
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
 
@@ -97,7 +97,7 @@ class Transitions:
         reached = [run for run in runs if run.in_line]
         for run in reached:
             run.in_line = False
-        self._tell_started(reached)
+        self._emit_started(reached)
 
     def release(self, runs: Sequence[RunRecord]) -> None:
         """Let waiting runs go on."""
@@ -115,7 +115,7 @@ class Transitions:
     def find_next_due(self) -> None:
         self.next_due = self._run_store.next_due()
 
-    def _tell_started(self, runs: Sequence[RunRecord]) -> None:
+    def _emit_started(self, runs: Sequence[RunRecord]) -> None:
         if runs:
             self.changes.append(RunChange("started", runs))
 

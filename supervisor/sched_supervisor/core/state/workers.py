@@ -1,4 +1,4 @@
-"""The workers, and the runs that each holds."""
+"""The worker registry knows the workers of all pools, and the runs that each holds."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
@@ -22,11 +22,14 @@ _KeyCounts = dict[str, Counter[str]]
 
 @dataclass(slots=True)
 class Window:
-    """The order that uses it up asks the pool to confirm, and the confirmation brings a new one."""
+    """A window bounds what a worker has been sent and has not taken up yet.
+
+    The command that uses it up asks the pool to confirm, and the confirmation brings a new window.
+    """
 
     runs: int = WINDOW_RUNS
     size: int = WINDOW_BYTES
-    """Of arguments. The last run may pass it."""
+    """This many bytes of arguments are left. The last run may pass it."""
     timeout: float = CONFIRMATION_SECONDS
     expected_by: float = -inf
     """When the confirmation is overdue, on the monotonic clock."""
@@ -45,7 +48,7 @@ class Window:
 
     @classmethod
     def after_snapshot(cls, unconfirmed: bool) -> "Window":
-        """How much the worker has yet to take up is unknown, so the very next run asks."""
+        """How much the worker has yet to take up is unknown, so the next command asks to confirm."""
         return cls(runs=0 if unconfirmed else 1, timeout=0.0)
 
 
@@ -54,7 +57,7 @@ class WorkerRecord:
     id: str
     pool: str
     _key_counts: _KeyCounts
-    """The worker registry's, which each worker keeps true as its runs come and go."""
+    """They are shared with the registry, and each worker adjusts them as its runs come and go."""
     profile: WorkerStarted | None = None
     """None while it is known only from the store: its pool has yet to report."""
     jobs: frozenset[str] | None = None
@@ -131,7 +134,7 @@ class WorkerRegistry:
         """The distinct sets of jobs that workers have. Workers with equal sets share one object."""
         self._key_counts: _KeyCounts = {}
         for worker_id, run in running:
-            run.call = None  # its worker has the arguments
+            run.call = None  # Its worker has the arguments.
             self.get_or_add(worker_id).hold([run])
 
     def get_or_add(self, worker_id: str) -> WorkerRecord:
@@ -162,7 +165,7 @@ class WorkerRegistry:
         return self._key_counts[job][limit_key]
 
     def count_by_pool(self) -> dict[str, int]:
-        """How many runs are running in each."""
+        """How many runs are running in each pool."""
         counts: dict[str, int] = {}
         for worker in self.by_id.values():
             counts[worker.pool] = counts.get(worker.pool, 0) + len(worker.runs)

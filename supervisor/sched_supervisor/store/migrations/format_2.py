@@ -71,7 +71,7 @@ _DEPENDENCIES = [
         WHEN 'dead' THEN 7 ELSE 1 END""",
     "DROP INDEX needs_by_run",
     "CREATE INDEX dependencies_by_run ON dependencies ((run + 0), status, (parent + 0))",
-    # Only its error tells why a follower was cancelled. All but those that a parent still holds stay so.
+    # Only its error shows why a follower was cancelled. All but those that a parent still holds stay so.
     """UPDATE runs SET cancelling = TRUE WHERE id IN (SELECT run FROM dependencies)
         AND stage = 'cancelled' AND NOT (
         coalesce(error, '') LIKE 'it was to follow run %' AND error NOT LIKE '%was deleted'

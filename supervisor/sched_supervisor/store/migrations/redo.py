@@ -1,4 +1,4 @@
-"""Reads the redo log, in which a SQLite store of format 1 kept about its last second of commits.
+"""A SQLite store of format 1 kept about its last second of commits in a redo log, which this replays.
 
 Each record holds SQL statements behind a header. It counts only if it names the epoch that is in the store's
 table `redo`, which changed whenever SQLite itself committed them.

@@ -1,4 +1,4 @@
-"""Where a PostgreSQL database is, and how to speak of it without its password."""
+"""An address connects to a PostgreSQL database, and names it without its password."""
 
 import re
 from functools import partial
@@ -12,22 +12,22 @@ from sched_supervisor.core.store import StoreError
 
 from .pooler import is_shared
 
-SILENCE = 8
+PEER_TIMEOUT = 8
 """After this many seconds without a sign of life, each end gives the other up."""
 
 _DEFAULTS: dict[str, str | int] = {"connect_timeout": 2, "application_name": "sched-supervisor"}
 _REQUIRED: dict[str, str | int] = {
     "client_encoding": "utf8",
-    "target_session_attrs": "read-write",  # a replica would grant the leader's lock a second time
+    "target_session_attrs": "read-write",  # A replica would grant the leader's lock a second time.
     "keepalives": 1,
-    "keepalives_idle": SILENCE // 2,
+    "keepalives_idle": PEER_TIMEOUT // 2,
     "keepalives_interval": 1,
-    "keepalives_count": SILENCE // 2,
-    "tcp_user_timeout": SILENCE * 1000,
+    "keepalives_count": PEER_TIMEOUT // 2,
+    "tcp_user_timeout": PEER_TIMEOUT * 1000,
 }
-_OLDEST_VERSION = 14  # the first with idle_session_timeout
+_OLDEST_VERSION = 14  # It is the first with idle_session_timeout.
 # libpq gives no code for a failure to connect.
-_LASTING = re.compile(
+_PERMANENT = re.compile(
     "authentication|password|does not exist|no such (database|user)|pg_hba|permission denied"
     "|invalid|certificate|could not match|bad value"
 )
@@ -52,13 +52,13 @@ class Address:
         self.label = f"postgresql://{user}{given.get('host', '')}{port}/{given.get('dbname', '')}"
 
     def connect(self) -> psycopg.Connection:
-        """To the first host that takes the connection. Nothing has been set or locked on it."""
+        """Connect to the first host that accepts. Nothing is set or locked on the connection yet."""
         try:
             hosts = conninfo_attempts(conninfo_to_dict(self.url))
         except psycopg.Error as error:
             raise self._failure([error]) from None
         errors: list[Exception] = []
-        for host in hosts:  # one by one, as psycopg would report only the last one's error
+        for host in hosts:  # Given all at once, psycopg would report only the last one's error.
             try:
                 return self._connect(make_conninfo("", **host))
             except (psycopg.Error, TimeoutError) as error:
@@ -70,7 +70,7 @@ class Address:
         connection = connect()
         try:
             self._check_server(connection.info)
-            if is_shared(connection, connect, SILENCE):
+            if is_shared(connection, connect, PEER_TIMEOUT):
                 raise StoreError(
                     f"{self.label} is a pooler in transaction or statement mode, where a supervisor's lock"
                     " and settings would pass to other clients. Connect to PostgreSQL directly, or through"
@@ -93,9 +93,9 @@ class Address:
     def _failure(self, errors: list[Exception]) -> StoreError:
         causes = list(dict.fromkeys(map(first_line, errors)))
         # What is in quotes is the name of a host, a user or a database, and may hold any word.
-        lasting = [cause for cause in causes if _LASTING.search(_QUOTED.sub("", cause))]
-        cause = "; ".join(lasting or causes)
-        return StoreError(f"Cannot connect to {self.label}: {cause}", transient=not lasting)
+        permanent = [cause for cause in causes if _PERMANENT.search(_QUOTED.sub("", cause))]
+        cause = "; ".join(permanent or causes)
+        return StoreError(f"Cannot connect to {self.label}: {cause}", transient=not permanent)
 
 
 def lost(label: str, error: Exception) -> StoreError:
@@ -111,11 +111,11 @@ def _parameters(url: str) -> dict[str, str] | None:
     try:
         return {name: str(value) for name, value in conninfo_to_dict(url).items()}
     except (psycopg.Error, UnicodeError):
-        return None  # libpq's message would repeat the URL
+        return None  # libpq's message would repeat the URL.
 
 
 def _unknown_parameter(url: str) -> str | None:
-    """None also if the name could be a chunk of a password with an unescaped ? or &."""
+    """None also if the name could be a part of a password with an unescaped ? or &."""
     query = url.partition("?")[2]
     if "@" in query:
         return None

@@ -1,4 +1,4 @@
-"""The PostgreSQL database. Writes are held back, and travel with the next read or with the commit."""
+"""In PostgreSQL, writes are held back, and travel with the next read or with the commit."""
 
 import re
 from contextlib import suppress
@@ -12,10 +12,10 @@ from sched_supervisor.store import schema
 from sched_supervisor.store.database import Columns, Fields, NotLeader, Row
 
 from . import leadership
-from .address import SILENCE, Address
+from .address import PEER_TIMEOUT, Address
 from .inbox import InboxTable
 
-_HELD = 500
+_MOST_HELD = 500
 _REPLAN_ROWS = 1000
 """A plan made while a table was known to be empty reads all of it. So plans are made anew after this many
 rows are written, then after twice as many, and so on. Each second halves the number again."""
@@ -48,7 +48,7 @@ class Postgres:
         if not self._writing:
             self._writing = True
             self._session.held += [("BEGIN", ()), (leadership.FENCE, (self._term.epoch, self._term.table))]
-        if len(self._session.held) < _HELD:
+        if len(self._session.held) < _MOST_HELD:
             self._session.held.append((_translate(sql), values))
         else:
             self.read(sql, *values)
@@ -79,7 +79,7 @@ class Postgres:
 
     def recover(self) -> None:
         with suppress(StoreError):
-            self._run("SELECT", timeout=SILENCE)  # closes a connection that is dead without our knowing
+            self._run("SELECT", timeout=PEER_TIMEOUT)  # This closes a connection that has died unnoticed.
         if not self._session.is_open:
             self._session = leadership.resume(self._address, self._term)
         self.keep_alive()
@@ -90,13 +90,13 @@ class Postgres:
         self.inbox.close()
         if self._session.is_open:
             self.rollback()
-            with suppress(StoreError):  # so that the lock is free by the time that this returns
+            with suppress(StoreError):  # The lock should be free by the time that this returns.
                 self._session.run("SELECT pg_advisory_unlock_all()", timeout=1)
         self._session.close()
 
     def keep_alive(self) -> None:
         self._replan_rows = max(self._replan_rows // 2, _REPLAN_ROWS)
-        ((table,),) = self._run(f"SELECT {leadership.TABLE}", timeout=SILENCE)
+        ((table,),) = self._run(f"SELECT {leadership.TABLE}", timeout=PEER_TIMEOUT)
         if table is None:
             raise StoreError(f"The store {self.label} was dropped while it was in use.")
         if table != self._term.table:

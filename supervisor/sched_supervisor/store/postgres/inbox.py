@@ -1,4 +1,4 @@
-"""The leader's end of the table into which applications enqueue inside their own transactions."""
+"""Applications enqueue into the inbox inside their own transactions, and the leader empties it."""
 
 import logging
 import selectors
@@ -19,7 +19,7 @@ from .address import Address, lost
 _CHUNK = 200
 _CHUNK_BYTES = MIB
 _CHUNK_LOOK_UPS = 25
-"""Requests with a unique key or with parents, each of which costs round trips of its own."""
+"""A request with a unique key or with parents costs round trips of its own, so a chunk has few."""
 
 _log = logging.getLogger(__name__)
 
@@ -73,7 +73,7 @@ class InboxTable:
         return requests
 
     def disconnect(self) -> None:
-        """While the store is in trouble nobody empties the inbox, so the bell would never stop."""
+        """During a store error nobody empties the inbox, so the descriptor would stay readable."""
         if self._listener is not None:
             self._selector.unregister(self._socket)
             self._listener.close()

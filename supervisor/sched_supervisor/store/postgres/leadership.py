@@ -1,4 +1,4 @@
-"""Which supervisor may write to a PostgreSQL store.
+"""Only one supervisor, the leader, may write to a PostgreSQL store.
 
 The leader holds an advisory lock on the very connection that it writes through, so it cannot outlive the
 lock. Each new leader also raises the epoch, which every transaction checks.
@@ -14,7 +14,7 @@ from sched_supervisor.store import migrations, schema
 from sched_supervisor.store.database import NotLeader
 from sched_supervisor.store.tables.keys import Keyring, read_keyring
 
-from .address import SILENCE, Address
+from .address import PEER_TIMEOUT, Address
 from .session import DEPOSED, Session, closing_on_failure, deposed, open_session
 
 TYPES = {
@@ -36,7 +36,7 @@ _TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCKS}, 1)"
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
     WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCKS}, 1, 2) AND granted
     AND datname = current_database() AND usename = session_user AND wait_event_type = 'Client'
-    AND state_change < now() - interval '{SILENCE + 2} s'"""
+    AND state_change < now() - interval '{PEER_TIMEOUT + 2} s'"""
 _LEADER = [
     "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL, location bytea NOT NULL)",
     # A publication forbids changing a table whose rows cannot be told apart.
@@ -49,15 +49,15 @@ _LEADER = [
     END $$""",
 ]
 
-_COURTESY_SECONDS = 1.0
+_GRACE_SECONDS = 1.0
 """After an outage a standby lets the leader reconnect first, so that the leader's own runs go on."""
 
 _standing_by: dict[str, tuple[Session, float]] = {}
-"""Each with the time of its next try. Kept, so that a try costs a query and not a new server process."""
+"""A standby keeps its session, with the time of its next try, so that a try costs no new server process."""
 
 
 class Term(NamedTuple):
-    """One supervisor's time as the leader."""
+    """A term is one supervisor's time as the leader."""
 
     epoch: int
     table: int
@@ -67,9 +67,9 @@ class Term(NamedTuple):
 def take_over(address: Address) -> tuple[Session, Term, bool]:
     """Become the leader. Returns the session, its term, and whether the store had to be made."""
     session, not_before = _standing_by.get(address.url) or (open_session(address), 0.0)
-    if not _answers(session):
+    if not _is_alive(session):
         session = open_session(address)
-        not_before = monotonic() + _COURTESY_SECONDS
+        not_before = monotonic() + _GRACE_SECONDS
     _standing_by[address.url] = session, not_before
     with closing_on_failure(session):
         locked = monotonic() >= not_before and _lock(session)
@@ -116,11 +116,11 @@ def _cluster_id(session: Session) -> int:
     return 0
 
 
-def _answers(session: Session) -> bool:
+def _is_alive(session: Session) -> bool:
     if not session.is_open:
         return False
     try:
-        session.run("SELECT", timeout=SILENCE)
+        session.run("SELECT", timeout=PEER_TIMEOUT)
     except StoreError:
         session.close()
         return False
@@ -128,13 +128,15 @@ def _answers(session: Session) -> bool:
 
 
 def _lock(session: Session) -> bool:
-    ((locked,),) = session.run(_TRY_LOCK, timeout=SILENCE)
+    ((locked,),) = session.run(_TRY_LOCK, timeout=PEER_TIMEOUT)
     if not locked:
-        session.run(_EVICT, timeout=SILENCE)
+        session.run(_EVICT, timeout=PEER_TIMEOUT)
     return bool(locked)
 
 
 class StandbyKeyReader:
+    """A standby reads the keys without the leader's lock, so that it can admit peers too."""
+
     def __init__(self, url: str) -> None:
         self._address = Address(url)
         self._session: Session | None = None
@@ -143,9 +145,9 @@ class StandbyKeyReader:
         """Raises StoreError."""
         if self._session is None or not self._session.is_open:
             self._session = Session(self._address)
-            self._session.run(f"SET search_path = {SCHEMA}", timeout=SILENCE)
+            self._session.run(f"SET search_path = {SCHEMA}", timeout=PEER_TIMEOUT)
         session = self._session
-        return read_keyring(lambda sql: session.run(sql, timeout=SILENCE))
+        return read_keyring(lambda sql: session.run(sql, timeout=PEER_TIMEOUT))
 
     def close(self) -> None:
         if self._session:

@@ -1,6 +1,6 @@
-"""Finds out whether a pooler lends a connection's server process to other clients between transactions.
+"""A pooler may lend a connection's server process to other clients between transactions. This finds out.
 
-A pooler does not tell its mode, so this compares the process ids that two clients are given. It sets, locks
+A pooler does not reveal its mode, so this compares the process ids that two clients are given. It sets, locks
 and prepares nothing, because whatever it left behind would stay with the pooler's other clients.
 """
 
@@ -20,19 +20,19 @@ _SECONDS = 1.0
 def is_shared(ours: psycopg.Connection, connect: Callable[[], psycopg.Connection], timeout: float) -> bool:
     """`connect` makes another connection to the same address. Raises psycopg.Error and TimeoutError."""
     process = _process(ours, timeout)
-    if process == ours.info.backend_pid:  # a pooler makes up the id that it announces
+    if process == ours.info.backend_pid:  # A pooler makes up the id that it announces.
         return False
     if _process(ours, timeout) != process:
         return True
     deadline = monotonic() + _SECONDS
     for _ in range(_COMPARISONS):
         with closing(connect()) as other:
-            _ask(other)
-            theirs = _answer(other, _SECONDS / 2)
+            _send_query(other)
+            theirs = _receive(other, _SECONDS / 2)
             if _process(ours, timeout) != process:
                 return True
             # A full pool serves its clients in order. So if the other waits even now, our process is our own.
-            if (theirs or _answer(other, _SECONDS / 2)) == process:
+            if (theirs or _receive(other, _SECONDS / 2)) == process:
                 return True
         if monotonic() > deadline:
             break
@@ -40,18 +40,18 @@ def is_shared(ours: psycopg.Connection, connect: Callable[[], psycopg.Connection
 
 
 def _process(connection: psycopg.Connection, timeout: float) -> int:
-    _ask(connection)
-    if (process := _answer(connection, timeout)) is None:
+    _send_query(connection)
+    if (process := _receive(connection, timeout)) is None:
         raise TimeoutError(f"no answer for {timeout:.0f} s")
     return process
 
 
-def _ask(connection: psycopg.Connection) -> None:
+def _send_query(connection: psycopg.Connection) -> None:
     """A cursor would prepare a query that is repeated, and could not give up on a silent server."""
     connection.pgconn.send_query(b"SELECT pg_catalog.pg_backend_pid()")
 
 
-def _answer(connection: psycopg.Connection, timeout: float) -> int | None:
+def _receive(connection: psycopg.Connection, timeout: float) -> int | None:
     """None if it has yet to come."""
     link = connection.pgconn
     poll = select.poll()

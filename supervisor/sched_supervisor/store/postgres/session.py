@@ -1,4 +1,4 @@
-"""One connection to PostgreSQL, on which statements are gathered and sent in one round trip.
+"""A session is one connection to PostgreSQL, which gathers statements and sends them in one round trip.
 
 It drives libpq's pipeline itself: psycopg's cursors cost several times as much for each statement, and
 cannot give up on a server that has gone silent.
@@ -21,23 +21,23 @@ from sched_jobs.client.transactional import SCHEMA
 from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store.database import NotLeader, Row
 
-from .address import SILENCE, Address, first_line, lost
+from .address import PEER_TIMEOUT, Address, first_line, lost
 
 DEPOSED = "SD001"
 """The SQLSTATE of a write under an old epoch."""
 
 _TIMEOUT = 60.0
 _TRANSIENT = ("08", "25P03", "25006", "40", "55P03", "57")
-"""Lost connections, timeouts, deadlocks, shutdowns, and a primary that has become a replica."""
+"""These are lost connections, timeouts, deadlocks, shutdowns, and a primary that has become a replica."""
 
 _SETTINGS = {
     "search_path": SCHEMA,
-    "idle_session_timeout": f"{SILENCE}s",
-    "idle_in_transaction_session_timeout": f"{SILENCE}s",
-    "tcp_user_timeout": f"{SILENCE}s",
-    "tcp_keepalives_idle": SILENCE // 2,
+    "idle_session_timeout": f"{PEER_TIMEOUT}s",
+    "idle_in_transaction_session_timeout": f"{PEER_TIMEOUT}s",
+    "tcp_user_timeout": f"{PEER_TIMEOUT}s",
+    "tcp_keepalives_idle": PEER_TIMEOUT // 2,
     "tcp_keepalives_interval": 1,
-    "tcp_keepalives_count": SILENCE // 2,
+    "tcp_keepalives_count": PEER_TIMEOUT // 2,
     "statement_timeout": 0,
     "default_transaction_isolation": "read committed",
     # A queue's size changes faster than its statistics, so leave the planner nothing but the indexes.
@@ -91,7 +91,7 @@ class Session:
             self._send(statements, fresh)
             results = self._receive(timeout)
         except BaseException as error:
-            self.close()  # there is no telling how far the exchange came
+            self.close()  # Nobody knows how far the exchange came.
             if isinstance(error, psycopg.Error | OSError):
                 raise lost(self._label, error) from None
             raise
@@ -193,7 +193,7 @@ def dump(value: Any) -> tuple[bytes | None, int]:
 def _array(values: Collection[Any]) -> tuple[bytes, int]:
     kind = next((type(value) for value in values if value is not None), None)
     if kind not in _ELEMENT:
-        # Numbers, flags and nulls are spelt as in JSON.
+        # Numbers, flags and nulls are written as in JSON.
         return b"{%b}" % msgspec.json.encode(values)[1:-1], _TEXT
     if kind is str:
         values = [value if value is None else _text(value) for value in values]

@@ -1,4 +1,4 @@
-"""The SQLite database: one connection does all the writing and checkpointing."""
+"""In SQLite, one connection does all the writing and checkpointing."""
 
 import sqlite3
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Sqlite:
                 self._connection = self.file.connection
             else:
                 self._connection = sqlite3.connect(MEMORY, isolation_level=None, check_same_thread=False)
-                store_file.lay_out(held.enter_context(closing(self._connection)))
+                store_file.create_tables(held.enter_context(closing(self._connection)))
             self.is_new = self.file is None or self.file.is_new
             self.fingerprint = store_file.fingerprint(path) if self.file else MEMORY
             self._cursor = self._connection.cursor()

@@ -1,4 +1,4 @@
-"""What a store in files asks of its disk."""
+"""These functions make the system calls by which a store syncs, measures and claims its disk."""
 
 import fcntl
 import os

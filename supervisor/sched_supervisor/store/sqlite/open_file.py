@@ -34,7 +34,7 @@ class OpenFile:
         outliving = held.enter_context(ExitStack())
         self.connection = held.enter_context(closing(store_file.connect(path, "rw")))
         self.connection.executescript(_SETTINGS)
-        store_file.make_live(self.connection, path)
+        store_file.prepare_for_use(self.connection, path)
         self.watch = FileWatch(path, outliving)
         held.callback(self.watch.prepare_close, self.connection)
         self.space = FileSpace(path, self.connection, self.watch.wal, spare)

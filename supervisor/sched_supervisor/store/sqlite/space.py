@@ -1,4 +1,4 @@
-"""Measures the room that a SQLite store has, keeps some back for a full disk, and returns what is free.
+"""A SQLite store measures its room, keeps some back for a full disk, and returns what is free.
 
 Even a deletion must be written to the write-ahead log (WAL) first. So that it can be on a full disk, the WAL
 claims its space at the start, the file stops growing short of the last bytes, and a spare file holds some
@@ -31,7 +31,7 @@ _VACUUM_EFFORT = _VACUUM_PAGES**2 // 2
 
 
 class SpareFile:
-    """A file that holds nothing but space."""
+    """The spare file holds nothing but space."""
 
     def __init__(self, store: str) -> None:
         self._path = store + SPARE_SUFFIX

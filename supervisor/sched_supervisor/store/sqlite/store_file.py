@@ -1,4 +1,4 @@
-"""Makes, checks, upgrades and copies a SQLite store's file."""
+"""These functions make, check, upgrade and copy a SQLite store's file."""
 
 import errno
 import os
@@ -64,7 +64,7 @@ def logs_of(path: str) -> tuple[str, str]:
     return f"{path}-wal", path + redo.SUFFIX
 
 
-def lay_out(connection: sqlite3.Connection) -> None:
+def create_tables(connection: sqlite3.Connection) -> None:
     connection.executescript(
         f"""PRAGMA auto_vacuum = INCREMENTAL;
         BEGIN;
@@ -82,7 +82,7 @@ def create(path: str) -> None:
             " Put the store back, or remove them to start with an empty one."
         )
     with drafting(path) as draft, closing(connect(draft, "rw")) as connection:
-        lay_out(connection)
+        create_tables(connection)
         connection.execute("PRAGMA journal_mode = WAL").fetchall()
 
 
@@ -100,7 +100,7 @@ def check_log(path: str) -> None:
                 )
 
 
-def make_live(connection: sqlite3.Connection, path: str) -> None:
+def prepare_for_use(connection: sqlite3.Connection, path: str) -> None:
     """Turn a checked file, which may be a backup or of an earlier format, into a store for use."""
     connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
     migrate(connection, path)

@@ -1,4 +1,4 @@
-"""Notices that the files of an open SQLite store were deleted or replaced.
+"""The file watch notices that the files of an open SQLite store were deleted or replaced.
 
 SQLite would go on writing to files that nobody can find again.
 """

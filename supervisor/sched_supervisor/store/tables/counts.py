@@ -1,4 +1,4 @@
-"""Keeps the run counts and the last id in the store, so that a start never counts the queue."""
+"""The run counts and the last id are kept in the store, so that a start never counts the queue."""
 
 from datetime import UTC, datetime
 
@@ -17,7 +17,7 @@ _IDS_SKIPPED_BLINDLY = 10**10
 
 
 class RunCountsTable:
-    """The stored run counts covers the runs up to `counted_to`, and a start counts the few after that.
+    """The stored run counts cover the runs up to `counted_to`, and a start counts the few after that.
 
     So a commit that touches only those few writes nothing here.
     """
@@ -61,7 +61,7 @@ class RunCountsTable:
         self._must_save = True
 
     def take_ids(self, count: int) -> int:
-        """Returns the first."""
+        """Returns the first of the new ids."""
         self.last_id += count
         return self.last_id - count + 1
 

@@ -1,4 +1,4 @@
-"""Which runs follow which, and the cascades that have yet to bring a parent's status to all its followers.
+"""These tables say which runs follow which, and which cascades have yet to reach all their followers.
 
 A cascade is a row, so it goes on in later turns and after a restart, however many followers there are.
 """
@@ -9,12 +9,10 @@ from typing import NamedTuple
 
 from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.store.database import Database, Row, change
-from sched_supervisor.store.schema import FOLLOWER_KEY, PARENT_KEY
+from sched_supervisor.store.schema import PARENT_KEY, RUN_KEY
 
 _PRUNED_ROWS = 2000
-_WORST = (
-    f"FROM dependencies WHERE {FOLLOWER_KEY} = runs.id + 0 ORDER BY status DESC, {PARENT_KEY} DESC LIMIT 1"
-)
+_WORST = f"FROM dependencies WHERE {RUN_KEY} = runs.id + 0 ORDER BY status DESC, {PARENT_KEY} DESC LIMIT 1"
 
 
 class _Cascade(NamedTuple):
@@ -33,7 +31,7 @@ class DependencyTables:
 
     def load(self) -> None:
         ((newest, cascades, retired),) = self._database.read(
-            f"SELECT (SELECT run FROM dependencies ORDER BY {FOLLOWER_KEY} DESC LIMIT 1),"
+            f"SELECT (SELECT run FROM dependencies ORDER BY {RUN_KEY} DESC LIMIT 1),"
             " (SELECT parent FROM cascades ORDER BY parent LIMIT 1),"
             " (SELECT run FROM retired_followers ORDER BY run LIMIT 1)"
         )
@@ -93,10 +91,8 @@ class DependencyTables:
 
     def waive_deleted(self, runs: Collection[int]) -> None:
         if ids := self._followers_among(runs):
-            self._database.write(
-                f"DELETE FROM dependencies WHERE {FOLLOWER_KEY} IN ? AND status = {ParentStatus.DELETED:d}",
-                ids,
-            )
+            sql = f"DELETE FROM dependencies WHERE {RUN_KEY} IN ? AND status = {ParentStatus.DELETED:d}"
+            self._database.write(sql, ids)
 
     def retire(self, runs: Collection[int]) -> None:
         if ids := self._followers_among(runs):
@@ -110,14 +106,10 @@ class DependencyTables:
     def prune(self) -> bool:
         if not self._has_retired:
             return False
-        read = self._database.read
-        runs = [
-            run for (run,) in read("SELECT run FROM retired_followers ORDER BY run LIMIT ?", _PRUNED_ROWS)
-        ]
-        chunk = (
-            f"SELECT parent, run FROM dependencies WHERE {FOLLOWER_KEY} IN ? ORDER BY {FOLLOWER_KEY} LIMIT ?"
-        )
-        rows = read(chunk, runs, _PRUNED_ROWS) if runs else []
+        retired = self._database.read("SELECT run FROM retired_followers ORDER BY run LIMIT ?", _PRUNED_ROWS)
+        runs = [run for (run,) in retired]
+        chunk = f"SELECT parent, run FROM dependencies WHERE {RUN_KEY} IN ? ORDER BY {RUN_KEY} LIMIT ?"
+        rows = self._database.read(chunk, runs, _PRUNED_ROWS) if runs else []
         if rows:
             parents, followers = map(list, zip(*rows, strict=True))
             self._database.delete("dependencies", {"parent": parents, "run": followers})

@@ -1,4 +1,4 @@
-"""What is kept about runs for people to read: attempts, output and progress."""
+"""The history keeps what people read about runs: attempts, output and progress."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -12,7 +12,7 @@ from sched_protocol.values import unpack_meta
 from sched_supervisor.core.model import ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, Row, put
-from sched_supervisor.store.schema import FOLLOWER_KEY, PARENT_KEY
+from sched_supervisor.store.schema import PARENT_KEY, RUN_KEY
 
 from .runs import RunTable
 
@@ -47,13 +47,13 @@ class HistoryTables:
             sql = "DELETE FROM attempts WHERE run = ? AND number = ? AND ending = 'deferred'"
             self._database.write(sql, run.id, outcome.attempt - SHOWN_ATTEMPTS)
 
-    def charged(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+    def count_endings(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
         counts = "SELECT run, ending, count(*) FROM attempts"
         query = f"{counts} WHERE run IN ? AND NOT forgiven GROUP BY run, ending"
         rows = self._database.read(query, runs) if runs else []
         return Counter({(run, ending): count for run, ending, count in rows})
 
-    def forgive(self, runs: Collection[int]) -> None:
+    def reset_endings(self, runs: Collection[int]) -> None:
         self._database.write("UPDATE attempts SET forgiven = TRUE WHERE run IN ?", runs)
 
     def add_output(self, run: RunRecord, output: OutputWritten) -> None:
@@ -104,7 +104,7 @@ class HistoryTables:
         )
 
     def _attempts(self, info: dict[str, Any]) -> list[AttemptInfo]:
-        """An attempt that succeeded or is under way has no row: the run's own fields tell it."""
+        """An attempt that succeeded or is under way has no row: the run's own fields describe it."""
         latest = []
         if info["state"] in ("running", "succeeded"):
             ending: Ending | None = "succeeded" if info["state"] == "succeeded" else None
@@ -122,7 +122,7 @@ class HistoryTables:
         return [_attempt(*row) for row in reversed(rows)] + latest
 
     def _parents(self, run: int) -> list[int]:
-        unfinished = f"{FOLLOWER_KEY} = ? AND status = {ParentStatus.UNFINISHED:d}"
+        unfinished = f"{RUN_KEY} = ? AND status = {ParentStatus.UNFINISHED:d}"
         query = f"SELECT parent FROM dependencies WHERE {unfinished} ORDER BY {PARENT_KEY} LIMIT ?"
         return [parent for (parent,) in self._database.read(query, run, SHOWN_PARENTS)]
 

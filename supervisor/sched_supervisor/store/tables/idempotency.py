@@ -1,4 +1,4 @@
-"""The answers to recent requests, which make it safe to send one again."""
+"""This table keeps the answers to recent requests, which make it safe to send one again."""
 
 from sched_supervisor.store.database import Database, read_value
 
@@ -6,7 +6,7 @@ _CHUNK = 1000
 
 
 class IdempotencyTable:
-    """An idempotency record's `given_at` is on the idempotency record clock, which only `age` moves."""
+    """A record's `given_at` is on a clock of its own, which only `age` moves."""
 
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -33,7 +33,7 @@ class IdempotencyTable:
         self._database.write(sql, request_id, self._clock, answer)
 
     def age(self, seconds: float) -> None:
-        """An idle store has no idempotency records, and is spared the write."""
+        """An idle store has no records, and is spared the write."""
         if self._database.read("SELECT 1 FROM idempotency ORDER BY request_id DESC LIMIT 1"):
             self._clock += seconds
             self._database.write("UPDATE meta SET idempotency_clock = ?", self._clock)

@@ -39,5 +39,5 @@ class JobTables:
 def _job(name: str, record: bytes) -> JobRecord:
     try:
         return _decode_job(record)
-    except (ValueError, TypeError):  # the next boot defines it afresh
+    except (ValueError, TypeError):  # The next boot defines it afresh.
         return JobRecord(JobSpec(name))

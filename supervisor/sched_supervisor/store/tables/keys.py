@@ -1,4 +1,4 @@
-"""The keys that admit remote peers. They are in the store so that all of its supervisors share them."""
+"""Keys admit remote peers. They are in the store so that all of its supervisors share them."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,16 +13,16 @@ from sched_supervisor.store.database import Database, Row
 
 class Keyring(NamedTuple):
     secret: bytes | None
-    """The supervisors' own. None until the first key is made."""
+    """This is the supervisors' own key. It is None until the first key is made."""
     roles: dict[bytes, Role]
-    """By public key."""
+    """Each public key has a role."""
 
 
 class KeyTables:
     def __init__(self, database: Database) -> None:
         self._database = database
         self.revision = 0
-        """Rises whenever the keyring may have changed."""
+        """It rises whenever the keyring may have changed."""
 
     def keyring(self) -> Keyring:
         return read_keyring(self._database.read)

@@ -1,4 +1,4 @@
-"""This table has a mark for each start that still counts against a rate."""
+"""This table has a row for each start that still counts against a rate."""
 
 from collections.abc import Sequence
 
@@ -9,13 +9,13 @@ class RateLogTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def marks(self, now: float) -> list[tuple[str, str, float]]:
+    def starts(self, now: float) -> list[tuple[str, str, float]]:
         query = "SELECT job, limit_key, until FROM rate_marks WHERE until > ? ORDER BY until"
         return self._database.read(query, now)
 
-    def add(self, marks: Sequence[tuple[str, str, float]], now: float) -> None:
+    def add(self, starts: Sequence[tuple[str, str, float]], now: float) -> None:
         self._database.write("DELETE FROM rate_marks WHERE until <= ?", now)
-        add_rows(self._database, "rate_marks", ("job", "limit_key", "until"), marks)
+        add_rows(self._database, "rate_marks", ("job", "limit_key", "until"), starts)
 
     def rename(self, old: str, new: str) -> None:
         self._database.write("UPDATE rate_marks SET job = ? WHERE job = ?", new, old)

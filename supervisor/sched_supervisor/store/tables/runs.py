@@ -1,4 +1,4 @@
-"""The runs, as the core queues and moves them."""
+"""This table holds the runs. Reading the ready ones costs the same however many there are."""
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
@@ -127,7 +127,7 @@ class RunTable:
             change(self._database, "runs", {"id": ids}, fields, {})
 
     def grow(self, run: RunRecord, size: int) -> None:
-        """A run that is not finished has had this many bytes stored in other tables."""
+        """Count this many more bytes that an unfinished run has in other tables."""
         run.size += size
         self._database.write(
             "INSERT INTO sizes (run, bytes) VALUES (?, ?)"
@@ -144,7 +144,7 @@ class RunTable:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             for group, members in _groups(runs):
                 self._count(group, members, -1)
-            self._counts_table.note_change(0)  # the last id must outlive its row
+            self._counts_table.note_change(0)  # The last id must outlive its row.
 
     def of_job(self, job: str, limit: int) -> list[RunRecord]:
         runs: list[RunRecord] = []
@@ -261,7 +261,7 @@ class RunTable:
         oldest = f"{of_these} ORDER BY schedule, id LIMIT ?"
         limit = OLDEST_RUNS * len(schedules)
         runs = self._select(oldest, job, schedules, limit)
-        if len(runs) == limit:  # one schedule's backlog may hide the others
+        if len(runs) == limit:  # One schedule's backlog may hide the others.
             if len(schedules) > 1:
                 runs = [run for name in schedules for run in self._select(oldest, job, [name], OLDEST_RUNS)]
             if self.counts.count(job, {"delayed"}):
@@ -291,7 +291,7 @@ def in_stage(stage: str) -> str:
 
 
 def _groups(runs: Sequence[RunRecord]) -> list[tuple[Group, list[RunRecord]]]:
-    """Each stretch of runs that the run counts counts together."""
+    """Split them into stretches that have one job, queue and stage."""
     return [(group, [*members]) for group, members in groupby(runs, _group_of)]
 
 

@@ -1,4 +1,4 @@
-"""The schedules, and how far each has come."""
+"""These tables hold the schedules, how far each has come, and the clock steps under way."""
 
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
@@ -142,6 +142,6 @@ def _columns(schedules: Sequence[ScheduleState], *names: str) -> Columns:
 def _rule(stored: bytes | None) -> Schedule | None:
     try:
         rule: Schedule = _decode_rule(stored or b"")
-    except (ValueError, TypeError):  # a bad row stops only its own schedule
+    except (ValueError, TypeError):  # A bad row stops only its own schedule.
         return None
     return rule

@@ -1,4 +1,4 @@
-"""Finds runs, looking at a bounded number of rows in each call."""
+"""A search finds runs, and looks at a bounded number of rows in each call."""
 
 from collections.abc import Iterable
 from itertools import starmap
@@ -13,7 +13,7 @@ from sched_supervisor.store.schema import ID_KEY, SIZE
 
 from .runs import in_stage
 
-WINDOW = 2000
+SCAN_ROWS = 2000
 _MOST_RANGES = 50
 _BEYOND_ALL = 2**63 - 1
 _LAST_ACTIVE = "coalesce(finished_at, started_at, enqueued_at)"
@@ -36,7 +36,7 @@ class RunSearch:
             return _chunk(self._matching(selector, named), limit, None)
         ranges = self._index_ranges(selector)
         if ranges is None:
-            return self._scan_window(selector, before, limit)
+            return self._scan_table(selector, before, limit)
         filtered = selector.queue is not None or selector.since is not None
         size = max(limit, CHUNK) if filtered else limit
         ids = self._from_indexes(ranges, before, "DESC", size + 1)
@@ -55,12 +55,12 @@ class RunSearch:
         return list(starmap(FinishedRun, self._database.read(query, now, ids))) if ids else []
 
     def _index_ranges(self, selector: Selector) -> list[IndexRange] | None:
-        """Where all the matches are. None if reading there would cost more than a window of the table."""
+        """Where all the matches are. None if reading there would cost more than a scan of the table."""
         counts = self._counts
         wanted = _stages(selector)
         if selector.job is None and selector.queue is None:
             stages = [stage for stage in wanted if counts.by_stage[stage]]
-            if sum(counts.by_stage[stage] for stage in stages) <= WINDOW:
+            if sum(counts.by_stage[stage] for stage in stages) <= SCAN_ROWS:
                 return [(stage, None) for stage in stages]
         jobs = counts.by_job if selector.job is None else [selector.job]
         ranges = {
@@ -71,7 +71,7 @@ class RunSearch:
         }
         # A job's ready runs are indexed by rank, so they must be sorted. Its others are in order of id.
         unsorted = sum(counts.count(job, (stage,)) for stage, job in ranges if stage == "ready")
-        return [*ranges] if len(ranges) <= _MOST_RANGES and unsorted <= WINDOW else None
+        return [*ranges] if len(ranges) <= _MOST_RANGES and unsorted <= SCAN_ROWS else None
 
     def _from_indexes(self, ranges: Iterable[IndexRange], edge: int, order: str, limit: int) -> list[int]:
         beyond = "<" if order == "DESC" else ">"
@@ -88,9 +88,9 @@ class RunSearch:
             ids += [run for (run,) in rows]
         return sorted(ids, reverse=order == "DESC")[:limit]
 
-    def _scan_window(self, selector: Selector, before: int, limit: int) -> Found:
+    def _scan_table(self, selector: Selector, before: int, limit: int) -> Found:
         condition, values = _condition(selector)
-        size = WINDOW if values else limit + 1
+        size = SCAN_ROWS if values else limit + 1
         query = f"SELECT id, {condition} FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?"
         rows = self._database.read(query, *values, before, size)
         cursor = rows[-1][0] if len(rows) == size else None

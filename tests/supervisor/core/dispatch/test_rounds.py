@@ -29,7 +29,7 @@ def reads(rig, monkeypatch):
     return counts
 
 
-def hire_wide(rig, name="wide"):
+def add_wide(rig, name="wide"):
     worker = rig.worker(name)
     rig.core.observe(worker, messages.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100_000))
     rig.core.observe(worker, messages.WorkerReady(worker.id, frozenset({"awaits"})))
@@ -49,7 +49,7 @@ def rounds(rig, reads):
 @pytest.mark.parametrize("keys", [1, 500])
 def test_a_round_makes_few_reads_and_the_next_go_on_in_order_of_priority(rig, reads, keys, call):
     rig.boot(AWAITS, workers=0)
-    hire_wide(rig)
+    add_wide(rig)
     ranked = [
         (-(n % 3), rig.enqueue("awaits", call=call, limit_key=str(n % keys), priority=n % 3))
         for n in range(500)
@@ -60,7 +60,7 @@ def test_a_round_makes_few_reads_and_the_next_go_on_in_order_of_priority(rig, re
 
 def test_a_round_gives_out_a_bounded_number_of_runs(rig, reads):
     rig.boot(AWAITS, workers=0)
-    hire_wide(rig)
+    add_wide(rig)
     rig.enqueue("awaits", 12_000)
 
     sizes = [len(runs) for runs in rounds(rig, reads)]

@@ -60,11 +60,11 @@ def test_a_idempotency_is_kept_for_as_long_as_a_client_may_resend_whatever_the_c
 
 
 def test_a_supervisor_that_was_frozen_for_long_still_has_its_idempotency(rig):
-    rig.store.idempotency.add(b"token", b"answer")
+    rig.store.idempotency.add(b"request", b"answer")
 
     rig.turn(after=10 * IDEMPOTENCY_SECONDS)
 
-    assert rig.store.idempotency.get(b"token") == b"answer"
+    assert rig.store.idempotency.get(b"request") == b"answer"
 
 
 def test_results_stay_until_no_run_that_could_read_them_is_left(rig):

@@ -85,14 +85,14 @@ def test_results_that_a_follower_needs_stay_and_do_not_push_out_the_rest(rig):
     assert kept(rig, small + parts) == small + parts
 
 
-def test_history_gives_way_to_new_work(rig, disk):
+def test_history_is_trimmed_for_new_work(rig, disk):
     for _ in range(100):
         rig.enqueue("big", call=bytes(MIB))
         work_off(rig, 0, after=0.01)
         assert disk.free > RESERVE
 
 
-def test_history_gives_way_to_results(rig, disk):
+def test_history_is_trimmed_for_results(rig, disk):
     rig.enqueue("big", 100)
 
     done = work_off(rig, MIB, after=0.01)
@@ -101,7 +101,7 @@ def test_history_gives_way_to_results(rig, disk):
     assert {len(rig.status(run).packed_result) for run in kept(rig, done)} == {MIB}
 
 
-def test_history_gives_way_to_each_result_of_a_report_though_one_chunk_is_not_enough(rig, disk):
+def test_history_is_trimmed_for_each_result_of_a_report_though_one_chunk_is_not_enough(rig, disk):
     rig.boot(*JOBS, threads=3)
     rig.enqueue("big", 20)
     work_off(rig, MIB, after=100)
@@ -115,7 +115,7 @@ def test_history_gives_way_to_each_result_of_a_report_though_one_chunk_is_not_en
     assert [rig.status(run).error for run in runs] == [None] * 3
 
 
-def test_an_enqueue_that_must_wait_for_history_to_give_way_is_to_be_resent(rig, disk):
+def test_an_enqueue_that_must_wait_for_trimming_is_to_be_resent(rig, disk):
     for _ in range(8):
         rig.enqueue("small", 1000, call=bytes(1900))
     work_off(rig, 0)
@@ -140,7 +140,7 @@ def test_no_history_goes_for_an_enqueue_that_could_not_fit_anyway(rig, disk):
     assert kept(rig, done) == done
 
 
-def test_a_disk_that_others_fill_leaves_a_floor_of_history(rig, disk):
+def test_a_disk_that_others_fill_leaves_a_minimum_of_history(rig, disk):
     rig.enqueue("small", 100)
     done = work_off(rig, 1000)
 
@@ -151,7 +151,7 @@ def test_a_disk_that_others_fill_leaves_a_floor_of_history(rig, disk):
     assert "too full" in rig.core.space.shortage()
 
 
-def test_runs_whose_results_cannot_give_way_stay_queued_until_there_is_room(rig, disk):
+def test_runs_whose_results_cannot_be_trimmed_stay_queued_until_there_is_room(rig, disk):
     first = rig.enqueue("big", 50)
     follower = rig.enqueue("small", after=tuple(range(first, first + 50)))
     other = rig.enqueue("small")
@@ -167,7 +167,7 @@ def test_runs_whose_results_cannot_give_way_stay_queued_until_there_is_room(rig,
     assert list(health.problems(rig.core)) == []
 
 
-def test_the_floor_of_history_gives_way_to_a_job_that_waits_for_that_room(rig, disk):
+def test_the_minimum_of_history_is_trimmed_for_a_job_that_waits_for_that_room(rig, disk):
     rig.enqueue("big", 5)
     disk.size -= disk.free - RESERVE // 2 - 5 * MIB // 2
 
@@ -213,7 +213,7 @@ def test_a_result_that_finds_no_room_is_left_out_with_the_cause_and_a_schedule_g
         assert status.error == "the store's disk had no room for its result of 5,000 bytes"
 
 
-def test_output_that_finds_no_room_gives_way_to_one_notice(rig, disk):
+def test_output_that_finds_no_room_is_replaced_by_one_notice(rig, disk):
     run = rig.enqueue("small")
     rig.turn()
 

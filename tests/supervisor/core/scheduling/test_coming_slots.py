@@ -22,7 +22,7 @@ def note():
     return note
 
 
-def test_the_slots_that_are_foretold_are_those_that_fire(sched, note):
+def test_the_slots_that_are_listed_are_those_that_fire(sched, note):
     random = Random(1)
     for number in range(20):
         note.schedule(f"every-{number}", every(random.uniform(100, 900)))

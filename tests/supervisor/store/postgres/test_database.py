@@ -200,7 +200,7 @@ def source(opener, tmp_path):
     source.schedules.put(schedule())
     source.jobs.save([JobRecord(JobSpec("mail"))])
     source.jobs.set_paused(Scope("all", ""), True)
-    source.idempotency.add(b"token", b"answer")
+    source.idempotency.add(b"request", b"answer")
     source.idempotency.age(30)
     source.database.insert("server_key", {}, {"secret": [b"secret"]})
     source.database.insert("peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["a"]})

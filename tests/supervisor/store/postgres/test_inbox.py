@@ -28,12 +28,12 @@ def request(call=b"call"):
     return Enqueue("mail", [call], Declared(), Options(priority=3))
 
 
-def rings(store, seconds=30):
+def is_notified(store, seconds=30):
     return bool(select.select([store.inbox_fd], [], [], seconds)[0])
 
 
 def take(store):
-    assert rings(store)
+    assert is_notified(store)
     return [request for _, request in store.take_inbox()]
 
 
@@ -41,12 +41,12 @@ def test_a_request_arrives_only_if_its_transaction_commits(store, connection):
     transactional.put(connection, request(b"dropped"))
     connection.rollback()
     transactional.put(connection, request(b"kept"))
-    assert not rings(store, 0)
+    assert not is_notified(store, 0)
     assert store.take_inbox() == []
     connection.commit()
     assert take(store) == [request(b"kept")]
     store.commit()
-    assert not rings(store, 0)
+    assert not is_notified(store, 0)
     assert store.take_inbox() == []
 
 
@@ -66,7 +66,7 @@ def test_an_async_connection_works_alike(opener, url):
     assert take(opener(url)) == [request()]
 
 
-def test_a_void_turn_leaves_the_request_and_rings_again(store, connection):
+def test_a_void_turn_leaves_the_request_and_notifies_again(store, connection):
     transactional.put(connection, request())
     connection.commit()
     assert take(store) == [request()]
@@ -96,13 +96,13 @@ def test_an_unreadable_request_is_kept_and_blocks_no_other(store, connection, ca
     assert "not valid" in connection.execute("SELECT refusal FROM sched.inbox").fetchone()["refusal"]
 
 
-def test_the_same_descriptor_rings_after_a_database_restart(store, postgres_server, url):
+def test_the_same_descriptor_is_notified_after_a_database_restart(store, postgres_server, url):
     descriptor = store.inbox_fd
     postgres_server.restart()
     with pytest.raises(StoreError, match="Lost the connection"):  # noqa: PT012
         while True:  # the server's farewell may come before the end of the stream
             take(store)
-    assert not rings(store, 0)
+    assert not is_notified(store, 0)
     store.reload()
     with psycopg.connect(url) as connection:
         transactional.put(connection, request())

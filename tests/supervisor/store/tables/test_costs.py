@@ -33,7 +33,11 @@ CALLS = {
     ),
     "retire": lambda s: (s.dependencies.retire([3, FAN_IN]), s.dependencies.prune()),
     "keys": lambda s: s.unique_keys.holder("mail", "k"),
-    "attempts": lambda s: (s.history.charged([1, 5]), s.history.forgive([1]), s.history.status(4)),
+    "attempts": lambda s: (
+        s.history.count_endings([1, 5]),
+        s.history.reset_endings([1]),
+        s.history.status(4),
+    ),
     "output": lambda s: s.history.output(1, (1, MANY - 9), 5),
     "list": lambda s: s.search.scan(Selector(), None, 5),
     "list a job": lambda s: s.search.scan(Selector(job="mail"), None, 5),
@@ -64,7 +68,7 @@ CALLS = {
 
 @pytest.mark.parametrize("statistics", ["none", "of an empty store", "fresh"])
 def test_no_call_reads_the_queue_or_the_history(store, statistics, monkeypatch):
-    monkeypatch.setattr(search, "WINDOW", 20)
+    monkeypatch.setattr(search, "SCAN_ROWS", 20)
     monkeypatch.setattr(search, "CHUNK", 10)
     monkeypatch.setattr(dependencies, "_PRUNED_ROWS", 10)
     finish(store, add(store, 3, job="rare"), "dead")

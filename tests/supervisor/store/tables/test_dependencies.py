@@ -2,19 +2,22 @@ from sched_supervisor.core.model import ParentStatus
 from tests.supervisor.store.samples import add, ids
 
 
-def test_a_follower_goes_by_the_worst_status_that_it_has_been_told(store):
-    needs = store.dependencies
+def test_a_follower_goes_by_the_worst_status_that_has_reached_it(store):
+    dependencies = store.dependencies
     add(store, 2)
     add(store, 2, stage="waiting")
-    needs.add([3], {1: ParentStatus.UNFINISHED, 2: ParentStatus.UNFINISHED})
-    needs.add([4], {1: ParentStatus.UNFINISHED})
+    dependencies.add([3], {1: ParentStatus.UNFINISHED, 2: ParentStatus.UNFINISHED})
+    dependencies.add([4], {1: ParentStatus.UNFINISHED})
     assert store.history.status(3).waiting_for == [1, 2]
 
-    needs.announce([1], ParentStatus.SUCCEEDED)
-    assert needs.next_followers(9) == {3, 4}
-    assert needs.worst_parents([1, 3, 4]) == {3: (2, ParentStatus.UNFINISHED), 4: (1, ParentStatus.SUCCEEDED)}
+    dependencies.announce([1], ParentStatus.SUCCEEDED)
+    assert dependencies.next_followers(9) == {3, 4}
+    assert dependencies.worst_parents([1, 3, 4]) == {
+        3: (2, ParentStatus.UNFINISHED),
+        4: (1, ParentStatus.SUCCEEDED),
+    }
     assert store.history.status(3).waiting_for == [2]
-    assert not needs.has_cascades
+    assert not dependencies.has_cascades
 
 
 def test_a_cascade_goes_on_after_a_restart_and_does_not_hold_up_another(store, reopen):
@@ -27,13 +30,13 @@ def test_a_cascade_goes_on_after_a_restart_and_does_not_hold_up_another(store, r
     assert store.dependencies.next_followers(10) == {one}
     store.commit()
 
-    needs, told = reopen(store).dependencies, []
-    while needs.has_cascades:
-        told += needs.next_followers(10)
-    assert sorted(told) == many[10:]
+    dependencies, reached = reopen(store).dependencies, []
+    while dependencies.has_cascades:
+        reached += dependencies.next_followers(10)
+    assert sorted(reached) == many[10:]
 
 
-def test_the_needs_of_a_retired_follower_go_a_chunk_at_a_time(store):
+def test_the_dependencies_of_a_retired_follower_go_a_chunk_at_a_time(store):
     parents, (retired, other) = ids(add(store, 4500)), ids(add(store, 2, stage="waiting"))
     store.dependencies.add([retired], dict.fromkeys(parents, ParentStatus.SUCCEEDED))
     store.dependencies.add([other], {1: ParentStatus.SUCCEEDED})

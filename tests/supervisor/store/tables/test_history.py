@@ -15,7 +15,7 @@ from sched_supervisor.store.tables.history import SHOWN_ATTEMPTS
 from tests.supervisor.store.samples import NOW, add, finish, ids, run
 
 
-def test_a_status_joins_the_stored_attempts_to_the_one_that_the_run_tells(store):
+def test_a_status_joins_the_stored_attempts_to_the_one_that_the_run_describes(store):
     runs = add(store)
     assert store.history.status(1).history == []
     store.history.add_attempt(
@@ -32,23 +32,23 @@ def _attempts(store):
     return [(a.number, a.worker, a.ending, a.error, a.traceback) for a in store.history.status(1).history]
 
 
-def test_attempts_are_charged_by_ending_until_they_are_forgiven(store):
+def test_attempts_are_counted_by_ending_until_they_are_reset(store):
     (tried,) = add(store)
     for number, ending in enumerate(["raised", "crashed", "raised"], 1):
         store.history.add_attempt(tried, "w", Outcome(1, number, ending, NOW, NOW, error="a NUL \0 is fine"))
-    assert store.history.charged([1, 2]) == {(1, "raised"): 2, (1, "crashed"): 1}
-    store.history.forgive([1])
+    assert store.history.count_endings([1, 2]) == {(1, "raised"): 2, (1, "crashed"): 1}
+    store.history.reset_endings([1])
     store.history.add_attempt(tried, "w", Outcome(1, 4, "raised", NOW, NOW))
-    assert store.history.charged([1]) == {(1, "raised"): 1}
+    assert store.history.count_endings([1]) == {(1, "raised"): 1}
 
 
-def test_a_run_that_keeps_deferring_itself_keeps_only_the_attempts_that_are_shown_or_charged(store):
+def test_a_run_that_keeps_deferring_itself_keeps_only_the_attempts_that_are_shown_or_counted(store):
     (tried,) = add(store)
     for number in range(1, 2 * SHOWN_ATTEMPTS):
         store.history.add_attempt(
             tried, "w", Outcome(1, number, "deferred" if number > 1 else "raised", NOW, NOW)
         )
-    assert store.history.charged([1]) == {(1, "raised"): 1, (1, "deferred"): SHOWN_ATTEMPTS}
+    assert store.history.count_endings([1]) == {(1, "raised"): 1, (1, "deferred"): SHOWN_ATTEMPTS}
 
 
 def test_output_is_read_in_order_and_a_repeated_chunk_counts_once(store):
@@ -66,7 +66,7 @@ def test_runs_are_described_in_the_order_asked_with_their_progress(store):
     assert found == [(2, 3, Progress(1, 4, "going")), (1, 3, None)]
 
 
-def test_a_skip_tells_its_reason_and_can_be_extended(store):
+def test_a_skip_keeps_its_reason_and_can_be_extended(store):
     add(store, stage="skipped")
     add(store)
     store.runs.update([1], error="paused", slots=2, last_slot=NOW)
@@ -77,7 +77,7 @@ def test_a_skip_tells_its_reason_and_can_be_extended(store):
 
 
 def test_paging_through_any_selector_finds_exactly_its_runs(store, monkeypatch):
-    monkeypatch.setattr(search, "WINDOW", 20)
+    monkeypatch.setattr(search, "SCAN_ROWS", 20)
     monkeypatch.setattr(search, "CHUNK", 10)
     random, runs = Random(1), []
     for second in range(150):
@@ -104,18 +104,18 @@ def test_paging_through_any_selector_finds_exactly_its_runs(store, monkeypatch):
 def test_a_rare_jobs_runs_are_on_the_first_page_however_much_came_after(store):
     finish(store, add(store, job="rare"))
     add(store, job="rare")
-    add(store, 2 * search.WINDOW)
+    add(store, 2 * search.SCAN_ROWS)
     assert store.search.scan(Selector(job="rare"), None, 10) == ([2, 1], None)
 
 
 def test_many_old_failures_are_on_the_first_page_however_much_came_after(store):
-    add(store, search.WINDOW + 1, stage="dead", queue="small")
-    add(store, 2 * search.WINDOW, job="busy")
+    add(store, search.SCAN_ROWS + 1, stage="dead", queue="small")
+    add(store, 2 * search.SCAN_ROWS, job="busy")
     for selector in (Selector(state="failed"), Selector(queue="small")):
         assert store.search.scan(selector, None, 2) == ([2001, 2000], 2000)
 
 
-def test_a_jobs_history_tells_which_runs_hold_a_key_or_have_a_follower(store):
+def test_a_jobs_history_shows_which_runs_hold_a_key_or_have_a_follower(store):
     for stage in ("succeeded", "failed", "dead", "abandoned", "succeeded", "cancelled", "succeeded"):
         finish(store, add(store), stage)
     finish(store, add(store, job="other"))
@@ -125,7 +125,7 @@ def test_a_jobs_history_tells_which_runs_hold_a_key_or_have_a_follower(store):
     )
 
     def needed(after, now):
-        return {run.id: bool(run.is_needed) for run in store.search.finished("mail", after, now)}
+        return {run.id: bool(run.is_pinned) for run in store.search.finished("mail", after, now)}
 
     assert needed(0, NOW + 5) == {1: False, 2: False, 5: True, 6: True, 7: True}
     assert needed(2, NOW + 10) == {5: False, 6: True, 7: True}

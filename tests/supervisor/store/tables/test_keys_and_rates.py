@@ -9,11 +9,11 @@ def test_a_unique_key_belongs_to_its_last_holder_within_one_job(store):
     assert store.unique_keys.holder("other", key) is None
 
 
-def test_rate_marks_outlive_a_restart_and_go_when_they_expire(store, reopen):
+def test_counted_starts_outlive_a_restart_and_go_when_they_expire(store, reopen):
     store.rate_log.add([("a", "k", NOW + 9), ("b", "", NOW + 1), ("a", "k", NOW + 9)], NOW)
     store.rate_log.add([("b", "", NOW + 5)], NOW + 2)
     store.commit()
-    assert reopen(store).rate_log.marks(NOW) == [
+    assert reopen(store).rate_log.starts(NOW) == [
         ("b", "", NOW + 5),
         ("a", "k", NOW + 9),
         ("a", "k", NOW + 9),

@@ -156,7 +156,7 @@ def test_a_rename_takes_runs_keys_and_rates_along(store):
     assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 4]
     assert counts(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
     assert store.unique_keys.holder("mail", "k") == (1, NOW)
-    assert store.rate_log.marks(NOW) == [("mail", "", NOW + 1)]
+    assert store.rate_log.starts(NOW) == [("mail", "", NOW + 1)]
 
 
 @pytest.mark.parametrize("seed", range(3))

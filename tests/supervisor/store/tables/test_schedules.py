@@ -62,7 +62,7 @@ def test_listings_include_the_schedule_in_the_code(schedules):
     assert schedules.summary(["a", "c"]) == {"a": (3, NOW + 1)}
 
 
-def test_removing_tells_how_many_there_were(schedules):
+def test_removing_returns_how_many_there_were(schedules):
     assert [schedules.remove("a", ""), schedules.remove("a", ""), schedules.remove("a")] == [1, 0, 2]
     assert names(schedules.page(None, ("", ""), 9)) == ["b"]
 
