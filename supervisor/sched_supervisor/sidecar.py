@@ -17,7 +17,7 @@ def run(*tasks: Callable[[], object], farewell: Callable[[], object] = lambda: N
     logging.basicConfig(format="%(message)s")
     statuses: SimpleQueue[int] = SimpleQueue()
 
-    def attend(task: Callable[[], object], status: int) -> None:
+    def run_task(task: Callable[[], object], status: int) -> None:
         try:
             task()
         except Exception:
@@ -28,7 +28,7 @@ def run(*tasks: Callable[[], object], farewell: Callable[[], object] = lambda: N
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda *_: statuses.put(0))
     for task, status in [(sys.stdin.buffer.read, 0), *((task, 1) for task in tasks)]:
-        threading.Thread(target=attend, args=(task, status), daemon=True).start()
+        threading.Thread(target=run_task, args=(task, status), daemon=True).start()
     status = statuses.get()
     farewell()
     os._exit(status)  # an orderly exit would wait for open streams and for dead endpoints

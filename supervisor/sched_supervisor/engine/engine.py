@@ -63,7 +63,7 @@ class Engine:
         self.is_full = False
         """Whether that trouble is a full disk, on which deletions are tried all the same."""
         self.core = Core(store, settings, self._clock, random)
-        self.meters = Metrics(self._clock)
+        self.metrics = Metrics(self._clock)
         self._subscriptions = Subscriptions(self._clock)
         self.pools = PoolSessions(self.core, identity.pool, random, lease)
         self.keys = KeyTables(store.database)
@@ -97,7 +97,7 @@ class Engine:
             self.pools.set_back(-clock_step)
             return self._fail(error, pending, in_doubt=committing)
         self.pools.seal(result)
-        self.meters.count(result.changes, self.core.catalog.jobs)
+        self.metrics.count(result.changes, self.core.catalog.jobs)
         self._subscriptions.publish(result)
         self._handler.seal(result)
         return result
@@ -135,7 +135,7 @@ class Engine:
         if cause := self.core.space.shortage() or self._handler.refusals.cause:
             yield Problem("store", "store", cause)
         yield from self.pools.problems()
-        yield from self.meters.problems()
+        yield from self.metrics.problems()
         if self.pools.booted_at is not None:
             yield from health.problems(self.core)
 
@@ -169,7 +169,7 @@ class Engine:
             elif type(incoming) is InboxNotified:
                 take_inbox(self._store, core, result)
             elif type(incoming) is WorkersKilled:
-                self.pools.bury(incoming.endings)
+                self.pools.release_killed(incoming.endings)
         self.pools.expire(result)
         for incoming in pending:
             self._handler.serve(incoming, result)

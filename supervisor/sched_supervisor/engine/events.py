@@ -91,14 +91,14 @@ class Subscriptions:
         for emitted in result.events:
             if type(emitted) is EventEmitted:
                 event = Event(emitted.channel, emitted.event, at, emitted.run, emitted.job, emitted.data)
-                self._hand_out([event], self._readers(emitted.channel, emitted.event))
+                self._deliver([event], self._readers(emitted.channel, emitted.event))
         for change in result.changes:
             if readers := self._readers(RUNS_CHANNEL, change.milestone):
                 missed = max(len(change.runs) - self._share[0], 0)
                 events = [
                     Event(RUNS_CHANNEL, change.milestone, at, *each) for each in _details(change, missed)
                 ]
-                self._hand_out(events, readers, missed)
+                self._deliver(events, readers, missed)
 
     @property
     def _share(self) -> tuple[int, int]:
@@ -106,7 +106,7 @@ class Subscriptions:
         count = len(self._subscriptions) or 1
         return min(KEPT_EVENTS, _ALL_EVENTS // count), min(_KEPT_BYTES, _ALL_BYTES // count)
 
-    def _hand_out(self, events: list[Event], readers: list[_Subscription], missed: int = 0) -> None:
+    def _deliver(self, events: list[Event], readers: list[_Subscription], missed: int = 0) -> None:
         size = sum(len(event.packed_data) for event in events)
         share = self._share
         for reader in readers:

@@ -214,7 +214,7 @@ class RequestHandler:
             case requests.ListProblems():
                 return list(islice(engine.problems(), requests.CHUNK))
             case requests.ReadMeters():
-                return engine.meters.jobs
+                return engine.metrics.jobs
             case requests.Explain():
                 return explanation.explain(core, request.job)
         raise InvalidRequest(f"{type(request).__name__} is not a request that can be answered")

@@ -23,7 +23,7 @@ _MEMORY_SECONDS = 3600.0
 
 @dataclass(slots=True)
 class _Session:
-    heard_at: float
+    seen_at: float
     number: int = 0
     is_open: bool = False
     superseded: bool = False
@@ -53,7 +53,7 @@ class PoolSessions:
         absent = (worker.pool for worker in core.workers.by_id.values())
         self._sessions = {pool: _Session(self._clock.monotonic) for pool in absent}
         """In the order in which they were first heard of."""
-        self._owed: dict[str, _Session] = {}
+        self._to_answer: dict[str, _Session] = {}
         self._defining: set[str] = set()
         self._next_check = self._clock.monotonic
         self._next_sweep = self._clock.monotonic + _MEMORY_SECONDS
@@ -65,35 +65,35 @@ class PoolSessions:
         session = self._sessions.get(report.pool)
         if session is None:
             session = self._sessions[report.pool] = _Session(self._clock.monotonic)
-        believed = report.incarnation == self.incarnation
+        is_current = report.incarnation == self.incarnation
         if session.superseded:
-            session.heard_at = self._clock.monotonic  # if it were forgotten, it could pass for a successor
+            session.seen_at = self._clock.monotonic  # if it were forgotten, it could pass for a successor
             return
-        if believed and report.session < session.number:
+        if is_current and report.session < session.number:
             return
-        opening = believed and report.session > session.number and report.number == 1
+        opening = is_current and report.session > session.number and report.number == 1
         if opening:
             session.number = report.session
             session.is_open = True
             session.received = 0
             session.sent = 0
             session.commands = []
-        in_session = believed and session.is_open and report.session == session.number
+        in_session = is_current and session.is_open and report.session == session.number
         if in_session and report.number <= session.received:
             return
         if not in_session or report.number > session.received + 1:
             result.commands.append((report.pool, CommandBatch(self.incarnation, report.session, 0, 0, [])))
             return
         session.received = report.number
-        session.heard_at = self._clock.monotonic
-        self._owed[report.pool] = session
+        session.seen_at = self._clock.monotonic
+        self._to_answer[report.pool] = session
         for event in report.events:
             self._learn(report.pool, event, result)
         if opening:
             self._supersede_those_before(report.pool)
             self._next_check = self._clock.monotonic
 
-    def bury(self, endings: list[messages.AttemptsEnded]) -> None:
+    def release_killed(self, endings: list[messages.AttemptsEnded]) -> None:
         """Free the runs of each pool whose workers have all died, without waiting out its lease."""
         dead = {ended.worker: ended for ended in endings}
         for pool in dict.fromkeys(map(pool_of, dead)):
@@ -118,8 +118,8 @@ class PoolSessions:
 
     def seal(self, result: TurnResult) -> None:
         """The turn is committed: acknowledge its reports, and let its commands go."""
-        running = self._core.workers.count_by_pool() if self._owed else {}
-        for pool, session in self._owed.items():
+        running = self._core.workers.count_by_pool() if self._to_answer else {}
+        for pool, session in self._to_answer.items():
             session.sent += 1
             commands = CommandBatch(
                 self.incarnation, session.number, session.sent, session.received, session.commands
@@ -127,7 +127,7 @@ class PoolSessions:
             commands.running = running.get(pool, 0)
             result.commands.append((pool, commands))
             session.commands = []
-        self._owed.clear()
+        self._to_answer.clear()
         self._defined |= self._defining
 
     def expire(self, result: TurnResult) -> None:
@@ -137,19 +137,19 @@ class PoolSessions:
         if now < self._next_check:
             return
         self._next_check = inf
-        staffed = {worker.pool for worker in self._core.workers.by_id.values()}
+        with_workers = {worker.pool for worker in self._core.workers.by_id.values()}
         for pool, session in self._sessions.items():
-            if pool == self._own or not (session.is_open or session.defined or pool in staffed):
+            if pool == self._own or not (session.is_open or session.defined or pool in with_workers):
                 continue
-            if session.is_open and now >= session.heard_at + _QUIET_SECONDS:
+            if session.is_open and now >= session.seen_at + _QUIET_SECONDS:
                 self._close(pool, session)
-                if pool in staffed:
+                if pool in with_workers:
                     result.warnings.append(f"Pool {pool} has fallen silent, and gets no more runs.")
-            if now >= session.heard_at + self._lease:
+            if now >= session.seen_at + self._lease:
                 self._lose(pool, "its pool was out of reach until its lease ran out")
             else:
                 timeout = _QUIET_SECONDS if session.is_open else self._lease
-                self._next_check = min(self._next_check, session.heard_at + timeout)
+                self._next_check = min(self._next_check, session.seen_at + timeout)
 
     def wait(self) -> float:
         return self._next_check - self._clock.monotonic
@@ -170,7 +170,7 @@ class PoolSessions:
         self._sessions = {
             pool: session
             for pool, session in self._sessions.items()
-            if pool in kept or session.is_open or session.defined or now < session.heard_at + _MEMORY_SECONDS
+            if pool in kept or session.is_open or session.defined or now < session.seen_at + _MEMORY_SECONDS
         }
         self._defined.intersection_update(self._sessions)
         self._defining.intersection_update(self._sessions)
@@ -230,12 +230,12 @@ class PoolSessions:
         if session is None or not session.is_open:
             return False
         session.commands.append(command)
-        self._owed[pool] = session
+        self._to_answer[pool] = session
         return True
 
     def _close(self, pool: str, session: _Session) -> None:
         session.is_open = False
-        self._owed.pop(pool, None)
+        self._to_answer.pop(pool, None)
         for worker in self._core.workers.of_pool(pool):
             worker.profile = worker.jobs = None
 

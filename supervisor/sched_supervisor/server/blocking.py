@@ -22,10 +22,10 @@ class BlockingCalls:
     touches none of that, and no callback enters a block or uses the store.
     """
 
-    def __init__(self, reactor: Reactor, meanwhile: Callable[[], None]) -> None:
-        """The background thread calls `meanwhile` before each of its waits."""
+    def __init__(self, reactor: Reactor, on_blocked: Callable[[], None]) -> None:
+        """The background thread calls `on_blocked` before each of its waits."""
         self._reactor = reactor
-        self._meanwhile = meanwhile
+        self._on_blocked = on_blocked
         self._lock = threading.Lock()
         self._lock.acquire()
         self._since: float | None = None
@@ -76,15 +76,15 @@ class BlockingCalls:
             pause = min(2 * pause, _IDLE_SECONDS) if is_idle else _PROMPT_SECONDS
             if self.seconds >= _PROMPT_SECONDS and self._lock.acquire(False):
                 try:
-                    self._turn_loop()
+                    self._run_reactor()
                 except BaseException as error:
                     self._failure = error
                     return
                 finally:
                     self._lock.release()
 
-    def _turn_loop(self) -> None:
+    def _run_reactor(self) -> None:
         while self._since is not None:
             self._reactor.claim_signals()
-            self._meanwhile()
+            self._on_blocked()
             self._reactor.wait(_TICK_SECONDS)

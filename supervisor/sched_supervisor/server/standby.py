@@ -13,7 +13,7 @@ from sched_supervisor.store import NotLeader, Store, StoreError, open_store
 from sched_worker.pool.signals import SignalHandler
 from sched_worker.pool.workers.manager import WorkerManager
 
-from .listeners.context import answer, refuse
+from .listeners.services import answer, refuse
 
 log = logging.getLogger("sched")
 
@@ -23,16 +23,16 @@ class Standby:
         self._url = url
         self._folder = folder
         self._started_at = time()
-        self._obstacle: StoreError | None = None
+        self._error: StoreError | None = None
         self._reloading: list[IncomingRequest] = []
 
     @property
     def sees_leader(self) -> bool:
-        return isinstance(self._obstacle, NotLeader)
+        return isinstance(self._error, NotLeader)
 
     @property
-    def excuse(self) -> str:
-        cause = f" ({str(self._obstacle).rstrip('.')})" if self._obstacle else ""
+    def reason(self) -> str:
+        cause = f" ({str(self._error).rstrip('.')})" if self._error else ""
         return f"it is standing by{cause}"
 
     def try_to_lead(self) -> Store | None:
@@ -40,34 +40,34 @@ class Standby:
         try:
             store = open_store(self._url, self._folder)
         except StoreError as error:
-            self.bear(error)
+            self.note_error(error)
             return None
-        self._obstacle = None
+        self._error = None
         log.info("Store: %s%s", store.label, " (new)" if store.is_new else "")
         return store
 
-    def bear(self, error: StoreError) -> None:
+    def note_error(self, error: StoreError) -> None:
         if not (isinstance(error, NotLeader) or error.transient):
             raise error
-        if str(error) != str(self._obstacle):
+        if str(error) != str(self._error):
             log.info("Standing by. %s", error)
-        self._obstacle = error
+        self._error = error
 
     def serve(
         self, incoming: IncomingRequest, signals: SignalHandler, manager: WorkerManager, silence: str | None
     ) -> None:
-        """With no obstacle, it is in the middle of taking the lead."""
-        obstacle = silence or (self._obstacle and str(self._obstacle))
+        """With no cause, it is in the middle of taking the lead."""
+        cause = silence or (self._error and str(self._error))
         if incoming.request.admin and not incoming.admin:
             refuse(incoming, Forbidden("this client may enqueue and read, but not administer"))
             return
         match incoming.request:
-            case requests.GetStatus() if obstacle:
-                answer(incoming, self._status(manager.stopping, obstacle))
-            case requests.ListProblems() if obstacle:
+            case requests.GetStatus() if cause:
+                answer(incoming, self._status(manager.stopping, cause))
+            case requests.ListProblems() if cause:
                 answer(
                     incoming,
-                    [] if self.sees_leader and not silence else [Problem("store", "store", obstacle)],
+                    [] if self.sees_leader and not silence else [Problem("store", "store", cause)],
                 )
             case requests.Stop():
                 signals.stop()
@@ -75,10 +75,10 @@ class Standby:
             case requests.Reload() if manager.is_serving:
                 self._reloading.append(incoming)
                 signals.reload()
-            case _ if self._obstacle is None:
+            case _ if self._error is None:
                 refuse(incoming, TryAgain("it is taking the lead"))
             case _:
-                refuse(incoming, TryAgain(f"{self.excuse}; list the supervisors in SCHED_ADDRESS"))
+                refuse(incoming, TryAgain(f"{self.reason}; list the supervisors in SCHED_ADDRESS"))
 
     def on_pool_event(self, event: PoolEvent) -> None:
         """Of its own pool, whose reload may end after it has taken the lead."""
@@ -90,7 +90,7 @@ class Standby:
                     answer(incoming, None)
             self._reloading = []
 
-    def _status(self, stopping: bool, obstacle: str) -> Status:
+    def _status(self, stopping: bool, cause: str) -> Status:
         return Status(
             pid=os.getpid(),
             host=os.uname().nodename,
@@ -102,5 +102,5 @@ class Standby:
             jobs=0,
             workers=0,
             runs={},
-            standby=obstacle,
+            standby=cause,
         )

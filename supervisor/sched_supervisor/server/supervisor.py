@@ -28,14 +28,14 @@ from .config import Config
 from .leading.leader import Leader
 from .listeners.buffers import Buffers
 from .listeners.connections import Connections
-from .listeners.context import ListenerContext
+from .listeners.services import ListenerServices
 from .listeners.unix import UnixListener
 from .sidecars import CannotStart, alerts_of, dashboard_of
 from .standby import Standby
 from .systemd import Systemd
 
 if TYPE_CHECKING:
-    from .tcp_access import TcpAccess
+    from .remote_access import RemoteAccess
 
 _STANDBY_SECONDS = 0.25
 _LAST_CALL_SECONDS = 5.0
@@ -77,14 +77,14 @@ class Supervisor:
 
         self._reactor = reactor = Reactor()
         self._blocking = BlockingCalls(reactor, self._while_blocked)
-        self._context = ListenerContext(reactor, connections, Buffers(), self._submit, self._withdraw)
+        self._services = ListenerServices(reactor, connections, Buffers(), self._submit, self._withdraw)
         self._systemd = Systemd(reactor, self._blocking)
         pool_id, lease = (
             (state.pool_id(), config.lease) if postgres_url(config.store or "") else ("local", None)
         )
-        self._tcp_access: TcpAccess | None = None
+        self._remote: RemoteAccess | None = None
         if config.listen:
-            self._tcp_access = resources.enter_context(closing(self._listen(config.listen, pool_id)))
+            self._remote = resources.enter_context(closing(self._listen(config.listen, pool_id)))
         self._pool = Pool(
             config.pool, reactor, state.workers, pool_id, "supervisor", self._on_pool_event, lease
         )
@@ -96,7 +96,7 @@ class Supervisor:
         self._pool.start()
         sockets = {OWNER_SOCKET: None} if group is None else {OWNER_SOCKET: None, GROUP_SOCKET: group}
         self._listeners = [
-            resources.enter_context(closing(UnixListener(self._context, state.path, name, admitted)))
+            resources.enter_context(closing(UnixListener(self._services, state.path, name, admitted)))
             for name, admitted in sockets.items()
         ]
         if dashboard:
@@ -130,8 +130,8 @@ class Supervisor:
         """The main thread cannot be interrupted. As after a kill, the next start reads the journals."""
         for listener in self._listeners:
             listener.close()
-        if self._tcp_access:
-            self._tcp_access.tcp_listener.close()  # the answer to a remote stop may be on its way
+        if self._remote:
+            self._remote.listener.close()  # the answer to a remote stop may be on its way
         if self._manager.failure:
             log.error("The jobs could not be loaded: %s", self._manager.failure)
         self._warn_of_unrecorded_runs()
@@ -155,12 +155,12 @@ class Supervisor:
             log.warning("%s", error)
             for listener in self._listeners:  # the engine takes their requests with it
                 listener.hang_up()
-            self._standby.bear(error)
+            self._standby.note_error(error)
             self._resign()
             self._stand_by()
             return
-        if self._tcp_access:
-            self._tcp_access.follow(leader.engine)
+        if self._remote:
+            self._remote.follow(leader.engine)
         if leader.engine.stopping:
             self._signals.stop()
         elif not self._is_ready and leader.engine.pools.booted_at is not None:
@@ -175,11 +175,11 @@ class Supervisor:
             return False
         return self._pool.is_settled or not self._leader or self._leader.engine.store_error is not None
 
-    def _listen(self, address: str, pool_id: str) -> "TcpAccess":
+    def _listen(self, address: str, pool_id: str) -> "RemoteAccess":
         from .listeners.tcp import TcpListener
-        from .tcp_access import TcpAccess
+        from .remote_access import RemoteAccess
 
-        return TcpAccess(TcpListener(self._context, address, pool_id), self._config, self._blocking)
+        return RemoteAccess(TcpListener(self._services, address, pool_id), self._config, self._blocking)
 
     def _submit(self, incoming: IncomingRequest | Report) -> None:
         if self._leader:
@@ -193,8 +193,8 @@ class Supervisor:
             self._leader.withdraw(incoming)
 
     def _send(self, pool: str, commands: CommandBatch) -> None:
-        assert self._tcp_access
-        self._tcp_access.tcp_listener.send(pool, commands)
+        assert self._remote
+        self._remote.listener.send(pool, commands)
 
     def _lead(self, store: Store | None) -> None:
         if store:
@@ -202,7 +202,7 @@ class Supervisor:
                 self._leader = Leader(
                     store,
                     self._config,
-                    self._context,
+                    self._services,
                     self._blocking,
                     self._pool,
                     self._send,
@@ -211,7 +211,7 @@ class Supervisor:
             except StoreError as error:
                 with self._blocking:
                     store.close()
-                self._standby.bear(error)
+                self._standby.note_error(error)
         if not self._leader:
             self._stand_by()
             return
@@ -219,8 +219,8 @@ class Supervisor:
         if self._will_pause:
             self._will_pause = False
             self._leader.submit(IncomingRequest(None, new_request_id(), SetPaused(True)))
-        if self._tcp_access:
-            self._tcp_access.begin_term(self._leader.engine)
+        if self._remote:
+            self._remote.begin_term(self._leader.engine)
         if self._alerts:
             self._alerts.start(self._reactor)
 
@@ -228,8 +228,8 @@ class Supervisor:
         if self._will_pause and self._standby.sees_leader:
             self._will_pause = False  # or a failover, weeks from now, would stop everything
             log.warning("--paused has no effect, as another supervisor leads. Use `sched pause`.")
-        if self._tcp_access:
-            self._tcp_access.stand_by(self._standby)
+        if self._remote:
+            self._remote.stand_by(self._standby)
         self._systemd.tell("READY=1")
         self._next_try = monotonic() + _STANDBY_SECONDS
 

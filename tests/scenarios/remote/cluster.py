@@ -105,8 +105,8 @@ class Machine(Supervisor):
         self.host, self.prefix = "127.0.0.1", ()
         self.write("jobs.py", JOBS)
 
-    def add_jobs(self, code_id):
-        self.write("jobs.py", textwrap.dedent(JOBS) + textwrap.dedent(code_id))
+    def add_jobs(self, code):
+        self.write("jobs.py", textwrap.dedent(JOBS) + textwrap.dedent(code))
 
     def listen(self, *args, workers=0, wait=True):
         """On a port that stays the same through restarts."""
@@ -131,8 +131,8 @@ class Machine(Supervisor):
             self.wait_for_log("Ready")
         return self
 
-    def spawn(self, code_id):
-        self._command = [*self.prefix, sys.executable, "-c", textwrap.dedent(code_id)]
+    def spawn(self, code):
+        self._command = [*self.prefix, sys.executable, "-c", textwrap.dedent(code)]
         return self.restart(wait=False)
 
     def key(self, role, name=None):

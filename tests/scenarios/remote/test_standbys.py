@@ -23,8 +23,10 @@ def take_over(standby):
     wait_until(lambda: standby.client.status().ready, what="the standby to lead")
 
 
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM], ids=lambda fate: fate.name)
-def test_a_remote_run_and_those_who_wait_for_it_follow_the_lead(leader, machine, store, traces, dial, fate):
+@pytest.mark.parametrize(
+    "ending", [signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM], ids=lambda ending: ending.name
+)
+def test_a_remote_run_and_those_who_wait_for_it_follow_the_lead(leader, machine, store, traces, dial, ending):
     standby = machine().stand_by(*store)
     pool = machine().work(leader.key("worker"), standby, leader)
     client = dial(leader.key("client"), standby, leader)
@@ -33,7 +35,7 @@ def test_a_remote_run_and_those_who_wait_for_it_follow_the_lead(leader, machine,
 
     with ThreadPoolExecutor() as threads:
         result = threads.submit(run.result, 90)
-        leader.process.send_signal(fate)
+        leader.process.send_signal(ending)
         later = client.enqueue("jobs.echo", "later")
         take_over(standby)
         traces.release()

@@ -1,4 +1,4 @@
-"""The bounds on a turn's requests, and on what the engine and the loop keep."""
+"""The bounds on a turn's requests, and on what the engine and the reactor keep."""
 
 import gc
 import subprocess
@@ -30,7 +30,7 @@ def enqueue(runs=1, size=0, job="mail"):
     return Enqueue(job, [bytes(size)] * runs, Declared())
 
 
-def ask(request, reply_to=None):
+def incoming(request, reply_to=None):
     return IncomingRequest(reply_to, new_request_id(), request)
 
 
@@ -49,16 +49,16 @@ class Turns:
     def _now(self):
         return Now(NOON + self._seconds, self._seconds)
 
-    def take(self, *events, after=0.0):
+    def take(self, *inputs, after=0.0):
         self._seconds += after
-        return self.engine.turn(events, self._now)
+        return self.engine.turn(inputs, self._now)
 
-    def until_idle(self, *events):
+    def until_idle(self, *inputs):
         """The replies of each turn that has some."""
-        outboxes = [self.take(*events)]
+        results = [self.take(*inputs)]
         while self.engine.wait(self._now) == 0:
-            outboxes.append(self.take())
-        return [result.replies for result in outboxes if result.replies]
+            results.append(self.take())
+        return [result.replies for result in results if result.replies]
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def turns():
 
 
 @pytest.mark.parametrize(
-    ("asked", "shares"),
+    ("sent", "shares"),
     [
         ([enqueue()] * 64, [64]),
         ([enqueue()] * 250, [100, 100, 50]),
@@ -79,21 +79,21 @@ def turns():
         ([CANCEL] * 64, [64]),
     ],
 )
-def test_a_turn_takes_a_bounded_share_of_the_requests_in_order(asked, shares):
-    backlog, asks = RequestQueue(), [ask(request) for request in asked]
-    for each in asks:
-        backlog.add(each)
-    taken = list(iter(backlog.take, []))
+def test_a_turn_takes_a_bounded_share_of_the_requests_in_order(sent, shares):
+    queue, pending = RequestQueue(), [incoming(request) for request in sent]
+    for each in pending:
+        queue.add(each)
+    taken = list(iter(queue.take, []))
     assert [len(share) for share in taken] == shares
-    assert [each for share in taken for each in share] == asks
+    assert [each for share in taken for each in share] == pending
 
 
 def test_a_crowd_that_waits_for_one_run_is_answered_over_several_turns_in_order(turns):
-    turns.take(ask(enqueue()))
-    turns.until_idle(*(ask(GetRun(1, wait=60), number) for number in range(1000)))
+    turns.take(incoming(enqueue()))
+    turns.until_idle(*(incoming(GetRun(1, wait=60), number) for number in range(1000)))
     shares = [
         [reply_to for reply_to, _ in replies if reply_to is not None]
-        for replies in turns.until_idle(ask(CANCEL))
+        for replies in turns.until_idle(incoming(CANCEL))
     ]
     assert max(map(len, shares)) == TURN_READS
     assert [reply_to for share in shares for reply_to in share] == list(range(1000))
@@ -104,21 +104,23 @@ def test_after_a_failed_turn_a_crowd_is_looked_at_over_several_turns_and_none_is
         monkeypatch.undo()
         raise StoreError("the disk is full")
 
-    turns.take(ask(enqueue()))
-    turns.until_idle(*(ask(GetRun(1, wait=60), number) for number in range(1000)))
+    turns.take(incoming(enqueue()))
+    turns.until_idle(*(incoming(GetRun(1, wait=60), number) for number in range(1000)))
     looks, status = [], turns.store.history.status
     turns.store.history.status = lambda run: looks.append(run) or status(run)
     monkeypatch.setattr(turns.store.database, "commit", fail_once)
     assert turns.take().failure
     assert len(looks) == TURN_READS
     turns.take(after=1)
-    answered = [reply_to for replies in turns.until_idle(ask(CANCEL)) for reply_to, _ in replies]
+    answered = [reply_to for replies in turns.until_idle(incoming(CANCEL)) for reply_to, _ in replies]
     assert sorted(reply_to for reply_to in answered if reply_to is not None) == list(range(1000))
 
 
 def test_other_requests_pass_the_reads_that_wait_for_room(turns):
     turns.engine.reads.is_paused = True
-    shares = turns.until_idle(ask(GetRun(1), "reader"), ask(enqueue(), "writer"), ask(GetStatus(), "probe"))
+    shares = turns.until_idle(
+        incoming(GetRun(1), "reader"), incoming(enqueue(), "writer"), incoming(GetStatus(), "probe")
+    )
     assert [[reply_to for reply_to, _ in replies] for replies in shares] == [["writer", "probe"]]
     turns.engine.reads.is_paused = False
     assert turns.take().replies[0][0] == "reader"
@@ -126,12 +128,12 @@ def test_other_requests_pass_the_reads_that_wait_for_room(turns):
 
 @pytest.mark.parametrize("is_paused", [False, True], ids=["for their run", "for room"])
 def test_the_waits_of_clients_that_have_gone_do_not_pile_up(turns, is_paused):
-    turns.take(ask(enqueue()))
+    turns.take(incoming(enqueue()))
     turns.engine.reads.is_paused = is_paused
     for _ in range(100):
-        asks = [ask(GetRun(1, wait=60), turns) for _ in range(100)]
-        turns.take(*asks)
-        for each in asks:
+        pending = [incoming(GetRun(1, wait=60), turns) for _ in range(100)]
+        turns.take(*pending)
+        for each in pending:
             each.is_abandoned = True
     assert sum(type(holder) is IncomingRequest for holder in gc.get_referrers(turns)) < 1500
 
@@ -158,15 +160,15 @@ def test_a_pool_that_was_lost_long_ago_is_forgotten_and_can_come_back(turns):
     assert open_session("gone.1", session=2)
 
 
-def test_the_meters_of_jobs_that_no_longer_exist_do_not_pile_up(turns):
-    turns.take(*(ask(enqueue(job=f"job{number}")) for number in range(1100)))
+def test_the_metrics_of_jobs_that_no_longer_exist_do_not_pile_up(turns):
+    turns.take(*(incoming(enqueue(job=f"job{number}")) for number in range(1100)))
     for first in range(1, 1100, 100):
-        turns.take(ask(ChangeRuns("delete", Selector(ids=tuple(range(first, first + 100))))))
-    assert len(turns.engine.meters.jobs) == 1100
+        turns.take(incoming(ChangeRuns("delete", Selector(ids=tuple(range(first, first + 100))))))
+    assert len(turns.engine.metrics.jobs) == 1100
     for _ in range(10):
         turns.take(after=HOUR)
         turns.until_idle()
-    assert len(turns.engine.meters.jobs) <= 1000
+    assert len(turns.engine.metrics.jobs) <= 1000
 
 
 @pytest.mark.parametrize(("size", "sent", "kept"), [(1, 1200, 1000), (EVENT_BYTES, 5, 1)])
@@ -181,25 +183,25 @@ def test_many_subscriptions_share_the_room_for_events_and_learn_what_they_missed
 
 
 def test_a_subscriber_learns_how_much_of_a_huge_enqueue_it_missed(turns):
-    turns.take(ask(ReadEvents("reader", "runs")), ask(enqueue()))
-    turns.take(ask(enqueue(runs=10_500)))
+    turns.take(incoming(ReadEvents("reader", "runs")), incoming(enqueue()))
+    turns.take(incoming(enqueue(runs=10_500)))
     read = ReadEvents("reader", "runs", cursor=0)
-    page = turns.take(ask(read)).replies[0][1].answer_to(read)
+    page = turns.take(incoming(read)).replies[0][1].answer_to(read)
     assert (page.missed, page.events[0].run) == (501, 502)
 
 
-def in_own_process(code_id):
-    """A loop takes over its process's signals."""
+def in_own_process(code):
+    """A reactor takes over its process's signals."""
     command = [
         sys.executable,
         "-c",
-        f"from sched_worker.system.reactor import Reactor\nreactor = Reactor()\n{code_id}",
+        f"from sched_worker.system.reactor import Reactor\nreactor = Reactor()\n{code}",
     ]
     return subprocess.run(command, capture_output=True, text=True, check=True, timeout=60).stdout
 
 
 def test_what_a_callback_raises_during_a_blocking_call_is_raised_after_the_call():
-    code_id = """if True:
+    code = """if True:
         import threading
         from sched_supervisor.server.blocking import BlockingCalls
         called = threading.Event()
@@ -210,4 +212,4 @@ def test_what_a_callback_raises_during_a_blocking_call_is_raised_after_the_call(
         except ZeroDivisionError:
             print("raised")
     """
-    assert in_own_process(code_id) == "raised\n"
+    assert in_own_process(code) == "raised\n"

@@ -74,7 +74,7 @@ def test_a_state_folder_with_a_very_long_path_works(host):
 
 @needs_root
 def test_as_pid_1_it_reaps_orphans_and_obeys_sigterm(supervisor):
-    code_id = """
+    code = """
         import os
         from sched_jobs import job
         @job
@@ -82,7 +82,7 @@ def test_as_pid_1_it_reaps_orphans_and_obeys_sigterm(supervisor):
             os.system("(sleep 0.05 &)")
             return os.getppid()
     """
-    supervisor.serve(code_id, prefix=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
+    supervisor.serve(code, prefix=["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"])
     assert supervisor.client.enqueue("jobs.orphan").result(60) == 1
     (init,) = psutil.Process(supervisor.pid).children()
     wait_until(lambda: len(init.children()) == 2)

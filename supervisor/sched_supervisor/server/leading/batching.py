@@ -18,7 +18,7 @@ class Batching:
         self._streak = 0
         self._replied_at = self._dispatched_at = -inf
         self._reply_addresses: set[object] = set()
-        self._crowd = 0
+        self._clients = 0
 
     @property
     def is_streaming(self) -> bool:
@@ -48,7 +48,7 @@ class Batching:
         The workers' news can ride along with it. And if commits are slow, clients that take turns
         would each wait for two of them, so all who were in the last two turns are gathered into one.
         """
-        return self.is_streaming and waiting < max(self._crowd, 1)
+        return self.is_streaming and waiting < max(self._clients, 1)
 
     def dispatches(self, now: float, urgent: bool = False) -> bool:
         """Whether this turn should hand runs over, or let them gather into a batch."""
@@ -63,5 +63,5 @@ class Batching:
             return
         self._replied_at = now
         reply_addresses = {reply_to for reply_to, _ in replies} if now - began > _SLOW_TURN else set()
-        self._crowd = len(reply_addresses | self._reply_addresses) if reply_addresses else 0
+        self._clients = len(reply_addresses | self._reply_addresses) if reply_addresses else 0
         self._reply_addresses = reply_addresses

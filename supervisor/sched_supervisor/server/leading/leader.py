@@ -19,7 +19,7 @@ from sched_supervisor.engine import (
 )
 from sched_supervisor.server.blocking import BlockingCalls
 from sched_supervisor.server.config import Config
-from sched_supervisor.server.listeners.context import ListenerContext
+from sched_supervisor.server.listeners.services import ListenerServices
 from sched_supervisor.store import Store
 from sched_worker.pool.pool import Pool
 
@@ -40,7 +40,7 @@ class Leader:
         self,
         store: Store,
         config: Config,
-        context: ListenerContext,
+        services: ListenerServices,
         blocking: BlockingCalls,
         pool: Pool,
         send: Callable[[str, CommandBatch], None],
@@ -48,9 +48,9 @@ class Leader:
     ) -> None:
         """`send` delivers commands to other pools, and `stop` stops the supervisor."""
         self._store = store
-        self._reactor = context.reactor
+        self._reactor = services.reactor
         self._blocking = blocking
-        self._buffers = context.buffers
+        self._buffers = services.buffers
         self._pool = pool
         self._router = CommandRouter(pool, send)
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
@@ -110,7 +110,7 @@ class Leader:
         batching.turned(result.replies, now, monotonic())
         if dispatch:
             self._is_behind = engine.core.dispatcher.has_backlog
-        self._run_logger.tell(result, engine)
+        self._run_logger.log_turn(result, engine)
         self._watch_inbox()
         self._due_at = now + engine.wait(moment)
         self._check_at = now + _CLOCK_CHECK_SECONDS / 2  # sooner, as a long wait ends a little early
@@ -175,13 +175,13 @@ class Leader:
             return
         if not any(type(incoming) is InboxNotified for incoming in self._inputs):
             self._watches_inbox = True
-            self._reactor.watch(self._inbox, self._hear_inbox)
+            self._reactor.watch(self._inbox, self._on_inbox)
 
     def _unwatch_inbox(self) -> None:
         if self._inbox is not None and self._watches_inbox:
             self._reactor.unwatch(self._inbox)
             self._watches_inbox = False
 
-    def _hear_inbox(self) -> None:
+    def _on_inbox(self) -> None:
         self._unwatch_inbox()
         self.submit(InboxNotified())

@@ -13,7 +13,7 @@ from sched_protocol.wire import Reply
 from sched_supervisor.core.model import RunRecord
 from sched_supervisor.engine import Engine, IncomingRequest
 from sched_supervisor.server.blocking import BlockingCalls
-from sched_supervisor.server.listeners.context import answer
+from sched_supervisor.server.listeners.services import answer
 
 from .commands import CommandRouter
 

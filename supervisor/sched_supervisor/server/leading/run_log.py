@@ -35,30 +35,30 @@ class RunLogger:
     def __init__(self, reactor: Reactor, blocking: BlockingCalls) -> None:
         self._reactor = reactor
         self._blocking = blocking
-        self._told: Counter[int] = Counter()
-        self._folded: Counter[str] = Counter()
+        self._logged: Counter[int] = Counter()
+        self._unlogged: Counter[str] = Counter()
         self._store_error: str | None = None
         self._defined: dict[str | None, int] = {}
         """A hash of each source's jobs."""
 
-    def tell(self, result: TurnResult, engine: Engine) -> None:
+    def log_turn(self, result: TurnResult, engine: Engine) -> None:
         if result.failure or self._store_error:
-            self._tell_store_error(result.failure, engine)
+            self._log_store_error(result.failure, engine)
         for warning in result.warnings:
             log.warning("%s", warning)
         for event in result.events:
-            self._tell_event(event, engine)
+            self._log_event(event, engine)
         for change in result.changes:
             if change.milestone != "queued":
-                self._tell_change(change)
+                self._log_change(change)
 
     def flush(self) -> None:
-        if self._folded:
-            log.info("Also: %s.", ", ".join(f"{count:,} {what}" for what, count in self._folded.items()))
-        self._told.clear()
-        self._folded.clear()
+        if self._unlogged:
+            log.info("Also: %s.", ", ".join(f"{count:,} {what}" for what, count in self._unlogged.items()))
+        self._logged.clear()
+        self._unlogged.clear()
 
-    def _tell_store_error(self, failure: Exception | None, engine: Engine) -> None:
+    def _log_store_error(self, failure: Exception | None, engine: Engine) -> None:
         store_error = str(engine.store_error) if engine.store_error else None
         if store_error is None:
             log.info("Working again.")
@@ -67,7 +67,7 @@ class RunLogger:
             log.error("Nothing can be recorded, so no run starts: %s", store_error, exc_info=bug)
         self._store_error = store_error
 
-    def _tell_event(self, event: messages.PoolEvent, engine: Engine) -> None:
+    def _log_event(self, event: messages.PoolEvent, engine: Engine) -> None:
         match event:
             case messages.OutputWritten():
                 extra = {"speaker": f"run {event.run}", "run": event.run}
@@ -81,17 +81,17 @@ class RunLogger:
             case _:
                 log_boot_event(event)
 
-    def _tell_change(self, change: RunChange) -> None:
+    def _log_change(self, change: RunChange) -> None:
         level = _LEVELS.get(change.milestone, logging.INFO)
-        if not self._told:
+        if not self._logged:
             self._reactor.after(1.0, self.flush)
         count = len(change.runs)
-        room = max(_LINES_A_SECOND - self._told[level], 0)
-        told = count if log.level <= logging.DEBUG else min(count, room)
-        self._told[level] += told
-        if count > told:
-            self._folded[change.milestone] += count - told
-        for index, run in enumerate(change.runs[:told]):
+        room = max(_LINES_A_SECOND - self._logged[level], 0)
+        logged = count if log.level <= logging.DEBUG else min(count, room)
+        self._logged[level] += logged
+        if count > logged:
+            self._unlogged[change.milestone] += count - logged
+        for index, run in enumerate(change.runs[:logged]):
             text = _describe(change, change.outcomes[index] if change.outcomes else None)
             extra = {"run": run.id, "job": run.job, "event": change.milestone}
             log.log(level, "Run %d of %s %s", run.id, one_line(run.job), text, extra=extra)

@@ -14,7 +14,7 @@ from sched_protocol.remote.messages import CHUNK_BYTES, has_message, notice_sile
 from sched_supervisor.store.tables.keys import Keyring
 
 from .buffers import SMALL_BYTES
-from .context import ListenerContext
+from .services import ListenerServices
 from .tcp_connections import TcpConnections
 
 _ZAP = "inproc://zeromq.zap.01"
@@ -22,8 +22,8 @@ _CHUNKS_AT_A_TIME = 256
 _UNREAD_CHUNKS = 64
 """Of each peer."""
 _FRAME_OVERHEAD = 1024
-_FAREWELL_MILLISECONDS = 250
-_NAMED_STRANGERS = 100
+_LINGER_MILLISECONDS = 250
+_LOGGED_REFUSALS = 100
 _RECOUNT_SECONDS = 0.01
 _NOBLOCK = int(zmq.NOBLOCK)
 _MORE = int(zmq.SNDMORE)
@@ -35,22 +35,22 @@ log = logging.getLogger("sched")
 class CurveSocket:
     def __init__(
         self,
-        context: ListenerContext,
+        services: ListenerServices,
         listener: socket.socket,
         keyring: Keyring,
         deliver: Callable[[bytes, int, Role, bytes], None],
     ) -> None:
         """`deliver` gets each chunk with the name and descriptor of its connection, and its key's role."""
-        self._reactor = reactor = context.reactor
-        self._buffers = context.buffers
+        self._reactor = reactor = services.reactor
+        self._buffers = services.buffers
         self.keyring = keyring
         self._deliver = deliver
         self._unsent: dict[zmq.MessageTracker, int] = {}
-        self._strangers: set[bytes] = set()
-        self._context = zmq.Context()
-        self._zap: zmq.Socket[bytes] = self._context.socket(zmq.REP)
+        self._refused_addresses: set[bytes] = set()
+        self._zmq = zmq.Context()
+        self._zap: zmq.Socket[bytes] = self._zmq.socket(zmq.REP)
         self._zap.bind(_ZAP)
-        self._router: zmq.Socket[bytes] = self._context.socket(zmq.ROUTER)
+        self._router: zmq.Socket[bytes] = self._zmq.socket(zmq.ROUTER)
         for option, value in {
             zmq.CURVE_SERVER: 1,
             zmq.CURVE_SECRETKEY: keyring.secret or new_secret(),
@@ -64,7 +64,7 @@ class CurveSocket:
         }.items():
             self._router.set(option, cast(int | bytes, value))
         notice_silence(self._router)
-        self.connections = TcpConnections(context, listener, self._router)
+        self.connections = TcpConnections(services, listener, self._router)
         self._router.bind("tcp://*:*")  # with USE_FD, only the scheme counts
         reactor.watch(self._zap.fileno(), self._check_keys)
         reactor.watch(self._router.fileno(), self._drain)
@@ -87,7 +87,7 @@ class CurveSocket:
         self._reactor.unwatch(self._zap.fileno())
         self._reactor.unwatch(self._router.fileno())
         self.connections.close()
-        self._context.destroy(linger=_FAREWELL_MILLISECONDS)
+        self._zmq.destroy(linger=_LINGER_MILLISECONDS)
 
     def _counted(self, data: bytes) -> zmq.Frame:
         """It counts as unsent until ZeroMQ lets go of it."""
@@ -112,10 +112,14 @@ class CurveSocket:
         while has_message(self._zap):
             version, number, _, address, _, mechanism, *credentials = self._zap.recv_multipart()
             role = self.keyring.roles.get(credentials[0]) if mechanism == b"CURVE" else None
-            verdict = [b"200", b"", role.encode()] if role else [b"400", b"", b""]
-            self._zap.send_multipart([version, number, *verdict, b""])
-            if not role and address not in self._strangers and len(self._strangers) < _NAMED_STRANGERS:
-                self._strangers.add(address)
+            status = [b"200", b"", role.encode()] if role else [b"400", b"", b""]
+            self._zap.send_multipart([version, number, *status, b""])
+            if (
+                not role
+                and address not in self._refused_addresses
+                and len(self._refused_addresses) < _LOGGED_REFUSALS
+            ):
+                self._refused_addresses.add(address)
                 log.warning("Refused a connection from %s: its key is unknown or revoked.", address.decode())
 
     def _drain(self) -> None:

@@ -10,7 +10,7 @@ from sched_protocol.remote.messages import Call
 from sched_protocol.wire import Reply, Unreadable, decode_request
 from sched_supervisor.engine import IncomingRequest
 
-from .context import ListenerContext
+from .services import ListenerServices
 
 MOST_CALLS = 10_000
 """Of long polls, and again of other requests, so that the polls never keep those out."""
@@ -30,9 +30,9 @@ class _ReplyAddress:
 
 
 class RemoteCalls:
-    def __init__(self, context: ListenerContext, send: Callable[[Any, int, Reply], None]) -> None:
+    def __init__(self, services: ListenerServices, send: Callable[[Any, int, Reply], None]) -> None:
         """`send` takes the peer and the number of the call."""
-        self._context = context
+        self._services = services
         self._send = send
         self._pending: defaultdict[Hashable, dict[int, IncomingRequest]] = defaultdict(dict)
         """By peer and number."""
@@ -52,10 +52,10 @@ class RemoteCalls:
             if self._counts[incoming.is_poll] < MOST_CALLS:
                 self._counts[incoming.is_poll] += 1
                 self._pending[peer][call.number] = incoming
-                self._context.submit(incoming)
+                self._services.submit(incoming)
                 return incoming
             refusal = Reply.refusing(incoming.request_id, TryAgain("too many requests are waiting"))
-        self._context.buffers.remote.release(reserved)
+        self._services.buffers.remote.release(reserved)
         self._send(peer, call.number, refusal)
         return None
 
@@ -72,10 +72,10 @@ class RemoteCalls:
 
     def _withdraw(self, incoming: IncomingRequest) -> None:
         self._remove(incoming)
-        self._context.withdraw(incoming)
+        self._services.withdraw(incoming)
 
     def _remove(self, incoming: IncomingRequest) -> None:
         del self._pending[incoming.reply_to.peer][incoming.reply_to.number]
         self._counts[incoming.is_poll] -= 1
         if incoming.reply_to.reserved:
-            self._context.buffers.remote.release(incoming.reply_to.reserved)
+            self._services.buffers.remote.release(incoming.reply_to.reserved)

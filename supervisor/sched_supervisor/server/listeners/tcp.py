@@ -27,16 +27,16 @@ from sched_protocol.wire import VERSION, Reply, encode
 from sched_supervisor.server.sidecars import listen_on
 from sched_supervisor.store.tables.keys import Keyring
 
-from .assembly import Dropped, Reassembler, Whole
 from .connections import BUSY_SECONDS, QUIET_SECONDS
-from .context import ListenerContext
 from .curve import CurveSocket
+from .reassembly import Dropped, Reassembler, Whole
 from .remote_calls import RemoteCalls
+from .services import ListenerServices
 from .tcp_connections import TcpConnection
 
 _BACKLOG = 64
 """ZeroMQ accepts all of these at once, whether there is room or not. Others wait and try again."""
-_SNAPSHOT_SECONDS = 30.0
+_PROBE_SECONDS = 30.0
 _RELOAD_SECONDS = 600.0
 _SLOWEST_BYTES_A_SECOND = MIB
 _POOL_NAME = re.compile(r"[^@\x00-\x1f]{1,100}\.\w{1,32}")
@@ -59,22 +59,22 @@ class _Peer:
 
 
 class TcpListener:
-    def __init__(self, context: ListenerContext, address: str, own_pool_id: str) -> None:
+    def __init__(self, services: ListenerServices, address: str, own_pool_id: str) -> None:
         """It takes the port at once, and serves it from the first `admit`. Raises CannotStart."""
-        self._context = context
-        self._reactor = context.reactor
+        self._services = services
+        self._reactor = services.reactor
         self._own_pool_id = own_pool_id
-        self._calls = RemoteCalls(context, self._answer)
+        self._calls = RemoteCalls(services, self._answer)
         host, _, port = address.removeprefix("tcp://").rpartition(":")
         self._listener = listen_on("--listen", "0.0.0.0" if host == "*" else host.strip("[]"), int(port))
         self._listener.listen(_BACKLOG)
         self._listener.setblocking(False)
         log.info("Listening on tcp://%s:%d.", host, self._listener.getsockname()[1])
         self._socket: CurveSocket | None = None
-        self._standing: Leading | NotLeading = NotLeading("it is starting")
+        self._leadership: Leading | NotLeading = NotLeading("it is starting")
         self._peers: dict[bytes, _Peer] = {}
         self._pools: dict[str, _Peer] = {}
-        self._call_the_roll()
+        self._probe_peers()
 
     def admit(self, keyring: Keyring) -> None:
         """ZeroMQ cannot end one connection, so a revocation ends all. The other peers are back at once."""
@@ -87,19 +87,19 @@ class TcpListener:
         for peer in [*self._peers.values()]:
             self._forget(peer)
         self._pools = {}
-        self._socket = CurveSocket(self._context, self._listener, keyring, self._take_chunk)
+        self._socket = CurveSocket(self._services, self._listener, keyring, self._take_chunk)
 
-    def announce(self, standing: Leading | NotLeading) -> None:
-        if standing != self._standing:
-            self._standing = standing
+    def announce(self, leadership: Leading | NotLeading) -> None:
+        if leadership != self._leadership:
+            self._leadership = leadership
             for peer in self._peers.values():  # they give up their calls, and make them again
                 self._calls.abandon(peer)
-            self._tell_all()
+            self._announce_to_all()
 
     def send(self, pool: str, commands: CommandBatch) -> None:
         """Commands that are lost leave a gap, upon which the pool opens a new session."""
         if peer := self._pools.get(pool):
-            self._tell(peer, CommandsMessage(commands))
+            self._send_to(peer, CommandsMessage(commands))
 
     def close(self) -> None:
         if self._socket:
@@ -109,25 +109,25 @@ class TcpListener:
     def _take_chunk(self, name: bytes, descriptor: int, role: Role, chunk: bytes) -> None:
         peer = self._peers.get(name)
         if peer is None or peer.role != role:  # a peer may choose its connection's name
-            peer = self._meet(name, descriptor, role)
+            peer = self._add_peer(name, descriptor, role)
         peer.keep(BUSY_SECONDS if chunk.startswith(messages.MORE) else QUIET_SECONDS)
         try:
             match peer.reassembler.add(chunk):
                 case Whole(Call() as call, reserved):
                     self._take_call(peer, call, reserved)
                 case Whole(message):
-                    self._hear(peer, message)
+                    self._take_message(peer, message)
                 case Dropped(number):
                     self._answer(peer, number, _NO_ROOM)
         except (ValueError, RecursionError) as error:
-            self._tell(peer, Rejected(str(error)))
+            self._send_to(peer, Rejected(str(error)))
 
-    def _meet(self, name: bytes, descriptor: int, role: Role) -> _Peer:
+    def _add_peer(self, name: bytes, descriptor: int, role: Role) -> _Peer:
         assert self._socket
         if earlier := self._peers.get(name):
             self._forget(earlier)
         connection = self._socket.connections.find(descriptor)
-        peer = self._peers[name] = _Peer(name, role, Reassembler(self._context, role), connection)
+        peer = self._peers[name] = _Peer(name, role, Reassembler(self._services, role), connection)
         if connection:
             connection.on_end.append(partial(self._forget, peer))
         return peer
@@ -139,9 +139,9 @@ class TcpListener:
             self._calls.abandon(peer)
 
     def _take_call(self, peer: _Peer, call: Call, reserved: int) -> None:
-        if not isinstance(self._standing, Leading):
-            self._context.buffers.remote.release(reserved)
-            self._tell(peer, self._standing)
+        if not isinstance(self._leadership, Leading):
+            self._services.buffers.remote.release(reserved)
+            self._send_to(peer, self._leadership)
             return
         incoming = self._calls.take(peer, call, peer.role == "admin", reserved)
         if incoming and incoming.request.once:
@@ -149,7 +149,7 @@ class TcpListener:
         elif incoming and incoming.admin and type(incoming.request) is Reload:
             peer.keep(_RELOAD_SECONDS)  # sent again, it would start the reload afresh
 
-    def _hear(self, peer: _Peer, message: messages.Up) -> None:
+    def _take_message(self, peer: _Peer, message: messages.Up) -> None:
         is_pool = message.as_pool if isinstance(message, Hello) else isinstance(message, ReportMessage)
         if is_pool and peer.role != "worker":
             raise ValueError(f"running jobs takes a key with the role worker, and this one has {peer.role}")
@@ -159,12 +159,12 @@ class TcpListener:
             case Hello() if message.version != VERSION:
                 versions = f"it speaks protocol {VERSION} and this side speaks {message.version}"
                 raise ValueError(f"{versions}: install the same release on both")
-            case ReportMessage(report) if isinstance(self._standing, Leading):
+            case ReportMessage(report) if isinstance(self._leadership, Leading):
                 self._check(report)
                 self._pools[report.pool] = peer
-                self._context.submit(report)
+                self._services.submit(report)
             case _:
-                self._tell(peer, self._standing)
+                self._send_to(peer, self._leadership)
 
     def _check(self, report: Report) -> None:
         if report.pool not in self._pools and (
@@ -182,19 +182,19 @@ class TcpListener:
 
     def _answer(self, peer: _Peer, number: int, reply: Reply) -> None:
         peer.keep(QUIET_SECONDS + len(reply.answer) / _SLOWEST_BYTES_A_SECOND)
-        self._tell(peer, CallReply(number, encode(reply)))
+        self._send_to(peer, CallReply(number, encode(reply)))
 
-    def _tell(self, peer: _Peer, message: messages.Down) -> None:
+    def _send_to(self, peer: _Peer, message: messages.Down) -> None:
         is_current = self._peers.get(peer.name) is peer
         if is_current and self._socket and not self._socket.send(peer.name, encode(message)):
             self._forget(peer)
 
-    def _tell_all(self) -> None:
+    def _announce_to_all(self) -> None:
         for peer in list(self._peers.values()):
-            self._tell(peer, self._standing)
+            self._send_to(peer, self._leadership)
 
-    def _call_the_roll(self) -> None:
+    def _probe_peers(self) -> None:
         """Of a peer whose last message was read after it had gone, only a send shows that."""
-        self._tell_all()
+        self._announce_to_all()
         self._pools = {pool: peer for pool, peer in self._pools.items() if peer.name in self._peers}
-        self._reactor.after(_SNAPSHOT_SECONDS, self._call_the_roll)
+        self._reactor.after(_PROBE_SECONDS, self._probe_peers)

@@ -15,7 +15,7 @@ from sched_protocol.remote.messages import has_message
 from sched_worker.system.reactor import Timer
 
 from .connections import ROUND_SECONDS
-from .context import ListenerContext
+from .services import ListenerServices
 
 _HANDSHAKE_SECONDS = 3.0
 """A peer that is cut off sooner in its handshake would take that for a refusal of its key."""
@@ -27,9 +27,9 @@ _DROP_SYN = (0x30, 0, 0, 13), (0x45, 0, 1, 0x02), (0x06, 0, 0, 0), (0x06, 0, 0, 
 
 
 class TcpConnection:
-    def __init__(self, descriptor: int, cut: Callable[[int], None]) -> None:
+    def __init__(self, descriptor: int, shut_down: Callable[[int], None]) -> None:
         self._descriptor = descriptor
-        self._cut = cut
+        self._shut_down = shut_down
         self.evictable_at = monotonic() + _HANDSHAKE_SECONDS
         self.on_end: list[Callable[[], None]] = []
         self._kept_until = 0.0
@@ -38,16 +38,16 @@ class TcpConnection:
         self.evictable_at = self._kept_until = max(self._kept_until, monotonic() + seconds)
 
     def evict(self) -> None:
-        self._cut(self._descriptor)
+        self._shut_down(self._descriptor)
 
 
 class TcpConnections:
     def __init__(
-        self, context: ListenerContext, listener: socket.socket, router: "zmq.Socket[bytes]"
+        self, services: ListenerServices, listener: socket.socket, router: "zmq.Socket[bytes]"
     ) -> None:
         """Made before the router is bound, so that it misses none."""
-        self._reactor = context.reactor
-        self._all = context.connections
+        self._reactor = services.reactor
+        self._all = services.connections
         self._listener = listener
         self._router = router
         self._open: dict[int, TcpConnection] = {}
@@ -77,7 +77,7 @@ class TcpConnections:
             event = recv_monitor_message(self._monitor)
             self._forget(descriptor := event["value"])
             if event["event"] == zmq.EVENT_ACCEPTED:
-                self._open[descriptor] = connection = TcpConnection(descriptor, self._cut)
+                self._open[descriptor] = connection = TcpConnection(descriptor, self._shut_down)
                 self._all.add(connection)
                 self._make_room()
 
@@ -98,7 +98,7 @@ class TcpConnections:
             self._holds_off = is_on
             _ignore_newcomers(self._listener, is_on)
 
-    def _cut(self, descriptor: int) -> None:
+    def _shut_down(self, descriptor: int) -> None:
         """ZeroMQ closes it. It may have done so already, and then the number may belong to anything."""
         with suppress(OSError):
             borrowed = socket.socket(fileno=descriptor)

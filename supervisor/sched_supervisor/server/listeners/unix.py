@@ -18,7 +18,7 @@ from sched_worker.system.reactor import Timer
 
 from .buffers import SMALL_BYTES
 from .connections import BUSY_SECONDS, QUIET_SECONDS, ROUND_SECONDS
-from .context import ListenerContext
+from .services import ListenerServices
 
 _buffer = memoryview(bytearray(256 * 1024))
 _small_buffer = _buffer[:SMALL_BYTES]
@@ -26,7 +26,7 @@ _small_buffer = _buffer[:SMALL_BYTES]
 
 _BACKLOG = 4096
 _ACCEPTS_AT_A_TIME = 64
-_ASSURED_CALLERS = 8
+_ASSURED_CLIENTS = 8
 """So many get in even if remote pools, which never make way, have taken all the room."""
 
 
@@ -38,17 +38,17 @@ class UnixConnection:
 
     def __init__(
         self,
-        context: ListenerContext,
+        services: ListenerServices,
         peer: socket.socket,
         admin: bool,
-        leave: Callable[["UnixConnection"], None],
+        on_close: Callable[["UnixConnection"], None],
     ) -> None:
-        self._context = context
-        self._reactor = context.reactor
-        self._buffers = context.buffers
+        self._services = services
+        self._reactor = services.reactor
+        self._buffers = services.buffers
         self._peer = peer
         self._admin = admin
-        self._leave = leave
+        self._on_close = on_close
         self._deframer = Deframer(limited=True)
         self._messages: deque[bytes] = deque()
         self._incoming: IncomingRequest | None = None
@@ -59,7 +59,7 @@ class UnixConnection:
         self._is_open = True
         self.evictable_at = monotonic() + BUSY_SECONDS
         peer.setblocking(False)
-        context.connections.add(self)
+        services.connections.add(self)
         self._watch(self._read)
 
     def reply(self, reply: Reply) -> None:
@@ -87,15 +87,15 @@ class UnixConnection:
         self._watch(None)
         self._peer.close()
         if self._incoming:
-            self._context.withdraw(self._incoming)
+            self._services.withdraw(self._incoming)
         self._incoming = None
         self._deframer = Deframer()  # a timer or a wait may keep this object for a while
         self._messages.clear()
         self._drop_unsent()
         self._buffers.local.give_up(self._take_room)
         self._release()
-        self._context.connections.remove(self)
-        self._leave(self)
+        self._services.connections.remove(self)
+        self._on_close(self)
 
     def _read(self) -> None:
         try:
@@ -120,9 +120,9 @@ class UnixConnection:
         elif self._messages:
             self._submit(self._messages.popleft())
         else:
-            self._go_on()
+            self._resume()
 
-    def _go_on(self) -> None:
+    def _resume(self) -> None:
         if not self._is_open:
             return
         self.evictable_at = monotonic() + BUSY_SECONDS
@@ -147,13 +147,13 @@ class UnixConnection:
             self.evictable_at = inf  # sent again, it would start the reload afresh
         else:
             self.evictable_at = monotonic() + (QUIET_SECONDS if incoming.is_poll else BUSY_SECONDS)
-        self._context.submit(incoming)
+        self._services.submit(incoming)
 
     def _await_next(self) -> None:
         self.evictable_at = monotonic() + QUIET_SECONDS
         if self._messages or self._deframer.awaited:
             self._watch(None)
-            self._reactor.after(0, self._go_on)
+            self._reactor.after(0, self._resume)
         else:
             self._watch(self._read)
 
@@ -194,12 +194,12 @@ class UnixConnection:
     def _check_for_stall(self) -> None:
         self._stall_check = None
         if self._unsent:
-            is_in_the_way = self._buffers.has_too_much_unsent
+            blocks_others = self._buffers.has_too_much_unsent
         elif self._reserved and not self._incoming:
-            is_in_the_way = self._buffers.local.is_short_of_room
+            blocks_others = self._buffers.local.is_short_of_room
         else:
             return
-        if is_in_the_way and monotonic() >= self.evictable_at:
+        if blocks_others and monotonic() >= self.evictable_at:
             self.hang_up()
         else:
             self._stall_check = self._reactor.after(BUSY_SECONDS / 4, self._check_for_stall)
@@ -217,9 +217,9 @@ class UnixConnection:
 class UnixListener:
     """The owner's admits administrators. A group's admits those who may only enqueue and read."""
 
-    def __init__(self, context: ListenerContext, folder: str, name: str, group: int | None) -> None:
-        self._context = context
-        self._reactor = context.reactor
+    def __init__(self, services: ListenerServices, folder: str, name: str, group: int | None) -> None:
+        self._services = services
+        self._reactor = services.reactor
         self._admin = group is None
         self._clients: set[UnixConnection] = set()
         self._path = os.path.join(folder, name)
@@ -258,8 +258,8 @@ class UnixListener:
 
     def _accept(self) -> bool:
         """False if there is no room."""
-        connections = self._context.connections
-        if not (connections.room > 0 or len(self._clients) < _ASSURED_CALLERS or connections.evict_one()):
+        connections = self._services.connections
+        if not (connections.room > 0 or len(self._clients) < _ASSURED_CLIENTS or connections.evict_one()):
             return False
         try:
             peer, _ = self._listener.accept()
@@ -267,5 +267,5 @@ class UnixListener:
             return True
         except OSError:  # out of descriptors after all
             return connections.evict_one()
-        self._clients.add(UnixConnection(self._context, peer, self._admin, self._clients.remove))
+        self._clients.add(UnixConnection(self._services, peer, self._admin, self._clients.remove))
         return True

@@ -49,19 +49,19 @@ class Proxy:
             while True:
                 ends = self._listener.accept()[0], socket.create_connection(("127.0.0.1", self._target))
                 self._sockets += ends
-                for code_id, sink in ends, ends[::-1]:
+                for source, sink in ends, ends[::-1]:
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                    threading.Thread(target=self._relay, args=(code_id, sink), daemon=True).start()
+                    threading.Thread(target=self._relay, args=(source, sink), daemon=True).start()
 
-    def _relay(self, code_id, sink):
+    def _relay(self, source, sink):
         with suppress(OSError):
-            while data := code_id.recv(2**16):
+            while data := source.recv(2**16):
                 self._is_holding |= not self._speaking.is_set()
                 self._speaking.wait()
                 if self.delay and sink.getpeername()[1] == self._target:
                     time.sleep(self.delay)
                 sink.sendall(data)
-        _shut(code_id, sink)
+        _shut(source, sink)
 
 
 def _shut(*sockets):

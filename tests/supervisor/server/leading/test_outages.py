@@ -143,7 +143,7 @@ def test_the_watchdog_is_fed_while_a_statement_waits(host, postgres_url):
             assert is_blocked()
 
 
-def test_an_inbox_that_rings_while_a_statement_waits_does_not_make_the_loop_spin(leader, postgres_url):
+def test_an_inbox_notification_while_a_statement_waits_does_not_make_the_reactor_spin(leader, postgres_url):
     def spent():
         return sum(psutil.Process(leader.pid).cpu_times()[:2])
 

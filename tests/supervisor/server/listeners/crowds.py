@@ -13,8 +13,8 @@ from tests.harness import TIMEOUT
 
 def with_descriptors(count):
     """A prefix for a command."""
-    code_id = f"import os, resource, sys; resource.setrlimit({resource.RLIMIT_NOFILE}, ({count}, {count}))"
-    return sys.executable, "-c", f"{code_id}; os.execv(sys.argv[1], sys.argv[1:])"
+    code = f"import os, resource, sys; resource.setrlimit({resource.RLIMIT_NOFILE}, ({count}, {count}))"
+    return sys.executable, "-c", f"{code}; os.execv(sys.argv[1], sys.argv[1:])"
 
 
 def peak_mib(supervisor):

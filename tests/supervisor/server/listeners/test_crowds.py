@@ -76,11 +76,11 @@ def test_idle_connections_make_way(cramped, requests):
 
 
 def test_a_supervisor_that_inherits_over_a_thousand_descriptors_works(host):
-    code_id = (
+    code = (
         "import os, resource, sys; resource.setrlimit(resource.RLIMIT_NOFILE, (2048, 2048));"
         "[os.set_inheritable(os.dup(0), True) for _ in range(1100)]; os.execv(sys.argv[1], sys.argv[1:])"
     )
-    host.start("jobs", prefix=[with_descriptors(2048)[0], "-c", code_id])
+    host.start("jobs", prefix=[with_descriptors(2048)[0], "-c", code])
     runs = [host.client.enqueue("jobs.step", 1) for _ in range(50)]
     assert runs[-1].wait(TIMEOUT).state == "succeeded"
 

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from sched_supervisor.store.postgres.leadership import StandbyKeyReader
 
 
-class TcpAccess:
-    def __init__(self, tcp_listener: TcpListener, config: Config, blocking: BlockingCalls) -> None:
-        self.tcp_listener = tcp_listener
+class RemoteAccess:
+    def __init__(self, listener: TcpListener, config: Config, blocking: BlockingCalls) -> None:
+        self.listener = listener
         self._lease = config.lease
         self._blocking = blocking
         self._terms = count()
-        self._standing = Leading(next(self._terms), self._lease)
+        self._leadership = Leading(next(self._terms), self._lease)
         self._revision: int | None = None
         self._key_reader: StandbyKeyReader | None = None
         if url := postgres_url(config.store or ""):
@@ -35,7 +35,7 @@ class TcpAccess:
             self._key_reader = leadership.StandbyKeyReader(url)
 
     def begin_term(self, engine: Engine) -> None:
-        self._standing = Leading(next(self._terms), self._lease)
+        self._leadership = Leading(next(self._terms), self._lease)
         self._revision = None
         if self._key_reader:
             self._key_reader.close()
@@ -48,22 +48,22 @@ class TcpAccess:
                 self._admit(engine.keys.keyring)
                 self._revision = engine.keys.revision
         if engine.store_error and self._key_reader:  # another may have taken over by now
-            self.tcp_listener.announce(NotLeading(str(engine.store_error).rstrip(".")))
+            self.listener.announce(NotLeading(str(engine.store_error).rstrip(".")))
         else:
-            self.tcp_listener.announce(self._standing)
+            self.listener.announce(self._leadership)
 
     def stand_by(self, standby: Standby) -> None:
-        self.tcp_listener.announce(NotLeading(standby.excuse))
+        self.listener.announce(NotLeading(standby.reason))
         if self._key_reader and standby.sees_leader:
             with suppress(StoreError):  # the keys that it knows will do until the next try
                 self._admit(self._key_reader.keyring)
 
     def close(self) -> None:
-        self.tcp_listener.close()
+        self.listener.close()
         if self._key_reader:
             self._key_reader.close()
 
     def _admit(self, read: Callable[[], Keyring]) -> None:
         with self._blocking:
             keyring = read()
-        self.tcp_listener.admit(keyring)
+        self.listener.admit(keyring)

@@ -50,10 +50,10 @@ def test_bad_messages_are_rejected_and_the_supervisor_goes_on(leader, context):
         (client, [LAST + b"\x91" * 100_000], "not valid"),
         (client, [LAST, b"two", b"more"], "not valid"),
         (client, [LAST + encode(Hello(VERSION + 1, False))], "install the same release"),
-        (client, [report("home.1")], "role worker"),
+        (client, [report("pool.1")], "role worker"),
         (worker, [report("local.1")], "cannot have that name"),
         (worker, [report("a@b")], "cannot have that name"),
-        (worker, [report("home.1", on_mars)], "Mars/Olympus"),
+        (worker, [report("pool.1", on_mars)], "Mars/Olympus"),
     ]:
         assert why in answer(peer, *frames).why
 

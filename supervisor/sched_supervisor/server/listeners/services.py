@@ -15,7 +15,7 @@ from .buffers import Buffers
 from .connections import Connections
 
 
-class ListenerContext(NamedTuple):
+class ListenerServices(NamedTuple):
     reactor: Reactor
     connections: Connections
     buffers: Buffers

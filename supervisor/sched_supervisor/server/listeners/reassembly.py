@@ -12,7 +12,7 @@ from sched_protocol.remote import messages
 from sched_worker.system.reactor import Timer
 
 from .buffers import SMALL_BYTES
-from .context import ListenerContext
+from .services import ListenerServices
 
 _REPORT_BYTES = 1024 * MIB
 """A pool of release 0.1.0 sends all the results that it has gathered in an outage as one report."""
@@ -37,9 +37,9 @@ class Dropped(NamedTuple):
 
 
 class Reassembler:
-    def __init__(self, context: ListenerContext, role: Role) -> None:
-        self._reactor = context.reactor
-        self._buffers = context.buffers
+    def __init__(self, services: ListenerServices, role: Role) -> None:
+        self._reactor = services.reactor
+        self._buffers = services.buffers
         self._role = role
         self._data: bytearray | None = None
         """None if the message is not being kept."""
