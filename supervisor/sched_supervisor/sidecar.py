@@ -1,4 +1,4 @@
-"""The life of a child process that is a client of the supervisor which started it."""
+"""A sidecar is a child process that is a client of the supervisor which started it. This is its main loop."""
 
 import logging
 import os

@@ -1,8 +1,9 @@
-"""Keeps events for their subscribers. One that reads slowly loses the oldest, and is told so."""
+"""Events are kept for their subscribers. One that reads slowly loses the oldest, and learns how many."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import islice
@@ -19,12 +20,13 @@ from sched_supervisor.core.model import RunChange
 from .turn import TurnResult
 
 SUBSCRIPTIONS = 1000
-KEPT_EVENTS = 10_000
+_KEPT_EVENTS = 10_000
 _KEPT_BYTES = 8 * MIB
 _ALL_EVENTS = 1_000_000
 _ALL_BYTES = 256 * MIB
 """Many subscriptions share these evenly. The smallest share still holds the largest event."""
 _LAPSE_SECONDS = 300.0
+"""A subscription that is not read for this long is dropped."""
 
 
 @dataclass(slots=True)
@@ -94,17 +96,15 @@ class Subscriptions:
                 self._deliver([event], self._readers(emitted.channel, emitted.event))
         for change in result.changes:
             if readers := self._readers(RUNS_CHANNEL, change.milestone):
-                missed = max(len(change.runs) - self._share[0], 0)
-                events = [
-                    Event(RUNS_CHANNEL, change.milestone, at, *each) for each in _details(change, missed)
-                ]
-                self._deliver(events, readers, missed)
+                most_events, _ = self._share
+                missed = max(len(change.runs) - most_events, 0)
+                self._deliver(list(_run_events(change, at, start=missed)), readers, missed)
 
     @property
     def _share(self) -> tuple[int, int]:
         """How many events and bytes each subscription may keep."""
         count = len(self._subscriptions) or 1
-        return min(KEPT_EVENTS, _ALL_EVENTS // count), min(_KEPT_BYTES, _ALL_BYTES // count)
+        return min(_KEPT_EVENTS, _ALL_EVENTS // count), min(_KEPT_BYTES, _ALL_BYTES // count)
 
     def _deliver(self, events: list[Event], readers: list[_Subscription], missed: int = 0) -> None:
         size = sum(len(event.packed_data) for event in events)
@@ -129,19 +129,19 @@ class Subscriptions:
 
     def _drop_lapsed(self) -> None:
         oldest = self._clock.monotonic - _LAPSE_SECONDS
-        self._subscriptions = {
-            name: kept for name, kept in self._subscriptions.items() if kept.read_at >= oldest
-        }
+        for name in [name for name, each in self._subscriptions.items() if each.read_at < oldest]:
+            del self._subscriptions[name]
 
 
-def _details(change: RunChange, start: int) -> Iterator[tuple[int, str, bytes]]:
+def _run_events(change: RunChange, at: datetime, start: int) -> Iterator[Event]:
     # A run may have moved on since the change, so its attempt comes from the outcome where there is one.
     for index, run in enumerate(change.runs[start:], start):
         if change.outcomes:
             attempt = change.outcomes[index].attempt
         else:
             attempt = 0 if change.milestone == "queued" else run.attempts
-        yield run.id, run.job, _data(change.error, change.reason, attempt, run.schedule)
+        data = _data(change.error, change.reason, attempt, run.schedule)
+        yield Event(RUNS_CHANNEL, change.milestone, at, run.id, run.job, data)
 
 
 @lru_cache(maxsize=64)

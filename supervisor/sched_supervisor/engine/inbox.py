@@ -1,6 +1,6 @@
-"""Takes in what applications have enqueued in their own transactions.
+"""The inbox holds what applications have enqueued in their own transactions, until a turn admits it.
 
-They count on these runs, and are not there to hear a refusal, so no request is ever dropped.
+They count on these runs, and are not there to receive a refusal, so no request is ever dropped.
 """
 
 from msgspec.structs import replace
@@ -27,8 +27,7 @@ def _admit(core: Core, request: Enqueue) -> None:
     try:
         core.admission.enqueue(request)
     except UnknownRun as refusal:
-        first = core.admission.enqueue(
-            replace(request, options=replace(request.options, after=(), unique=None))
-        )
+        options = replace(request.options, after=(), unique=None)
+        first = core.admission.enqueue(replace(request, options=options))
         runs = core.store.runs.get(range(first, first + len(request.calls)))
         core.runs.move(runs, "cancelled", error=str(refusal), reason="parent_did_not_succeed")

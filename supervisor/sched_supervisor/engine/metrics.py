@@ -1,17 +1,17 @@
-"""Counts and times runs, by job, for metrics."""
+"""The engine counts and times each job's runs, for the metrics and to notice crash loops."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 
-from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import BUCKETS, Histogram, JobMeter, Problem
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import RunChange, RunRecord
+from sched_supervisor.core.model import RunChange
 
 _FINAL = ("succeeded", "failed", "cancelled", "skipped")
 _LOOP_CRASHES = 3
 _LOOP_SECONDS = 120.0
+"""A job that crashes so many times within this long is in a crash loop."""
 _FORMER_JOBS = 1000
 
 
@@ -33,15 +33,15 @@ class Metrics:
                     counts = self.jobs[job].runs
                     counts[change.milestone] = counts.get(change.milestone, 0) + count
             if change.outcomes:
-                self._time(zip(change.runs, change.outcomes, strict=True))
+                self._time(change)
 
     def problems(self) -> Iterator[Problem]:
         for job, times in self._crashes.items():
             if len(times) == _LOOP_CRASHES and times[0] > self._clock.monotonic - _LOOP_SECONDS:
                 yield Problem("crash_loop", job, f"{job} keeps killing its workers.")
 
-    def _time(self, attempts: Iterable[tuple[RunRecord, Outcome]]) -> None:
-        for run, outcome in attempts:
+    def _time(self, change: RunChange) -> None:
+        for run, outcome in zip(change.runs, change.outcomes, strict=True):
             meter = self.jobs[run.job]
             started_at = outcome.started_at
             meter.attempts[outcome.ending] = meter.attempts.get(outcome.ending, 0) + 1

@@ -1,4 +1,4 @@
-"""Remembers that enqueues are being refused, which a look at the store cannot always show.
+"""The engine remembers that it refuses enqueues, as a look at the store cannot always show that.
 
 A large enqueue may fail on a disk, or under a quota, where small writes still succeed.
 """
@@ -20,7 +20,7 @@ class Refusals:
 
     @property
     def cause(self) -> str | None:
-        """Of a recent refusal, unless as large an enqueue has been accepted since."""
+        """Why an enqueue was refused just now, unless one as large has been accepted since."""
         return self._cause if self._clock.monotonic < self._until else None
 
     def note_refused(self, request: Enqueue, cause: str) -> None:
@@ -34,5 +34,5 @@ class Refusals:
 
 
 def _size_of(request: Enqueue) -> int:
-    """In whole kilobytes, so that enqueues which are about alike count as such."""
+    """The size is in whole kilobytes, so that enqueues which are about alike count as such."""
     return sum(map(len, request.calls)) // 1024

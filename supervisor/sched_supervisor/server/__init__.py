@@ -1,1 +1,1 @@
-"""The supervisor process: its loop, sockets, signals and log."""
+"""The server runs the engine as a service, with listeners, a pool of workers and sidecars."""

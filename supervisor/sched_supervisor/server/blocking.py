@@ -1,4 +1,4 @@
-"""Keeps the loop turning while the main thread waits for the store."""
+"""A background thread keeps the reactor running while the main thread waits for the store."""
 
 import threading
 from collections.abc import Callable
@@ -7,18 +7,19 @@ from time import monotonic, sleep
 from sched_worker.system.reactor import Reactor
 
 _PROMPT_SECONDS = 0.03
+"""The background thread takes over from a call that has lasted this long."""
 _IDLE_SECONDS = 0.5
-"""How seldom the background thread looks while little happens. Waking it for each call would slow them."""
+"""It looks only this often while little happens. Waking it for each call would slow the calls."""
 _TICK_SECONDS = 0.1
 _SILENT_SECONDS = 2.0
 _STALLED_SECONDS = 120.0
-"""Longer than any timeout of a store's own."""
+"""This is longer than any timeout of the store's own."""
 
 
 class BlockingCalls:
-    """A `with` block around each call that may block. If one lasts, a background thread turns the loop.
+    """Each call that may block goes in a `with` block. If one lasts, the background thread runs the reactor.
 
-    A lock gives the loop, and all that its callbacks use, to one thread at a time. So code in such a block
+    A lock gives the reactor, and all that its callbacks use, to one thread at a time. So code in such a block
     touches none of that, and no callback enters a block or uses the store.
     """
 
@@ -41,7 +42,7 @@ class BlockingCalls:
 
     @property
     def silence(self) -> str | None:
-        """What to tell clients, once the call has lasted too long to be just slow."""
+        """The message for clients, once the call has lasted too long to be just slow."""
         if (seconds := self.seconds) < _SILENT_SECONDS:
             return None
         return f"The store has not answered for {seconds:.0f} s."

@@ -1,4 +1,4 @@
-"""What a supervisor is told to be."""
+"""A supervisor's configuration has one field for each option of `sched-supervisor`."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ class Config(Struct, frozen=True):
     pool: PoolConfig = PoolConfig()
     state: str = DEFAULT_STATE
     store: str | None = None
-    """A URL. None: SQLite, in the state folder."""
+    """This is a URL. Without one, the store is SQLite, in the state folder."""
     paused: bool = False
     keep_runs: int = 10_000
     keep_for: float = 3600.0

@@ -1,4 +1,4 @@
-"""What these tests do again and again."""
+"""These steps come up again and again in the tests of the server."""
 
 from tests.harness import wait_until
 

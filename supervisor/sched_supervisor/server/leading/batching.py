@@ -1,4 +1,4 @@
-"""Lets a stream of single enqueues share its hand-overs and its commits. Outside a stream, nothing waits."""
+"""A stream of single enqueues shares its dispatches and its commits. Outside a stream, nothing waits."""
 
 from collections.abc import Sequence
 from math import inf
@@ -7,10 +7,12 @@ from sched_protocol.requests import Enqueue
 from sched_supervisor.engine import IncomingRequest, TurnInput
 
 _STREAK = 4
+"""So many enqueues in a row make a stream."""
 _GAP = 0.001
 """An enqueue that comes within this long of the reply to the last one continues a stream."""
 _DISPATCH_SECONDS = 0.02
 _SLOW_TURN = 0.001
+"""A turn that takes longer than this shows that commits are slow."""
 
 
 class Batching:
@@ -30,9 +32,8 @@ class Batching:
         return self._replied_at + _GAP if self.is_streaming else inf
 
     def note(self, incoming: TurnInput) -> None:
-        self._streak = (
-            self._streak + 1 if type(incoming) is IncomingRequest and type(incoming.request) is Enqueue else 0
-        )
+        is_enqueue = type(incoming) is IncomingRequest and type(incoming.request) is Enqueue
+        self._streak = self._streak + 1 if is_enqueue else 0
 
     def end_if_over(self, now: float) -> bool:
         """Returns whether there was a stream."""
@@ -43,7 +44,7 @@ class Batching:
         return was_streaming
 
     def holds(self, waiting: int) -> bool:
-        """Whether a turn for this many events should wait for the stream's next enqueue.
+        """Whether a turn for this many inputs should wait for the stream's next enqueue.
 
         The workers' news can ride along with it. And if commits are slow, clients that take turns
         would each wait for two of them, so all who were in the last two turns are gathered into one.
@@ -51,7 +52,7 @@ class Batching:
         return self.is_streaming and waiting < max(self._clients, 1)
 
     def dispatches(self, now: float, urgent: bool = False) -> bool:
-        """Whether this turn should hand runs over, or let them gather into a batch."""
+        """Whether this turn should dispatch runs, or let them gather into a batch."""
         if self.is_streaming and not urgent and now < self._dispatched_at + _DISPATCH_SECONDS:
             return False
         self._dispatched_at = now
@@ -59,7 +60,7 @@ class Batching:
 
     def turned(self, replies: Sequence[tuple[object, object]], began: float, now: float) -> None:
         if not replies:
-            self._replied_at += now - began  # the next enqueue may have been waiting all that time
+            self._replied_at += now - began  # The next enqueue may have been waiting all that time.
             return
         self._replied_at = now
         reply_addresses = {reply_to for reply_to, _ in replies} if now - began > _SLOW_TURN else set()

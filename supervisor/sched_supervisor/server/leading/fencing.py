@@ -1,4 +1,4 @@
-"""Spares a new leader the wait for the last one's lease, when that one's workers are within its reach."""
+"""A new leader kills the last one's workers if it can reach them, and so need not wait out their lease."""
 
 import os
 from collections.abc import Collection
@@ -10,9 +10,9 @@ from sched_worker.pool.recovery import evict
 
 
 def fence_previous_leader(store: Store, folder: str, workers: Collection[str]) -> list[AttemptsEnded]:
-    """Leave word of this leader's pool folder, and end those of the workers that belong to the last one's.
+    """Record our pool folder, and kill those of the `workers` that are the last leader's, on this host.
 
-    Their leader is dead or deposed, so nobody would hear from them again. Returns what each had finished.
+    Their leader is dead or deposed, so nobody would get their results. Returns what each had finished.
     """
     if not (store.shared and (namespace := _pid_namespace())):
         return []
@@ -22,7 +22,7 @@ def fence_previous_leader(store: Store, folder: str, workers: Collection[str]) -
 
 
 def _pid_namespace() -> bytes | None:
-    """The same for processes that can see and kill each other. Containers may share a name and a disk."""
+    """Processes that can see and kill each other share this. Containers may share a host name and a disk."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_bytes()
         return b"%b %b %d" % (boot.strip(), os.readlink(b"/proc/self/ns/pid"), os.getuid())

@@ -1,4 +1,4 @@
-"""Bounds the memory that requests and replies take, over all connections."""
+"""The memory that requests and replies take is bounded, over all connections together."""
 
 from collections.abc import Callable
 from math import inf
@@ -9,7 +9,7 @@ from sched_protocol.limits import MIB
 SMALL_BYTES = 16 * 1024
 """A request up to this size needs no reservation, so that large ones never hold it up."""
 REQUEST_BYTES = 96 * MIB
-UNSENT_BYTES = 64 * MIB
+_UNSENT_BYTES = 64 * MIB
 _SHORTAGE_SECONDS = 5.0
 
 
@@ -60,8 +60,8 @@ class Buffers:
         self.remote = Reservations()
         """A remote request cannot wait in line, so it would lose to local ones if they shared their room."""
         self.unsent = 0
-        """Bytes of the replies that clients have yet to take."""
+        """Clients have yet to take so many bytes of replies."""
 
     @property
     def has_too_much_unsent(self) -> bool:
-        return self.unsent >= UNSENT_BYTES
+        return self.unsent >= _UNSENT_BYTES

@@ -1,4 +1,4 @@
-"""Keeps clients' connections within the descriptors that the supervisor can spare."""
+"""Clients' connections are kept within the descriptors that the supervisor can spare."""
 
 from heapq import nsmallest
 from operator import attrgetter
@@ -8,27 +8,27 @@ from typing import Protocol
 from sched_worker.config import PoolConfig
 
 QUIET_SECONDS = 0.1
-"""After this long, a connection that is idle or in a long poll may have to make way."""
+"""After this long, a connection that is idle or in a long poll may be evicted."""
 BUSY_SECONDS = 2.0
-"""After this long with no byte moved, one in the middle of a request may have to."""
+"""After this long with no byte moved, one in the middle of a request may be evicted."""
 ROUND_SECONDS = 0.05
 _EVICTIONS_A_ROUND = 50
 _OWN_DESCRIPTORS = 192
-"""For the store, the sidecars and imports, and for those whom ZeroMQ accepts before it can be stopped."""
+"""These are for the store, sidecars and imports, and for peers that ZeroMQ accepts before it is stopped."""
 _WORKER_DESCRIPTORS = 3 * 7
 """During a reload, a worker may have a successor that boots and a predecessor that still drains."""
 
 
 class Connection(Protocol):
     evictable_at: float
-    """From when it may be closed for the sake of another. Its client comes back by itself."""
+    """From then on it may be closed for the sake of another. Its client comes back by itself."""
 
     def evict(self) -> None:
         """Close it, and remove it from the connections."""
 
 
 class Connections:
-    """When there are too many, they take turns: those that have been quiet for longest make way."""
+    """When there are too many, they take turns: those that have been quiet for longest are evicted."""
 
     def __init__(self, descriptors: int, pool: PoolConfig) -> None:
         workers = pool.workers + sum(pool.dedicated.values()) + bool(pool.code.crontabs)
@@ -48,7 +48,7 @@ class Connections:
         self._open.remove(connection)
 
     def evict_one(self) -> bool:
-        """False if none can go before the next round. Rounds keep a crowd from taking all of the time."""
+        """Returns False if none can go in this round. Rounds keep a crowd from taking all of the time."""
         now = monotonic()
         if now >= self._next_round:
             self._next_round = now + ROUND_SECONDS

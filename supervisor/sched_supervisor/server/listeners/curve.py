@@ -1,4 +1,4 @@
-"""The encrypted socket that remote peers connect to. It lets in only the keys on the keyring."""
+"""Remote peers connect to this encrypted socket. It lets in only the keys on the keyring."""
 
 import logging
 import os
@@ -20,7 +20,7 @@ from .tcp_connections import TcpConnections
 _ZAP = "inproc://zeromq.zap.01"
 _CHUNKS_AT_A_TIME = 256
 _UNREAD_CHUNKS = 64
-"""Of each peer."""
+"""ZeroMQ buffers so many for each peer."""
 _FRAME_OVERHEAD = 1024
 _LINGER_MILLISECONDS = 250
 _LOGGED_REFUSALS = 100
@@ -72,10 +72,9 @@ class CurveSocket:
         self._reactor.soon(self._drain)
 
     def send(self, connection: bytes, data: bytes) -> bool:
-        """False if the peer has gone. One that does not read loses the message, and will ask again."""
-        self._reactor.soon(
-            self._drain
-        )  # sending can swallow the edge by which the descriptor tells of a message
+        """Returns False if the peer has gone. One that does not read loses the message, and asks again."""
+        # Sending can swallow the edge by which the descriptor signals a message.
+        self._reactor.soon(self._drain)
         try:
             self._router.send(connection, _MORE | _NOBLOCK)
             self._router.send(data if len(data) <= SMALL_BYTES else self._counted(data), _NOBLOCK)
@@ -100,9 +99,8 @@ class CurveSocket:
 
     def _recount(self) -> None:
         if not self._router.closed:
-            self._reactor.soon(
-                self._drain
-            )  # only in use does the socket free what was meant for peers that have gone
+            # Only in use does the socket free what was meant for peers that have gone.
+            self._reactor.soon(self._drain)
         for tracker in [tracker for tracker in self._unsent if tracker.done]:
             self._buffers.unsent -= self._unsent.pop(tracker)
         if self._unsent:
@@ -131,7 +129,7 @@ class CurveSocket:
             role = cast(Role, chunk.get("User-Id"))
             data = chunk.bytes
             descriptor = chunk.get(_SRCFD)
-            while chunk.more:  # no peer of ours sends that
+            while chunk.more:  # No peer of ours sends that.
                 chunk = self._router.recv(copy=False)
                 data = b""
             self._deliver(connection, descriptor, role, data)

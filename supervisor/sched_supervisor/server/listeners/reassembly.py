@@ -1,4 +1,4 @@
-"""Puts a remote peer's messages together from their chunks, as far as there is room for them."""
+"""A remote peer's messages are put together from their chunks, as far as there is room for them."""
 
 from time import monotonic
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _REPORT_BYTES = 1024 * MIB
 _CALL_BYTES = MESSAGE_BYTES + 1024
 _HEAD_BYTES = 32
 _LENGTH_BYTES = {b"\xc5": 2, b"\xc6": 4}
-"""After each of msgpack's marks for long binary data."""
+"""The length takes so many bytes after each of msgpack's markers for long binary data."""
 _STALL_SECONDS = 10.0
 _decode = msgspec.msgpack.Decoder(messages.Up).decode
 
@@ -27,11 +27,11 @@ _decode = msgspec.msgpack.Decoder(messages.Up).decode
 class Whole(NamedTuple):
     message: messages.Up
     reserved: int
-    """Of the buffers. Whoever takes the message releases it."""
+    """It holds so many bytes of the buffers. Whoever takes the message releases them."""
 
 
 class Dropped(NamedTuple):
-    """A call for which there was no room. One peer cannot be left unread without all of the others."""
+    """There was no room for this call. One peer cannot be left unread without all of the others."""
 
     number: int
 
@@ -42,14 +42,14 @@ class Reassembler:
         self._buffers = services.buffers
         self._role = role
         self._data: bytearray | None = None
-        """None if the message is not being kept."""
+        """It is None if the message is not being kept."""
         self._number: int | None = None
         self._received = self._reserved = 0
         self._heard_at = 0.0
         self._stall_check: Timer | None = None
 
     def add(self, chunk: bytes) -> Whole | Dropped | None:
-        """The message that this chunk completes. Raises ValueError."""
+        """Returns the message that this chunk completes, if any. Raises ValueError."""
         body = memoryview(chunk)[1:]
         is_last = not chunk.startswith(messages.MORE)
         if not self._received:
@@ -119,7 +119,7 @@ class Reassembler:
 
 
 def _head_of_call(body: memoryview) -> tuple[int, int] | None:
-    """The number and the whole size of the large call that starts like this, if one does."""
+    """Returns the number and the whole size of the large call that starts like this, if one does."""
     reader = msgpack.Unpacker(max_buffer_size=_HEAD_BYTES)
     reader.feed(body[:_HEAD_BYTES])
     try:

@@ -1,4 +1,4 @@
-"""The requests of remote clients that have yet to be answered."""
+"""Each request of a remote client is tracked until it is answered, and their number is bounded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
@@ -12,13 +12,13 @@ from sched_supervisor.engine import IncomingRequest
 
 from .services import ListenerServices
 
-MOST_CALLS = 10_000
-"""Of long polls, and again of other requests, so that the polls never keep those out."""
+_MOST_CALLS = 10_000
+"""Long polls and other requests each have this bound, so that the polls never keep the others out."""
 
 
 @dataclass(unsafe_hash=True, slots=True)
 class _ReplyAddress:
-    """Those of one peer are equal, so that the pace counts clients rather than calls."""
+    """Those of one peer are equal, so that batching counts clients rather than calls."""
 
     peer: Hashable
     number: int = field(compare=False)
@@ -35,21 +35,21 @@ class RemoteCalls:
         self._services = services
         self._send = send
         self._pending: defaultdict[Hashable, dict[int, IncomingRequest]] = defaultdict(dict)
-        """By peer and number."""
+        """They go by peer and by the number of the call."""
         self._counts: Counter[bool] = Counter()
+        """They are counted by whether they are long polls."""
 
     def take(self, peer: Hashable, call: Call, admin: bool, reserved: int) -> IncomingRequest | None:
-        """None if it was refused. What is `reserved` of the buffers is released with the answer."""
-        if earlier := self._pending[peer].get(call.number):  # no peer of ours uses a number twice
+        """Returns None if it was refused. What is `reserved` of the buffers is released with the answer."""
+        if earlier := self._pending[peer].get(call.number):  # No peer of ours uses a number twice.
             self._withdraw(earlier)
+        reply_to = _ReplyAddress(peer, call.number, reserved, self)
         try:
-            incoming = IncomingRequest(
-                _ReplyAddress(peer, call.number, reserved, self), *decode_request(call.request), admin
-            )
+            incoming = IncomingRequest(reply_to, *decode_request(call.request), admin=admin)
         except Unreadable as unreadable:
             refusal = unreadable.reply
         else:
-            if self._counts[incoming.is_poll] < MOST_CALLS:
+            if self._counts[incoming.is_poll] < _MOST_CALLS:
                 self._counts[incoming.is_poll] += 1
                 self._pending[peer][call.number] = incoming
                 self._services.submit(incoming)

@@ -1,4 +1,4 @@
-"""What the Unix sockets and the TCP listener share."""
+"""The supervisor gives all its listeners the same services: a reactor, shared limits and a way to submit."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class ListenerServices(NamedTuple):
     submit: Callable[[IncomingRequest | Report], None]
     """A request may be answered before this returns."""
     withdraw: Callable[[IncomingRequest], None]
-    """For a request whose reply nobody waits for any more."""
+    """This takes back a request whose reply nobody waits for any more."""
 
 
 def answer(incoming: IncomingRequest, value: object) -> None:

@@ -1,4 +1,4 @@
-"""Counts the connections that ZeroMQ accepts, and keeps their number down. It has no limit of its own."""
+"""ZeroMQ accepts connections without any limit, so they are counted and kept down here."""
 
 import ctypes
 import socket
@@ -20,6 +20,7 @@ from .services import ListenerServices
 _HANDSHAKE_SECONDS = 3.0
 """A peer that is cut off sooner in its handshake would take that for a refusal of its key."""
 _EXCESS = 32
+"""With so many connections over the limit, newcomers are held off."""
 _SO_ATTACH_FILTER = 26
 _SO_DETACH_FILTER = 27
 # In classic BPF: load the TCP flags, and drop the packet if SYN is among them.
@@ -45,7 +46,7 @@ class TcpConnections:
     def __init__(
         self, services: ListenerServices, listener: socket.socket, router: "zmq.Socket[bytes]"
     ) -> None:
-        """Made before the router is bound, so that it misses none."""
+        """Make it before the router is bound, so that it misses none."""
         self._reactor = services.reactor
         self._all = services.connections
         self._listener = listener
@@ -58,12 +59,12 @@ class TcpConnections:
         self._update()
 
     def find(self, descriptor: int) -> TcpConnection | None:
-        """That on which a message has come. None if it has ended since."""
+        """Returns the connection on which a message has come, or None if it has ended since."""
         self._update()
         return self._open.get(descriptor)
 
     def close(self) -> None:
-        self._update()  # ZeroMQ's thread waits while the monitor is full
+        self._update()  # ZeroMQ's thread waits while the monitor is full.
         self._router.disable_monitor()
         self._reactor.unwatch(self._monitor.fileno())
         for descriptor in [*self._open]:
@@ -122,5 +123,5 @@ def _ignore_newcomers(listener: socket.socket, is_on: bool) -> None:
     if sys.platform == "linux":
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _DROP_SYN))
         program = struct.pack("HP", len(_DROP_SYN), ctypes.addressof(code))
-        with suppress(OSError):  # a sandbox may lack filters, and then evictions must do
+        with suppress(OSError):  # A sandbox may lack filters, and then evictions must do.
             listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER if is_on else _SO_DETACH_FILTER, program)

@@ -1,4 +1,4 @@
-"""The Unix sockets through which local clients connect."""
+"""Local clients connect through Unix sockets in the state folder."""
 
 import os
 import select
@@ -23,15 +23,14 @@ from .services import ListenerServices
 _buffer = memoryview(bytearray(256 * 1024))
 _small_buffer = _buffer[:SMALL_BYTES]
 
-
 _BACKLOG = 4096
 _ACCEPTS_AT_A_TIME = 64
 _ASSURED_CLIENTS = 8
-"""So many get in even if remote pools, which never make way, have taken all the room."""
+"""So many get in even if remote pools, which are never evicted, have taken all the room."""
 
 
 class UnixConnection:
-    """It has one request served at a time, and the next only once it has taken the reply.
+    """A client has one request served at a time, and the next only once it has taken the reply.
 
     Whatever cannot be dealt with yet is left unread, which holds the client back.
     """
@@ -89,7 +88,7 @@ class UnixConnection:
         if self._incoming:
             self._services.withdraw(self._incoming)
         self._incoming = None
-        self._deframer = Deframer()  # a timer or a wait may keep this object for a while
+        self._deframer = Deframer()  # A timer or a wait may keep this object for a while.
         self._messages.clear()
         self._drop_unsent()
         self._buffers.local.give_up(self._take_room)
@@ -99,7 +98,7 @@ class UnixConnection:
 
     def _read(self) -> None:
         try:
-            if self._incoming:  # it is watched only so that its leaving is noticed
+            if self._incoming:  # It is watched only so that its leaving is noticed.
                 if self._peer.recv(1, socket.MSG_PEEK):
                     self._watch(None)
                     return
@@ -144,7 +143,7 @@ class UnixConnection:
             self.reply(unreadable.reply)
             return
         if type(incoming.request) is Reload:
-            self.evictable_at = inf  # sent again, it would start the reload afresh
+            self.evictable_at = inf  # Sent again, it would start the reload afresh.
         else:
             self.evictable_at = monotonic() + (QUIET_SECONDS if incoming.is_poll else BUSY_SECONDS)
         self._services.submit(incoming)
@@ -171,7 +170,7 @@ class UnixConnection:
         except BlockingIOError:
             return 0
         except OSError:
-            return len(data)  # it has gone, which the next read shows
+            return len(data)  # It has gone, which the next read shows.
 
     def _drop_unsent(self) -> None:
         self._buffers.unsent -= memoryview(self._unsent.obj).nbytes
@@ -215,7 +214,7 @@ class UnixConnection:
 
 
 class UnixListener:
-    """The owner's admits administrators. A group's admits those who may only enqueue and read."""
+    """Clients of the owner's socket may administer. Those of a group's socket may only enqueue and read."""
 
     def __init__(self, services: ListenerServices, folder: str, name: str, group: int | None) -> None:
         self._services = services
@@ -228,7 +227,7 @@ class UnixListener:
             self._listener.bind(path)
         if group is not None:
             os.chown(self._path, -1, group)
-        os.chmod(self._path, 0o600 if group is None else 0o660)  # nobody can connect before `listen`
+        os.chmod(self._path, 0o600 if group is None else 0o660)  # Nobody can connect before `listen`.
         self._listener.listen(_BACKLOG)
         self._listener.setblocking(False)
         self._arrivals = select.poll()
@@ -236,7 +235,7 @@ class UnixListener:
         self._open()
 
     def hang_up(self) -> None:
-        """Those who wait for a reply will ask again."""
+        """Clients that wait for a reply will send their requests again."""
         for client in [*self._clients]:
             client.hang_up()
 
@@ -249,7 +248,7 @@ class UnixListener:
 
     def _accept_some(self) -> None:
         for _ in range(_ACCEPTS_AT_A_TIME):
-            if not self._accept():  # the rest wait in the kernel's queue
+            if not self._accept():  # The rest wait in the kernel's queue.
                 self._reactor.unwatch(self._listener.fileno())
                 self._reactor.after(ROUND_SECONDS, self._open)
                 return
@@ -257,7 +256,7 @@ class UnixListener:
                 return
 
     def _accept(self) -> bool:
-        """False if there is no room."""
+        """Returns False if there is no room."""
         connections = self._services.connections
         if not (connections.room > 0 or len(self._clients) < _ASSURED_CLIENTS or connections.evict_one()):
             return False
