@@ -1,14 +1,7 @@
-"""Drives the core and its store, one turn at a time. It knows no sockets and reads no clock."""
+"""The engine drives the core and its store, one turn at a time. It knows no sockets and reads no clock."""
 
-from .engine import Engine, Identity
-from .turn import InboxNotified, IncomingRequest, TurnInput, TurnResult, WorkersKilled
+from .engine import Engine
+from .state import EngineState, Identity
+from .turn import IncomingRequest, TurnInput, TurnResult
 
-__all__ = [
-    "Engine",
-    "Identity",
-    "InboxNotified",
-    "IncomingRequest",
-    "TurnInput",
-    "TurnResult",
-    "WorkersKilled",
-]
+__all__ = ["Engine", "EngineState", "Identity", "IncomingRequest", "TurnInput", "TurnResult"]

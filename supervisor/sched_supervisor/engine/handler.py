@@ -1,41 +1,31 @@
-"""Answers clients' requests, each at most once, and keeps those that wait for something."""
+"""The request handler answers clients' requests, each at most once, and keeps those that have to wait.
 
-from collections.abc import Iterable
+A new kind of request needs a class in `sched_protocol.requests` and a case in `RequestHandler._perform`.
+"""
+
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import Raw
 
 from sched_protocol import requests
-from sched_protocol.errors import (
-    Forbidden,
-    InvalidRequest,
-    Refused,
-    ReloadFailed,
-    StoreFailed,
-    TryAgain,
-    UnknownRun,
-)
+from sched_protocol.errors import InvalidRequest, Refused, ReloadFailed, StoreFailed, TryAgain, UnknownRun
 from sched_protocol.pool.messages import OutputWritten, Reloaded
 from sched_protocol.wire import Reply, encode
-from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.queries import explanation, views
 from sched_supervisor.core.store import StoreError
 
-from .events import Subscriptions
-from .long_polls import LongPolls
-from .refusals import Refusals
+from .state import EngineState
 from .turn import IncomingRequest, TurnResult
+from .waiting import LongPolls, ReadQueue, is_queued_read
 
-if TYPE_CHECKING:
-    from .engine import Engine
-
-_LATER: Any = object()
-_NOTHING = Raw(encode(None))
+_LATER = object()
+"""This stands for the answer to a request that now waits."""
+_READS_BETWEEN_SWEEPS = 1000
 
 
 class HandlerError(Exception):
-    """A fault of ours, met while serving this request."""
+    """A bug of ours came up while this request was served."""
 
     def __init__(self, incoming: IncomingRequest) -> None:
         super().__init__(f"while serving {type(incoming.request).__name__}")
@@ -43,129 +33,122 @@ class HandlerError(Exception):
 
 
 class RequestHandler:
-    def __init__(self, engine: "Engine", subscriptions: Subscriptions, clock: Clock) -> None:
-        self._engine = engine
-        self._subscriptions = subscriptions
-        self._clock = clock
-        self._for_runs = LongPolls()
-        self._for_events = LongPolls()
-        self.refusals = Refusals(clock)
-        self._for_reload: list[IncomingRequest] = []
-        self._ordering_reload: list[IncomingRequest] = []
-        self._revisited: list[IncomingRequest] = []
+    def __init__(self, state: EngineState) -> None:
+        self._state = state
+        self.reads = ReadQueue()
+        self._run_polls = LongPolls(state.clock)
+        self._event_polls = LongPolls(state.clock)
+        self._reads_until_sweep = _READS_BETWEEN_SWEEPS
+        self._reloads: list[IncomingRequest] = []
+        self._uncommitted_reloads: list[IncomingRequest] = []
+        self._resumed: list[IncomingRequest] = []
+        """These stopped waiting in this turn, so they must be served again if it fails."""
 
     @property
     def deadline(self) -> float:
-        return min(self._for_runs.deadline, self._for_events.deadline, self._engine.reads.deadline)
+        return min(self._run_polls.deadline, self._event_polls.deadline, self.reads.deadline)
 
     def serve(self, incoming: IncomingRequest, result: TurnResult) -> None:
-        if not self._engine.reads.defer(incoming, result):
-            self._serve(incoming, result)
+        if incoming.is_abandoned:
+            return
+        if is_queued_read(incoming.request):
+            self._sweep_if_due()
+            if self.reads.defer(incoming, result):
+                return
+        self._serve_now(incoming, result)
 
-    def _serve(self, incoming: IncomingRequest, result: TurnResult) -> None:
+    def before_commit(self, result: TurnResult) -> None:
+        """Answer the polls whose run has moved or written or whose wait is over, and the reads that fit."""
+        if self._run_polls:
+            news = [run.id for change in result.changes for run in change.runs]
+            news += [event.run for event in result.events if type(event) is OutputWritten]
+            self._resumed = self._run_polls.wake(news)
+            for incoming in self._resumed:
+                self.serve(incoming, result)
+        for incoming in self.reads.resume(result):
+            self._resumed.append(incoming)
+            self._serve_now(incoming, result)
+
+    def after_commit(self, result: TurnResult) -> None:
+        """Answer the requests that wait for events, or for a reload."""
+        self._resumed = []
+        if self._event_polls:
+            for incoming in self._event_polls.wake(self._state.subscriptions.unread()):
+                self.serve(incoming, result)
+        if self._reloads and (ends := [event for event in result.events if type(event) is Reloaded]):
+            result.replies += [(each.reply_to, reload_reply(each, ends[-1])) for each in self._reloads]
+            self._reloads = []
+        self._reloads += self._uncommitted_reloads
+        self._uncommitted_reloads = []
+
+    def take_waiting(self) -> list[IncomingRequest]:
+        """After a failed turn, hand back the requests that wait on the core, to be served afresh."""
+        pending = [*self._resumed, *self.reads.take_all(), *self._run_polls.take_all(), *self._reloads]
+        self._reloads = []
+        self._uncommitted_reloads = []
+        self._resumed = []
+        return pending
+
+    def _sweep_if_due(self) -> None:
+        """Drop the waiting requests whose clients have gone. The more stay, the longer until next time."""
+        self._reads_until_sweep -= 1
+        if not self._reads_until_sweep:
+            left = sum(each.drop_abandoned() for each in (self.reads, self._run_polls, self._event_polls))
+            self._reads_until_sweep = left + _READS_BETWEEN_SWEEPS
+
+    def _serve_now(self, incoming: IncomingRequest, result: TurnResult) -> None:
         try:
-            if incoming.request.admin and not incoming.admin:
-                raise Forbidden("this client may enqueue and read, but not administer")
-            answer = self._answer_once(incoming) if incoming.request.once else self._answer(incoming)
+            if incoming.request.once:
+                answer = self._perform_once(incoming)
+            elif (value := self._perform(incoming)) is _LATER:
+                return
+            else:
+                answer = encode(value)
         except Refused as refusal:
             if isinstance(refusal, StoreFailed) and type(incoming.request) is requests.Enqueue:
-                self.refusals.note_refused(incoming.request, str(refusal))
-            result.replies.append((incoming.reply_to, Reply.refusing(incoming.request_id, refusal)))
+                self._state.refusals.note_refused(incoming.request, str(refusal))
+            result.refuse(incoming, refusal)
         except StoreError:
             raise
         except Exception as error:
             raise HandlerError(incoming) from error
         else:
-            if answer is not _LATER:
-                result.replies.append((incoming.reply_to, Reply(incoming.request_id, Raw(answer))))
-                result.answer_bytes += len(answer)
+            result.replies.append((incoming.reply_to, Reply(incoming.request_id, Raw(answer))))
+            result.answer_bytes += len(answer)
 
-    def revisit(self, result: TurnResult) -> None:
-        """Before the commit: answer those whose run has moved or written, or whose wait is over."""
-        if self._for_runs:
-            news = [run.id for change in result.changes for run in change.runs]
-            news += [event.run for event in result.events if type(event) is OutputWritten]
-            self._revisited = self._for_runs.wake(news, self._clock.monotonic)
-            for incoming in self._revisited:
-                self.serve(incoming, result)
-        for incoming in self._engine.reads.resume(result):
-            self._revisited.append(incoming)
-            self._serve(incoming, result)
-
-    def seal(self, result: TurnResult) -> None:
-        """After the commit: answer those who wait for events, or for a reload."""
-        self._revisited = []
-        if self._for_events:
-            for incoming in self._for_events.wake(self._subscriptions.unread(), self._clock.monotonic):
-                self.serve(incoming, result)
-        if self._for_reload and (ends := [event for event in result.events if type(event) is Reloaded]):
-            if error := ends[-1].error:
-                refuse(self._for_reload, ReloadFailed(error), result)
-            else:
-                result.replies += [
-                    (incoming.reply_to, Reply(incoming.request_id, _NOTHING)) for incoming in self._for_reload
-                ]
-            self._for_reload = []
-        self._for_reload += self._ordering_reload
-        self._ordering_reload = []
-
-    def recall(self) -> list[IncomingRequest]:
-        """The turn is void: hand back the requests that wait on the core, to be served afresh."""
-        pending = [
-            *self._revisited,
-            *self._engine.reads.recall(),
-            *self._for_runs.wake_all(),
-            *self._for_reload,
-        ]
-        self._for_reload = []
-        self._ordering_reload = []
-        self._revisited = []
-        return pending
-
-    def _answer_once(self, incoming: IncomingRequest) -> bytes:
-        idempotency = self._engine.core.store.idempotency
+    def _perform_once(self, incoming: IncomingRequest) -> bytes:
+        idempotency = self._state.store.idempotency
         answer = idempotency.get(incoming.request_id)
         if answer is None:
-            if not (self._engine.is_full and deletes(incoming)):
+            if not (self._state.is_full and incoming.is_deletion):
                 self._require_store()
-            answer = self._answer(incoming)
+            answer = encode(self._perform(incoming))
             idempotency.add(incoming.request_id, answer)
         return answer
 
-    def _require_store(self) -> None:
-        if store_error := self._engine.store_error:
-            raise type(store_error)(*store_error.args)
-
-    def _answer(self, incoming: IncomingRequest) -> bytes:
-        answer = self._perform(incoming)
-        return _LATER if answer is _LATER else encode(answer)
-
     def _perform(self, incoming: IncomingRequest) -> Any:
-        engine = self._engine
-        core = self._engine.core
-        now = self._clock.monotonic
+        state = self._state
+        core = state.core
         match request := incoming.request:
             case requests.Enqueue():
                 first = core.admission.enqueue(request)
-                self.refusals.note_accepted(request)
+                state.refusals.note_accepted(request)
                 return first
             case requests.GetRun():
                 status = views.run_status(core, request.run)
-                waits = not status.finished and self._for_runs.hold(request.run, incoming, request.wait, now)
+                waits = not status.finished and self._run_polls.hold(request.run, incoming, request.wait)
                 return _LATER if waits else status
             case requests.ReadOutput():
                 page = views.output_page(core, request)
                 idle = not (page.chunks or page.finished)
-                return (
-                    _LATER if idle and self._for_runs.hold(request.run, incoming, request.wait, now) else page
-                )
+                return _LATER if idle and self._run_polls.hold(request.run, incoming, request.wait) else page
             case requests.ReadEvents():
-                events = self._subscriptions.read(request)
+                events = state.subscriptions.read(request)
                 idle = request.cursor is not None and not events.events and events.missed == 0
-                waits = idle and self._for_events.hold(request.subscription, incoming, request.wait, now)
+                waits = idle and self._event_polls.hold(request.subscription, incoming, request.wait)
                 return _LATER if waits else events
             case requests.Unsubscribe():
-                return self._subscriptions.unsubscribe(request.subscription)
+                return state.subscriptions.unsubscribe(request.subscription)
             case requests.PutSchedule():
                 return views.schedule_info(core.put_schedule(request))
             case requests.RemoveSchedule():
@@ -180,21 +163,15 @@ class RequestHandler:
             case requests.CancelJob():
                 return core.cancel_job(request.job)
             case requests.AddKey() | requests.RevokeKey() | requests.ListKeys():
-                return engine.keys.answer(request, self._clock.wall)
+                return state.keys.answer(request, state.clock.wall)
             case requests.Reload():
-                return self._reload(incoming)
+                self._start_reload(incoming)
+                return _LATER
             case requests.Stop():
-                engine.stopping = True
+                state.stopping = True
                 return None
-            case _:
-                return self._look_up(request)
-
-    def _look_up(self, request: requests.Request[Any]) -> Any:
-        engine = self._engine
-        core = self._engine.core
-        match request:
             case requests.GetStatus():
-                return engine.status()
+                return state.status()
             case requests.FindRun():
                 if held := core.store.unique_keys.holder(request.job, request.unique):
                     return held[0]
@@ -212,28 +189,27 @@ class RequestHandler:
             case requests.ListWorkers():
                 return views.workers(core)
             case requests.ListProblems():
-                return list(islice(engine.problems(), requests.CHUNK))
+                return list(islice(state.problems(), requests.CHUNK))
             case requests.ReadMeters():
-                return engine.metrics.jobs
+                return state.metrics.jobs
             case requests.Explain():
                 return explanation.explain(core, request.job)
         raise InvalidRequest(f"{type(request).__name__} is not a request that can be answered")
 
-    def _reload(self, incoming: IncomingRequest) -> Any:
+    def _start_reload(self, incoming: IncomingRequest) -> None:
         self._require_store()
-        if self._engine.stopping:
+        if self._state.stopping:
             raise Refused("the supervisor is stopping")
-        if self._engine.pools.booted_at is None or not self._engine.pools.reload():
+        if self._state.pools.booted_at is None or not self._state.pools.reload():
             raise TryAgain("the workers are still booting")
-        self._ordering_reload.append(incoming)
-        return _LATER
+        self._uncommitted_reloads.append(incoming)
+
+    def _require_store(self) -> None:
+        if store_error := self._state.store_error:
+            raise type(store_error)(*store_error.args)
 
 
-def deletes(incoming: IncomingRequest) -> bool:
-    return type(incoming.request) is requests.ChangeRuns and incoming.request.action == "delete"
-
-
-def refuse(pending: Iterable[IncomingRequest], refusal: Refused, result: TurnResult) -> None:
-    result.replies += [
-        (incoming.reply_to, Reply.refusing(incoming.request_id, refusal)) for incoming in pending
-    ]
+def reload_reply(incoming: IncomingRequest, ended: Reloaded) -> Reply:
+    if ended.error:
+        return Reply.refusing(incoming.request_id, ReloadFailed(ended.error))
+    return Reply(incoming.request_id, Raw(encode(None)))

@@ -1,4 +1,4 @@
-"""The engine's end of its links to pools of workers: sessions, leases, and the events that they bring."""
+"""The engine keeps a session and a lease for each pool, takes in its events and sends it commands."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ _QUIET_SECONDS = 3.0
 _LEASE_MARGIN = 2.0
 """A deposed leader may go on acknowledging reports until its next check of the store."""
 _MEMORY_SECONDS = 3600.0
-"""A lost pool is remembered for longer than any report of its could be on its way."""
+"""A lost pool is remembered for longer than any of its reports could be on its way."""
 
 
 @dataclass(slots=True)
@@ -32,7 +32,7 @@ class _Session:
     commands: list[messages.PoolCommand] = field(default_factory=list)
     boot_error: str | None = None
     defined: messages.JobsDefined | None = None
-    """Its jobs, for as long as it may be alive."""
+    """The pool's jobs are kept for as long as it may be alive."""
 
 
 class PoolSessions:
@@ -44,15 +44,16 @@ class PoolSessions:
         self.booted_at: float | None = None
         """When the engine's own pool first defined its jobs."""
         self._defined: set[str] = set()
+        """These pools have had their jobs committed. Those in `_defining` may still await the commit."""
         self.restart(core)
 
     def restart(self, core: Core) -> None:
-        """Begin a new life, in which every pool must open a new session."""
+        """Begin a new incarnation, in which every pool must open a new session."""
         self._core = core
         self.incarnation = self._random.randrange(1, 2**62)
         absent = (worker.pool for worker in core.workers.by_id.values())
         self._sessions = {pool: _Session(self._clock.monotonic) for pool in absent}
-        """In the order in which they were first heard of."""
+        """They are in the order in which their pools were first seen."""
         self._to_answer: dict[str, _Session] = {}
         self._defining: set[str] = set()
         self._next_check = self._clock.monotonic
@@ -67,7 +68,7 @@ class PoolSessions:
             session = self._sessions[report.pool] = _Session(self._clock.monotonic)
         is_current = report.incarnation == self.incarnation
         if session.superseded:
-            session.seen_at = self._clock.monotonic  # if it were forgotten, it could pass for a successor
+            session.seen_at = self._clock.monotonic  # If it were forgotten, it could pass for a successor.
             return
         if is_current and report.session < session.number:
             return
@@ -82,7 +83,8 @@ class PoolSessions:
         if in_session and report.number <= session.received:
             return
         if not in_session or report.number > session.received + 1:
-            result.commands.append((report.pool, CommandBatch(self.incarnation, report.session, 0, 0, [])))
+            new_session = CommandBatch(self.incarnation, report.session, number=0, committed=0, commands=[])
+            result.commands.append((report.pool, new_session))
             return
         session.received = report.number
         session.seen_at = self._clock.monotonic
@@ -109,23 +111,23 @@ class PoolSessions:
         return any(session.is_open and pool != self._own for pool, session in self._sessions.items())
 
     def send(self, commands: Iterable[messages.Execute | messages.Cancel]) -> None:
-        """An order for a pool with no session is dropped: its snapshot will set things right."""
+        """A command for a pool with no session is dropped: its snapshot will set things right."""
         for command in commands:
             self._post(pool_of(command.worker), command)
 
     def reload(self) -> bool:
         return self._post(self._own, messages.ReloadWorkers())
 
-    def seal(self, result: TurnResult) -> None:
-        """The turn is committed: acknowledge its reports, and let its commands go."""
+    def after_commit(self, result: TurnResult) -> None:
+        """Acknowledge the turn's reports, and let its commands go."""
         running = self._core.workers.count_by_pool() if self._to_answer else {}
         for pool, session in self._to_answer.items():
             session.sent += 1
-            commands = CommandBatch(
+            batch = CommandBatch(
                 self.incarnation, session.number, session.sent, session.received, session.commands
             )
-            commands.running = running.get(pool, 0)
-            result.commands.append((pool, commands))
+            batch.running = running.get(pool, 0)
+            result.commands.append((pool, batch))
             session.commands = []
         self._to_answer.clear()
         self._defined |= self._defining
@@ -195,16 +197,15 @@ class PoolSessions:
                 pass
             case messages.Reloaded():
                 if pool != self._own:
-                    result.events.pop()  # nobody here asked for it
+                    result.events.pop()  # Nobody here asked for it.
             case _ if pool_of(event.worker) == pool:
                 core.observe(core.workers.get_or_add(event.worker), event)
-            case _ if (
-                pool_id_of(pool_of(event.worker)) == pool_id_of(pool) and event.worker in core.workers.by_id
-            ):
-                core.observe(core.workers.by_id[event.worker], event)  # from the journal of the pool before
+            case _ if pool_id_of(pool_of(event.worker)) == pool_id_of(pool):
+                if worker := core.workers.by_id.get(event.worker):  # It is from the last pool's journal.
+                    core.observe(worker, event)
 
     def _define(self, defined: messages.JobsDefined, starting: bool) -> None:
-        """A job stays while any pool of its source has it, as in the middle of a rolling deployment."""
+        """A job stays while any pool with its code id has it, as in the middle of a rolling deployment."""
         jobs = {spec.name: spec for copy in self._copies_of(defined) for spec in copy.jobs}
         for spec in defined.jobs:
             for alias in spec.aliases:
@@ -217,7 +218,7 @@ class PoolSessions:
         return [copy for copy in known if copy and copy.code_id == defined.code_id]
 
     def _lose(self, pool: str, cause: str) -> None:
-        """The jobs of a source's last pool are kept, so that their runs wait for its return."""
+        """The jobs of the last pool with a code id are kept, so that their runs wait for its return."""
         self._core.lose_pool(pool, cause)
         session = self._sessions[pool]
         defined = session.defined

@@ -1,12 +1,13 @@
-"""What goes into a turn, and what comes out of it."""
+"""These types go into a turn and come out of it."""
 
 from typing import Any
 
 from msgspec import Struct
 
+from sched_protocol.errors import Refused
 from sched_protocol.pool.messages import AttemptsEnded, PoolEvent
 from sched_protocol.pool.session import CommandBatch, Report
-from sched_protocol.requests import Request
+from sched_protocol.requests import ChangeRuns, Request
 from sched_protocol.wire import Reply
 from sched_supervisor.core.model import RunChange
 
@@ -17,6 +18,7 @@ class IncomingRequest(Struct, eq=False):
     request_id: bytes
     request: Request[Any]
     admin: bool = True
+    """Whether its client may administer. The server checks this before the engine sees the request."""
     until: float | None = None
     """When its wait is over, once it has begun."""
     is_abandoned: bool = False
@@ -27,6 +29,10 @@ class IncomingRequest(Struct, eq=False):
     @property
     def is_poll(self) -> bool:
         return bool(getattr(self.request, "wait", 0))
+
+    @property
+    def is_deletion(self) -> bool:
+        return type(self.request) is ChangeRuns and self.request.action == "delete"
 
 
 class InboxNotified(Struct):
@@ -43,16 +49,20 @@ TurnInput = IncomingRequest | Report | InboxNotified | WorkersKilled
 
 
 class TurnResult(Struct):
-    """All of it is on disk."""
+    """A turn returns this once its commit is on disk, so all of it may be sent out."""
 
     replies: list[tuple[Any, Reply]] = []
-    """With their askers. A request that waits for something is answered in a later turn."""
+    """Each reply follows its `reply_to`. A request that waits for something is answered in a later turn."""
     commands: list[tuple[str, CommandBatch]] = []
-    """With their pools."""
+    """Each batch follows the name of its pool."""
     changes: list[RunChange] = []
     events: list[PoolEvent] = []
     warnings: list[str] = []
     failure: Exception | None = None
-    """What voided the turn."""
+    """This error voided the turn."""
     reads: int = 0
     answer_bytes: int = 0
+    """These two count against the turn's bounds on reads."""
+
+    def refuse(self, incoming: IncomingRequest, refusal: Refused) -> None:
+        self.replies.append((incoming.reply_to, Reply.refusing(incoming.request_id, refusal)))

@@ -1,12 +1,11 @@
-"""Keeps the gateway in step with the supervisor: whom it admits, and whether it says that it leads."""
+"""The TCP listener is kept in step with the supervisor: which keys it admits, and whether it leads."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
-from typing import TYPE_CHECKING
 
 from sched_protocol.remote.messages import Leading, NotLeading
-from sched_supervisor.engine import Engine
+from sched_supervisor.engine import EngineState
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.location import postgres_url
 from sched_supervisor.store.tables.keys import Keyring
@@ -15,9 +14,6 @@ from .blocking import BlockingCalls
 from .config import Config
 from .listeners.tcp import TcpListener
 from .standby import Standby
-
-if TYPE_CHECKING:
-    from sched_supervisor.store.postgres.leadership import StandbyKeyReader
 
 
 class RemoteAccess:
@@ -28,34 +24,34 @@ class RemoteAccess:
         self._terms = count()
         self._leadership = Leading(next(self._terms), self._lease)
         self._revision: int | None = None
-        self._key_reader: StandbyKeyReader | None = None
+        self._key_reader = None
         if url := postgres_url(config.store or ""):
-            from sched_supervisor.store.postgres import leadership
+            from sched_supervisor.store.postgres.leadership import StandbyKeyReader
 
-            self._key_reader = leadership.StandbyKeyReader(url)
+            self._key_reader = StandbyKeyReader(url)
 
-    def begin_term(self, engine: Engine) -> None:
+    def begin_term(self, state: EngineState) -> None:
         self._leadership = Leading(next(self._terms), self._lease)
         self._revision = None
         if self._key_reader:
             self._key_reader.close()
-        self.follow(engine)
+        self.follow(state)
 
-    def follow(self, engine: Engine) -> None:
-        """Between turns, when what the store holds is committed."""
-        if engine.keys.revision != self._revision and not engine.store_error:
-            with suppress(StoreError):  # the engine will meet it too
-                self._admit(engine.keys.keyring)
-                self._revision = engine.keys.revision
-        if engine.store_error and self._key_reader:  # another may have taken over by now
-            self.listener.announce(NotLeading(str(engine.store_error).rstrip(".")))
+    def follow(self, state: EngineState) -> None:
+        """Call this between turns, when what the store holds is committed."""
+        if state.keys.revision != self._revision and not state.store_error:
+            with suppress(StoreError):  # The engine will meet it too.
+                self._admit(state.keys.keyring)
+                self._revision = state.keys.revision
+        if state.store_error and self._key_reader:  # Another may have taken over by now.
+            self.listener.announce(NotLeading(str(state.store_error).rstrip(".")))
         else:
             self.listener.announce(self._leadership)
 
     def stand_by(self, standby: Standby) -> None:
         self.listener.announce(NotLeading(standby.reason))
         if self._key_reader and standby.sees_leader:
-            with suppress(StoreError):  # the keys that it knows will do until the next try
+            with suppress(StoreError):  # The keys that it knows will do until the next try.
                 self._admit(self._key_reader.keyring)
 
     def close(self) -> None:

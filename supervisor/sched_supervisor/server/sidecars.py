@@ -1,4 +1,4 @@
-"""The dashboard and the alerts: clients in child processes, so that neither can delay a job."""
+"""The dashboard and the alerts are sidecars: clients in child processes, so neither can delay a job."""
 
 import logging
 import os
@@ -15,18 +15,15 @@ from sched_worker.pool.workers.process import describe_exit
 from sched_worker.system.reactor import Reactor, Timer
 
 from .config import Config
+from .startup import CannotStart, listen_on
 
 _RESTART_SECONDS = 2.0
 
 log = logging.getLogger("sched")
 
 
-class CannotStart(Exception):
-    pass
-
-
 class Sidecar:
-    """It exits when its standard input closes, so it never outlives the supervisor."""
+    """A sidecar is restarted if it dies. It exits when its input closes, so never outlives the supervisor."""
 
     def __init__(
         self, module: str, env: dict[str, str], *args: str, listener: socket.socket | None = None
@@ -53,8 +50,8 @@ class Sidecar:
             pass_fds=[self._listener.fileno()] if self._listener else [],
             start_new_session=True,
         )
-        child.returncode = 0
-        self._pid = child.pid  # the loop reaps it, and Popen must not try
+        child.returncode = 0  # The reactor reaps it, and Popen must not try.
+        self._pid = child.pid
         assert child.stdout
         output = child.stdout.fileno()
 
@@ -66,7 +63,7 @@ class Sidecar:
                 child.__exit__(None, None, None)
 
         def restart(code: int) -> None:
-            if self._pid != child.pid:  # it was stopped
+            if self._pid != child.pid:  # It was stopped.
                 return
             self._pid = None
             log.warning("The %s process %s. Starting another.", self._name, describe_exit(code))
@@ -111,14 +108,6 @@ def dashboard_of(config: Config) -> Sidecar | None:
     link = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}/"
     log.info("Dashboard: %s%s", link, " (with the token in SCHED_WEB_TOKEN)" if given else f"?token={token}")
     return Sidecar("web", {"SCHED_WEB_TOKEN": token}, str(listener.fileno()), host, listener=listener)
-
-
-def listen_on(flag: str, host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family, backlog=socket.SOMAXCONN)
-    except OSError as error:
-        raise CannotStart(f"{flag} cannot listen on {host}:{port}: {error.strerror}") from None
 
 
 def _require(extra: str, *modules: str) -> None:

@@ -1,14 +1,15 @@
-"""A supervisor that does not lead: it tries for the store, and answers what concerns itself alone."""
+"""A standby is a supervisor that does not lead. It tries for the store, and answers only about itself."""
 
 import logging
 import os
 from time import time
 
 from sched_protocol import requests
-from sched_protocol.errors import Forbidden, ReloadFailed, TryAgain
+from sched_protocol.errors import TryAgain
 from sched_protocol.pool.messages import PoolEvent, Reloaded
 from sched_protocol.records import Problem, Status, to_datetime
 from sched_supervisor.engine import IncomingRequest
+from sched_supervisor.engine.handler import reload_reply
 from sched_supervisor.store import NotLeader, Store, StoreError, open_store
 from sched_worker.pool.signals import SignalHandler
 from sched_worker.pool.workers.manager import WorkerManager
@@ -24,6 +25,7 @@ class Standby:
         self._folder = folder
         self._started_at = time()
         self._error: StoreError | None = None
+        """This is why it does not lead."""
         self._reloading: list[IncomingRequest] = []
 
     @property
@@ -47,6 +49,7 @@ class Standby:
         return store
 
     def note_error(self, error: StoreError) -> None:
+        """Raises the error if waiting will not help."""
         if not (isinstance(error, NotLeader) or error.transient):
             raise error
         if str(error) != str(self._error):
@@ -56,19 +59,14 @@ class Standby:
     def serve(
         self, incoming: IncomingRequest, signals: SignalHandler, manager: WorkerManager, silence: str | None
     ) -> None:
-        """With no cause, it is in the middle of taking the lead."""
+        """With no error, it is in the middle of taking the lead."""
         cause = silence or (self._error and str(self._error))
-        if incoming.request.admin and not incoming.admin:
-            refuse(incoming, Forbidden("this client may enqueue and read, but not administer"))
-            return
         match incoming.request:
             case requests.GetStatus() if cause:
                 answer(incoming, self._status(manager.stopping, cause))
             case requests.ListProblems() if cause:
-                answer(
-                    incoming,
-                    [] if self.sees_leader and not silence else [Problem("store", "store", cause)],
-                )
+                is_healthy = self.sees_leader and not silence
+                answer(incoming, [] if is_healthy else [Problem("store", "store", cause)])
             case requests.Stop():
                 signals.stop()
                 answer(incoming, None)
@@ -81,13 +79,10 @@ class Standby:
                 refuse(incoming, TryAgain(f"{self.reason}; list the supervisors in SCHED_ADDRESS"))
 
     def on_pool_event(self, event: PoolEvent) -> None:
-        """Of its own pool, whose reload may end after it has taken the lead."""
+        """A reload that began on standby is answered here, even if it ends after a takeover."""
         if isinstance(event, Reloaded):
             for incoming in self._reloading:
-                if event.error:
-                    refuse(incoming, ReloadFailed(event.error))
-                else:
-                    answer(incoming, None)
+                incoming.reply_to.reply(reload_reply(incoming, event))
             self._reloading = []
 
     def _status(self, stopping: bool, cause: str) -> Status:

@@ -1,55 +1,55 @@
-"""The supervisor process: starts its parts, turns the loop as leader or standby, and stops in order."""
+"""The supervisor starts its parts, runs the reactor as leader or as standby, and stops them in order."""
 
-import grp
 import logging
-import os
 from contextlib import ExitStack, closing
 from time import monotonic
 from typing import TYPE_CHECKING, NoReturn
 
+from sched_protocol.errors import Forbidden
 from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET
 from sched_protocol.pool.messages import PoolEvent
-from sched_protocol.pool.session import CommandBatch, Report
+from sched_protocol.pool.session import Report
 from sched_protocol.requests import SetPaused
 from sched_protocol.wire import new_request_id
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.store import NotLeader, Store, StoreError
 from sched_supervisor.store.location import postgres_url
 from sched_worker.pool.pool import Pool
-from sched_worker.pool.signals import SignalHandler, log_boot_event
+from sched_worker.pool.signals import log_boot_event
 from sched_worker.system.log import start_log
 from sched_worker.system.pid_lock import LockError
-from sched_worker.system.reactor import Reactor
-from sched_worker.system.resources import allow_many_descriptors
 from sched_worker.system.state_folder import StateFolder
 
 from .blocking import BlockingCalls
 from .config import Config
+from .leading.commands import CommandRouter
 from .leading.leader import Leader
 from .listeners.buffers import Buffers
 from .listeners.connections import Connections
-from .listeners.services import ListenerServices
+from .listeners.services import ListenerServices, refuse
 from .listeners.unix import UnixListener
-from .sidecars import CannotStart, alerts_of, dashboard_of
+from .process import Process
+from .sidecars import alerts_of, dashboard_of
 from .standby import Standby
-from .systemd import Systemd
+from .startup import CannotStart, group_id
 
 if TYPE_CHECKING:
     from .remote_access import RemoteAccess
 
 _STANDBY_SECONDS = 0.25
+"""A standby tries for the lead this often."""
 _LAST_CALL_SECONDS = 5.0
-"""How long a call to the store may hold up the exit."""
+"""A call to the store may hold up the exit for this long."""
 
 log = logging.getLogger("sched")
 
 
 def serve(config: Config) -> int:
-    """Returns the exit code."""
+    """Run a supervisor that has this process to itself. Returns the exit code."""
     start_log(config.log_format, config.log_level)
     try:
         with ExitStack() as resources:
-            Supervisor(config, resources).run()
+            Supervisor(config, Process(), resources).run()
     except (CannotStart, LockError, StoreError, OSError) as error:
         log.error("%s", error)
         return 1
@@ -58,47 +58,42 @@ def serve(config: Config) -> int:
 
 
 class Supervisor:
-    def __init__(self, config: Config, resources: ExitStack) -> None:
+    def __init__(self, config: Config, process: Process, resources: ExitStack) -> None:
+        """Start all parts. They stop, in the reverse order, when `resources` is closed."""
         self._config = config
+        self._process = process
+        self._reactor = reactor = process.reactor
         self._is_ready = False
         self._will_pause = config.paused
         self._leader: Leader | None = None
         self._next_try = 0.0
-        group = _group_id(config.socket_group)
-        state = StateFolder(config.state, group)
-        resources.callback(state.release)
-        os.environ["SCHED_STATE"] = state.path
-        connections = Connections(allow_many_descriptors(), config.pool)
-        log.info("State folder: %s", state.path)
-        self._standby = Standby(config.store, state.path)
+
+        group = None if config.socket_group is None else group_id(config.socket_group)
+        folder = StateFolder(config.state, group)
+        resources.callback(folder.release)
+        process.export_state_folder(folder.path)
+        log.info("State folder: %s", folder.path)
+        self._standby = Standby(config.store, folder.path)
         store = self._standby.try_to_lead()
         dashboard = dashboard_of(config)
         self._alerts = alerts_of(config)
 
-        self._reactor = reactor = Reactor()
         self._blocking = BlockingCalls(reactor, self._while_blocked)
+        process.feed_systemd_watchdog(self._blocking)
+        connections = Connections(process.descriptors, config.pool)
         self._services = ListenerServices(reactor, connections, Buffers(), self._submit, self._withdraw)
-        self._systemd = Systemd(reactor, self._blocking)
-        pool_id, lease = (
-            (state.pool_id(), config.lease) if postgres_url(config.store or "") else ("local", None)
-        )
-        self._remote: RemoteAccess | None = None
-        if config.listen:
-            self._remote = resources.enter_context(closing(self._listen(config.listen, pool_id)))
-        self._pool = Pool(
-            config.pool, reactor, state.workers, pool_id, "supervisor", self._on_pool_event, lease
-        )
+        is_shared = postgres_url(config.store or "")
+        pool_id = folder.pool_id() if is_shared else "local"
+        self._remote = self._listen_on_tcp(pool_id, resources)
+
+        lease = config.lease if is_shared else None
+        self._pool = Pool(config.pool, reactor, folder.workers, pool_id, "supervisor", self._on_event, lease)
         resources.callback(self._pool.close)
         self._manager = self._pool.manager
-        self._signals = SignalHandler(
-            reactor, self._manager, config.pool.grace, "the supervisor", self._on_stop
-        )
+        self._signals = process.handle_signals(self._manager, config.pool.grace, self._on_stop)
         self._pool.start()
-        sockets = {OWNER_SOCKET: None} if group is None else {OWNER_SOCKET: None, GROUP_SOCKET: group}
-        self._listeners = [
-            resources.enter_context(closing(UnixListener(self._services, state.path, name, admitted)))
-            for name, admitted in sockets.items()
-        ]
+
+        self._listeners = self._listen_locally(folder.path, group, resources)
         if dashboard:
             dashboard.start(reactor)
             resources.callback(dashboard.stop)
@@ -119,7 +114,7 @@ class Supervisor:
             raise CannotStart(f"The jobs could not be loaded: {self._manager.failure}")
 
     def _while_blocked(self) -> None:
-        """On the background thread, while the main one waits for the store."""
+        """The background thread calls this while the main one waits for the store."""
         self._stop_if_boot_failed()
         if self._leader:
             self._leader.notice_outage()
@@ -131,13 +126,12 @@ class Supervisor:
         for listener in self._listeners:
             listener.close()
         if self._remote:
-            self._remote.listener.close()  # the answer to a remote stop may be on its way
+            self._remote.listener.close()  # The answer to a remote stop may be on its way.
         if self._manager.failure:
             log.error("The jobs could not be loaded: %s", self._manager.failure)
         self._warn_of_unrecorded_runs()
         log.warning("Stopped. %s", self._blocking.silence or "The store was slow to answer.")
-        logging.shutdown()
-        os._exit(1 if self._manager.failure else 0)
+        self._process.exit_now(1 if self._manager.failure else 0)
 
     def _warn_of_unrecorded_runs(self) -> None:
         if self._pool.has_uncommitted_outcomes:
@@ -153,38 +147,51 @@ class Supervisor:
         except NotLeader as error:
             self._manager.interrupt("its supervisor lost the lead")
             log.warning("%s", error)
-            for listener in self._listeners:  # the engine takes their requests with it
+            for listener in self._listeners:  # The engine takes their requests with it.
                 listener.hang_up()
             self._standby.note_error(error)
             self._resign()
             self._stand_by()
             return
         if self._remote:
-            self._remote.follow(leader.engine)
-        if leader.engine.stopping:
+            self._remote.follow(leader.state)
+        if leader.state.stopping:
             self._signals.stop()
-        elif not self._is_ready and leader.engine.pools.booted_at is not None:
+        elif not self._is_ready and leader.state.pools.booted_at is not None:
             self._is_ready = True
-            status = leader.engine.status()
+            status = leader.state.status()
             paused = " Everything is paused until `sched resume`." if status.paused else ""
             log.info("Ready: pid %d, workers %d, jobs %d.%s", status.pid, status.workers, status.jobs, paused)
-            self._systemd.tell("READY=1")
+            self._process.notify_systemd("READY=1")
 
     def _is_finished(self) -> bool:
         if not (self._manager.stopping and self._manager.is_empty):
             return False
-        return self._pool.is_settled or not self._leader or self._leader.engine.store_error is not None
+        return self._pool.is_settled or not self._leader or self._leader.state.store_error is not None
 
-    def _listen(self, address: str, pool_id: str) -> "RemoteAccess":
+    def _listen_on_tcp(self, pool_id: str, resources: ExitStack) -> "RemoteAccess | None":
+        if not self._config.listen:
+            return None
         from .listeners.tcp import TcpListener
         from .remote_access import RemoteAccess
 
-        return RemoteAccess(TcpListener(self._services, address, pool_id), self._config, self._blocking)
+        listener = TcpListener(self._services, self._config.listen, pool_id)
+        return resources.enter_context(closing(RemoteAccess(listener, self._config, self._blocking)))
+
+    def _listen_locally(self, folder: str, group: int | None, resources: ExitStack) -> list[UnixListener]:
+        sockets = {OWNER_SOCKET: None} if group is None else {OWNER_SOCKET: None, GROUP_SOCKET: group}
+        return [
+            resources.enter_context(closing(UnixListener(self._services, folder, name, admitted)))
+            for name, admitted in sockets.items()
+        ]
 
     def _submit(self, incoming: IncomingRequest | Report) -> None:
-        if self._leader:
+        """All that the listeners receive passes here, so this is where requests are authorised."""
+        if type(incoming) is IncomingRequest and not incoming.admin and incoming.request.admin:
+            refuse(incoming, Forbidden("this client may enqueue and read, but not administer"))
+        elif self._leader:
             self._leader.submit(incoming)
-        elif isinstance(incoming, IncomingRequest):
+        elif type(incoming) is IncomingRequest:
             self._standby.serve(incoming, self._signals, self._manager, self._blocking.silence)
 
     def _withdraw(self, incoming: IncomingRequest) -> None:
@@ -192,12 +199,9 @@ class Supervisor:
         if self._leader:
             self._leader.withdraw(incoming)
 
-    def _send(self, pool: str, commands: CommandBatch) -> None:
-        assert self._remote
-        self._remote.listener.send(pool, commands)
-
     def _lead(self, store: Store | None) -> None:
         if store:
+            router = CommandRouter(self._pool, self._remote.listener if self._remote else None)
             try:
                 self._leader = Leader(
                     store,
@@ -205,7 +209,7 @@ class Supervisor:
                     self._services,
                     self._blocking,
                     self._pool,
-                    self._send,
+                    router,
                     self._signals.stop,
                 )
             except StoreError as error:
@@ -215,12 +219,12 @@ class Supervisor:
         if not self._leader:
             self._stand_by()
             return
-        self._leader.engine.stopping = self._manager.stopping  # a stop may have come during the takeover
+        self._leader.state.stopping = self._manager.stopping  # A stop may have come during the takeover.
         if self._will_pause:
             self._will_pause = False
             self._leader.submit(IncomingRequest(None, new_request_id(), SetPaused(True)))
         if self._remote:
-            self._remote.begin_term(self._leader.engine)
+            self._remote.begin_term(self._leader.state)
         if self._alerts:
             self._alerts.start(self._reactor)
 
@@ -230,11 +234,11 @@ class Supervisor:
             log.warning("--paused has no effect, as another supervisor leads. Use `sched pause`.")
         if self._remote:
             self._remote.stand_by(self._standby)
-        self._systemd.tell("READY=1")
+        self._process.notify_systemd("READY=1")
         self._next_try = monotonic() + _STANDBY_SECONDS
 
-    def _on_pool_event(self, event: PoolEvent) -> None:
-        if self._leader is None or self._leader.engine.store_error:  # otherwise the run logger tells of it
+    def _on_event(self, event: PoolEvent) -> None:
+        if self._leader is None or self._leader.state.store_error:  # Otherwise the run logger logs it.
             log_boot_event(event)
         self._standby.on_pool_event(event)
 
@@ -255,13 +259,6 @@ class Supervisor:
             leader.close()
 
     def _on_stop(self) -> None:
-        self._systemd.tell("STOPPING=1")
+        self._process.notify_systemd("STOPPING=1")
         if self._leader:
-            self._leader.engine.stopping = True
-
-
-def _group_id(name: str | None) -> int | None:
-    try:
-        return None if name is None else int(name) if name.isdecimal() else grp.getgrnam(name).gr_gid
-    except KeyError:
-        raise CannotStart(f"--socket-group: there is no group named {name}") from None
+            self._leader.state.stopping = True

@@ -1,4 +1,4 @@
-"""The bounds on a turn's requests, and on what the engine and the reactor keep."""
+"""A turn takes a bounded share of the requests, and what the engine keeps is bounded too."""
 
 import gc
 import subprocess
@@ -18,12 +18,18 @@ from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.core import Settings
 from sched_supervisor.engine import Engine, Identity, IncomingRequest, TurnResult
 from sched_supervisor.engine.events import SUBSCRIPTIONS, Subscriptions
-from sched_supervisor.engine.reads import TURN_READS
+from sched_supervisor.engine.waiting import TURN_READS
 from sched_supervisor.server.leading.request_queue import RequestQueue
 from sched_supervisor.store import StoreError, open_store
 
 NOON, HOUR = 1_800_000_000.0, 3600.0
 CANCEL = ChangeRuns("cancel", Selector(ids=(1,)))
+
+
+class NewRead:
+    """The supervisor lists this nowhere. As a real `Request`, it would join the protocol of other tests."""
+
+    once = admin = False
 
 
 def enqueue(runs=1, size=0, job="mail"):
@@ -36,7 +42,9 @@ def incoming(request, reply_to=None):
 
 class Turns:
     def __init__(self, store):
-        self.store, self._seconds = store, 0.0
+        self.store = store
+        self.pause_reads = False
+        self._seconds = 0.0
         self.engine = Engine(
             store,
             Settings(keep_runs=1, keep_for=HOUR / 2),
@@ -51,7 +59,7 @@ class Turns:
 
     def take(self, *inputs, after=0.0):
         self._seconds += after
-        return self.engine.turn(inputs, self._now)
+        return self.engine.turn(inputs, self._now, pause_reads=self.pause_reads)
 
     def until_idle(self, *inputs):
         """The replies of each turn that has some."""
@@ -77,6 +85,8 @@ def turns():
         ([enqueue(), enqueue(runs=100_000), enqueue()], [1, 1, 1]),
         ([requests.ListRuns(Selector())] * 15, [10, 5]),
         ([CANCEL] * 64, [64]),
+        ([GetRun(1), GetStatus()] * 32, [64]),
+        ([NewRead()] * 15, [10, 5]),
     ],
 )
 def test_a_turn_takes_a_bounded_share_of_the_requests_in_order(sent, shares):
@@ -116,20 +126,25 @@ def test_after_a_failed_turn_a_crowd_is_looked_at_over_several_turns_and_none_is
     assert sorted(reply_to for reply_to in answered if reply_to is not None) == list(range(1000))
 
 
+def test_a_new_kind_of_read_is_spread_over_turns_without_being_listed(turns):
+    shares = turns.until_idle(*(incoming(NewRead()) for _ in range(TURN_READS + 1)))
+    assert [len(replies) for replies in shares] == [TURN_READS, 1]
+
+
 def test_other_requests_pass_the_reads_that_wait_for_room(turns):
-    turns.engine.reads.is_paused = True
+    turns.pause_reads = True
     shares = turns.until_idle(
         incoming(GetRun(1), "reader"), incoming(enqueue(), "writer"), incoming(GetStatus(), "probe")
     )
     assert [[reply_to for reply_to, _ in replies] for replies in shares] == [["writer", "probe"]]
-    turns.engine.reads.is_paused = False
+    turns.pause_reads = False
     assert turns.take().replies[0][0] == "reader"
 
 
 @pytest.mark.parametrize("is_paused", [False, True], ids=["for their run", "for room"])
 def test_the_waits_of_clients_that_have_gone_do_not_pile_up(turns, is_paused):
     turns.take(incoming(enqueue()))
-    turns.engine.reads.is_paused = is_paused
+    turns.pause_reads = is_paused
     for _ in range(100):
         pending = [incoming(GetRun(1, wait=60), turns) for _ in range(100)]
         turns.take(*pending)
@@ -164,11 +179,11 @@ def test_the_metrics_of_jobs_that_no_longer_exist_do_not_pile_up(turns):
     turns.take(*(incoming(enqueue(job=f"job{number}")) for number in range(1100)))
     for first in range(1, 1100, 100):
         turns.take(incoming(ChangeRuns("delete", Selector(ids=tuple(range(first, first + 100))))))
-    assert len(turns.engine.metrics.jobs) == 1100
+    assert len(turns.engine.state.metrics.jobs) == 1100
     for _ in range(10):
         turns.take(after=HOUR)
         turns.until_idle()
-    assert len(turns.engine.metrics.jobs) <= 1000
+    assert len(turns.engine.state.metrics.jobs) <= 1000
 
 
 @pytest.mark.parametrize(("size", "sent", "kept"), [(1, 1200, 1000), (EVENT_BYTES, 5, 1)])

@@ -1,22 +1,14 @@
-"""Holds the store and runs the engine: feeds it what has come in, and delivers what it says."""
+"""The leader holds the store and runs the engine: it gathers each turn's input and delivers its result."""
 
 import os
 from collections.abc import Callable
 from random import Random
 from time import monotonic, time
 
-from sched_protocol.pool.session import CommandBatch
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
-from sched_supervisor.engine import (
-    Engine,
-    Identity,
-    InboxNotified,
-    IncomingRequest,
-    TurnInput,
-    TurnResult,
-    WorkersKilled,
-)
+from sched_supervisor.engine import Engine, Identity
+from sched_supervisor.engine.turn import InboxNotified, IncomingRequest, TurnInput, TurnResult, WorkersKilled
 from sched_supervisor.server.blocking import BlockingCalls
 from sched_supervisor.server.config import Config
 from sched_supervisor.server.listeners.services import ListenerServices
@@ -33,6 +25,7 @@ from .run_log import RunLogger
 _CLOCK_CHECK_SECONDS = 1.0
 """A wait knows nothing of a suspend or a step of the clock, so none lasts longer than this."""
 _STATUS_SECONDS = 1.0
+"""The status that clients get during an outage is refreshed this often."""
 
 
 class Leader:
@@ -43,37 +36,38 @@ class Leader:
         services: ListenerServices,
         blocking: BlockingCalls,
         pool: Pool,
-        send: Callable[[str, CommandBatch], None],
+        router: CommandRouter,
         stop: Callable[[], None],
     ) -> None:
-        """`send` delivers commands to other pools, and `stop` stops the supervisor."""
+        """`stop` stops the supervisor."""
         self._store = store
         self._reactor = services.reactor
         self._blocking = blocking
         self._buffers = services.buffers
         self._pool = pool
-        self._router = CommandRouter(pool, send)
+        self._router = router
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes)
         with blocking:
-            self.engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
-            evicted = WorkersKilled(fence_previous_leader(store, pool.folder, self.engine.core.workers.by_id))
+            self._engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
+            self.state = self._engine.state
+            endings = fence_previous_leader(store, pool.folder, self.state.core.workers.by_id)
         self._batching = Batching()
-        self._run_logger = RunLogger(self._reactor, blocking)
-        self._outage = Outage(self.engine, blocking, self._router, stop)
+        self._run_logger = RunLogger(self.state, self._reactor, blocking)
+        self._outage = Outage(self.state, blocking, router, stop)
         self._due_at = self._check_at = self._status_at = 0.0
-        self._is_behind = self._is_in_outage = False
-        self._inputs: list[TurnInput] = [evicted, pool.report()]
+        self._is_behind = self._is_in_outage = self._are_reads_paused = False
+        self._inputs: list[TurnInput] = [WorkersKilled(endings), pool.report()]
         self._requests = RequestQueue()
         self._in_turn: list[IncomingRequest] = []
         self._answered: set[tuple[object, bytes]] = set()
-        """The askers and request ids of those in the turn that could not wait for its end."""
+        """These requests of the current turn, by `reply_to` and request id, could not wait for its end."""
         self._inbox = store.inbox_fd
         self._watches_inbox = False
         self._watch_inbox()
 
     def wait(self) -> None:
-        """Turn the loop until there may be something to do."""
+        """Run the reactor until there may be something to do."""
         left = 0.0 if self._has_news() else min(self._due_at, self._batching.ends_at) - monotonic()
         self._reactor.wait(min(left, _CLOCK_CHECK_SECONDS), imminent=self._batching.is_streaming)
 
@@ -89,7 +83,6 @@ class Leader:
 
     def step(self) -> None:
         """Take a turn, if there is a reason to. Raises NotLeader."""
-        engine = self.engine
         pool = self._pool
         batching = self._batching
         now = monotonic()
@@ -100,19 +93,19 @@ class Leader:
         self._inputs = []
         # Workers that are behind must not idle while a stream's runs gather.
         dispatch = batching.dispatches(now, urgent=now >= self._due_at or (self._is_behind and pool.has_news))
-        if pool.has_news or engine.store_error:
+        if pool.has_news or self.state.store_error:
             inputs.append(pool.report())
         moment = Now(time(), now)
-        engine.reads.is_paused = self._buffers.has_too_much_unsent
+        self._are_reads_paused = self._buffers.has_too_much_unsent
         with self._blocking:
-            result = engine.turn(inputs, moment, dispatch)
+            result = self._engine.turn(inputs, moment, dispatch, pause_reads=self._are_reads_paused)
         self._deliver(result, now)
         batching.turned(result.replies, now, monotonic())
         if dispatch:
-            self._is_behind = engine.core.dispatcher.has_backlog
-        self._run_logger.log_turn(result, engine)
+            self._is_behind = self.state.core.dispatcher.has_backlog
+        self._run_logger.log_turn(result)
         self._watch_inbox()
-        self._due_at = now + engine.wait(moment)
+        self._due_at = now + self._engine.wait(moment)
         self._check_at = now + _CLOCK_CHECK_SECONDS / 2  # sooner, as a long wait ends a little early
 
     def notice_outage(self) -> None:
@@ -122,10 +115,9 @@ class Leader:
         if was_in_outage or not self._is_in_outage:
             return
         for incoming in self._in_turn:
-            if (incoming.reply_to, incoming.request_id) not in self._answered and self._outage.serve(
-                incoming
-            ):
-                self._answered.add((incoming.reply_to, incoming.request_id))
+            key = (incoming.reply_to, incoming.request_id)
+            if key not in self._answered and self._outage.serve(incoming):
+                self._answered.add(key)
         for incoming in [*self._requests]:
             if self._outage.serve(incoming):
                 self._requests.discard(incoming)
@@ -137,24 +129,23 @@ class Leader:
             self._store.close()
 
     def _deliver(self, result: TurnResult, now: float) -> None:
-        engine = self.engine
-        replies = result.replies
-        for pool, commands in result.commands:
-            self._router.deliver(pool, commands)
-        if engine.store_error or now >= self._status_at:
+        state = self.state
+        for pool, batch in result.commands:
+            self._router.deliver(pool, batch)
+        if state.store_error or now >= self._status_at:
             self._outage.note_status()
-            self._status_at = now if engine.pools.booted_at is None else now + _STATUS_SECONDS
-            if not engine.store_error:
-                self._router.keep_only(engine.pools)
-        if engine.store_error or self._is_in_outage:
+            self._status_at = now if state.pools.booted_at is None else now + _STATUS_SECONDS
+            if not state.store_error:
+                self._router.keep_only(state.pools)
+        if state.store_error or self._is_in_outage:
             self.notice_outage()
+        replies = result.replies
         if self._is_in_outage or self._answered:
-            owed = [
-                (reply_to, reply)
+            replies = [
+                (reply_to, self._outage.amend(reply))
                 for reply_to, reply in replies
                 if (reply_to, reply.request_id) not in self._answered
             ]
-            replies = [(reply_to, self._outage.amend(reply)) for reply_to, reply in owed]
             self._answered.clear()
         self._in_turn = []
         for reply_to, reply in replies:
@@ -162,15 +153,15 @@ class Leader:
                 reply_to.reply(reply)
 
     def _has_news(self) -> bool:
-        if self.engine.reads.is_paused and not self._buffers.has_too_much_unsent:
+        if self._are_reads_paused and not self._buffers.has_too_much_unsent:
             return True
         waiting = len(self._inputs) + len(self._requests)
-        return bool(waiting or self._pool.has_news) and (
-            waiting >= TURN_REQUESTS or not self._batching.holds(waiting)
-        )
+        if not (waiting or self._pool.has_news):
+            return False
+        return waiting >= TURN_REQUESTS or not self._batching.holds(waiting)
 
     def _watch_inbox(self) -> None:
-        """Not from its ring until the turn that empties it, as it stays readable all that time."""
+        """It is not watched from a notification until the turn that empties it, as it stays readable."""
         if self._inbox is None or self._watches_inbox:
             return
         if not any(type(incoming) is InboxNotified for incoming in self._inputs):

@@ -1,4 +1,4 @@
-"""What a leader does for its clients while the store is silent or in trouble."""
+"""While the store is silent or has failed, the leader still serves probes, stops and cancels."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from sched_protocol.pool.messages import Cancel
 from sched_protocol.records import Problem
 from sched_protocol.wire import Reply
 from sched_supervisor.core.model import RunRecord
-from sched_supervisor.engine import Engine, IncomingRequest
+from sched_supervisor.engine import EngineState, IncomingRequest
 from sched_supervisor.server.blocking import BlockingCalls
 from sched_supervisor.server.listeners.services import answer
 
@@ -25,37 +25,37 @@ class Outage:
     """It may be used in the middle of a turn, on another thread, so it changes nothing in the engine."""
 
     def __init__(
-        self, engine: Engine, blocking: BlockingCalls, router: CommandRouter, stop: Callable[[], None]
+        self, state: EngineState, blocking: BlockingCalls, router: CommandRouter, stop: Callable[[], None]
     ) -> None:
-        self._engine = engine
+        self._state = state
         self._blocking = blocking
         self._router = router
         self._stop = stop
-        self._status = engine.status()
+        self._status = state.status()
         self._stopped: dict[bytes, frozenset[int]] = {}
-        """By request id, as a cancel may be sent again before it is committed."""
+        """The runs that cancels have stopped go by request id, as one may be sent again before its commit."""
 
     @property
     def cause(self) -> str | None:
-        """None while there is no outage."""
-        store_error = self._engine.store_error
+        """It is None while there is no outage."""
+        store_error = self._state.store_error
         return str(store_error) if store_error else self._blocking.silence
 
     def note_status(self) -> None:
-        """Between turns."""
-        self._status = self._engine.status()
+        """Call this between turns."""
+        self._status = self._state.status()
 
     def serve(self, incoming: IncomingRequest) -> bool:
         """Returns whether it has been answered. Any other request still needs its turn."""
         if type(incoming.request) not in _SERVED:
             return False
         incoming.stopped = self._stopped.get(incoming.request_id, incoming.stopped)
-        if (cause := self.cause) is None or (incoming.request.admin and not incoming.admin):
+        if (cause := self.cause) is None:
             return False
         match incoming.request:
             case requests.GetStatus():
                 ready = self._status.ready and not self._blocking.is_stalled
-                answer(incoming, replace(self._status, ready=ready, stopping=self._engine.stopping))
+                answer(incoming, replace(self._status, ready=ready, stopping=self._state.stopping))
             case requests.ListProblems():
                 answer(incoming, [Problem("store", "store", cause)])
             case requests.Stop():
@@ -70,22 +70,21 @@ class Outage:
 
     def amend(self, reply: Reply) -> Reply:
         """A refusal says that a request had no effect, which is untrue of a cancel that has stopped a run."""
-        if reply.refusal and reply.request_id in self._stopped and self._engine.store_error:
+        if reply.refusal and reply.request_id in self._stopped and self._state.store_error:
             return Reply.refusing(reply.request_id, InDoubt(reply.refusal[1]))
         return reply
 
     def _stop_runs(self, incoming: IncomingRequest, request: requests.ChangeRuns) -> None:
         """The core may be a turn ahead of the store. A pool ignores a cancel of what it does not hold."""
         cancels: defaultdict[str, list[Cancel]] = defaultdict(list)
-        for worker in self._engine.core.workers.by_id.copy().values():  # a copy is atomic
+        for worker in self._state.core.workers.by_id.copy().values():  # A copy is atomic.
             for run in worker.runs.copy().values():
                 if run.id not in incoming.stopped and _selects(request, run):
                     cancels[worker.pool].append(Cancel(worker.id, run.id, run.attempts))
         for pool, commands in cancels.items():
             self._router.cancel(pool, commands)
-            incoming.stopped = self._stopped[incoming.request_id] = incoming.stopped | {
-                command.run for command in commands
-            }
+            incoming.stopped |= {command.run for command in commands}
+            self._stopped[incoming.request_id] = incoming.stopped
         if len(self._stopped) > _KEPT_CANCELS:
             del self._stopped[next(iter(self._stopped))]
 
@@ -93,7 +92,7 @@ class Outage:
 def _selects(request: requests.ChangeRuns, run: RunRecord) -> bool:
     selector = request.selector
     return (
-        selector.since is None  # only the store knows when a run was enqueued
+        selector.since is None  # Only the store knows when a run was enqueued.
         and (selector.ids is None or run.id in selector.ids)
         and selector.job in (None, run.job)
         and selector.queue in (None, run.queue)

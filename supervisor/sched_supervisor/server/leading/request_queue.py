@@ -1,4 +1,4 @@
-"""The requests that wait for a turn. Each turn takes a bounded share of them, in order."""
+"""Requests wait here for a turn. Each turn takes a bounded share of them, in order."""
 
 from collections import OrderedDict
 from collections.abc import Iterator
@@ -7,10 +7,11 @@ from typing import Any
 from sched_protocol import requests
 from sched_protocol.limits import META_BYTES, MIB
 from sched_supervisor.engine import IncomingRequest
+from sched_supervisor.engine.waiting import is_queued_read
 
 TURN_REQUESTS = 100
-TURN_ROWS = 5000
-TURN_BYTES = 16 * MIB
+_TURN_ROWS = 5000
+_TURN_BYTES = 16 * MIB
 
 
 class RequestQueue:
@@ -36,9 +37,9 @@ class RequestQueue:
         taken: list[IncomingRequest] = []
         rows = size = 0
         for incoming in self._pending:
-            rows = rows + _rows_of(incoming.request)
-            size = size + _bytes_of(incoming.request)
-            if taken and (len(taken) == TURN_REQUESTS or rows > TURN_ROWS or size > TURN_BYTES):
+            rows += _rows_of(incoming.request)
+            size += _bytes_of(incoming.request)
+            if taken and (len(taken) == TURN_REQUESTS or rows > _TURN_ROWS or size > _TURN_BYTES):
                 break
             taken.append(incoming)
         for incoming in taken:
@@ -47,6 +48,7 @@ class RequestQueue:
 
 
 def _rows_of(request: requests.Request[Any]) -> int:
+    """A read that has no case here counts as a whole chunk, which is the most that one may take."""
     match request:
         case requests.Enqueue():
             return len(request.calls) * (1 + len(request.options.after))
@@ -54,9 +56,9 @@ def _rows_of(request: requests.Request[Any]) -> int:
             return len(ids)
         case requests.ListRuns() | requests.ListSchedules():
             return request.limit
-        case requests.ChangeRuns() | requests.ListJobs() | requests.ListSlots():
-            return requests.CHUNK
-    return 1
+        case requests.GetRun() | requests.ReadOutput() | requests.ReadEvents() | requests.ReadMeters():
+            return 1
+    return requests.CHUNK if type(request) is requests.ChangeRuns or is_queued_read(request) else 1
 
 
 def _bytes_of(request: requests.Request[Any]) -> int:

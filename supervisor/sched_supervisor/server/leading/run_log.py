@@ -1,9 +1,8 @@
-"""Says in the log what each turn did. Past what a person could follow, it only counts."""
+"""The run logger writes what each turn did to the log. Past what a person could follow, it only counts."""
 
 import logging
 from collections import Counter
 from contextlib import suppress
-from datetime import datetime
 
 from sched_protocol.durations import format_duration
 from sched_protocol.pool import messages
@@ -12,13 +11,13 @@ from sched_protocol.wire import encode
 from sched_supervisor.core.model import RunChange
 from sched_supervisor.core.queries import views
 from sched_supervisor.core.store import StoreError
-from sched_supervisor.engine import Engine, TurnResult
+from sched_supervisor.engine import EngineState, TurnResult
 from sched_supervisor.server.blocking import BlockingCalls
 from sched_worker.pool.signals import log_boot_event
 from sched_worker.system.reactor import Reactor
 
 _LINES_A_SECOND = 20
-"""For each level."""
+"""Each log level gets this many."""
 _LISTED_JOBS = 50
 _LEVELS = {"failed": logging.ERROR, "retrying": logging.WARNING, "skipped": logging.WARNING}
 _VERBS = {"retrying": "will run again", "cancelled": "was cancelled", "skipped": "was skipped"}
@@ -32,22 +31,23 @@ log = logging.getLogger("sched")
 
 
 class RunLogger:
-    def __init__(self, reactor: Reactor, blocking: BlockingCalls) -> None:
+    def __init__(self, state: EngineState, reactor: Reactor, blocking: BlockingCalls) -> None:
+        self._state = state
         self._reactor = reactor
         self._blocking = blocking
         self._logged: Counter[int] = Counter()
         self._unlogged: Counter[str] = Counter()
         self._store_error: str | None = None
         self._defined: dict[str | None, int] = {}
-        """A hash of each source's jobs."""
+        """A hash of the jobs of each code id shows whether they have changed."""
 
-    def log_turn(self, result: TurnResult, engine: Engine) -> None:
+    def log_turn(self, result: TurnResult) -> None:
         if result.failure or self._store_error:
-            self._log_store_error(result.failure, engine)
+            self._log_store_error(result.failure)
         for warning in result.warnings:
             log.warning("%s", warning)
         for event in result.events:
-            self._log_event(event, engine)
+            self._log_event(event)
         for change in result.changes:
             if change.milestone != "queued":
                 self._log_change(change)
@@ -58,8 +58,8 @@ class RunLogger:
         self._logged.clear()
         self._unlogged.clear()
 
-    def _log_store_error(self, failure: Exception | None, engine: Engine) -> None:
-        store_error = str(engine.store_error) if engine.store_error else None
+    def _log_store_error(self, failure: Exception | None) -> None:
+        store_error = str(self._state.store_error) if self._state.store_error else None
         if store_error is None:
             log.info("Working again.")
         elif store_error != self._store_error:
@@ -67,17 +67,18 @@ class RunLogger:
             log.error("Nothing can be recorded, so no run starts: %s", store_error, exc_info=bug)
         self._store_error = store_error
 
-    def _log_event(self, event: messages.PoolEvent, engine: Engine) -> None:
+    def _log_event(self, event: messages.PoolEvent) -> None:
         match event:
             case messages.OutputWritten():
                 extra = {"speaker": f"run {event.run}", "run": event.run}
                 log.info("%s", event.text.removesuffix("\n"), extra=extra)
-            case messages.JobsDefined() if event.code_id and hash(encode(event)) != self._defined.get(
-                event.code_id
-            ):
-                self._defined[event.code_id] = hash(encode(event))
-                with self._blocking, suppress(StoreError):  # the engine will meet it too
-                    _list_jobs(engine, sorted(spec.name for spec in event.jobs))
+            case messages.JobsDefined() if event.code_id:
+                digest = hash(encode(event))
+                if digest == self._defined.get(event.code_id):
+                    return
+                self._defined[event.code_id] = digest
+                with self._blocking, suppress(StoreError):  # The engine will meet it too.
+                    _list_jobs(self._state, sorted(spec.name for spec in event.jobs))
             case _:
                 log_boot_event(event)
 
@@ -111,16 +112,12 @@ def _describe(change: RunChange, outcome: messages.Outcome | None) -> str:
     return text
 
 
-def _list_jobs(engine: Engine, names: list[str]) -> None:
+def _list_jobs(state: EngineState, names: list[str]) -> None:
     if not names:
         log.warning(_NO_JOBS)
-    for job in views.job_infos(engine.core, names[:_LISTED_JOBS]):
+    for job in views.job_infos(state.core, names[:_LISTED_JOBS]):
         otherwise = f"{job.schedules:,} stored schedules" if job.schedules else "when enqueued"
-        upcoming = f", next at {_local(job.next_at)}" if job.next_at else ""
+        upcoming = f", next at {job.next_at.astimezone().isoformat(' ', 'seconds')}" if job.next_at else ""
         log.info("Job %s: %s%s", one_line(job.name), job.spec.schedule or otherwise, upcoming)
     if len(names) > _LISTED_JOBS:
         log.info("... and %d more jobs: see `sched jobs`.", len(names) - _LISTED_JOBS)
-
-
-def _local(moment: datetime) -> str:
-    return moment.astimezone().isoformat(" ", "seconds")

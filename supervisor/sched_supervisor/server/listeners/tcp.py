@@ -1,4 +1,4 @@
-"""Carries remote clients' requests and remote pools' reports to the engine, as far as their keys allow."""
+"""The TCP listener takes remote clients' requests and remote pools' reports, as far as their keys allow."""
 
 import logging
 import re
@@ -12,19 +12,10 @@ from sched_protocol.pool.messages import JobsDefined, pool_id_of
 from sched_protocol.pool.session import CommandBatch, Report
 from sched_protocol.records import Role
 from sched_protocol.remote import messages
-from sched_protocol.remote.messages import (
-    Call,
-    CallReply,
-    CommandsMessage,
-    Hello,
-    Leading,
-    NotLeading,
-    Rejected,
-    ReportMessage,
-)
+from sched_protocol.remote.messages import Call, Hello, Leading, NotLeading, ReportMessage
 from sched_protocol.requests import Reload
 from sched_protocol.wire import VERSION, Reply, encode
-from sched_supervisor.server.sidecars import listen_on
+from sched_supervisor.server.startup import listen_on
 from sched_supervisor.store.tables.keys import Keyring
 
 from .connections import BUSY_SECONDS, QUIET_SECONDS
@@ -53,7 +44,7 @@ class _Peer:
     connection: TcpConnection | None
 
     def keep(self, seconds: float) -> None:
-        """For so long, its connection does not have to make way."""
+        """Protect its connection from eviction for so long."""
         if self.connection:
             self.connection.keep(seconds)
 
@@ -92,14 +83,14 @@ class TcpListener:
     def announce(self, leadership: Leading | NotLeading) -> None:
         if leadership != self._leadership:
             self._leadership = leadership
-            for peer in self._peers.values():  # they give up their calls, and make them again
+            for peer in self._peers.values():  # They give up their calls, and make them again.
                 self._calls.abandon(peer)
             self._announce_to_all()
 
-    def send(self, pool: str, commands: CommandBatch) -> None:
+    def send(self, pool: str, batch: CommandBatch) -> None:
         """Commands that are lost leave a gap, upon which the pool opens a new session."""
         if peer := self._pools.get(pool):
-            self._send_to(peer, CommandsMessage(commands))
+            self._send_to(peer, messages.CommandsMessage(batch))
 
     def close(self) -> None:
         if self._socket:
@@ -108,7 +99,7 @@ class TcpListener:
 
     def _take_chunk(self, name: bytes, descriptor: int, role: Role, chunk: bytes) -> None:
         peer = self._peers.get(name)
-        if peer is None or peer.role != role:  # a peer may choose its connection's name
+        if peer is None or peer.role != role:  # A peer may choose its connection's name.
             peer = self._add_peer(name, descriptor, role)
         peer.keep(BUSY_SECONDS if chunk.startswith(messages.MORE) else QUIET_SECONDS)
         try:
@@ -120,7 +111,7 @@ class TcpListener:
                 case Dropped(number):
                     self._answer(peer, number, _NO_ROOM)
         except (ValueError, RecursionError) as error:
-            self._send_to(peer, Rejected(str(error)))
+            self._send_to(peer, messages.Rejected(str(error)))
 
     def _add_peer(self, name: bytes, descriptor: int, role: Role) -> _Peer:
         assert self._socket
@@ -147,7 +138,7 @@ class TcpListener:
         if incoming and incoming.request.once:
             peer.keep(BUSY_SECONDS)
         elif incoming and incoming.admin and type(incoming.request) is Reload:
-            peer.keep(_RELOAD_SECONDS)  # sent again, it would start the reload afresh
+            peer.keep(_RELOAD_SECONDS)  # Sent again, it would start the reload afresh.
 
     def _take_message(self, peer: _Peer, message: messages.Up) -> None:
         is_pool = message.as_pool if isinstance(message, Hello) else isinstance(message, ReportMessage)
@@ -182,7 +173,7 @@ class TcpListener:
 
     def _answer(self, peer: _Peer, number: int, reply: Reply) -> None:
         peer.keep(QUIET_SECONDS + len(reply.answer) / _SLOWEST_BYTES_A_SECOND)
-        self._send_to(peer, CallReply(number, encode(reply)))
+        self._send_to(peer, messages.CallReply(number, encode(reply)))
 
     def _send_to(self, peer: _Peer, message: messages.Down) -> None:
         is_current = self._peers.get(peer.name) is peer
@@ -194,7 +185,7 @@ class TcpListener:
             self._send_to(peer, self._leadership)
 
     def _probe_peers(self) -> None:
-        """Of a peer whose last message was read after it had gone, only a send shows that."""
+        """If a peer's last message was read after it had gone, only a send shows that it has."""
         self._announce_to_all()
         self._pools = {pool: peer for pool, peer in self._pools.items() if peer.name in self._peers}
         self._reactor.after(_PROBE_SECONDS, self._probe_peers)
