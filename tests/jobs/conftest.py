@@ -1,10 +1,11 @@
 import pytest
 
-from sched_jobs.define.job import defined
+from sched_jobs.define.registry import registry
 
 
 @pytest.fixture(autouse=True)
 def _forget_jobs_defined_by_the_test():
-    count = len(defined)
+    earlier = set(registry.jobs())
     yield
-    del defined[count:]
+    for job in set(registry.jobs()) - earlier:
+        registry.remove_job(job)

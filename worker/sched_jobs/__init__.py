@@ -20,8 +20,8 @@ from .attempt import CancelToken, Context, Fail, RetryAfter, context
 from .client.client import AsyncClient, Client
 from .client.events import MISSED
 from .client.run import AsyncRun, NotCommitted, ResultUnavailable, Run, RunFailed
-from .define.hooks import around_run, on_boot, on_shutdown
-from .define.job import Job, job
+from .define.decorators import around_run, job, on_boot, on_shutdown
+from .define.job import Job
 from .define.options import Retry
 
 __all__ = [

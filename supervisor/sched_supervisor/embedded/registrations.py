@@ -12,8 +12,9 @@ from typing import Any, TypedDict
 
 from msgspec.structs import replace
 
-from sched_jobs import CancelToken, Job, Retry, checks, job
-from sched_jobs.define.job import defined
+from sched_jobs import CancelToken, Job, Retry, checks
+from sched_jobs.define.job import make_job
+from sched_jobs.define.options import read_options
 from sched_protocol.durations import format_duration
 from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap, check_call
 from sched_protocol.limits import LATEST_TIME
@@ -93,8 +94,8 @@ class Registrations:
             raise TypeError(f"a job's function must be callable, and {quoted(function)} is not")
         if schedule and self.tick:
             schedule = schedule.rounded_up(self.tick)
-        made = job(name=checks.name(name, "the job's name"), **policy)(function or _by_the_host)
-        defined.remove(made)  # it is this Scheduler's, and no worker's
+        options = read_options({"name": checks.name(name, "the job's name"), **policy})
+        made = make_job(function or _by_the_host, options)  # It is this Scheduler's, and no worker's.
         check_call(name, made.spec.parameters, (0, ()))
         with self.engine() as engine:
             spec = replace(

@@ -12,7 +12,7 @@ from typing import Any, Self
 from msgspec.structs import replace
 
 from sched_jobs import Client, Job, checks, transport
-from sched_jobs.define.job import defined
+from sched_jobs.define.registry import registry
 from sched_protocol.durations import Duration, seconds
 from sched_protocol.pool.messages import EventEmitted, JobsDefined, Task
 from sched_protocol.records import Event, RunState, RunStatus, to_datetime
@@ -117,9 +117,9 @@ class Sched:
 
     def _define(self) -> None:
         """Take in the jobs that were defined since the last call."""
-        if self._seen == len(defined):
+        if self._seen == len(registry.jobs()):
             return
-        self._seen = len(defined)
+        self._seen = len(registry.jobs())
         self._jobs = self._worker.jobs()
         if unknown := (self._only or set()) - self._jobs.keys():
             self._seen = -1
@@ -166,7 +166,7 @@ class Sched:
         __tracebackhide__ = True
         engine = self._engine
         job = self._jobs[task.job]
-        attempt = Attempt(task, job, engine.tell, lambda: engine.now.wall)
+        attempt = Attempt(task, job, engine.tell, lambda: engine.now.wall, registry.view(self._scope.has))
         engine.pool.stoppers[task.run] = partial(attempt.halt, "cancelled")
         self._executing = True
         try:

@@ -5,8 +5,7 @@ from inspect import unwrap
 from pathlib import Path
 from typing import Any
 
-from sched_jobs.define import hooks
-from sched_jobs.define.job import defined
+from sched_jobs.define.registry import registry
 
 
 class Scope:
@@ -15,7 +14,7 @@ class Scope:
     def __init__(self, file: Path | None = None, test_files: Collection[Path] = ()) -> None:
         self._file = file
         self._test_files = test_files
-        self._earlier = {*map(id, [*defined, *hooks.boot_hooks, *hooks.shutdown_hooks, *hooks.around_hooks])}
+        self._earlier = registry.snapshot()
 
     def has(self, function: Callable[..., Any]) -> bool:
         """All but what was written in another test file, or was defined by an earlier test of this one."""

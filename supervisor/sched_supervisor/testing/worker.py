@@ -10,9 +10,8 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from sched_jobs import Job
-from sched_jobs.define import hooks
 from sched_jobs.define.functions import traits_of
-from sched_jobs.define.job import defined
+from sched_jobs.define.registry import Hook, registry
 from sched_protocol.pool.messages import Outcome
 from sched_worker.child.attempt import Attempt
 from sched_worker.config import Code
@@ -30,13 +29,10 @@ class FixtureWorker:
         self._loop_cleanup = cleanup.enter_context(ExitStack())
         self._cleanup = cleanup.enter_context(ExitStack())  # left first, as its hooks may need the loop
         _discover()
-        foreign = [hook for hook in hooks.around_hooks if not scope.has(hook)]
-        hooks.around_hooks[:] = filter(scope.has, hooks.around_hooks)
-        cleanup.callback(hooks.around_hooks.extend, foreign)
 
     def jobs(self) -> dict[str, Job[..., Any]]:
         """Of several with one name, the test's own, and then the latest."""
-        return {job.name: job for job in sorted(defined, key=self._scope.has)}
+        return {job.name: job for job in sorted(registry.jobs(), key=self._scope.has)}
 
     def boot(self) -> None:
         """Left until jobs are first run, so that the test can prepare what the hooks need."""
@@ -55,7 +51,7 @@ class FixtureWorker:
         for hook in filter(self._scope.has, program.shutdown):
             self._call(hook)
 
-    def _call(self, hook: hooks.Hook) -> None:
+    def _call(self, hook: Hook) -> None:
         if iscoroutine(result := hook()):
             self._await(result)
 
@@ -76,11 +72,8 @@ class FixtureWorker:
 
 def _discover() -> Program:
     """Without the jobs that are already defined, among which tests may have used a name twice."""
-    jobs = defined[:]
     path = sys.path[:]
-    defined.clear()
     try:
-        return discover(Code())
+        return discover(Code(), ignored=registry.snapshot())
     finally:
-        defined[:0] = jobs
         sys.path[:] = path

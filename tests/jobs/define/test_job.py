@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 
 from sched_jobs import Retry, context, cron, every, job
-from sched_jobs.define.job import defined
+from sched_jobs.define.registry import registry
 from sched_protocol.jobs import JobSpec, Rate, RetryPolicy
 
 
@@ -39,7 +39,7 @@ def test_a_job_is_still_its_function(decorate):
     assert (made.__name__, made.__doc__, made.function) == ("greet", greet.__doc__, greet)
     assert (made.name, made.spec.summary) == (f"{__name__}.greet", "Say hello.")
     assert copy.deepcopy(made) is made
-    assert defined[-1] is made
+    assert registry.jobs()[-1] is made
 
 
 def test_a_plain_call_of_an_async_job_is_awaited():

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from sched_jobs import InvalidArguments, context, cron, every
-from sched_jobs.define.job import defined
+from sched_jobs.define.registry import registry
 from sched_supervisor import Scheduler
 
 DAY = 86_400
@@ -143,7 +143,7 @@ def test_registering_a_name_again_replaces_the_job():
     scheduler.every("job", 10, lambda: ran.append("new"))
     scheduler.run_pending()
     assert ran == ["new"]
-    assert "job" not in [job.name for job in defined]
+    assert "job" not in [job.name for job in registry.jobs()]
 
 
 def test_its_client_enqueues_with_arguments():

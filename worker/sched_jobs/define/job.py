@@ -1,8 +1,8 @@
 """`@job`: a function with a name and a policy."""
 
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import update_wrapper
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Protocol, TypeVar, Unpack, overload
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 from sched_jobs import checks, transport
 from sched_jobs.client.enqueue import DEFAULT_OPTIONS, Arguments, CallEncoder, EnqueueOptions, RunOptions
@@ -13,15 +13,12 @@ from sched_protocol.records import ScheduleInfo
 from sched_protocol.schedules import Schedule
 
 from .functions import name_of, traits_of
-from .options import JobOptions, Retry, read_options
+from .options import Retry
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _NO_RETRY = Retry(attempts=1)
-
-defined: list["Job[..., Any]"] = []
-"""Every job that this process has made, in order."""
 
 
 class Enqueuer(Generic[P, R]):
@@ -66,7 +63,6 @@ class Job(Enqueuer[P, R]):
         self.spec = spec
         self.retry_on = retry_on
         self.name = spec.name
-        defined.append(self)
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
@@ -93,40 +89,8 @@ class Job(Enqueuer[P, R]):
         return f"<Job {self.name}>"
 
 
-if TYPE_CHECKING:
-
-    class AsyncJob(Job[P, R]):
-        """To a type checker, a job of an `async def`: a call gives a coroutine, and a run its value."""
-
-        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]: ...  # type: ignore[override]
-
-
-class _Decorator(Protocol):
-    @overload
-    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> "AsyncJob[P, R]": ...
-    @overload
-    def __call__(self, function: Callable[P, R], /) -> Job[P, R]: ...
-
-
-@overload
-def job(
-    function: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[JobOptions]
-) -> "AsyncJob[P, R]": ...
-@overload
-def job(function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]: ...
-@overload
-def job(schedule: Schedule | None = None, **options: Unpack[JobOptions]) -> _Decorator: ...
-def job(schedule: Any = None, **options: Unpack[JobOptions]) -> Any:
-    """Make a function a job: `@job`, `@job(retry=3)` or `@job(every("30s"))`."""
-    fields = read_options(options)
-    if callable(schedule):
-        return _define(schedule, fields)
-    if schedule is not None:
-        fields["schedule"] = checks.schedule(schedule)
-    return lambda function: _define(function, dict(fields))
-
-
-def _define(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
+def make_job(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
+    """Make a job without registering it. It uses up `fields`, which come from `read_options`."""
     if isinstance(function, Job):
         function = function.function
     if not callable(function):

@@ -1,6 +1,6 @@
 """The options of `@job`, and how they become the fields of a JobSpec."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypedDict
 
@@ -62,7 +62,7 @@ class JobOptions(TypedDict, total=False):
     check_arguments: bool
 
 
-def read_options(options: JobOptions) -> dict[str, Any]:
+def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, checked and in the form that JobSpec has them. `retry` stays a Retry."""
     given = checks.given(options, _READERS, "@job")
     return {field: _READERS[field](value, field) for field, value in given.items()}

@@ -9,7 +9,7 @@ from django.apps import apps
 from django.conf import settings
 from django.utils.module_loading import module_has_submodule
 
-from sched_jobs.define.hooks import around_hooks, async_wrappers
+from sched_jobs.define.registry import registry
 
 from .connections import fresh_connections, with_own_connections
 
@@ -28,10 +28,9 @@ def adopt() -> None:
     """Call this once all modules are imported."""
     if find_spec("django.tasks"):  # from Django 6
         _adopt_tasks()
-    if fresh_connections not in around_hooks:  # the `sched` fixture comes here for each test
-        around_hooks.insert(0, fresh_connections)
-    if with_own_connections not in async_wrappers:
-        async_wrappers.append(with_own_connections)
+    if fresh_connections not in registry.hooks("around_run"):  # The `sched` fixture calls this for each test.
+        registry.add_hook("around_run", fresh_connections, first=True)
+        registry.add_hook("around_async", with_own_connections)
 
 
 def _adopt_tasks() -> None:

@@ -16,7 +16,8 @@ from django.utils.module_loading import import_string
 
 from sched_jobs.attempt import RetryAfter, context
 from sched_jobs.client.client import AsyncClient, Client
-from sched_jobs.define.job import Job, job
+from sched_jobs.define.decorators import job
+from sched_jobs.define.job import Job
 
 from .connections import LeakGuard
 from .results import amend, as_json, result_of

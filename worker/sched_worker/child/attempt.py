@@ -11,8 +11,8 @@ from typing import Any
 
 from sched_jobs.attempt import Context, Fail, RetryAfter, current
 from sched_jobs.define.functions import signature_of
-from sched_jobs.define.hooks import around_hooks, async_wrappers
 from sched_jobs.define.job import Job
+from sched_jobs.define.registry import HookView, registry
 from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
 from sched_protocol.pool.messages import AttemptEvent, Outcome, Task
 from sched_protocol.text import clip
@@ -32,10 +32,12 @@ class Attempt:
         job: Job[..., Any],
         tell: Callable[[AttemptEvent], None],
         clock: Callable[[], float] = time.time,
+        hooks: HookView = registry.hooks,
     ) -> None:
         self.task = task
         self._job = job
         self._clock = clock
+        self._hooks = hooks
         self.context = Context(task, tell)
         self._started_at = clock()
 
@@ -53,9 +55,9 @@ class Attempt:
         try:
             args, kwargs = unpack_call(self.task.call)
             result = None
-            with ExitStack() as hooks:
-                self._enter(hooks)
-                result = await _wrapped(self._job.function(*args, **kwargs))
+            with ExitStack() as stack:
+                self._enter_hooks(stack)
+                result = await self._wrapped(self._job.function(*args, **kwargs))
         except BaseException as error:
             return self._failure(error)
         return self._success(result)
@@ -71,10 +73,10 @@ class Attempt:
     def _call(self) -> Any:
         current.set(self.context)
         args, kwargs = unpack_call(self.task.call)
-        if not around_hooks:
+        if not self._hooks("around_run"):
             return self._completed(self._job.function(*args, **kwargs))
-        with ExitStack() as hooks:
-            self._enter(hooks)
+        with ExitStack() as stack:
+            self._enter_hooks(stack)
             return self._completed(self._job.function(*args, **kwargs))
 
     def _completed(self, result: Any) -> Any:
@@ -88,18 +90,23 @@ class Attempt:
             self._cancel_task = partial(task.get_loop().call_soon_threadsafe, task.cancel)
             if self._halt:
                 task.cancel()
-            return await _wrapped(work)
+            return await self._wrapped(work)
 
         return asyncio.run(cancellable(result))
 
-    def _enter(self, hooks: ExitStack) -> None:
+    def _wrapped(self, work: Awaitable[Any]) -> Awaitable[Any]:
+        for wrap in self._hooks("around_async"):
+            work = wrap(work)
+        return work
+
+    def _enter_hooks(self, stack: ExitStack) -> None:
         try:
-            for hook in around_hooks:
+            for hook in self._hooks("around_run"):
                 manager = contextmanager(hook) if isgeneratorfunction(hook) else hook
-                hooks.enter_context(manager(self.context) if signature_of(hook).parameters else manager())
+                stack.enter_context(manager(self.context) if signature_of(hook).parameters else manager())
         except BaseException as error:
             # The outer hooks see it, but may not make a success of a job that was never called.
-            hooks.__exit__(type(error), error, error.__traceback__)
+            stack.__exit__(type(error), error, error.__traceback__)
             raise
 
     def _success(self, result: Any) -> Outcome:
@@ -164,12 +171,6 @@ def describe_stack(frames: list[FrameType]) -> str:
     theirs = frames[ours[-1] + 1 :] if ours else frames
     lines = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in theirs).format()
     return clip("".join(["Stopped at (most recent call last):\n", *lines]), TRACEBACK_CHARACTERS)
-
-
-def _wrapped(work: Awaitable[Any]) -> Awaitable[Any]:
-    for wrap in async_wrappers:
-        work = wrap(work)
-    return work
 
 
 def _text(error: BaseException) -> str:

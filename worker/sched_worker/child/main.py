@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from sched_jobs.define.hooks import Hook
+from sched_jobs.define.registry import Hook
 from sched_protocol.pool.messages import Outcome, Task
 from sched_protocol.wire import Deframer
 from sched_worker.config import BootError

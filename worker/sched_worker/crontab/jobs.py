@@ -6,6 +6,7 @@ from collections import Counter
 from hashlib import sha256
 
 from sched_jobs.define.job import Job
+from sched_jobs.define.registry import registry
 from sched_protocol.jobs import JobSpec
 from sched_protocol.text import clip
 from sched_worker.config import CRONTAB_QUEUE, BootError, Code
@@ -59,4 +60,4 @@ def _define(line: Line, name: str, inherited: dict[str, str]) -> None:
         parameters=(),
         summary=clip(line.command, 1000),
     )
-    Job(run_line, spec)
+    registry.add_job(Job(run_line, spec))

@@ -2,14 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from graphlib import CycleError, TopologicalSorter
 from inspect import unwrap
 from typing import Any, NamedTuple
 
-from sched_jobs.define import hooks
-from sched_jobs.define.hooks import Hook
-from sched_jobs.define.job import Job, defined
+from sched_jobs.define.job import Job
+from sched_jobs.define.registry import Hook, HookKind, registry
 from sched_worker.config import BootError, Code
 
 from .sources import Source, call_setup, import_sources
@@ -23,8 +22,8 @@ class Program(NamedTuple):
     """Lines for the supervisor's log."""
 
 
-def discover(code: Code) -> Program:
-    """Raises BootError. It calls no hook."""
+def discover(code: Code, ignored: Container[int] = ()) -> Program:
+    """Import the code, but call no hook. Leave out the jobs of the snapshot `ignored`. Raises BootError."""
     sys.path.append(os.getcwd())  # last, so that a user's email.py shadows nothing
     notices: list[str] = []
     if code.crontabs:
@@ -35,10 +34,10 @@ def discover(code: Code) -> Program:
         call_setup(code.setup)
     sources = _in_boot_order(list(import_sources(code.modules, notices)))
     return Program(
-        _by_name(defined),
-        _in_order_of(sources, hooks.boot_hooks),
-        _in_order_of(sources, hooks.shutdown_hooks)[::-1],
-        notices,
+        jobs=_by_name(job for job in registry.jobs() if id(job) not in ignored),
+        boot=_sorted_hooks("boot", sources),
+        shutdown=_sorted_hooks("shutdown", sources)[::-1],
+        notices=notices,
     )
 
 
@@ -61,15 +60,15 @@ def _in_boot_order(sources: list[Source]) -> list[Source]:
     return sorted(sources, key=lambda source: order.index(source.name))
 
 
-def _in_order_of(sources: list[Source], functions: list[Hook]) -> list[Hook]:
+def _sorted_hooks(kind: HookKind, sources: list[Source]) -> list[Hook]:
     """Sort hooks by source. One may import another, so where a hook lives counts before who imported it."""
 
     def position(hook: Hook) -> int:
-        claims = [(source.closeness_to(hook), hook in source.registered) for source in sources]
+        claims = [(source.closeness_to(hook), id(hook) in source.registered) for source in sources]
         best = max(claims, default=(0, False))
         return claims.index(best) if any(best) else -1  # the hooks of --setup come first
 
-    return sorted(functions, key=position)
+    return sorted(registry.hooks(kind), key=position)
 
 
 def _by_name(jobs: Iterable[Job[..., Any]]) -> dict[str, Job[..., Any]]:

@@ -13,8 +13,7 @@ from pkgutil import resolve_name
 from types import ModuleType
 from typing import NamedTuple
 
-from sched_jobs.define import hooks
-from sched_jobs.define.hooks import Hook
+from sched_jobs.define.registry import Hook, registry
 from sched_worker.config import ENTRY_POINT_GROUP, BootError
 
 
@@ -22,8 +21,8 @@ class Source(NamedTuple):
     name: str
     """What `requires` calls it."""
     module: ModuleType
-    registered: list[Hook]
-    """The hooks that appeared while it was imported."""
+    registered: set[int]
+    """The `id()` of each job and hook that appeared while it was imported."""
 
     @property
     def requires(self) -> list[str]:
@@ -72,11 +71,10 @@ def _django_sources() -> Iterator[Source]:
 
 
 def _load(name: str, title: str, load: Callable[[], ModuleType]) -> Source:
-    booting = len(hooks.boot_hooks)
-    stopping = len(hooks.shutdown_hooks)
+    earlier = registry.snapshot()
     with _blaming(f"cannot import {title}"):
         module = load()
-    return Source(name, module, hooks.boot_hooks[booting:] + hooks.shutdown_hooks[stopping:])
+    return Source(name, module, registry.snapshot() - earlier)
 
 
 def _import_named(name: str, notices: list[str]) -> ModuleType:

@@ -1,0 +1,72 @@
+"""These decorators enter a user's functions in the registry, as jobs or as hooks."""
+
+from collections.abc import Callable, Coroutine
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
+
+from sched_jobs import checks
+from sched_protocol.schedules import Schedule
+
+from .job import Job, P, R, make_job
+from .options import JobOptions, read_options
+from .registry import Hook, registry
+
+_H = TypeVar("_H", bound=Hook)
+
+if TYPE_CHECKING:
+
+    class AsyncJob(Job[P, R]):
+        """To a type checker, a job of an `async def`: a call gives a coroutine, and a run its value."""
+
+        def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]: ...  # type: ignore[override]
+
+
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> "AsyncJob[P, R]": ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Job[P, R]: ...
+
+
+@overload
+def job(
+    function: Callable[P, Coroutine[Any, Any, R]], /, **options: Unpack[JobOptions]
+) -> "AsyncJob[P, R]": ...
+@overload
+def job(function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]: ...
+@overload
+def job(schedule: Schedule | None = None, **options: Unpack[JobOptions]) -> _Decorator: ...
+def job(schedule: Any = None, **options: Unpack[JobOptions]) -> Any:
+    """Make a function a job: `@job`, `@job(retry=3)` or `@job(every("30s"))`."""
+    fields = read_options(options)
+
+    def define(function: Callable[P, R]) -> Job[P, R]:
+        made = make_job(function, dict(fields))
+        registry.add_job(made)
+        return made
+
+    if callable(schedule):
+        return define(schedule)
+    if schedule is not None:
+        fields["schedule"] = checks.schedule(schedule)
+    return define
+
+
+def on_boot(function: _H) -> _H:
+    """Call this once in each worker, before its first job. It may be `async def`."""
+    registry.add_hook("boot", function)
+    return function
+
+
+def on_shutdown(function: _H) -> _H:
+    """Call this in each worker that exits in order, after its jobs have stopped. It may be `async def`."""
+    registry.add_hook("shutdown", function)
+    return function
+
+
+def around_run(function: _H) -> _H:
+    """Wrap each attempt in this: a generator that yields once, or a function that gives a context manager.
+
+    If it takes a parameter, it is given the attempt's `context()`.
+    """
+    registry.add_hook("around_run", function)
+    return function
