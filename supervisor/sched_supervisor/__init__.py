@@ -1,4 +1,4 @@
-"""The supervisor, and `Scheduler`, which is the same engine inside your own process."""
+"""This package holds the supervisor, and `Scheduler`, which is the same engine inside your own process."""
 
 from typing import TYPE_CHECKING
 

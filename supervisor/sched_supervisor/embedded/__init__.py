@@ -1,1 +1,1 @@
-"""The engine inside the caller's process, with no sockets and no worker processes."""
+"""`Scheduler` embeds the engine in the caller's process, with no sockets and no worker processes."""

@@ -1,4 +1,4 @@
-"""The calls by job name, with which a host executes jobs itself."""
+"""Through these calls by job name, a host program learns what is due and executes the jobs itself."""
 
 import builtins
 from collections.abc import Callable
@@ -6,27 +6,28 @@ from typing import Unpack
 
 from sched_jobs import CancelToken, Client, checks
 from sched_protocol.limits import ERROR_CHARACTERS
-from sched_protocol.pool.messages import Outcome, Task
+from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import Ending, JobInfo
 from sched_protocol.requests import CancelJob
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import clip
 from sched_supervisor.core.state.catalog import EVERYTHING
-from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.inprocess.transport import DirectTransport
+from sched_worker.child.attempt import Attempt
 
-from .registrations import HOST_QUEUE, OWN_QUEUE, Policy, Registrations
+from .registrations import HOST_QUEUE, OWN_QUEUE, Policy, Registrations, SchedulerRunner
 
 
 class ManualScheduler:
     def __init__(self, registrations: Registrations) -> None:
         self._registrations = registrations
-        self._executing: dict[str, tuple[Task, float]] = {}
-        """The jobs that the host is executing, and since when."""
+        self._host = SchedulerRunner("host", registrations)
+        self._executing: dict[str, Attempt] = {}
+        """What the host is executing, by job name."""
 
     @property
     def client(self) -> Client:
-        """For the history and the rest: `client.runs()`, `client.why(name)`, `client.events()`."""
+        """A Client gives the history and the rest: `client.runs()`, `client.why(name)`, `client.events()`."""
         return Client(DirectTransport(self._registrations.post))
 
     def add_job(
@@ -57,26 +58,24 @@ class ManualScheduler:
 
     def mark_started(self, name: str) -> bool:
         """Note that the job starts now, also if no tick named it. False if it is paused or cancelled."""
-        registrations = self._registrations
-        with registrations.engine() as engine:
-            job = engine.core.catalog.find(name)
+        with self._registrations.engine() as engine:
+            job = engine.catalog.find(name)
             if name in self._executing:
-                self._executing[name] = self._executing[name][0], engine.now.wall
-            elif not (job.cancelled or engine.core.catalog.paused(name, job.spec.queue)):
-                if not engine.core.store.runs.counts.count(name, {"ready", "running"}):
-                    registrations.make_due(name)
-                registrations.offer_jobs(engine, only=name)
-                self._hand_out(engine, [job.spec.queue])
+                self._executing[name].started_at = engine.now.wall
+            elif not (job.cancelled or engine.catalog.paused(name, job.spec.queue)):
+                if not engine.has_active_run(name):
+                    self._registrations.make_due(name)
+                self._hand_out([job.spec.queue], only=name)
             return name in self._executing
 
     def mark_finished(self, name: str, success: bool = True, error: str | None = None) -> bool:
         """Record how the job's run ended. False if it was not running."""
         with self._registrations.engine() as engine:
-            engine.core.catalog.find(name)
+            engine.catalog.find(name)
             if name not in self._executing:
                 return False
             cause = clip(str(error or "the host reported a failure"), ERROR_CHARACTERS)
-            self._end(engine, name, "succeeded" if success else "raised", None if success else cause)
+            self._end(name, engine.now.wall, "succeeded" if success else "raised", None if success else cause)
             return True
 
     def requeue_orphaned_runs(self) -> int:
@@ -85,9 +84,9 @@ class ManualScheduler:
             count = self._registrations.inherited
             self._registrations.inherited = 0
             for name in [*self._executing]:
-                count += not engine.core.catalog.find(name).cancelled
+                count += not engine.catalog.find(name).cancelled
                 # Unlike an interruption, this ending never backs off, so the very next tick names the job.
-                self._end(engine, name, "deferred", "the host gave it up as orphaned")
+                self._end(name, engine.now.wall, "deferred", "the host gave it up as orphaned")
             return count
 
     def cancel(self, name: str) -> bool:
@@ -102,9 +101,9 @@ class ManualScheduler:
             return existed
 
     def cancel_token_for(self, name: str) -> CancelToken | None:
-        """What `cancel` sets, for the job to watch. None if there is no such job."""
+        """The token that `cancel` sets, for the job to watch, or None if there is no such job."""
         with self._registrations.engine() as engine:
-            if (job := engine.core.catalog.get(name)) is None:
+            if (job := engine.catalog.get(name)) is None:
                 return None
             token = self._registrations.token(name)
             if job.cancelled:
@@ -120,10 +119,9 @@ class ManualScheduler:
 
     def is_paused(self, name: str | None = None) -> bool:
         with self._registrations.engine() as engine:
-            catalog = engine.core.catalog
             if name is None:
-                return EVERYTHING in catalog.pauses
-            return catalog.paused(name, catalog.find(name).spec.queue)
+                return EVERYTHING in engine.catalog.pauses
+            return engine.catalog.paused(name, engine.catalog.find(name).spec.queue)
 
     def list(self) -> builtins.list[JobInfo]:
         """The jobs in the order of registration, each with its `name`, `state` and `next_at`."""
@@ -149,19 +147,15 @@ class ManualScheduler:
     def _tick(self, now: float | None) -> builtins.list[str]:
         with self._registrations.lock:
             self._registrations.fire_due(now)
-            with self._registrations.engine() as engine:
-                return self._hand_out(engine, self._host_queues())
+            return self._hand_out(self._host_queues())
 
-    def _hand_out(self, engine: InProcessEngine, queues: builtins.list[str]) -> builtins.list[str]:
-        engine.pool.assign(self._registrations.host_worker, queues)
-        tasks = engine.take()
-        for task in tasks:
-            self._executing[task.job] = task, engine.now.wall
-            engine.pool.stoppers[task.run] = self._registrations.token(task.job).set
-        return [task.job for task in tasks]
+    def _hand_out(self, queues: builtins.list[str], only: str | None = None) -> builtins.list[str]:
+        attempts = {attempt.task.job: attempt for attempt in self._host.take(queues, only)}
+        self._executing |= attempts
+        return [*attempts]
 
-    def _end(self, engine: InProcessEngine, name: str, ending: Ending, error: str | None) -> None:
-        task, started_at = self._executing.pop(name)
-        engine.end(Outcome(task.run, task.attempt, ending, started_at, engine.now.wall, error=error))
-        self._registrations.renew_token(name)
+    def _end(self, name: str, now: float, ending: Ending, error: str | None) -> None:
+        attempt = self._executing.pop(name)
+        task = attempt.task
+        self._host.end(attempt, Outcome(task.run, task.attempt, ending, attempt.started_at, now, error=error))
         self._registrations.changed.set()

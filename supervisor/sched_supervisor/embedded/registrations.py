@@ -1,4 +1,4 @@
-"""What a Scheduler holds: its engine and clock, and the jobs that were registered with it."""
+"""A Scheduler keeps its engine, its clock and the jobs that were registered with it here."""
 
 import os
 import threading
@@ -18,24 +18,28 @@ from sched_jobs.define.options import read_options
 from sched_protocol.durations import format_duration
 from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap, check_call
 from sched_protocol.limits import LATEST_TIME
-from sched_protocol.pool.messages import JobsDefined
+from sched_protocol.pool.messages import JobsDefined, Outcome, Task
 from sched_protocol.requests import Declared, Enqueue, Options, Request
 from sched_protocol.schedules import SHORTEST_INTERVAL, Schedule
 from sched_protocol.text import quoted
 from sched_protocol.values import pack_call
 from sched_protocol.wire import Reply
 from sched_supervisor.core.core import Settings
-from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
 from sched_supervisor.inprocess.engine import InProcessEngine
+from sched_supervisor.inprocess.runner import Runner
 from sched_supervisor.inprocess.transport import post
 from sched_supervisor.store import open_store
 from sched_supervisor.store.location import MEMORY
+from sched_worker.child.attempt import Attempt
 
 OWN_QUEUE = DEFAULT_QUEUE
 HOST_QUEUE = "host"
-"""For jobs that have a function, and for those that the host executes."""
+"""Jobs that have no function go here, for the host to execute."""
 INSTANT = 1e-6
-_HOST_PLACES = 2**30
+_WORKERS = {"loop": 1, "host": 2**30}
+"""The Scheduler executes one run at a time, and the host as many as it likes."""
+_HOST_JOB = Job(lambda: None, JobSpec("host"))
+"""It stands in for the function in an attempt that the host executes."""
 
 
 class Policy(TypedDict, total=False):
@@ -51,23 +55,23 @@ class Registrations:
         self.tick = tick
         self.lock = threading.RLock()
         self.changed = threading.Event()
-        """Set by whatever may have given a sleeping loop something to do."""
+        """Whatever may have given a sleeping loop something to do sets this."""
         self.functions: dict[str, Job[..., Any]] = {}
         self.inherited = 0
         """How many runs were left running in the store, until the first tick."""
         self._location = MEMORY if store is None else os.fspath(store)
         self._engine: InProcessEngine | None = None
         self._tokens: dict[str, CancelToken] = {}
-        self._places: dict[str, int] = {}
-        self._next_place = count()
+        self._order: dict[str, int] = {}
+        self._next_in_order = count()
         self._unanchored: dict[str, JobSpec] = {}
-        self._stale = True
+        self._offer_is_stale = True
         self._follows_real_time = True
         self._engine = self._open()
 
     @contextmanager
     def engine(self) -> Iterator[InProcessEngine]:
-        """Locked, and with its clock up to date."""
+        """Lock the engine and bring its clock up to date. It is opened again after a `release`."""
         with self.lock:
             engine = self._engine = self._engine or self._open()
             if self._follows_real_time:
@@ -77,7 +81,7 @@ class Registrations:
     def release(self) -> None:
         """Let others have the store, until this object is next used."""
         with self.lock:
-            if self._engine and self._location != MEMORY and not any(self._engine.core.workers.running()):
+            if self._engine and self._location != MEMORY and not self._engine.running_count():
                 self._engine.close()
                 self._engine = None
 
@@ -95,14 +99,14 @@ class Registrations:
         if schedule and self.tick:
             schedule = schedule.rounded_up(self.tick)
         options = read_options({"name": checks.name(name, "the job's name"), **policy})
-        made = make_job(function or _by_the_host, options)  # It is this Scheduler's, and no worker's.
+        made = make_job(function or _HOST_JOB, options)  # It is this Scheduler's, and no worker's.
         check_call(name, made.spec.parameters, (0, ()))
         with self.engine() as engine:
             spec = replace(
                 made.spec,
                 schedule=schedule,
                 queue=HOST_QUEUE if function is None else OWN_QUEUE,
-                priority=-self._places.setdefault(name, next(self._next_place)),
+                priority=-self._order.setdefault(name, next(self._next_in_order)),
                 concurrency=1,
                 sharing="sync",
                 slot_window=window,
@@ -113,7 +117,7 @@ class Registrations:
             self._unanchored.pop(name, None)
             if schedule and schedule.fires_at_start:
                 self._unanchored[name] = spec
-            self._stale = True
+            self._offer_is_stale = True
             engine.tell(_definition(name, spec))
             self.renew_token(name)
             self.changed.set()
@@ -137,7 +141,7 @@ class Registrations:
     def renew_token(self, name: str) -> None:
         """A token that was set for one run must not stop the next, unless the whole job is cancelled."""
         with self.engine() as engine:
-            if self.token(name).is_set() and not engine.core.catalog.find(name).cancelled:
+            if self.token(name).is_set() and not engine.catalog.find(name).cancelled:
                 del self._tokens[name]
 
     def fire_due(self, now: float | None, real: bool = False) -> None:
@@ -153,32 +157,24 @@ class Registrations:
                 engine.move_to(float(now))
                 self.inherited = 0
                 self.offer_jobs(engine)
-                self._anchor(engine)
-                engine.firing = True
-                try:
-                    engine.turn()
-                    while engine.core.has_more or _has_due_slots(engine):
-                        engine.turn()
-                finally:
-                    engine.firing = False
+                # An interval that starts at once counts from its first tick, whatever time that is given.
+                for name, spec in self._unanchored.items():
+                    engine.restart_schedule(name, _definition(name, spec))  # No slot was due until now.
+                self._unanchored.clear()
+                engine.fire_due()
 
     def offer_jobs(self, engine: InProcessEngine, only: str | None = None) -> None:
         """Give the workers the jobs. A stored one whose function was not registered again stops firing."""
-        if self._stale or only:
-            jobs = engine.core.catalog.jobs
-            gone = {n for n in jobs if jobs[n].spec.queue == OWN_QUEUE and n not in self.functions}
-            engine.pool.events += [_definition(name) for name in gone if jobs[name].code_ids and not only]
-            engine.pool.offer([only] if only else jobs.keys() - gone)
-            self._stale = bool(only)
-
-    def _anchor(self, engine: InProcessEngine) -> None:
-        """An interval that starts at once counts from its first tick, whatever time that is given."""
-        for name, spec in self._unanchored.items():
-            engine.core.store.schedules.remove(
-                name, CODE_SCHEDULE
-            )  # unrecorded, as no slot was due until now
-            engine.pool.events.append(_definition(name, spec))
-        self._unanchored.clear()
+        if only:
+            engine.offer([only])
+        elif self._offer_is_stale:
+            jobs = engine.catalog.jobs
+            gone = {
+                name for name in jobs.keys() - self.functions.keys() if jobs[name].spec.queue == OWN_QUEUE
+            }
+            withdrawals = [_definition(name) for name in gone if jobs[name].code_ids]
+            engine.offer(jobs.keys() - gone, *withdrawals)
+        self._offer_is_stale = bool(only)
 
     def _open(self) -> InProcessEngine:
         store = open_store(None if os.path.isdir(self._location) else self._location, self._location)
@@ -186,25 +182,39 @@ class Registrations:
         now = time.time()
         seen_at = store.schedules.last_seen() or 0.0
         self._follows_real_time &= seen_at <= now
-        engine = InProcessEngine(store, Settings(), max(now, seen_at), Random())
-        engine.firing = False
-        self.inherited = sum(1 for _ in engine.core.workers.running())
-        self.own_worker = engine.pool.add_worker("loop")
-        self.host_worker = engine.pool.add_worker("host", _HOST_PLACES)
-        self._stale = True
+        engine = InProcessEngine(store, Settings(), max(now, seen_at), Random(), _WORKERS, hold_slots=True)
+        self.inherited = engine.running_count()
+        self._offer_is_stale = True
         engine.tell(JobsDefined(None, []))
         return engine
 
 
+class SchedulerRunner(Runner):
+    """Its attempts have their job's cancel token, and are timed from the Scheduler's clock."""
+
+    def __init__(self, role: str, registrations: Registrations) -> None:
+        super().__init__(role, registrations.engine)
+        self._registrations = registrations
+
+    def take(self, queues: list[str] | None, only: str | None = None) -> list[Attempt]:
+        with self._engine() as engine:
+            self._registrations.offer_jobs(engine, only)
+            return super().take(queues)
+
+    def end(self, attempt: Attempt, outcome: Outcome) -> None:
+        with self._registrations.lock:
+            super().end(attempt, outcome)
+            self._registrations.renew_token(attempt.task.job)
+
+    def _new_attempt(self, engine: InProcessEngine, task: Task) -> Attempt:
+        job = _HOST_JOB if self._role == "host" else self._registrations.functions[task.job]
+        offset = engine.now.wall - time.monotonic()
+        attempt = Attempt(task, job, engine.tell, lambda: offset + time.monotonic())
+        attempt.started_at = engine.now.wall
+        attempt.context.cancelled = self._registrations.token(task.job)
+        return attempt
+
+
 def _definition(name: str, *specs: JobSpec) -> JobsDefined:
-    """Each job is its own source, so that registering one withdraws none that has yet to be registered."""
+    """Each job has its own code id, so that registering one withdraws none that has yet to be registered."""
     return JobsDefined(f"scheduler:{name}", list(specs))
-
-
-def _has_due_slots(engine: InProcessEngine) -> bool:
-    next_due = engine.core.schedule_runner.next_due
-    return next_due is not None and next_due <= engine.now.wall and not engine.stopping
-
-
-def _by_the_host() -> None:
-    pass

@@ -1,22 +1,20 @@
-"""`Scheduler`: jobs one after another, on one thread of your own process."""
+"""`Scheduler` runs jobs one after another, on one thread of your own process."""
 
 import logging
 import os
-import threading
 import time
 from collections.abc import Callable
 from datetime import tzinfo
-from functools import partial
-from typing import Unpack
+from threading import Event, Lock, Thread, get_ident
+from typing import NamedTuple, Unpack
 
 from sched_protocol.durations import MINUTE, Duration, positive_seconds
 from sched_protocol.schedules import Every, daily, every
 from sched_protocol.text import quoted
 from sched_supervisor.core.store import StoreLost
-from sched_worker.child.attempt import Attempt
 
 from .manual import ManualScheduler
-from .registrations import HOST_QUEUE, INSTANT, OWN_QUEUE, Policy, Registrations
+from .registrations import HOST_QUEUE, INSTANT, OWN_QUEUE, Policy, Registrations, SchedulerRunner
 
 _LONGEST_SLEEP = 1.0
 """A sleep does not notice a suspend or a step of the clock."""
@@ -24,8 +22,13 @@ _LONGEST_SLEEP = 1.0
 _log = logging.getLogger("sched.scheduler")
 
 
+class _Loop(NamedTuple):
+    thread: Thread
+    stop: Event
+
+
 class Scheduler(ManualScheduler):
-    """The supervisor's engine without its workers. Any thread may call it, and so may its jobs.
+    """This is the supervisor's engine without its workers. Any thread may call it, and so may its jobs.
 
     It keeps its state in memory, unless `store` names a file, a folder or a database URL. With `tick`, the
     loop wakes only that often, and intervals round up to a whole number of ticks.
@@ -39,9 +42,10 @@ class Scheduler(ManualScheduler):
         tick: Duration | None = None,
     ) -> None:
         super().__init__(Registrations(store, None if tick is None else positive_seconds(tick, "tick")))
-        self._one_at_a_time = threading.Lock()
-        self._executor: int | None = None
-        self._loop: tuple[threading.Thread, threading.Event] | None = None
+        self._runner = SchedulerRunner("loop", self._registrations)
+        self._one_at_a_time = Lock()
+        self._executing_thread: int | None = None
+        self._loop: _Loop | None = None
         if paused:
             self.pause()
 
@@ -72,19 +76,17 @@ class Scheduler(ManualScheduler):
 
     def run_pending(self, unix_time: float | None = None) -> int:
         """Run what is due at that time, or now, on this thread. Returns how many ran, failures too."""
-        if self._executor == threading.get_ident():
+        if self._executing_thread == get_ident():
             raise RuntimeError("run_pending() cannot be called from one of the scheduler's own jobs")
-        return self._run_round(unix_time, real=False, stop=threading.Event())
+        return self._run_round(unix_time, real=False, stop=Event())
 
     def start(self) -> None:
         """Run the jobs on a daemon thread until `stop`. A second call does nothing."""
         with self._registrations.lock:
             if self._loop is None:
-                stop = threading.Event()
-                thread = threading.Thread(
-                    target=self._serve, args=(stop,), name="sched-scheduler", daemon=True
-                )
-                self._loop = thread, stop
+                stop = Event()
+                thread = Thread(target=self._serve, args=[stop], name="sched-scheduler", daemon=True)
+                self._loop = _Loop(thread, stop)
                 thread.start()
 
     def stop(self) -> None:
@@ -93,19 +95,19 @@ class Scheduler(ManualScheduler):
             loop = self._loop
             self._loop = None
         if loop:
-            loop[1].set()
+            loop.stop.set()
             self._registrations.changed.set()
-        if self._executor == threading.get_ident():
-            return  # a job cannot wait for itself
+        if self._executing_thread == get_ident():
+            return  # A job cannot wait for itself.
         if loop:
-            loop[0].join()
+            loop.thread.join()
         with self._one_at_a_time:
             self._registrations.release()
 
     def _host_queues(self) -> list[str]:
         return [HOST_QUEUE] if self._loop else super()._host_queues()
 
-    def _serve(self, stop: threading.Event) -> None:
+    def _serve(self, stop: Event) -> None:
         origin = now = time.time()
         while not stop.is_set():
             self._registrations.changed.clear()
@@ -122,54 +124,31 @@ class Scheduler(ManualScheduler):
             if tick := self._registrations.tick:
                 now = _sleep_a_tick(Every(tick), origin, now, stop)
 
-    def _sleep_until_needed(self, stop: threading.Event) -> None:
+    def _sleep_until_needed(self, stop: Event) -> None:
         with self._registrations.engine() as engine:
             wait = engine.next_event() - engine.now.wall
         if not stop.is_set():
             self._registrations.changed.wait(min(wait, _LONGEST_SLEEP))
 
-    def _run_round(self, now: float | None, real: bool, stop: threading.Event) -> int:
+    def _run_round(self, now: float | None, real: bool, stop: Event) -> int:
         """Slots fire only as it begins, so that a job that is always due cannot starve those after it."""
         count = 0
         with self._one_at_a_time:
-            self._executor = threading.get_ident()
+            self._executing_thread = get_ident()
             try:
                 self._registrations.fire_due(now, real)
-                while not stop.is_set() and (attempt := self._next_attempt()):
-                    self._execute(attempt)
+                while not stop.is_set() and (attempt := self._runner.run_next([OWN_QUEUE])):
+                    if isinstance(error := attempt.exception, KeyboardInterrupt):
+                        raise error
+                    if error:
+                        _log.error("Run %s of %s failed.", attempt.task.run, attempt.task.job, exc_info=error)
                     count += 1
             finally:
-                self._executor = None
+                self._executing_thread = None
         return count
 
-    def _next_attempt(self) -> Attempt | None:
-        registrations = self._registrations
-        with registrations.engine() as engine:
-            registrations.offer_jobs(engine)
-            engine.pool.assign(registrations.own_worker, [OWN_QUEUE])
-            if not (tasks := engine.take()):
-                return None
-            task = tasks[0]
-            offset = engine.now.wall - time.monotonic()
-            attempt = Attempt(
-                task, registrations.functions[task.job], engine.tell, lambda: offset + time.monotonic()
-            )
-            attempt.context.cancelled = registrations.token(task.job)
-            engine.pool.stoppers[task.run] = partial(attempt.halt, "cancelled")
-            return attempt
 
-    def _execute(self, attempt: Attempt) -> None:
-        outcome = attempt.run()
-        with self._registrations.engine() as engine:
-            engine.end(outcome)
-            self._registrations.renew_token(attempt.task.job)
-        if isinstance(attempt.exception, KeyboardInterrupt):
-            raise attempt.exception
-        if attempt.exception:
-            _log.error("Run %s of %s failed.", outcome.run, attempt.task.job, exc_info=attempt.exception)
-
-
-def _sleep_a_tick(ticks: Every, origin: float, last: float, stop: threading.Event) -> float:
+def _sleep_a_tick(ticks: Every, origin: float, last: float, stop: Event) -> float:
     """Returns the tick's own instant, so that a late waking never costs an interval a whole tick."""
     now = time.time()
     target = ticks.next_slot(max(now, last) if last - now < ticks.interval else now, origin) or now

@@ -1,17 +1,21 @@
-"""The engine with a pool of its own, on a clock that its owner moves."""
+"""The in-process engine has a pool of its own, and a clock that its owner moves."""
 
 import os
 import socket
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from math import inf, nextafter
 from random import Random
 
-from sched_protocol.pool.messages import Outcome, PoolEvent, Task
+from sched_protocol.pool.messages import JobsDefined, Outcome, PoolEvent, Task
 from sched_protocol.pool.session import PoolSession
+from sched_protocol.records import RunStatus
 from sched_supervisor.core.clock import Now
-from sched_supervisor.core.core import Core, Settings
+from sched_supervisor.core.core import Settings
+from sched_supervisor.core.queries import views
+from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
+from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.engine import Engine, Identity, IncomingRequest, TurnInput, TurnResult
 from sched_supervisor.store import Store, StoreError
 
@@ -19,84 +23,124 @@ from .pool import InProcessPool
 
 
 class InProcessEngine:
-    """Its methods may be called from any thread. Hold `lock` to make several calls as one."""
+    """Its methods may be called from any thread.
 
-    def __init__(self, store: Store, settings: Settings, wall: float, random: Random) -> None:
+    `workers` says how many tasks each takes at a time, by its role. `on_turn` is given each turn result.
+    With `hold_slots`, slots fire only in `fire_due`.
+    """
+
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        wall: float,
+        random: Random,
+        workers: Mapping[str, int] | None = None,
+        on_turn: Callable[[TurnResult], None] = lambda result: None,
+        hold_slots: bool = False,
+    ) -> None:
         self.close = weakref.finalize(self, store.close)
-        self.close.atexit = False  # a daemon thread may use it to the last
-        self.lock = threading.RLock()
+        self.close.atexit = False  # A daemon thread may use the store to the last.
         self.now = Now(wall, wall)
         self.pool = InProcessPool(wall)
-        self.observer: Callable[[TurnResult], None] | None = None
-        self.firing = True
-        """While it is False, slots that fall due are left until it is True again."""
+        for role, places in (workers or {}).items():
+            self.pool.add_worker(role, places)
+        self._lock = threading.RLock()
+        self._on_turn = on_turn
+        self._hold_slots = hold_slots
         identity = Identity(os.getpid(), socket.gethostname(), self.pool.name)
         self._engine = Engine(store, settings._replace(batch_runs=1), identity, self.now, random)
-        self._link = PoolSession(self.pool.name, self.pool.snapshot, self._engine.pools.incarnation)
+        self._session = PoolSession(self.pool.name, self.pool.snapshot, self._engine.pools.incarnation)
 
     @property
-    def core(self) -> Core:
-        return self._engine.core
+    def catalog(self) -> Catalog:
+        """The known jobs and the pauses, for reading only. A store error replaces the object."""
+        return self._engine.core.catalog
 
-    @property
-    def stopping(self) -> bool:
-        """Whether a client has told it to stop, after which nothing fires or starts."""
-        return self._engine.stopping
+    def running_count(self) -> int:
+        return sum(1 for _ in self._engine.core.workers.running())
+
+    def has_active_run(self, job: str) -> bool:
+        return self._engine.core.store.runs.counts.count(job, {"ready", "running"}) > 0
+
+    def run_status(self, run: int) -> RunStatus:
+        with self._lock:
+            return views.run_status(self._engine.core, run)
+
+    def offer(self, jobs: Iterable[str], *definitions: JobsDefined) -> None:
+        """From the next turn, the workers have these jobs, and these definitions hold."""
+        with self._lock:
+            self.pool.events += definitions
+            self.pool.offer(jobs)
+
+    def restart_schedule(self, job: str, definition: JobsDefined) -> None:
+        """Drop the state of the job's own schedule, unrecorded. The next turn defines it afresh."""
+        with self._lock:
+            self._engine.core.store.schedules.remove(job, CODE_SCHEDULE)
+            self.pool.events.append(definition)
 
     def move_to(self, wall: float) -> None:
         """Going forward is time that passes. Going back is a clock that is set back."""
-        with self.lock:
+        with self._lock:
             self.now = Now(wall, self.now.monotonic + max(wall - self.now.wall, 0.0))
 
     def next_event(self) -> float:
         """When the engine next has something to do, on the wall clock."""
-        with self.lock:
+        with self._lock:
             wall = self.now.wall
             wait = self._engine.wait(self.now)
             return max(wall + wait, nextafter(wall, inf)) if wait else wall
 
     def tell(self, *events: PoolEvent) -> None:
-        with self.lock:
+        with self._lock:
             self.pool.events += events
             self.turn()
 
     def end(self, outcome: Outcome) -> None:
-        with self.lock:
+        with self._lock:
             self.pool.end(outcome)
             self.turn()
 
     def take(self) -> list[Task]:
-        """Tasks for the workers that have room."""
-        with self.lock:
+        """Dispatch, and return the tasks of the workers that had room."""
+        with self._lock:
             self.turn(dispatch=True)
-            while self.core.dispatcher.has_more and not self.stopping:
+            while self._engine.core.dispatcher.has_more and not self._engine.stopping:
                 self.turn(dispatch=True)
             return self.pool.take()
 
-    def turn(self, asks: Sequence[IncomingRequest] = (), dispatch: bool = False) -> None:
-        """Each reply goes to its asker, which is a function, in this turn or a later one."""
-        with self.lock:
-            self._turn(asks, dispatch)
-            while self._link.has_news:  # a snapshot after a failure, or events too large for one report
-                self._turn((), dispatch)
+    def fire_due(self) -> None:
+        """Fire every slot that is due, however many turns that takes."""
+        with self._lock:
+            self.turn(fire=True)
+            while self._engine.core.has_more or self._has_due_slots():
+                self.turn(fire=True)
 
-    def _turn(self, asks: Sequence[IncomingRequest], dispatch: bool) -> None:
-        inputs: list[TurnInput] = [*asks]
-        if self.pool.events or not self._link.settled or self._engine.store_error:
+    def turn(self, *requests: IncomingRequest, dispatch: bool = False, fire: bool = False) -> None:
+        """Each request's `reply_to` is a function, which gets the reply in this turn or a later one."""
+        with self._lock:
+            self._turn([*requests], dispatch, fire)
+            while self._session.has_news:  # A snapshot follows a failure, and large events come in parts.
+                self._turn([], dispatch, fire)
+
+    def _has_due_slots(self) -> bool:
+        next_due = self._engine.core.schedule_runner.next_due
+        return next_due is not None and next_due <= self.now.wall and not self._engine.stopping
+
+    def _turn(self, inputs: list[TurnInput], dispatch: bool, fire: bool) -> None:
+        if self.pool.events or not self._session.settled or self._engine.store_error:
             events = self.pool.events
             self.pool.events = []
-            inputs.append(self._link.report(events))
-        self.core.schedule_runner.held = not self.firing
+            inputs.append(self._session.report(events))
+        self._engine.core.schedule_runner.held = self._hold_slots and not fire
         result = self._engine.turn(inputs, self.now, dispatch)
         for _, commands in result.commands:
-            for command in self._link.receive(commands):
+            for command in self._session.receive(commands):
                 self.pool.apply(command)
         for reply_to, reply in result.replies:
             reply_to(reply)
-        if self.observer:
-            self.observer(result)
+        self._on_turn(result)
         if store_error := self._engine.store_error:
-            cause = result.failure
-            raise (
-                cause if cause and not isinstance(cause, StoreError) else type(store_error)(*store_error.args)
-            )
+            if result.failure and not isinstance(result.failure, StoreError):
+                raise result.failure
+            raise type(store_error)(*store_error.args)

@@ -1,4 +1,4 @@
-"""A pool whose workers are only names: whoever takes a task from one executes it."""
+"""The workers of the in-process pool are only names: whoever takes a task from one executes it."""
 
 import os
 import socket
@@ -12,17 +12,17 @@ class InProcessPool:
     def __init__(self, started_at: float) -> None:
         self.name = f"embedded.{os.urandom(6).hex()}"
         self.events: list[PoolEvent] = []
-        """Those that the engine has yet to be told."""
-        self.stoppers: dict[int, Callable[[], None]] = {}
-        """By run: what to call if it is cancelled."""
+        """The next turn reports these to the engine."""
+        self.on_cancel: dict[int, Callable[[], None]] = {}
+        """What to call when a run is cancelled, by its id."""
         self._started_at = started_at
         self._profiles: dict[str, messages.WorkerStarted] = {}
         self._jobs: frozenset[str] = frozenset()
         self._held: dict[int, tuple[str, Task]] = {}
         self._untaken: list[Task] = []
 
-    def add_worker(self, role: str, places: int = 1) -> str:
-        """A worker that serves every queue, and takes this many tasks at a time."""
+    def add_worker(self, role: str, places: int = 1) -> None:
+        """Add a worker that serves every queue, and takes this many tasks at a time."""
         worker = f"{role}@{self.name}"
         self._profiles[worker] = profile = messages.WorkerStarted(
             worker,
@@ -35,18 +35,16 @@ class InProcessPool:
             async_limit=places,
         )
         self.events += [profile, messages.WorkerReady(worker, self._jobs)]
-        return worker
 
-    def assign(self, worker: str, queues: list[str]) -> None:
-        """Have this worker alone take tasks, from these queues."""
+    def assign(self, role: str, queues: list[str] | None) -> None:
+        """Have this worker alone take tasks, from these queues or else from all."""
         for profile in self._profiles.values():
-            wanted = queues if profile.worker == worker else []
+            wanted = queues if profile.worker == f"{role}@{self.name}" else []
             if profile.queues != wanted:
                 profile.queues = wanted
                 self.events.append(profile)
 
     def offer(self, jobs: Iterable[str]) -> None:
-        """Say which jobs the workers have."""
         self._jobs = frozenset(jobs)
         self.events += [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
 
@@ -57,7 +55,7 @@ class InProcessPool:
 
     def end(self, outcome: Outcome) -> None:
         worker, _ = self._held.pop(outcome.run)
-        self.stoppers.pop(outcome.run, None)
+        self.on_cancel.pop(outcome.run, None)
         self.events.append(messages.AttemptsEnded(worker, [outcome]))
 
     def apply(self, command: messages.PoolCommand) -> None:
@@ -65,8 +63,8 @@ class InProcessPool:
             case messages.Execute():
                 self._held.update({task.run: (command.worker, task) for task in command.tasks})
                 self._untaken += command.tasks
-            case messages.Cancel() if command.run in self.stoppers:
-                self.stoppers[command.run]()
+            case messages.Cancel() if command.run in self.on_cancel:
+                self.on_cancel[command.run]()
             case messages.ReloadWorkers():
                 self.events.append(messages.Reloaded("there are no worker processes to load the code afresh"))
 

@@ -1,4 +1,4 @@
-"""Takes a Client's requests straight into an engine in this process."""
+"""These functions take a Client's requests straight into an engine in this process."""
 
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
@@ -22,20 +22,14 @@ def post(engine: InProcessEngine, request: Request[Any]) -> SimpleQueue[Reply]:
     except Unreadable as error:
         replies.put(error.reply)
     else:
-        engine.turn([IncomingRequest(replies.put, request_id, checked)])
+        engine.turn(IncomingRequest(replies.put, request_id, checked))
         if engine.pool.events:
             engine.turn()
     return replies
 
 
-def ask(engine: InProcessEngine, request: Request[Answer]) -> Answer:
-    """The answer as things stand, without waiting."""
-    immediate = replace(request, wait=0) if hasattr(request, "wait") else request
-    return post(engine, immediate).get_nowait().answer_to(request)
-
-
 class DirectTransport:
-    """Waits in real time, while another thread drives the engine."""
+    """This transport waits in real time, while another thread drives the engine."""
 
     def __init__(self, submit: Callable[[Request[Any]], SimpleQueue[Reply]]) -> None:
         self._submit = submit

@@ -1,4 +1,4 @@
-"""Testing jobs: the real engine in the test's process, on a virtual clock."""
+"""The `sched` fixture tests jobs with the real engine, in the test's process and on a virtual clock."""
 
 from typing import TYPE_CHECKING
 

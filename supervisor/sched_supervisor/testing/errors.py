@@ -1,4 +1,4 @@
-"""Brings the exceptions of jobs into the test, once no retry can make up for them."""
+"""The exceptions of jobs are raised in the test, once no retry can make up for them."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -22,7 +22,7 @@ class Errors:
             self._unresolved.pop(task.run, None)
             return
         error.add_note(f"Raised by attempt {task.attempt} at run {task.run} of the job {task.job}.")
-        if _is_for_the_runner(error):
+        if _is_for_pytest(error):
             self._final.append(error)
         else:
             self._unresolved[task.run] = error
@@ -44,16 +44,16 @@ class Errors:
         finally:
             self._expected = None
 
-    def settle(self, raising: bool) -> None:
+    def raise_final(self, raising: bool) -> None:
         __tracebackhide__ = True
         while self._final:
             error = self._final.popleft()
-            if raising or _is_for_the_runner(error):
+            if raising or _is_for_pytest(error):
                 raise error
 
     def raise_unresolved(self) -> None:
         __tracebackhide__ = True
-        self.settle(raising=True)
+        self.raise_final(raising=True)
         for error in self._unresolved.values():
             error.add_note(
                 "The test ended before its retry: advance the clock, or set sched.raise_errors = False."
@@ -61,6 +61,6 @@ class Errors:
             raise error
 
 
-def _is_for_the_runner(error: BaseException) -> bool:
-    """Ctrl-C, `pytest.fail()` and `pytest.skip()`."""
+def _is_for_pytest(error: BaseException) -> bool:
+    """Ctrl-C, `pytest.fail()` and `pytest.skip()` always reach pytest."""
     return not isinstance(error, Exception | SystemExit)

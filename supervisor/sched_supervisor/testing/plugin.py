@@ -1,4 +1,4 @@
-"""The pytest plugin.
+"""This pytest plugin provides the `sched` fixture and its marker.
 
 pytest loads it into every suite of the environment. So it keeps to what pytest 7.2 and pluggy 1.0 have, and
 imports the engine only for a test that asks for the fixture.
@@ -33,7 +33,7 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if "sched" in getattr(item, "fixturenames", ()):
-        item.stash[_SCOPE] = _scope_of(item)  # before the test's other fixtures define jobs
+        item.stash[_SCOPE] = _scope_of(item)  # The test's other fixtures have defined no job yet.
 
 
 @pytest.hookimpl(trylast=True)
@@ -56,7 +56,7 @@ def sched(request: pytest.FixtureRequest) -> Iterator["Sched"]:
         options.update(marker.kwargs)
     with Sched(scope=stash.get(_SCOPE, None) or _scope_of(request.node), **options) as stash[_SCHED]:
         yield stash[_SCHED]
-    del stash[_SCHED]  # pytest keeps its items to the end of the session
+    del stash[_SCHED]  # pytest keeps its items to the end of the session.
 
 
 def _scope_of(item: pytest.Item) -> "Scope":

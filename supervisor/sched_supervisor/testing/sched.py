@@ -1,11 +1,10 @@
-"""What the `sched` fixture gives a test."""
+"""`Sched` is what the `sched` fixture gives a test: the real engine, on a clock that the test moves."""
 
 import time
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from datetime import datetime
 from fnmatch import fnmatchcase
-from functools import partial
 from random import Random
 from typing import Any, Self
 
@@ -14,25 +13,23 @@ from msgspec.structs import replace
 from sched_jobs import Client, Job, checks, transport
 from sched_jobs.define.registry import registry
 from sched_protocol.durations import Duration, seconds
-from sched_protocol.pool.messages import EventEmitted, JobsDefined, Task
+from sched_protocol.pool.messages import EventEmitted, JobsDefined
 from sched_protocol.records import Event, RunState, RunStatus, to_datetime
 from sched_supervisor.core.core import Settings
-from sched_supervisor.core.queries import views
 from sched_supervisor.engine import TurnResult
 from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.store import open_store
 from sched_supervisor.store.location import MEMORY
-from sched_worker.child.attempt import Attempt
 
 from .errors import Errors
 from .scope import Scope
 from .transport import VirtualTransport
-from .worker import FixtureWorker
+from .worker import ROLE, FixtureWorker
 
 JobLike = Job[..., Any] | str
 
 _KEEP_EVERYTHING = Settings(keep_runs=2**62, keep_bytes=2**62)
-_BLUR = 1e-6
+_ROUNDING = 1e-6
 """Sums of floats miss a slot by less than this."""
 
 
@@ -51,23 +48,25 @@ class Sched:
         self._start = int(time.time()) if start is None else checks.instant(start, "start")
         self._only = None if only is None else _names([only] if isinstance(only, str | Job) else only)
         self._scope = scope or Scope()
-        self._jobs: dict[str, Job[..., Any]] = {}
-        self._seen = -1
+        self._jobs_seen = -1
         self._events: list[Event] = []
         self._errors = Errors()
-        self._executing = False
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
+            store = open_store(MEMORY, "")
             self._engine = InProcessEngine(
-                open_store(MEMORY, ""), _KEEP_EVERYTHING, float(self._start), Random(0)
+                store,
+                _KEEP_EVERYTHING,
+                float(self._start),
+                Random(0),
+                workers={ROLE: 1},
+                on_turn=self._observe,
             )
             cleanup.callback(self._engine.close)
-            self._engine.observer = self._observe
-            self._engine.pool.add_worker("test")
             virtual = VirtualTransport(self._engine, self._define, self._wait)
             self.client = Client(cleanup.enter_context(transport.use(virtual)))
-            self._worker = FixtureWorker(self._scope, cleanup)
+            self._worker = FixtureWorker(self._engine, self._scope, self._errors, cleanup)
             self._cleanup = cleanup.pop_all()
         return self
 
@@ -82,7 +81,7 @@ class Sched:
     def only(self, *jobs: JobLike) -> None:
         """From now on, fire the schedules in the code of just these jobs. Any job can still be enqueued."""
         self._only = _names(jobs)
-        self._seen = -1
+        self._jobs_seen = -1
 
     def drain(self) -> int:
         """Run all that is due now, and all that it enqueues. Returns how many attempts were made."""
@@ -93,7 +92,7 @@ class Sched:
         return self._run_until(round(self._engine.now.wall + seconds(duration, "duration"), 6))
 
     def advance_to(self, when: datetime) -> int:
-        if (end := checks.instant(when, "the time")) < self._engine.now.wall - _BLUR:
+        if (end := checks.instant(when, "the time")) < self._engine.now.wall - _ROUNDING:
             raise ValueError(
                 f"{when} is before the virtual time, {self.now}: use the marker sched(start=...)"
             )
@@ -102,8 +101,7 @@ class Sched:
     def runs(self, job: JobLike | None = None, *, state: RunState | None = None) -> list[RunStatus]:
         """The history, oldest first, with arguments and results."""
         found = self.client.runs(job=job.name if isinstance(job, Job) else job, state=state)
-        with self._engine.lock:
-            return [views.run_status(self._engine.core, run.id) for run in reversed(found)]
+        return [self._engine.run_status(run.id) for run in reversed(found)]
 
     def events(self, channel: str = "*") -> list[Event]:
         """What jobs have emitted, oldest first. The channel may be a pattern, such as "day:*"."""
@@ -117,19 +115,16 @@ class Sched:
 
     def _define(self) -> None:
         """Take in the jobs that were defined since the last call."""
-        if self._seen == len(registry.jobs()):
+        if self._jobs_seen == len(registry.jobs()):
             return
-        self._seen = len(registry.jobs())
-        self._jobs = self._worker.jobs()
-        if unknown := (self._only or set()) - self._jobs.keys():
-            self._seen = -1
+        self._worker.find_jobs()
+        jobs = self._worker.jobs
+        if unknown := (self._only or set()) - jobs.keys():
             raise LookupError(f"only names {min(unknown)!r}, and there is no such job")
-        specs = [
-            job.spec if self._fires(job) else replace(job.spec, schedule=None) for job in self._jobs.values()
-        ]
-        with self._engine.lock:
-            self._engine.pool.offer(self._jobs)
-            self._engine.tell(JobsDefined("test", specs))
+        self._jobs_seen = len(registry.jobs())
+        specs = [job.spec if self._fires(job) else replace(job.spec, schedule=None) for job in jobs.values()]
+        self._engine.offer(jobs)
+        self._engine.tell(JobsDefined("test", specs))
 
     def _fires(self, job: Job[..., Any]) -> bool:
         return self._scope.has(job) if self._only is None else job.name in self._only
@@ -140,42 +135,27 @@ class Sched:
 
     def _run_until(self, end: float, done: Callable[[], bool] = lambda: False) -> int:
         __tracebackhide__ = True
-        if self._executing:
+        if self._worker.is_executing:
             raise RuntimeError("a job cannot wait for the virtual clock, or move it")
         engine = self._engine
         attempts = 0
         self._worker.boot()
         self._define()
         while not done():
-            if tasks := engine.take():
-                self._execute(tasks[0])
+            if self._worker.run_next():
+                self._define()
                 attempts += 1
             elif done():
                 break
-            elif (following := engine.next_event()) <= end + _BLUR:
+            elif (following := engine.next_event()) <= end + _ROUNDING:
                 engine.move_to(following)
             elif engine.now.wall < end:
                 engine.move_to(end)
             else:
                 break
-            self._errors.settle(self.raise_errors)
-        self._errors.settle(self.raise_errors)
+            self._errors.raise_final(self.raise_errors)
+        self._errors.raise_final(self.raise_errors)
         return attempts
-
-    def _execute(self, task: Task) -> None:
-        __tracebackhide__ = True
-        engine = self._engine
-        job = self._jobs[task.job]
-        attempt = Attempt(task, job, engine.tell, lambda: engine.now.wall, registry.view(self._scope.has))
-        engine.pool.stoppers[task.run] = partial(attempt.halt, "cancelled")
-        self._executing = True
-        try:
-            outcome = self._worker.execute(attempt, job)
-        finally:
-            self._executing = False
-        self._errors.note(attempt)
-        engine.end(outcome)
-        self._define()
 
     def _observe(self, result: TurnResult) -> None:
         self._errors.observe(result.changes)

@@ -1,4 +1,4 @@
-"""Which of the process's jobs and hooks belong to a test. pytest imports every test file into one process."""
+"""A scope says which jobs and hooks belong to a test, as pytest imports all test files into one process."""
 
 from collections.abc import Callable, Collection
 from inspect import unwrap
@@ -17,7 +17,7 @@ class Scope:
         self._earlier = registry.snapshot()
 
     def has(self, function: Callable[..., Any]) -> bool:
-        """All but what was written in another test file, or was defined by an earlier test of this one."""
+        """True unless it was written in another test file, or defined by an earlier test of this one."""
         code = getattr(unwrap(function), "__code__", None)
         if id(function) not in self._earlier or code is None:
             return True

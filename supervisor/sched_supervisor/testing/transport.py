@@ -1,17 +1,19 @@
-"""Takes a test's requests into its engine. A request that waits makes virtual time pass."""
+"""The virtual transport takes a test's requests into its engine. A wait makes virtual time pass."""
 
 from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from sched_protocol.durations import DAY
 from sched_protocol.requests import Answer, GetRun, Request
 from sched_supervisor.inprocess.engine import InProcessEngine
-from sched_supervisor.inprocess.transport import ask, post
+from sched_supervisor.inprocess.transport import post
 
 _LONGEST_WAIT = DAY
 """Else a wait with no timeout, for something that never comes, would never end."""
 
 Wait = Callable[[float, Callable[[], bool], int | None], None]
-"""Runs jobs for this long or until the function says so, given the run that is waited for."""
+"""It runs jobs for this long or until the function says so. The last argument is the awaited run."""
 
 
 class VirtualTransport:
@@ -19,7 +21,7 @@ class VirtualTransport:
         self._engine = engine
         self._prepare = prepare
         self._wait = wait
-        self._in_vain = 0.0
+        self._waited = 0.0
 
     def monotonic(self) -> float:
         return self._engine.now.monotonic
@@ -30,16 +32,18 @@ class VirtualTransport:
     def request(self, request: Request[Answer]) -> Answer:
         __tracebackhide__ = True
         self._prepare()
-        if not (wait := getattr(request, "wait", 0)):
-            return ask(self._engine, request)
         replies = post(self._engine, request)
+        if not (wait := getattr(request, "wait", 0)):
+            return replies.get_nowait().answer_to(request)
         began = self.monotonic()
         self._wait(wait, lambda: not replies.empty(), request.run if isinstance(request, GetRun) else None)
-        answer = ask(self._engine, request) if replies.empty() else replies.get().answer_to(request)
-        fruitless = self.monotonic() - began >= wait and not getattr(answer, "finished", False)
-        self._in_vain = self._in_vain + wait if fruitless and not getattr(answer, "events", None) else 0.0
-        if self._in_vain > _LONGEST_WAIT:
-            self._in_vain = 0.0
+        if replies.empty():
+            replies = post(self._engine, replace(request, wait=0))
+        answer = replies.get_nowait().answer_to(request)
+        has_news = getattr(answer, "finished", False) or getattr(answer, "events", None)
+        self._waited = self._waited + wait if self.monotonic() - began >= wait and not has_news else 0.0
+        if self._waited > _LONGEST_WAIT:
+            self._waited = 0.0
             raise TimeoutError(
                 "A day of virtual time has passed in this wait. For longer, use sched.advance()."
             )

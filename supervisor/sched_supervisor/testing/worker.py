@@ -1,9 +1,9 @@
-"""Does for a test what a worker process does: finds the jobs, boots, and executes attempts."""
+"""The fixture's worker does for a test what a worker process does: it finds the jobs, boots and executes."""
 
 import asyncio
 import sys
 from collections.abc import Coroutine
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import cached_property
 from inspect import iscoroutine
 from threading import Thread
@@ -12,55 +12,72 @@ from typing import Any, TypeVar
 from sched_jobs import Job
 from sched_jobs.define.functions import traits_of
 from sched_jobs.define.registry import Hook, registry
-from sched_protocol.pool.messages import Outcome
+from sched_protocol.pool.messages import Outcome, Task
+from sched_supervisor.inprocess.engine import InProcessEngine
+from sched_supervisor.inprocess.runner import Runner
 from sched_worker.child.attempt import Attempt
 from sched_worker.config import Code
 from sched_worker.discovery import Program, discover
 
+from .errors import Errors
 from .scope import Scope
 
 T = TypeVar("T")
 
+ROLE = "test"
 
-class FixtureWorker:
-    def __init__(self, scope: Scope, cleanup: ExitStack) -> None:
+
+class FixtureWorker(Runner):
+    def __init__(self, engine: InProcessEngine, scope: Scope, errors: Errors, cleanup: ExitStack) -> None:
+        super().__init__(ROLE, lambda: nullcontext(engine))
+        self.jobs: dict[str, Job[..., Any]] = {}
+        self.is_executing = False
         self._scope = scope
+        self._errors = errors
+        self._hooks = registry.view(scope.has)
         self._booted = False
         self._loop_cleanup = cleanup.enter_context(ExitStack())
-        self._cleanup = cleanup.enter_context(ExitStack())  # left first, as its hooks may need the loop
+        self._cleanup = cleanup.enter_context(
+            ExitStack()
+        )  # It is left first, as its hooks may need the loop.
         _discover()
 
-    def jobs(self) -> dict[str, Job[..., Any]]:
-        """Of several with one name, the test's own, and then the latest."""
-        return {job.name: job for job in sorted(registry.jobs(), key=self._scope.has)}
+    def find_jobs(self) -> None:
+        """Of several jobs with one name, it takes the test's own, and then the latest."""
+        self.jobs = {job.name: job for job in sorted(registry.jobs(), key=self._scope.has)}
 
     def boot(self) -> None:
-        """Left until jobs are first run, so that the test can prepare what the hooks need."""
-        if self._booted:
-            return
-        self._booted = True
-        program = _discover()
-        for hook in filter(self._scope.has, program.boot):
-            self._call(hook)
-        self._cleanup.callback(self._shut_down, program)
+        """This is left until jobs are first run, so that the test can prepare what the hooks need."""
+        if not self._booted:
+            self._booted = True
+            program = _discover()
+            self._call_hooks(program.boot)
+            self._cleanup.callback(self._call_hooks, program.shutdown)
 
-    def execute(self, attempt: Attempt, job: Job[..., Any]) -> Outcome:
-        return self._await(attempt.arun()) if traits_of(job.function).is_async else attempt.run()
+    def _new_attempt(self, engine: InProcessEngine, task: Task) -> Attempt:
+        return Attempt(task, self.jobs[task.job], engine.tell, lambda: engine.now.wall, self._hooks)
 
-    def _shut_down(self, program: Program) -> None:
-        for hook in filter(self._scope.has, program.shutdown):
-            self._call(hook)
+    def _execute(self, attempt: Attempt) -> Outcome:
+        is_async = traits_of(self.jobs[attempt.task.job].function).is_async
+        self.is_executing = True
+        try:
+            outcome = self._await(attempt.arun()) if is_async else attempt.run()
+        finally:
+            self.is_executing = False
+        self._errors.note(attempt)
+        return outcome
 
-    def _call(self, hook: Hook) -> None:
-        if iscoroutine(result := hook()):
-            self._await(result)
+    def _call_hooks(self, hooks: list[Hook]) -> None:
+        for hook in filter(self._scope.has, hooks):
+            if iscoroutine(result := hook()):
+                self._await(result)
 
     def _await(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
-        """One for all hooks and jobs, as in a worker. It has a thread, as the test may be async."""
+        """All hooks and jobs share it, as in a worker. It has a thread, as the test may be async."""
         loop = asyncio.new_event_loop()
         thread = Thread(target=loop.run_forever, name="sched-async-jobs", daemon=True)
         thread.start()
@@ -71,7 +88,7 @@ class FixtureWorker:
 
 
 def _discover() -> Program:
-    """Without the jobs that are already defined, among which tests may have used a name twice."""
+    """Leave out the jobs that are already defined, among which tests may have used a name twice."""
     path = sys.path[:]
     try:
         return discover(Code(), ignored=registry.snapshot())

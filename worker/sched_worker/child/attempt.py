@@ -39,7 +39,7 @@ class Attempt:
         self._clock = clock
         self._hooks = hooks
         self.context = Context(task, tell)
-        self._started_at = clock()
+        self.started_at = clock()
 
     def run(self) -> Outcome:
         """Call the job on this thread. An `async def` job gets an event loop for the length of the call."""
@@ -110,7 +110,7 @@ class Attempt:
             raise
 
     def _success(self, result: Any) -> Outcome:
-        outcome = Outcome(self.task.run, self.task.attempt, "succeeded", self._started_at, self._clock())
+        outcome = Outcome(self.task.run, self.task.attempt, "succeeded", self.started_at, self._clock())
         if self._halt:
             return self._halted(outcome, *self._halt)
         if result is not None:
@@ -118,7 +118,7 @@ class Attempt:
         return outcome
 
     def _failure(self, error: BaseException) -> Outcome:
-        outcome = Outcome(self.task.run, self.task.attempt, "raised", self._started_at, self._clock())
+        outcome = Outcome(self.task.run, self.task.attempt, "raised", self.started_at, self._clock())
         if self._halt:
             return self._halted(outcome, *self._halt)
         if isinstance(error, RetryAfter):
