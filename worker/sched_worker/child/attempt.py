@@ -1,6 +1,7 @@
-"""Makes one attempt at a run, and says how it ended. It knows no sockets and no processes."""
+"""An attempt calls a job once, and says how it ended. It knows no sockets and no processes."""
 
 import time
+import traceback
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
@@ -30,7 +31,7 @@ class Attempt:
         self,
         task: Task,
         job: Job[..., Any],
-        tell: Callable[[AttemptEvent], None],
+        emit: Callable[[AttemptEvent], None],
         clock: Callable[[], float] = time.time,
         hooks: HookView = registry.hooks,
     ) -> None:
@@ -38,7 +39,7 @@ class Attempt:
         self._job = job
         self._clock = clock
         self._hooks = hooks
-        self.context = Context(task, tell)
+        self.context = Context(task, emit)
         self.started_at = clock()
 
     def run(self) -> Outcome:
@@ -46,8 +47,8 @@ class Attempt:
         try:
             result = copy_context().run(self._call)
         except BaseException as error:
-            return self._failure(error)
-        return self._success(result)
+            return self._outcome(error=error)
+        return self._outcome(result)
 
     async def arun(self) -> Outcome:
         """Await an `async def` job. Give it an asyncio task of its own, and cancel that after `halt`."""
@@ -59,15 +60,15 @@ class Attempt:
                 self._enter_hooks(stack)
                 result = await self._wrapped(self._job.function(*args, **kwargs))
         except BaseException as error:
-            return self._failure(error)
-        return self._success(result)
+            return self._outcome(error=error)
+        return self._outcome(result)
 
     def halt(self, ending: Halt, stack: str | None = None) -> None:
         """Ask the job to stop, from any thread. However it then ends, this is the ending."""
         self._halt = ending, stack
         self.context.cancelled.set()
         if self._cancel_task:
-            with suppress(RuntimeError):  # its loop has just closed
+            with suppress(RuntimeError):  # Its loop has just closed.
                 self._cancel_task()
 
     def _call(self) -> Any:
@@ -109,37 +110,32 @@ class Attempt:
             stack.__exit__(type(error), error, error.__traceback__)
             raise
 
-    def _success(self, result: Any) -> Outcome:
+    def _outcome(self, result: Any = None, error: BaseException | None = None) -> Outcome:
         outcome = Outcome(self.task.run, self.task.attempt, "succeeded", self.started_at, self._clock())
         if self._halt:
-            return self._halted(outcome, *self._halt)
-        if result is not None:
+            ending, outcome.traceback = self._halt
+            outcome.ending = ending
+            outcome.error = reason_for(ending, self.task)
+        elif error is not None:
+            self._record_error(outcome, error)
+        elif result is not None:
             _attach(outcome, result)
         return outcome
 
-    def _failure(self, error: BaseException) -> Outcome:
-        outcome = Outcome(self.task.run, self.task.attempt, "raised", self.started_at, self._clock())
-        if self._halt:
-            return self._halted(outcome, *self._halt)
+    def _record_error(self, outcome: Outcome, error: BaseException) -> None:
         if isinstance(error, RetryAfter):
             outcome.ending = "deferred"
             outcome.retry_after = error.seconds
             outcome.error = _text(error)
-            return outcome
+            return
         self.exception = error
+        outcome.ending = "raised"
         outcome.error, outcome.traceback = describe(error)
         outcome.retryable = isinstance(error, self._job.retry_on) or not isinstance(error, Exception)
         if isinstance(error, Fail):
             outcome.ending = "gave_up"
             outcome.error = _text(error)
             _attach(outcome, error.result)
-        return outcome
-
-    def _halted(self, outcome: Outcome, ending: Halt, stack: str | None) -> Outcome:
-        outcome.ending = ending
-        outcome.error = reason_for(ending, self.task)
-        outcome.traceback = stack
-        return outcome
 
 
 def was_halted(outcome: Outcome) -> bool:
@@ -152,8 +148,6 @@ def is_async(job: Job[..., Any]) -> bool:
 
 def describe(error: BaseException) -> tuple[str, str]:
     """The error in a line, and its traceback from the first frame that is not ours."""
-    import traceback
-
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next
@@ -164,9 +158,7 @@ def describe(error: BaseException) -> tuple[str, str]:
 
 
 def describe_stack(frames: list[FrameType]) -> str:
-    """Where a job stands, given its frames with the outermost first."""
-    import traceback
-
+    """Format where a job was stopped, given its frames with the outermost first."""
     ours = [index for index, frame in enumerate(frames) if frame.f_code.co_filename == __file__]
     theirs = frames[ours[-1] + 1 :] if ours else frames
     lines = traceback.StackSummary.extract((frame, frame.f_lineno) for frame in theirs).format()
@@ -184,6 +176,6 @@ def _attach(outcome: Outcome, result: Any) -> None:
     """A result that cannot be carried does not undo the work."""
     try:
         outcome.result = pack(result, "the result")
-    except Exception as error:  # the value's own methods may raise anything
+    except Exception as error:  # The value's own methods may raise anything.
         cause = str(error) if isinstance(error, UnsupportedValue) else f"cannot carry the result: {error!r}"
         outcome.error = clip(f"{outcome.error}; {cause}" if outcome.error else cause, ERROR_CHARACTERS)

@@ -1,4 +1,4 @@
-"""A worker's end of its output pipe, which marks what Python code prints with the run that printed it.
+"""A worker writes its output to a pipe, and marks what Python code prints with the run that printed it.
 
 Child processes and C code write to the same pipe, unmarked, so everything stays in order. Only the children
 of runs that execute side by side need a relay.
@@ -18,7 +18,7 @@ from typing import Any
 from sched_jobs.attempt import current
 from sched_worker.messages import FLAG, HEADER
 
-_CHUNK = select.PIPE_BUF - len(FLAG) - HEADER.size  # no other writer can cut into a chunk
+_CHUNK = select.PIPE_BUF - len(FLAG) - HEADER.size  # No other writer can cut into a chunk.
 _PIPE_BYTES = 64 * 1024
 
 
@@ -33,20 +33,20 @@ class OutputCapture(io.RawIOBase):
         self._reading_end = reading_end
         watch = select.poll()
         for descriptor in (1, 2, self._pipe, *essential):
-            watch.register(descriptor, 0)  # a closed one is reported anyway
+            watch.register(descriptor, 0)  # A closed one is reported anyway.
         watch.register(reading_end, select.POLLIN)
         self._poll = watch.poll
 
     def install(self) -> None:
         stream: Any = self
         sys.stdout = sys.stderr = io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)
-        # As the last resort only, so that the job modules' own `basicConfig` still has its effect.
+        # It is the last resort only, so that the job modules' own `basicConfig` still has its effect.
         self._handler = logging.lastResort = logging.StreamHandler(sys.stderr)
         self._handler.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
         logging.root.setLevel(logging.INFO)
 
     def tap_logging(self) -> None:
-        """Once the job modules have had their say, see that log records reach the output."""
+        """Once the job modules have configured logging, see that log records reach the output."""
         self._streams = sys.stdout, sys.stderr
         streams = (getattr(handler, "stream", None) for handler in logging.root.handlers)
         if not any(stream is self._handler.stream for stream in streams):
@@ -54,7 +54,7 @@ class OutputCapture(io.RawIOBase):
 
     @contextmanager
     def relay(self, run: int) -> Iterator[int]:
-        """A descriptor to give a child process. What it writes there is marked with the run."""
+        """Give a descriptor for a child process. What it writes there is marked with the run."""
         self._catch_up(run)
         reading, writing = os.pipe()
         try:
@@ -81,7 +81,7 @@ class OutputCapture(io.RawIOBase):
         return True
 
     def restore_streams(self) -> None:
-        """As they were after the boot, whatever a job has put there."""
+        """Put them back as they were after the boot, whatever a job has put there."""
         sys.stdout, sys.stderr = self._streams
 
     def write(self, data: Any) -> int:
@@ -105,7 +105,7 @@ class OutputCapture(io.RawIOBase):
         return 1
 
     def close(self) -> None:
-        """Later jobs need it."""
+        """Stay open, as later jobs need it."""
 
     def _serve(self, relay: "_Relay") -> None:
         relay.serve()
@@ -116,7 +116,7 @@ class OutputCapture(io.RawIOBase):
         if self._relays:
             for relay, owner in self._relays.copy().items():
                 if owner == run:
-                    relay.pass_on()
+                    relay.forward()
 
     def _send(self, run: int | None, text: bytes) -> None:
         for start in range(0, len(text), _CHUNK):
@@ -132,15 +132,15 @@ class _Relay:
         self._lock = threading.RLock()
 
     def serve(self) -> None:
-        """Until the last writer has gone."""
+        """Relay until the last writer has gone."""
         watch = select.poll()
         watch.register(self._pipe, select.POLLIN)
-        while watch.poll() and self.pass_on() != b"":
+        while watch.poll() and self.forward() != b"":
             pass
         with self._lock:
             self._pipe.close()
 
-    def pass_on(self) -> bytes | None:
+    def forward(self) -> bytes | None:
         with self._lock:
             if text := b"" if self._pipe.closed else self._pipe.read(_PIPE_BYTES):
                 self._send(text)

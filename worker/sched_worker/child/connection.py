@@ -1,4 +1,4 @@
-"""A worker's ZeroMQ connections to its pool."""
+"""A worker talks to its pool over two ZeroMQ sockets, and sends results no faster than the pool allows."""
 
 import os
 import threading
@@ -12,36 +12,35 @@ from sched_protocol.limits import MIB
 from sched_protocol.locations import socket_path
 from sched_protocol.pool.backlog import size_of
 from sched_protocol.pool.messages import Outcome
-from sched_worker.messages import (
-    SOCKET,
-    AllowanceSpent,
-    AuditReply,
-    FromWorker,
-    OutcomeHeld,
-    RunsDone,
-    ToWorker,
-)
+from sched_worker import messages
+from sched_worker.messages import FromWorker, ToWorker
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(ToWorker).decode
 _UNSENT_MESSAGES = 100
-_FAREWELL_MILLISECONDS = 1000
-
-
+_LINGER_MILLISECONDS = 1000
 _ALLOWANCE = MIB
-"""The last outcome may pass it."""
+"""So many bytes of results are sent before the pool must renew. The last outcome may pass it."""
 
 
 class PoolConnection:
-    """The main thread listens on one socket. Any thread may speak on the other, where order is kept."""
+    """The main thread receives on one socket. Any thread may send on the other, where order is kept."""
 
-    def __init__(self, folder: str) -> None:
+    def __init__(self) -> None:
         self._context = zmq.Context()
         self._lock = threading.RLock()
         self._pid = os.getpid()
-        with socket_path(folder, SOCKET) as path:
-            self._receiver = self._connect(path, f"{os.getpid()}")
-            self._sender = self._connect(path, f"{os.getpid()}+")
+        self._receiver: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
+        self._sender: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
+
+    def connect(self, folder: str) -> None:
+        with socket_path(folder, messages.SOCKET) as path:
+            for socket, identity in (self._receiver, f"{self._pid}"), (self._sender, f"{self._pid}+"):
+                socket.set(zmq.ROUTING_ID, identity.encode())
+                socket.set(zmq.SNDHWM, _UNSENT_MESSAGES)
+                socket.set(zmq.IMMEDIATE, 1)
+                socket.connect(f"ipc://{path}")
+                socket.poll(flags=zmq.POLLOUT)  # The path may be good only for now.
 
     def fileno(self) -> int:
         """It turns readable when `has_message` may have changed."""
@@ -55,62 +54,53 @@ class PoolConnection:
         return message
 
     def introduce(self, message: FromWorker) -> None:
-        """Speak on the listening socket, which proves to the pool that its answers will arrive."""
+        """Send on the receiving socket, which proves to the pool that its answers will arrive."""
         self._receiver.send(_encode(message))
 
     def tell(self, message: FromWorker) -> None:
         if os.getpid() != self._pid:
-            return  # in a job's forked child the socket is dead, and would block once it is full
+            return  # In a job's forked child the socket is dead, and would block once it is full.
         data = _encode(message)
         with self._lock:
             self._sender.send(data)
 
     def close(self) -> None:
-        self._context.destroy(linger=_FAREWELL_MILLISECONDS)
-
-    def _connect(self, path: str, identity: str) -> "zmq.Socket[bytes]":
-        socket: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
-        socket.set(zmq.ROUTING_ID, identity.encode())
-        socket.set(zmq.SNDHWM, _UNSENT_MESSAGES)
-        socket.set(zmq.IMMEDIATE, 1)
-        socket.connect(f"ipc://{path}")
-        socket.poll(flags=zmq.POLLOUT)  # the path may be good only for now
-        return socket
+        self._context.destroy(linger=_LINGER_MILLISECONDS)
 
 
 class OutcomeSender:
-    """Any thread may use it."""
+    """It holds outcomes back while the allowance is spent. Any thread may use it."""
 
-    def __init__(self, tell: Callable[[FromWorker], None]) -> None:
-        self._tell = tell
+    def __init__(self, emit: Callable[[FromWorker], None]) -> None:
+        self._emit = emit
         self._lock = threading.Lock()
         self._allowance = _ALLOWANCE
-        self._kept: deque[Outcome] = deque()
+        self._held: deque[Outcome] = deque()
 
     def report(self, outcome: Outcome) -> None:
         with self._lock:
             if self._allowance > 0 or not size_of(outcome):
                 self._send(outcome)
             else:
-                self._kept.append(outcome)
-                self._tell(OutcomeHeld(outcome.run))
+                self._held.append(outcome)
+                self._emit(messages.OutcomeHeld(outcome.run))
 
     def renew(self) -> None:
         with self._lock:
             self._allowance = _ALLOWANCE
-            while self._kept and self._allowance > 0:
-                self._send(self._kept.popleft())
+            while self._held and self._allowance > 0:
+                self._send(self._held.popleft())
 
-    def account(self, number: int, unreported: Iterable[int]) -> None:
-        """`unreported` must have been known before: a run that has left it is kept here, or was sent."""
+    def answer_audit(self, number: int, unreported: Iterable[int]) -> None:
+        """`unreported` must have been known before: a run that has left it is held here, or was sent."""
         with self._lock:
-            self._tell(AuditReply(number, [*unreported, *(outcome.run for outcome in self._kept)]))
+            self._emit(messages.AuditReply(number, [*unreported, *(outcome.run for outcome in self._held)]))
             if self._allowance <= 0:
-                self._tell(AllowanceSpent())  # again, in case that was lost
+                self._emit(messages.AllowanceSpent())  # The first one may have been lost.
 
     def _send(self, outcome: Outcome) -> None:
-        self._tell(RunsDone([outcome]))
+        self._emit(messages.RunsDone([outcome]))
         if size := size_of(outcome):
             self._allowance -= size
             if self._allowance <= 0:
-                self._tell(AllowanceSpent())
+                self._emit(messages.AllowanceSpent())

@@ -1,4 +1,4 @@
-"""The child processes of an attempt that shares its worker, where the pool cannot tell whose they are."""
+"""A worker tracks the child processes of runs side by side, as the pool cannot tell whose they are."""
 
 import os
 import subprocess
@@ -15,7 +15,7 @@ from sched_worker.system.process_tree import kill_marked, kill_trees
 from .capture import OutputCapture
 
 _MARK = "SCHED_ATTEMPT_MARK"
-"""Finds the processes that have lost their parent."""
+"""This variable finds the processes that have lost their parent."""
 
 _current: ContextVar["Subprocesses | None"] = ContextVar("sched_children", default=None)
 _marked_for_kill: list["Subprocesses"] = []
@@ -23,7 +23,7 @@ _killing = threading.Lock()
 
 
 class Subprocesses:
-    """Those that the calling context starts from now on, through `subprocess` or asyncio."""
+    """It collects the processes that the calling context starts from now on, by `subprocess` or asyncio."""
 
     def __init__(self, run: int, capture: OutputCapture) -> None:
         self._run = run
@@ -37,12 +37,12 @@ class Subprocesses:
 
     @staticmethod
     def kill_all_marked() -> None:
-        """Of all attempts together: a search for each would outlast the grace of a bulk cancel."""
+        """Kill for all attempts at once: a search for each would outlast the grace of a bulk cancel."""
         with _killing:
-            families = [_marked_for_kill.pop() for _ in range(len(_marked_for_kill))]
-            started = [child for family in families for child in family._started.copy()]
+            attempts = [_marked_for_kill.pop() for _ in range(len(_marked_for_kill))]
+            started = [child for attempt in attempts for child in attempt._started.copy()]
             kill_trees([child.pid for child in started if child.returncode is None])
-            if marks := {family._mark for family in families if family._mark}:
+            if marks := {attempt._mark for attempt in attempts if attempt._mark}:
                 kill_marked(marks, (), _MARK)
 
     def start(
@@ -63,8 +63,8 @@ class Subprocesses:
         return stream in (None, 1, 2, self._capture) or getattr(stream, "buffer", None) is self._capture
 
 
-def _watch_popen() -> None:
-    """Python has no hook that gives a new child's id, or lets its output be redirected."""
+def watch_popen() -> None:
+    """Patch Popen, once: Python has no hook that gives a new child's id, or lets its output be redirected."""
     initialise = subprocess.Popen.__init__
     bind = signature(initialise).bind
 
@@ -77,7 +77,4 @@ def _watch_popen() -> None:
             subprocesses.start(child, call.arguments, lambda: initialise(*call.args, **call.kwargs))
 
     subprocess.Popen.__init__ = watched  # type: ignore[assignment]
-    os.register_at_fork(after_in_child=lambda: _current.set(None))  # a relay would die with the fork
-
-
-_watch_popen()
+    os.register_at_fork(after_in_child=lambda: _current.set(None))  # A relay would die with the fork.

@@ -1,1 +1,1 @@
-"""Runs the lines of a user crontab as jobs."""
+"""These modules run the lines of a user crontab as jobs."""

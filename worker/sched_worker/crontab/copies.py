@@ -12,7 +12,7 @@ _MOST_BYTES = 90_000
 
 
 def with_crontab_copies(code: Code) -> Code:
-    """Raises ValueError."""
+    """Read the crontabs into a copy of the code. Raises ValueError."""
     copies = {path: zlib.compress(content_of(path)) for path in code.crontabs}
     if sum(map(len, copies.values())) > _MOST_BYTES:
         raise ValueError(f"the crontabs are too long: compressed, they may have {_MOST_BYTES:,} bytes")
@@ -20,7 +20,7 @@ def with_crontab_copies(code: Code) -> Code:
 
 
 def crontab_contents(code: Code) -> dict[str, bytes]:
-    """By path. Raises ValueError if the code has no copies yet, and they cannot be made."""
+    """Each crontab's content, by path. Raises ValueError if there are no copies, and none can be made."""
     copies = code.crontab_copies or with_crontab_copies(code).crontab_copies
     return {path: zlib.decompress(copy) for path, copy in copies.items()}
 

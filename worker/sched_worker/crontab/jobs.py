@@ -16,7 +16,7 @@ from .reader import Line, parse_crontab
 from .shell import base_environment, run_command
 
 _STOP_GRACE = 10.0
-"""Ample for ending a command. Past it the worker would be killed, under the other lines too."""
+"""This is ample for ending a command. Past it the worker would be killed, with the other lines' runs."""
 
 
 def define_crontab_jobs(code: Code, notices: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""Reads a user crontab, as cron does. docs/crontab.md lists the forms."""
+"""The reader parses a user crontab as cron does. docs/crontab.md lists the forms."""
 
 import pwd
 import re
@@ -34,7 +34,7 @@ def read_crontab(path: str) -> Crontab:
 
 def parse_crontab(path: str, content: bytes) -> Crontab:
     """Raises ValueError, with the number and the cause of every line that it refuses."""
-    text = content.decode("utf-8-sig", "surrogateescape")  # other bytes reach the shell as they are
+    text = content.decode("utf-8-sig", "surrogateescape")  # Other bytes reach the shell as they are.
     if "\0" in text:
         raise ValueError(f"the crontab {path} has NUL bytes, as UTF-16 does: save it as UTF-8")
     crontab = Crontab([], [])

@@ -1,4 +1,4 @@
-"""Runs one command as cron would, and prints what it writes."""
+"""A line's command runs in a shell as under cron, and what it writes is printed."""
 
 import asyncio
 import codecs
@@ -15,14 +15,14 @@ from sched_worker.system.process_tree import mark_of
 
 _MARK = "SCHED_COMMAND"
 """Its value is one command's alone, and finds even those of its processes that became daemons."""
-_TIME_TO_EXIT = 1.0
-_CHUNK = 64 * 1024
-_TAIL = 300
+_EXIT_SECONDS = 1.0
+_CHUNK_BYTES = 64 * 1024
+_TAIL_CHARACTERS = 300
 _SECRETS = {"SCHED_STORE", "SCHED_KEY", "SCHED_NOTIFY", "SCHED_WEB_TOKEN"}
 
 
 def base_environment() -> dict[str, str]:
-    """This process's, without the supervisor's secrets, which a command could print into the history."""
+    """Our environment, without the supervisor's secrets, which a command could print into the history."""
     harmless = {name: value for name, value in os.environ.items() if name not in _SECRETS}
     return harmless | {"SHELL": "/bin/sh", "HOME": os.path.expanduser("~")}
 
@@ -41,7 +41,7 @@ async def run_command(command: str, stdin: str, environment: dict[str, str]) -> 
         stderr=STDOUT,
         cwd=home,
         env=environment | {_MARK: mark},
-        process_group=0,  # so that `kill 0` in a script spares the worker
+        process_group=0,  # Then `kill 0` in a script spares the worker.
     )
     try:
         if process.stdin:
@@ -53,7 +53,7 @@ async def run_command(command: str, stdin: str, environment: dict[str, str]) -> 
         await _end(process, mark)
         raise
     if status:
-        raise Fail(f"{_fate(status)}: {last_line}" if last_line else _fate(status))
+        raise Fail(f"{_describe_exit(status)}: {last_line}" if last_line else _describe_exit(status))
 
 
 async def _print_output(process: Process) -> str:
@@ -62,15 +62,15 @@ async def _print_output(process: Process) -> str:
     decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
     tail = ""
     while True:
-        chunk = await process.stdout.read(_CHUNK)
+        chunk = await process.stdout.read(_CHUNK_BYTES)
         text = decoder.decode(chunk, final=not chunk)
         print(text, end="", flush=True)
-        tail = (tail + text)[-_TAIL:]
+        tail = (tail + text)[-_TAIL_CHARACTERS:]
         if not chunk:
             return tail.strip().rpartition("\n")[2]
 
 
-def _fate(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status < 0:
         return f"the command was ended by signal {-status} ({signal.strsignal(-status)})"
     return f"the command exited with status {status}"
@@ -82,12 +82,12 @@ async def _end(process: Process, mark: str) -> None:
     _send(signal.SIGTERM, family)
     try:
         with suppress(TimeoutError):
-            async with asyncio.timeout(_TIME_TO_EXIT):
+            async with asyncio.timeout(_EXIT_SECONDS):
                 await _print_output(process)
                 await process.wait()
     finally:
         _send(signal.SIGKILL, family)
-        while family := _family(process.pid, mark):  # they may fork as fast as they are found
+        while family := _family(process.pid, mark):  # They may fork as fast as they are found.
             if not _send(signal.SIGKILL, family):
                 break
             await asyncio.sleep(0.01)

@@ -1,4 +1,4 @@
-"""Imports the user's code, and says which jobs and hooks it has."""
+"""Discovery imports the user's code, and says which jobs and hooks it has."""
 
 import os
 import sys
@@ -19,12 +19,12 @@ class Program(NamedTuple):
     boot: list[Hook]
     shutdown: list[Hook]
     notices: list[str]
-    """Lines for the supervisor's log."""
+    """These lines go to the supervisor's log."""
 
 
 def discover(code: Code, ignored: Container[int] = ()) -> Program:
     """Import the code, but call no hook. Leave out the jobs of the snapshot `ignored`. Raises BootError."""
-    sys.path.append(os.getcwd())  # last, so that a user's email.py shadows nothing
+    sys.path.append(os.getcwd())  # It goes last, so that a user's email.py shadows nothing.
     notices: list[str] = []
     if code.crontabs:
         from sched_worker.crontab.jobs import define_crontab_jobs
@@ -43,7 +43,7 @@ def discover(code: Code, ignored: Container[int] = ()) -> Program:
 
 def _in_boot_order(sources: list[Source]) -> list[Source]:
     known = {source.module.__name__: source.name for source in sources}
-    known |= {source.name: source.name for source in sources}  # an entry point goes before a module's name
+    known |= {source.name: source.name for source in sources}  # An entry point wins over a module's name.
     graph = TopologicalSorter[str]({source.name: () for source in sources})
     for source in sources:
         for required in source.requires:
@@ -66,7 +66,7 @@ def _sorted_hooks(kind: HookKind, sources: list[Source]) -> list[Hook]:
     def position(hook: Hook) -> int:
         claims = [(source.closeness_to(hook), id(hook) in source.registered) for source in sources]
         best = max(claims, default=(0, False))
-        return claims.index(best) if any(best) else -1  # the hooks of --setup come first
+        return claims.index(best) if any(best) else -1  # The hooks of --setup come first.
 
     return sorted(registry.hooks(kind), key=position)
 

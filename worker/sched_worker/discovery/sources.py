@@ -1,4 +1,4 @@
-"""The places that code comes from: a setup function, entry points, modules, files and Django's apps."""
+"""The user's code comes from a setup function, entry points, modules, files and Django's apps."""
 
 import os
 import sys
@@ -10,6 +10,7 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from pkgutil import resolve_name
+from traceback import TracebackException
 from types import ModuleType
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from sched_worker.config import ENTRY_POINT_GROUP, BootError
 
 class Source(NamedTuple):
     name: str
-    """What `requires` calls it."""
+    """Another source's `requires` names it by this."""
     module: ModuleType
     registered: set[int]
     """The `id()` of each job and hook that appeared while it was imported."""
@@ -43,7 +44,7 @@ def call_setup(target: str) -> None:
     module, _, function = target.partition(":")
     if not module or not function:
         raise BootError(f"--setup takes MODULE:FUNCTION, such as django:setup, not {target!r}")
-    with _blaming(f"--setup {target} failed"):
+    with _as_boot_error(f"--setup {target} failed"):
         resolve_name(target)()
 
 
@@ -66,13 +67,13 @@ def _django_sources() -> Iterator[Source]:
 
     for name in project.app_modules():
         yield _load(name, name, partial(import_module, name))
-    with _blaming("cannot load the Django project"):
+    with _as_boot_error("cannot load the Django project"):
         project.adopt()
 
 
 def _load(name: str, title: str, load: Callable[[], ModuleType]) -> Source:
     earlier = registry.snapshot()
-    with _blaming(f"cannot import {title}"):
+    with _as_boot_error(f"cannot import {title}"):
         module = load()
     return Source(name, module, registry.snapshot() - earlier)
 
@@ -94,7 +95,7 @@ def _import_file(path: Path, notices: list[str]) -> ModuleType:
             f"{path} is in a package, yet its jobs are named {path.stem}.*; "
             "if other code imports them from the package, name the module instead of the file"
         )
-    sys.path.append(str(path.absolute().parent))  # for the files beside it
+    sys.path.append(str(path.absolute().parent))  # It may import the files beside it.
     if _is_module(path.stem, path):
         return import_module(path.stem)
     # Another module has this name, and keeps it.
@@ -113,7 +114,7 @@ def _is_module(name: str, path: Path) -> bool:
 
 
 @contextmanager
-def _blaming(what: str) -> Iterator[None]:
+def _as_boot_error(what: str) -> Iterator[None]:
     try:
         yield
     except BootError:
@@ -124,15 +125,9 @@ def _blaming(what: str) -> Iterator[None]:
 
 def _users_traceback(error: BaseException) -> str:
     """The error, then its traceback without the frames that only did the importing."""
-    from traceback import TracebackException
-
     report = TracebackException.from_exception(error)
-    ours = (
-        __file__,
-        "<frozen importlib",
-        resolve_name.__code__.co_filename,
-        import_module.__code__.co_filename,
-    )
+    importers = resolve_name.__code__.co_filename, import_module.__code__.co_filename
+    ours = (__file__, "<frozen importlib", *importers)
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
     cause = f"{type(error).__name__}: {error}"
     details = "".join(report.format()).rstrip()
