@@ -1,4 +1,4 @@
-"""All that the `sched` command does, by job name and without the job's code."""
+"""A client does all that the `sched` command does, by job name and without the job's code."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,86 +8,90 @@ from typing import Any, Self, Unpack
 
 from sched_jobs import checks, transport
 from sched_jobs.transport import Transport
-from sched_protocol import requests
+from sched_protocol import records, requests
 from sched_protocol.durations import Duration
-from sched_protocol.records import (
-    RUNS_CHANNEL,
-    Explanation,
-    JobInfo,
-    JobMeter,
-    OutputChunk,
-    Problem,
-    QueueInfo,
-    RunInfo,
-    RunStatus,
-    ScheduleInfo,
-    SlotInfo,
-    Status,
-    WorkerInfo,
-)
-from sched_protocol.requests import CHUNK, Answer, Request
+from sched_protocol.records import RUNS_CHANNEL
+from sched_protocol.requests import Answer, Request
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
 from .enqueue import DEFAULT_OPTIONS, Arguments, CallEncoder, RunOptions
 from .events import AsyncSubscription, Subscription
-from .queries import ChangeOptions, Filter, change_runs, list_runs, list_slots
+from .queries import ChangeOptions, Filter, change_runs, list_all, list_runs, list_slots
 from .run import AsyncRun, Run, RunLike, id_of, read_output
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
 
 
-class Operations(Connected):
+class _Client(Connected):
+    """Client and AsyncClient share these operations."""
+
+    def __init__(
+        self, address: str | os.PathLike[str] | Transport | None = None, *, timeout: Duration | None = None
+    ) -> None:
+        """With no address, it goes where `enqueue()` goes. `timeout` bounds the wait for a supervisor."""
+        self._timeout = None if timeout is None else transport.read_timeout(timeout, "timeout")
+        self._options = DEFAULT_OPTIONS
+        if isinstance(address, str | os.PathLike):
+            address = transport.to(os.fspath(address), self._timeout)
+        elif not (address is None or isinstance(address, Transport)):
+            raise TypeError(f"address must be text, a path or a transport, not {quoted(address)}")
+        self._fixed = address
+
+    def using(self, **options: Unpack[RunOptions]) -> Self:
+        """A client like this one, whose runs are enqueued with these options."""
+        client = copy(self)
+        client._options = self._options.changed(options)
+        return client
+
+    def _transport(self) -> Transport:
+        return transport.default(self._timeout) if self._fixed is None else self._fixed
+
     @operation
-    def status(self) -> Steps[Status]:
+    def status(self) -> Steps[records.Status]:
         return send(requests.GetStatus())
 
     @operation
-    def health(self) -> Steps[list[Problem]]:
+    def health(self) -> Steps[list[records.Problem]]:
         """What needs attention. An empty list means that all is well."""
         return send(requests.ListProblems())
 
     @operation
-    def jobs(self) -> Steps[list[JobInfo]]:
+    def jobs(self) -> Steps[list[records.JobInfo]]:
         """All jobs, by name."""
-        jobs: list[JobInfo] = []
-        while True:
-            page = yield from send(requests.ListJobs(jobs[-1].name if jobs else ""))
-            jobs += page
-            if len(page) < CHUNK:
-                return jobs
+        return list_all(lambda last: requests.ListJobs(last.name if last else ""))
 
     @operation
-    def why(self, job: str) -> Steps[Explanation]:
+    def why(self, job: str) -> Steps[records.Explanation]:
         """The job's state, what holds it back, its next slots and its last runs."""
         return send(requests.Explain(checks.name(job, "job")))
 
     @operation
-    def queues(self) -> Steps[list[QueueInfo]]:
+    def queues(self) -> Steps[list[records.QueueInfo]]:
         return send(requests.ListQueues())
 
     @operation
-    def workers(self) -> Steps[list[WorkerInfo]]:
+    def workers(self) -> Steps[list[records.WorkerInfo]]:
         return send(requests.ListWorkers())
 
     @operation
-    def meters(self) -> Steps[dict[str, JobMeter]]:
+    def meters(self) -> Steps[dict[str, records.JobMeter]]:
         """Counts and timings for each job, since the supervisor started."""
         return send(requests.ReadMeters())
 
     @operation
     def runs(
         self, *, limit: int | None = None, before: RunLike | None = None, **where: Unpack[Filter]
-    ) -> Steps[list[RunInfo]]:
+    ) -> Steps[list[records.RunInfo]]:
         """The runs that match, newest first."""
         return list_runs(where, limit, before, self._now())
 
     @operation
-    def show(self, run: RunLike) -> Steps[RunStatus]:
+    def show(self, run: RunLike) -> Steps[records.RunStatus]:
         """The run with its arguments, result and attempts."""
         return send(requests.GetRun(id_of(run)))
 
     @stream
-    def logs(self, run: RunLike, follow: bool = False) -> Stream[OutputChunk]:
+    def logs(self, run: RunLike, follow: bool = False) -> Stream[records.OutputChunk]:
         """The output of all attempts so far or, with `follow`, until the run finishes."""
         return read_output(id_of(run), follow)
 
@@ -114,7 +118,7 @@ class Operations(Connected):
         rule: Schedule,
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
-    ) -> Steps[ScheduleInfo]:
+    ) -> Steps[records.ScheduleInfo]:
         """Store a schedule, in place of any of the job's that has the same name."""
         return send(CallEncoder(job).put_schedule(name, rule, args, kwargs))
 
@@ -124,9 +128,10 @@ class Operations(Connected):
         return send(CallEncoder(job).remove_schedule(name))
 
     @operation
-    def schedules(self, job: str | None = None) -> Steps[list[ScheduleInfo]]:
-        """By job and name. The one in a job's code has the name ""."""
-        return _schedules(checks.optional_name(job, "job"))
+    def schedules(self, job: str | None = None) -> Steps[list[records.ScheduleInfo]]:
+        """The schedules, by job and name. The one in a job's code has the name ""."""
+        job = checks.optional_name(job, "job")
+        return list_all(lambda last: requests.ListSchedules(job, (last.job, last.name) if last else ("", "")))
 
     @operation
     def next(self, job: str, count: int = 5) -> Steps[list[datetime]]:
@@ -135,7 +140,9 @@ class Operations(Connected):
         return [slot.at for slot in slots]
 
     @operation
-    def slots(self, job: str, count: int = 5, *, start: datetime | None = None) -> Steps[list[SlotInfo]]:
+    def slots(
+        self, job: str, count: int = 5, *, start: datetime | None = None
+    ) -> Steps[list[records.SlotInfo]]:
         """Like `next`, with the schedule of each slot. With `start`, it looks ahead from then."""
         return list_slots(job, count, start)
 
@@ -166,55 +173,22 @@ def _set_paused(paused: bool, job: str | None, queue: str | None) -> Steps[None]
     return send(requests.SetPaused(paused, job, queue))
 
 
-def _schedules(job: str | None) -> Steps[list[ScheduleInfo]]:
-    found: list[ScheduleInfo] = []
-    while True:
-        after = (found[-1].job, found[-1].name) if found else ("", "")
-        page = yield from send(requests.ListSchedules(job, after))
-        found += page
-        if len(page) < CHUNK:
-            return found
-
-
-class _Client(Operations):
-    def __init__(
-        self, address: str | os.PathLike[str] | Transport | None = None, *, timeout: Duration | None = None
-    ) -> None:
-        """With no address, it goes where `enqueue()` goes. `timeout` bounds the wait for a supervisor."""
-        self._timeout = None if timeout is None else transport.read_timeout(timeout, "timeout")
-        self._options = DEFAULT_OPTIONS
-        if isinstance(address, str | os.PathLike):
-            address = transport.to(os.fspath(address), self._timeout)
-        elif not (address is None or isinstance(address, Transport)):
-            raise TypeError(f"address must be text, a path or a transport, not {quoted(address)}")
-        self._fixed = address
-
-    def using(self, **options: Unpack[RunOptions]) -> Self:
-        """A client like this one, whose runs are enqueued with these options."""
-        client = copy(self)
-        client._options = self._options.changed(options)
-        return client
-
-    def _transport(self) -> Transport:
-        return transport.default(self._timeout) if self._fixed is None else self._fixed
-
-
 class Client(_Client, Blocking):
-    """It can be shared by threads, survives a fork and needs no closing."""
+    """A client can be shared by threads, survives a fork and needs no closing."""
 
     def request(self, request: Request[Answer]) -> Answer:
         """Send one message of `sched_protocol.requests`."""
         return self._transport().request(request)
 
     def enqueue(self, job: str, /, *args: Any, **kwargs: Any) -> Run[Any]:
-        return self._options.send(self._transport(), job, CallEncoder(job).one(args, kwargs))[0]
+        return self._options.send(self._transport(), CallEncoder(job).one(args, kwargs))[0]
 
     def enqueue_many(self, job: str, calls: Iterable[Arguments]) -> list[Run[Any]]:
         """Enqueue all of the runs or none. Each item is a tuple of arguments, or a dict of keywords."""
-        return self._options.send(self._transport(), job, CallEncoder(job).many(calls))
+        return self._options.send(self._transport(), CallEncoder(job).many(calls))
 
     def get(self, run_id: RunLike) -> Run[Any]:
-        """A handle. Its methods raise UnknownRun if the run is not in the history."""
+        """Make a handle on a run. Its methods raise UnknownRun if the run is not in the history."""
         return Run(id_of(run_id), self._transport())
 
     def events(
@@ -225,16 +199,16 @@ class Client(_Client, Blocking):
 
 
 class AsyncClient(_Client, Awaiting):
-    """A Client whose methods are awaited. It is tied to no event loop."""
+    """This is a Client whose methods are awaited. It is tied to no event loop."""
 
     async def request(self, request: Request[Answer]) -> Answer:
         return await self._transport().arequest(request)
 
     async def enqueue(self, job: str, /, *args: Any, **kwargs: Any) -> AsyncRun[Any]:
-        return (await self._options.asend(self._transport(), job, CallEncoder(job).one(args, kwargs)))[0]
+        return (await self._options.asend(self._transport(), CallEncoder(job).one(args, kwargs)))[0]
 
     async def enqueue_many(self, job: str, calls: Iterable[Arguments]) -> list[AsyncRun[Any]]:
-        return await self._options.asend(self._transport(), job, CallEncoder(job).many(calls))
+        return await self._options.asend(self._transport(), CallEncoder(job).many(calls))
 
     def get(self, run_id: RunLike) -> AsyncRun[Any]:
         return AsyncRun(id_of(run_id), self._transport())

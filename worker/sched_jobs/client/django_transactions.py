@@ -1,4 +1,4 @@
-"""Holds an enqueue back until the data that it refers to is committed."""
+"""Inside Django's `atomic()`, an enqueue is held back until the data that it refers to is committed."""
 
 import sys
 from collections.abc import Callable

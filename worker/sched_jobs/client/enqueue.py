@@ -1,4 +1,4 @@
-"""The options of `using()`, and the ways by which new runs leave the process."""
+"""An enqueue encodes and checks its calls, and sends them with the options that `using()` gave."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
@@ -6,13 +6,14 @@ from inspect import Parameter
 from itertools import chain
 from typing import Any, TypeAlias, TypedDict
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from sched_jobs import checks
 from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, positive_seconds, seconds
 from sched_protocol.errors import InvalidArguments, InvalidRequest
-from sched_protocol.jobs import JobSpec, Parameters, Shape, check_call
+from sched_protocol.jobs import JobSpec, Shape, check_call
 from sched_protocol.limits import BATCH_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS
 from sched_protocol.requests import Declared, Enqueue, Options, Origin, PutSchedule, RemoveSchedule
 from sched_protocol.schedules import Schedule
@@ -23,31 +24,35 @@ from .django_transactions import after_commit, in_transaction
 from .run import AsyncRun, Handle, Run, RunLike, id_of
 
 Arguments: TypeAlias = tuple[Any, ...] | list[Any] | Mapping[str, Any]
-"""Of one run among many: its positional arguments, or its keyword arguments."""
-
-Packed: TypeAlias = tuple[list[bytes], Origin]
+"""One run among many has either positional or keyword arguments."""
 
 _NO_KEYWORDS: dict[str, Any] = {}
 
 
+class EncodedCalls(Struct):
+    job: str
+    calls: list[bytes]
+    origin: Origin
+
+
 class CallEncoder:
-    """A job as its caller knows it. If that is by name alone, the supervisor checks the calls."""
+    """It encodes the calls of one job. Without the job's spec, it leaves their check to the supervisor."""
 
     def __init__(self, name: str, spec: JobSpec | None = None) -> None:
         self.name = name if spec else checks.name(name, "the job's name")
         self._declared = Declared(spec.queue, spec.priority) if spec else None
-        self._parameters: Parameters | None = spec.parameters if spec else None
+        self._parameters = spec.parameters if spec else None
         self._positional = [
             name for name, kind, _ in self._parameters or () if kind <= Parameter.POSITIONAL_OR_KEYWORD
         ]
 
-    def one(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Packed:
+    def one(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> EncodedCalls:
         shape = len(args), tuple(kwargs)
         call = pack_call(args, kwargs, self._positional)
         check_call(self.name, self._parameters, shape)
-        return [call], self._declared or {shape: None}
+        return EncodedCalls(self.name, [call], self._declared or {shape: None})
 
-    def many(self, calls: Iterable[Arguments]) -> Packed:
+    def many(self, calls: Iterable[Arguments]) -> EncodedCalls:
         packed: list[bytes] = []
         shapes: dict[Shape, None] = {}
         checked_length = -1
@@ -58,7 +63,7 @@ class CallEncoder:
                     data = pack_call(call, _NO_KEYWORDS, self._positional)
                 else:
                     args, kwargs = _split(call)
-                    (data,), _ = self.one(args, kwargs)
+                    [data] = self.one(args, kwargs).calls
                     shapes[len(args), tuple(kwargs)] = None
                     checked_length = checked_length if kwargs else len(args)
             except (InvalidArguments, UnsupportedValue) as error:
@@ -67,7 +72,7 @@ class CallEncoder:
             if (size := size + len(data)) > MESSAGE_BYTES or index == BATCH_RUNS:
                 most = f"{BATCH_RUNS:,} runs and {MESSAGE_BYTES // MIB} MiB"
                 raise InvalidRequest(f"enqueue_many takes at most {most}: send them in parts")
-        return packed, self._declared or shapes
+        return EncodedCalls(self.name, packed, self._declared or shapes)
 
     def put_schedule(
         self, name: str | int, rule: Schedule, args: Sequence[Any], kwargs: Mapping[str, Any] | None
@@ -76,8 +81,8 @@ class CallEncoder:
         rule = checks.schedule(rule)
         if not isinstance(args, tuple | list):
             raise InvalidArguments(f"args must be a tuple, such as ({quoted(args)},)")
-        (call,), origin = self.one(tuple(args), dict(kwargs or {}))
-        return PutSchedule(self.name, name, rule, call, origin)
+        encoded = self.one(tuple(args), dict(kwargs or {}))
+        return PutSchedule(self.name, name, rule, encoded.calls[0], encoded.origin)
 
     def remove_schedule(self, name: str | int) -> RemoveSchedule:
         return RemoveSchedule(self.name, checks.key(name, "the schedule's name"))
@@ -145,7 +150,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
 
 
 class EnqueueOptions:
-    """How runs are to be enqueued."""
+    """These options say how runs are enqueued: now, after Django's commit, or on a given connection."""
 
     def __init__(self, given: dict[str, Any]) -> None:
         if "delay" in given and "at" in given:
@@ -164,45 +169,45 @@ class EnqueueOptions:
         kept = {field: value for field, value in self._given.items() if field not in options}
         return EnqueueOptions(kept | {field: _READERS[field](value, field) for field, value in given.items()})
 
-    def send(self, transport: Transport, job: str, packed: Packed) -> list[Run[Any]]:
-        if not packed[0]:
+    def send(self, transport: Transport, encoded: EncodedCalls) -> list[Run[Any]]:
+        if not encoded.calls:
             return []
         if self._connection is not None:
             from . import transactional
 
-            transactional.put(self._connection, self._request(job, packed))
-            return [Run(None, transport) for _ in packed[0]]
+            transactional.put(self._connection, self._request(encoded))
+            return [Run(None, transport) for _ in encoded.calls]
         if self._on_commit and in_transaction():
-            return self._postpone(transport, job, packed)
-        first = transport.request(self._request(job, packed))
-        return [Run(run_id, transport, True) for run_id in range(first, first + len(packed[0]))]
+            return self._send_after_commit(transport, encoded)
+        first = transport.request(self._request(encoded))
+        return [Run(run_id, transport, True) for run_id in range(first, first + len(encoded.calls))]
 
-    async def asend(self, transport: Transport, job: str, packed: Packed) -> list[AsyncRun[Any]]:
-        if not packed[0]:
+    async def asend(self, transport: Transport, encoded: EncodedCalls) -> list[AsyncRun[Any]]:
+        if not encoded.calls:
             return []
         if self._connection is not None:
             from . import transactional
 
-            await transactional.aput(self._connection, self._request(job, packed))
-            return [AsyncRun(None, transport) for _ in packed[0]]
-        first = await transport.arequest(self._request(job, packed))
-        return [AsyncRun(run_id, transport, True) for run_id in range(first, first + len(packed[0]))]
+            await transactional.aput(self._connection, self._request(encoded))
+            return [AsyncRun(None, transport) for _ in encoded.calls]
+        first = await transport.arequest(self._request(encoded))
+        return [AsyncRun(run_id, transport, True) for run_id in range(first, first + len(encoded.calls))]
 
-    def _postpone(self, transport: Transport, job: str, packed: Packed) -> list[Run[Any]]:
-        runs: list[Run[Any]] = [Run(None, transport, True) for _ in packed[0]]
+    def _send_after_commit(self, transport: Transport, encoded: EncodedCalls) -> list[Run[Any]]:
+        runs: list[Run[Any]] = [Run(None, transport, True) for _ in encoded.calls]
 
         def send() -> None:
-            for run_id, run in enumerate(runs, transport.request(self._request(job, packed))):
+            for run_id, run in enumerate(runs, transport.request(self._request(encoded))):
                 run._id = run_id
 
         after_commit(send)
         return runs
 
-    def _request(self, job: str, packed: Packed) -> Enqueue:
+    def _request(self, encoded: EncodedCalls) -> Enqueue:
         options = self._options
         if self._parents:
             options = replace(options, after=tuple(dict.fromkeys(map(id_of, self._parents))))
-        return Enqueue(job, *packed, options)
+        return Enqueue(encoded.job, encoded.calls, encoded.origin, options)
 
 
 DEFAULT_OPTIONS = EnqueueOptions({})

@@ -1,8 +1,8 @@
-"""Events as they happen."""
+"""A subscription reads the events of one channel as they happen."""
 
 import os
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Self
@@ -18,7 +18,7 @@ from sched_protocol.values import pack
 from .sync_async import Awaiting, Blocking, Connected, Steps, operation, send
 
 MISSED = "sched.missed"
-"""The name of the event that stands for dropped ones. Its data is `{"count": n}`, with None for unknown."""
+"""An event of this name stands for dropped ones. Its data is `{"count": n}`, with None for unknown."""
 
 
 class _Subscription(Connected):
@@ -28,9 +28,7 @@ class _Subscription(Connected):
         self._via = transport
         self._id = os.urandom(12).hex()
         self._channel = checks.name(channel, "channel")
-        self._names = tuple(
-            checks.name(name, "names") for name in ([names] if isinstance(names, str) else names)
-        )
+        self._names = tuple(checks.name(name, "names") for name in checks.several(names))
         self._timeout = None if timeout is None else seconds(timeout, "timeout")
         self._cursor: int | None = None
         self._unread: deque[Event] = deque()
@@ -39,19 +37,16 @@ class _Subscription(Connected):
     @operation
     def get(self, timeout: Duration | None = None) -> Steps[Event | None]:
         """The next event, or None if there is none in time or the subscription is closed."""
-        return self._next(timeout)
-
-    def _open(self) -> Steps[None]:
-        if self._cursor is None:
-            yield from self._read(wait=0)
-
-    def _next(self, timeout: Duration | None) -> Steps[Event | None]:
         for wait in self._polls(timeout):
             if self._unread or self._closed:
                 break
             yield from self._open()
             yield from self._read(wait)
         return self._unread.popleft() if self._unread else None
+
+    def _open(self) -> Steps[None]:
+        if self._cursor is None:
+            yield from self._read(wait=0)
 
     def _read(self, wait: float) -> Steps[None]:
         opening = self._cursor is None
@@ -69,12 +64,9 @@ class _Subscription(Connected):
         if was_open and not isinstance(error, Unreachable):
             yield Unsubscribe(self._id)
 
-    def _transport(self) -> Transport:
-        return self._via
 
-
-class Subscription(_Subscription, Blocking):
-    """An iterator of the events since it was made. One that is not closed lapses by itself."""
+class Subscription(_Subscription, Blocking, Iterator[Event]):
+    """It iterates over the events since it was made. One that is not closed lapses by itself."""
 
     def open(self) -> Self:
         self._perform(self._open())
@@ -90,17 +82,14 @@ class Subscription(_Subscription, Blocking):
         with suppress(Unreachable):
             self._perform(self._close(error))
 
-    def __iter__(self) -> Self:
-        return self
-
     def __next__(self) -> Event:
         if (event := self.get(self._timeout)) is None:
             raise StopIteration
         return event
 
 
-class AsyncSubscription(_Subscription, Awaiting):
-    """An async iterator of the events since it was entered, or since it was first read."""
+class AsyncSubscription(_Subscription, Awaiting, AsyncIterator[Event]):
+    """It iterates over the events since it was entered, or since it was first read."""
 
     async def aclose(self) -> None:
         await self.__aexit__(None, None, None)
@@ -112,9 +101,6 @@ class AsyncSubscription(_Subscription, Awaiting):
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         with suppress(Unreachable):
             await self._perform(self._close(error))
-
-    def __aiter__(self) -> Self:
-        return self
 
     async def __anext__(self) -> Event:
         if (event := await self.get(self._timeout)) is None:

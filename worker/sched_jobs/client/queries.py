@@ -1,4 +1,4 @@
-"""Listing and changing many runs, in chunks that the caller does not see."""
+"""These operations list and change many things, in chunks that the caller does not see."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from sched_jobs import checks
 from sched_protocol.durations import Duration, seconds, timestamp
 from sched_protocol.records import RunInfo, RunState, SlotInfo
-from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, ListSlots, Selector
+from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, ListSlots, Request, Selector
 
 from .run import RunLike, id_of
-from .sync_async import Steps, send
+from .sync_async import Steps, T, send
 
 
 class Filter(TypedDict, total=False):
@@ -27,7 +27,17 @@ class Filter(TypedDict, total=False):
 class ChangeOptions(Filter, total=False):
     dry_run: bool
     progress: Callable[[int], object] | None
-    """Called after each chunk, with the count so far."""
+    """It is called after each chunk, with the count so far."""
+
+
+def list_all(page_after: Callable[[T | None], Request[list[T]]]) -> Steps[list[T]]:
+    """`page_after` makes the request for what follows the last item so far."""
+    found: list[T] = []
+    while True:
+        page = yield from send(page_after(found[-1] if found else None))
+        found += page
+        if len(page) < CHUNK:
+            return found
 
 
 def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
@@ -88,14 +98,11 @@ def change_runs(
 
 def _selector(where: Filter, now: float) -> Selector:
     state = where.get("state")
-    since = where.get("since")
+    if (since := where.get("since")) is not None:
+        since = timestamp(since, "since") if isinstance(since, datetime) else now - seconds(since, "since")
     return Selector(
         job=checks.optional_name(where.get("job"), "job"),
         queue=checks.optional_name(where.get("queue"), "queue"),
         state=None if state is None else checks.choice(state, "state", RunState),
-        since=None if since is None else max(0.0, _instant(since, now)),
+        since=None if since is None else max(0.0, since),
     )
-
-
-def _instant(since: Duration | datetime, now: float) -> float:
-    return timestamp(since, "since") if isinstance(since, datetime) else now - seconds(since, "since")

@@ -1,4 +1,4 @@
-"""Handles on runs."""
+"""A handle lets its holder wait for a run, read it and change it."""
 
 from typing import Any, Generic, TypeAlias, TypeVar
 
@@ -31,8 +31,8 @@ class RunFailed(SchedError):
         return self.status.result
 
     def __str__(self) -> str:
-        fate = "failed" if self.state == "failed" else f"was {self.state}"
-        headline = f"Run {self.status.id} of {self.status.job} {fate}: {self.error}"
+        ending = "failed" if self.state == "failed" else f"was {self.state}"
+        headline = f"Run {self.status.id} of {self.status.job} {ending}: {self.error}"
         return f"{headline}\n\n{self.traceback.rstrip()}" if self.traceback else headline
 
 
@@ -45,9 +45,9 @@ class NotCommitted(SchedError):
 
 
 class Handle(Connected, Generic[R_co]):
-    """What Run and AsyncRun have in common."""
+    """Run and AsyncRun share these operations."""
 
-    __slots__ = ("_id", "_just_enqueued", "_via")
+    __slots__ = ("_id", "_just_enqueued")
 
     def __init__(self, run_id: int | None, transport: Transport, just_enqueued: bool = False) -> None:
         self._id = run_id
@@ -71,12 +71,12 @@ class Handle(Connected, Generic[R_co]):
     @operation
     def wait(self, timeout: Duration | None = None) -> Steps[RunStatus]:
         """The status once the run has finished, in whichever way. Raises TimeoutError."""
-        return self._finish(timeout)
+        return self._wait(timeout)
 
     @operation
     def result(self, timeout: Duration | None = None) -> Steps[R_co]:
         """What the job returned. Raises RunFailed, or TimeoutError, after which the run goes on."""
-        status = yield from self._finish(timeout)
+        status = yield from self._wait(timeout)
         if status.state != "succeeded":
             raise RunFailed(status)
         if status.error and status.packed_result is None:
@@ -104,7 +104,7 @@ class Handle(Connected, Generic[R_co]):
         """The output of all attempts so far or, with `follow`, until the run finishes."""
         return read_output(self.id, follow)
 
-    def _finish(self, timeout: Duration | None) -> Steps[RunStatus]:
+    def _wait(self, timeout: Duration | None) -> Steps[RunStatus]:
         in_job = current.get() is not None
         # Its own child is refused even if that happens to be done, so that the mistake shows every time.
         if not (in_job and self._just_enqueued):
@@ -124,9 +124,6 @@ class Handle(Connected, Generic[R_co]):
         changed = yield from send(ChangeRuns(action, Selector(ids=(self.id,))))
         return changed.count > 0
 
-    def _transport(self) -> Transport:
-        return self._via
-
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Handle) and self._id is not None and self._id == other._id)
 
@@ -138,13 +135,13 @@ class Handle(Connected, Generic[R_co]):
 
 
 class Run(Handle[R_co], Blocking):
-    """One request to execute a job."""
+    """A run is one request to execute a job."""
 
     __slots__ = ()
 
 
 class AsyncRun(Handle[R_co], Awaiting):
-    """A Run whose methods are awaited."""
+    """This is a Run whose methods are awaited."""
 
     __slots__ = ()
 

@@ -1,6 +1,7 @@
 """An operation is written once, as a generator of requests. Its object makes it blocking or awaitable."""
 
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
+from contextlib import suppress
 from functools import wraps
 from time import monotonic, time
 from types import MethodType
@@ -14,9 +15,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 Steps: TypeAlias = Generator[Request[Any], Any, T]
-"""Yields requests, is sent their answers, and returns its value."""
+"""It yields requests, is sent their answers, and returns its value."""
 Stream: TypeAlias = Generator[Request[Any] | list[T], Any, None]
-"""Yields requests likewise, and between them lists of items for the caller."""
+"""It yields requests likewise, and between them lists of items for the caller."""
 
 
 def send(request: Request[T]) -> Steps[T]:
@@ -25,10 +26,11 @@ def send(request: Request[T]) -> Steps[T]:
 
 
 class Connected:
-    __slots__ = ()
+    __slots__ = ("_via",)
+    _via: Transport
 
     def _transport(self) -> Transport:
-        raise NotImplementedError
+        return self._via
 
     def _now(self) -> float:
         now: float = getattr(self._transport(), "time", time)()
@@ -60,11 +62,12 @@ class Blocking(Connected):
     def _follow(self, steps: Stream[T]) -> Iterator[T]:
         transport = self._transport()
         answer = None
-        while (step := _advance(steps, answer)) is not None:
-            if isinstance(step, list):
-                yield from step
-            else:
-                answer = transport.request(step)
+        with suppress(StopIteration):
+            while True:
+                if isinstance(step := steps.send(answer), list):
+                    yield from step
+                else:
+                    answer = transport.request(step)
 
 
 class Awaiting(Connected):
@@ -83,23 +86,17 @@ class Awaiting(Connected):
     async def _follow(self, steps: Stream[T]) -> AsyncIterator[T]:
         transport = self._transport()
         answer = None
-        while (step := _advance(steps, answer)) is not None:
-            if isinstance(step, list):
-                for item in step:
-                    yield item
-            else:
-                answer = await transport.arequest(step)
-
-
-def _advance(steps: Stream[T], answer: Any) -> Request[Any] | list[T] | None:
-    try:
-        return steps.send(answer)
-    except StopIteration:
-        return None
+        with suppress(StopIteration):
+            while True:
+                if isinstance(step := steps.send(answer), list):
+                    for item in step:
+                        yield item
+                else:
+                    answer = await transport.arequest(step)
 
 
 class operation(Generic[P, T]):
-    """A method that returns its value on a Blocking object, and a coroutine on an Awaiting one."""
+    """Such a method returns its value on a Blocking object, and a coroutine on an Awaiting one."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
         self._method = wraps(steps)(lambda this, /, *a, **k: this._perform(steps(this, *a, **k)))
@@ -115,7 +112,7 @@ class operation(Generic[P, T]):
 
 
 class stream(Generic[P, T]):
-    """A method that gives an iterator on a Blocking object, and an async iterator on an Awaiting one."""
+    """Such a method gives an iterator on a Blocking object, and an async one on an Awaiting object."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Stream[T]]) -> None:
         self._method = wraps(steps)(lambda this, /, *a, **k: this._follow(steps(this, *a, **k)))

@@ -1,4 +1,4 @@
-"""Enqueuing inside the application's own PostgreSQL transaction. The leader empties the table."""
+"""An enqueue can join the application's PostgreSQL transaction, as a row that the leader later takes."""
 
 import logging
 from typing import Any
@@ -13,7 +13,7 @@ from sched_protocol.wire import Unreadable, decode_request, encode_request, new_
 SCHEMA = "sched"
 CHANNEL = "sched_inbox"
 LOCKS = int.from_bytes(b"schd")
-"""The first key of all our advisory locks."""
+"""This is the first key of all our advisory locks."""
 
 MAKE_INBOX = f"""DO $$ BEGIN
     PERFORM pg_advisory_xact_lock({LOCKS}, 0);
@@ -22,7 +22,7 @@ MAKE_INBOX = f"""DO $$ BEGIN
     CREATE TABLE IF NOT EXISTS {SCHEMA}.inbox (token bytea PRIMARY KEY, request bytea NOT NULL, refusal text);
 END $$"""
 
-_LOOK = f"""SELECT to_regclass('{SCHEMA}.inbox') IS NOT NULL, to_regclass('{SCHEMA}.leader') IS NOT NULL"""
+_FIND_TABLES = f"SELECT to_regclass('{SCHEMA}.inbox') IS NOT NULL, to_regclass('{SCHEMA}.leader') IS NOT NULL"
 _PUT = f"""WITH put AS (INSERT INTO {SCHEMA}.inbox (token, request) VALUES (%b, %b))
     SELECT pg_notify('{CHANNEL}', '')"""
 
@@ -33,9 +33,9 @@ def put(connection: psycopg.Connection[Any], request: Enqueue) -> None:
     """The runs come to exist, and get their ids, only once the connection's transaction has committed."""
     _require(connection, psycopg.Connection)
     row = _row(request)
-    # A cursor of our own, as the connection's may have other placeholders or rows.
+    # We make our own cursor, as the connection's may have other placeholders or rows.
     with psycopg.Cursor(connection, row_factory=tuple_row) as cursor:
-        if _lacks_inbox(cursor.execute(_LOOK).fetchall()[0], connection):
+        if _lacks_inbox(cursor.execute(_FIND_TABLES).fetchall()[0], connection):
             cursor.execute(MAKE_INBOX)
         cursor.execute(_PUT, row)
 
@@ -44,7 +44,7 @@ async def aput(connection: psycopg.AsyncConnection[Any], request: Enqueue) -> No
     _require(connection, psycopg.AsyncConnection)
     row = _row(request)
     async with psycopg.AsyncCursor(connection, row_factory=tuple_row) as cursor:
-        await cursor.execute(_LOOK)
+        await cursor.execute(_FIND_TABLES)
         if _lacks_inbox((await cursor.fetchall())[0], connection):
             await cursor.execute(MAKE_INBOX)
         await cursor.execute(_PUT, row)
@@ -60,7 +60,7 @@ def _row(request: Enqueue) -> tuple[bytes, bytes]:
     request_id = new_request_id()
     message = encode_request(request_id, request)
     try:
-        decode_request(message)  # nobody will be there to hear the supervisor refuse it
+        decode_request(message)  # Nobody will be there to get the supervisor's refusal.
     except Unreadable as error:
         raise InvalidRequest(str(error)) from None
     return request_id, message

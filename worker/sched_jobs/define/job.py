@@ -1,4 +1,4 @@
-"""`@job`: a function with a name and a policy."""
+"""A job is a function with a name and a policy. It can be called, enqueued and scheduled."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import update_wrapper
@@ -22,7 +22,7 @@ _NO_RETRY = Retry(attempts=1)
 
 
 class Enqueuer(Generic[P, R]):
-    """A job with the options for its next runs, as `using()` gives it. It can be kept and used again."""
+    """An enqueuer is a job with options for its runs, as `using()` gives it. It can be used again."""
 
     def __init__(self, encoder: CallEncoder, options: EnqueueOptions) -> None:
         self._encoder = encoder
@@ -34,34 +34,28 @@ class Enqueuer(Generic[P, R]):
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
         """Have a worker call the job. The run is on disk when this returns."""
-        return self._options.send(transport.default(), self._encoder.name, self._encoder.one(args, kwargs))[0]
+        return self._options.send(transport.default(), self._encoder.one(args, kwargs))[0]
 
     def enqueue_many(self, calls: Iterable[Arguments]) -> list[Run[R]]:
         """Enqueue all of the runs or none. Each item is a tuple of arguments, or a dict of keywords."""
-        return self._options.send(transport.default(), self._encoder.name, self._encoder.many(calls))
+        return self._options.send(transport.default(), self._encoder.many(calls))
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> AsyncRun[R]:
-        packed = self._encoder.one(args, kwargs)
-        return (await self._options.asend(transport.default(), self._encoder.name, packed))[0]
+        return (await self._options.asend(transport.default(), self._encoder.one(args, kwargs)))[0]
 
     async def aenqueue_many(self, calls: Iterable[Arguments]) -> list[AsyncRun[R]]:
-        return await self._options.asend(transport.default(), self._encoder.name, self._encoder.many(calls))
+        return await self._options.asend(transport.default(), self._encoder.many(calls))
 
 
 class Job(Enqueuer[P, R]):
     """Calling it calls the function, here and now."""
 
-    def __init__(
-        self,
-        function: Callable[P, R],
-        spec: JobSpec,
-        retry_on: tuple[type[BaseException], ...] = _NO_RETRY.on,
-    ) -> None:
+    def __init__(self, function: Callable[P, R], spec: JobSpec, retry: Retry = _NO_RETRY) -> None:
         update_wrapper(self, function)
         super().__init__(CallEncoder(spec.name, spec), DEFAULT_OPTIONS)
         self.function = function
         self.spec = spec
-        self.retry_on = retry_on
+        self.retry_on = retry.on
         self.name = spec.name
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
@@ -82,7 +76,7 @@ class Job(Enqueuer[P, R]):
         return transport.default().request(self._encoder.remove_schedule(name))
 
     def __reduce__(self) -> str:
-        """By reference, as a function is, so that `multiprocessing` and `copy` take it."""
+        """Pickle by reference, as a function does, so that `multiprocessing` and `copy` take it."""
         return str(vars(self)["__qualname__"])
 
     def __repr__(self) -> str:
@@ -105,17 +99,12 @@ def make_job(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
     )
     if name in spec.aliases:
         raise ValueError(f"aliases are a job's former names, and {name!r} is its present one")
-    if spec.schedule:
-        _check_needs_no_arguments(spec)
-    return Job(function, spec, retry.on)
-
-
-def _check_needs_no_arguments(spec: JobSpec) -> None:
-    try:
-        if spec.parameters:
-            check_call(spec.name, spec.parameters, (0, ()))
-    except InvalidArguments as error:
-        raise ValueError(
-            f"{error}. A schedule in @job passes no arguments: "
-            "give them defaults, or use the job's schedule(name, rule, args=...)"
-        ) from None
+    if spec.schedule and parameters:
+        try:
+            check_call(name, parameters, (0, ()))
+        except InvalidArguments as error:
+            raise ValueError(
+                f"{error}. A schedule in @job passes no arguments: "
+                "give them defaults, or use the job's schedule(name, rule, args=...)"
+            ) from None
+    return Job(function, spec, retry)
