@@ -1,4 +1,4 @@
-"""What applications import: to define jobs, to enqueue them, and to talk to the supervisor."""
+"""Applications import this package to define jobs, to enqueue them, and to talk to the supervisor."""
 
 from sched_protocol.errors import (
     Forbidden,

@@ -1,4 +1,4 @@
-"""What a running job knows of its attempt, and what it can tell the world."""
+"""A running job learns of its attempt through `context()`, and can end it with `RetryAfter` or `Fail`."""
 
 import threading
 from collections.abc import Callable
@@ -17,12 +17,12 @@ from sched_protocol.values import UnsupportedValue, pack, unpack_meta
 if TYPE_CHECKING:
     from logging import Logger
 
-_tripped = threading.Condition()
-"""Shared by all tokens, as most are never waited on and an Event costs more than a short job."""
+_token_set = threading.Condition()
+"""All tokens share it, as most are never waited on and an Event costs more than a short job."""
 
 
 class CancelToken:
-    """Set when the run is cancelled or times out. A job that then returns soon is not killed."""
+    """A token is set when its run is cancelled or times out. A job that then returns soon is not killed."""
 
     _is_set = False
 
@@ -31,23 +31,23 @@ class CancelToken:
 
     def wait(self, timeout: Duration | None = None) -> bool:
         """Sleep until the token is set, or for `timeout`. Returns whether it is set."""
-        with _tripped:
-            return _tripped.wait_for(self.is_set, None if timeout is None else seconds(timeout, "timeout"))
+        with _token_set:
+            return _token_set.wait_for(self.is_set, None if timeout is None else seconds(timeout, "timeout"))
 
     def set(self) -> None:
-        with _tripped:
+        with _token_set:
             self._is_set = True
-            _tripped.notify_all()
+            _token_set.notify_all()
 
 
 class Context:
     """In a plain call there is no task: `run_id` is None, and events and progress go nowhere."""
 
     def __init__(
-        self, task: Task | None = None, tell: Callable[[AttemptEvent], None] = lambda note: None
+        self, task: Task | None = None, send: Callable[[AttemptEvent], None] = lambda event: None
     ) -> None:
         self._task = task
-        self._tell = tell
+        self._send = send
         self.cancelled = CancelToken()
 
     @property
@@ -60,7 +60,7 @@ class Context:
 
     @property
     def attempt(self) -> int:
-        """From 1."""
+        """The first attempt is number 1."""
         return self._task.attempt if self._task else 1
 
     @property
@@ -83,7 +83,7 @@ class Context:
         return logger
 
     def emit(self, channel: str, event: str, data: Any = None) -> None:
-        """Tell whoever is subscribed to the channel now. Events are not stored."""
+        """Send an event to whoever is subscribed to the channel now. Events are not stored."""
         for field, name in ("channel", channel), ("event", event):
             if not isinstance(name, str) or not 0 < len(name) <= NAME_CHARACTERS or not name.isprintable():
                 raise ValueError(
@@ -95,7 +95,7 @@ class Context:
         if len(packed) > EVENT_BYTES:
             raise UnsupportedValue(f"cannot carry the event's data: it is over {EVENT_BYTES // 1024} KiB")
         if self._task:
-            self._tell(EventEmitted(self._task.run, self._task.job, channel, event, packed))
+            self._send(EventEmitted(self._task.run, self._task.job, channel, event, packed))
 
     def progress(
         self, done: float | None = None, total: float | None = None, message: str | None = None
@@ -107,7 +107,7 @@ class Context:
             None if message is None else clip(str(message), ERROR_CHARACTERS),
         )
         if self._task:
-            self._tell(ProgressReported(self._task.run, self._task.attempt, progress))
+            self._send(ProgressReported(self._task.run, self._task.attempt, progress))
 
 
 current: ContextVar[Context | None] = ContextVar("sched_attempt", default=None)
@@ -121,7 +121,7 @@ def context() -> Context:
 class RetryAfter(Exception):
     """Run again after this long. The attempt does not count against `retry`."""
 
-    seconds = 1.0  # for a subclass that does not call `__init__`
+    seconds = 1.0  # This serves a subclass that does not call `__init__`.
 
     def __init__(self, duration: Duration) -> None:
         self.seconds = seconds(duration, "RetryAfter's duration")
@@ -131,7 +131,7 @@ class RetryAfter(Exception):
 class Fail(Exception):
     """Fail for good, whatever `retry` says, and still leave a result."""
 
-    result: Any = None  # for a subclass that does not call `__init__`
+    result: Any = None  # This serves a subclass that does not call `__init__`.
 
     def __init__(self, message: str, result: Any = None) -> None:
         super().__init__(message)

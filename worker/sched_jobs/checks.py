@@ -1,4 +1,4 @@
-"""Checks of what users write as options. Each raises ValueError with the option's name."""
+"""These functions check what users write as options. Each raises ValueError with the option's name."""
 
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime

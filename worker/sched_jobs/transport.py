@@ -1,4 +1,4 @@
-"""Where requests go: to a supervisor that the settings name, or into an engine in this process."""
+"""A transport takes requests to the supervisor that the settings name, or to an engine in this process."""
 
 import os
 from collections.abc import Iterator
@@ -12,14 +12,14 @@ from sched_protocol.requests import Answer, Request
 
 DEFAULT_TIMEOUT = 15.0
 LONGEST_TIMEOUT = 120.0
-"""The supervisor remembers a request's token for longer than this, so a resend is never taken twice."""
+"""The supervisor remembers a request id for longer than this, so a resend is never taken twice."""
 
 
 @runtime_checkable
 class Transport(Protocol):
-    """Answers a request, or raises its refusal. A request that may `wait` can be answered sooner.
+    """A transport answers a request, or raises its refusal. One that may `wait` can be answered sooner.
 
-    One that runs on a virtual clock also has `monotonic()` and `time()`, for timeouts and `since`.
+    A transport on a virtual clock also has `monotonic()` and `time()`, for timeouts and `since`.
     """
 
     def request(self, request: Request[Answer]) -> Answer: ...
@@ -35,12 +35,12 @@ _in_use: dict[object, Transport] = {}
 @contextmanager
 def use(transport: _T) -> Iterator[_T]:
     """Send here every `enqueue()` of this process, and the requests of every Client that has no address."""
-    ticket = object()
-    _in_use[ticket] = transport
+    key = object()
+    _in_use[key] = transport
     try:
         yield transport
     finally:
-        del _in_use[ticket]
+        del _in_use[key]
 
 
 def default(timeout: Duration | None = None) -> Transport:
@@ -54,9 +54,8 @@ def to(address: str, timeout: Duration | None = None) -> Transport:
     """The transport to an address. All who ask for it share its connections."""
     base = "" if address.startswith("/") or "://" in address else os.getcwd()
     if timeout is None:
-        return _transport_for(
-            base, address, os.environ.get("SCHED_TIMEOUT") or DEFAULT_TIMEOUT, "SCHED_TIMEOUT"
-        )
+        timeout = os.environ.get("SCHED_TIMEOUT") or DEFAULT_TIMEOUT
+        return _transport_for(base, address, timeout, "SCHED_TIMEOUT")
     return _transport_for(base, address, timeout, "timeout")
 
 
@@ -81,6 +80,5 @@ def _transport_for(base: str, address: str, timeout: Duration, field: str) -> Tr
         from .net.tcp import TcpLink
 
         return RetryingTransport(TcpLink(address), read_timeout(timeout, field))
-    return RetryingTransport(
-        UnixLink(os.path.join(base, os.path.expanduser(address))), read_timeout(timeout, field)
-    )
+    folder = os.path.join(base, os.path.expanduser(address))
+    return RetryingTransport(UnixLink(folder), read_timeout(timeout, field))

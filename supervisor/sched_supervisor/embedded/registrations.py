@@ -133,6 +133,7 @@ class Registrations:
         self.post(request).get_nowait().answer_to(request)
 
     def forget(self, name: str) -> None:
+        """Keep the next tick from starting the schedule of a job that was cancelled before it."""
         self._unanchored.pop(name, None)
 
     def token(self, name: str) -> CancelToken:
@@ -153,7 +154,7 @@ class Registrations:
             with self.engine() as engine:
                 self._follows_real_time = real or now is None
                 if now is None or (real and 0 < engine.now.wall - now < (self.tick or 0)):
-                    now = time.time()  # a call from another thread has moved the clock past the tick
+                    now = time.time()  # A call from another thread has moved the clock past the tick.
                 engine.move_to(float(now))
                 self.inherited = 0
                 self.offer_jobs(engine)
@@ -169,9 +170,7 @@ class Registrations:
             engine.offer([only])
         elif self._offer_is_stale:
             jobs = engine.catalog.jobs
-            gone = {
-                name for name in jobs.keys() - self.functions.keys() if jobs[name].spec.queue == OWN_QUEUE
-            }
+            gone = {name for name in jobs if jobs[name].spec.queue == OWN_QUEUE} - self.functions.keys()
             withdrawals = [_definition(name) for name in gone if jobs[name].code_ids]
             engine.offer(jobs.keys() - gone, *withdrawals)
         self._offer_is_stale = bool(only)

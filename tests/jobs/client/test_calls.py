@@ -151,7 +151,7 @@ def test_a_bad_schedule_is_refused(send, sent, name, rule, args, cause):
     assert sent == []
 
 
-def test_a_transport_in_use_gives_way_to_a_later_one_and_comes_back(send, sent):
+def test_a_transport_in_use_yields_to_a_later_one_and_comes_back(send, sent):
     with transport.use(Recorder()) as inner:
         send.enqueue("inner")
     send.enqueue("outer")

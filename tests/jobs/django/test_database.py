@@ -31,12 +31,12 @@ def test_a_rollback_drops_the_enqueue_even_of_a_savepoint_or_another_database(si
     site.check("""
         before = len(Client().runs())
         for outer, inner in ("default", "default"), ("default", "other"), ("other", "default"):
-            for undone in "outer", "inner":
+            for rolled_back in "outer", "inner":
                 with transaction.atomic(outer):
                     with transaction.atomic(inner):
                         tasks.echo.enqueue(), jobs.item_of.enqueue(0)
-                        transaction.set_rollback(undone == "inner", inner)
-                    transaction.set_rollback(undone == "outer", outer)
+                        transaction.set_rollback(rolled_back == "inner", inner)
+                    transaction.set_rollback(rolled_back == "outer", outer)
         assert len(Client().runs()) == before
 
         with transaction.atomic(), transaction.atomic("other"):
@@ -77,11 +77,11 @@ def test_with_the_store_in_the_sites_database_a_run_is_part_of_the_transaction(u
     site.check("""
         from django.db import connection
 
-        for item in "undone", "kept":
+        for item in "dropped", "kept":
             with transaction.atomic():
                 order = Order.objects.create(item=item)
                 jobs.item_of.using(connection=connection.connection).enqueue(order.pk)
-                transaction.set_rollback(item == "undone")
+                transaction.set_rollback(item == "dropped")
     """)
     (run,) = wait_until(site.client.runs)
     assert site.client.get(run).result(TIMEOUT) == "kept"
@@ -128,5 +128,5 @@ def test_attempts_meet_no_stale_connection_and_async_ones_leave_none(unopened_si
         wait_until(lambda: is_gone(kept))
         assert process_of("server_process") != kept
 
-        passing = process_of("async_server_process")
-        wait_until(lambda: is_gone(passing))
+        temporary = process_of("async_server_process")
+        wait_until(lambda: is_gone(temporary))

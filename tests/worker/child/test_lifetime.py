@@ -103,7 +103,7 @@ def test_a_client_reloads_and_stops_the_supervisor(serve_work, supervisor):
     assert supervisor.wait_for_exit() == 0
 
 
-def test_the_history_keeps_the_newest_runs_of_each_job_and_all_undone_work(serve_work):
+def test_the_history_keeps_the_newest_runs_of_each_job_and_all_dead_runs(serve_work):
     client = serve_work("--keep-runs", 3, "--keep-for", 0)
     failed, rare = client.enqueue("jobs.do", "1 / 0"), client.enqueue("jobs.pid")
     runs = client.enqueue_many("jobs.do", [("pass",)] * 10)

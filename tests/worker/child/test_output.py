@@ -49,7 +49,7 @@ def test_output_is_capped_and_keeps_its_start_and_end(client):
     assert "bytes cut" in text
 
 
-def test_the_crash_log_of_a_job_that_is_killed_are_kept(client):
+def test_the_last_output_of_a_job_that_is_killed_is_kept(client):
     assert output(client.enqueue("jobs.do_at_most_once", "print('bye'); os.kill(os.getpid(), 9)")) == "bye\n"
 
 

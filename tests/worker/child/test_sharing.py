@@ -145,3 +145,16 @@ def test_an_enqueue_never_waits_for_a_worker(serve_work, supervisor):
     supervisor.kill()
     supervisor.start("jobs", workers=1)
     wait_until(lambda: client.status().runs["succeeded"] == 5000)
+
+
+def test_popen_is_patched_once_and_only_in_a_worker_that_runs_jobs_side_by_side(serve_work, gate):
+    client = serve_work()
+    count_patches = (
+        "result, init = 0, subprocess.Popen.__init__\n"
+        "while init := getattr(init, '__wrapped__', None): result += 1"
+    )
+    assert client.enqueue("jobs.do", "import sched_worker.child.subprocesses\n" + count_patches).result() == 0
+    gate.open()
+    for _ in range(2):
+        client.enqueue("jobs.hold_async", gate.path).result()
+    assert client.enqueue("jobs.do", count_patches).result() == 1

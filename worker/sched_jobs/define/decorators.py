@@ -15,7 +15,7 @@ _H = TypeVar("_H", bound=Hook)
 if TYPE_CHECKING:
 
     class AsyncJob(Job[P, R]):
-        """To a type checker, a job of an `async def`: a call gives a coroutine, and a run its value."""
+        """A type checker sees an `async def` job so: a call gives a coroutine, and a run its value."""
 
         def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]: ...  # type: ignore[override]
 

@@ -1,4 +1,4 @@
-"""What can be learned of a job from its function."""
+"""A job's name, parameters and summary are read from its function."""
 
 import inspect
 import os
@@ -28,7 +28,7 @@ class Traits(NamedTuple):
 
 
 def traits_of(function: Callable[..., Any]) -> Traits:
-    return _remembered(function) if isinstance(function, Hashable) else _inspect(function)
+    return _inspect_cached(function) if isinstance(function, Hashable) else _inspect(function)
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -50,7 +50,7 @@ def _inspect(function: Callable[..., Any]) -> Traits:
         raise TypeError(f"{quoted(function)} cannot be a job: it yields, so calling it would run none of it")
     try:
         parameters = parameters_of(signature_of(function))
-    except ValueError:  # Some functions that are written in C do not tell.
+    except ValueError:  # Some functions that are written in C have no signature.
         parameters = None
     is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
     documented = function.func if isinstance(function, partial) else function
@@ -58,4 +58,4 @@ def _inspect(function: Callable[..., Any]) -> Traits:
     return Traits(is_async, parameters, clip(summary, _SUMMARY_CHARACTERS))
 
 
-_remembered = lru_cache(maxsize=64)(_inspect)
+_inspect_cached = lru_cache(maxsize=64)(_inspect)

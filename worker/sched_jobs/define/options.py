@@ -1,4 +1,4 @@
-"""The options of `@job`, and how they become the fields of a JobSpec."""
+"""The options of `@job` are checked here, and become the fields of a JobSpec."""
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
@@ -9,7 +9,7 @@ from sched_protocol.durations import Duration, format_duration, parse_rate, posi
 from sched_protocol.jobs import Missed, OnCrash, Overlap, Rate, RetryPolicy
 from sched_protocol.text import quoted
 
-_USUAL = RetryPolicy()
+_DEFAULT = RetryPolicy()
 
 
 class Retry:
@@ -25,9 +25,9 @@ class Retry:
         max_backoff: Duration | None = None,
         on: type[BaseException] | Iterable[type[BaseException]] = BaseException,
     ) -> None:
-        first = _USUAL.backoff if backoff is None else seconds(backoff, "backoff")
-        usual_longest = max(first, _USUAL.max_backoff)
-        longest = usual_longest if max_backoff is None else seconds(max_backoff, "max_backoff")
+        first = _DEFAULT.backoff if backoff is None else seconds(backoff, "backoff")
+        default_longest = max(first, _DEFAULT.max_backoff)
+        longest = default_longest if max_backoff is None else seconds(max_backoff, "max_backoff")
         if backoff is not None and longest < first:
             raise ValueError(
                 f"max_backoff ({format_duration(longest)})"

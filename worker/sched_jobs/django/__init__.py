@@ -1,1 +1,1 @@
-"""Django's transactions, connections and tasks. Django itself is imported only by the modules in here."""
+"""These modules integrate Django's connections and tasks. Nothing imports them in a process without it."""

@@ -1,4 +1,4 @@
-"""The `django.tasks` backend. Each task is a job of the same name, and each enqueue a run of it."""
+"""In this `django.tasks` backend, each task is a job of the same name, and each enqueue a run of it."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class Backend(BaseTaskBackend):
         run = job.using(
             queue=task.queue_name,
             priority=int(task.priority),
-            at=task.run_after and task.run_after.astimezone(),  # naive if USE_TZ is off
+            at=task.run_after and task.run_after.astimezone(),  # It is naive if USE_TZ is off.
             unique=early_id,
             on_commit=waits,
         ).enqueue(*result.args, **result.kwargs, **{LABEL: Label(id=early_id, backend=self.alias)})

@@ -1,4 +1,4 @@
-"""Treats each attempt as Django treats a request: it meets no stale connection, and leaves none."""
+"""Each attempt is treated as Django treats a request: it meets no stale connection, and leaves none."""
 
 import gc
 from collections.abc import Awaitable
@@ -13,7 +13,7 @@ from sched_jobs.client.django_transactions import open_transactions
 
 
 class LeakGuard:
-    """Rolls back each `atomic()` that its block has left open, or later jobs would find themselves inside it.
+    """The guard rolls back each `atomic()` that its block has left open, or later jobs would be inside it.
 
     The block then fails, unless it already has.
     """
@@ -29,7 +29,7 @@ class LeakGuard:
         leaky = [each for each in open_transactions() if len(each.atomic_blocks) > depths.get(each.alias, 0)]
         if not leaky:
             return
-        gc.collect()  # or a generator that was dropped inside one would end another job's transaction
+        gc.collect()  # Else a generator that was dropped inside one would end another job's transaction.
         for connection in leaky:
             while len(connection.atomic_blocks) > depths.get(connection.alias, 0):
                 connection.needs_rollback = True
@@ -48,9 +48,9 @@ class LeakGuard:
 
 
 def fresh_connections() -> ExitStack:
-    """An `around_run` hook."""
+    """This `around_run` hook closes stale connections before and after the attempt."""
     with ExitStack() as stack:
-        if not open_transactions():  # any that are open now are a test's, which closing would break
+        if not open_transactions():  # Any that are open now are a test's, which closing would break.
             reset_queries()
             close_old_connections()
             stack.callback(close_old_connections)
@@ -73,6 +73,6 @@ async def with_own_connections(work: Awaitable[Any]) -> Any:
 
 def _leave_thread(failure: type[BaseException] | None) -> None:
     try:
-        LeakGuard().__exit__(failure)  # not entered, or a job that never queries would hold a thread
+        LeakGuard().__exit__(failure)  # Entering it would hold a thread for a job that never queries.
     finally:
         connections.close_all()

@@ -1,4 +1,4 @@
-"""Finds the jobs and tasks of the Django project that a worker has set up."""
+"""A worker that has set Django up finds the project's jobs and tasks here."""
 
 import sys
 from contextlib import suppress
@@ -26,7 +26,7 @@ def app_modules() -> list[str]:
 
 def adopt() -> None:
     """Call this once all modules are imported."""
-    if find_spec("django.tasks"):  # from Django 6
+    if find_spec("django.tasks"):  # It came with Django 6.
         _adopt_tasks()
     if fresh_connections not in registry.hooks("around_run"):  # The `sched` fixture calls this for each test.
         registry.add_hook("around_run", fresh_connections, first=True)
@@ -41,7 +41,7 @@ def _adopt_tasks() -> None:
 
     ours = [backend.alias for backend in task_backends.all() if isinstance(backend, Backend)]
     if ours and (urls := getattr(settings, "ROOT_URLCONF", None)):
-        import_module(urls)  # and so the tasks that views enqueue, wherever they are written
+        import_module(urls)  # This imports the tasks that views enqueue, wherever they are written.
     # A task of another backend can be sent here, with using(backend=...).
     members = [value for name in app_modules() for value in vars(sys.modules[name]).values()]
     for task in [value for value in members if issubclass(type(value), Task)]:

@@ -1,4 +1,4 @@
-"""A run, as Django describes it."""
+"""A run's status is translated here into Django's TaskResult."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from django.utils.json import normalize_json
 from sched_protocol.records import AttemptInfo, Ending, RunState, RunStatus
 
 LABEL = "_django"
-"""The keyword argument that carries the Label. Runs from `sched run` and from schedules have none."""
+"""This keyword argument carries the Label. Runs from `sched run` and from schedules have none."""
 
 _STATUS: dict[RunState, TaskResultStatus] = {
     "queued": TaskResultStatus.READY,
@@ -32,7 +32,7 @@ _NO_EXCEPTION = "sched_jobs.RunFailed"
 
 
 class Label(TypedDict, total=False):
-    """What Django knows of a run and the supervisor does not."""
+    """A label holds what Django knows of a run and the supervisor does not."""
 
     id: str | None
     backend: str
@@ -89,5 +89,5 @@ def _error_of(attempt: AttemptInfo) -> TaskError:
     return TaskError(exception_class_path=path, traceback=attempt.traceback or error)
 
 
-def _local(moment: datetime | None) -> datetime | None:
-    return moment if settings.USE_TZ or moment is None else timezone.make_naive(moment)
+def _local(when: datetime | None) -> datetime | None:
+    return when if settings.USE_TZ or when is None else timezone.make_naive(when)

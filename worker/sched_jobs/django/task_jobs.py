@@ -1,4 +1,4 @@
-"""The job that executes a Django task, with the task's context and signals."""
+"""Each Django task has a job that executes it, with the task's context and signals."""
 
 from __future__ import annotations
 

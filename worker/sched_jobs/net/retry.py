@@ -1,9 +1,9 @@
-"""Gets a request answered over a link that may break: resends it, for a bounded time, with one request id."""
+"""A link may break, so a request is resent over it, for a bounded time and with one request id."""
 
 import threading
 import time
 from time import monotonic
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from msgspec.structs import replace
 
@@ -14,18 +14,15 @@ from sched_protocol.wire import decode_reply, encode_request, new_request_id
 
 from .io import Waits, in_thread, on_loop, pause
 
-if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
-
-_RELOAD = 3600.0
+_RELOAD_TIMEOUT = 3600.0
 _LATE_POLL = 3.0
 _SHORTEST_TRY = 1.0
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.2
 _OLDEST_RESEND = 240.0
 """A supervisor may have forgotten an older request, so a client that was frozen or suspended gives it up."""
-_SLEEPLESS_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
-"""It goes on through a suspend, as the second does on macOS."""
+_BOOT_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+"""This clock goes on through a suspend, as CLOCK_MONOTONIC does on macOS."""
 
 # Each request in flight takes a descriptor at both ends, and one `gather` can start thousands.
 _REQUESTS_PER_LOOP = 32
@@ -42,7 +39,7 @@ class NoReply(Exception):
 
 
 class Link(Protocol):
-    """Carries bytes to a supervisor and back. It is shared by threads and loops, and survives a fork."""
+    """A link carries bytes to a supervisor and back. Threads and loops share it, and it survives a fork."""
 
     address: str
 
@@ -51,7 +48,7 @@ class Link(Protocol):
 
 
 class RetryingTransport:
-    """The transport to a supervisor in another process."""
+    """This transport reaches a supervisor in another process."""
 
     def __init__(self, link: Link, timeout: float) -> None:
         self._link = link
@@ -64,7 +61,9 @@ class RetryingTransport:
     async def arequest(self, request: Request[Answer]) -> Answer:
         import asyncio
 
-        semaphores = self._semaphores(asyncio.get_running_loop())
+        semaphores: _Semaphores | None = getattr(self._per_thread, "semaphores", None)
+        if semaphores is None or semaphores.loop is not asyncio.get_running_loop():
+            semaphores = self._per_thread.semaphores = _Semaphores()
         wait = _wait_of(request)
         if wait and semaphores.polls.locked():
             await asyncio.sleep(min(wait, _CROWDED_POLL))
@@ -78,10 +77,10 @@ class RetryingTransport:
         request_id = new_request_id()
         message = encode_request(request_id, request)
         deadline = start + self._time_for(request)
-        one_try = _RELOAD if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
+        one_try = _RELOAD_TIMEOUT if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
         in_doubt = False
         delay = 0.0
-        forgotten_at = time.clock_gettime(_SLEEPLESS_CLOCK) + _OLDEST_RESEND
+        forgotten_at = time.clock_gettime(_BOOT_CLOCK) + _OLDEST_RESEND
         while True:
             try:
                 reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
@@ -97,7 +96,7 @@ class RetryingTransport:
                 # A crowded supervisor turns polls away, and gains nothing if they come straight back.
                 delay = max(delay, min(_wait_of(request), _CROWDED_POLL))
             except StoreFailed as refusal:
-                if not (in_doubt and request.once):  # a store that fails may hide an earlier try's receipt
+                if not (in_doubt and request.once):  # A failing store may hide an earlier try's effect.
                     raise
                 cause = str(refusal)
             now = monotonic()
@@ -108,7 +107,7 @@ class RetryingTransport:
                 # What is left of the time is for getting through. The caller polls again.
                 message = encode_request(request_id, replace(request, wait=0))
             yield pause(min(delay, deadline - now))
-            if in_doubt and request.once and time.clock_gettime(_SLEEPLESS_CLOCK) >= forgotten_at:
+            if in_doubt and request.once and time.clock_gettime(_BOOT_CLOCK) >= forgotten_at:
                 raise self._unreachable(request, monotonic() - start, cause, in_doubt)
             delay = min(2 * delay or _FIRST_PAUSE, _LONGEST_PAUSE)
 
@@ -122,23 +121,17 @@ class RetryingTransport:
         text = f"No supervisor answered at {self._link.address} within {length}: {cause}."
         if not (request.once or request.admin):
             return Unreachable(text)
-        fate = "was sent, and may have taken effect" if in_doubt else "had no effect"
-        return Unreachable(f"{text} The request {fate}.", may_have_landed=in_doubt)
-
-    def _semaphores(self, loop: "AbstractEventLoop") -> "_Semaphores":
-        semaphores: _Semaphores | None = getattr(self._per_thread, "semaphores", None)
-        if semaphores is None or semaphores.loop is not loop:
-            semaphores = self._per_thread.semaphores = _Semaphores(loop)
-        return semaphores
+        effect = "was sent, and may have taken effect" if in_doubt else "had no effect"
+        return Unreachable(f"{text} The request {effect}.", may_have_landed=in_doubt)
 
 
 class _Semaphores:
     """Polls have their own, so that tasks that wait for results never hold up an enqueue."""
 
-    def __init__(self, loop: "AbstractEventLoop") -> None:
-        from asyncio import Semaphore
+    def __init__(self) -> None:
+        from asyncio import Semaphore, get_running_loop
 
-        self.loop = loop
+        self.loop = get_running_loop()
         self.requests = Semaphore(_REQUESTS_PER_LOOP)
         self.polls = Semaphore(_POLLS_PER_LOOP)
 

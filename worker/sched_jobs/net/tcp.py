@@ -1,4 +1,4 @@
-"""The link to supervisors on other machines. One thread in each process carries all of its requests."""
+"""The TCP link reaches supervisors on other machines. One thread in each process carries its requests."""
 
 import os
 import select
@@ -18,7 +18,7 @@ from .retry import NoReply
 
 _NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
-# By process, as sockets and threads do not survive a fork. Those of a parent are kept, and never touched.
+# Each process has its own, as sockets and threads do not survive a fork. A parent's are kept, untouched.
 _io_threads: dict[tuple[int, tuple[str, ...], str], "_IoThread"] = {}
 
 
@@ -35,27 +35,27 @@ class TcpLink:
             raise NoReply(error.strerror or str(error), sent=False) from None
         call = _PendingCall(message, waker)
         with receiver, waker:
-            number = io_thread.take(call)
+            number = io_thread.submit(call)
             try:
                 while call.result is None and (left := deadline - monotonic()) > 0:
                     yield READ, receiver.fileno(), left
             finally:
                 was_sent = io_thread.forget(number)
-                call.silence()
+                call.detach()
         if isinstance(call.result, bytes):
             return call.result
         raise call.result or NoReply("it did not reply" if was_sent else io_thread.last_error, was_sent)
 
     def _io_thread(self) -> "_IoThread":
         key = os.environ.get("SCHED_KEY", "")
-        place = os.getpid(), self._addresses, key
-        if place not in _io_threads:
+        identity = os.getpid(), self._addresses, key
+        if identity not in _io_threads:
             io_thread = _IoThread(self._addresses, Key.read(key))
-            if _io_threads.setdefault(place, io_thread) is io_thread:
+            if _io_threads.setdefault(identity, io_thread) is io_thread:
                 io_thread.start()
             else:
                 io_thread.close()
-        return _io_threads[place]
+        return _io_threads[identity]
 
 
 class _PendingCall:
@@ -63,7 +63,7 @@ class _PendingCall:
         self.message = message
         self.result: bytes | Exception | None = None
         self._waker: socket.socket | None = waker
-        self._lock = threading.Lock()  # or a ring could reach the next owner of the descriptor
+        self._lock = threading.Lock()  # Else a wake-up could reach the next owner of the descriptor.
 
     def finish(self, result: bytes | Exception) -> None:
         with self._lock:
@@ -71,7 +71,7 @@ class _PendingCall:
                 self.result = result
                 self._waker.send(b".", _NO_SIGPIPE)
 
-    def silence(self) -> None:
+    def detach(self) -> None:
         with self._lock:
             self._waker = None
 
@@ -89,7 +89,7 @@ class _IoThread(threading.Thread):
         self._unanswered: dict[int, _PendingCall] = {}
         self.last_error = "it did not reply"
 
-    def take(self, call: _PendingCall) -> int:
+    def submit(self, call: _PendingCall) -> int:
         number = next(self._numbers)
         self._unsent[number] = call
         with suppress(BlockingIOError):
@@ -117,27 +117,27 @@ class _IoThread(threading.Thread):
                 self._receiver.recv(4096)
             try:
                 self._work()
-            except Exception as error:  # such as running out of descriptors, which may pass
-                _fail(self._unsent, f"{error}", sent=False)
+            except Exception as error:  # It may be transient, as when descriptors run out.
+                _fail(self._unsent, str(error), sent=False)
 
     def _work(self) -> None:
         finder = self._finder
         if self._unsent or self._unanswered:
             finder.redial()
-        self._listen()
+        self._receive()
         while finder.lead and self._unsent:
             for number in list(self._unsent):
                 if call := self._unsent.pop(number, None):
                     self._unanswered[number] = call
                     finder.lead.connection.send(Call(number, call.message))
-            self._listen()
+            self._receive()
         if finder.lead is None:
             self.last_error = finder.last_error
             if refusal := finder.take_refusal():
                 for call in _pop_all(self._unsent):
                     call.finish(Forbidden(refusal))
 
-    def _listen(self) -> None:
+    def _receive(self) -> None:
         lead = self._finder.lead
         for answer in self._finder.attend():
             if isinstance(answer, CallReply) and (call := self._unanswered.pop(answer.number, None)):

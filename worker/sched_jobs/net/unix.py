@@ -1,4 +1,4 @@
-"""The link to a supervisor on this machine: stream sockets in its state folder, one request on each."""
+"""The Unix link reaches a supervisor on this machine. Each connection carries one request at a time."""
 
 import os
 import socket
@@ -78,7 +78,7 @@ class UnixLink:
 
 class _Connection:
     def __init__(self, folder: str, name: str) -> None:
-        # Not `os.register_at_fork`, which servers that fork in C do not run.
+        # The pid shows a fork. Servers that fork in C do not run `os.register_at_fork` hooks.
         self.pid = os.getpid()
         self._socket = socket.socket(socket.AF_UNIX)
         self._deframer = Deframer()
