@@ -11,9 +11,9 @@ from sched_protocol.limits import MIB
 from sched_protocol.pool.backlog import PORTION, Backlog
 from sched_protocol.pool.messages import AttemptsEnded, EventEmitted, Outcome, OutputWritten, Task
 from sched_worker.messages import HaltRun, WithdrawHalt
+from sched_worker.pool.accounting.halts import Halts
 from sched_worker.pool.shedding import NOTE_BYTES, OUTPUT_BYTES, Shedder
 from sched_worker.pool.watchdog import LeaseWatchdog
-from sched_worker.pool.workers.halts import Halts
 from sched_worker.system.pipe_writer import PipeWriter
 from tests.harness import is_alive, wait_until
 

@@ -27,7 +27,8 @@ FAULT = """
     import os
     from sched_worker.child import connection
     from sched_worker.pool import pool
-    from sched_worker.pool.workers import audit, manager, socket
+    from sched_worker.pool.accounting import audit
+    from sched_worker.pool.workers import manager, socket
 
     audit._AUDIT_SECONDS = manager._MEASURE_SECONDS = pool._UNLEASED_BEAT = 0.02
 

@@ -24,10 +24,10 @@ from sched_worker.messages import (
     RunsDone,
     StartConfirmed,
 )
+from sched_worker.pool.accounting.handle import WorkerHandle, WorkerSpec
 from sched_worker.pool.lease import Lease
 from sched_worker.system.reactor import Reactor, Timer
 
-from .handle import WorkerHandle, WorkerSpec
 from .process import WorkerProcess, describe_exit
 from .socket import WorkerSocket
 

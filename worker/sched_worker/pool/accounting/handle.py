@@ -10,12 +10,12 @@ from sched_protocol.pool import messages
 from sched_protocol.pool.messages import PoolEvent
 from sched_worker.config import PoolConfig
 from sched_worker.messages import AuditReply, Booted, Shutdown
+from sched_worker.pool.workers.process import WorkerProcess
+from sched_worker.pool.workers.socket import WorkerSocket
 from sched_worker.system.reactor import Reactor, Timer
 
 from .assignments import Assignments
 from .audit import Auditor
-from .process import WorkerProcess
-from .socket import WorkerSocket
 
 _LEAST_EXIT_SECONDS = 5.0
 

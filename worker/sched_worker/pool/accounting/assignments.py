@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable
 from sched_protocol.pool.messages import AttemptsEnded, AttemptsReturned, Outcome, PoolEvent, Task
 from sched_protocol.records import Ending
 from sched_worker.messages import Batch, Halt, Start, ToWorker, reason_for
+from sched_worker.pool.workers.process import WorkerProcess
 from sched_worker.system.process_tree import kill_descendants
 from sched_worker.system.reactor import Reactor, Timer
 
 from .halts import Halts
 from .output import OutputReader
-from .process import WorkerProcess
 
 STALL_SECONDS = 0.02
 """A batch that is not done by then is taken back, so that no run waits behind a long one."""

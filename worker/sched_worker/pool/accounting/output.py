@@ -8,8 +8,7 @@ from sched_protocol.limits import OUTPUT_BYTES
 from sched_protocol.pool.messages import OutputWritten, PoolEvent, Task
 from sched_protocol.text import storable
 from sched_worker.messages import FLAG, HEADER
-
-from .process import WorkerProcess
+from sched_worker.pool.workers.process import WorkerProcess
 
 _TAIL_BYTES = OUTPUT_BYTES // 16
 _HEAD_BYTES = OUTPUT_BYTES - _TAIL_BYTES - 1024  # the rest is for the notices

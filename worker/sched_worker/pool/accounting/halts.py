@@ -7,9 +7,8 @@ from functools import partial
 
 from sched_protocol.pool.messages import Task
 from sched_worker.messages import STACK_SIGNAL, Halt, HaltRun, WithdrawHalt
+from sched_worker.pool.workers.process import WorkerProcess
 from sched_worker.system.reactor import Reactor, Timer
-
-from .process import WorkerProcess
 
 _UNANSWERED_STOPS = 64
 """More wait their turn, and their grace with them: a worker needs seconds to stop thousands of runs."""
