@@ -7,7 +7,7 @@ from sched_worker.system.reactor import Reactor
 
 @pytest.fixture
 def reactor():
-    """A loop takes over the signals of its process."""
+    """A reactor takes over the signals of its process."""
     handler, wakeup = signal.getsignal(signal.SIGCHLD), signal.set_wakeup_fd(-1)
     made = Reactor()
     made.on_signal(signal.SIGCHLD, lambda: None)  # other tests' children are not its to reap

@@ -1,4 +1,4 @@
-"""What a pool of workers is told to be."""
+"""These settings say which code a pool's workers load, how many there are, and what they serve."""
 
 from msgspec import Struct
 
@@ -7,7 +7,7 @@ from sched_protocol.errors import SchedError
 ENTRY_POINT_GROUP = "sched.jobs"
 DEFAULT_GRACE = 30.0
 CRONTAB_QUEUE = "crontab"
-"""It has a worker of its own, so that no job can hold up a line."""
+"""This queue has a worker of its own, so that no job can hold up a crontab's line."""
 
 
 class BootError(SchedError):
@@ -15,7 +15,7 @@ class BootError(SchedError):
 
 
 class Code(Struct, frozen=True):
-    """Where the jobs come from, beside the entry points."""
+    """Jobs come from these sources, and from the entry points."""
 
     modules: tuple[str, ...] = ()
     """Module names, and paths that end in .py."""
@@ -23,7 +23,7 @@ class Code(Struct, frozen=True):
     """MODULE:FUNCTION, called before job modules are imported."""
     crontabs: tuple[str, ...] = ()
     crontab_copies: dict[str, bytes] = {}
-    """By path, as of the last start or reload. Compressed, as they reach a worker in its environment."""
+    """The text of each path at the last start or reload, compressed to fit in a worker's environment."""
 
 
 class PoolConfig(Struct, frozen=True):

@@ -1,4 +1,4 @@
-"""What a pool and its worker processes say to each other."""
+"""A pool and its worker processes exchange these messages."""
 
 import signal
 import struct
@@ -17,11 +17,11 @@ MARK = "SCHED_WORKER_MARK"
 """Every process that a worker starts inherits this variable, by which it is found when the worker is gone."""
 SOCKET = "pool.sock"
 STACK_SIGNAL = signal.SIGUSR2
-"""Makes a worker write down its stacks, even while C code holds the GIL."""
+"""It makes a worker write down its stacks, even while C code holds the GIL."""
 
 FLAG = b"\0\xfe\xffsched\xff\xfe\0"
 HEADER = struct.Struct("<QH")
-"""Follows FLAG in a worker's output: a run, and how many bytes of its text come next. Zero ends the run."""
+"""It follows FLAG in a worker's output, with a run and the size of the text after it. Zero ends the run."""
 
 Halt = Literal["cancelled", "timed_out"]
 
@@ -31,7 +31,7 @@ def reason_for(ending: Halt, task: Task) -> str:
 
 
 class WorkerArgs(Struct):
-    """All that a new worker is told. The numbers are descriptors that it inherits."""
+    """A new worker starts from these alone."""
 
     code: Code
     threads: int
@@ -45,19 +45,24 @@ class WorkerArgs(Struct):
     output: int
     """The reading end of its own standard output."""
 
+    @property
+    def descriptors(self) -> tuple[int, ...]:
+        """The worker inherits these."""
+        return self.tickets, self.control, self.parent_pipe, self.output
+
 
 class Batch(Message):
-    """Runs to execute one after another, each for a ticket."""
+    """The worker executes these runs one after another, each for a ticket."""
 
     tasks: list[Task]
 
 
 class Start(Message):
-    """Runs to execute side by side."""
+    """The worker executes these shared runs side by side."""
 
     tasks: list[Task]
     before: int
-    """How many the worker was sent in this way before. It counts on from there in its journal."""
+    """How many shared runs the worker was sent before. It counts on from there in its journal."""
     confirm: bool
 
 
@@ -84,7 +89,7 @@ class WithdrawHalt(Message):
 
 
 class RenewAllowance(Message):
-    """Renews the worker's allowance for results."""
+    """It renews the worker's allowance for results."""
 
 
 class Booted(Message):
@@ -93,7 +98,7 @@ class Booted(Message):
 
 
 class StartConfirmed(Message):
-    """Answers a Start that asks to be confirmed."""
+    """It answers a Start that asks to be confirmed."""
 
 
 class RunsDone(Message):
@@ -123,7 +128,7 @@ class AuditReply(Message):
 
 ToWorker = Batch | Start | Audit | Shutdown
 Control = HaltRun | WithdrawHalt | RenewAllowance
-"""Goes through the control pipe, as the worker's main thread may be busy with a job."""
+"""These go through the control pipe, as the worker's main thread may be busy with a job."""
 FromWorker = (
     Booted
     | StartConfirmed

@@ -19,11 +19,11 @@ from tests.harness import is_alive, wait_until
 
 
 @pytest.fixture
-def stopping(reactor):
+def halting(reactor):
     """Halts with a grace of nothing, and what they send to the worker and whom they kill it for."""
     sent, kills = [], []
-    process = SimpleNamespace(control=sent.append, signal=sent.append)
-    return Halts(process, reactor, lambda job: 0.0, kills.append), sent, kills
+    port = SimpleNamespace(control=sent.append, dump_stacks=lambda: None)
+    return Halts(port, reactor, {"job": 0.0}, kills.append), sent, kills
 
 
 def task(run):
@@ -68,19 +68,19 @@ def test_cancelled_timers_do_not_pile_up_behind_a_live_one(reactor):
     assert len(reactor._timers) < 2000
 
 
-def test_stops_are_sent_as_fast_as_the_worker_answers_them(stopping):
-    halts, sent, _ = stopping
+def test_halts_are_sent_as_fast_as_the_worker_answers_them(halting):
+    halts, sent, _ = halting
     for run in range(1000):
         halts.halt(task(run), "cancelled")
-    assert [stop.run for stop in sent] == list(range(64))
+    assert [halt.run for halt in sent] == list(range(64))
 
     halts.note_stack(0, "stack")
 
     assert sent[64:] == [HaltRun(64, 1, "cancelled")]
 
 
-def test_a_stop_that_came_too_late_is_withdrawn(stopping):
-    halts, sent, _ = stopping
+def test_a_halt_that_came_too_late_is_withdrawn(halting):
+    halts, sent, _ = halting
     halts.halt(task(1), "cancelled")
 
     halts.forget({1})
@@ -88,8 +88,8 @@ def test_a_stop_that_came_too_late_is_withdrawn(stopping):
     assert sent == [HaltRun(1, 1, "cancelled"), WithdrawHalt(1)]
 
 
-def test_a_run_whose_result_waits_in_its_worker_does_not_time_out(reactor, stopping):
-    halts, _, kills = stopping
+def test_a_run_whose_result_waits_in_its_worker_does_not_time_out(reactor, halting):
+    halts, _, kills = halting
     for run in 1, 2:
         halts.time_out(task(run), 0)
     halts.spare(1)
@@ -106,9 +106,9 @@ def test_uncommitted_output_and_events_are_shed_past_their_bounds_and_outcomes_n
     text, outcome = "x" * MIB, AttemptsEnded("w", [Outcome(1, 1, "succeeded", 0.0, 0.0)])
     events = [OutputWritten(1, 1, position, text) for position in range(1, 50)]
     for event in [*events, *[EventEmitted(1, "job", "channel", "event", bytes(MIB))] * 50, outcome]:
-        if sifted := shedder.sift(event):
-            backlog.add(sifted)
-            kept.append(sifted)
+        if admitted := shedder.admit(event):
+            backlog.add(admitted)
+            kept.append(admitted)
 
     *whole, notice = [event.text for event in kept if type(event) is OutputWritten]
     assert whole == [text] * (OUTPUT_BYTES // MIB)

@@ -30,7 +30,7 @@ FAULT = """
     from sched_worker.pool.accounting import audit
     from sched_worker.pool.workers import manager, socket
 
-    audit._AUDIT_SECONDS = manager._MEASURE_SECONDS = pool._UNLEASED_BEAT = 0.02
+    audit._AUDIT_SECONDS = manager._INSPECT_SECONDS = pool._UNLEASED_HEARTBEAT = 0.02
 
     def lose_first(owner, method, *kinds):
         real = getattr(owner, method)
@@ -48,7 +48,7 @@ LOSSES = {
     "command to the pool": 'lose_first(manager.WorkerManager, "apply", "Execute")',
     "message to the worker": 'lose_first(socket.WorkerSocket, "send", "Batch", "Start")',
     "message from the worker": 'lose_first(connection.PoolConnection, "tell", "RunsDone")',
-    "event in the pool": 'lose_first(pool.Pool, "_tell", "AttemptsEnded")',
+    "event in the pool": 'lose_first(pool.Pool, "_emit", "AttemptsEnded")',
 }
 
 

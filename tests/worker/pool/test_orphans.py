@@ -1,8 +1,9 @@
 import os
 import signal
 
-from sched_worker.config import PoolConfig
+from sched_worker.config import Code
 from sched_worker.pool.workers import process
+from sched_worker.pool.workers.subprocess_launcher import SubprocessLauncher
 from tests.harness import is_alive, wait_until
 
 
@@ -10,10 +11,19 @@ def test_a_worker_whose_pool_died_before_arming_the_parent_pipe_ends_by_itself(
     tmp_path, monkeypatch, reactor
 ):
     monkeypatch.setattr(process, "_kill_group_when_closed", lambda *_: None)
-    worker = process.WorkerProcess(PoolConfig(), reactor, str(tmp_path), "pool.1", "mark")
+    worker = process.WorkerProcess(
+        reactor,
+        SubprocessLauncher(reactor),
+        lambda *_: None,
+        code=Code(),
+        threads=1,
+        folder=str(tmp_path),
+        pool="pool.1",
+        mark="mark",
+    )
     try:
         worker.close()
         wait_until(lambda: not is_alive(worker.pid), timeout=20)
     finally:
-        worker.signal(signal.SIGKILL)
+        os.kill(worker.pid, signal.SIGKILL)
         os.waitpid(worker.pid, 0)

@@ -1,9 +1,10 @@
-"""How long a pool may go on with its runs, when the engine could be giving them to others."""
+"""A lease bounds how long a pool goes on with its runs, when the engine could be giving them to others."""
 
 from collections import deque
 from collections.abc import Callable
 from math import inf
 from time import monotonic
+from typing import NamedTuple
 
 from sched_protocol.pool.session import CommandBatch, Report
 from sched_worker.system.reactor import Reactor
@@ -14,13 +15,24 @@ _POOL_MARGIN = 1.0
 _WATCHDOG_MARGIN = 0.5
 """So long before the lease ends, the pool ends its runs. Failing that, its watchdog does."""
 _LEAST_RENEWAL = 0.25
-"""A busy pool is acknowledged thousands of times a second, and its watchdog need not hear of each."""
+"""A busy pool is acknowledged thousands of times a second, and its watchdog need not know of each."""
 _REMEMBERED_REPORTS = 1024
 """Forgetting the oldest costs only the renewal that its acknowledgement would bring."""
 
 
+class _SentReport(NamedTuple):
+    incarnation: int
+    session: int
+    number: int
+    sent_at: float
+
+    def is_acknowledged_by(self, batch: CommandBatch) -> bool:
+        in_session = self.incarnation == batch.incarnation and self.session == batch.session
+        return in_session and self.number <= batch.committed
+
+
 class Lease:
-    """It runs from the sending of the last acknowledged report, which is before the engine heard of that."""
+    """It runs from the sending of the last acknowledged report, which is before the engine received it."""
 
     def __init__(self, reactor: Reactor, length: float, end_runs: Callable[[], None]) -> None:
         self._reactor = reactor
@@ -29,25 +41,21 @@ class Lease:
         self.watchdog = LeaseWatchdog(reactor)
         self._ends_at: float | None = None
         self._timer = reactor.after(0, self.check)
-        self._sent: deque[tuple[int, int, int, float]] = deque(maxlen=_REMEMBERED_REPORTS)
-        """The engine, session, number and time of each report that has yet to be acknowledged."""
+        self._unacknowledged: deque[_SentReport] = deque(maxlen=_REMEMBERED_REPORTS)
 
     def note_sent(self, report: Report) -> None:
         if report.number == 1:
-            self._sent.clear()
-        self._sent.append((report.incarnation, report.session, report.number, monotonic()))
+            self._unacknowledged.clear()
+        self._unacknowledged.append(
+            _SentReport(report.incarnation, report.session, report.number, monotonic())
+        )
 
     def renew(self, commands: CommandBatch) -> bool:
         """Returns whether runs may start."""
         self.check()
-        sent = self._sent
         ends_at = -inf
-        while (
-            sent
-            and sent[0][:2] == (commands.incarnation, commands.session)
-            and sent[0][2] <= commands.committed
-        ):
-            ends_at = sent.popleft()[3] + self.length
+        while self._unacknowledged and self._unacknowledged[0].is_acknowledged_by(commands):
+            ends_at = self._unacknowledged.popleft().sent_at + self.length
         left = ends_at - _POOL_MARGIN - monotonic()
         # It may also shrink, under a supervisor that grants a shorter one.
         if left > 0 and (self._ends_at is None or abs(ends_at - self._ends_at) >= _LEAST_RENEWAL):

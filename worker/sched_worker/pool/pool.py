@@ -1,9 +1,9 @@
-"""Reports what a manager of workers does to the engine, and has it carry out the engine's commands."""
+"""A pool reports its workers' events to the engine, and has its manager carry out the engine's commands."""
 
 import logging
 import os
 from collections import deque
-from collections.abc import Callable
+from typing import NamedTuple
 
 from sched_protocol.limits import MIB
 from sched_protocol.pool import messages
@@ -12,17 +12,26 @@ from sched_protocol.pool.session import HEARTBEAT, CommandBatch, PoolSession, Re
 from sched_worker.config import PoolConfig
 from sched_worker.system.reactor import Reactor
 
+from .accounting.assignments import returned
+from .accounting.ports import Emit
 from .lease import Lease
 from .recovery import recover
 from .shedding import Shedder
 from .workers.manager import WorkerManager
-from .workers.process import remove
+from .workers.process import WorkerFiles
 
-_UNLEASED_BEAT = 5.0
+_UNLEASED_HEARTBEAT = 5.0
 _RESULT_BYTES = 16 * MIB
 """While so much of outcomes is uncommitted, workers keep their further results."""
 
 log = logging.getLogger("sched")
+
+
+class _Spent(NamedTuple):
+    """A dead worker's files may go once the backlog is committed up to this position."""
+
+    files: WorkerFiles
+    position: int
 
 
 class Pool:
@@ -33,7 +42,7 @@ class Pool:
         folder: str,
         pool_id: str,
         code_id: str,
-        on_event: Callable[[PoolEvent], None],
+        on_event: Emit,
         lease: float | None = None,
     ) -> None:
         """`folder` must be this pool's alone. `code_id` names its code among that of other pools.
@@ -44,44 +53,57 @@ class Pool:
         self.folder = folder
         self.name = f"{pool_id}.{os.urandom(4).hex()}"
         self._on_event = on_event
-        self.beat_is_due = False
+        self._heartbeat_is_due = False
         os.makedirs(folder, 0o700, exist_ok=True)
         recovered = recover(folder)
-        self._link = PoolSession(self.name, lambda: self.manager.snapshot(), inherited=recovered.endings)
-        self._backlog = self._link.backlog
+        self._session = PoolSession(self.name, lambda: self.manager.snapshot(), inherited=recovered.endings)
+        self._backlog = self._session.backlog
         self._shedder = Shedder(self._backlog)
-        self._spent_files = deque([(self._backlog.added, recovered.files)])
-        """Of dead workers, with how much of the backlog must be committed before they may go."""
-        self.lease = Lease(reactor, lease, self._lapse) if lease else None
+        self._spent_files = deque(_Spent(files, self._backlog.added) for files in recovered.files)
+        self.lease = Lease(reactor, lease, self._on_lease_expired) if lease else None
         self.manager: WorkerManager = WorkerManager(
-            config, reactor, folder, self.name, code_id, self._tell, self.lease
+            config,
+            reactor,
+            folder=folder,
+            pool=self.name,
+            code_id=code_id,
+            lease=self.lease,
+            emit=self._emit,
+            discard=self._discard,
         )
 
     def start(self) -> None:
         """Boot the first workers."""
         self.manager.reload()
-        self._beat()
+        self._heartbeat()
 
     @property
     def has_news(self) -> bool:
-        return self._link.has_news or self.beat_is_due
+        return self._session.has_news or self._heartbeat_is_due
 
     @property
-    def awaits_answer(self) -> bool:
-        return self._link.awaits_answer
+    def should_report(self) -> bool:
+        """Over a network, one report at a time lets events gather while the last is being committed."""
+        return self._heartbeat_is_due or (self._session.has_news and not self._session.awaits_answer)
 
     @property
     def is_settled(self) -> bool:
         """Whether the engine has committed all that has happened here."""
-        return self._link.settled
+        return self._session.settled
 
     @property
     def has_uncommitted_outcomes(self) -> bool:
         return self._backlog.sizes[messages.AttemptsEnded] > 0
 
+    def on_connected(self, lease: float) -> None:
+        """A new leader grants its own length of lease, and is sent a report at once."""
+        assert self.lease
+        self.lease.length = lease
+        self._heartbeat_is_due = True
+
     def report(self) -> Report:
-        report = self._link.report(held=self.manager.held if self.beat_is_due else None)
-        self.beat_is_due = False
+        report = self._session.report(held=self.manager.held if self._heartbeat_is_due else None)
+        self._heartbeat_is_due = False
         if self.lease:
             self.lease.note_sent(report)
         return report
@@ -89,53 +111,46 @@ class Pool:
     def receive(self, commands: CommandBatch) -> None:
         may_start = self.lease is None or self.lease.renew(commands)
         wakes_a_worker = bool(commands.commands) and not self.manager.is_busy
-        losses = self._link.losses
-        for command in self._link.receive(commands):
+        losses = self._session.losses
+        for command in self._session.receive(commands):
             if isinstance(command, messages.ReloadWorkers):
                 self.manager.reload()
             elif may_start or isinstance(command, messages.Cancel):
                 self.manager.apply(command)
             else:
-                self._tell(
-                    messages.AttemptsReturned(
-                        command.worker, [(task.run, task.attempt) for task in command.tasks]
-                    )
-                )
+                self._emit(returned(command.worker, command.tasks))
         if wakes_a_worker:
             # The worker, or ZeroMQ's thread on the way to it, is often woken on this core. Beside busy
-            # workers, giving way could cost a whole time slice.
+            # workers, yielding could cost a whole time slice.
             os.sched_yield()
-        if self._link.losses > losses:
+        if self._session.losses > losses:
             log.warning("The supervisor counts runs that no worker here holds. They will be queued again.")
         self.manager.admit_results(self._backlog.sizes[messages.AttemptsEnded] < _RESULT_BYTES)
-        self._remove_spent_files()
+        while self._spent_files and self._spent_files[0].position <= self._backlog.committed:
+            self._spent_files.popleft().files.remove()
 
     def close(self) -> None:
         self.manager.close()
         if self.lease:
             self.lease.watchdog.close()
 
-    def _tell(self, event: PoolEvent) -> None:
-        if (kept := self._shedder.sift(event)) is None:
+    def _emit(self, event: PoolEvent) -> None:
+        if (kept := self._shedder.admit(event)) is None:
             return
         self._backlog.add(kept)
         if self._backlog.sizes[messages.AttemptsEnded] >= _RESULT_BYTES:
             self.manager.admit_results(False)
         self._on_event(kept)
 
-    def _remove_spent_files(self) -> None:
-        if self.manager.spent_files:
-            self._spent_files.append((self._backlog.added, self.manager.spent_files))
-            self.manager.spent_files = ()
-        while self._spent_files and self._spent_files[0][0] <= self._backlog.committed:
-            remove(self._spent_files.popleft()[1])
+    def _discard(self, files: WorkerFiles) -> None:
+        self._spent_files.append(_Spent(files, self._backlog.added))
 
-    def _beat(self) -> None:
+    def _heartbeat(self) -> None:
         """A report renews a lease, and its answer shows whether a run or an earlier message was lost."""
-        self.beat_is_due = True
-        self._reactor.after(HEARTBEAT if self.lease else _UNLEASED_BEAT, self._beat)
+        self._heartbeat_is_due = True
+        self._reactor.after(HEARTBEAT if self.lease else _UNLEASED_HEARTBEAT, self._heartbeat)
 
-    def _lapse(self) -> None:
+    def _on_lease_expired(self) -> None:
         if self.manager.is_busy:
             log.warning("The lease has run out. Ending the running jobs, which will run again.")
         self.manager.interrupt("its pool was out of reach until its lease ran out")

@@ -1,4 +1,4 @@
-"""What a pool that was killed or deposed has left in its folder, and among the processes."""
+"""Recovery kills the processes that a dead or deposed pool has left, and reads their journals."""
 
 import os
 import time
@@ -10,20 +10,18 @@ from sched_protocol.pool.messages import AttemptsEnded
 from sched_worker.system.journal import SIZE, Journal
 from sched_worker.system.process_tree import is_our_session, kill_marked, kill_trees
 
-from .workers.process import JOURNAL_SUFFIX, files_of
+from .workers.process import JOURNAL_SUFFIX, WorkerFiles, pid_of
 
 _DYING_SECONDS = 0.5
 
 
 class Recovered(NamedTuple):
     endings: list[AttemptsEnded]
-    files: tuple[str, ...]
-    """To be removed once the endings are committed."""
+    files: list[WorkerFiles]
+    """They are to be removed once the endings are committed."""
 
 
 class _FoundWorker(NamedTuple):
-    """Of one worker."""
-
     mark: str
     journal: Journal
     pid: int
@@ -31,47 +29,47 @@ class _FoundWorker(NamedTuple):
 
 
 def recover(folder: str) -> Recovered:
-    """For the next pool in the same folder."""
+    """End all that the last pool in this folder left."""
     marks = _marks_in(folder)
-    endings = _end(marks, _traces(folder, marks))
-    return Recovered(endings, tuple(path for mark in marks for path in files_of(folder, mark)))
+    endings = _end(marks, _find_workers(folder, marks))
+    return Recovered(endings, [WorkerFiles.of(folder, mark) for mark in marks])
 
 
 def evict(folder: str, workers: Collection[str]) -> list[AttemptsEnded]:
     """End those of these workers that live in another pool's folder. Returns the ones seen to be dead."""
     try:
-        traces = [trace for trace in _traces(folder, _marks_in(folder)) if trace.journal.worker in workers]
+        found = [each for each in _find_workers(folder, _marks_in(folder)) if each.journal.worker in workers]
     except OSError:  # the folder is out of sight, or its pool is tidying it
         return []
-    endings = _end({trace.mark for trace in traces}, traces)
+    endings = _end({each.mark for each in found}, found)
     deadline = time.monotonic() + _DYING_SECONDS
-    return [ended for ended, trace in zip(endings, traces, strict=True) if _dies(trace.pid, deadline)]
+    return [ended for ended in endings if _dies(pid_of(ended.worker), deadline)]
 
 
 def _marks_in(folder: str) -> set[str]:
     return {name.removesuffix(JOURNAL_SUFFIX) for name in os.listdir(folder) if name.endswith(JOURNAL_SUFFIX)}
 
 
-def _traces(folder: str, marks: Collection[str]) -> list[_FoundWorker]:
-    traces = []
+def _find_workers(folder: str, marks: Collection[str]) -> list[_FoundWorker]:
+    found = []
     for mark in marks:
-        path, _ = files_of(folder, mark)
+        path = WorkerFiles.of(folder, mark).journal
         if (status := os.stat(path)).st_size == SIZE:
             journal = Journal(path)
-            if (pid := journal.worker.partition("@")[0]).isdecimal():
-                traces.append(_FoundWorker(mark, journal, int(pid), status.st_mtime))
-    return traces
+            if pid := pid_of(journal.worker):
+                found.append(_FoundWorker(mark, journal, pid, started_at=status.st_mtime))
+    return found
 
 
-def _end(marks: Collection[str], traces: list[_FoundWorker]) -> list[AttemptsEnded]:
+def _end(marks: Collection[str], found: list[_FoundWorker]) -> list[AttemptsEnded]:
     """Kill the processes, and only then read what they had finished."""
     if marks:
-        sessions = {trace.pid for trace in traces if is_our_session(trace.pid, trace.mark, trace.started_at)}
+        sessions = {each.pid for each in found if is_our_session(each.pid, each.mark, each.started_at)}
         kill_trees(sessions)
         kill_marked(marks, sessions)
     endings = []
-    for trace in traces:
-        with closing(trace.journal) as journal:
+    for each in found:
+        with closing(each.journal) as journal:
             endings.append(AttemptsEnded(journal.worker, journal.read()))
     return endings
 

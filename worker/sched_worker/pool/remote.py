@@ -1,4 +1,4 @@
-"""The `sched-worker` process: a pool on another machine, which works for whichever supervisor leads."""
+"""The `sched-worker` process holds a pool on another machine, and works for whichever supervisor leads."""
 
 import logging
 import os
@@ -20,9 +20,10 @@ from sched_worker.system.state_folder import PoolFolder
 from .pool import Pool
 from .signals import SignalHandler, log_boot_event
 
-_FAREWELL_SECONDS = 12.0
+_LAST_REPORT_SECONDS = 12.0
 """How long a pool that has stopped waits to hand in its last results: enough for a failover."""
 _QUIET_SECONDS = 1.0
+"""Warnings that no supervisor answers are at least this far apart."""
 
 log = logging.getLogger("sched")
 
@@ -31,27 +32,27 @@ class RemotePool:
     def __init__(self, config: PoolConfig, finder: LeaderFinder, folder: str, pool_id: str) -> None:
         self._reactor = Reactor()
         self._finder = finder
-        self._lead: LeaderInfo | None = None
+        self._leader: LeaderInfo | None = None
         self._owes_results = False
         self._quiet_since = monotonic()
-        self._told_last_error = ""
+        self._logged_error = ""
         self._refusal: str | None = None
         self._defining: Report | None = None
         """The report that names its jobs, until that is committed."""
-        self._reactor.watch(finder.fileno(), self._listen)
+        self._reactor.watch(finder.fileno(), self._receive)
         self._pool = Pool(config, self._reactor, folder, pool_id, code_id_of(config), self._on_event, LEASE)
         SignalHandler(self._reactor, self._pool.manager, config.grace, "its sched-worker")
         self._pool.start()
 
     def run(self) -> None:
-        """Until it has been stopped. Raises Forbidden and BootError."""
+        """Serve until stopped. Raises Forbidden and BootError."""
         manager = self._pool.manager
         while not (manager.stopping and manager.is_empty):
             self._step()
             if manager.failure and not manager.stopping:
                 manager.stop()
-        deadline = monotonic() + _FAREWELL_SECONDS
-        while self._owes_news() and monotonic() < deadline:
+        deadline = monotonic() + _LAST_REPORT_SECONDS
+        while self._must_report() and monotonic() < deadline:
             self._step()
         if self._refusal:
             raise Forbidden(self._refusal)
@@ -63,8 +64,8 @@ class RemotePool:
     def close(self) -> None:
         self._pool.close()
 
-    def _owes_news(self) -> bool:
-        return bool(self._owes_results or self._lead) and not (self._pool.is_settled or self._refusal)
+    def _must_report(self) -> bool:
+        return bool(self._owes_results or self._leader) and not (self._pool.is_settled or self._refusal)
 
     def _on_event(self, event: PoolEvent) -> None:
         self._owes_results |= isinstance(event, AttemptsEnded | AttemptsReturned)
@@ -76,32 +77,30 @@ class RemotePool:
         pool = self._pool
         finder = self._finder
         if not self._refusal and finder.redial():
-            self._listen()
-        # One report at a time lets events gather while the last is being committed.
-        while self._lead and (pool.beat_is_due or (pool.has_news and not pool.awaits_answer)):
+            self._receive()
+        while self._leader and pool.should_report:
             report = pool.report()
             if any(type(event) is JobsDefined for event in report.events):
                 self._defining = report
-            self._lead.connection.send(ReportMessage(report))
-            self._listen()
-        if not (self._lead or self._refusal):
-            self._bear_absence()
+            self._leader.connection.send(ReportMessage(report))
+            self._receive()
+        if not (self._leader or self._refusal):
+            self._on_no_leader()
         self._reactor.wait(finder.timeout)
 
-    def _listen(self) -> None:
+    def _receive(self) -> None:
         for message in self._finder.attend():
             if isinstance(message, CommandsMessage):
-                self._obey(message.commands)
-        if (lead := self._finder.lead) != self._lead:
-            self._lead = lead
+                self._on_commands(message.commands)
+        if (lead := self._finder.lead) != self._leader:
+            self._leader = lead
             self._quiet_since = monotonic()
-            self._told_last_error = ""
-            if lead and self._pool.lease:
+            self._logged_error = ""
+            if lead:
                 log.info("Connected to %s.", lead.connection.address)
-                self._pool.lease.length = lead.lease
-                self._pool.beat_is_due = True
+                self._pool.on_connected(lead.lease)
 
-    def _obey(self, commands: CommandBatch) -> None:
+    def _on_commands(self, commands: CommandBatch) -> None:
         self._pool.receive(commands)
         self._owes_results &= not self._pool.is_settled
         report = self._defining
@@ -109,15 +108,15 @@ class RemotePool:
             self._defining = None
             log.info("Ready: the supervisor knows this pool's jobs.")
 
-    def _bear_absence(self) -> None:
+    def _on_no_leader(self) -> None:
         last_error = self._finder.last_error
         if refusal := self._finder.take_refusal():
             self._refusal = refusal
             self._pool.manager.interrupt("its sched-worker was refused")
             self._pool.manager.stop()
-        elif last_error != self._told_last_error and monotonic() >= self._quiet_since + _QUIET_SECONDS:
+        elif last_error != self._logged_error and monotonic() >= self._quiet_since + _QUIET_SECONDS:
             self._quiet_since = monotonic()
-            self._told_last_error = last_error
+            self._logged_error = last_error
             log.warning("Waiting for a supervisor: %s.", last_error)
 
 

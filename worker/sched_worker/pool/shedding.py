@@ -1,4 +1,4 @@
-"""What a pool drops when its events are not being committed. A job can make these without end."""
+"""While its events are not being committed, a pool drops those that a job can make without end."""
 
 from msgspec.structs import replace
 
@@ -24,15 +24,12 @@ class Shedder:
         self._cut: set[tuple[int, int]] = set()
         """The attempts whose output ends in a notice."""
 
-    def sift(self, event: PoolEvent) -> PoolEvent | None:
-        """What is to be kept in its place."""
+    def admit(self, event: PoolEvent) -> PoolEvent | None:
+        """Return the event, a notice to keep in its place, or None if it is dropped."""
         sizes = self._sizes
         if isinstance(event, _NOTES):
-            return (
-                event
-                if sizes[ProgressReported] + sizes[EventEmitted] + sizes[MemorySampled] < NOTE_BYTES
-                else None
-            )
+            size = sizes[ProgressReported] + sizes[EventEmitted] + sizes[MemorySampled]
+            return event if size < NOTE_BYTES else None
         if not isinstance(event, OutputWritten):
             return event
         if sizes[OutputWritten] < OUTPUT_BYTES:

@@ -1,4 +1,4 @@
-"""How the process that holds a manager is stopped and reloaded."""
+"""Signals stop and reload the workers of a supervisor or a `sched-worker`."""
 
 import logging
 import signal
@@ -39,21 +39,14 @@ class SignalHandler:
         self._manager.reload()
 
     def stop(self) -> None:
-        manager = self._manager
-        grace = self._grace
-        if manager.stopping:
+        if self._manager.stopping:
             return
-        waiting = (
-            f" Running jobs have {format_duration(grace)}; a second signal ends them."
-            if manager.is_busy
-            else ""
-        )
-        log.info("Stopping.%s", waiting)
+        notice = f" Running jobs have {format_duration(self._grace)}; a second signal ends them."
+        log.info("Stopping.%s", notice if self._manager.is_busy else "")
         self._on_stop()
-        manager.stop()
-        self._reactor.after(
-            grace, lambda: manager.interrupt(f"{self._who} was stopped, and its grace ran out")
-        )
+        self._manager.stop()
+        because = f"{self._who} was stopped, and its grace ran out"
+        self._reactor.after(self._grace, lambda: self._manager.interrupt(because))
 
     def _on_stop_signal(self) -> None:
         if self._manager.stopping:

@@ -1,4 +1,4 @@
-"""A process beside a leased pool that ends the pool's workers, and all that they started, when it cannot.
+"""The watchdog is a process that kills a leased pool's workers, and all that they started, for the pool.
 
 It acts when the pool has not renewed its deadline, because it is frozen or blocked, and when the pool dies.
 It shares no interpreter with a job, so a job that holds the GIL is safe.
@@ -27,7 +27,7 @@ _TIMER_ABSTIME = 1
 
 
 class LeaseWatchdog:
-    """The pool's end."""
+    """The pool starts the watchdog process, instructs it and restarts it through this."""
 
     def __init__(self, reactor: Reactor) -> None:
         self._reactor = reactor
@@ -37,17 +37,17 @@ class LeaseWatchdog:
 
     def watch(self, pid: int, mark: str) -> None:
         self._marks[pid] = mark
-        self._tell(f"watch {pid} {mark}")
+        self._send(f"watch {pid} {mark}")
 
     def forget(self, pid: int) -> None:
         if self._marks.pop(pid, None):
-            self._tell(f"forget {pid}")
+            self._send(f"forget {pid}")
 
     def set_deadline(self, deadline: float) -> None:
-        """On the monotonic clock, which processes share."""
+        """The deadline is on the monotonic clock, which processes share."""
         if deadline != self._deadline:
             self._deadline = deadline
-            self._tell(f"until {deadline}")
+            self._send(f"until {deadline}")
 
     def close(self) -> None:
         self._writer.abandon()
@@ -58,7 +58,7 @@ class LeaseWatchdog:
         child = subprocess.Popen(
             command, bufsize=0, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
         )
-        child.returncode = 0  # the loop reaps it, and Popen must not try
+        child.returncode = 0  # the reactor reaps it, and Popen must not try
         assert child.stdin
         self._pid = child.pid
         self._pipe = child.stdin
@@ -66,13 +66,13 @@ class LeaseWatchdog:
         self._reactor.on_exit(child.pid, lambda _: self._reactor.after(_RESTART_SECONDS, self._restart))
         for pid, mark in self._marks.items():
             self.watch(pid, mark)
-        self._tell(f"until {self._deadline}")
+        self._send(f"until {self._deadline}")
 
     def _restart(self) -> None:
         self.close()
         self._start()
 
-    def _tell(self, line: str) -> None:
+    def _send(self, line: str) -> None:
         """A line that is dropped does no harm, as the watchdog's successor is told everything."""
         if self._writer.unsent < _UNREAD_BYTES:
             self._writer.write(f"{line}\n".encode())
@@ -81,7 +81,7 @@ class LeaseWatchdog:
                 os.kill(self._pid, signal.SIGKILL)
 
 
-def keep_watch() -> None:
+def main() -> None:
     for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:  # a service manager sends them to all
         signal.signal(number, signal.SIG_IGN)
     thaw_at = _thawing_timer()
@@ -91,11 +91,11 @@ def keep_watch() -> None:
     while True:
         select.select([0], [], [], None if deadline == inf else max(deadline - monotonic(), 0))
         if not select.select([0], [], [], 0)[0]:  # asked anew, as a wait that a signal ends does not look
-            _end(marks)
+            _kill_workers(marks)
             deadline = inf
             continue
         if not (data := os.read(0, 65536)):
-            _end(marks)
+            _kill_workers(marks)
             return
         *lines, unread = (unread + data).split(b"\n")
         for line in lines:
@@ -109,14 +109,14 @@ def keep_watch() -> None:
                     thaw_at(deadline)
 
 
-def _end(marks: dict[int, str]) -> None:
+def _kill_workers(marks: dict[int, str]) -> None:
     if marks:
         kill_trees(marks.keys())
         kill_marked(set(marks.values()), marks.keys())
 
 
 def _thawing_timer() -> Callable[[float], object]:
-    """A kernel timer that sends SIGCONT, so that even a stopped watchdog keeps its deadline."""
+    """Make a kernel timer that sends SIGCONT, so that even a stopped watchdog keeps its deadline."""
     if sys.platform != "linux":
         return lambda deadline: None
 
@@ -139,4 +139,4 @@ def _thawing_timer() -> Callable[[float], object]:
 
 
 if __name__ == "__main__":
-    keep_watch()
+    main()

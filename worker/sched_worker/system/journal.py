@@ -1,6 +1,6 @@
-"""A worker's record of what it has finished in the current batch, which outlives its death.
+"""The journal records what a worker has finished of its current batch, and outlives the worker.
 
-It is a mapped file, never synced: the worker's id, a count of the runs that it has taken up side by side,
+It is a mapped file, never synced: the worker's id, a count of the shared runs that it has taken up,
 then outcomes, each behind its length and checksum.
 """
 
@@ -47,7 +47,7 @@ class Journal:
 
     @property
     def taken(self) -> int:
-        """Raised before they start, so a dead worker never started those past it."""
+        """The count is raised before the runs start, so a dead worker never started those past it."""
         count: int = _COUNT.unpack_from(self._map, _ID_BYTES)[0]
         return count
 
@@ -56,12 +56,12 @@ class Journal:
         self._map[_ID_BYTES:_START] = _COUNT.pack(count)
 
     def clear(self) -> None:
-        """Only once all that it holds is committed."""
+        """Call this only once all that it holds is committed."""
         self._position = _START
         self._map[_START : _START + len(_END)] = _END
 
     def append(self, outcome: Outcome) -> bool:
-        """False if there is no room."""
+        """Returns False if there is no room."""
         body = _encode(outcome)
         start = self._position
         end = start + _HEADER.size + len(body)
@@ -72,7 +72,7 @@ class Journal:
         return True
 
     def read(self) -> list[Outcome]:
-        """The whole outcomes that were appended since the last read."""
+        """Return the whole outcomes that were appended since the last read."""
         outcomes: list[Outcome] = []
         while True:
             length, checksum = _HEADER.unpack_from(self._map, self._position)

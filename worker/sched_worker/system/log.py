@@ -1,4 +1,4 @@
-"""The log of a supervisor or a remote pool. A reader that stalls never stalls the process."""
+"""A supervisor or a remote pool logs through a thread, so a reader that stalls never stalls the process."""
 
 import logging
 import os
@@ -15,7 +15,7 @@ from sched_protocol.text import printable, storable
 _UNWRITTEN_BYTES = 16 * MIB
 _FLUSH_SECONDS = 2.0
 _FIELDS = ("speaker", "run", "job", "event")
-"""What a record may carry in `extra`. With a speaker, the message is that speaker's output."""
+"""A record may carry these in `extra`. `speaker` names the process or run whose output the message is."""
 
 
 def start_log(form: str, level: str) -> logging.Logger:

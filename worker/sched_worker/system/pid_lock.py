@@ -1,4 +1,4 @@
-"""Keeps a second supervisor away from what a first one is using."""
+"""A lock file keeps a second supervisor away from what a first one is using."""
 
 import fcntl
 import os
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from sched_protocol.errors import SchedError
 
-_NOTE_AT = 11
+_NOTE_AT = 11  # after the line with the pid
 
 
 class LockError(SchedError):
@@ -37,7 +37,7 @@ class PidLock:
             raise LockHeld(f"Another supervisor (pid {pid}) is already running: it holds {path}.") from None
 
     def read_note(self) -> int | None:
-        """The number that an earlier holder left."""
+        """Return the number that an earlier holder left."""
         note = os.pread(self._file.fileno(), 20, _NOTE_AT).strip()
         return int(note) if note.isdigit() else None
 

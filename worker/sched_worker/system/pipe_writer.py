@@ -1,4 +1,4 @@
-"""Writes to a pipe without ever blocking or tearing a message. A pipe can be as small as one page."""
+"""A pipe writer never blocks and never tears a message, though a pipe can be as small as one page."""
 
 import os
 
@@ -23,15 +23,15 @@ class PipeWriter:
             self._unsent += data
         elif rest := data[self._write_some(data) :]:
             self._unsent += rest
-            self._reactor.watch(self._descriptor, self._go_on, writing=True)
+            self._reactor.watch(self._descriptor, self._on_writable, writing=True)
 
     def abandon(self) -> None:
-        """Before the descriptor is closed."""
+        """Drop what is unsent. Call this before the descriptor is closed."""
         if self._unsent:
             self._unsent.clear()
             self._reactor.unwatch(self._descriptor)
 
-    def _go_on(self) -> None:
+    def _on_writable(self) -> None:
         del self._unsent[: self._write_some(self._unsent)]
         if not self._unsent:
             self._reactor.unwatch(self._descriptor)

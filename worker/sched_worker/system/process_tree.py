@@ -1,4 +1,4 @@
-"""Finds and kills what a worker has started."""
+"""These functions find and kill what a worker has started."""
 
 import os
 import signal
@@ -13,7 +13,7 @@ _EXEC_SECONDS = 1.0
 
 
 def kill_trees(roots: Collection[int]) -> None:
-    """These processes and their descendants, in one look at all processes."""
+    """Kill these processes and their descendants, in one look at all processes."""
     import psutil
 
     _send(signal.SIGSTOP, roots)  # so that they neither start more children nor see these die
@@ -74,7 +74,7 @@ def mark_of(pid: int, variable: str = MARK) -> str | None:
 
 
 def environment_of(pid: int) -> dict[str, str]:
-    """Waits out an exec, in the middle of which a process shows no environment and no command line."""
+    """It waits out an exec, in the middle of which a process shows no environment and no command line."""
     import psutil
 
     process = psutil.Process(pid)

@@ -1,4 +1,4 @@
-"""Waits for descriptors, timers, signals and the exits of children, without polling."""
+"""The reactor waits for descriptors, timers, signals and the exits of children, without polling."""
 
 import os
 import select
@@ -9,12 +9,13 @@ from contextlib import suppress
 from functools import partial
 from heapq import heapify, heappop, heappush
 from itertools import count
-from time import monotonic
+from math import inf
+from time import monotonic, time
 
 Callback = Callable[[], object]
 _Ready = list[tuple[selectors.SelectorKey, int]]
 
-_LINGER_SECONDS = 50e-6
+_SPIN_SECONDS = 50e-6
 _SPARE_TIMERS = 1024
 _SELECT_DESCRIPTORS = 1024
 """select() takes only numbers below this."""
@@ -36,26 +37,29 @@ class Reactor:
     Callbacks run inside `wait`, never inside a signal handler.
     """
 
+    wall_time = staticmethod(time)
+    monotonic = staticmethod(monotonic)
+
     def __init__(self) -> None:
         self._selector = selectors.DefaultSelector()
         self._timers: list[tuple[float, int, Timer]] = []
+        """This heap holds plain tuples of due time, serial number and timer, which compare fastest."""
         self._most_timers = _SPARE_TIMERS
         self._numbers = count()
         self._soon: set[Callback] = set()
         self._unwatched: set[int] = set()
         self._on_signal: dict[int, Callback] = {}
         self._on_exit: dict[int, Callable[[int], object]] = {}
-        self._signals, self._doorbell = os.pipe()
-        os.set_blocking(self._doorbell, False)
-        signal.set_wakeup_fd(self._doorbell, warn_on_full_buffer=False)
+        self._signals, self._wakeup = os.pipe()
+        os.set_blocking(self._wakeup, False)
+        signal.set_wakeup_fd(self._wakeup, warn_on_full_buffer=False)
         self.watch(self._signals, self._take_signals)
         self.on_signal(signal.SIGCHLD, self._reap)
 
     def watch(self, descriptor: int, callback: Callback, writing: bool = False) -> None:
         """Call back while it is readable or, with `writing`, writable."""
-        self._selector.register(
-            descriptor, selectors.EVENT_WRITE if writing else selectors.EVENT_READ, callback
-        )
+        events = selectors.EVENT_WRITE if writing else selectors.EVENT_READ
+        self._selector.register(descriptor, events, callback)
 
     def unwatch(self, descriptor: int) -> None:
         self._selector.unregister(descriptor)
@@ -87,24 +91,22 @@ class Reactor:
 
         If something is `imminent`, stay awake for a moment: waking up again would take longer.
         """
-        timers = self._timers
-        while timers and timers[0][2].callback is None:
-            heappop(timers)
-        if timers:
-            timeout = min(timeout, timers[0][0] - monotonic())
+        timeout = min(timeout, self._next_due() - monotonic())
         self._unwatched.clear()
-        for key, _ in (imminent and timeout > 0 and self._linger()) or self._select(timeout):
+        ready = self._spin() if imminent and timeout > 0 else []
+        for key, _ in ready or self._select(timeout):
             if key.fd not in self._unwatched:
                 key.data()
         now = monotonic()
-        while timers and timers[0][0] <= now:
-            if callback := heappop(timers)[2].callback:
-                callback()
+        while self._next_due() <= now:
+            _, _, timer = heappop(self._timers)
+            assert timer.callback
+            timer.callback()
 
     def wake(self) -> None:
         """End the current or the next `wait`. Any thread may call it."""
         with suppress(BlockingIOError):
-            os.write(self._doorbell, bytes(1))  # no signal has this number
+            os.write(self._wakeup, bytes(1))  # no signal has this number
 
     def claim_signals(self) -> None:
         """Take the signals that the kernel has left for another thread, which may be stuck on a disk.
@@ -113,18 +115,27 @@ class Reactor:
         """
         signal.pthread_sigmask(signal.SIG_SETMASK, signal.pthread_sigmask(signal.SIG_BLOCK, self._on_signal))
 
+    def _next_due(self) -> float:
+        """Return the time of the first live timer, which is then on top of the heap."""
+        while self._timers:
+            due, _, timer = self._timers[0]
+            if timer.callback:
+                return due
+            heappop(self._timers)
+        return inf
+
     def _call_now(self, callback: Callback) -> None:
         self._soon.remove(callback)
         callback()
 
     def _drop_cancelled(self) -> None:
-        """Behind one live timer they would stay until their time, which may be hours away."""
-        self._timers[:] = [entry for entry in self._timers if entry[2].callback]
+        """Behind one live timer, cancelled ones would stay until their time, which may be hours away."""
+        self._timers[:] = [(due, number, timer) for due, number, timer in self._timers if timer.callback]
         heapify(self._timers)
         self._most_timers = 2 * len(self._timers) + _SPARE_TIMERS
 
-    def _linger(self) -> _Ready:
-        until = monotonic() + _LINGER_SECONDS
+    def _spin(self) -> _Ready:
+        until = monotonic() + _SPIN_SECONDS
         while not (ready := self._selector.select(0)) and monotonic() < until:
             os.sched_yield()  # whoever is awaited may need this core
         return ready
@@ -145,8 +156,11 @@ class Reactor:
                 callback()
 
     def _reap(self) -> None:
-        """Every child, as PID 1 inherits orphans."""
+        """Reap every child, as PID 1 inherits orphans."""
         with suppress(ChildProcessError):
-            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                if callback := self._on_exit.pop(ended[0], None):
-                    callback(os.waitstatus_to_exitcode(ended[1]))
+            while True:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+                if not pid:
+                    return
+                if callback := self._on_exit.pop(pid, None):
+                    callback(os.waitstatus_to_exitcode(status))

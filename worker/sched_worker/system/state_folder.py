@@ -1,4 +1,4 @@
-"""The state folder: made private, and locked for one supervisor. Each `sched-worker` has a part of it."""
+"""The state folder is private, and locked for one supervisor. Each `sched-worker` has a part of it."""
 
 import os
 from contextlib import suppress
@@ -30,7 +30,7 @@ class StateFolder:
 
 
 class PoolFolder:
-    """The first that is free. So a pool that restarts finds what its predecessor left."""
+    """A `sched-worker` takes the first free folder, so after a restart it finds what its predecessor left."""
 
     def __init__(self, state: str) -> None:
         state = _prepare(state)
@@ -59,7 +59,7 @@ def _prepare(path: str) -> str:
 
 
 def _pool_id_of(folder: str) -> str:
-    """A lasting name for a locked folder's pool among others, which host names cannot be trusted to be.
+    """Return a lasting and unique id for a locked folder's pool. A host name cannot be trusted to be one.
 
     A copy of the folder gets another, or its pool would pass for this one's successor.
     """

@@ -1,84 +1,72 @@
-"""The runs in one worker's hands: hands them over, takes them back, stops them, and accounts for each."""
+"""Assignments track the runs that one worker holds, until each has been returned or has ended."""
 
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 
-from sched_protocol.pool.messages import AttemptsEnded, AttemptsReturned, Outcome, PoolEvent, Task
+from sched_protocol.pool.messages import AttemptsEnded, AttemptsReturned, Outcome, Task
 from sched_protocol.records import Ending
-from sched_worker.messages import Batch, Halt, Start, ToWorker, reason_for
-from sched_worker.pool.workers.process import WorkerProcess
-from sched_worker.system.process_tree import kill_descendants
-from sched_worker.system.reactor import Reactor, Timer
+from sched_worker.messages import Batch, Start, reason_for
 
 from .halts import Halts
 from .output import OutputReader
+from .ports import Clock, Emit, Timer, WorkerPort
 
 STALL_SECONDS = 0.02
 """A batch that is not done by then is taken back, so that no run waits behind a long one."""
-_BIRTH_TIME_ERROR = 0.02  # the kernel counts in ticks of 10 ms
 
 
 class Assignments:
-    """Of a batch, one run is held until the worker says that it is done.
+    """A worker holds either one batch, whose runs execute in turn, or shared runs, which execute together.
 
-    So no new tickets reach the pipe while the worker might still take one for the old batch.
+    One run of a batch stays held until the worker says that it is done. So no new tickets reach the pipe
+    while the worker might still take one for the old batch.
     """
 
-    def __init__(
-        self,
-        process: WorkerProcess,
-        reactor: Reactor,
-        send: Callable[[ToWorker], None],
-        tell: Callable[[PoolEvent], None],
-        stop_grace: Callable[[str], float],
-    ) -> None:
-        self._process = process
-        self._reactor = reactor
-        self._send = send
-        self._tell = tell
+    def __init__(self, port: WorkerPort, clock: Clock, emit: Emit, stop_graces: Mapping[str, float]) -> None:
+        self._port = port
+        self._clock = clock
+        self._emit = emit
         self.held: dict[int, Task] = {}
-        """Without their arguments."""
+        """The tasks are in the order in which they were sent, and have lost their arguments."""
         self.shared = False
-        self._sent_side_by_side = 0
+        self._shared_sent = 0
         self._started_at: dict[int, float] = {}
-        """Of the runs that are known to have been executing; the others are in a batch."""
+        """It has the runs that are known to have been executing. The others are in a batch."""
         self._handed_at = 0.0
         self._journaled: dict[int, Outcome] = {}
-        self._output = OutputReader(process, self.held, tell)
-        self.halts = Halts(process, reactor, stop_grace, self.kill)
+        self._output = OutputReader(port, self.held, emit)
+        self.halts = Halts(port, clock, stop_graces, self.kill)
         self._stall: Timer | None = None
         self._killed_because: str | None = None
 
     @property
     def untaken(self) -> int:
-        """How many of the runs that were sent side by side the worker has yet to take up."""
-        return self._sent_side_by_side - self._process.journal.taken
+        """How many shared runs the worker has yet to take up."""
+        return self._shared_sent - self._port.journal.taken
 
     def hand_over(self, tasks: list[Task], shared: bool, confirm: bool) -> None:
         self.shared = shared
-        self._handed_at = time.time()
+        self._handed_at = self._clock.wall_time()
         self.held.update({task.run: task for task in tasks})
-        self._process.journal.clear()
+        self._port.journal.clear()
         self._journaled.clear()
         if shared:
-            self._send(Start(tasks, self._sent_side_by_side, confirm))
-            self._sent_side_by_side += len(tasks)
+            self._port.send(Start(tasks, self._shared_sent, confirm))
+            self._shared_sent += len(tasks)
         else:
-            self._process.issue_tickets(len(tasks))
-            self._send(Batch(tasks))
+            self._port.issue_tickets(len(tasks))
+            self._port.send(Batch(tasks))
         for task in tasks:
             task.call = b""
         if shared or len(tasks) == 1:
             for task in tasks:
                 self._watch(task, self._handed_at)
         else:
-            self._stall = self._reactor.after(STALL_SECONDS, self.take_back)
+            self._stall = self._clock.after(STALL_SECONDS, self.take_back)
 
-    def accept(self, outcomes: list[Outcome]) -> None:
-        """The worker's word that these are done, and in a batch that it will start no more."""
+    def finish(self, outcomes: list[Outcome]) -> None:
+        """The worker says that these are done and, in a batch, that it will start no more."""
         if len(self.held) == 1 and self.halts.halting and self.halts.halting.keys() & self.held:
-            age = min(self._started_at.values()) - self._process.started_at - _BIRTH_TIME_ERROR
-            kill_descendants(self._process.pid, self._process.mark, age)
+            self._port.kill_descendants(since=min(self._started_at.values()))
         self._end(outcomes)
         if not self.shared:
             self._disarm_stall()
@@ -95,24 +83,24 @@ class Assignments:
         self._end([self._journaled[run] for run in finished])
         self._watch(self.held[reached], self._start_of_next())
 
-    def halt(self, run: int, attempt: int, ending: Halt) -> None:
+    def cancel(self, run: int, attempt: int) -> None:
         self.take_back()
         task = self.held.get(run)
         if task and task.attempt == attempt:
-            self.halts.halt(task, ending)
+            self.halts.halt(task, "cancelled")
 
     def kill(self, because: str) -> None:
-        """Its runs are not to blame."""
+        """Kill the worker, for a reason for which its runs are not to blame."""
         if not self._killed_because:
             self._killed_because = because
-            self._process.kill()
+            self._port.kill()
 
     def read_output(self) -> None:
         self._read_journal()  # first: a run that ends after this marks its end in the pipe
         self._output.collect(self._journaled, self.shared)
 
     def close(self, exit_cause: str) -> None:
-        """The worker and all that it started are dead."""
+        """Account for every run of a worker that has died, with all that it started."""
         self._disarm_stall()
         if self.shared:
             self._return_last(self.untaken)
@@ -120,7 +108,7 @@ class Assignments:
             self._recall(len(self.held))
         self._read_journal()
         self._end(self._journaled.values())
-        crash_log = self._process.crash_log() or None
+        crash_log = self._port.crash_log() or None
         self._end([self._last_outcome(task, exit_cause, crash_log) for task in self.held.values()])
 
     def _last_outcome(self, task: Task, exit_cause: str, crash_log: str | None) -> Outcome:
@@ -136,12 +124,13 @@ class Assignments:
             error = self._killed_because
             stack = None
         started_at = self._started_at.get(task.run) or self._start_of_next()
-        return Outcome(task.run, task.attempt, ending, started_at, time.time(), error=error, traceback=stack)
+        now = self._clock.wall_time()
+        return Outcome(task.run, task.attempt, ending, started_at, now, error=error, traceback=stack)
 
     def _watch(self, task: Task, started_at: float) -> None:
         self._started_at[task.run] = started_at
         if task.timeout:
-            left = min(task.timeout, task.timeout - (time.time() - started_at))
+            left = min(task.timeout, task.timeout - (self._clock.wall_time() - started_at))
             self.halts.time_out(task, left)
 
     def _disarm_stall(self) -> None:
@@ -153,25 +142,23 @@ class Assignments:
         return max((outcome.finished_at for outcome in self._journaled.values()), default=self._handed_at)
 
     def _read_journal(self) -> None:
-        self._journaled.update({outcome.run: outcome for outcome in self._process.journal.read()})
+        self._journaled.update({outcome.run: outcome for outcome in self._port.journal.read()})
 
     def _recall(self, most: int) -> None:
         if most:
-            self._return_last(self._process.recall_tickets(most))
+            self._return_last(self._port.recall_tickets(most))
 
     def _return_last(self, count: int) -> None:
         if count:
             tasks = [self.held.popitem()[1] for _ in range(count)]
             self._forget(tasks)
-            self._tell(
-                AttemptsReturned(self._process.id, [(task.run, task.attempt) for task in reversed(tasks)])
-            )
+            self._emit(returned(self._port.id, reversed(tasks)))
 
     def _end(self, outcomes: Iterable[Outcome]) -> None:
         self._output.collect(self._journaled, self.shared)
         if ended := [outcome for outcome in outcomes if self.held.pop(outcome.run, None)]:
             self._forget(ended)
-            self._tell(AttemptsEnded(self._process.id, ended))
+            self._emit(AttemptsEnded(self._port.id, ended))
 
     def _forget(self, departed: Iterable[Task | Outcome]) -> None:
         runs = {each.run for each in departed}
@@ -180,3 +167,7 @@ class Assignments:
                 del self._started_at[run]
             self.halts.forget(watched)
         self._output.close(runs)
+
+
+def returned(worker: str, tasks: Iterable[Task]) -> AttemptsReturned:
+    return AttemptsReturned(worker, [(task.run, task.attempt) for task in tasks])

@@ -1,16 +1,16 @@
-"""Stops a worker's runs at a cancel or a timeout: asks first, and kills the worker after the grace."""
+"""A halt stops a run at a cancel or a timeout. The worker is asked first, and killed after the grace."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
 from sched_protocol.pool.messages import Task
-from sched_worker.messages import STACK_SIGNAL, Halt, HaltRun, WithdrawHalt
-from sched_worker.pool.workers.process import WorkerProcess
-from sched_worker.system.reactor import Reactor, Timer
+from sched_worker.messages import Halt, HaltRun, WithdrawHalt
 
-_UNANSWERED_STOPS = 64
+from .ports import Clock, Timer, WorkerPort
+
+_UNANSWERED_HALTS = 64
 """More wait their turn, and their grace with them: a worker needs seconds to stop thousands of runs."""
 _STACK_DUMP_SECONDS = 0.05
 
@@ -24,15 +24,11 @@ class Halting:
 
 class Halts:
     def __init__(
-        self,
-        process: WorkerProcess,
-        reactor: Reactor,
-        stop_grace: Callable[[str], float],
-        kill: Callable[[str], None],
+        self, port: WorkerPort, clock: Clock, stop_graces: Mapping[str, float], kill: Callable[[str], None]
     ) -> None:
-        self._process = process
-        self._reactor = reactor
-        self._stop_grace = stop_grace
+        self._port = port
+        self._clock = clock
+        self._stop_graces = stop_graces
         self._kill = kill
         self.halting: dict[int, Halting] = {}
         self._unsent: OrderedDict[int, Halting] = OrderedDict()
@@ -48,22 +44,22 @@ class Halts:
         if task.run not in self.halting and task.run not in self._finished:
             self._disarm(task.run)
             self.halting[task.run] = self._unsent[task.run] = Halting(task, ending)
-            self._send_stops()
+            self._send_halts()
 
     def note_stack(self, run: int, stack: str) -> None:
         if halting := self.halting.get(run):
             halting.stack = stack
             self._unanswered.discard(run)
-            self._send_stops()
+            self._send_halts()
 
     def spare(self, run: int) -> None:
-        """It has finished, and only its outcome is still to come."""
+        """The run has finished, and only its outcome is still to come."""
         self._finished.add(run)
-        self._let_go(run)
-        self._send_stops()
+        self._withdraw(run)
+        self._send_halts()
 
     def forget(self, runs: set[int]) -> None:
-        """They have left the worker."""
+        """These runs have left the worker."""
         if not (self._timers or self.halting or self._finished):
             return
         self._finished -= runs
@@ -71,32 +67,32 @@ class Halts:
             self._disarm(run)
         for run in self.halting.keys() & runs:
             del self.halting[run]
-            self._let_go(run)
-        self._send_stops()
+            self._withdraw(run)
+        self._send_halts()
 
-    def _let_go(self, run: int) -> None:
+    def _withdraw(self, run: int) -> None:
         self._disarm(run)
         self._unsent.pop(run, None)
         if run in self._unanswered:
             self._unanswered.remove(run)
-            self._process.control(WithdrawHalt(run))
+            self._port.control(WithdrawHalt(run))
 
-    def _send_stops(self) -> None:
-        while self._unsent and len(self._unanswered) < _UNANSWERED_STOPS:
+    def _send_halts(self) -> None:
+        while self._unsent and len(self._unanswered) < _UNANSWERED_HALTS:
             run, halting = self._unsent.popitem(last=False)
             self._unanswered.add(run)
-            self._process.control(HaltRun(run, halting.task.attempt, halting.ending))
-            self._arm(run, self._stop_grace(halting.task.job), partial(self._force, run))
+            self._port.control(HaltRun(run, halting.task.attempt, halting.ending))
+            self._arm(run, self._stop_graces[halting.task.job], partial(self._force, run))
 
     def _force(self, run: int) -> None:
         if not self._is_dumping:  # one dump has the stacks of all
             self._is_dumping = True
-            self._process.signal(STACK_SIGNAL)
-            self._reactor.after(_STACK_DUMP_SECONDS, partial(setattr, self, "_is_dumping", False))
+            self._port.dump_stacks()
+            self._clock.after(_STACK_DUMP_SECONDS, partial(setattr, self, "_is_dumping", False))
         self._arm(run, _STACK_DUMP_SECONDS, partial(self._kill, f"its worker was killed to stop run {run}"))
 
     def _arm(self, run: int, seconds: float, callback: Callable[[], None]) -> None:
-        self._timers[run] = self._reactor.after(seconds, callback)
+        self._timers[run] = self._clock.after(seconds, callback)
 
     def _disarm(self, run: int) -> None:
         if timer := self._timers.pop(run, None):

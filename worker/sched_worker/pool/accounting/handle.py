@@ -1,161 +1,138 @@
-"""One worker's life in its pool: booting, on duty, draining, gone."""
+"""A worker handle follows one worker as it boots, serves, drains and exits, and decides what it accepts."""
 
 import logging
-import os
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
 
 from sched_protocol.pool import messages
-from sched_protocol.pool.messages import PoolEvent
+from sched_protocol.pool.messages import AttemptEvent, PoolEvent
 from sched_worker.config import PoolConfig
-from sched_worker.messages import AuditReply, Booted, Shutdown
-from sched_worker.pool.workers.process import WorkerProcess
-from sched_worker.pool.workers.socket import WorkerSocket
-from sched_worker.system.reactor import Reactor, Timer
+from sched_worker.messages import AuditReply, Booted, HaltedAt, OutcomeHeld, Shutdown, StartConfirmed
 
-from .assignments import Assignments
+from .assignments import Assignments, returned
 from .audit import Auditor
+from .ports import Clock, Emit, Timer, WorkerPort
 
 _LEAST_EXIT_SECONDS = 5.0
+"""A drained worker has at least this long for its shutdown hooks."""
 
 log = logging.getLogger("sched")
 
 
-class WorkerSpec(NamedTuple):
-    """A place that the pool keeps filled."""
-
-    generation: int
-    queues: list[str] | None
-    excluded: list[str]
-    failed_boots: int = 0
-
-
 class WorkerHandle:
     def __init__(
-        self,
-        spec: WorkerSpec,
-        process: WorkerProcess,
-        config: PoolConfig,
-        reactor: Reactor,
-        socket: WorkerSocket,
-        tell: Callable[[PoolEvent], None],
+        self, profile: messages.WorkerStarted, port: WorkerPort, config: PoolConfig, clock: Clock, emit: Emit
     ) -> None:
-        self.spec = spec
-        self.process = process
+        self._profile = profile
+        self.port = port
         self._config = config
-        self._reactor = reactor
-        self._send = partial(socket.send, process.pid)
-        self._tell = tell
+        self._clock = clock
+        self._emit = emit
         self._stop_graces: dict[str, float] = {}
-        self.assignments = Assignments(process, reactor, self._send, tell, self._stop_graces.__getitem__)
-        self._auditor = Auditor(self.assignments.held, self._send)
+        self.assignments = Assignments(port, clock, emit, self._stop_graces)
+        self._auditor = Auditor(port, clock, self.assignments.held)
         self.is_unconfirmed = False
-        """Whether the engine waits to hear that it has taken up all that it was sent."""
+        """Whether the engine waits to hear that the worker has taken up all that it was sent."""
         self.booted: Booted | None = None
         self.draining = False
-        self._is_serving = False
+        self._ready: messages.WorkerReady | None = None
         self._runs_left = config.max_runs
         self._memory = 0
         self._exit_timer: Timer | None = None
-        reactor.watch(process.output, self.assignments.read_output)
-        tell(self._profile())
+        emit(profile)
 
     def snapshot(self) -> Iterator[PoolEvent]:
-        yield self._profile()
-        if self._is_serving:
-            yield messages.WorkerReady(self.process.id, frozenset(self._stop_graces))
+        yield self._profile
+        if self._ready:
+            yield self._ready
         if self.draining:
-            yield messages.WorkerDraining(self.process.id)
-        yield messages.MemorySampled(self.process.id, self._memory)
+            yield messages.WorkerDraining(self.port.id)
+        yield messages.MemorySampled(self.port.id, self._memory)
 
     def start_serving(self) -> None:
         assert self.booted
         self._stop_graces.update({spec.name: spec.stop_grace for spec in self.booted.jobs})
-        self._is_serving = True
-        self._tell(messages.WorkerReady(self.process.id, frozenset(self._stop_graces)))
+        self._ready = messages.WorkerReady(self.port.id, frozenset(self._stop_graces))
+        self._emit(self._ready)
 
     def execute(self, command: messages.Execute) -> None:
-        if taken := self._acceptable(command):
-            self.assignments.hand_over(taken, command.shared, command.confirm)
-        if refused := command.tasks[len(taken) :]:
-            self._tell(
-                messages.AttemptsReturned(self.process.id, [(task.run, task.attempt) for task in refused])
-            )
+        assignments = self.assignments
+        is_open = not self.draining and (not assignments.held or (assignments.shared and command.shared))
+        if accepted := command.tasks[: self._runs_left] if is_open else []:
+            assignments.hand_over(accepted, command.shared, command.confirm)
+        if refused := command.tasks[len(accepted) :]:
+            self._emit(returned(self.port.id, refused))
         if self._runs_left is not None and command.shared:
-            self._runs_left -= len(taken)
+            self._runs_left -= len(accepted)
         self.is_unconfirmed |= command.confirm
-        self.confirm()
-
-    def confirm(self) -> None:
-        if self.is_unconfirmed and not self.assignments.untaken:
-            self.is_unconfirmed = False
-            self._tell(messages.TasksTaken(self.process.id))
+        self._confirm()
 
     def finish(self, outcomes: list[messages.Outcome]) -> None:
-        self.assignments.accept(outcomes)
+        self.assignments.finish(outcomes)
         if self._runs_left is not None and not self.assignments.shared:
             self._runs_left -= len(outcomes)
         self._exit_if_drained()
 
-    def is_worn_out(self) -> bool:
-        most = self._config.max_memory
-        return self._runs_left == 0 or (most is not None and self.process.memory() > most)
+    def receive(self, message: StartConfirmed | HaltedAt | OutcomeHeld | AuditReply | AttemptEvent) -> None:
+        match message:
+            case StartConfirmed():
+                self._confirm()
+            case HaltedAt():
+                self.assignments.halts.note_stack(message.run, message.stack)
+            case OutcomeHeld():
+                self.assignments.halts.spare(message.run)
+            case AuditReply():
+                # Only the worker's death proves that nothing of a lost run executes, and shows if it started.
+                if lost := self._auditor.find_lost(message):
+                    log.warning("Worker %d has lost track of run %d. Replacing it.", self.port.pid, lost[0])
+                    self.assignments.kill(f"its worker lost track of run {lost[0]}, and was killed")
+                self._confirm()
+            case _:
+                self._emit(message)
 
-    def check_account(self, account: AuditReply) -> None:
-        """Only the worker's death proves that nothing of a lost run is executing, and tells if it started."""
-        if lost := self._auditor.find_lost(account):
-            log.warning("Worker %d has lost track of run %d. Replacing it.", self.process.pid, lost[0])
-            self.assignments.kill(f"its worker lost track of run {lost[0]}, and was killed")
-        self.confirm()
+    def needs_recycling(self) -> bool:
+        most = self._config.max_memory
+        is_spent = self._runs_left == 0
+        return not self.draining and (is_spent or (most is not None and self.port.memory() > most))
 
     def inspect(self) -> None:
         self._auditor.ask_if_due()
-        if (memory := self.process.memory()) != self._memory:
+        if (memory := self.port.memory()) != self._memory:
             self._memory = memory
-            self._tell(messages.MemorySampled(self.process.id, memory))
+            self._emit(messages.MemorySampled(self.port.id, memory))
 
     def drain(self) -> None:
-        """Let it finish what it is executing, and then exit."""
+        """Let the worker finish what it is executing, and then exit."""
         if not self.draining:
             self.draining = True
-            self._tell(messages.WorkerDraining(self.process.id))
+            self._emit(messages.WorkerDraining(self.port.id))
             self.assignments.take_back()
             self._exit_if_drained()
 
     def on_exit(self, exit_cause: str) -> None:
-        self._reactor.unwatch(self.process.output)
+        """The worker and all that it started are dead, and its last messages have been delivered."""
         if self._exit_timer:
             self._exit_timer.cancel()
-        self.process.kill_marked()  # first, so that no run is in two places
         self.assignments.close(exit_cause)
-        self.process.close()
-        self._tell(messages.WorkerGone(self.process.id))
+        self._emit(messages.WorkerGone(self.port.id))
 
-    def _acceptable(self, command: messages.Execute) -> list[messages.Task]:
-        assignments = self.assignments
-        is_open = not self.draining and (not assignments.held or (assignments.shared and command.shared))
-        return command.tasks[: self._runs_left] if is_open else []
+    def _confirm(self) -> None:
+        if self.is_unconfirmed and not self.assignments.untaken:
+            self.is_unconfirmed = False
+            self._emit(messages.TasksTaken(self.port.id))
 
     def _exit_if_drained(self) -> None:
         if not self.draining or self.assignments.held or self._exit_timer:
             return
         if self.booted:
-            self._send(Shutdown())
+            self.port.send(Shutdown())
         timeout = max(self._config.grace, _LEAST_EXIT_SECONDS) if self.booted else 0
-        self._exit_timer = self._reactor.after(timeout, self.process.kill)
+        self._exit_timer = self._clock.after(timeout, self.port.kill)
 
-    def _profile(self) -> messages.WorkerStarted:
-        process = self.process
-        config = self._config
-        return messages.WorkerStarted(
-            process.id,
-            process.pid,
-            os.uname().nodename,
-            process.started_at,
-            self.spec.queues,
-            self.spec.excluded,
-            config.threads,
-            config.async_limit,
-            confirms=True,
-        )
+
+def snapshot_of(handles: Collection[WorkerHandle]) -> list[PoolEvent]:
+    closing = messages.PoolSnapshot(
+        attempts={h.port.id: [(t.run, t.attempt) for t in h.assignments.held.values()] for h in handles},
+        sharing=tuple(h.port.id for h in handles if h.assignments.shared),
+        unconfirmed=tuple(h.port.id for h in handles if h.is_unconfirmed),
+    )
+    return [*(event for handle in handles for event in handle.snapshot()), closing]

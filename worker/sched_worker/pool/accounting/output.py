@@ -1,14 +1,15 @@
-"""The pool's end of a worker's output pipe: whose text it is, and how much of it is kept."""
+"""The output reader finds out which run wrote a worker's output, and bounds how much of it is kept."""
 
 import codecs
 import logging
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from sched_protocol.limits import OUTPUT_BYTES
-from sched_protocol.pool.messages import OutputWritten, PoolEvent, Task
+from sched_protocol.pool.messages import OutputWritten, Task
 from sched_protocol.text import storable
 from sched_worker.messages import FLAG, HEADER
-from sched_worker.pool.workers.process import WorkerProcess
+
+from .ports import Emit, WorkerPort
 
 _TAIL_BYTES = OUTPUT_BYTES // 16
 _HEAD_BYTES = OUTPUT_BYTES - _TAIL_BYTES - 1024  # the rest is for the notices
@@ -17,23 +18,21 @@ log = logging.getLogger("sched")
 
 
 class OutputReader:
-    def __init__(
-        self, process: WorkerProcess, held: Mapping[int, Task], tell: Callable[[PoolEvent], None]
-    ) -> None:
-        self._process = process
+    def __init__(self, port: WorkerPort, held: Mapping[int, Task], emit: Emit) -> None:
+        self._port = port
         self._held = held
-        self._tell = tell
+        self._emit = emit
         self._transcripts: dict[int, _Transcript] = {}
 
     def collect(self, finished: Iterable[int], shared: bool) -> None:
         """Read the pipe. `finished` must have been known before."""
-        if not (data := self._process.read_output()):
+        if not (data := self._port.read_output()):
             return
         texts: dict[int | None, bytearray] = {}
         ended = set(finished)
-        for unmarked, run, text in _split_marks(data):
-            if unmarked:
-                texts.setdefault(self._author(run, ended, shared), bytearray()).extend(unmarked)
+        for untagged, run, text in _split_at_tags(data):
+            if untagged:
+                texts.setdefault(self._author(run, ended, shared), bytearray()).extend(untagged)
             if text:
                 texts.setdefault(run, bytearray()).extend(text)
             elif run:
@@ -44,27 +43,27 @@ class OutputReader:
     def close(self, runs: set[int]) -> None:
         for run in self._transcripts.keys() & runs:
             for chunk in self._transcripts.pop(run).close():
-                self._tell(chunk)
+                self._emit(chunk)
 
-    def _author(self, next_mark: int | None, ended: set[int], shared: bool) -> int | None:
-        """Of unmarked text. Among runs that execute side by side, there is no telling."""
+    def _author(self, next_tag: int | None, ended: set[int], shared: bool) -> int | None:
+        """Return the run that wrote some untagged text. Among shared runs, that cannot be known."""
         if shared:
             return next(iter(self._held)) if len(self._held) == 1 else None
-        return next_mark or next((run for run in self._held if run not in ended), None)
+        return next_tag or next((run for run in self._held if run not in ended), None)
 
     def _keep(self, run: int | None, data: bytes) -> None:
         if run is None or run not in self._held:
             text = data.decode(errors="replace").removesuffix("\n")
-            log.info("%s", text, extra={"speaker": f"worker {self._process.pid}"})
+            log.info("%s", text, extra={"speaker": f"worker {self._port.pid}"})
             return
         if run not in self._transcripts:
             self._transcripts[run] = _Transcript(self._held[run])
         for chunk in self._transcripts[run].add(data):
-            self._tell(chunk)
+            self._emit(chunk)
 
 
-def _split_marks(data: bytes) -> Iterator[tuple[bytes, int | None, bytes]]:
-    """Unmarked text, then the run and text of the mark that follows it, if one does."""
+def _split_at_tags(data: bytes) -> Iterator[tuple[bytes, int | None, bytes]]:
+    """Yield untagged text, with the run and the text of the tag that follows it, if one does."""
     position = 0
     while 0 <= (flag := data.find(FLAG, position)) <= len(data) - len(FLAG) - HEADER.size:
         run, length = HEADER.unpack_from(data, flag + len(FLAG))
@@ -75,7 +74,7 @@ def _split_marks(data: bytes) -> Iterator[tuple[bytes, int | None, bytes]]:
 
 
 class _Transcript:
-    """One attempt's output. Of one that is too long, the start and the end are kept."""
+    """It cuts one attempt's output into chunks. If there is too much, the start and the end are kept."""
 
     def __init__(self, task: Task) -> None:
         self._task = task

@@ -1,1 +1,1 @@
-"""These modules start a pool's workers, and track the runs that each one holds."""
+"""These modules start a pool's worker processes, talk to them, and replace them."""

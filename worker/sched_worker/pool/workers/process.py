@@ -1,39 +1,67 @@
-"""One worker process, as its pool holds it: its pipes, its files and its death."""
+"""The pool holds each worker process by its pipes and its files. This is the accounting's real port."""
 
 import fcntl
 import os
 import signal
-import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
-
-import msgspec
+from typing import NamedTuple
 
 from sched_protocol.limits import MIB, TRACEBACK_CHARACTERS
 from sched_protocol.pool.messages import worker_id
 from sched_protocol.text import clip
 from sched_protocol.wire import encode, frame
-from sched_worker.config import PoolConfig
-from sched_worker.messages import MARK, WORKER_ARGS, Control, WorkerArgs
+from sched_worker.config import Code
+from sched_worker.messages import STACK_SIGNAL, Control, ToWorker, WorkerArgs
 from sched_worker.system.journal import Journal
 from sched_worker.system.pipe_writer import PipeWriter
-from sched_worker.system.process_tree import kill_marked, kill_trees
+from sched_worker.system.process_tree import kill_descendants, kill_marked, kill_trees
 from sched_worker.system.reactor import Reactor
 
+from .launcher import Launcher
+
 JOURNAL_SUFFIX = ".journal"
-_CRASH_LOG_SUFFIX = ".last"
-_buffer = memoryview(bytearray(MIB))  # no pipe holds more, so one read never cuts a mark in two
+_BIRTH_TIME_ERROR = 0.02  # the kernel counts in ticks of 10 ms
+_buffer = memoryview(bytearray(MIB))  # no pipe holds more, so one read never cuts a tag in two
+
+
+class WorkerFiles(NamedTuple):
+    journal: str
+    crash_log: str
+
+    @classmethod
+    def of(cls, folder: str, mark: str) -> "WorkerFiles":
+        stem = os.path.join(folder, mark)
+        return cls(journal=stem + JOURNAL_SUFFIX, crash_log=stem + ".last")
+
+    def remove(self) -> None:
+        for path in self:
+            with suppress(OSError):
+                os.remove(path)
 
 
 class WorkerProcess:
-    def __init__(self, config: PoolConfig, reactor: Reactor, folder: str, pool: str, mark: str) -> None:
+    def __init__(
+        self,
+        reactor: Reactor,
+        launcher: Launcher,
+        send: Callable[[int, ToWorker], None],
+        *,
+        code: Code,
+        threads: int,
+        folder: str,
+        pool: str,
+        mark: str,
+    ) -> None:
         """Raises OSError, and then leaves nothing behind."""
+        self._send = send
         self.mark = mark
-        self.files = files_of(folder, mark)
+        self.files = WorkerFiles.of(folder, mark)
         with ExitStack() as theirs, ExitStack() as ours, ExitStack() as on_failure:
-            on_failure.callback(remove, self.files)
-            self.journal = Journal.create(self.files[0])
+            on_failure.callback(self.files.remove)
+            self.journal = Journal.create(self.files.journal)
             ours.callback(self.journal.close)
             self._tickets_out, self._tickets_in = _pipe(ours, ours)
             control, control_in = _pipe(theirs, ours)
@@ -43,31 +71,32 @@ class WorkerProcess:
             self.output, output = _pipe(ours, ours)
             for descriptor in self._tickets_out, self.output:
                 os.set_blocking(descriptor, False)
-            inherited = self._tickets_out, control, parent_pipe, self.output
-            args = WorkerArgs(config.code, config.threads, folder, *self.files, *inherited)
-            self.started_at = time.time()
-            popen = subprocess.Popen(
-                [sys.executable, "-P", "-m", "sched_worker"],
-                env=os.environ | {WORKER_ARGS: msgspec.json.encode(args).decode(), MARK: mark},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=inherited,
-                start_new_session=True,
+            args = WorkerArgs(
+                code=code,
+                threads=threads,
+                folder=folder,
+                journal=self.files.journal,
+                crash_log=self.files.crash_log,
+                tickets=self._tickets_out,
+                control=control,
+                parent_pipe=parent_pipe,
+                output=self.output,
             )
-            popen.returncode = 0  # the loop reaps it, and Popen must not try
-            self.pid = popen.pid
+            self.started_at = time.time()
+            self.pid = launcher.launch(args, mark, output)
             self.id = self.journal.worker = worker_id(self.pid, pool)
             _kill_group_when_closed(parent_pipe, self.pid)
             on_failure.pop_all()
             self._resources = ours.pop_all()
+
+    def send(self, message: ToWorker) -> None:
+        self._send(self.pid, message)
 
     def issue_tickets(self, count: int) -> None:
         """The pipe is empty, and even the smallest holds a batch's tickets, so this cannot block."""
         os.write(self._tickets_in, bytes(count))
 
     def recall_tickets(self, most: int) -> int:
-        """How many came back. So many of the last runs will never start."""
         try:
             return len(os.read(self._tickets_out, most))
         except BlockingIOError:
@@ -84,7 +113,7 @@ class WorkerProcess:
 
     def crash_log(self) -> str:
         try:
-            with open(self.files[1], errors="replace") as file:
+            with open(self.files.crash_log, errors="replace") as file:
                 return clip(file.read(MIB).strip(), TRACEBACK_CHARACTERS)
         except OSError:
             return ""
@@ -97,12 +126,15 @@ class WorkerProcess:
         except psutil.Error:
             return 0
 
-    def signal(self, number: int) -> None:
+    def dump_stacks(self) -> None:
         with suppress(OSError):
-            os.kill(self.pid, number)
+            os.kill(self.pid, STACK_SIGNAL)
 
     def kill(self) -> None:
         kill_trees([self.pid])
+
+    def kill_descendants(self, since: float) -> None:
+        kill_descendants(self.pid, self.mark, born_after=since - self.started_at - _BIRTH_TIME_ERROR)
 
     def kill_marked(self) -> None:
         kill_marked({self.mark}, {self.pid})
@@ -111,14 +143,10 @@ class WorkerProcess:
         self._resources.close()
 
 
-def files_of(folder: str, mark: str) -> tuple[str, str]:
-    return os.path.join(folder, mark + JOURNAL_SUFFIX), os.path.join(folder, mark + _CRASH_LOG_SUFFIX)
-
-
-def remove(paths: tuple[str, ...]) -> None:
-    for path in paths:
-        with suppress(OSError):
-            os.remove(path)
+def pid_of(worker: str) -> int:
+    """Returns 0 if this is no worker's id."""
+    pid, _, _ = worker.partition("@")
+    return int(pid) if pid.isdecimal() else 0
 
 
 def describe_exit(code: int) -> str:
@@ -129,10 +157,10 @@ def describe_exit(code: int) -> str:
 
 
 def _pipe(reading: ExitStack, writing: ExitStack) -> tuple[int, int]:
-    ends = os.pipe()
-    reading.callback(os.close, ends[0])
-    writing.callback(os.close, ends[1])
-    return ends
+    read_end, write_end = os.pipe()
+    reading.callback(os.close, read_end)
+    writing.callback(os.close, write_end)
+    return read_end, write_end
 
 
 def _kill_group_when_closed(reading_end: int, group: int) -> None:

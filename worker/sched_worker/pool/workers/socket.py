@@ -1,4 +1,4 @@
-"""A pool's ZeroMQ socket, through which it speaks with its workers."""
+"""A pool exchanges messages with all its workers through one ZeroMQ socket."""
 
 import os
 from collections.abc import Callable
@@ -18,7 +18,7 @@ from sched_worker.system.reactor import Reactor
 _decode = msgspec.msgpack.Decoder(FromWorker).decode
 _MESSAGES_AT_A_TIME = 256
 _BYTES_AT_A_TIME = MIB
-"""Less than a report holds, so that a turn can keep up with what one pass of the loop reads."""
+"""This is less than a report holds, so that a turn can keep up with one pass of the reactor."""
 _UNREAD_MESSAGES = 256
 # Plain numbers: arithmetic on pyzmq's enums costs more than a message.
 _POLLIN = int(zmq.POLLIN)
@@ -45,7 +45,7 @@ class WorkerSocket:
         """A message to a worker that has just died is dropped, and its tickets or its journal show that."""
         self._socket.send(b"%d" % pid, _MORE)
         self._socket.send(encode(message))
-        self._reactor.soon(self._drain)  # sending can swallow the edge that tells of a message
+        self._reactor.soon(self._drain)  # sending can swallow the edge that signals a message
 
     def flush(self, workers: int) -> None:
         """Deliver all that a worker which has died had sent, though so many others go on sending."""
@@ -69,8 +69,8 @@ class WorkerSocket:
                 return False
             sender = self._socket.recv(_NOBLOCK)
             message = self._socket.recv(_NOBLOCK)
-            messages = messages - 1
-            size = size - len(message)
+            messages -= 1
+            size -= len(message)
             self._deliver(int(sender.rstrip(b"+")), _decode(message))
         return True
 
