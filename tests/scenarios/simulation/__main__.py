@@ -1,5 +1,6 @@
-"""Run many seeds of the simulation, or tell the story of one."""
+"""Run many seeds of the simulation, or print the trace of one."""
 
+import logging
 import time
 from collections import Counter
 from multiprocessing import Pool
@@ -7,6 +8,8 @@ from multiprocessing import Pool
 import click
 
 from .scenario import Scenario, simulate
+
+logging.getLogger("sched").disabled = True  # the accounting warns of the faults that it is dealt
 
 
 def attempt(seed: int) -> tuple[Counter[str], str | None]:
@@ -21,7 +24,7 @@ def replay(seed: int) -> None:
     try:
         scenario.play()
     finally:
-        click.echo("\n".join(scenario.world.story))
+        click.echo("\n".join(scenario.world.trace))
 
 
 @click.command(help=__doc__)

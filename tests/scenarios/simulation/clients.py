@@ -1,4 +1,4 @@
-"""Model clients, which send each request again until it is answered."""
+"""The model clients send each request again until it is answered."""
 
 from collections.abc import Callable
 from itertools import count
@@ -10,15 +10,15 @@ from sched_protocol.wire import Reply
 from sched_supervisor.engine import IncomingRequest
 
 from .jobs import ENQUEUED
-from .witness import Broken, Witness
+from .observer import Broken, Observer
 from .world import World
 
 _RESEND_SECONDS = 1.0
 
 
 class Clients:
-    def __init__(self, world: World, witness: Witness, deliver: Callable[[IncomingRequest], None]) -> None:
-        self._world, self._witness, self._deliver = world, witness, deliver
+    def __init__(self, world: World, observer: Observer, deliver: Callable[[IncomingRequest], None]) -> None:
+        self._world, self._observer, self._deliver = world, observer, deliver
         self.unanswered: dict[bytes, tuple[requests.Request, Callable[[Any], object]]] = {}
         self._serial = count(1)
 
@@ -31,50 +31,52 @@ class Clients:
         calls = [b"call %d" % next(self._serial) for _ in range(size)]
         parents = tuple(self._some_runs(2)) if world.chance(0.2) else ()
         options = requests.Options(delay=random.choice((None, None, None, 0.7)), after=parents)
-        self._witness.parents |= dict.fromkeys(calls, parents)
+        self._observer.parents |= dict.fromkeys(calls, parents)
 
         def acknowledged(first: int) -> None:
             world.record("acknowledged", f"{size} of {spec.name} from {first}, after {parents}")
             for run, call in enumerate(calls, first):
-                if self._witness.acknowledged.setdefault(run, call) != call:
+                if self._observer.acknowledged.setdefault(run, call) != call:
                     raise Broken(f"run {run} was acknowledged, then lost, and its id was used again")
 
         origin = requests.Declared(spec.queue, spec.priority)
-        self._ask(requests.Enqueue(spec.name, calls, origin, options), acknowledged)
+        self._request(requests.Enqueue(spec.name, calls, origin, options), acknowledged)
 
     def cancel(self) -> None:
         runs = self._some_runs(3)
         for run in runs:
-            self._witness.lives[run].cancelled = True
+            self._observer.runs[run].cancelled = True
         self._change("cancel", runs)
 
     def retry(self) -> None:
         runs = self._some_runs(20)
         for run in runs:
-            self._witness.lives[run].retries += 1
+            self._observer.runs[run].retries += 1
         self._change("retry", runs)
 
     def pause_a_while(self) -> None:
         scope = self._world.random.choice(({}, {"queue": "default"}, {"job": "interval"}, {"job": "quick"}))
         self._world.record("pause", scope)
         resume = requests.SetPaused(False, **scope)
-        self._ask(requests.SetPaused(True, **scope), lambda _: self._ask(resume, delay=_RESEND_SECONDS))
+        self._request(
+            requests.SetPaused(True, **scope), lambda _: self._request(resume, delay=_RESEND_SECONDS)
+        )
 
     def reload(self) -> None:
-        self._ask(requests.Reload())
+        self._request(requests.Reload())
 
     def _change(self, action: requests.Action, runs: list[int]) -> None:
         self._world.record(action, runs)
-        self._ask(requests.ChangeRuns(action, requests.Selector(ids=tuple(runs))))
+        self._request(requests.ChangeRuns(action, requests.Selector(ids=tuple(runs))))
 
     def _some_runs(self, most: int) -> list[int]:
-        recent = list(self._witness.acknowledged)[-30:]
+        recent = list(self._observer.acknowledged)[-30:]
         return self._world.random.sample(recent, min(most, len(recent)))
 
-    def _ask(
+    def _request(
         self, request: requests.Request, then: Callable[[Any], object] = lambda _: None, delay: float = 0.0
     ) -> None:
-        request_id = b"token %d" % next(self._serial)
+        request_id = b"request %d" % next(self._serial)
         self.unanswered[request_id] = request, then
         self._world.after(delay, self._send, request_id)
 

@@ -1,4 +1,4 @@
-"""The real SQLite database, in memory, with a fuse that goes off at a chosen step of a turn."""
+"""The disk is the real SQLite database, in memory, and can fail at a chosen step of a turn."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,12 +20,12 @@ class Disk(Sqlite):
         super().__init__(MEMORY)
         self._world = world
         self._live = self._has_written = False
-        self._fuse: tuple[int, BaseException] | None = None
+        self._fault: tuple[int, BaseException] | None = None
         self.full_until = 0.0
 
-    def light_fuse(self, error: BaseException) -> None:
+    def fail_soon(self, error: BaseException) -> None:
         """Raise it at one of the next few statements, or just before or after a commit."""
-        self._fuse = self._world.random.randrange(30), error
+        self._fault = self._world.random.randrange(30), error
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -61,9 +61,9 @@ class Disk(Sqlite):
         super()._write(*statement)
 
     def _step(self, where: str) -> None:
-        if self._live and self._fuse:
-            steps, error = self._fuse
-            self._fuse = (steps - 1, error) if steps else None
+        if self._live and self._fault:
+            steps, error = self._fault
+            self._fault = (steps - 1, error) if steps else None
             if not steps:
                 self._world.record(f"{'killed' if isinstance(error, Killed) else 'store failed'} {where}")
                 raise error

@@ -1,5 +1,6 @@
-"""The jobs of a simulated deployment, and how their attempts go."""
+"""A simulated deployment has these jobs, whose attempts end by chance."""
 
+from math import inf
 from random import Random
 
 from sched_protocol.jobs import JobSpec, Rate, RetryPolicy
@@ -15,13 +16,14 @@ ENQUEUED = {
     spec.name: spec
     for spec in (
         JobSpec("quick"),
-        JobSpec("slow", priority=1),
+        JobSpec("slow", priority=1, stop_grace=0.5),
         JobSpec("flaky", retry=RetryPolicy(attempts=3, backoff=0.2)),
         JobSpec("once", on_crash="fail", sharing="alone"),
         JobSpec("single", concurrency=1),
         JobSpec("rated", rate=Rate(3, 1.0)),
         JobSpec("awaits", sharing="async", queue="other"),
         JobSpec("poison", max_crashes=2),
+        JobSpec("hangs", timeout=0.5, stop_grace=0.2),
         JobSpec("added"),
     )
 }
@@ -47,12 +49,14 @@ def releases(random: Random) -> tuple[list[JobSpec], list[JobSpec]]:
     return [spec for spec in second if spec.name != ADDED], second
 
 
-def fate(job: str, random: Random) -> tuple[float, Ending]:
+def draw_attempt(job: str, random: Random) -> tuple[float, Ending]:
     """How long an attempt takes if it is left alone, and how it ends."""
     roll = random.random()
     match job:
         case "poison":
             return 0.01, "crashed"
+        case "hangs" if roll < 0.5:
+            return inf, "succeeded"
         case "flaky":
             return 0.0005, "raised" if roll < 0.5 else "deferred" if roll < 0.6 else "succeeded"
         case "slow" if roll < 0.4:

@@ -1,20 +1,33 @@
-"""Models of the supervisor's own pool of workers and of a remote one, on the real link."""
+"""These model the supervisor's own pool and a remote one, around the real session and the real accounting."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import count
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool import messages
 from sched_protocol.pool.backlog import PORTION
 from sched_protocol.pool.session import CommandBatch, PoolSession, Report
+from sched_worker.config import PoolConfig
+from sched_worker.messages import Booted, FromWorker, RunsDone
+from sched_worker.pool.accounting.assignments import returned
+from sched_worker.pool.accounting.handle import WorkerHandle, snapshot_of
 
-from .witness import Witness, require
-from .worker import Worker
-from .world import LEASE, World
+from .observer import Observer, require
+from .worker import BOOT_SECONDS, Journal, Worker
+from .world import LEASE, Clock, World
 
 _HEARTBEAT_SECONDS = 1.0
 _GATHER_SECONDS = 0.002
-_BOOT_SECONDS = 0.1
+
+
+@dataclass
+class Folder:
+    """It outlives a pool."""
+
+    journals: dict[str, Journal] = field(default_factory=dict)
+    uncommitted: dict[int, int] = field(default_factory=dict)
+    """These runs have ended in these attempts, and the store may not know. Only the checks read this."""
 
 
 class Pool:
@@ -23,144 +36,208 @@ class Pool:
     def __init__(
         self,
         world: World,
-        witness: Witness,
+        observer: Observer,
         name: str,
         deployed: Callable[[], list[JobSpec]],
         send: Callable[[Report], None],
-        journal: list[messages.AttemptsEnded],
+        folder: Folder,
     ) -> None:
-        self.world, self.witness, self.name, self._deployed, self._send = world, witness, name, deployed, send
-        self.threads = world.random.choice((1, 1, 2))
-        self.workers: dict[str, Worker] = {}
-        self.journal = journal
-        """The outcomes that may not be committed yet. It outlives the pool."""
+        self.world = world
+        self._observer = observer
+        self.name = name
+        self._deployed = deployed
+        self._send = send
+        self.folder = folder
+        self._clock = Clock(world)
+        self._config = PoolConfig(
+            workers=world.random.randint(1, 3),
+            threads=world.random.choice((1, 1, 2)),
+            max_runs=world.random.choice((None, None, None, 10)),
+        )
+        self.handles: dict[int, WorkerHandle] = {}
         self.alive = True
-        self._mislaid = 0
+        self._lost_commands = 0
         self._code_id = messages.pool_id_of(name)
         # With a small portion, the events of a short outage already take several reports.
         portion = world.random.choice((PORTION, PORTION._replace(size=6000, writes=2)))
-        self._link = PoolSession(name, self._snapshot, inherited=journal, portion=portion)
-        self._events: list[messages.PoolEvent] = []
-        self._code, self._defined = deployed(), False
+        recovered = [messages.AttemptsEnded(worker, j.outcomes) for worker, j in folder.journals.items()]
+        self._session = PoolSession(name, self._snapshot, inherited=recovered, portion=portion)
+        self._backlog = self._session.backlog
+        self._spent = dict.fromkeys(folder.journals, self._backlog.added)
+        """A dead worker's journal may go once the backlog is committed up to this position."""
+        self._is_gathering = False
+        self._code = deployed()
+        self._defined: list[messages.PoolEvent] = []
         self._pids = count(1)
-        self._size = world.random.randint(1, 3)
         self._fill()
-        world.after(_BOOT_SECONDS, self._define)
-        world.after(0, self._beat)
+        self._clock.after(BOOT_SECONDS, self._define)
+        self._clock.after(0, self._heartbeat)
 
-    def tell(self, event: messages.PoolEvent) -> None:
-        if not self._events:
-            self.world.after(_GATHER_SECONDS, self._flush)
-        self._events.append(event)
-
-    def receive(self, message: CommandBatch) -> None:
+    def receive(self, batch: CommandBatch) -> None:
         if not self.alive:
             return
-        for command in self._link.receive(message):
+        for command in self._session.receive(batch):
             self._apply(command)
-        require(self._link.losses <= self._mislaid, "the engine counts runs that the pool never lost")
-        if self._link.opening:
+        require(
+            self._session.losses <= self._lost_commands, "the engine counts runs that the pool never lost"
+        )
+        for worker, position in list(self._spent.items()):
+            if position <= self._backlog.committed:
+                del self._spent[worker], self.folder.journals[worker]
+        if self._session.opening:
             self.world.record("new session", self.name)
-        if self._link.has_news:
+        if self._session.has_news:
             self._report()
-        elif self._link.settled and not self._events:
-            self.journal.clear()
-
-    def bury(self, worker: Worker) -> None:
-        del self.workers[worker.id]
-        self.tell(messages.WorkerGone(worker.id))
-        if self.alive:
-            self._fill()
+        elif self._session.settled:
+            self.folder.uncommitted.clear()
 
     def die(self) -> None:
         self.alive = False
-        for worker in list(self.workers.values()):
-            worker.die("interrupted")
+        self._clock.stop()
+        self._allow_repeats(trust_journals=True)
+        for handle in self.handles.values():
+            handle.port.kill()
 
-    def excuse_unreported(self) -> None:
-        for ended in self.journal:
-            self.witness.lives[ended.outcomes[0].run].excused = True
+    def lose_journals(self) -> None:
+        self._allow_repeats(trust_journals=False)
+        self.folder.journals.clear()
+
+    def lie(self, liar: WorkerHandle) -> None:
+        """Claim successes for earlier attempts, for other workers' runs, and for a run that never was."""
+        claims = [(2**40, 1)]
+        for handle in self.handles.values():
+            claims += [(t.run, t.attempt - (handle is liar)) for t in handle.assignments.held.values()]
+        now = self.world.wall
+        outcomes = [messages.Outcome(run, attempt, "succeeded", now, now) for run, attempt in claims]
+        self._emit(messages.AttemptsEnded(liar.port.id, outcomes))
+
+    def _allow_repeats(self, trust_journals: bool) -> None:
+        """The pool's memory is lost, so a run may be repeated unless a journal has its outcome."""
+        journaled = {(o.run, o.attempt) for j in self.folder.journals.values() for o in j.outcomes}
+        held = {(t.run, t.attempt) for h in self.handles.values() for t in h.assignments.held.values()}
+        at_risk = held.union(self.folder.uncommitted.items())
+        for run, _ in at_risk - journaled if trust_journals else at_risk:
+            self._observer.runs[run].may_repeat = True
+
+    def _emit(self, event: messages.PoolEvent) -> None:
+        self._backlog.add(event)
+        if not self._is_gathering:
+            self._is_gathering = True
+            self._clock.after(_GATHER_SECONDS, self._flush)
+
+    def _emit_for_worker(self, event: messages.PoolEvent) -> None:
+        if isinstance(event, messages.AttemptsEnded):
+            self.folder.uncommitted |= {outcome.run: outcome.attempt for outcome in event.outcomes}
+        self._emit(event)
 
     def _apply(self, command: messages.PoolCommand) -> None:
         if isinstance(command, messages.ReloadWorkers):
-            self.world.after(_BOOT_SECONDS, self._reload)
-        elif worker := self.workers.get(command.worker):
+            self._clock.after(BOOT_SECONDS, self._reload)
+        elif isinstance(command, messages.Execute) and not self._may_start():
+            self._emit(returned(command.worker, command.tasks))
+        elif handle := next((h for h in self.handles.values() if h.port.id == command.worker), None):
             if isinstance(command, messages.Cancel):
-                worker.cancel(command.run, command.attempt)
-            elif self.world.stormy and not command.confirm and self.world.chance(0.002):
-                self.world.record("order mislaid", [task.run for task in command.tasks])
-                self._mislaid += 1
-            elif self._may_start(worker):
-                worker.execute(command)
+                handle.assignments.cancel(command.run, command.attempt)
+            elif self.world.stormy and not command.confirm and self.world.chance(0.01):
+                self.world.record("command lost", [task.run for task in command.tasks])
+                self._lost_commands += 1
             else:
-                self.tell(
-                    messages.AttemptsReturned(worker.id, [(task.run, task.attempt) for task in command.tasks])
-                )
-            if isinstance(command, messages.Execute) and command.confirm:
-                worker.confirm_soon()
+                handle.execute(command)
+                self._recycle_if_needed(handle)
 
-    def _may_start(self, worker: Worker) -> bool:
-        return not worker.draining
+    def _may_start(self) -> bool:
+        return True
 
-    def _fill(self) -> None:
-        while sum(not worker.draining for worker in self.workers.values()) < self._size:
-            worker = Worker(self, next(self._pids), self._code)
-            self.workers[worker.id] = worker
-            self.tell(worker.profile)
-            self.world.after(_BOOT_SECONDS, self._boot, worker)
-
-    def _boot(self, worker: Worker) -> None:
-        if worker.id in self.workers:
-            worker.booted = True
-            self.tell(messages.WorkerReady(worker.id, worker.jobs))
-
-    def _define(self) -> None:
-        self._defined = True
-        self.tell(messages.JobsDefined(self._code_id, self._code))
-
-    def _reload(self) -> None:
+    def _on_message(self, pid: int, message: FromWorker) -> None:
         if not self.alive:
             return
+        handle = self.handles[pid]
+        match message:
+            case RunsDone():
+                handle.finish(message.outcomes)
+                self._recycle_if_needed(handle)
+            case Booted():
+                handle.booted = message
+                if not handle.draining:
+                    handle.start_serving()
+            case _:
+                handle.receive(message)
+
+    def _on_exit(self, worker: Worker, cause: str) -> None:
+        if self.alive:
+            self.handles.pop(worker.pid).on_exit(cause)
+            self._spent[worker.id] = self._backlog.added
+            self._fill()
+
+    def _recycle_if_needed(self, handle: WorkerHandle) -> None:
+        if handle.needs_recycling():
+            self.world.record("recycled", handle.port.id)
+            handle.drain()
+            self._fill()
+
+    def _fill(self) -> None:
+        while sum(not handle.draining for handle in self.handles.values()) < self._config.workers:
+            pid = next(self._pids)
+            worker = Worker(
+                self.world,
+                self._observer,
+                id=messages.worker_id(pid, self.name),
+                pid=pid,
+                jobs=self._code,
+                deliver=self._on_message,
+                on_exit=self._on_exit,
+            )
+            self.folder.journals[worker.id] = worker.journal
+            profile = messages.WorkerStarted(
+                worker=worker.id,
+                pid=pid,
+                host="host",
+                started_at=self.world.wall,
+                queues=None,
+                excluded=[],
+                threads=self._config.threads,
+                async_limit=3,
+                confirms=True,
+            )
+            self.handles[pid] = WorkerHandle(
+                profile, worker, self._config, self._clock, self._emit_for_worker
+            )
+
+    def _define(self) -> None:
+        self._defined = [messages.JobsDefined(self._code_id, self._code)]
+        self._emit(*self._defined)
+
+    def _reload(self) -> None:
         if self.world.chance(0.25):
             self.world.record("failed reload")
-            self.tell(messages.Reloaded("the new code does not boot"))
+            self._emit(messages.Reloaded("the new code does not boot"))
             return
         self.world.record("reload")
         self._code = self._deployed()
         self._define()
-        self.tell(messages.Reloaded(None))
-        for worker in [worker for worker in self.workers.values() if not worker.draining]:
-            worker.drain()
+        self._emit(messages.Reloaded(None))
+        for handle in self.handles.values():
+            handle.drain()
         self._fill()
 
     def _snapshot(self) -> list[messages.PoolEvent]:
-        workers = self.workers.values()
-        events: list[messages.PoolEvent] = (
-            [messages.JobsDefined(self._code_id, self._code)] if self._defined else []
-        )
-        events += [event for worker in workers for event in worker.introduce()]
-        sharing = tuple(worker.id for worker in workers if worker.shared)
-        unconfirmed = tuple(worker.id for worker in workers if worker.unconfirmed)
-        return [
-            *events,
-            messages.PoolSnapshot({worker.id: worker.held for worker in workers}, sharing, unconfirmed),
-        ]
+        return self._defined + snapshot_of(self.handles.values())
 
-    def _beat(self) -> None:
-        if self.alive:
-            self._report(held=sum(len(worker.held) for worker in self.workers.values()))
-            self.world.after(_HEARTBEAT_SECONDS, self._beat)
+    def _heartbeat(self) -> None:
+        for handle in self.handles.values():
+            handle.inspect()
+        self._report(held=sum(len(handle.assignments.held) for handle in self.handles.values()))
+        self._clock.after(_HEARTBEAT_SECONDS, self._heartbeat)
 
     def _flush(self) -> None:
-        if self.alive and self._events:
+        self._is_gathering = False
+        if self._session.has_news:
             self._report()
 
     def _report(self, held: int | None = None) -> None:
-        events, self._events = self._events, []
-        report = self._link.report(events, held)
-        if report.number == 1 and not any(
-            isinstance(event, messages.PoolSnapshot) for event in report.events
-        ):
+        report = self._session.report(held=held)
+        has_snapshot = any(isinstance(event, messages.PoolSnapshot) for event in report.events)
+        if report.number == 1 and not has_snapshot:
             self.world.record("catching up", self.name)
         self._post(report)
 
@@ -176,29 +253,30 @@ class RemotePool(Pool):
         self.cut_off_until = self._lease_ends = 0.0
         self._sent_at: dict[tuple[int, int, int], float] = {}
 
-    def receive(self, message: CommandBatch) -> None:
+    def receive(self, batch: CommandBatch) -> None:
         if self.world.monotonic < self.cut_off_until:
             return
-        if message.number:
-            ends = self._sent_at[message.incarnation, message.session, message.committed] + LEASE
+        if batch.number:
+            ends = self._sent_at[batch.incarnation, batch.session, batch.committed] + LEASE
             if ends > max(self._lease_ends, self.world.monotonic):
                 self._lease_ends = ends
-                self.world.after(ends - self.world.monotonic, self._fence, ends)
-        super().receive(message)
+                self._clock.after(ends - self.world.monotonic, lambda: self._check_lease(ends))
+        super().receive(batch)
 
     def die(self) -> None:
-        self.excuse_unreported()  # its successor may be out of reach for longer than the lease
+        self._allow_repeats(trust_journals=False)  # its successor may be out of reach for a whole lease
         super().die()
 
-    def _fence(self, lease_ends: float) -> None:
-        if self.alive and lease_ends == self._lease_ends:
+    def _check_lease(self, lease_ends: float) -> None:
+        if lease_ends == self._lease_ends:
             self.world.record("lease ran out", self.name)
-            self.excuse_unreported()
-            for worker in [worker for worker in self.workers.values() if worker.held]:
-                worker.die("interrupted")
+            self._allow_repeats(trust_journals=False)
+            for handle in self.handles.values():
+                if handle.assignments.held:
+                    handle.assignments.kill("its lease ran out")
 
-    def _may_start(self, worker: Worker) -> bool:
-        return super()._may_start(worker) and self.world.monotonic < self._lease_ends
+    def _may_start(self) -> bool:
+        return self.world.monotonic < self._lease_ends
 
     def _post(self, report: Report) -> None:
         self._sent_at[report.incarnation, report.session, report.number] = self.world.monotonic

@@ -1,6 +1,6 @@
-"""The promises as invariants, which compare the store with what the witness saw.
+"""The promises are checked as invariants, which compare the store with what the observer saw.
 
-The witness itself checks, as each attempt starts, that no run is in two places or is repeated without cause.
+The observer itself checks, as each attempt starts, that no run is in two places or is repeated without cause.
 """
 
 from collections import Counter
@@ -14,7 +14,7 @@ from sched_supervisor.store.schema import SIZE
 
 from .disk import Disk
 from .jobs import ADDED, CRON_SECONDS, ENQUEUED, INTERVAL
-from .witness import Broken, Witness, require
+from .observer import Broken, Observer, require
 
 __all__ = ["Broken", "check_acknowledged", "check_end", "check_turn", "outstanding"]
 
@@ -22,11 +22,11 @@ _STOPPED = ("dead", "cancelled", "abandoned")
 _DEATHS = "('crashed', 'suspected', 'interrupted')"
 
 
-def check_turn(disk: Disk, witness: Witness, core: Core, result: TurnResult, wait: float) -> None:
+def check_turn(disk: Disk, observer: Observer, core: Core, result: TurnResult, wait: float) -> None:
     for change in result.changes:
         if change.milestone == "succeeded":
             for run in change.runs:
-                require(witness.lives[run.id].endings["succeeded"], f"run {run.id} is said to have succeeded")
+                require(observer.runs[run.id].endings["succeeded"], f"run {run.id} is said to have succeeded")
         elif change.milestone == "retrying":
             _check_requeued_at_once(disk, change.runs[0].id)
     rows = disk.read("SELECT id, stage, job, queue, worker, due_at FROM runs WHERE finished_at IS NULL")
@@ -39,9 +39,9 @@ def check_turn(disk: Disk, witness: Witness, core: Core, result: TurnResult, wai
             require(core.clock.wall + wait <= due_at + 1e-3, f"the engine sleeps past the time of run {run}")
 
 
-def check_acknowledged(disk: Disk, witness: Witness) -> None:
+def check_acknowledged(disk: Disk, observer: Observer) -> None:
     calls = dict(disk.read("SELECT id, call FROM runs WHERE schedule IS NULL"))
-    for run, call in witness.acknowledged.items():
+    for run, call in observer.acknowledged.items():
         require(calls.get(run) == call, f"run {run} was acknowledged, then lost")
     require(len(set(calls.values())) == len(calls), "one request was enqueued twice")
 
@@ -59,12 +59,12 @@ def outstanding(disk: Disk, core: Core) -> list[int]:
     return [run for run, *_ in rows if run not in stuck]
 
 
-def check_end(disk: Disk, witness: Witness, core: Core) -> None:
-    check_acknowledged(disk, witness)
-    _check_statuses(disk, witness)
+def check_end(disk: Disk, observer: Observer, core: Core) -> None:
+    check_acknowledged(disk, observer)
+    _check_statuses(disk, observer)
     _check_slots(disk, core.clock.wall)
     counted = Counter(dict(disk.read("SELECT stage, count(*) FROM runs GROUP BY stage")))
-    require(counted == Counter(core.store.runs.counts.by_stage), "the run_counts differs from the runs")
+    require(counted == Counter(core.store.runs.counts.by_stage), "the run counts differ from the runs")
     ((size,),) = disk.read(f"SELECT total({SIZE} + {ROW_BYTES}) FROM runs WHERE stage IN ?", PRUNABLE)
     require(size == core.store.runs.counts.history_bytes, "the history's bytes differ from its runs'")
 
@@ -87,28 +87,31 @@ def _check_no_idle_worker(core: Core, rows: list[tuple]) -> None:
             require(not idle, f"a run of {job} waits while {idle} is idle")
 
 
-def _check_statuses(disk: Disk, witness: Witness) -> None:
+def _check_statuses(disk: Disk, observer: Observer) -> None:
     rows = disk.read("SELECT id, job, stage, attempts, call FROM runs WHERE schedule IS NULL")
     stages = {run: stage for run, _, stage, *_ in rows}
-    unseen = Counter(run for (run,) in disk.read("SELECT run FROM attempts WHERE ending = 'interrupted'"))
+    interrupted = Counter(
+        run for (run,) in disk.read("SELECT run FROM attempts WHERE ending = 'interrupted'")
+    )
     for run, job, stage, attempts, call in rows:
-        incarnation, spec = witness.lives[run], ENQUEUED[job]
+        seen = observer.runs[run]
+        spec = ENQUEUED[job]
         require(
-            attempts <= incarnation.starts + unseen[run],
+            attempts <= seen.starts + interrupted[run],
             f"run {run} was charged an attempt that never started",
         )
         if stage == "dead":
             tried = (
-                spec.retry.attempts <= incarnation.endings["raised"]
-                or spec.max_crashes <= incarnation.endings["crashed"]
+                spec.retry.attempts <= seen.endings["raised"] + seen.timeouts
+                or spec.max_crashes <= seen.endings["crashed"]
             )
-            died = spec.on_crash == "fail" and (unseen[run] or incarnation.endings["crashed"])
+            died = spec.on_crash == "fail" and (interrupted[run] or seen.endings["crashed"])
             require(tried or died, f"run {run} failed without cause")
         elif stage in ("cancelled", "abandoned"):
-            orphan = any(stages[parent] in _STOPPED for parent in witness.parents[call])
-            require(incarnation.cancelled or orphan, f"run {run} was cancelled without cause")
-        if incarnation.starts:
-            early = any(stages[parent] != "succeeded" for parent in witness.parents[call])
+            orphan = any(stages[parent] in _STOPPED for parent in observer.parents[call])
+            require(seen.cancelled or orphan, f"run {run} was cancelled without cause")
+        if seen.starts:
+            early = any(stages[parent] != "succeeded" for parent in observer.parents[call])
             require(not early, f"run {run} started though a parent had not succeeded")
 
 

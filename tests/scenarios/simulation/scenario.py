@@ -1,37 +1,38 @@
-"""One seed: a storm of work and faults, then a calm in which everything must finish unaided."""
+"""Each seed plays a storm of work and faults, then a calm in which everything must finish unaided."""
 
 from itertools import count
 
 from sched_supervisor.store import StoreError
+from sched_worker.pool.accounting.handle import WorkerHandle
 
 from . import promises
 from .clients import Clients
 from .disk import Killed
 from .jobs import releases
-from .pool import Pool, RemotePool
+from .observer import Observer, require
+from .pool import Folder, Pool, RemotePool
 from .supervisor import Supervisor
-from .witness import Witness, require
 from .world import LEASE, World
 
 _STORM_SECONDS = 20.0
 _LONGEST_CALM = 180
 _ENQUEUES = 30
-_MISHAPS = 30
+_FAULTS = 30
 
 
 class Scenario:
     def __init__(self, seed: int) -> None:
-        self.world, self._witness = World(seed), Witness()
+        self.world, self._observer = World(seed), Observer()
         self._code, self._next_code = releases(self.world.random)
-        self._supervisor = Supervisor(self.world, self._witness, lambda: self._code)
-        self._clients = Clients(self.world, self._witness, self._supervisor.deliver)
+        self._supervisor = Supervisor(self.world, self._observer, lambda: self._code)
+        self._clients = Clients(self.world, self._observer, self._supervisor.deliver)
         self._remote: RemotePool | None = None
-        self._remote_lives = count(1)
+        self._remote_incarnations = count(1)
         self._clock_steps = 0
 
     def play(self) -> None:
         """Raises Broken if a promise is."""
-        self._brew_storm()
+        self._schedule_storm()
         self.world.run_for(_STORM_SECONDS)
         self.world.stormy = False
         self.world.record("calm")
@@ -46,7 +47,7 @@ class Scenario:
             self._is_done(),
             f"it never recovered: runs {left} and requests {self._clients.unanswered} are left",
         )
-        promises.check_end(disk, self._witness, engine.core)
+        promises.check_end(disk, self._observer, engine.core)
 
     def close(self) -> None:
         self._supervisor.disk.close()
@@ -57,16 +58,16 @@ class Scenario:
             return False
         return engine.status().ready and not promises.outstanding(self._supervisor.disk, engine.core)
 
-    def _brew_storm(self) -> None:
-        """Each seed draws its own few kinds of mishap, so that some seeds have many of one kind."""
+    def _schedule_storm(self) -> None:
+        """Each seed draws its own few kinds of fault, so that some seeds have many of one kind."""
         world, random, clients, supervisor = self.world, self.world.random, self._clients, self._supervisor
         kinds = [
             self._kill_worker,
             self._lie,
             supervisor.kill,
             lambda: supervisor.kill(power_cut=True),
-            lambda: supervisor.disk.light_fuse(Killed()),
-            lambda: supervisor.disk.light_fuse(StoreError("I/O error", transient=world.chance(0.5))),
+            lambda: supervisor.disk.fail_soon(Killed()),
+            lambda: supervisor.disk.fail_soon(StoreError("I/O error", transient=world.chance(0.5))),
             self._fill_disk,
             self._step_clock,
             self._deploy,
@@ -81,24 +82,26 @@ class Scenario:
         enqueues = [random.uniform(0, _STORM_SECONDS - 1) for _ in range(_ENQUEUES)]
         for at in enqueues:
             world.after(at, clients.enqueue)
-        for _ in range(_MISHAPS):  # close behind an enqueue, where there is most to lose
+        for _ in range(_FAULTS):  # close behind an enqueue, where there is most to lose
             delay = random.uniform(0, random.choice((0.002, 0.02, 1.0)))
             world.after(random.choice(enqueues) + delay, random.choice(kinds))
 
-    def _workers(self) -> list:
-        pools: list[Pool | None] = [self._supervisor.pool, self._remote]
-        workers = [worker for pool in pools if pool for worker in pool.workers.values()]
-        return [worker for worker in workers if worker.held] or workers
+    def _workers(self) -> list[tuple[Pool, WorkerHandle]]:
+        """Return the busy workers, or all if none is busy."""
+        pools = [pool for pool in (self._supervisor.pool, self._remote) if pool and pool.alive]
+        workers = [(pool, handle) for pool in pools for handle in pool.handles.values()]
+        return [(pool, handle) for pool, handle in workers if handle.assignments.held] or workers
 
     def _kill_worker(self) -> None:
         if workers := self._workers():
             self.world.record("worker killed")
-            self.world.random.choice(workers).die()
+            _, handle = self.world.random.choice(workers)
+            handle.port.die("was killed from outside")
 
     def _lie(self) -> None:
-        for worker in self._workers():
+        for pool, handle in self._workers():
             self.world.record("false report")
-            worker.lie()
+            pool.lie(handle)
 
     def _fill_disk(self) -> None:
         self._supervisor.disk.full_until = self.world.monotonic + self.world.random.uniform(0, 1.5 * LEASE)
@@ -119,10 +122,10 @@ class Scenario:
         if old := self._remote:
             self.world.record("remote pool killed")
             old.die()
-        name, supervisor = f"remote.{next(self._remote_lives)}", self._supervisor
-        journal = old.journal if old else []
+        name, supervisor = f"remote.{next(self._remote_incarnations)}", self._supervisor
+        folder = old.folder if old else Folder()
         self._remote = RemotePool(
-            self.world, self._witness, name, lambda: self._code, supervisor.deliver, journal
+            self.world, self._observer, name, lambda: self._code, supervisor.deliver, folder
         )
         supervisor.remotes[name] = self._remote
 

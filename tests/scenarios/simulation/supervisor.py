@@ -1,4 +1,4 @@
-"""Drives the real engine as the server does, and starts it again after each death."""
+"""This supervisor drives the real engine as the server does, and starts it again after each death."""
 
 from collections.abc import Callable
 from itertools import count
@@ -12,21 +12,22 @@ from sched_supervisor.store import Store, StoreError
 
 from . import promises
 from .disk import Disk, Killed
-from .pool import Pool, RemotePool
-from .witness import Witness
+from .observer import Observer
+from .pool import Folder, Pool, RemotePool
 from .world import LEASE, World
 
 _SHORTEST_SLEEP = 0.001
 
 
 class Supervisor:
-    def __init__(self, world: World, witness: Witness, deployed: Callable[[], list[JobSpec]]) -> None:
-        self._world, self._witness, self._deployed = world, witness, deployed
+    def __init__(self, world: World, observer: Observer, deployed: Callable[[], list[JobSpec]]) -> None:
+        self._world, self._observer, self._deployed = world, observer, deployed
         self.disk = Disk(world)
+        self._folder = Folder()
         self.engine: Engine | None = None
         self.pool: Pool | None = None
         self.remotes: dict[str, RemotePool] = {}
-        self._lives = count(1)
+        self._incarnations = count(1)
         self._events: list[TurnInput] = []
         self._wake_at = inf
         self._start()
@@ -44,20 +45,18 @@ class Supervisor:
         self.disk.rollback()
         self.pool.die()
         if power_cut:
-            self.pool.excuse_unreported()
-            self.pool.journal.clear()
-        promises.check_acknowledged(self.disk, self._witness)
+            self.pool.lose_journals()
+        promises.check_acknowledged(self.disk, self._observer)
         self._world.after(self._world.random.choice((0.01, 0.01, 0.5, 1.5 * LEASE)), self._start)
 
     def _start(self) -> None:
-        world, name = self._world, f"local.{next(self._lives)}"
+        world, name = self._world, f"local.{next(self._incarnations)}"
         world.record("supervisor started", name)
         random = Random(world.random.random())
         self.engine = Engine(
             Store(self.disk), Settings(), Identity(1, "host", name), world.now, random, LEASE
         )
-        journal = self.pool.journal if self.pool else []
-        self.pool = Pool(world, self._witness, name, self._deployed, self.deliver, journal)
+        self.pool = Pool(world, self._observer, name, self._deployed, self.deliver, self._folder)
 
     def _wake(self, seconds: float) -> None:
         if (at := self._world.monotonic + seconds) < self._wake_at:
@@ -80,7 +79,7 @@ class Supervisor:
             ) from result.failure
         wait = self.engine.wait(self._world.now)
         if not self.engine.store_error:
-            promises.check_turn(self.disk, self._witness, self.engine.core, result, wait)
+            promises.check_turn(self.disk, self._observer, self.engine.core, result, wait)
         self._send(result)
         self._wake(max(wait, _SHORTEST_SLEEP))
 

@@ -14,8 +14,12 @@ from sched_supervisor.engine import pool_sessions
 from sched_supervisor.store import Store
 from sched_supervisor.store.tables.dependencies import DependencyTables
 from sched_supervisor.store.tables.idempotency import IdempotencyTable
+from sched_worker.pool.accounting import assignments
+from sched_worker.pool.accounting.assignments import Assignments
+from sched_worker.pool.accounting.audit import Auditor
+from sched_worker.pool.accounting.halts import Halts
+from tests.scenarios.simulation.observer import Broken
 from tests.scenarios.simulation.scenario import simulate
-from tests.scenarios.simulation.witness import Broken
 
 SEEDS = 200
 
@@ -92,17 +96,50 @@ def trust_reports_on_runs_that_never_were(patch):
 def leave_followers_cancelled_at_a_retry(patch):
     announce = DependencyTables.announce
 
-    def only_of_failures(self, parents, fate):
-        if fate > ParentStatus.UNFINISHED or not self._database.read(
+    def only_of_failures(self, parents, status):
+        if status > ParentStatus.UNFINISHED or not self._database.read(
             "SELECT 1 FROM runs WHERE stage = 'abandoned'"
         ):
-            announce(self, parents, fate)
+            announce(self, parents, status)
 
     patch(DependencyTables, "announce", only_of_failures)
 
 
 def ignore_limits(patch):
     patch(Limits, "room", lambda *_: UNLIMITED)
+
+
+def ignore_the_journal_at_a_death(patch):
+    close = Assignments.close
+
+    def without_the_journal(self, exit_cause):
+        self._read_journal = lambda: None
+        close(self, exit_cause)
+
+    patch(Assignments, "close", without_the_journal)
+
+
+def return_a_run_whose_ticket_was_taken(patch):
+    def recall_one_more(self, most):
+        self._return_last(min(self._port.recall_tickets(most) + 1, most))
+
+    patch(Assignments, "_recall", recall_one_more)
+
+
+def charge_shared_runs_that_were_never_taken_up(patch):
+    patch(Assignments, "untaken", 0)
+
+
+def leave_a_stalled_batch_with_its_worker(patch):
+    patch(assignments, "STALL_SECONDS", 60.0)
+
+
+def spare_a_worker_that_ignores_a_halt(patch):
+    patch(Halts, "_force", lambda *_: None)
+
+
+def find_no_lost_run_in_an_audit(patch):
+    patch(Auditor, "find_lost", lambda *_: [])
 
 
 @pytest.mark.parametrize(
@@ -122,6 +159,12 @@ def ignore_limits(patch):
         (trust_reports_on_runs_that_never_were, "a fault of its own"),
         (leave_followers_cancelled_at_a_retry, "cancelled without cause"),
         (ignore_limits, "passed the concurrency limit"),
+        (ignore_the_journal_at_a_death, "repeated after its success"),
+        (return_a_run_whose_ticket_was_taken, "in two places at once"),
+        (charge_shared_runs_that_were_never_taken_up, "charged an attempt that never started"),
+        (leave_a_stalled_batch_with_its_worker, "waited in a batch"),
+        (spare_a_worker_that_ignores_a_halt, "never recovered"),
+        (find_no_lost_run_in_an_audit, "never recovered"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

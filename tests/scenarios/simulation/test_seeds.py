@@ -7,27 +7,30 @@ import pytest
 from tests.harness import ROOT
 from tests.scenarios.simulation.scenario import simulate
 
-MISHAPS = {
+FAULTS = {
     *("message lost", "message doubled", "message late", "false report", "taken back"),
     *("worker killed", "supervisor died", "power cut", "killed at a write"),
     *("write refused", "store failed at a write", "clock set back", "clock set ahead"),
     *("reload", "failed reload", "remote pool cut off", "remote pool killed", "lease ran out"),
-    *("order mislaid", "catching up", "confirmed"),
+    *("command lost", "catching up", "confirmed", "recycled", "journal full"),
+    *("halt: cancelled", "halt: timed_out", "halt ignored", "grace ran out", "batch lost", "outcomes lost"),
+    *("died before recording an outcome", "died with outcomes in its journal"),
+    "died before taking up shared runs",
 }
 
 
 @pytest.mark.parametrize("first", range(0, 300, 50))
-def test_the_promises_hold_through_every_kind_of_mishap(first):
+def test_the_promises_hold_through_every_kind_of_fault(first):
     happened = sum((simulate(seed).happened for seed in range(first, first + 50)), Counter())
 
-    assert happened.keys() >= MISHAPS
+    assert happened.keys() >= FAULTS
 
 
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
-def test_a_seed_tells_the_same_story_in_another_process(hash_seed, monkeypatch):
+def test_a_seed_gives_the_same_trace_in_another_process(hash_seed, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
     replay = [sys.executable, "-m", "tests.scenarios.simulation", "--seed", "7"]
 
-    story = subprocess.check_output(replay, cwd=ROOT, text=True)
+    trace = subprocess.check_output(replay, cwd=ROOT, text=True)
 
-    assert story.splitlines() == simulate(7).story
+    assert trace.splitlines() == simulate(7).trace

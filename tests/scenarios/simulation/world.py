@@ -1,4 +1,4 @@
-"""Virtual time, and a network that misbehaves. Every choice comes from one seeded generator."""
+"""The world has virtual time, and a network that misbehaves. Every choice comes from one seeded generator."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -7,6 +7,7 @@ from itertools import count
 from random import Random
 
 from sched_supervisor.core.clock import Now
+from sched_worker.system.reactor import Timer
 
 EPOCH = 1_800_000_000.0
 LEASE = 4.0
@@ -20,9 +21,9 @@ class World:
         self.stormy = True
         self.loss = self.random.choice((0.0, 0.03, 0.15))
         """The share of messages that are lost in a storm. As many again are doubled, and as many are late."""
-        self.story: list[str] = []
+        self.trace: list[str] = []
         self.happened: Counter[str] = Counter()
-        self._registrations: list[tuple[float, int, Callable[..., object], tuple]] = []
+        self._timers: list[tuple[float, int, Callable[..., object], tuple]] = []
         self._order = count()
 
     @property
@@ -34,12 +35,12 @@ class World:
         return Now(self.wall, self.monotonic)
 
     def after(self, seconds: float, action: Callable[..., object], *args: object) -> None:
-        heappush(self._registrations, (self.monotonic + seconds, next(self._order), action, args))
+        heappush(self._timers, (self.monotonic + seconds, next(self._order), action, args))
 
     def run_for(self, seconds: float) -> None:
         end = self.monotonic + seconds
-        while self._registrations and self._registrations[0][0] <= end:
-            self.monotonic, _, action, args = heappop(self._registrations)
+        while self._timers and self._timers[0][0] <= end:
+            self.monotonic, _, action, args = heappop(self._timers)
             action(*args)
         self.monotonic = end
 
@@ -48,7 +49,7 @@ class World:
 
     def record(self, kind: str, detail: object = "") -> None:
         self.happened[kind] += 1
-        self.story.append(f"{self.monotonic:9.4f}  {kind}  {detail}")
+        self.trace.append(f"{self.monotonic:9.4f}  {kind}  {detail}")
 
     def transmit(self, deliver: Callable[..., object], *message: object) -> None:
         loss = self.loss if self.stormy else 0.0
@@ -66,3 +67,29 @@ class World:
             self.after(self.random.uniform(0, self.random.choice((0.05, 2 * LEASE))), deliver, *message)
         else:
             deliver(*message)
+
+
+class Clock:
+    """A pool sees the world's time through this. Its timers die with it."""
+
+    def __init__(self, world: World) -> None:
+        self._world = world
+        self._is_stopped = False
+
+    def wall_time(self) -> float:
+        return self._world.wall
+
+    def monotonic(self) -> float:
+        return self._world.monotonic
+
+    def after(self, seconds: float, callback: Callable[[], object]) -> Timer:
+        timer = Timer(callback)
+        self._world.after(max(seconds, 0), self._fire, timer)
+        return timer
+
+    def stop(self) -> None:
+        self._is_stopped = True
+
+    def _fire(self, timer: Timer) -> None:
+        if timer.callback and not self._is_stopped:
+            timer.callback()
