@@ -36,7 +36,9 @@ def main(seeds: int, first: int, processes: int | None, seed: int | None) -> Non
     if seed is not None:
         replay(seed)
         return
-    started, happened, failures = time.monotonic(), Counter[str](), 0
+    started = time.monotonic()
+    happened = Counter[str]()
+    failures = 0
     with Pool(processes) as pool:
         for counts, failure in pool.imap(attempt, range(first, first + seeds), chunksize=10):
             happened += counts

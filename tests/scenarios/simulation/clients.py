@@ -18,12 +18,15 @@ _RESEND_SECONDS = 1.0
 
 class Clients:
     def __init__(self, world: World, observer: Observer, deliver: Callable[[IncomingRequest], None]) -> None:
-        self._world, self._observer, self._deliver = world, observer, deliver
+        self._world = world
+        self._observer = observer
+        self._deliver = deliver
         self.unanswered: dict[bytes, tuple[requests.Request, Callable[[Any], object]]] = {}
         self._serial = count(1)
 
     def enqueue(self) -> None:
-        world, random = self._world, self._world.random
+        world = self._world
+        random = world.random
         spec = ENQUEUED[random.choice(("quick", "quick", *ENQUEUED))]
         size = random.randint(
             1, {"quick": 12, "awaits": 4, "rated": 4, "flaky": 3, "single": 2}.get(spec.name, 1)

@@ -22,7 +22,8 @@ _FAULTS = 30
 
 class Scenario:
     def __init__(self, seed: int) -> None:
-        self.world, self._observer = World(seed), Observer()
+        self.world = World(seed)
+        self._observer = Observer()
         self._code, self._next_code = releases(self.world.random)
         self._supervisor = Supervisor(self.world, self._observer, lambda: self._code)
         self._clients = Clients(self.world, self._observer, self._supervisor.deliver)
@@ -40,7 +41,8 @@ class Scenario:
             self.world.run_for(1)
             if self._is_done():
                 break
-        engine, disk = self._supervisor.engine, self._supervisor.disk
+        engine = self._supervisor.engine
+        disk = self._supervisor.disk
         assert engine
         left = promises.outstanding(disk, engine.core)
         require(
@@ -60,7 +62,10 @@ class Scenario:
 
     def _schedule_storm(self) -> None:
         """Each seed draws its own few kinds of fault, so that some seeds have many of one kind."""
-        world, random, clients, supervisor = self.world, self.world.random, self._clients, self._supervisor
+        world = self.world
+        random = world.random
+        clients = self._clients
+        supervisor = self._supervisor
         kinds = [
             self._kill_worker,
             self._lie,
@@ -122,7 +127,8 @@ class Scenario:
         if old := self._remote:
             self.world.record("remote pool killed")
             old.die()
-        name, supervisor = f"remote.{next(self._remote_incarnations)}", self._supervisor
+        name = f"remote.{next(self._remote_incarnations)}"
+        supervisor = self._supervisor
         folder = old.folder if old else Folder()
         self._remote = RemotePool(
             self.world, self._observer, name, lambda: self._code, supervisor.deliver, folder

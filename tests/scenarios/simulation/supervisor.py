@@ -21,7 +21,9 @@ _SHORTEST_SLEEP = 0.001
 
 class Supervisor:
     def __init__(self, world: World, observer: Observer, deployed: Callable[[], list[JobSpec]]) -> None:
-        self._world, self._observer, self._deployed = world, observer, deployed
+        self._world = world
+        self._observer = observer
+        self._deployed = deployed
         self.disk = Disk(world)
         self._folder = Folder()
         self.engine: Engine | None = None
@@ -41,7 +43,9 @@ class Supervisor:
         if not (self.engine and self.pool):
             return
         self._world.record("power cut" if power_cut else "supervisor died")
-        self.engine, self._events, self._wake_at = None, [], inf
+        self.engine = None
+        self._events = []
+        self._wake_at = inf
         self.disk.rollback()
         self.pool.die()
         if power_cut:
@@ -50,7 +54,8 @@ class Supervisor:
         self._world.after(self._world.random.choice((0.01, 0.01, 0.5, 1.5 * LEASE)), self._start)
 
     def _start(self) -> None:
-        world, name = self._world, f"local.{next(self._incarnations)}"
+        world = self._world
+        name = f"local.{next(self._incarnations)}"
         world.record("supervisor started", name)
         random = Random(world.random.random())
         self.engine = Engine(
@@ -66,7 +71,9 @@ class Supervisor:
     def _turn(self, at: float) -> None:
         if not self.engine or at != self._wake_at:
             return
-        events, self._events, self._wake_at = self._events, [], inf
+        events = self._events
+        self._events = []
+        self._wake_at = inf
         try:
             with self.disk.in_use():
                 result = self.engine.turn(events, self._world.now)
