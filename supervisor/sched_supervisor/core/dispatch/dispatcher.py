@@ -85,11 +85,12 @@ class Dispatcher:
             routes = self._routes(worker)
             if worker is idle[-1] and self._is_spare(worker):
                 spare = worker
-                routes = self._left_over(routes)
+                routes = self._left_over(routes, ready)
             given[worker] = self._start(worker, routes, ready, last=worker is idle[-1])
         self._fill(workers, ready, given)
         if spare and not spare.runs:  # It takes what the others had no room for after all.
-            given[spare] = self._start(spare, self._left_over(self._routes(spare)), ready, last=True)
+            routes = self._left_over(self._routes(spare), ready)
+            given[spare] = self._start(spare, routes, ready, last=True)
             self._fill([spare], ready, given)
 
     def _fill(self, workers: list[WorkerRecord], ready: ReadyRuns, given: _Given) -> None:
@@ -173,14 +174,15 @@ class Dispatcher:
             return False
         return any(not _places(worker, self._catalog.spec(job).sharing) for job in worker.jobs or ())
 
-    def _left_over(self, routes: list[Route]) -> list[Route]:
-        return [route for route in routes if not self._can_join_others(route)]
+    def _left_over(self, routes: list[Route], ready: ReadyRuns) -> list[Route]:
+        return [route for route in routes if not self._can_join_others(route, ready)]
 
-    def _can_join_others(self, route: Route) -> bool:
+    def _can_join_others(self, route: Route, ready: ReadyRuns) -> bool:
         return any(
             other.window.opens_soon(self._clock.monotonic)
             and _takes(other, route)
             and self._room(other)[route.sharing] > 0
+            and not self._must_drain(other, self._routes(other), ready)
             for other in self._workers.by_id.values()
             if other.shared and other.runs
         )

@@ -122,6 +122,16 @@ def test_async_runs_leave_a_worker_free_for_sync_ones(rig):
 
     assert rig.turn() == {"w1": [1, 2, 3]}
 
+def test_the_last_idle_worker_takes_async_runs_while_the_other_is_left_to_drain(rig):
+    rig.boot(A, B, AWAITS)
+    rig.enqueue("awaits")
+    rig.turn()
+    rig.add_worker("w2", jobs=["a", "awaits"])
+    rig.enqueue("b", priority=1)
+    waiting = rig.enqueue("awaits")
+
+    assert rig.turn() == {"w2": [waiting]}
+
 
 def test_the_free_worker_takes_what_the_others_have_no_room_for(rig):
     rig.boot(A, AWAITS, workers=2)
