@@ -33,7 +33,7 @@ Answer = TypeVar("Answer")
 CHUNK = 500
 """Listings and bulk changes go this many rows at a time, so that they never make a slot late."""
 
-POLL = 20.0
+LONG_POLL_SECONDS = 20.0
 """How long the supervisor is asked to hold one request, in a longer wait."""
 
 PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
@@ -74,7 +74,7 @@ Origin = Declared | Annotated[dict[Shape, None], Meta(max_length=BATCH_RUNS)]
 
 
 class Enqueue(Request[int], frozen=True):
-    """The answer is the first run's id. The other runs' ids follow it."""
+    """This queues runs. The answer is the first one's id, and the other ids follow it."""
 
     once = True
     job: Name
@@ -90,7 +90,7 @@ class GetRun(Request[RunStatus], frozen=True):
 
 
 class FindRun(Request[int], frozen=True):
-    """The answer is the id of the job's last run that had this unique key."""
+    """This asks for the id of the job's last run that had this unique key."""
 
     job: Name
     unique: Name
@@ -170,7 +170,7 @@ class SlotPage(Struct, frozen=True):
 
 
 class ListSlots(Request[SlotPage], frozen=True):
-    """The answer has a job's coming slots, in the order of their times and their schedules' names."""
+    """This asks for a job's coming slots, in the order of their times and their schedules' names."""
 
     job: Name
     limit: Limit = CHUNK
@@ -235,7 +235,7 @@ class EventPage(Struct, frozen=True):
 
 
 class ReadEvents(Request[EventPage], frozen=True):
-    """The first such request has no cursor, and opens the subscription."""
+    """This reads a subscription. The first such request has no cursor, and opens it."""
 
     subscription: Name
     channel: Name
@@ -249,7 +249,7 @@ class Unsubscribe(Request[None], frozen=True):
 
 
 class Reload(Request[None], frozen=True):
-    """The answer comes once the new workers have booted."""
+    """This loads the job code afresh. The answer comes once the new workers have booted."""
 
     admin = True
 
@@ -259,7 +259,7 @@ class Stop(Request[None], frozen=True):
 
 
 class AddKey(Request[bytes], frozen=True):
-    """The answer is the supervisors' public key. The new key's secret half never leaves its maker."""
+    """This adds a key, by its public half alone. The answer is the supervisors' public key."""
 
     once = admin = True
     name: Name
@@ -268,7 +268,7 @@ class AddKey(Request[bytes], frozen=True):
 
 
 class RevokeKey(Request[bool], frozen=True):
-    """The answer is whether there was such a key."""
+    """This revokes a key. The answer is whether there was one of that name."""
 
     once = admin = True
     name: Name

@@ -12,7 +12,7 @@ from typing import NoReturn
 log = logging.getLogger(__name__)
 
 
-def run(*tasks: Callable[[], object], farewell: Callable[[], object] = lambda: None) -> NoReturn:
+def run(*tasks: Callable[[], object], on_exit: Callable[[], object] = lambda: None) -> NoReturn:
     """Run each task in a thread until SIGTERM, the end of standard input, or the end of a task."""
     logging.basicConfig(format="%(message)s")
     statuses: SimpleQueue[int] = SimpleQueue()
@@ -30,5 +30,5 @@ def run(*tasks: Callable[[], object], farewell: Callable[[], object] = lambda: N
     for task, status in [(sys.stdin.buffer.read, 0), *((task, 1) for task in tasks)]:
         threading.Thread(target=run_task, args=(task, status), daemon=True).start()
     status = statuses.get()
-    farewell()
+    on_exit()
     os._exit(status)  # an orderly exit would wait for open streams and for dead endpoints

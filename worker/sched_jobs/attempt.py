@@ -41,7 +41,10 @@ class CancelToken:
 
 
 class Context:
-    """In a plain call there is no task: `run_id` is None, and events and progress go nowhere."""
+    """A context tells a running job about its attempt.
+
+    In a plain call there is no task: `run_id` is None, and events and progress go nowhere.
+    """
 
     def __init__(
         self, task: Task | None = None, send: Callable[[AttemptEvent], None] = lambda event: None

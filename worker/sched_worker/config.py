@@ -15,7 +15,7 @@ class BootError(SchedError):
 
 
 class Code(Struct, frozen=True):
-    """Jobs come from these sources, and from the entry points."""
+    """Code names the sources of jobs, beside the entry points."""
 
     modules: tuple[str, ...] = ()
     """Module names, and paths that end in .py."""

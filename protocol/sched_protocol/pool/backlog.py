@@ -141,7 +141,7 @@ class Backlog:
         return size <= self._portion.size and writes <= self._portion.writes
 
 
-def size_of(outcome: Outcome) -> int:
+def outcome_size(outcome: Outcome) -> int:
     """The size of the outcome's result, error and traceback."""
     return len(outcome.result or b"") + len(outcome.error or "") + len(outcome.traceback or "")
 
@@ -157,7 +157,7 @@ def _cost_of(event: PoolEvent) -> tuple[int, int]:
             writes = 0
             for outcome in event.outcomes:
                 if outcome.result or outcome.ending != "succeeded" or outcome.error:
-                    size += size_of(outcome)
+                    size += outcome_size(outcome)
                     writes += outcome.ending != "succeeded"
             return size, writes
         case OutputWritten():

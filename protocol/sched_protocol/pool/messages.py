@@ -64,7 +64,7 @@ PoolCommand = Execute | Cancel | ReloadWorkers
 
 
 class JobsDefined(Message, tag="Defined"):
-    """A start or a reload has booted with these jobs. They replace those of the same code id."""
+    """This event lists the jobs of a booted start or reload. They replace those of the same code id."""
 
     code_id: str | None
     jobs: list[JobSpec]
@@ -194,6 +194,12 @@ def worker_id(pid: int, pool: str) -> str:
 
 def pool_of(worker: str) -> str:
     return worker.partition("@")[2]
+
+
+def pid_of(worker: str) -> int:
+    """Returns 0 if this is no worker's id."""
+    pid, _, _ = worker.partition("@")
+    return int(pid) if pid.isdecimal() else 0
 
 
 def pool_id_of(pool: str) -> str:

@@ -72,19 +72,19 @@ class PoolSession:
         """How often the engine counted more. Each time, a snapshot had the lost attempts requeued."""
 
     @property
-    def settled(self) -> bool:
+    def is_settled(self) -> bool:
         """Whether the engine has committed all that was reported."""
         return self._committed == self._sent > 0 and self.backlog.is_empty
 
     @property
-    def opening(self) -> bool:
+    def is_opening(self) -> bool:
         """Whether a report is owed even if there are no new events."""
         return self._sent == 0
 
     @property
-    def has_news(self) -> bool:
+    def has_report(self) -> bool:
         """Whether a report would say anything."""
-        return self.opening or self.backlog.can_take
+        return self.is_opening or self.backlog.can_take
 
     @property
     def awaits_answer(self) -> bool:
@@ -107,7 +107,7 @@ class PoolSession:
 
     def receive(self, batch: CommandBatch) -> list[PoolCommand]:
         """The commands to carry out now."""
-        if batch.session != self._session or self.opening:
+        if batch.session != self._session or self.is_opening:
             return []
         has_gap = batch.number > self._received + 1
         if batch.number == 0 or batch.incarnation != self._incarnation or has_gap:

@@ -77,7 +77,7 @@ class SupervisorConnection:
         socket.set(zmq.IPV6, "[" in self.address)
         socket.set(zmq.CONNECT_TIMEOUT, int(_PROMPT_SECONDS * 1000))
         socket.set(zmq.SNDHWM, 0)
-        messages.notice_silence(socket)
+        messages.set_keepalive(socket)
         if not self._probing:
             socket.set(zmq.CURVE_SERVERKEY, self._key.server)
             socket.set(zmq.CURVE_SECRETKEY, self._key.secret)

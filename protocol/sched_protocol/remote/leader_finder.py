@@ -29,13 +29,13 @@ class LeaderInfo(NamedTuple):
 
 
 class LeaderFinder:
-    """A finder belongs to one thread, which calls `attend` after each use and when `fileno` is readable."""
+    """A finder belongs to one thread, which calls `receive` after each use and when `fileno` is readable."""
 
     def __init__(self, addresses: Iterable[str], key: Key, as_pool: bool) -> None:
         self._selector = selectors.DefaultSelector()
         hello = Hello(VERSION, as_pool)
         self._connections = [SupervisorConnection(each, key, hello, self._selector) for each in addresses]
-        self.lead: LeaderInfo | None = None
+        self.leader: LeaderInfo | None = None
 
     def fileno(self) -> int:
         return self._selector.fileno()
@@ -43,7 +43,7 @@ class LeaderFinder:
     @property
     def timeout(self) -> float:
         """How often to `redial`."""
-        return _SETTLED_SECONDS if self.lead else _SEEKING_SECONDS
+        return _SETTLED_SECONDS if self.leader else _SEEKING_SECONDS
 
     @property
     def last_error(self) -> str:
@@ -73,17 +73,17 @@ class LeaderFinder:
             connection.dial()
         return bool(due)
 
-    def attend(self) -> list[CallReply | CommandsMessage]:
+    def receive(self) -> list[CallReply | CommandsMessage]:
         """Read all connections, update `lead`, and return what the leader has sent."""
-        used = self.lead and self.lead.connection
+        used = self.leader and self.leader.connection
         messages = [message for each in self._connections for message in each.receive() if each is used]
         leads = [
             LeaderInfo(connection, connection.led_at, connection.leadership.lease)
             for connection in self._connections
             if isinstance(connection.leadership, Leading)
         ]
-        self.lead = max(leads, key=lambda lead: lead.since, default=None)
-        if self.lead:
+        self.leader = max(leads, key=lambda lead: lead.since, default=None)
+        if self.leader:
             for connection in self._connections:
                 connection.clear_refusal()
         return messages

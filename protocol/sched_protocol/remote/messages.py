@@ -63,7 +63,7 @@ class CallReply(_Message, tag="Answer"):
 
 
 class CommandsMessage(_Message, tag="Ordering"):
-    commands: CommandBatch
+    batch: CommandBatch
 
 
 class Rejected(_Message):
@@ -94,7 +94,7 @@ def read_addresses(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(addresses))
 
 
-def notice_silence(socket: "zmq.Socket[bytes]") -> None:
+def set_keepalive(socket: "zmq.Socket[bytes]") -> None:
     """Have the kernel end a dead connection. ZeroMQ's heartbeats would also end one that is just slow."""
     socket.set(zmq.TCP_KEEPALIVE, 1)
     socket.set(zmq.TCP_KEEPALIVE_IDLE, _SILENCE_SECONDS // 2)

@@ -76,7 +76,7 @@ class Rule(Struct, frozen=True, tag=True):
 
 
 class Every(Rule, frozen=True):
-    """Slot n is the anchor plus n intervals of real time, so nothing drifts.
+    """This schedule is an interval. Slot n is the anchor plus n intervals, so nothing drifts.
 
     The slots go on before the anchor too, so that a clock that is set back does not silence them.
     """

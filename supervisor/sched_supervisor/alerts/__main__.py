@@ -31,7 +31,7 @@ def main() -> None:
 
     watcher = Watcher(Client(os.environ["SCHED_STATE"], timeout=_TIMEOUT_SECONDS))
     senders = [endpoint.serve for endpoint in endpoints]
-    sidecar.run(lambda: watcher.follow(endpoints), *senders, farewell=flush)
+    sidecar.run(lambda: watcher.follow(endpoints), *senders, on_exit=flush)
 
 
 main()

@@ -61,7 +61,10 @@ class _Incident:
 
 
 class Incidents:
-    """The gap between messages on one subject doubles, and outlives a recovery, so flapping is folded too."""
+    """Incidents are the open problems, each with the time of its next notice.
+
+    The gap between messages on one subject doubles, and outlives a recovery, so flapping is folded too.
+    """
 
     def __init__(self) -> None:
         self._incidents: dict[Hashable, _Incident] = {}

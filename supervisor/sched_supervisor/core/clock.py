@@ -26,6 +26,6 @@ class Clock:
         self.monotonic = now.monotonic
         return clock_step if clock_step >= _SMALLEST_STEP else 0.0
 
-    def put_off(self, clock_step: float) -> None:
+    def defer_step(self, clock_step: float) -> None:
         """Carry on as if the clock had not been set back, so that the next reading meets the step again."""
         self.wall += clock_step

@@ -6,7 +6,6 @@ from random import Random
 from typing import NamedTuple
 
 from sched_protocol.limits import HISTORY_BYTES
-from sched_protocol.pool.messages import PoolSnapshot
 
 from .clock import Clock
 from .definitions import Definitions
@@ -38,7 +37,7 @@ class Settings(NamedTuple):
 
 
 class Core:
-    """Everything that it holds in memory can be rebuilt from the store and the pools' snapshots."""
+    """The core is the state machine. It can be rebuilt from the store and the pools' snapshots."""
 
     def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
         policy = settings.lane_policy()
@@ -49,29 +48,22 @@ class Core:
         self.workers = state.workers
         self.lanes = state.lanes
         self.limits = state.limits
-        self.runs = state.transitions
+        self.transitions = state.transitions
 
         self.clock_steps = ClockSteps(state)
         self.schedule_runner = ScheduleRunner(state, self.clock_steps)
         self.definitions = Definitions(state, self.schedule_runner)
         self.followers = Followers(state, self.schedule_runner)
-        self.changes = RunAdmin(state, self.followers)
-        prune = self.changes.prune
+        self.run_admin = RunAdmin(state, self.followers)
+        prune = self.run_admin.prune
         self.pruner = Pruner(state, prune, keep_runs=settings.keep_runs, keep_for=settings.keep_for)
         self.trimmer = Trimmer(state, prune, keep_bytes=settings.keep_bytes, keep_for=settings.keep_for)
         self.space = DiskSpace(state, self.trimmer)
         self.admission = Admission(state, self.followers, self.space)
         self.dispatcher = Dispatcher(state, policy, self.space, batch_runs=settings.batch_runs)
         outcomes = Outcomes(state, random, measure=self.dispatcher.measure)
-        self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.changes)
+        self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.run_admin)
         self.job_admin = JobAdmin(state, self.schedule_runner, self.space)
-
-        self.observe = self.worker_events.observe
-        self.note = self.worker_events.record_output
-        self.lose_pool = self.worker_events.lose_pool
-        self.set_paused = self.job_admin.set_paused
-        self.put_schedule = self.job_admin.put_schedule
-        self.cancel_job = self.job_admin.cancel
 
         # The clock may have been set back while no supervisor ran.
         seen_at = store.schedules.last_seen() or 0.0
@@ -104,7 +96,7 @@ class Core:
             self.definitions.rename_runs()
         if self.schedule_runner.is_resuming:
             self.schedule_runner.resume()
-        self.runs.promote_due()
+        self.transitions.promote_due()
         for gate in self.limits.expire():
             self.lanes.reopen(gate)
         if self.space.held and self.space.release():
@@ -121,8 +113,8 @@ class Core:
         if self.has_more or (awake and self.dispatcher.has_more):
             return 0.0
         wait = inf
-        if self.runs.next_due is not None:
-            wait = self.runs.next_due - self.clock.wall
+        if self.transitions.next_due is not None:
+            wait = self.transitions.next_due - self.clock.wall
         if awake and self.schedule_runner.next_due is not None:
             wait = min(wait, self.schedule_runner.next_due - self.clock.wall)
         if self.lanes.held and self.limits.deadline is not None:
@@ -132,9 +124,6 @@ class Core:
     def set_back(self, seconds: float) -> None:
         self.clock_steps.begin(seconds)
         self._revise()
-
-    def reconcile(self, pool: str, snapshot: PoolSnapshot) -> None:
-        self.worker_events.reconcile(pool, snapshot)
 
     def _revise(self) -> None:
         self.clock_steps.revise_chunk()

@@ -37,7 +37,7 @@ class Gate(Struct, frozen=True, order=True, gc=False):
 
 
 class Scope(Struct, frozen=True, gc=False):
-    """A pause applies to everything, to one job or to one queue."""
+    """A scope is what a pause applies to: everything, one job or one queue."""
 
     kind: Literal["all", "job", "queue"]
     name: str

@@ -223,7 +223,7 @@ class JobStore(Protocol):
 
 
 class IdempotencyStore(Protocol):
-    """It keeps recent requests' answers. Their age has a clock of its own, as the wall clock can leap."""
+    """This keeps recent requests' answers. Their age has its own clock, as the wall clock can leap."""
 
     def get(self, request_id: bytes) -> bytes | None: ...
     def add(self, request_id: bytes, answer: bytes) -> None: ...

@@ -118,7 +118,7 @@ class Registrations:
             if schedule and schedule.fires_at_start:
                 self._unanchored[name] = spec
             self._offer_is_stale = True
-            engine.tell(_definition(name, spec))
+            engine.send(_definition(name, spec))
             self.renew_token(name)
             self.changed.set()
 
@@ -184,12 +184,12 @@ class Registrations:
         engine = InProcessEngine(store, Settings(), max(now, seen_at), Random(), _WORKERS, hold_slots=True)
         self.inherited = engine.running_count()
         self._offer_is_stale = True
-        engine.tell(JobsDefined(None, []))
+        engine.send(JobsDefined(None, []))
         return engine
 
 
 class SchedulerRunner(Runner):
-    """Its attempts have their job's cancel token, and are timed from the Scheduler's clock."""
+    """This runner gives attempts their job's cancel token, and times them by the Scheduler's clock."""
 
     def __init__(self, role: str, registrations: Registrations) -> None:
         super().__init__(role, registrations.engine)
@@ -208,7 +208,7 @@ class SchedulerRunner(Runner):
     def _new_attempt(self, engine: InProcessEngine, task: Task) -> Attempt:
         job = _HOST_JOB if self._role == "host" else self._registrations.functions[task.job]
         offset = engine.now.wall - time.monotonic()
-        attempt = Attempt(task, job, engine.tell, lambda: offset + time.monotonic())
+        attempt = Attempt(task, job, engine.send, lambda: offset + time.monotonic())
         attempt.started_at = engine.now.wall
         attempt.context.cancelled = self._registrations.token(task.job)
         return attempt

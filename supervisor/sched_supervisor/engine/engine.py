@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from random import Random
 
-from sched_protocol.errors import Refused
 from sched_protocol.pool.session import LEASE, Report
 from sched_supervisor.core.clock import Clock, Now
-from sched_supervisor.core.core import Core, Settings
+from sched_supervisor.core.core import Settings
 from sched_supervisor.store import Store
 
 from .handler import RequestHandler
@@ -34,28 +33,19 @@ class Engine:
         self.state = state = EngineState(store, settings, identity, self._clock, random, lease)
         self._handler = RequestHandler(state)
         self._recovery = Recovery(state, self._handler, random)
-        self.pools = state.pools
-        self.status = state.status
-        self.problems = state.problems
-
-    @property
-    def core(self) -> Core:
-        return self.state.core
-
-    @property
-    def stopping(self) -> bool:
-        return self.state.stopping
-
-    @property
-    def store_error(self) -> Refused | None:
-        return self.state.store_error
 
     def turn(
-        self, inputs: Sequence[TurnInput], now: Now, dispatch: bool = True, pause_reads: bool = False
+        self,
+        inputs: Sequence[TurnInput],
+        now: Now,
+        dispatch: bool = True,
+        *,
+        fire: bool = True,
+        pause_reads: bool = False,
     ) -> TurnResult:
         """Raises NotLeader if another supervisor has taken the store over, StoreLost, and nothing else.
 
-        Pass `pause_reads` while clients have too many answers left to take.
+        Without `fire`, due slots stay due. `pause_reads` is for when clients are slow to take their answers.
         Reports that come during a `store_error` are dropped: a pool should report again after it.
         """
         state = self.state
@@ -63,7 +53,7 @@ class Engine:
         self._handler.reads.is_paused = pause_reads
         pending = [incoming for incoming in inputs if type(incoming) is IncomingRequest]
         if state.store_error:
-            self._clock.put_off(clock_step)  # until a turn can store it
+            self._clock.defer_step(clock_step)  # until a turn can store it
             clock_step = 0.0
             if read_only := self._recovery.retry(pending):
                 return read_only
@@ -75,7 +65,7 @@ class Engine:
             self._take_in(inputs, clock_step, result)
             for incoming in pending:
                 self._handler.serve(incoming, result)
-            self._advance(dispatch, result)
+            self._advance(fire, dispatch, result)
             self._handler.before_commit(result)
             committing = True
             self._store.commit()
@@ -104,7 +94,7 @@ class Engine:
     def _maintain_store(self, inputs: Sequence[TurnInput]) -> None:
         """An idle turn sends the keep-alive early, which spares a turn that somebody waits for."""
         left = self._next_keep_alive - self._clock.monotonic
-        if left <= 0 or (left <= _KEEP_ALIVE_SECONDS / 2 and not inputs and self.core.wait(True) > 0):
+        if left <= 0 or (left <= _KEEP_ALIVE_SECONDS / 2 and not inputs and self.state.core.wait(True) > 0):
             self._next_keep_alive = self._clock.monotonic + _KEEP_ALIVE_SECONDS
             self._store.keep_alive()
         self._store.tidy()
@@ -112,26 +102,26 @@ class Engine:
     def _take_in(self, inputs: Sequence[TurnInput], clock_step: float, result: TurnResult) -> None:
         """Apply all that has happened since the last turn, except for clients' requests."""
         if clock_step:
-            self.pools.set_back(clock_step)
-            self.core.set_back(clock_step)
+            self.state.pools.set_back(clock_step)
+            self.state.core.set_back(clock_step)
         for incoming in inputs:
             if type(incoming) is Report:
-                self.pools.receive(incoming, result)
+                self.state.pools.receive(incoming, result)
             elif type(incoming) is InboxNotified:
-                take_inbox(self._store, self.core, result)
+                take_inbox(self._store, self.state.core, result)
             elif type(incoming) is WorkersKilled:
-                self.pools.release_killed(incoming.endings)
-        self.pools.expire(result)
+                self.state.pools.release_killed(incoming.endings)
+        self.state.pools.expire(result)
 
-    def _advance(self, dispatch: bool, result: TurnResult) -> None:
+    def _advance(self, fire: bool, dispatch: bool, result: TurnResult) -> None:
         """Fire the slots that are due, give ready runs to workers, and collect what has changed."""
         core = self.state.core
         is_winding_down = self.state.is_winding_down
-        core.advance(None if is_winding_down else self.pools.booted_at)
+        core.advance(self.state.pools.booted_at if fire and not is_winding_down else None)
         if dispatch and not is_winding_down:
-            self.pools.send(core.dispatcher.dispatch())
-        if core.changes.commands:
-            self.pools.send(core.changes.commands)
-            core.changes.commands = []
-        result.changes = core.runs.changes
-        core.runs.changes = []
+            self.state.pools.send(core.dispatcher.dispatch())
+        if core.run_admin.commands:
+            self.state.pools.send(core.run_admin.commands)
+            core.run_admin.commands = []
+        result.changes = core.transitions.changes
+        core.transitions.changes = []

@@ -150,18 +150,18 @@ class RequestHandler:
             case requests.Unsubscribe():
                 return state.subscriptions.unsubscribe(request.subscription)
             case requests.PutSchedule():
-                return views.schedule_info(core.put_schedule(request))
+                return views.schedule_info(core.job_admin.put_schedule(request))
             case requests.RemoveSchedule():
                 job = core.catalog.get(request.job)
                 return job is not None and core.schedule_runner.remove(job.spec.name, request.name)
             case requests.ChangeRuns():
                 ended = sum(run.stage == "cancelled" for run in core.store.runs.get(incoming.stopped))
-                changed = core.changes.apply(request)
+                changed = core.run_admin.apply(request)
                 return requests.Changed(changed.count + ended, changed.cursor)
             case requests.SetPaused():
-                return core.set_paused(request)
+                return core.job_admin.set_paused(request)
             case requests.CancelJob():
-                return core.cancel_job(request.job)
+                return core.job_admin.cancel(request.job)
             case requests.AddKey() | requests.RevokeKey() | requests.ListKeys():
                 return state.keys.answer(request, state.clock.wall)
             case requests.Reload():

@@ -18,7 +18,7 @@ def take_inbox(store: Store, core: Core, result: TurnResult) -> None:
         try:
             _admit(core, request)
         except Refused as refusal:
-            store.set_aside(request_id, request, str(refusal))
+            store.refuse_inbox_request(request_id, request, str(refusal))
             result.warnings.append(f"A request for {request.job} stays in the store's inbox: {refusal}")
 
 
@@ -30,4 +30,4 @@ def _admit(core: Core, request: Enqueue) -> None:
         options = replace(request.options, after=(), unique=None)
         first = core.admission.enqueue(replace(request, options=options))
         runs = core.store.runs.get(range(first, first + len(request.calls)))
-        core.runs.move(runs, "cancelled", error=str(refusal), reason="parent_did_not_succeed")
+        core.transitions.move(runs, "cancelled", error=str(refusal), reason="parent_did_not_succeed")

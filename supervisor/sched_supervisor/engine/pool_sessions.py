@@ -90,7 +90,7 @@ class PoolSessions:
         session.seen_at = self._clock.monotonic
         self._to_answer[report.pool] = session
         for event in report.events:
-            self._learn(report.pool, event, result)
+            self._apply_event(report.pool, event, result)
         if opening:
             self._supersede_those_before(report.pool)
             self._next_check = self._clock.monotonic
@@ -102,7 +102,7 @@ class PoolSessions:
             workers = self._core.workers.of_pool(pool)
             if workers and all(worker.id in dead for worker in workers):
                 for worker in workers:
-                    self._core.observe(worker, dead[worker.id])
+                    self._core.worker_events.observe(worker, dead[worker.id])
                 self._lose(pool, "its supervisor was killed or lost the lead")
 
     @property
@@ -177,7 +177,7 @@ class PoolSessions:
         self._defined.intersection_update(self._sessions)
         self._defining.intersection_update(self._sessions)
 
-    def _learn(self, pool: str, event: messages.PoolEvent, result: TurnResult) -> None:
+    def _apply_event(self, pool: str, event: messages.PoolEvent, result: TurnResult) -> None:
         core = self._core
         result.events.append(event)
         match event:
@@ -188,9 +188,9 @@ class PoolSessions:
                 if pool == self._own and self.booted_at is None:
                     self.booted_at = self._clock.wall
             case messages.OutputWritten() | messages.ProgressReported():
-                core.note(event)
+                core.worker_events.record_output(event)
             case messages.PoolSnapshot():
-                core.reconcile(pool, event)
+                core.worker_events.reconcile(pool, event)
             case messages.BootStatus():
                 self._sessions[pool].boot_error = event.error
             case messages.EventEmitted():
@@ -199,10 +199,10 @@ class PoolSessions:
                 if pool != self._own:
                     result.events.pop()  # Nobody here asked for it.
             case _ if pool_of(event.worker) == pool:
-                core.observe(core.workers.get_or_add(event.worker), event)
+                core.worker_events.observe(core.workers.get_or_add(event.worker), event)
             case _ if pool_id_of(pool_of(event.worker)) == pool_id_of(pool):
                 if worker := core.workers.by_id.get(event.worker):  # It is from the last pool's journal.
-                    core.observe(worker, event)
+                    core.worker_events.observe(worker, event)
 
     def _define(self, defined: messages.JobsDefined, starting: bool) -> None:
         """A job stays while any pool with its code id has it, as in the middle of a rolling deployment."""
@@ -219,7 +219,7 @@ class PoolSessions:
 
     def _lose(self, pool: str, cause: str) -> None:
         """The jobs of the last pool with a code id are kept, so that their runs wait for its return."""
-        self._core.lose_pool(pool, cause)
+        self._core.worker_events.lose_pool(pool, cause)
         session = self._sessions[pool]
         defined = session.defined
         session.defined = None

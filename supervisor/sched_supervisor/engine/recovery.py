@@ -29,7 +29,7 @@ class Recovery:
     ) -> TurnResult:
         """Void the turn. If it is `in_doubt`, its commit may have landed, as only a resend can show."""
         pending = self._suspend(error, pending)
-        self._state.clock.put_off(clock_step)
+        self._state.clock.defer_step(clock_step)
         self._state.pools.set_back(-clock_step)
         result = TurnResult(failure=error)
         if isinstance(error, HandlerError):
@@ -45,7 +45,7 @@ class Recovery:
         try:
             self._rebuild_core()
             if state.is_full:
-                state.core.space.give_way()
+                state.core.space.trim_now()
             trial = bytes(8) + self._random.randbytes(8)  # This request id is older than all others.
             state.store.idempotency.add(trial, b"")
             state.store.commit()

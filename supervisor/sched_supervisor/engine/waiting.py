@@ -77,7 +77,7 @@ class ReadQueue:
 
 
 class LongPolls:
-    """Each request is held until there is news of its subject, or until its wait is over."""
+    """Long polls are requests that wait for news of their subject, or until their wait is over."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock

@@ -23,7 +23,7 @@ from .pool import InProcessPool
 
 
 class InProcessEngine:
-    """Its methods may be called from any thread.
+    """This drives the engine inside the caller's process. Any thread may call it.
 
     `workers` says how many tasks each takes at a time, by its role. `on_turn` is given each turn result.
     With `hold_slots`, slots fire only in `fire_due`.
@@ -50,22 +50,22 @@ class InProcessEngine:
         self._hold_slots = hold_slots
         identity = Identity(os.getpid(), socket.gethostname(), self.pool.name)
         self._engine = Engine(store, settings._replace(batch_runs=1), identity, self.now, random)
-        self._session = PoolSession(self.pool.name, self.pool.snapshot, self._engine.pools.incarnation)
+        self._session = PoolSession(self.pool.name, self.pool.snapshot, self._engine.state.pools.incarnation)
 
     @property
     def catalog(self) -> Catalog:
         """The known jobs and the pauses, for reading only. A store error replaces the object."""
-        return self._engine.core.catalog
+        return self._engine.state.core.catalog
 
     def running_count(self) -> int:
-        return sum(1 for _ in self._engine.core.workers.running())
+        return sum(1 for _ in self._engine.state.core.workers.running())
 
     def has_active_run(self, job: str) -> bool:
-        return self._engine.core.store.runs.counts.count(job, {"ready", "running"}) > 0
+        return self._engine.state.core.store.runs.counts.count(job, {"ready", "running"}) > 0
 
     def run_status(self, run: int) -> RunStatus:
         with self._lock:
-            return views.run_status(self._engine.core, run)
+            return views.run_status(self._engine.state.core, run)
 
     def offer(self, jobs: Iterable[str], *definitions: JobsDefined) -> None:
         """From the next turn, the workers have these jobs, and these definitions hold."""
@@ -76,7 +76,7 @@ class InProcessEngine:
     def restart_schedule(self, job: str, definition: JobsDefined) -> None:
         """Drop the state of the job's own schedule, unrecorded. The next turn defines it afresh."""
         with self._lock:
-            self._engine.core.store.schedules.remove(job, CODE_SCHEDULE)
+            self._engine.state.core.store.schedules.remove(job, CODE_SCHEDULE)
             self.pool.events.append(definition)
 
     def move_to(self, wall: float) -> None:
@@ -91,7 +91,7 @@ class InProcessEngine:
             wait = self._engine.wait(self.now)
             return max(wall + wait, nextafter(wall, inf)) if wait else wall
 
-    def tell(self, *events: PoolEvent) -> None:
+    def send(self, *events: PoolEvent) -> None:
         with self._lock:
             self.pool.events += events
             self.turn()
@@ -105,7 +105,7 @@ class InProcessEngine:
         """Dispatch, and return the tasks of the workers that had room."""
         with self._lock:
             self.turn(dispatch=True)
-            while self._engine.core.dispatcher.has_more and not self._engine.stopping:
+            while self._engine.state.core.dispatcher.has_more and not self._engine.state.stopping:
                 self.turn(dispatch=True)
             return self.pool.take()
 
@@ -113,34 +113,33 @@ class InProcessEngine:
         """Fire every slot that is due, however many turns that takes."""
         with self._lock:
             self.turn(fire=True)
-            while self._engine.core.has_more or self._has_due_slots():
+            while self._engine.state.core.has_more or self._has_due_slots():
                 self.turn(fire=True)
 
     def turn(self, *requests: IncomingRequest, dispatch: bool = False, fire: bool = False) -> None:
         """Each request's `reply_to` is a function, which gets the reply in this turn or a later one."""
         with self._lock:
             self._turn([*requests], dispatch, fire)
-            while self._session.has_news:  # A snapshot follows a failure, and large events come in parts.
+            while self._session.has_report:  # A snapshot follows a failure, and large events come in parts.
                 self._turn([], dispatch, fire)
 
     def _has_due_slots(self) -> bool:
-        next_due = self._engine.core.schedule_runner.next_due
-        return next_due is not None and next_due <= self.now.wall and not self._engine.stopping
+        next_due = self._engine.state.core.schedule_runner.next_due
+        return next_due is not None and next_due <= self.now.wall and not self._engine.state.stopping
 
     def _turn(self, inputs: list[TurnInput], dispatch: bool, fire: bool) -> None:
-        if self.pool.events or not self._session.settled or self._engine.store_error:
+        if self.pool.events or not self._session.is_settled or self._engine.state.store_error:
             events = self.pool.events
             self.pool.events = []
             inputs.append(self._session.report(events))
-        self._engine.core.schedule_runner.held = self._hold_slots and not fire
-        result = self._engine.turn(inputs, self.now, dispatch)
+        result = self._engine.turn(inputs, self.now, dispatch, fire=fire or not self._hold_slots)
         for _, commands in result.commands:
             for command in self._session.receive(commands):
                 self.pool.apply(command)
         for reply_to, reply in result.replies:
             reply_to(reply)
         self._on_turn(result)
-        if store_error := self._engine.store_error:
+        if store_error := self._engine.state.store_error:
             if result.failure and not isinstance(result.failure, StoreError):
                 raise result.failure
             raise type(store_error)(*store_error.args)

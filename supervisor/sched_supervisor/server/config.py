@@ -7,6 +7,7 @@ from msgspec import Struct
 from sched_protocol.limits import HISTORY_BYTES
 from sched_protocol.locations import DEFAULT_STATE
 from sched_protocol.pool.session import LEASE
+from sched_supervisor.core.retention import KEEP_FOR, KEEP_RUNS
 from sched_worker.config import PoolConfig
 
 
@@ -16,8 +17,8 @@ class Config(Struct, frozen=True):
     store: str | None = None
     """This is a URL. Without one, the store is SQLite, in the state folder."""
     paused: bool = False
-    keep_runs: int = 10_000
-    keep_for: float = 3600.0
+    keep_runs: int = KEEP_RUNS
+    keep_for: float = KEEP_FOR
     keep_bytes: int = HISTORY_BYTES
     socket_group: str | None = None
     listen: str | None = None

@@ -11,7 +11,7 @@ from importlib.util import find_spec
 
 import msgspec
 
-from sched_worker.pool.workers.process import describe_exit
+from sched_worker.system.process_tree import describe_exit
 from sched_worker.system.reactor import Reactor, Timer
 
 from .config import Config

@@ -24,7 +24,7 @@ class NotLeader(StoreError):
 
 
 class Inbox(Protocol):
-    """Applications enqueue into it inside their own transactions."""
+    """The inbox is the table into which applications enqueue inside their own transactions."""
 
     fd: int
     """It is readable while `take` may have something, and stays the same until the database is closed."""
@@ -34,7 +34,7 @@ class Inbox(Protocol):
 
 
 class Database(Protocol):
-    """Statements take `?` for a value and `IN ?` for a collection.
+    """A database runs the tables' SQL, which takes `?` for a value and `IN ?` for a collection.
 
     The writes since the last commit form one transaction. A write may be held back, and then fails at a
     later call.

@@ -88,7 +88,7 @@ class Store:
     def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
         return self.database.inbox.take() if self.database.inbox else []
 
-    def set_aside(self, request_id: bytes, request: Enqueue, refusal: str) -> None:
+    def refuse_inbox_request(self, request_id: bytes, request: Enqueue, refusal: str) -> None:
         """Put back what was taken from the inbox, for a person to look at."""
         message = encode_request(request_id, request)
         self.database.write("INSERT INTO inbox VALUES (?, ?, ?)", request_id, message, refusal)

@@ -12,10 +12,10 @@ import pytest
 
 if TYPE_CHECKING:
     from .sched import Sched
-    from .scope import Scope
+    from .scope import FixtureScope
 
 _TEST_FILES = pytest.StashKey[set[Path]]()
-_SCOPE = pytest.StashKey["Scope"]()
+_SCOPE = pytest.StashKey["FixtureScope"]()
 _SCHED = pytest.StashKey["Sched"]()
 
 
@@ -59,7 +59,7 @@ def sched(request: pytest.FixtureRequest) -> Iterator["Sched"]:
     del stash[_SCHED]  # pytest keeps its items to the end of the session.
 
 
-def _scope_of(item: pytest.Item) -> "Scope":
-    from .scope import Scope
+def _scope_of(item: pytest.Item) -> "FixtureScope":
+    from .scope import FixtureScope
 
-    return Scope(item.path, item.config.stash[_TEST_FILES])
+    return FixtureScope(item.path, item.config.stash[_TEST_FILES])

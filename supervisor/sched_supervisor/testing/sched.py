@@ -22,7 +22,7 @@ from sched_supervisor.store import open_store
 from sched_supervisor.store.location import MEMORY
 
 from .errors import Errors
-from .scope import Scope
+from .scope import FixtureScope
 from .transport import VirtualTransport
 from .worker import ROLE, FixtureWorker
 
@@ -34,20 +34,23 @@ _ROUNDING = 1e-6
 
 
 class Sched:
-    """Nothing runs until the test calls `drain` or `advance`, or waits for a result."""
+    """Sched runs the real engine in a test, on a virtual clock.
+
+    Nothing runs until the test calls `drain` or `advance`, or waits for a result.
+    """
 
     def __init__(
         self,
         start: datetime | None = None,
         only: Iterable[JobLike] | None = None,
         raise_errors: bool = True,
-        scope: Scope | None = None,
+        scope: FixtureScope | None = None,
     ) -> None:
         self.raise_errors = raise_errors
         """Whether a job's exception is raised in the test."""
         self._start = int(time.time()) if start is None else checks.instant(start, "start")
         self._only = None if only is None else _names([only] if isinstance(only, str | Job) else only)
-        self._scope = scope or Scope()
+        self._scope = scope or FixtureScope()
         self._jobs_seen = -1
         self._events: list[Event] = []
         self._errors = Errors()
@@ -124,7 +127,7 @@ class Sched:
         self._jobs_seen = len(registry.jobs())
         specs = [job.spec if self._fires(job) else replace(job.spec, schedule=None) for job in jobs.values()]
         self._engine.offer(jobs)
-        self._engine.tell(JobsDefined("test", specs))
+        self._engine.send(JobsDefined("test", specs))
 
     def _fires(self, job: Job[..., Any]) -> bool:
         return self._scope.has(job) if self._only is None else job.name in self._only

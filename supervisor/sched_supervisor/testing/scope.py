@@ -8,8 +8,8 @@ from typing import Any
 from sched_jobs.define.registry import registry
 
 
-class Scope:
-    """Make it before the test begins."""
+class FixtureScope:
+    """A scope says which jobs and hooks belong to one test. Make it before the test begins."""
 
     def __init__(self, file: Path | None = None, test_files: Collection[Path] = ()) -> None:
         self._file = file

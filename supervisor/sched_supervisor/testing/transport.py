@@ -40,8 +40,8 @@ class VirtualTransport:
         if replies.empty():
             replies = post(self._engine, replace(request, wait=0))
         answer = replies.get_nowait().answer_to(request)
-        has_news = getattr(answer, "finished", False) or getattr(answer, "events", None)
-        self._waited = self._waited + wait if self.monotonic() - began >= wait and not has_news else 0.0
+        has_report = getattr(answer, "finished", False) or getattr(answer, "events", None)
+        self._waited = self._waited + wait if self.monotonic() - began >= wait and not has_report else 0.0
         if self._waited > _LONGEST_WAIT:
             self._waited = 0.0
             raise TimeoutError(

@@ -20,7 +20,7 @@ from sched_worker.config import Code
 from sched_worker.discovery import Program, discover
 
 from .errors import Errors
-from .scope import Scope
+from .scope import FixtureScope
 
 T = TypeVar("T")
 
@@ -28,7 +28,9 @@ ROLE = "test"
 
 
 class FixtureWorker(Runner):
-    def __init__(self, engine: InProcessEngine, scope: Scope, errors: Errors, cleanup: ExitStack) -> None:
+    def __init__(
+        self, engine: InProcessEngine, scope: FixtureScope, errors: Errors, cleanup: ExitStack
+    ) -> None:
         super().__init__(ROLE, lambda: nullcontext(engine))
         self.jobs: dict[str, Job[..., Any]] = {}
         self.is_executing = False
@@ -55,7 +57,7 @@ class FixtureWorker(Runner):
             self._cleanup.callback(self._call_hooks, program.shutdown)
 
     def _new_attempt(self, engine: InProcessEngine, task: Task) -> Attempt:
-        return Attempt(task, self.jobs[task.job], engine.tell, lambda: engine.now.wall, self._hooks)
+        return Attempt(task, self.jobs[task.job], engine.send, lambda: engine.now.wall, self._hooks)
 
     def _execute(self, attempt: Attempt) -> Outcome:
         is_async = traits_of(self.jobs[attempt.task.job].function).is_async

@@ -52,10 +52,10 @@ def open_session():
 def drain(session, events):
     reports = [session.report(events)]
     answer(session, reports[0])
-    while session.has_news:
+    while session.has_report:
         reports.append(session.report())
         answer(session, reports[-1])
-    assert session.settled
+    assert session.is_settled
     return reports
 
 
@@ -77,7 +77,7 @@ def test_no_more_is_sent_while_a_portion_is_unacknowledged():
     reports = [session.report([ended(run, size=3 * MIB)]) for run in (1, 2, 3)]
 
     assert [runs_in(report) for report in reports] == [[1], [], []]
-    assert not session.has_news
+    assert not session.has_report
 
 
 def test_output_that_waits_is_joined_but_never_to_what_may_have_been_stored():
@@ -133,7 +133,7 @@ def test_runs_that_end_while_a_count_is_on_its_way_are_not_taken_for_lost():
     session.backlog.add(ended(1, 2))
 
     assert answer(session, report, EXECUTE, running=3) == [EXECUTE]
-    assert not session.opening
+    assert not session.is_opening
 
 
 def test_a_snapshot_follows_when_the_engine_counts_more_runs_than_the_pool():

@@ -84,11 +84,11 @@ class Pool:
         for worker, position in list(self._spent.items()):
             if position <= self._backlog.committed:
                 del self._spent[worker], self.folder.journals[worker]
-        if self._session.opening:
+        if self._session.is_opening:
             self.world.record("new session", self.name)
-        if self._session.has_news:
+        if self._session.has_report:
             self._report()
-        elif self._session.settled:
+        elif self._session.is_settled:
             self.folder.uncommitted.clear()
 
     def die(self) -> None:
@@ -231,7 +231,7 @@ class Pool:
 
     def _flush(self) -> None:
         self._is_gathering = False
-        if self._session.has_news:
+        if self._session.has_report:
             self._report()
 
     def _report(self, held: int | None = None) -> None:

@@ -44,21 +44,28 @@ class Scenario:
         engine = self._supervisor.engine
         disk = self._supervisor.disk
         assert engine
-        left = promises.outstanding(disk, engine.core)
+        left = promises.outstanding(disk, engine.state.core)
         require(
             self._is_done(),
             f"it never recovered: runs {left} and requests {self._clients.unanswered} are left",
         )
-        promises.check_end(disk, self._observer, engine.core)
+        promises.check_end(disk, self._observer, engine.state.core)
 
     def close(self) -> None:
         self._supervisor.disk.close()
 
     def _is_done(self) -> bool:
         engine = self._supervisor.engine
-        if not engine or engine.store_error or not engine.status().workers or self._clients.unanswered:
+        if (
+            not engine
+            or engine.state.store_error
+            or not engine.state.status().workers
+            or self._clients.unanswered
+        ):
             return False
-        return engine.status().ready and not promises.outstanding(self._supervisor.disk, engine.core)
+        return engine.state.status().ready and not promises.outstanding(
+            self._supervisor.disk, engine.state.core
+        )
 
     def _schedule_storm(self) -> None:
         """Each seed draws its own few kinds of fault, so that some seeds have many of one kind."""

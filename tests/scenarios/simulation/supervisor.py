@@ -85,8 +85,8 @@ class Supervisor:
                 f"the supervisor met a fault of its own: {result.failure!r}"
             ) from result.failure
         wait = self.engine.wait(self._world.now)
-        if not self.engine.store_error:
-            promises.check_turn(self.disk, self._observer, self.engine.core, result, wait)
+        if not self.engine.state.store_error:
+            promises.check_turn(self.disk, self._observer, self.engine.state.core, result, wait)
         self._send(result)
         self._wake(max(wait, _SHORTEST_SLEEP))
 

@@ -2,7 +2,6 @@
 
 import pytest
 
-from sched_supervisor.core.core import Core
 from sched_supervisor.core.dispatch.dispatcher import Dispatcher
 from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.core.runs import outcomes
@@ -10,6 +9,7 @@ from sched_supervisor.core.runs.outcomes import Outcomes
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
 from sched_supervisor.core.state.workers import WorkerRecord, WorkerRegistry
+from sched_supervisor.core.worker_events import WorkerEvents
 from sched_supervisor.engine import pool_sessions
 from sched_supervisor.store import Store
 from sched_supervisor.store.tables.dependencies import DependencyTables
@@ -50,17 +50,17 @@ def take_a_dead_supervisors_runs_for_unstarted(patch):
 
 
 def ignore_the_journals_of_dead_workers(patch):
-    learn = pool_sessions.PoolSessions._learn
+    learn = pool_sessions.PoolSessions._apply_event
 
     def learn_only_of_its_own(self, pool, event, result):
         if getattr(event, "worker", pool).endswith(pool):
             learn(self, pool, event, result)
 
-    patch(pool_sessions.PoolSessions, "_learn", learn_only_of_its_own)
+    patch(pool_sessions.PoolSessions, "_apply_event", learn_only_of_its_own)
 
 
 def ignore_snapshots(patch):
-    patch(Core, "reconcile", lambda *_: None)
+    patch(WorkerEvents, "reconcile", lambda *_: None)
 
 
 def overlook_lost_runs(patch):

@@ -32,9 +32,11 @@ class Rig:
 
     def add_worker(self, name, jobs=None, queues=None, threads=1):
         worker = self.worker(name)
-        self.core.observe(worker, messages.WorkerStarted(worker.id, 1, "host", START, queues, [], threads, 3))
+        self.core.worker_events.observe(
+            worker, messages.WorkerStarted(worker.id, 1, "host", START, queues, [], threads, 3)
+        )
         jobs = frozenset(jobs or (spec.name for spec in self._specs))
-        self.core.observe(worker, messages.WorkerReady(worker.id, jobs))
+        self.core.worker_events.observe(worker, messages.WorkerReady(worker.id, jobs))
 
     def worker(self, name):
         return self.core.workers.get_or_add(f"{name}@pool")
@@ -44,7 +46,7 @@ class Rig:
         return self.core.admission.enqueue(Enqueue(job, [call] * count, Declared(), Options(**options)))
 
     def change(self, action, *runs):
-        return self.core.changes.apply(ChangeRuns(action, Selector(ids=runs))).count
+        return self.core.run_admin.apply(ChangeRuns(action, Selector(ids=runs))).count
 
     def turn(self, after=0.0):
         """Returns the runs that each worker is given."""
@@ -64,11 +66,11 @@ class Rig:
             worker = self.core.workers.holder(run)
             error = None if ending == "succeeded" else ending
             outcome = messages.Outcome(run, worker.runs[run].attempts, ending, now - took, now, error=error)
-            self.core.observe(worker, messages.AttemptsEnded(worker.id, [outcome]))
+            self.core.worker_events.observe(worker, messages.AttemptsEnded(worker.id, [outcome]))
 
     def give_back(self, *runs):
         worker = self.core.workers.holder(runs[0])
-        self.core.observe(
+        self.core.worker_events.observe(
             worker, messages.AttemptsReturned(worker.id, [(run, worker.runs[run].attempts) for run in runs])
         )
 

@@ -52,7 +52,7 @@ def states(rig, job):
 
 def add_schedules(rig, count, call=b""):
     for name in range(count):
-        rig.core.put_schedule(PutSchedule("a", f"{name:05}", Every(100.0), call, Declared()))
+        rig.core.job_admin.put_schedule(PutSchedule("a", f"{name:05}", Every(100.0), call, Declared()))
 
 
 @pytest.mark.parametrize("shape", ["wide", "deep"])
@@ -93,7 +93,7 @@ def test_a_batch_of_failures_takes_one_look_at_their_earlier_attempts(rig):
         worker.id, [messages.Outcome(run, 2, "raised", now, now) for run in runs]
     )
 
-    Meter(rig).turn(lambda: rig.core.observe(worker, failures))
+    Meter(rig).turn(lambda: rig.core.worker_events.observe(worker, failures))
 
     assert states(rig, "a") == {"failed": 200}
 
@@ -148,10 +148,10 @@ def test_a_renamed_jobs_backlog_follows_it_through_a_restart(rig, meter):
 
 def test_a_pause_ends_for_any_number_of_schedules(rig, meter):
     add_schedules(rig, 13_000)
-    rig.core.set_paused(SetPaused(True, "a"))
+    rig.core.job_admin.set_paused(SetPaused(True, "a"))
     meter.turns(lambda: rig.clock.move_to(Now(START + 100, 100)))
 
-    meter.turns(lambda: rig.core.set_paused(SetPaused(False, "a")))
+    meter.turns(lambda: rig.core.job_admin.set_paused(SetPaused(False, "a")))
 
     assert states(rig, "a") == {"queued": 13_000}
 
@@ -165,8 +165,8 @@ def test_a_step_back_of_the_clock_shifts_each_schedule_and_delay_once(rig, meter
     assert rig.core.has_more
     if restart:
         rig.restart()
-    rig.core.put_schedule(PutSchedule("a", "new", Every(100.0), b"", Declared()))
-    rig.core.put_schedule(PutSchedule("a", "01999", Every(100.0), b"other", Declared()))
+    rig.core.job_admin.put_schedule(PutSchedule("a", "new", Every(100.0), b"", Declared()))
+    rig.core.job_admin.put_schedule(PutSchedule("a", "01999", Every(100.0), b"other", Declared()))
     rig.enqueue("b", delay=100)
     meter.turns()
 
@@ -182,7 +182,7 @@ def test_large_runs_are_deleted_a_few_at_a_time(rig, meter, by_id):
     counts, cursor = [], None
 
     while not counts or cursor:
-        changed = rig.core.changes.apply(ChangeRuns("delete", selector, cursor))
+        changed = rig.core.run_admin.apply(ChangeRuns("delete", selector, cursor))
         counts, cursor = [*counts, changed.count], changed.cursor
 
     assert counts == [8, 8, 4]

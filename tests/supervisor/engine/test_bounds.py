@@ -157,7 +157,7 @@ def test_a_pool_that_was_lost_long_ago_is_forgotten_and_can_come_back(turns):
     def open_session(pool, session=1):
         report = Report(
             pool,
-            turns.engine.pools.incarnation,
+            turns.engine.state.pools.incarnation,
             session,
             1,
             [messages.JobsDefined("code", []), messages.PoolSnapshot({})],
@@ -166,12 +166,12 @@ def test_a_pool_that_was_lost_long_ago_is_forgotten_and_can_come_back(turns):
 
     assert open_session("gone.1")
     turns.take(after=60)
-    assert "gone.1" in turns.engine.pools
+    assert "gone.1" in turns.engine.state.pools
     turns.take(after=HOUR - 70)
     assert open_session("recent.1")
     turns.take(after=60)
-    assert "gone.1" not in turns.engine.pools
-    assert "recent.1" in turns.engine.pools
+    assert "gone.1" not in turns.engine.state.pools
+    assert "recent.1" in turns.engine.state.pools
     assert open_session("gone.1", session=2)
 
 

@@ -80,4 +80,4 @@ def test_runs_can_be_deleted_while_a_servers_disk_is_too_full_for_anything_else(
         == 1
     )
     assert store.runs.get([1]) == []
-    assert [problem.kind for problem in engine.problems()] == ["store"]
+    assert [problem.kind for problem in engine.state.problems()] == ["store"]

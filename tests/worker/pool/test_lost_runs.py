@@ -47,7 +47,7 @@ FAULT = """
 LOSSES = {
     "command to the pool": 'lose_first(manager.WorkerManager, "apply", "Execute")',
     "message to the worker": 'lose_first(socket.WorkerSocket, "send", "Batch", "Start")',
-    "message from the worker": 'lose_first(connection.PoolConnection, "tell", "RunsDone")',
+    "message from the worker": 'lose_first(connection.PoolConnection, "send", "RunsDone")',
     "event in the pool": 'lose_first(pool.Pool, "_emit", "AttemptsEnded")',
 }
 

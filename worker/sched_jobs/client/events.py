@@ -66,7 +66,7 @@ class _Subscription(Connected):
 
 
 class Subscription(_Subscription, Blocking, Iterator[Event]):
-    """It iterates over the events since it was made. One that is not closed lapses by itself."""
+    """A subscription iterates over the events since it was made. One that is not closed lapses."""
 
     def open(self) -> Self:
         self._perform(self._open())
@@ -89,7 +89,7 @@ class Subscription(_Subscription, Blocking, Iterator[Event]):
 
 
 class AsyncSubscription(_Subscription, Awaiting, AsyncIterator[Event]):
-    """It iterates over the events since it was entered, or since it was first read."""
+    """This subscription iterates over the events since it was entered, or since it was first read."""
 
     async def aclose(self) -> None:
         await self.__aexit__(None, None, None)

@@ -7,7 +7,7 @@ from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, format_duration, seconds
 from sched_protocol.errors import SchedError, UnknownRun
 from sched_protocol.records import OutputChunk, RunInfo, RunStatus
-from sched_protocol.requests import POLL, Action, ChangeRuns, GetRun, ReadOutput, Selector
+from sched_protocol.requests import LONG_POLL_SECONDS, Action, ChangeRuns, GetRun, ReadOutput, Selector
 from sched_protocol.text import quoted
 
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
@@ -45,7 +45,7 @@ class NotCommitted(SchedError):
 
 
 class Handle(Connected, Generic[R_co]):
-    """Run and AsyncRun share these operations."""
+    """A handle stands for one run, with the operations that Run and AsyncRun share."""
 
     __slots__ = ("_id", "_just_enqueued")
 
@@ -164,7 +164,7 @@ def id_of(run: RunLike) -> int:
 def read_output(run_id: int, follow: bool) -> Stream[OutputChunk]:
     after = (0, 0)
     while True:
-        page = yield from send(ReadOutput(run_id, after, POLL if follow else 0))
+        page = yield from send(ReadOutput(run_id, after, LONG_POLL_SECONDS if follow else 0))
         if page.chunks:
             after = page.chunks[-1].attempt, page.chunks[-1].position
             yield page.chunks

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, ove
 
 from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, seconds
-from sched_protocol.requests import POLL, Request
+from sched_protocol.requests import LONG_POLL_SECONDS, Request
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -41,9 +41,9 @@ class Connected:
         now = getattr(self._transport(), "monotonic", monotonic)
         left = float("inf") if timeout is None else seconds(timeout, "timeout")
         deadline = now() + left
-        yield min(left, POLL)
+        yield min(left, LONG_POLL_SECONDS)
         while (left := deadline - now()) > 1e-6:
-            yield min(left, POLL)
+            yield min(left, LONG_POLL_SECONDS)
 
 
 class Blocking(Connected):
@@ -96,7 +96,7 @@ class Awaiting(Connected):
 
 
 class operation(Generic[P, T]):
-    """Such a method returns its value on a Blocking object, and a coroutine on an Awaiting one."""
+    """An operation is a method that returns a value if its object is Blocking, or else a coroutine."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
         self._method = wraps(steps)(lambda this, /, *a, **k: this._perform(steps(this, *a, **k)))
@@ -112,7 +112,7 @@ class operation(Generic[P, T]):
 
 
 class stream(Generic[P, T]):
-    """Such a method gives an iterator on a Blocking object, and an async one on an Awaiting object."""
+    """A stream is a method that gives an iterator if its object is Blocking, or else an async one."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Stream[T]]) -> None:
         self._method = wraps(steps)(lambda this, /, *a, **k: this._follow(steps(this, *a, **k)))

@@ -12,11 +12,11 @@ from sched_protocol.wire import Unreadable, decode_request, encode_request, new_
 
 SCHEMA = "sched"
 CHANNEL = "sched_inbox"
-LOCKS = int.from_bytes(b"schd")
+LOCK_NAMESPACE = int.from_bytes(b"schd")
 """This is the first key of all our advisory locks."""
 
-MAKE_INBOX = f"""DO $$ BEGIN
-    PERFORM pg_advisory_xact_lock({LOCKS}, 0);
+CREATE_INBOX = f"""DO $$ BEGIN
+    PERFORM pg_advisory_xact_lock({LOCK_NAMESPACE}, 0);
     -- Even with IF NOT EXISTS, CREATE SCHEMA needs a right that the schema's owner may lack.
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{SCHEMA}') THEN CREATE SCHEMA {SCHEMA}; END IF;
     CREATE TABLE IF NOT EXISTS {SCHEMA}.inbox (token bytea PRIMARY KEY, request bytea NOT NULL, refusal text);
@@ -36,7 +36,7 @@ def put(connection: psycopg.Connection[Any], request: Enqueue) -> None:
     # We make our own cursor, as the connection's may have other placeholders or rows.
     with psycopg.Cursor(connection, row_factory=tuple_row) as cursor:
         if _lacks_inbox(cursor.execute(_FIND_TABLES).fetchall()[0], connection):
-            cursor.execute(MAKE_INBOX)
+            cursor.execute(CREATE_INBOX)
         cursor.execute(_PUT, row)
 
 
@@ -46,7 +46,7 @@ async def aput(connection: psycopg.AsyncConnection[Any], request: Enqueue) -> No
     async with psycopg.AsyncCursor(connection, row_factory=tuple_row) as cursor:
         await cursor.execute(_FIND_TABLES)
         if _lacks_inbox((await cursor.fetchall())[0], connection):
-            await cursor.execute(MAKE_INBOX)
+            await cursor.execute(CREATE_INBOX)
         await cursor.execute(_PUT, row)
 
 

@@ -15,7 +15,7 @@ _H = TypeVar("_H", bound=Hook)
 if TYPE_CHECKING:
 
     class AsyncJob(Job[P, R]):
-        """A type checker sees an `async def` job so: a call gives a coroutine, and a run its value."""
+        """This is an `async def` job to a type checker: a call gives a coroutine, and a run its value."""
 
         def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> Coroutine[Any, Any, R]: ...  # type: ignore[override]
 

@@ -48,7 +48,7 @@ class Enqueuer(Generic[P, R]):
 
 
 class Job(Enqueuer[P, R]):
-    """Calling it calls the function, here and now."""
+    """A job is a function that can be enqueued. Calling it calls the function, here and now."""
 
     def __init__(self, function: Callable[P, R], spec: JobSpec, retry: Retry = _NO_RETRY) -> None:
         update_wrapper(self, function)

@@ -13,7 +13,7 @@ _DEFAULT = RetryPolicy()
 
 
 class Retry:
-    """Run again after an exception or a timeout. The wait doubles each time, with jitter.
+    """A Retry runs a job again after an exception or a timeout. The wait doubles, with jitter.
 
     `attempts` counts the first. `on` names the exceptions that are worth another attempt.
     """

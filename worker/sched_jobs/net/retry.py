@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from sched_protocol.durations import format_duration
 from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, Unreachable
-from sched_protocol.requests import POLL, Answer, Reload, Request
+from sched_protocol.requests import LONG_POLL_SECONDS, Answer, Reload, Request
 from sched_protocol.wire import decode_reply, encode_request, new_request_id
 
 from .io import Waits, in_thread, on_loop, pause
@@ -114,7 +114,7 @@ class RetryingTransport:
     def _time_for(self, request: Request[Any]) -> float:
         wait = _wait_of(request)
         # A short poll is the end of the caller's own timeout, which an outage should not stretch far.
-        return wait + (min(self._timeout, _LATE_POLL) if 0 < wait < POLL else self._timeout)
+        return wait + (min(self._timeout, _LATE_POLL) if 0 < wait < LONG_POLL_SECONDS else self._timeout)
 
     def _unreachable(self, request: Request[Any], waited: float, cause: str, in_doubt: bool) -> Unreachable:
         length = format_duration(round(waited, 1))
@@ -126,7 +126,7 @@ class RetryingTransport:
 
 
 class _Semaphores:
-    """Polls have their own, so that tasks that wait for results never hold up an enqueue."""
+    """These bound a loop's requests. Polls have their own, so that they never hold up an enqueue."""
 
     def __init__(self) -> None:
         from asyncio import Semaphore, get_running_loop

@@ -77,7 +77,7 @@ class _PendingCall:
 
 
 class _IoThread(threading.Thread):
-    """A call belongs to whoever pops it, which is atomic."""
+    """This thread carries a process's calls. A call belongs to whoever pops it, which is atomic."""
 
     def __init__(self, addresses: tuple[str, ...], key: Key) -> None:
         super().__init__(name="sched-link", daemon=True)
@@ -125,24 +125,24 @@ class _IoThread(threading.Thread):
         if self._unsent or self._unanswered:
             finder.redial()
         self._receive()
-        while finder.lead and self._unsent:
+        while finder.leader and self._unsent:
             for number in list(self._unsent):
                 if call := self._unsent.pop(number, None):
                     self._unanswered[number] = call
-                    finder.lead.connection.send(Call(number, call.message))
+                    finder.leader.connection.send(Call(number, call.message))
             self._receive()
-        if finder.lead is None:
+        if finder.leader is None:
             self.last_error = finder.last_error
             if refusal := finder.take_refusal():
                 for call in _pop_all(self._unsent):
                     call.finish(Forbidden(refusal))
 
     def _receive(self) -> None:
-        lead = self._finder.lead
-        for answer in self._finder.attend():
+        lead = self._finder.leader
+        for answer in self._finder.receive():
             if isinstance(answer, CallReply) and (call := self._unanswered.pop(answer.number, None)):
                 call.finish(answer.reply)
-        if self._finder.lead != lead:
+        if self._finder.leader != lead:
             _fail(self._unanswered, "it closed the connection, or lost the lead", sent=True)
 
 

@@ -25,7 +25,7 @@ _PIPE_BYTES = 64 * 1024
 class OutputCapture(io.RawIOBase):
     name = "<output>"
 
-    def __init__(self, reading_end: int, essential: list[int]) -> None:
+    def __init__(self, reading_end: int, essential: tuple[int, ...]) -> None:
         self._pipe = os.dup(1)
         self._unfinished_lines: dict[int | None, bytes] = {}
         self._relays: dict[_Relay, int] = {}

@@ -10,7 +10,7 @@ import zmq
 
 from sched_protocol.limits import MIB
 from sched_protocol.locations import socket_path
-from sched_protocol.pool.backlog import size_of
+from sched_protocol.pool.backlog import outcome_size
 from sched_protocol.pool.messages import Outcome
 from sched_worker import messages
 from sched_worker.messages import FromWorker, ToWorker
@@ -24,7 +24,7 @@ _ALLOWANCE = MIB
 
 
 class PoolConnection:
-    """The main thread receives on one socket. Any thread may send on the other, where order is kept."""
+    """This connects a worker to its pool. The main thread receives, and any thread may send, in order."""
 
     def __init__(self) -> None:
         self._context = zmq.Context()
@@ -57,7 +57,7 @@ class PoolConnection:
         """Send on the receiving socket, which proves to the pool that its answers will arrive."""
         self._receiver.send(_encode(message))
 
-    def tell(self, message: FromWorker) -> None:
+    def send(self, message: FromWorker) -> None:
         if os.getpid() != self._pid:
             return  # In a job's forked child the socket is dead, and would block once it is full.
         data = _encode(message)
@@ -79,7 +79,7 @@ class OutcomeSender:
 
     def report(self, outcome: Outcome) -> None:
         with self._lock:
-            if self._allowance > 0 or not size_of(outcome):
+            if self._allowance > 0 or not outcome_size(outcome):
                 self._send(outcome)
             else:
                 self._held.append(outcome)
@@ -100,7 +100,7 @@ class OutcomeSender:
 
     def _send(self, outcome: Outcome) -> None:
         self._emit(messages.RunsDone([outcome]))
-        if size := size_of(outcome):
+        if size := outcome_size(outcome):
             self._allowance -= size
             if self._allowance <= 0:
                 self._emit(messages.AllowanceSpent())

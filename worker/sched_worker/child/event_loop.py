@@ -24,7 +24,7 @@ _unfinished: ContextVar[set[_Work]] = ContextVar("sched_unfinished")
 
 
 class _JobLoop(asyncio.SelectorEventLoop):
-    """It tracks the tasks and the calls in threads that each attempt has left unfinished."""
+    """This event loop tracks the tasks and the calls in threads that each attempt has left unfinished."""
 
     def __init__(self) -> None:
         super().__init__()

@@ -42,7 +42,7 @@ class Executor:
         return self.runner
 
     def begin(self, task: Task) -> Attempt:
-        attempt = Attempt(task, self._jobs[task.job], self._connection.tell)
+        attempt = Attempt(task, self._jobs[task.job], self._connection.send)
         self.executing[task.run] = attempt, threading.get_ident()
         if self._halts:  # A halt can overtake its run.
             self._apply_halt(task.run)
@@ -72,4 +72,4 @@ class Executor:
             attempt.halt(halt.ending, stack)
             if self.runner:
                 self.runner.cancel(run)
-            self._connection.tell(HaltedAt(run, stack))
+            self._connection.send(HaltedAt(run, stack))

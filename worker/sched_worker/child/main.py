@@ -31,16 +31,15 @@ _decode_control = msgspec.msgpack.Decoder(messages.Control).decode
 class Worker:
     def __init__(self, args: messages.WorkerArgs) -> None:
         self._args = args
-        inherited = [args.tickets, args.control, args.parent_pipe, args.output]
-        for descriptor in inherited:
+        for descriptor in args.descriptors:
             os.set_inheritable(descriptor, False)
         self._crash_log = os.open(args.crash_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         faulthandler.enable(self._crash_log)
         faulthandler.register(messages.STACK_SIGNAL, self._crash_log)
-        self._capture = OutputCapture(args.output, inherited)
+        self._capture = OutputCapture(args.output, args.descriptors)
         self._journal = Journal(args.journal)
         self._connection = PoolConnection()
-        self._sender = OutcomeSender(self._connection.tell)
+        self._sender = OutcomeSender(self._connection.send)
         self._executor = Executor(self._connection)
         self._side_by_side: SideBySide | None = None
 
@@ -121,7 +120,7 @@ class Worker:
             outcomes.append(outcome)
             if not is_recorded:
                 break
-        self._connection.tell(messages.RunsDone(outcomes))
+        self._connection.send(messages.RunsDone(outcomes))
 
     def _start_side_by_side(self, start: messages.Start) -> None:
         self._journal.taken = start.before + len(start.tasks)
@@ -134,7 +133,7 @@ class Worker:
         for task in start.tasks:
             self._side_by_side.start(task)
         if start.confirm:
-            self._connection.tell(messages.StartConfirmed())
+            self._connection.send(messages.StartConfirmed())
 
     def _read_control_pipe(self) -> None:
         deframer = Deframer()

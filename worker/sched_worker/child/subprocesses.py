@@ -23,7 +23,7 @@ _killing = threading.Lock()
 
 
 class Subprocesses:
-    """It collects the processes that the calling context starts from now on, by `subprocess` or asyncio."""
+    """This collects the processes that the calling context starts, by `subprocess` or asyncio."""
 
     def __init__(self, run: int, capture: OutputCapture) -> None:
         self._run = run

@@ -32,7 +32,7 @@ class _SentReport(NamedTuple):
 
 
 class Lease:
-    """It runs from the sending of the last acknowledged report, which is before the engine received it."""
+    """A lease lets runs go on. It counts from the sending of the last acknowledged report."""
 
     def __init__(self, reactor: Reactor, length: float, end_runs: Callable[[], None]) -> None:
         self._reactor = reactor

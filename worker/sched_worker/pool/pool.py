@@ -78,18 +78,18 @@ class Pool:
         self._heartbeat()
 
     @property
-    def has_news(self) -> bool:
-        return self._session.has_news or self._heartbeat_is_due
+    def has_report(self) -> bool:
+        return self._session.has_report or self._heartbeat_is_due
 
     @property
     def should_report(self) -> bool:
         """Over a network, one report at a time lets events gather while the last is being committed."""
-        return self._heartbeat_is_due or (self._session.has_news and not self._session.awaits_answer)
+        return self._heartbeat_is_due or (self._session.has_report and not self._session.awaits_answer)
 
     @property
     def is_settled(self) -> bool:
         """Whether the engine has committed all that has happened here."""
-        return self._session.settled
+        return self._session.is_settled
 
     @property
     def has_uncommitted_outcomes(self) -> bool:
@@ -108,11 +108,11 @@ class Pool:
             self.lease.note_sent(report)
         return report
 
-    def receive(self, commands: CommandBatch) -> None:
-        may_start = self.lease is None or self.lease.renew(commands)
-        wakes_a_worker = bool(commands.commands) and not self.manager.is_busy
+    def receive(self, batch: CommandBatch) -> None:
+        may_start = self.lease is None or self.lease.renew(batch)
+        wakes_a_worker = bool(batch.commands) and not self.manager.is_busy
         losses = self._session.losses
-        for command in self._session.receive(commands):
+        for command in self._session.receive(batch):
             if isinstance(command, messages.ReloadWorkers):
                 self.manager.reload()
             elif may_start or isinstance(command, messages.Cancel):

@@ -6,11 +6,11 @@ from collections.abc import Collection
 from contextlib import closing, suppress
 from typing import NamedTuple
 
-from sched_protocol.pool.messages import AttemptsEnded
+from sched_protocol.pool.messages import AttemptsEnded, pid_of
 from sched_worker.system.journal import SIZE, Journal
 from sched_worker.system.process_tree import is_our_session, kill_marked, kill_trees
 
-from .workers.process import JOURNAL_SUFFIX, WorkerFiles, pid_of
+from .workers.process import JOURNAL_SUFFIX, WorkerFiles
 
 _DYING_SECONDS = 0.5
 

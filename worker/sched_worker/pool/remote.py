@@ -89,10 +89,10 @@ class RemotePool:
         self._reactor.wait(finder.timeout)
 
     def _receive(self) -> None:
-        for message in self._finder.attend():
+        for message in self._finder.receive():
             if isinstance(message, CommandsMessage):
-                self._on_commands(message.commands)
-        if (lead := self._finder.lead) != self._leader:
+                self._on_commands(message.batch)
+        if (lead := self._finder.leader) != self._leader:
             self._leader = lead
             self._quiet_since = monotonic()
             self._logged_error = ""

@@ -14,7 +14,7 @@ log = logging.getLogger("sched")
 
 
 class SignalHandler:
-    """SIGTERM or SIGINT drains the manager, a second one kills it, and SIGHUP reloads it."""
+    """This handles signals: SIGTERM or SIGINT drains the workers, a second kills them, SIGHUP reloads."""
 
     def __init__(
         self,

@@ -18,7 +18,7 @@ class LockHeld(LockError):
 
 
 class PidLock:
-    """The kernel releases it when its process ends, however that happens."""
+    """This lock names its process. The kernel releases it when that ends, however it does."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         try:

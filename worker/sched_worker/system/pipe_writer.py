@@ -6,7 +6,7 @@ from .reactor import Reactor
 
 
 class PipeWriter:
-    """What does not fit waits here, so its owner must bound what it writes."""
+    """This writer keeps what does not fit in the pipe, so its owner must bound what it writes."""
 
     def __init__(self, reactor: Reactor, descriptor: int) -> None:
         os.set_blocking(descriptor, False)

@@ -98,6 +98,13 @@ def is_our_session(leader: int, mark: str, started_at: float) -> bool:
         return False
 
 
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
+    return f"was killed by {name}"
+
+
 def _send(number: signal.Signals, pids: Collection[int]) -> None:
     for pid in pids:
         with suppress(OSError):

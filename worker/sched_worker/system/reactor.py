@@ -32,7 +32,7 @@ class Timer:
 
 
 class Reactor:
-    """A process has one, made on its main thread and used by one thread at a time.
+    """The reactor is a process's event loop, made on its main thread and used by one thread at a time.
 
     Callbacks run inside `wait`, never inside a signal handler.
     """

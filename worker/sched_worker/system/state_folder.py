@@ -30,7 +30,7 @@ class StateFolder:
 
 
 class PoolFolder:
-    """A `sched-worker` takes the first free folder, so after a restart it finds what its predecessor left."""
+    """This is a `sched-worker`'s folder: the first free one, so that a restart finds what was left."""
 
     def __init__(self, state: str) -> None:
         state = _prepare(state)

@@ -47,7 +47,7 @@ class Fetched(NamedTuple):
 
 
 class ReadyRuns:
-    """It is spent once the round has reached any of its bounds, which the last draw may pass."""
+    """This reads ready runs for one round. It is spent at any bound, which the last fetch may pass."""
 
     def __init__(self, state: State, policy: LanePolicy, space: DiskSpace) -> None:
         self._run_store = state.store.runs

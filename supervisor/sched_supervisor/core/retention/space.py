@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from sched_protocol.errors import StoreFailed, TryAgain
 from sched_protocol.limits import MIB
-from sched_protocol.pool.backlog import size_of
+from sched_protocol.pool.backlog import outcome_size
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.text import clip
 from sched_supervisor.core.model import RunRecord
@@ -74,7 +74,7 @@ class DiskSpace:
         for index, outcome in enumerate(outcomes):
             if not (outcome.result or outcome.error):
                 continue
-            size = size_of(outcome)
+            size = outcome_size(outcome)
             if size <= _SMALL_BYTES or not worker.holds(outcome.run, outcome.attempt):
                 continue
             self._outcome_sizes[worker.runs[outcome.run].job] = size
@@ -85,7 +85,7 @@ class DiskSpace:
                 fitted[index] = replace(outcome, result=None, error=clip(error, _SMALL_BYTES), traceback=None)
         return fitted
 
-    def give_way(self) -> None:
+    def trim_now(self) -> None:
         """A write has found no room at all, so a chunk of history goes, even from the minimum that stays."""
         if self._store.room(0):  # On a server's disk, a deletion frees nothing for a long while.
             self._trimmer.request(1)

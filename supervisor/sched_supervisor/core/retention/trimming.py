@@ -33,7 +33,7 @@ class _Pinned:
 
 
 class Trimmer:
-    """The job with the most history is trimmed first, from its oldest runs on.
+    """The trimmer deletes history early, from the oldest runs of the job that has the most.
 
     A minimum of history stays unless somebody waits for that very room. So does as much of each job's young
     runs, whose results clients may be about to read. What cannot go does not count against `keep_bytes`.

@@ -8,7 +8,7 @@ from .slots import set_back
 
 
 class ClockSteps:
-    """What is stored meanwhile already goes by the new clock, so it is exempt from the revisions."""
+    """This revises what is stored after a clock step. What is stored meanwhile is exempt."""
 
     def __init__(self, state: State) -> None:
         self._run_store = state.store.runs

@@ -38,8 +38,6 @@ class ScheduleRunner:
         self._clock_steps = clock_steps
         self.next_due = self._schedules.next_due()
         """No slot is due before this."""
-        self.held = False
-        """While set, nothing fires. An embedded Scheduler clears it only during a tick."""
         self._backlog_since: float | None = None
         self.is_resuming = True
         """Whether schedules may be left whose pause has ended. The last leader may have left some."""
@@ -99,7 +97,7 @@ class ScheduleRunner:
     def fire(self, awake_since: float) -> None:
         now = self._clock.wall
         is_due = self.next_due is not None and self.next_due <= now
-        if not is_due or self.held or self._clock_steps.are_revising_schedules:
+        if not is_due or self._clock_steps.are_revising_schedules:
             return
         # A backlog takes several turns. All of it is timed as of the first, or its tail would look missed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)

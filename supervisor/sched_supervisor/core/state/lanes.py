@@ -15,7 +15,7 @@ Place = tuple[float, ...]
 
 
 class Route(NamedTuple):
-    """The same workers can take all lanes of a route, so none has to look past a lane that it cannot."""
+    """A route groups the lanes that the same workers can take, so that none has to look past a lane."""
 
     queue: str
     sharing: Sharing

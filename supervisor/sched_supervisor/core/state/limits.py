@@ -25,7 +25,7 @@ class _Start(Struct, order=True, gc=False):
 
 
 class Limits:
-    """A rate is a sliding window: each start counts against it for one period."""
+    """Limits count runs against concurrency and rates. Each start counts against a rate for one period."""
 
     def __init__(self, rate_log: RateLogStore, workers: WorkerRegistry, clock: Clock) -> None:
         self._rate_log = rate_log

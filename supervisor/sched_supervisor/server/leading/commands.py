@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 class CommandRouter:
-    """Batches for remote pools are numbered afresh here, since cancels may have taken the engine's numbers.
+    """The router delivers commands. It numbers remote batches afresh, as cancels may have taken numbers.
 
     The engine cannot number those cancels, as they are sent while it is in the middle of a turn.
     """

@@ -92,8 +92,10 @@ class Leader:
         inputs = [*self._inputs, *self._in_turn]
         self._inputs = []
         # Workers that are behind must not idle while a stream's runs gather.
-        dispatch = batching.dispatches(now, urgent=now >= self._due_at or (self._is_behind and pool.has_news))
-        if pool.has_news or self.state.store_error:
+        dispatch = batching.dispatches(
+            now, urgent=now >= self._due_at or (self._is_behind and pool.has_report)
+        )
+        if pool.has_report or self.state.store_error:
             inputs.append(pool.report())
         moment = Now(time(), now)
         self._are_reads_paused = self._buffers.has_too_much_unsent
@@ -156,7 +158,7 @@ class Leader:
         if self._are_reads_paused and not self._buffers.has_too_much_unsent:
             return True
         waiting = len(self._inputs) + len(self._requests)
-        if not (waiting or self._pool.has_news):
+        if not (waiting or self._pool.has_report):
             return False
         return waiting >= TURN_REQUESTS or not self._batching.holds(waiting)
 

@@ -22,7 +22,7 @@ _SERVED = frozenset({requests.GetStatus, requests.ListProblems, requests.Stop, r
 
 
 class Outage:
-    """It may be used in the middle of a turn, on another thread, so it changes nothing in the engine."""
+    """This answers during an outage. It may run on another thread in mid-turn, so it changes no state."""
 
     def __init__(
         self, state: EngineState, blocking: BlockingCalls, router: CommandRouter, stop: Callable[[], None]

@@ -14,7 +14,7 @@ _SHORTAGE_SECONDS = 5.0
 
 
 class Reservations:
-    """A large request reserves its whole size before it is read, and keeps that until it is answered.
+    """Reservations share out memory. A large request holds its whole size from its read to its answer.
 
     Were room taken as the bytes come, it could fill up with requests of which none can be completed.
     Those that wait are served in order, so that a stream of smaller ones cannot starve a large one.

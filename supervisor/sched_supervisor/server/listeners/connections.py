@@ -28,7 +28,7 @@ class Connection(Protocol):
 
 
 class Connections:
-    """When there are too many, they take turns: those that have been quiet for longest are evicted."""
+    """This counts the open connections. When there are too many, the quietest are evicted."""
 
     def __init__(self, descriptors: int, pool: PoolConfig) -> None:
         workers = pool.workers + sum(pool.dedicated.values()) + bool(pool.code.crontabs)

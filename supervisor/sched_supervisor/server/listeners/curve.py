@@ -10,7 +10,7 @@ import zmq
 
 from sched_protocol.records import Role
 from sched_protocol.remote.keys import new_secret
-from sched_protocol.remote.messages import CHUNK_BYTES, has_message, notice_silence
+from sched_protocol.remote.messages import CHUNK_BYTES, has_message, set_keepalive
 from sched_supervisor.store.tables.keys import Keyring
 
 from .buffers import SMALL_BYTES
@@ -63,7 +63,7 @@ class CurveSocket:
             zmq.USE_FD: os.dup(listener.fileno()),
         }.items():
             self._router.set(option, cast(int | bytes, value))
-        notice_silence(self._router)
+        set_keepalive(self._router)
         self.connections = TcpConnections(services, listener, self._router)
         self._router.bind("tcp://*:*")  # with USE_FD, only the scheme counts
         reactor.watch(self._zap.fileno(), self._check_keys)

@@ -31,7 +31,7 @@ class Whole(NamedTuple):
 
 
 class Dropped(NamedTuple):
-    """There was no room for this call. One peer cannot be left unread without all of the others."""
+    """This stands for a call that found no room. One peer cannot be left unread without all the others."""
 
     number: int
 

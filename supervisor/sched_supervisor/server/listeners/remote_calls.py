@@ -18,7 +18,7 @@ _MOST_CALLS = 10_000
 
 @dataclass(unsafe_hash=True, slots=True)
 class _ReplyAddress:
-    """Those of one peer are equal, so that batching counts clients rather than calls."""
+    """This names a remote call. Those of one peer are equal, so that batching counts clients."""
 
     peer: Hashable
     number: int = field(compare=False)

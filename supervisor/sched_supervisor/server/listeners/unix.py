@@ -30,7 +30,7 @@ _ASSURED_CLIENTS = 8
 
 
 class UnixConnection:
-    """A client has one request served at a time, and the next only once it has taken the reply.
+    """This serves one client, a request at a time, and the next only once it has taken the reply.
 
     Whatever cannot be dealt with yet is left unread, which holds the client back.
     """
@@ -214,7 +214,7 @@ class UnixConnection:
 
 
 class UnixListener:
-    """Clients of the owner's socket may administer. Those of a group's socket may only enqueue and read."""
+    """This listens on a Unix socket. Its clients are admins, unless it is a group's socket."""
 
     def __init__(self, services: ListenerServices, folder: str, name: str, group: int | None) -> None:
         self._services = services

@@ -25,7 +25,7 @@ _log = logging.getLogger(__name__)
 
 
 class InboxTable:
-    """Its descriptor is readable after a NOTIFY, and stays the same through new connections."""
+    """This reads the inbox. Its descriptor is readable after a NOTIFY, and outlives each connection."""
 
     def __init__(self, database: Database, address: Address) -> None:
         self._database = database

@@ -8,7 +8,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
-from sched_jobs.client.transactional import LOCKS, MAKE_INBOX, SCHEMA
+from sched_jobs.client.transactional import CREATE_INBOX, LOCK_NAMESPACE, SCHEMA
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import migrations, schema
 from sched_supervisor.store.database import NotLeader
@@ -31,10 +31,10 @@ FENCE = f"SELECT fence(CASE WHEN {TABLE} = $2 THEN $1::bigint END)"
 """It fails unless the epoch and the table are those of the given term."""
 
 _MIGRATION_SECONDS = 3600.0
-_TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCKS}, 1)"
+_TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCK_NAMESPACE}, 1)"
 # The server's timeouts miss a leader that froze in the middle of sending or receiving.
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCKS}, 1, 2) AND granted
+    WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCK_NAMESPACE}, 1, 2) AND granted
     AND datname = current_database() AND usename = session_user AND wait_event_type = 'Client'
     AND state_change < now() - interval '{PEER_TIMEOUT + 2} s'"""
 _LEADER = [
@@ -79,7 +79,7 @@ def take_over(address: Address) -> tuple[Session, Term, bool]:
     with closing_on_failure(session):
         ((is_new,),) = session.run("SELECT to_regclass('leader') IS NULL")
         if is_new:
-            session.run_together([MAKE_INBOX, *schema.statements(TYPES), *_LEADER])
+            session.run_together([CREATE_INBOX, *schema.statements(TYPES), *_LEADER])
         formats = session.run("SELECT format FROM leader")
         if len(formats) != 1:
             raise StoreError(f"The store {address.label} is damaged: its table `leader` must have one row.")

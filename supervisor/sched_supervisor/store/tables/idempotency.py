@@ -6,7 +6,7 @@ _CHUNK = 1000
 
 
 class IdempotencyTable:
-    """A record's `given_at` is on a clock of its own, which only `age` moves."""
+    """This table keeps answers. A record's `given_at` is on its own clock, which only `age` moves."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -99,7 +99,7 @@ def test_a_run_goes_only_to_a_worker_with_its_job_and_its_queue(rig):
 
 def test_a_draining_worker_gets_nothing(rig):
     rig.boot(A)
-    rig.core.observe(rig.worker("w1"), messages.WorkerDraining("w1@pool"))
+    rig.core.worker_events.observe(rig.worker("w1"), messages.WorkerDraining("w1@pool"))
     rig.enqueue("a")
 
     assert rig.turn() == {}
@@ -108,11 +108,11 @@ def test_a_draining_worker_gets_nothing(rig):
 @pytest.mark.parametrize("scope", [{"job": "a"}, {"queue": "held"}])
 def test_a_pause_holds_its_own_runs_and_no_others(rig, scope):
     rig.boot(A, B)
-    rig.core.set_paused(SetPaused(True, **scope))
+    rig.core.job_admin.set_paused(SetPaused(True, **scope))
     held, free = rig.enqueue("a", queue="held"), rig.enqueue("b")
 
     assert rig.work_off() == [free]
-    rig.core.set_paused(SetPaused(False, **scope))
+    rig.core.job_admin.set_paused(SetPaused(False, **scope))
     assert rig.work_off() == [held]
 
 
@@ -121,6 +121,7 @@ def test_async_runs_leave_a_worker_free_for_sync_ones(rig):
     rig.enqueue("awaits", 3)
 
     assert rig.turn() == {"w1": [1, 2, 3]}
+
 
 def test_the_last_idle_worker_takes_async_runs_while_the_other_is_left_to_drain(rig):
     rig.boot(A, B, AWAITS)
@@ -178,7 +179,7 @@ def test_a_delayed_run_starts_at_its_time_even_if_the_clock_is_set_back(rig):
 
 def test_a_run_of_a_batch_is_said_to_start_only_when_its_worker_reaches_it(rig):
     def started():
-        changes = rig.core.runs.changes
+        changes = rig.core.transitions.changes
         return [run.id for change in changes if change.milestone == "started" for run in change.runs]
 
     rig.boot(A)

@@ -24,7 +24,7 @@ def test_concurrency_counts_the_runs_from_before_a_restart(rig):
     rig.add_worker("w2")
 
     assert rig.turn() == {}
-    rig.core.lose_pool("pool", "its pool was killed")
+    rig.core.worker_events.lose_pool("pool", "its pool was killed")
     rig.add_worker("w3")
     assert rig.turn() == {"w3": [1]}
 

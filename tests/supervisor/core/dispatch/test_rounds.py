@@ -31,8 +31,10 @@ def reads(rig, monkeypatch):
 
 def add_wide(rig, name="wide"):
     worker = rig.worker(name)
-    rig.core.observe(worker, messages.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100_000))
-    rig.core.observe(worker, messages.WorkerReady(worker.id, frozenset({"awaits"})))
+    rig.core.worker_events.observe(
+        worker, messages.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100_000)
+    )
+    rig.core.worker_events.observe(worker, messages.WorkerReady(worker.id, frozenset({"awaits"})))
 
 
 def rounds(rig, reads):
@@ -107,7 +109,7 @@ def test_emptied_lanes_are_passed_a_few_at_a_time(rig, reads):
 def test_paused_lanes_are_set_aside_a_few_at_a_time(rig, reads, monkeypatch):
     monkeypatch.setattr(ready_runs, "ROUND_STEPS", 100)
     rig.boot(A, B)
-    rig.core.set_paused(SetPaused(True, job="a"))
+    rig.core.job_admin.set_paused(SetPaused(True, job="a"))
     for key in range(250):
         rig.enqueue("a", limit_key=str(key))
     run = rig.enqueue("b")

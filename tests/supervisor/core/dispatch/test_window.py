@@ -11,7 +11,7 @@ def boot(rig, confirms=True):
     rig.boot(JobSpec("awaits", sharing="async"), workers=0)
     profile = messages.WorkerStarted(WORKER, 1, "host", 0.0, None, [], 1, 100_000, confirms)
     for event in profile, messages.WorkerReady(WORKER, frozenset({"awaits"})):
-        rig.core.observe(rig.worker("w"), event)
+        rig.core.worker_events.observe(rig.worker("w"), event)
 
 
 def sent(rig):
@@ -19,7 +19,7 @@ def sent(rig):
 
 
 def confirm(rig):
-    rig.core.observe(rig.worker("w"), messages.TasksTaken(WORKER))
+    rig.core.worker_events.observe(rig.worker("w"), messages.TasksTaken(WORKER))
 
 
 def test_a_window_is_bounded_in_runs(rig):
@@ -53,7 +53,9 @@ def test_a_worker_that_has_given_all_back_needs_no_confirmation(rig):
 def test_snapshots_do_not_widen_the_window_of_a_frozen_worker(rig):
     def call_the_roll(unconfirmed):
         held = [(run, 1) for run in rig.worker("w").runs]
-        rig.core.reconcile("pool", messages.PoolSnapshot({WORKER: held}, (WORKER,), unconfirmed))
+        rig.core.worker_events.reconcile(
+            "pool", messages.PoolSnapshot({WORKER: held}, (WORKER,), unconfirmed)
+        )
 
     boot(rig)
     rig.enqueue("awaits", 10)
@@ -76,8 +78,12 @@ def test_a_pool_that_cannot_confirm_is_never_asked_to(rig):
 def test_the_worker_that_is_kept_for_sync_jobs_takes_async_runs_only_if_a_confirmation_is_overdue(rig):
     rig.boot(JobSpec("awaits", sharing="async"), JobSpec("plain"), workers=0)
     for worker in rig.worker("w"), rig.worker("spare"):
-        rig.core.observe(worker, messages.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100, True))
-        rig.core.observe(worker, messages.WorkerReady(worker.id, frozenset({"awaits", "plain"})))
+        rig.core.worker_events.observe(
+            worker, messages.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100, True)
+        )
+        rig.core.worker_events.observe(
+            worker, messages.WorkerReady(worker.id, frozenset({"awaits", "plain"}))
+        )
     first = rig.enqueue("awaits", 3, call=bytes(WINDOW_BYTES))
 
     assert rig.turn() == {"w": [first]}

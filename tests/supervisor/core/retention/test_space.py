@@ -40,7 +40,7 @@ def work_off(rig, size, after=0.0):
     while runs := rig.turn(after).get("w1"):
         worker, now = rig.worker("w1"), rig.clock.wall
         outcomes = [messages.Outcome(run, 1, "succeeded", now - 1, now, bytes(size)) for run in runs]
-        rig.core.observe(worker, messages.AttemptsEnded(worker.id, outcomes))
+        rig.core.worker_events.observe(worker, messages.AttemptsEnded(worker.id, outcomes))
         done += runs
     return done
 
@@ -110,7 +110,7 @@ def test_history_is_trimmed_for_each_result_of_a_report_though_one_chunk_is_not_
     disk.size -= disk.free - RESERVE // 2
 
     outcomes = [messages.Outcome(run, 1, "succeeded", now, now, bytes(2 * MIB)) for run in runs]
-    rig.core.observe(worker, messages.AttemptsEnded(worker.id, outcomes))
+    rig.core.worker_events.observe(worker, messages.AttemptsEnded(worker.id, outcomes))
 
     assert [rig.status(run).error for run in runs] == [None] * 3
 
@@ -183,7 +183,7 @@ def test_runs_that_fail_with_long_errors_stay_queued_rather_than_use_up_the_rese
 
     while runs := rig.turn(after=1).get("w1"):
         failure = messages.Outcome(runs[0], 1, "raised", 0.0, 0.0, error="x" * 2000)
-        rig.core.observe(rig.worker("w1"), messages.AttemptsEnded("w1@pool", [failure]))
+        rig.core.worker_events.observe(rig.worker("w1"), messages.AttemptsEnded("w1@pool", [failure]))
 
     assert rig.store.runs.counts.states("big")["queued"] > 100
     assert disk.free > RESERVE // 2 - MIB // 16
@@ -219,7 +219,7 @@ def test_output_that_finds_no_room_is_replaced_by_one_notice(rig, disk):
 
     for position, free in enumerate([RESERVE, RESERVE // 2, 0, RESERVE], 1):
         disk.size += free - disk.free
-        rig.core.note(messages.OutputWritten(run, 1, position, f"line {position}"))
+        rig.core.worker_events.record_output(messages.OutputWritten(run, 1, position, f"line {position}"))
 
     first, notice, last = [chunk.text for chunk in rig.store.history.output(run, (0, 0), 9)]
     assert (first, last) == ("line 1", "line 4")

@@ -81,7 +81,7 @@ def test_a_lost_pool_interrupts_only_the_first_run_of_a_batch(rig):
     rig.turn()
     rig.restart()
 
-    rig.core.lose_pool("pool", "its pool was killed")
+    rig.core.worker_events.lose_pool("pool", "its pool was killed")
 
     assert [[attempt.ending for attempt in rig.status(run).history] for run in (1, 2, 3)] == [
         ["interrupted"],
@@ -99,10 +99,10 @@ def test_what_an_earlier_attempt_or_another_worker_says_is_ignored(rig):
 
     for name, attempt in ("w1", 1), ("w2", 2):
         success = messages.Outcome(run, attempt, "succeeded", 0, 0)
-        rig.core.observe(rig.worker(name), messages.AttemptsEnded(f"{name}@pool", [success]))
-    rig.core.note(messages.ProgressReported(run, 1, Progress(done=1)))
-    rig.core.note(messages.OutputWritten(run, 1, 1, "stale"))
-    rig.core.note(messages.OutputWritten(run, 2, 1, "current"))
+        rig.core.worker_events.observe(rig.worker(name), messages.AttemptsEnded(f"{name}@pool", [success]))
+    rig.core.worker_events.record_output(messages.ProgressReported(run, 1, Progress(done=1)))
+    rig.core.worker_events.record_output(messages.OutputWritten(run, 1, 1, "stale"))
+    rig.core.worker_events.record_output(messages.OutputWritten(run, 2, 1, "current"))
 
     assert (rig.status(run).state, rig.status(run).progress) == ("running", None)
     assert [chunk.text for chunk in rig.store.history.output(run, (0, 0), 10)] == ["current"]
@@ -115,7 +115,7 @@ def test_a_cancelled_run_is_not_queued_again_however_its_attempt_ends(rig):
     rig.change("cancel", 1, 2)
     rig.restart()
 
-    rig.core.lose_pool("pool", "its pool was killed")
+    rig.core.worker_events.lose_pool("pool", "its pool was killed")
 
     assert rig.states(1, 2) == ["cancelled", "cancelled"]
 
@@ -125,7 +125,7 @@ def test_a_snapshot_requeues_what_the_pool_lacks_and_cancels_what_it_has_unasked
     rig.enqueue("a", 2)
     rig.turn()
 
-    rig.core.reconcile("pool", messages.PoolSnapshot({"w1@pool": [(1, 1), (99, 1)]}))
+    rig.core.worker_events.reconcile("pool", messages.PoolSnapshot({"w1@pool": [(1, 1), (99, 1)]}))
 
     assert rig.states(1, 2) == ["running", "queued"]
-    assert rig.core.changes.commands == [messages.Cancel("w1@pool", 99, 1)]
+    assert rig.core.run_admin.commands == [messages.Cancel("w1@pool", 99, 1)]

@@ -47,7 +47,7 @@ class Rig:
     def reload(self, *specs):
         self.specs = specs
         self.engine.pool.offer(spec.name for spec in specs)
-        self.engine.tell(JobsDefined("code", list(specs)))
+        self.engine.send(JobsDefined("code", list(specs)))
         self.work()
 
     def advance(self, duration):

@@ -29,7 +29,7 @@ def set_clock(supervisor):
 
 
 def serve(supervisor, schedule, *flags):
-    code_id = f"""
+    source = f"""
         from sched_jobs import context, every, job
 
         @job({schedule})
@@ -37,7 +37,7 @@ def serve(supervisor, schedule, *flags):
             with open("slots", "a") as file:
                 print(context().scheduled_for.timestamp(), file=file)
     """
-    supervisor.serve(code_id, *flags, workers=1)
+    supervisor.serve(source, *flags, workers=1)
 
 
 def test_an_idle_supervisor_notices_a_suspend_unaided(supervisor, set_clock):

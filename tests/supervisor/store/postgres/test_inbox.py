@@ -100,7 +100,7 @@ def test_the_same_descriptor_is_notified_after_a_database_restart(store, postgre
     descriptor = store.inbox_fd
     postgres_server.restart()
     with pytest.raises(StoreError, match="Lost the connection"):  # noqa: PT012
-        while True:  # the server's farewell may come before the end of the stream
+        while True:  # the server's on_exit may come before the end of the stream
             take(store)
     assert not is_notified(store, 0)
     store.reload()

@@ -15,7 +15,7 @@ STALL_SECONDS = 0.02
 
 
 class Assignments:
-    """A worker holds either one batch, whose runs execute in turn, or shared runs, which execute together.
+    """Assignments are a worker's runs: one batch, executed in turn, or shared runs, executed together.
 
     One run of a batch stays held until the worker says that it is done. So no new tickets reach the pipe
     while the worker might still take one for the old batch.

@@ -74,7 +74,7 @@ def _split_at_tags(data: bytes) -> Iterator[tuple[bytes, int | None, bytes]]:
 
 
 class _Transcript:
-    """It cuts one attempt's output into chunks. If there is too much, the start and the end are kept."""
+    """A transcript cuts one attempt's output into chunks. Of too much, the start and the end are kept."""
 
     def __init__(self, task: Task) -> None:
         self._task = task

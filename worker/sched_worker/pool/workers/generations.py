@@ -13,10 +13,10 @@ from sched_worker.config import CRONTAB_QUEUE, Code, PoolConfig
 from sched_worker.crontab.copies import with_crontab_copies
 from sched_worker.pool.accounting.handle import WorkerHandle
 from sched_worker.pool.accounting.ports import Emit
+from sched_worker.system.process_tree import describe_exit
 from sched_worker.system.reactor import Reactor
 
 from .launcher import Launcher
-from .process import describe_exit
 from .subprocess_launcher import SubprocessLauncher
 
 _RESPAWN_SECONDS = 0.005  # the dead worker's run goes first
@@ -43,7 +43,7 @@ class WorkerSpec(NamedTuple):
 
 
 class Generations:
-    """It decides when a worker is started, serves or drains, and when a failed boot is tried again."""
+    """Generations decide when a worker starts, serves or drains, and when a failed boot is tried again."""
 
     def __init__(
         self,

@@ -5,16 +5,17 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
-from sched_protocol.pool.messages import Cancel, Execute, PoolEvent, WorkerStarted
+from sched_protocol.pool.messages import Cancel, Execute, PoolEvent, WorkerStarted, pid_of
 from sched_worker.config import PoolConfig
 from sched_worker.messages import AllowanceSpent, Booted, FromWorker, RenewAllowance, RunsDone
 from sched_worker.pool.accounting.handle import WorkerHandle, snapshot_of
 from sched_worker.pool.accounting.ports import Emit
 from sched_worker.pool.lease import Lease
+from sched_worker.system.process_tree import describe_exit
 from sched_worker.system.reactor import Reactor, Timer
 
 from .generations import Generations, WorkerSpec
-from .process import WorkerFiles, WorkerProcess, describe_exit, pid_of
+from .process import WorkerFiles, WorkerProcess
 from .socket import WorkerSocket
 
 _INSPECT_SECONDS = 1.0

@@ -143,19 +143,6 @@ class WorkerProcess:
         self._resources.close()
 
 
-def pid_of(worker: str) -> int:
-    """Returns 0 if this is no worker's id."""
-    pid, _, _ = worker.partition("@")
-    return int(pid) if pid.isdecimal() else 0
-
-
-def describe_exit(code: int) -> str:
-    if code >= 0:
-        return f"exited with code {code}"
-    name = next((known.name for known in signal.Signals if known == -code), f"signal {-code}")
-    return f"was killed by {name}"
-
-
 def _pipe(reading: ExitStack, writing: ExitStack) -> tuple[int, int]:
     read_end, write_end = os.pipe()
     reading.callback(os.close, read_end)
