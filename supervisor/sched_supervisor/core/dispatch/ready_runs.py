@@ -1,4 +1,4 @@
-"""One round of dispatch draws the ready runs from the store in their order, within its bounds."""
+"""One round of dispatch fetches the ready runs from the store in their order, within its bounds."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -89,7 +89,7 @@ class ReadyRuns:
     ) -> Fetched | None:
         """The next runs in order that come from one lane, as many as are wanted of it.
 
-        Only the last of them may pass `max_bytes`. They must be given to a worker before the next draw.
+        Only the last of them may pass `max_bytes`. They must be given to a worker before the next fetch.
         """
         while first := self.first(routes):
             lane = first.lane

@@ -179,7 +179,7 @@ class RunTable:
         return call
 
     def running(self) -> list[tuple[str, RunRecord]]:
-        # A batch shares its start time, and was drawn in the order of rank.
+        # A batch shares its start time, and was fetched in the order of rank.
         rows = self._database.read(
             f"SELECT worker, {_RUN}, coalesce(started_at, 0) FROM runs WHERE {in_stage('running')}"
             " ORDER BY started_at, sort_priority, id"
