@@ -69,7 +69,7 @@ class RunStore(Protocol):
     @property
     def last_id(self) -> int: ...
 
-    def add(self, runs: Sequence[RunRecord], now: float) -> None:
+    def add(self, runs: Sequence[RunRecord], now: float, alike: bool = False) -> None:
         """Store new runs, and give them consecutive ids that were never used."""
 
     def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:

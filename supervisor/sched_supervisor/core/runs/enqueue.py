@@ -42,28 +42,30 @@ class Admission:
         due_at = now + (options.delay or 0) if options.at is None else options.at
         worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
         stage: Stage = "delayed" if due_at > now else "ready"
-        first = RunRecord(
+        template = RunRecord(
             id=UNSTORED,
             job=spec.name,
             queue=options.queue or spec.queue,
             priority=spec.priority if options.priority is None else options.priority,
             stage=stage if worst is ParentStatus.SUCCEEDED else "waiting",
             due_at=due_at,
-            call=request.calls[0],
+            call=None,
             limit_key=options.limit_key or "",
             timeout=options.timeout,
             scheduled_for=options.at if options.slot is None else options.slot,
             meta=meta,
         )
-        runs = [first, *(replace(first, call=call) for call in request.calls[1:])]
+        runs = [replace(template, call=call) for call in request.calls]
         self._transitions.add(runs, alike=True)
         if options.unique:
-            self._store.unique_keys.hold(spec.name, options.unique, first.id, now + (options.unique_for or 0))
+            self._store.unique_keys.hold(
+                spec.name, options.unique, runs[0].id, now + (options.unique_for or 0)
+            )
         if parents:
             self._store.dependencies.add([run.id for run in runs], parents)
             if worst > ParentStatus.UNFINISHED:
                 self._followers.review(runs)
-        return first.id
+        return runs[0].id
 
     def _check(self, request: Enqueue, meta_bytes: int) -> None:
         count = len(request.calls)

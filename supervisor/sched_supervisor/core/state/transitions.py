@@ -41,7 +41,7 @@ class Transitions:
         """Queue new runs. If they are `alike`, they differ in their arguments alone."""
         if not runs:
             return
-        self._run_store.add(runs, self._clock.wall)
+        self._run_store.add(runs, self._clock.wall, alike)
         self._track(runs[:1] if alike else runs)
         self.changes.append(RunChange("queued", runs))
 

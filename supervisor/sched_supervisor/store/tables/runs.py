@@ -8,7 +8,7 @@ from typing import Any, Unpack, cast
 from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
-from sched_supervisor.store.database import Columns, Database, add_rows, change, check_key, read_value
+from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key, read_value
 from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
 
 from .counts import Group, RunCountsTable
@@ -82,26 +82,30 @@ class RunTable:
     def last_id(self) -> int:
         return self._counts_table.last_id
 
-    def add(self, runs: Sequence[RunRecord], now: float) -> None:
+    def add(self, runs: Sequence[RunRecord], now: float, alike: bool = False) -> None:
         if not runs:
             return
-        if runs[0].schedule is None:
-            check_key(self._database, runs[0].job, runs[0].queue, runs[0].limit_key)
-        rows = []
+        first = runs[0]
+        if first.schedule is None:
+            check_key(self._database, first.job, first.queue, first.limit_key)
         for run_id, run in enumerate(runs, self._counts_table.take_ids(len(runs))):
             run.id = run_id
-            size = len(run.call or b"")
-            run.size = size + len(run.meta or b"")
-            if size > INLINE_BYTES:
+            run.size = len(run.call or b"")
+            if run.size > INLINE_BYTES:
                 self._database.write("INSERT INTO calls (run, call) VALUES (?, ?)", run_id, run.call)
-                self._database.write("INSERT INTO sizes (run, bytes) VALUES (?, ?)", run_id, size)
+                self._database.write("INSERT INTO sizes (run, bytes) VALUES (?, ?)", run_id, run.size)
                 run.call = None
-            rows.append((*_fields_of(run), -run.priority, now))
-        add_rows(self._database, "runs", _NEW_COLUMNS, rows)
-        for (job, queue, stage, *_), members in groupby(runs, _kind_of):
-            alike = [*members]
-            self._count((job, queue, stage), alike, +1)
-            self._note_ready(alike[:1])
+            if run.meta:
+                run.size += len(run.meta)
+        if alike and len(runs) > 1:
+            same = dict(zip(_NEW_COLUMNS, _new_row(first, now), strict=True))
+            del same["id"], same["call"]
+            self._database.insert("runs", same, {"id": _ids(runs), "call": [run.call for run in runs]})
+        else:
+            add_rows(self._database, "runs", _NEW_COLUMNS, [_new_row(run, now) for run in runs])
+        for group in [runs] if alike else [[*members] for _, members in groupby(runs, _kind_of)]:
+            self._count(_group_of(group[0]), group, +1)
+            self._note_ready(group[:1])
 
     def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         if not runs:
@@ -297,6 +301,10 @@ def _groups(runs: Sequence[RunRecord]) -> list[tuple[Group, list[RunRecord]]]:
 
 def _ids(runs: Sequence[RunRecord]) -> list[int]:
     return [run.id for run in runs]
+
+
+def _new_row(run: RunRecord, now: float) -> Row:
+    return *_fields_of(run), -run.priority, now
 
 
 def _run(row: Sequence[Any]) -> RunRecord:
