@@ -6,7 +6,7 @@ VALUE_BYTES = 16 * MIB
 """One run's arguments, or its result."""
 VALUE_DEPTH = 100
 MESSAGE_BYTES = 64 * MIB
-BATCH_RUNS = 100_000
+ENQUEUE_RUNS = 100_000
 """Runs in one `enqueue_many`."""
 PARENT_RUNS = 100_000
 """Runs in one `after=`."""

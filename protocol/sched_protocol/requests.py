@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 from msgspec import Meta, Struct
 
 from .jobs import DEFAULT_QUEUE, Id, Instant, Name, Priority, Seconds, Shape
-from .limits import BATCH_RUNS, PARENT_RUNS, VALUE_BYTES
+from .limits import ENQUEUE_RUNS, PARENT_RUNS, VALUE_BYTES
 from .records import (
     Event,
     Explanation,
@@ -69,7 +69,7 @@ class Declared(Struct, frozen=True, array_like=True):
     priority: Priority = 0
 
 
-Origin = Declared | Annotated[dict[Shape, None], Meta(max_length=BATCH_RUNS)]
+Origin = Declared | Annotated[dict[Shape, None], Meta(max_length=ENQUEUE_RUNS)]
 """A client without the code sends the shapes of its calls instead, for the supervisor to check."""
 
 
@@ -78,7 +78,7 @@ class Enqueue(Request[int], frozen=True):
 
     once = True
     job: Name
-    calls: Annotated[list[PackedCall], Meta(min_length=1, max_length=BATCH_RUNS)]
+    calls: Annotated[list[PackedCall], Meta(min_length=1, max_length=ENQUEUE_RUNS)]
     origin: Origin
     options: Options = Options()
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from sched_jobs import InvalidArguments, InvalidRequest, UnknownRun, UnsupportedValue, every, job, transport
-from sched_protocol.limits import BATCH_RUNS, VALUE_BYTES
+from sched_protocol.limits import ENQUEUE_RUNS, VALUE_BYTES
 from sched_protocol.requests import Options
 from sched_protocol.values import unpack_call
 
@@ -95,7 +95,7 @@ def test_no_calls_make_no_request(send, sent):
     assert send.enqueue_many([]) == sent == []
 
 
-@pytest.mark.parametrize(("size", "read"), [(1, BATCH_RUNS + 1), (2**20, 64)])
+@pytest.mark.parametrize(("size", "read"), [(1, ENQUEUE_RUNS + 1), (2**20, 64)])
 def test_too_many_or_too_large_calls_are_refused_without_reading_on(send, sent, size, read):
     calls = iter([(bytes(size),)] * (read + 1))
     with pytest.raises(InvalidRequest, match="100,000 runs and 64 MiB"):

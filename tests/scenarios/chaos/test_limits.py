@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from sched_jobs import ResultUnavailable
-from sched_protocol.limits import BATCH_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS, VALUE_BYTES, VALUE_DEPTH
+from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS, VALUE_BYTES, VALUE_DEPTH
 from sched_protocol.wire import VERSION, encode, frame
 from tests.harness import TIMEOUT
 
@@ -45,7 +45,7 @@ def test_a_client_refuses_what_is_past_a_limit_and_names_the_limit(capped):
         "client.enqueue('note', loop)": "contains itself",
         "client.enqueue('note', nest(60, width=2))": "16 MiB",
         f"client.enqueue('note', [bytes({MIB})] * 100_000)": "16 MiB",
-        "client.enqueue_many('note', itertools.repeat((1,)))": f"{BATCH_RUNS:,}",
+        "client.enqueue_many('note', itertools.repeat((1,)))": f"{ENQUEUE_RUNS:,}",
         f"client.enqueue_many('note', itertools.repeat((bytes({MIB}),)))": "64 MiB",
         "client.using(unique='k' * 501).enqueue('note', 1)": "500",
     }
@@ -58,9 +58,9 @@ def test_what_is_just_within_the_limits_is_accepted(capped):
     client = capped.client
 
     client.enqueue_many("note", [(1, bytes(VALUE_BYTES - 100))] * 3)
-    client.enqueue_many("note", [(1,)] * BATCH_RUNS)
+    client.enqueue_many("note", [(1,)] * ENQUEUE_RUNS)
 
-    assert client.status().runs["queued"] == BATCH_RUNS + 3
+    assert client.status().runs["queued"] == ENQUEUE_RUNS + 3
 
 
 def test_a_result_past_a_limit_is_dropped_with_the_cause(capped):
@@ -90,7 +90,7 @@ def test_the_supervisor_refuses_what_a_client_should_not_have_sent(capped, excha
 
     assert "64 MiB" in cause(struct.pack("!I", 2**32 - 1))
     assert "truncated" in cause(enqueue(calls=array(2**32 - 1)))
-    assert f"<= {BATCH_RUNS}" in cause(enqueue(calls=array(many, b"\xc4\x01x")))
+    assert f"<= {ENQUEUE_RUNS}" in cause(enqueue(calls=array(many, b"\xc4\x01x")))
     assert f"<= {VALUE_BYTES}" in cause(enqueue(calls=encode([bytes(VALUE_BYTES + 1)])))
     parents = b"\x81" + encode("after") + array(many, encode(4096))
     assert f"<= {PARENT_RUNS}" in cause(enqueue(options=parents))

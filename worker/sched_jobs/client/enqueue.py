@@ -14,7 +14,7 @@ from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, positive_seconds, seconds
 from sched_protocol.errors import InvalidArguments, InvalidRequest
 from sched_protocol.jobs import JobSpec, Shape, check_call
-from sched_protocol.limits import BATCH_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS
+from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS
 from sched_protocol.requests import Declared, Enqueue, Options, Origin, PutSchedule, RemoveSchedule
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted, storable
@@ -69,8 +69,8 @@ class CallEncoder:
             except (InvalidArguments, UnsupportedValue) as error:
                 raise type(error)(f"at index {index} of enqueue_many: {error}") from None
             packed.append(data)
-            if (size := size + len(data)) > MESSAGE_BYTES or index == BATCH_RUNS:
-                most = f"{BATCH_RUNS:,} runs and {MESSAGE_BYTES // MIB} MiB"
+            if (size := size + len(data)) > MESSAGE_BYTES or index == ENQUEUE_RUNS:
+                most = f"{ENQUEUE_RUNS:,} runs and {MESSAGE_BYTES // MIB} MiB"
                 raise InvalidRequest(f"enqueue_many takes at most {most}: send them in parts")
         return EncodedCalls(self.name, packed, self._declared or shapes)
 
