@@ -10,6 +10,8 @@ ENQUEUE_RUNS = 100_000
 """Runs in one `enqueue_many`."""
 PARENT_RUNS = 100_000
 """Runs in one `after=`."""
+DEPENDENCIES = 10 * PARENT_RUNS
+"""Pairs of a follower and a parent that one enqueue makes."""
 NAME_CHARACTERS = 500
 """The name of a job, queue, schedule or channel, and a `unique` or `limit_key` key."""
 LATEST_TIME = 2.5e11

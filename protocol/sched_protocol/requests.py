@@ -5,8 +5,9 @@ from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
+from .errors import InvalidRequest
 from .jobs import DEFAULT_QUEUE, Id, Instant, Name, Priority, Seconds, Shape
-from .limits import ENQUEUE_RUNS, PARENT_RUNS, VALUE_BYTES
+from .limits import DEPENDENCIES, ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS, VALUE_BYTES
 from .records import (
     Event,
     Explanation,
@@ -35,6 +36,8 @@ CHUNK = 500
 
 LONG_POLL_SECONDS = 20.0
 """How long the supervisor is asked to hold one request, in a longer wait."""
+
+_GRID_SLOTS = 32
 
 PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
 Wait = Annotated[float, Meta(ge=0, le=60)]
@@ -81,6 +84,21 @@ class Enqueue(Request[int], frozen=True):
     calls: Annotated[list[PackedCall], Meta(min_length=1, max_length=ENQUEUE_RUNS)]
     origin: Origin
     options: Options = Options()
+
+
+def check_enqueue(calls: list[bytes], parents: int, unique: str | None, meta: bytes | None) -> int:
+    """Raise InvalidRequest unless these go together. Returns how many bytes the runs will store."""
+    if unique and len(calls) > 1:
+        raise InvalidRequest("a unique key names one run, so it cannot be used to enqueue many")
+    if parents * len(calls) > DEPENDENCIES:
+        raise InvalidRequest(
+            f"runs times after= is over {DEPENDENCIES:,}: put one run between the two groups"
+        )
+    if (size := sum(map(len, calls)) + len(calls) * len(meta or b"")) > MESSAGE_BYTES:
+        raise InvalidRequest(
+            f"with their meta, the runs take over {MESSAGE_BYTES // MIB} MiB: send them in parts"
+        )
+    return size
 
 
 class GetRun(Request[RunStatus], frozen=True):
@@ -180,7 +198,12 @@ class ListSlots(Request[SlotPage], frozen=True):
     """The time and the schedule of the last slot read."""
     cursor: str | None = None
     grid: tuple[Instant, Annotated[float, Meta(ge=1, le=1e11)]] | None = None
-    """The start and the length of periods, of which each gives only its first slot."""
+    """The start and the length of periods. Each gives one slot, of the `limit` soonest schedules."""
+
+    def __post_init__(self) -> None:
+        # With a grid, each slot that is given costs a step of every schedule that was read.
+        if self.grid and (self.limit > _GRID_SLOTS or self.start is not None or self.after):
+            raise ValueError(f"a grid goes with a limit of {_GRID_SLOTS} at most, and with no start or after")
 
 
 class SetPaused(Request[None], frozen=True):

@@ -1,5 +1,6 @@
 """Metadata travels from the enqueue to each attempt."""
 
+import psycopg
 import pytest
 
 from sched_jobs import InvalidRequest, context, job
@@ -62,3 +63,20 @@ def test_the_supervisor_bounds_it_for_each_run_and_each_request(sched, runs, siz
     with pytest.raises(InvalidRequest, match=cause):
         sched.client.request(request)
     assert sched.runs() == []
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"meta": {"a": "x" * 2000}}, "64 MiB"),
+        ({"unique": "key"}, "unique key"),
+        ({"after": range(1, 30)}, "after="),
+    ],
+)
+def test_what_the_supervisor_would_refuse_is_refused_before_a_transaction_commits(
+    sched, postgres_url, options, cause
+):
+    with psycopg.connect(postgres_url) as connection:
+        with pytest.raises(InvalidRequest, match=cause):
+            sched.client.using(connection=connection, **options).enqueue_many("note", [()] * 40_000)
+        assert connection.execute("SELECT to_regclass('sched.inbox')").fetchone() == (None,)

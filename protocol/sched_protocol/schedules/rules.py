@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sched_protocol.durations import HOUR, LONGEST, MINUTE, format_duration, positive_seconds, timestamp
 
 from . import cron_rule
-from .zones import FIRST_INSTANT, LAST_INSTANT, ClockChange, zone
+from .zones import FIRST_INSTANT, LAST_INSTANT, ClockChange, check_instant, zone
 
 SHORTEST_INTERVAL = 0.001
 _MICROSECONDS = 1_000_000
@@ -282,8 +282,7 @@ class Once(Rule, frozen=True):
     at: float
 
     def validate(self) -> None:
-        if not FIRST_INSTANT <= self.at <= LAST_INSTANT:
-            raise ValueError("at must lie between the years 3 and 9997")
+        check_instant(self.at, "at")
 
     def next_after(self, dt: datetime) -> datetime | None:
         """The slot, in the zone of `dt`, if it is strictly later."""

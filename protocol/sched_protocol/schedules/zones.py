@@ -48,6 +48,12 @@ def zone_name(tz: str | tzinfo | None) -> str | None:
     return str(_named_zone(name))
 
 
+def check_instant(instant: float, field: str) -> float:
+    if not FIRST_INSTANT <= instant <= LAST_INSTANT:
+        raise ValueError(f"{field} must lie between the years 3 and 9997")
+    return instant
+
+
 def offset_at(tz: tzinfo, instant: float) -> int:
     """How many seconds the zone's clocks are ahead of UTC."""
     offset = datetime.fromtimestamp(instant, tz).utcoffset()

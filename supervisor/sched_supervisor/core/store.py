@@ -191,8 +191,12 @@ class ScheduleStore(Protocol):
         """Of the schedules with these jobs and names, those that have no next slot."""
 
     def broken(self, limit: int) -> list[ScheduleState]: ...
-    def page(self, job: str | None, after: tuple[str, str], limit: int) -> list[ScheduleState]: ...
-    def soonest(self, job: str, limit: int) -> list[ScheduleState]: ...
+    def page(
+        self, job: str | None, after: tuple[str, str], limit: int, calls: bool = True
+    ) -> list[ScheduleState]: ...
+    def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
+        """Without `calls`, here and in `page`, the arguments are left empty, as they may be large."""
+
     def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
         """How many each job has, and the earliest slot."""
 

@@ -8,7 +8,8 @@ from sched_supervisor.core.store import StoreError
 FORMAT = 2
 """A change to what is below needs a step in `migrations`."""
 
-# SQLite reads a row from the left, so values that may be large come last.
+# SQLite reads a row from the left, so values that may be large come last, but for later additions.
+# Those are mostly NULL, which costs no read.
 TABLES = {
     "meta": "fingerprint {text}, idempotency_clock {real} NOT NULL",
     "run_counts_mark": "counted_to {integer} NOT NULL",

@@ -15,7 +15,15 @@ from sched_protocol.durations import Duration, positive_seconds, seconds
 from sched_protocol.errors import InvalidArguments, InvalidRequest
 from sched_protocol.jobs import JobSpec, Shape, check_call
 from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS
-from sched_protocol.requests import Declared, Enqueue, Options, Origin, PutSchedule, RemoveSchedule
+from sched_protocol.requests import (
+    Declared,
+    Enqueue,
+    Options,
+    Origin,
+    PutSchedule,
+    RemoveSchedule,
+    check_enqueue,
+)
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted, storable
 from sched_protocol.values import UnsupportedValue, pack_call, pack_meta
@@ -175,6 +183,7 @@ class EnqueueOptions:
         if self._connection is not None:
             from . import transactional
 
+            self._check_now(encoded)
             transactional.put(self._connection, self._request(encoded))
             return [Run(None, transport) for _ in encoded.calls]
         if self._on_commit and in_transaction():
@@ -188,12 +197,14 @@ class EnqueueOptions:
         if self._connection is not None:
             from . import transactional
 
+            self._check_now(encoded)
             await transactional.aput(self._connection, self._request(encoded))
             return [AsyncRun(None, transport) for _ in encoded.calls]
         first = await transport.arequest(self._request(encoded))
         return [AsyncRun(run_id, transport, True) for run_id in range(first, first + len(encoded.calls))]
 
     def _send_after_commit(self, transport: Transport, encoded: EncodedCalls) -> list[Run[Any]]:
+        self._check_now(encoded)
         runs: list[Run[Any]] = [Run(None, transport, True) for _ in encoded.calls]
 
         def send() -> None:
@@ -202,6 +213,10 @@ class EnqueueOptions:
 
         after_commit(send)
         return runs
+
+    def _check_now(self, encoded: EncodedCalls) -> None:
+        """The supervisor's refusal would come only after the application has committed."""
+        check_enqueue(encoded.calls, len(self._parents), self._options.unique, pack_meta(self._options.meta))
 
     def _request(self, encoded: EncodedCalls) -> Enqueue:
         options = self._options

@@ -12,6 +12,7 @@ from sched_jobs import checks
 from sched_protocol.durations import Duration, seconds, timestamp
 from sched_protocol.records import RunInfo, RunState, SlotInfo
 from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, ListSlots, Request, Selector
+from sched_protocol.schedules.zones import check_instant
 
 from .run import RunLike, id_of
 from .sync_async import Steps, T, send
@@ -55,7 +56,8 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
 
 
 def list_slots(job: str, count: int, start: datetime | None) -> Steps[list[SlotInfo]]:
-    request = ListSlots(checks.name(job, "job"), start=None if start is None else timestamp(start, "start"))
+    instant = None if start is None else check_instant(timestamp(start, "start"), "start")
+    request = ListSlots(checks.name(job, "job"), start=instant)
     checks.whole(count, "count")
     found: list[SlotInfo] = []
     while True:

@@ -13,7 +13,7 @@ from sched_protocol.durations import YEAR
 from sched_protocol.records import SlotInfo, to_datetime
 from sched_protocol.schedules import Schedule, parse_schedule
 from sched_protocol.schedules.coming import Slot, coming_slots
-from sched_protocol.schedules.zones import clock_changes, zone
+from sched_protocol.schedules.zones import check_instant, clock_changes, zone
 from sched_protocol.text import one_line
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
@@ -47,23 +47,24 @@ def next_slots(
       sched next 'every 90m' -n 20
     """
     text = " ".join(words).strip()
-    after = start.timestamp() if start else time.time()
+    after = check_instant(start.timestamp(), "--from") if start else time.time()
     if re.fullmatch(_MEANT_AS_EXPRESSION, text):
         rule = parse_schedule(text, tz)
         rule.validate()
         rules = {"": rule}
         slots = _of_rule(rule, after, wanted)
+        local_zone: str | None = str(rule.own_zone)
     else:
         client = connect()
-        supervisor_zone = client.status().zone
-        slots = [
-            replace(s, rule=s.rule.in_zone(supervisor_zone)) for s in client.slots(text, wanted, start=start)
-        ]
+        local_zone = client.status().zone
+        slots = [replace(s, rule=s.rule.in_zone(local_zone)) for s in client.slots(text, wanted, start=start)]
         rules = {slot.schedule: slot.rule for slot in slots}
+        if not slots:
+            rules = {s.name: s.rule.in_zone(local_zone) for s in client.why(text).schedules if s.rule}
     if as_json:
         print_array(replace(slot, at=_shown(slot, tz)) for slot in slots)
     elif rules:
-        _print(rules, slots, tz, after)
+        _print(rules, slots, tz, after, local_zone)
     else:
         say(one_line(f"{text} has no coming slot. It runs when it is enqueued."))
 
@@ -78,10 +79,13 @@ def _shown(slot: SlotInfo, tz: str | None) -> datetime:
     return slot.at.astimezone(zone(tz) if tz else slot.rule.own_zone or zone(None))
 
 
-def _print(rules: dict[str, Schedule], slots: list[SlotInfo], tz: str | None, after: float) -> None:
+def _print(
+    rules: dict[str, Schedule], slots: list[SlotInfo], tz: str | None, after: float, local_zone: str | None
+) -> None:
+    """`local_zone` is None for a supervisor whose zone has no name, and whose clock changes are unknown."""
+    local = {name for name, rule in rules.items() if rule.in_zone("UTC") != rule}
     for name, rule in rules.items():
-        is_local = rule.in_zone("UTC") != rule
-        in_zone = f" (local time, {zone(None)})" if is_local else ""
+        in_zone = f" (local time, {local_zone or 'at the supervisor'})" if name in local else ""
         say(one_line(f"{name}{': ' if name else ''}{rule.describe()}{in_zone}"))
     say()
     has_fractions = any((rule.next_slot(0, 0) or 0) % 1 for rule in rules.values())
@@ -93,7 +97,8 @@ def _print(rules: dict[str, Schedule], slots: list[SlotInfo], tz: str | None, af
         say("  No slot is coming.")
         return
     last = slots[-1].at.timestamp()
-    if effects := dict.fromkeys(text for rule in rules.values() for text in _effects(rule, tz, after, last)):
+    known = [rule for name, rule in rules.items() if local_zone or name not in local]
+    if effects := dict.fromkeys(text for rule in known for text in _effects(rule, tz, after, last)):
         say("\n" + "\n".join(effects))
 
 

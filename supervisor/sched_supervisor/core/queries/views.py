@@ -95,10 +95,10 @@ def slot_page(core: Core, request: requests.ListSlots) -> requests.SlotPage:
     job = core.catalog.find(request.job).spec.name
     cursor = None
     if request.start is None and request.after is None:
-        schedules = core.store.schedules.soonest(job, request.limit)
+        schedules = core.store.schedules.soonest(job, request.limit, calls=False)
     else:
         after = (job, request.cursor) if request.cursor else ("", "")
-        schedules = core.store.schedules.page(job, after, requests.CHUNK)
+        schedules = core.store.schedules.page(job, after, requests.CHUNK, calls=False)
         cursor = schedules[-1].name if len(schedules) == requests.CHUNK else None
     firsts = filter(None, (_first_slot(schedule, request.start) for schedule in schedules))
     start = request.after[0].timestamp() - _ROUNDING if request.after else -inf

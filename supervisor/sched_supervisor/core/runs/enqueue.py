@@ -2,11 +2,8 @@
 
 from msgspec.structs import replace
 
-from sched_protocol.errors import InvalidRequest
-from sched_protocol.limits import PARENT_RUNS
-from sched_protocol.requests import Enqueue
+from sched_protocol.requests import Enqueue, check_enqueue
 from sched_protocol.values import pack_meta
-from sched_protocol.wire import check_size
 from sched_supervisor.core.counts import ROW_BYTES
 from sched_supervisor.core.model import UNSTORED, ParentStatus, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
@@ -14,9 +11,6 @@ from sched_supervisor.core.stages import QUEUED, Stage
 from sched_supervisor.core.state import State
 
 from .followers import Followers
-
-_MOST_DEPENDENCIES = 10 * PARENT_RUNS
-"""One enqueue may make this many: each of its runs has one on each parent."""
 
 
 class Admission:
@@ -32,7 +26,8 @@ class Admission:
         """Returns the id of the first run."""
         options = request.options
         meta = pack_meta(options.meta)
-        self._check(request, len(meta or b""))
+        size = check_enqueue(request.calls, len(options.after), options.unique, meta)
+        self._space.require(size + len(request.calls) * ROW_BYTES)
         parents = self._followers.statuses(options.after) if options.after else {}
         spec = self._catalog.accept(request.job, request.origin).spec
         if options.unique and (holder := self._key_holder(spec.name, options.unique)):
@@ -66,18 +61,6 @@ class Admission:
             if worst > ParentStatus.UNFINISHED:
                 self._followers.review(runs)
         return runs[0].id
-
-    def _check(self, request: Enqueue, meta_bytes: int) -> None:
-        count = len(request.calls)
-        if request.options.unique and count > 1:
-            raise InvalidRequest("a unique key names one run, so it cannot be used to enqueue many")
-        if len(request.options.after) * count > _MOST_DEPENDENCIES:
-            raise InvalidRequest(
-                f"runs times after= is over {_MOST_DEPENDENCIES:,}: put one run between the two groups"
-            )
-        size = sum(map(len, request.calls)) + count * meta_bytes
-        check_size(size)  # Each run stores the metadata, which the request has only once.
-        self._space.require(size + count * ROW_BYTES)
 
     def _key_holder(self, job: str, key: str) -> int | None:
         if (held := self._store.unique_keys.holder(job, key)) is None:

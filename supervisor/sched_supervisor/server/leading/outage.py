@@ -22,7 +22,7 @@ _SERVED = frozenset({requests.GetStatus, requests.ListProblems, requests.Stop, r
 
 
 class Outage:
-    """This answers during an outage. It may run on another thread in mid-turn, so it changes no state."""
+    """This answers in an outage. It may run on another thread in mid-turn, so it only reads the engine."""
 
     def __init__(
         self, state: EngineState, blocking: BlockingCalls, router: CommandRouter, stop: Callable[[], None]

@@ -59,20 +59,28 @@ class ScheduleTable:
     def broken(self, limit: int) -> list[ScheduleState]:
         return self._select("rule IS NULL ORDER BY job, name LIMIT ?", limit)
 
-    def page(self, job: str | None, after: tuple[str, str], limit: int) -> list[ScheduleState]:
+    def page(
+        self, job: str | None, after: tuple[str, str], limit: int, calls: bool = True
+    ) -> list[ScheduleState]:
         if job is None:
             # The code's schedule has the empty name, but no job has, so ("", "") is before them all.
-            return self._select("(job, name) > (?, ?) ORDER BY job, name LIMIT ?", *after, limit)
+            return self._select("(job, name) > (?, ?) ORDER BY job, name LIMIT ?", *after, limit, calls=calls)
         after_job, after_name = after
         if after_job > job:
             return []
         beyond, name = (">", after_name) if after_job == job else (">=", "")
-        return self._select(f"job = ? AND name {beyond} ? ORDER BY name LIMIT ?", job, name, limit)
+        return self._select(
+            f"job = ? AND name {beyond} ? ORDER BY name LIMIT ?", job, name, limit, calls=calls
+        )
 
-    def soonest(self, job: str, limit: int) -> list[ScheduleState]:
-        schedules = self._select("job = ? AND next_at IS NOT NULL ORDER BY next_at, name LIMIT ?", job, limit)
+    def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
+        schedules = self._select(
+            "job = ? AND next_at IS NOT NULL ORDER BY next_at, name LIMIT ?", job, limit, calls=calls
+        )
         if missing := limit - len(schedules):
-            schedules += self._select("job = ? AND next_at IS NULL ORDER BY name LIMIT ?", job, missing)
+            schedules += self._select(
+                "job = ? AND next_at IS NULL ORDER BY name LIMIT ?", job, missing, calls=calls
+            )
         return schedules
 
     def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
@@ -127,11 +135,12 @@ class ScheduleTable:
         schedules = self._select(f"{SCHEDULE_KEY} IN ? AND {condition}", joined) if keys else []
         return sorted((each for each in schedules if each.key in keys), key=attrgetter("key"))
 
-    def _select(self, condition: str, *values: Any) -> list[ScheduleState]:
-        rows = self._database.read(
-            f"SELECT job, name, rule, call, {', '.join(_PROGRESS)} FROM schedules WHERE {condition}", *values
-        )
-        return [ScheduleState(job, name, _rule(rule), *rest) for job, name, rule, *rest in rows]
+    def _select(self, condition: str, *values: Any, calls: bool = True) -> list[ScheduleState]:
+        columns = ", ".join(("job", "name", "rule", "call" if calls else "NULL", *_PROGRESS))
+        rows = self._database.read(f"SELECT {columns} FROM schedules WHERE {condition}", *values)
+        return [
+            ScheduleState(job, name, _rule(rule), call or b"", *rest) for job, name, rule, call, *rest in rows
+        ]
 
 
 def _columns(schedules: Sequence[ScheduleState], *names: str) -> Columns:

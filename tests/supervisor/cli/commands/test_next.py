@@ -48,6 +48,7 @@ def test_a_past_datetime_has_no_slot(cli):
         (["every 0s"], "longer than zero"),
         (["@daily", "--tz", "Mars/Olympus"], "unknown time zone"),
         (["2030-01-01T00:00"], "time zone"),
+        (["@daily", "--from", "0001-01-01T00:00Z"], "between the years"),
         (["@daily", "--from", "2030-01-01"], "has no time zone"),
         (["@daily", "--from", "2025-03-09 02:30 America/New_York"], "skips or repeats"),
         (["@daily", "--from", "2025-11-02 01:30 America/New_York"], "skips or repeats"),

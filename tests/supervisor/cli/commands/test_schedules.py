@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness import wait_until
+
 IDLE = "from sched_jobs import job\n@job\ndef idle(): ..."
 
 pytestmark = pytest.mark.usefixtures("served")
@@ -47,6 +49,14 @@ def test_a_preview_has_the_slots_of_a_supervisor_whose_zone_has_no_name(
     cli("schedule", "add", "jobs.idle", "early", "08:00")
     preview = cli("next", "jobs.idle", "--tz", "Asia/Kathmandu")
     assert preview.stdout.count("08:00:00+05:45") == 5
+    assert "(local time, at the supervisor)" in preview.stdout
+
+    cli("schedule", "add", "jobs.idle", "early", "2020-01-01T00:00Z")
+    wait_until(lambda: not elsewhere.client.next("jobs.idle"))
+    assert (
+        cli("next", "jobs.idle").stdout
+        == "early: Once, at 2020-01-01T00:00:00+00:00\n\n  No slot is coming.\n"
+    )
 
 
 def test_why_names_the_pause_the_next_slot_and_the_last_runs(cli, served):

@@ -5,9 +5,10 @@ from datetime import UTC, datetime, timedelta
 from random import Random
 
 import pytest
+from msgspec.structs import force_setattr
 
-from sched_jobs import Client, UnknownJob, cron, every, job, once
-from sched_protocol.requests import CHUNK
+from sched_jobs import Client, InvalidRequest, UnknownJob, cron, every, job, once
+from sched_protocol.requests import CHUNK, ListSlots
 
 START = datetime(2030, 1, 1, 0, 0, 0, 123457, UTC)
 pytestmark = pytest.mark.sched(start=START)
@@ -57,6 +58,20 @@ def test_an_interval_that_counts_from_the_finish_has_one_known_slot(sched, note)
 def test_an_unknown_job_is_named(sched):
     with pytest.raises(UnknownJob):
         sched.client.next("nothing")
+
+
+@pytest.mark.parametrize(("field", "value"), [("limit", CHUNK), ("start", 0.0), ("after", (START, ""))])
+def test_a_grid_that_would_hold_up_a_turn_is_refused(sched, note, field, value):
+    request = ListSlots("note", 10, grid=(0.0, 60.0))
+    force_setattr(request, field, value)
+
+    with pytest.raises(InvalidRequest, match="a grid goes with"):
+        sched.client.request(request)
+
+
+def test_a_start_beyond_the_calendar_is_refused(sched, note):
+    with pytest.raises(ValueError, match="start must lie between the years"):
+        sched.client.slots("note", start=datetime(9999, 12, 31, tzinfo=UTC))
 
 
 def test_a_schedule_without_a_zone_is_read_in_the_supervisors(supervisor):
