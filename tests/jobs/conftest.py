@@ -4,8 +4,5 @@ from sched_jobs.define.registry import registry
 
 
 @pytest.fixture(autouse=True)
-def _forget_jobs_defined_by_the_test():
-    earlier = set(registry.jobs())
-    yield
-    for job in set(registry.jobs()) - earlier:
-        registry.remove_job(job)
+def _forget_jobs_defined_by_the_test(monkeypatch):
+    monkeypatch.setattr(registry, "_jobs", [*registry.jobs()])

@@ -12,7 +12,7 @@ from sched_protocol.pool.messages import EventEmitted, Message, Outcome, Progres
 
 from .config import Code
 
-WORKER_ARGS = "SCHED_WORKER_BRIEFING"
+WORKER_ARGS = "SCHED_WORKER_ARGS"
 MARK = "SCHED_WORKER_MARK"
 """Every process that a worker starts inherits this variable, by which it is found when the worker is gone."""
 SOCKET = "pool.sock"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
-from sched_worker.pool.signals import SignalHandler
+from sched_worker.pool.signals import SignalHandler, hold_signals
 from sched_worker.pool.workers.manager import WorkerManager
 from sched_worker.system.reactor import Reactor
 from sched_worker.system.resources import allow_many_descriptors
@@ -30,6 +30,9 @@ class Process:
     def export_state_folder(self, path: str) -> None:
         """Let the clients in workers and sidecars find this supervisor."""
         os.environ["SCHED_STATE"] = path
+
+    def hold_signals(self) -> None:
+        hold_signals(self.reactor)
 
     def handle_signals(
         self, manager: WorkerManager, grace: float, on_stop: Callable[[], None]

@@ -78,6 +78,7 @@ class Supervisor:
         dashboard = dashboard_of(config)
         self._alerts = alerts_of(config)
 
+        process.hold_signals()
         self._blocking = BlockingCalls(reactor, self._while_blocked)
         process.feed_systemd_watchdog(self._blocking)
         connections = Connections(process.descriptors, config.pool)

@@ -56,3 +56,18 @@ def test_a_failed_boot_stops_the_start_with_the_cause(host):
     host.start("jobs", wait=False)
     assert host.wait_for_exit() == 1
     assert "the hook jobs.boot failed: RuntimeError: the database is away" in host.log
+
+
+def test_a_signal_that_comes_while_the_pool_recovers_is_handled(host):
+    signalling = """
+        import os, signal
+        from sched_worker.pool import pool
+
+        recover = pool.recover
+        pool.recover = lambda folder: os.kill(os.getpid(), signal.SIGTERM) or recover(folder)
+    """
+    site = host.write("site/sitecustomize.py", signalling).parent
+    host.start("jobs", env={"PYTHONPATH": str(site)}, wait=False)
+
+    assert host.wait_for_exit() == 0
+    assert "Stopping." in host.log

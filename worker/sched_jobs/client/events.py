@@ -21,7 +21,7 @@ MISSED = "sched.missed"
 """An event of this name stands for dropped ones. Its data is `{"count": n}`, with None for unknown."""
 
 
-class _Subscription(Connected):
+class _EventReader(Connected):
     def __init__(
         self, transport: Transport, channel: str, names: str | Iterable[str], timeout: Duration | None
     ) -> None:
@@ -65,7 +65,7 @@ class _Subscription(Connected):
             yield Unsubscribe(self._id)
 
 
-class Subscription(_Subscription, Blocking, Iterator[Event]):
+class Subscription(_EventReader, Blocking, Iterator[Event]):
     """A subscription iterates over the events since it was made. One that is not closed lapses."""
 
     def open(self) -> Self:
@@ -88,7 +88,7 @@ class Subscription(_Subscription, Blocking, Iterator[Event]):
         return event
 
 
-class AsyncSubscription(_Subscription, Awaiting, AsyncIterator[Event]):
+class AsyncSubscription(_EventReader, Awaiting, AsyncIterator[Event]):
     """This subscription iterates over the events since it was entered, or since it was first read."""
 
     async def aclose(self) -> None:

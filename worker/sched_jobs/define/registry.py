@@ -21,9 +21,6 @@ class Registry:
     def add_job(self, job: Job[..., Any]) -> None:
         self._jobs.append(job)
 
-    def remove_job(self, job: Job[..., Any]) -> None:
-        self._jobs.remove(job)
-
     def add_hook(self, kind: HookKind, hook: Hook, first: bool = False) -> None:
         self._hooks[kind].insert(0 if first else len(self._hooks[kind]), hook)
 

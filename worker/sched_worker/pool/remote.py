@@ -18,7 +18,7 @@ from sched_worker.system.resources import allow_many_descriptors
 from sched_worker.system.state_folder import PoolFolder
 
 from .pool import Pool
-from .signals import SignalHandler, log_boot_event
+from .signals import SignalHandler, hold_signals, log_boot_event
 
 _LAST_REPORT_SECONDS = 12.0
 """How long a pool that has stopped waits to hand in its last results: enough for a failover."""
@@ -31,6 +31,7 @@ log = logging.getLogger("sched")
 class RemotePool:
     def __init__(self, config: PoolConfig, finder: LeaderFinder, folder: str, pool_id: str) -> None:
         self._reactor = Reactor()
+        hold_signals(self._reactor)
         self._finder = finder
         self._leader: LeaderInfo | None = None
         self._owes_results = False

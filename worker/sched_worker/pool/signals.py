@@ -13,6 +13,12 @@ from .workers.manager import WorkerManager
 log = logging.getLogger("sched")
 
 
+def hold_signals(reactor: Reactor) -> None:
+    """Keep the signals in the reactor until a SignalHandler is made, which must be before the next `wait`."""
+    for number in signal.SIGTERM, signal.SIGINT, signal.SIGHUP:
+        reactor.on_signal(number, lambda: None)
+
+
 class SignalHandler:
     """This handles signals: SIGTERM or SIGINT drains the workers, a second kills them, SIGHUP reloads."""
 
@@ -24,7 +30,7 @@ class SignalHandler:
         who: str,
         on_stop: Callable[[], None] = lambda: None,
     ) -> None:
-        """Make it before the pool starts, so that no signal is missed. `who` names the process."""
+        """`who` names the process."""
         self._reactor = reactor
         self._grace = grace
         self._who = who

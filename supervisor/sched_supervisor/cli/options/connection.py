@@ -3,17 +3,19 @@
 import os
 import socket
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from sched_jobs import Client
 from sched_protocol.locations import DEFAULT_STATE, OWNER_SOCKET, socket_path
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 
 from .settings import project_settings
 from .types import DURATION, FOLDER
+
+if TYPE_CHECKING:
+    from sched_jobs import Client
 
 PROBE_TIMEOUT = 5.0
 """A loop that answers nothing for this long has stalled."""
@@ -52,7 +54,7 @@ def _variable(name: str) -> Any:
     return os.environ.get(f"SCHED_{name.upper()}")
 
 
-def connect(*, wait: bool = False, timeout: float | None = None) -> Client:
+def connect(*, wait: bool = False, timeout: float | None = None) -> "Client":
     """Fails at once if no supervisor is running here. With `wait`, it waits for one that is restarting."""
     where = address()
     if is_local(where) and not listens(where):
@@ -63,6 +65,8 @@ def connect(*, wait: bool = False, timeout: float | None = None) -> Client:
                 Exit.UNREACHABLE,
             )
         note(f"Waiting for a supervisor at {os.path.abspath(where)}.")
+    from sched_jobs import Client  # Only now, so that `sched --version` is quick.
+
     return Client(where, timeout=_flag("timeout") or _variable("timeout") or timeout)
 
 

@@ -8,7 +8,7 @@ from sched_worker.messages import Batch, Start, reason_for
 
 from .halts import Halts
 from .output import OutputReader
-from .ports import Clock, Emit, Timer, WorkerPort
+from .ports import Emit, PoolClock, Timer, WorkerPort
 
 STALL_SECONDS = 0.02
 """A batch that is not done by then is taken back, so that no run waits behind a long one."""
@@ -21,7 +21,9 @@ class Assignments:
     while the worker might still take one for the old batch.
     """
 
-    def __init__(self, port: WorkerPort, clock: Clock, emit: Emit, stop_graces: Mapping[str, float]) -> None:
+    def __init__(
+        self, port: WorkerPort, clock: PoolClock, emit: Emit, stop_graces: Mapping[str, float]
+    ) -> None:
         self._port = port
         self._clock = clock
         self._emit = emit

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from sched_protocol.pool.messages import Task
 from sched_worker.messages import Audit, AuditReply
 
-from .ports import Clock, WorkerPort
+from .ports import PoolClock, WorkerPort
 
 _AUDIT_SECONDS = 1.5
 
 
 class Auditor:
-    def __init__(self, port: WorkerPort, clock: Clock, held: Mapping[int, Task]) -> None:
+    def __init__(self, port: WorkerPort, clock: PoolClock, held: Mapping[int, Task]) -> None:
         self._port = port
         self._clock = clock
         self._held = held

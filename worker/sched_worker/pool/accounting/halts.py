@@ -8,7 +8,7 @@ from functools import partial
 from sched_protocol.pool.messages import Task
 from sched_worker.messages import Halt, HaltRun, WithdrawHalt
 
-from .ports import Clock, Timer, WorkerPort
+from .ports import PoolClock, Timer, WorkerPort
 
 _UNANSWERED_HALTS = 64
 """More wait their turn, and their grace with them: a worker needs seconds to stop thousands of runs."""
@@ -24,7 +24,11 @@ class Halting:
 
 class Halts:
     def __init__(
-        self, port: WorkerPort, clock: Clock, stop_graces: Mapping[str, float], kill: Callable[[str], None]
+        self,
+        port: WorkerPort,
+        clock: PoolClock,
+        stop_graces: Mapping[str, float],
+        kill: Callable[[str], None],
     ) -> None:
         self._port = port
         self._clock = clock

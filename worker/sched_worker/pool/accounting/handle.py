@@ -10,7 +10,7 @@ from sched_worker.messages import AuditReply, Booted, HaltedAt, OutcomeHeld, Shu
 
 from .assignments import Assignments, returned
 from .audit import Auditor
-from .ports import Clock, Emit, Timer, WorkerPort
+from .ports import Emit, PoolClock, Timer, WorkerPort
 
 _LEAST_EXIT_SECONDS = 5.0
 """A drained worker has at least this long for its shutdown hooks."""
@@ -20,7 +20,12 @@ log = logging.getLogger("sched")
 
 class WorkerHandle:
     def __init__(
-        self, profile: messages.WorkerStarted, port: WorkerPort, config: PoolConfig, clock: Clock, emit: Emit
+        self,
+        profile: messages.WorkerStarted,
+        port: WorkerPort,
+        config: PoolConfig,
+        clock: PoolClock,
+        emit: Emit,
     ) -> None:
         self._profile = profile
         self.port = port
