@@ -80,3 +80,13 @@ def test_what_the_supervisor_would_refuse_is_refused_before_a_transaction_commit
         with pytest.raises(InvalidRequest, match=cause):
             sched.client.using(connection=connection, **options).enqueue_many("note", [()] * 40_000)
         assert connection.execute("SELECT to_regclass('sched.inbox')").fetchone() == (None,)
+
+
+def test_a_parent_that_is_named_many_times_counts_once_in_a_transaction(sched, postgres_url):
+    job(name="note")(lambda: None)
+    parent = sched.client.enqueue("note")
+
+    with psycopg.connect(postgres_url) as connection:
+        following = sched.client.using(connection=connection, after=[parent, parent.id] * 600)
+        following.enqueue_many("note", [()] * 1000)
+        assert connection.execute("SELECT count(*) FROM sched.inbox").fetchone() == (1,)

@@ -216,7 +216,11 @@ class EnqueueOptions:
 
     def _check_now(self, encoded: EncodedCalls) -> None:
         """The supervisor's refusal would come only after the application has committed."""
-        check_enqueue(encoded.calls, len(self._parents), self._options.unique, pack_meta(self._options.meta))
+        # A parent counts once, as in the request. One that has no id yet is known by its handle.
+        uncommitted = {id(run) for run in self._parents if isinstance(run, Handle) and run._id is None}
+        committed = {id_of(run) for run in self._parents if id(run) not in uncommitted}
+        parents = len(committed) + len(uncommitted)
+        check_enqueue(encoded.calls, parents, self._options.unique, pack_meta(self._options.meta))
 
     def _request(self, encoded: EncodedCalls) -> Enqueue:
         options = self._options
