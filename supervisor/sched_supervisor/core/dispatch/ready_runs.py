@@ -94,7 +94,8 @@ class ReadyRuns:
         while first := self.first(routes):
             lane = first.lane
             spec = self._catalog.spec(lane.job)
-            count = min(wanted(spec, first.route), self._limits.room(spec, lane.limit_key), _FETCH_RUNS)
+            allowed = min(self._limits.room(spec, lane.limit_key), self._space.startable(lane.job))
+            count = min(wanted(spec, first.route), allowed, _FETCH_RUNS)
             if count <= 0:
                 return None
             self._lanes.take(first.route)

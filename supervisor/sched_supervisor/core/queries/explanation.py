@@ -85,7 +85,7 @@ def _limits(core: Core, job: JobRecord) -> Iterator[str]:
 
 def _waits(core: Core, job: JobRecord) -> Iterator[str]:
     counts = core.store.runs.counts
-    if job.spec.name in core.space.held:
+    if job.spec.name in core.space.blocked:
         yield "The store's disk has no room for its results."
     if delayed := counts.count(job.spec.name, {"delayed"}):
         yield f"It has {plural(delayed, 'run')} queued for later, by a delay or a retry."

@@ -16,7 +16,7 @@ _HUNG_TIMES_USUAL = 3
 
 
 def problems(core: Core) -> Iterator[Problem]:
-    for job in sorted(core.space.held):
+    for job in core.space.blocked:
         cause = "the store's disk has no room for their results. Free some, or delete queued or failed runs"
         yield Problem("store", job, f"Runs of {job} cannot start: {cause}.")
     yield from _stranded(core)

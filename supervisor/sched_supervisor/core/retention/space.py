@@ -15,6 +15,7 @@ from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.text import clip
 from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.state import State
+from sched_supervisor.core.state.limits import UNLIMITED
 from sched_supervisor.core.state.workers import WorkerRecord
 from sched_supervisor.core.store import Room
 
@@ -23,6 +24,8 @@ from .trimming import Trimmer
 _NEW_WORK_LEAVES = 1.0
 _RESULTS_LEAVE = 0.5
 """These are shares of the reserve."""
+_WRITES = 2
+"""Each byte goes to the database's log, and then to its file."""
 _TRIMMING_STEPS = 8
 _SMALL_BYTES = 256
 """A result of this size takes little more than the record of its run, and is always stored."""
@@ -33,6 +36,7 @@ class DiskSpace:
     def __init__(self, state: State, trimmer: Trimmer) -> None:
         self._store = state.store
         self._catalog = state.catalog
+        self._workers = state.workers
         self._clock = state.clock
         self._trimmer = trimmer
         self._trimmed_at: float | None = None
@@ -52,18 +56,38 @@ class DiskSpace:
         if (lacking := self._make_room(size, _NEW_WORK_LEAVES)) > 0 and (room := self._store.room(0)):
             raise (TryAgain if self._trimmer.request(lacking) else StoreFailed)(_too_full(room))
 
-    def holds(self, job: str) -> bool:
-        """Whether another outcome like the job's latest would find no room.
+    @property
+    def blocked(self) -> list[str]:
+        """The held jobs that would have no room even if nothing were running."""
+        return [
+            job for job in sorted(self.held) if self._lacking(self._outcome_sizes[job], _RESULTS_LEAVE) > 0
+        ]
 
-        A job with a schedule in its code goes on all the same, as it may be what clears the disk.
-        """
-        if job in self._outcome_sizes and not (self._catalog.spec(job).schedule or self._has_room_for(job)):
+    def holds(self, job: str) -> bool:
+        if job not in self.held and self.startable(job) <= 0:
             self.held.add(job)
         return job in self.held
 
+    def startable(self, job: str) -> int:
+        """How many more of its runs may start, if each run is to end like the latest of its job.
+
+        A job with a schedule in its code goes on all the same, as it may be what clears the disk.
+        """
+        size = self._outcome_sizes.get(job)
+        if size is None or self._catalog.spec(job).schedule or (room := self._store.room(size)) is None:
+            return UNLIMITED
+        if (lacking := _lacking(room, size, _RESULTS_LEAVE)) > 0:
+            self._trimmer.request(lacking)
+        expected = sum(
+            self._outcome_sizes.get(running, 0) * count
+            for worker in self._workers.by_id.values()
+            for running, count in worker.job_counts().items()
+        )
+        return -_lacking(room, expected, _RESULTS_LEAVE) // (_WRITES * size)
+
     def release(self) -> bool:
         """Returns whether any job that was held has room again."""
-        freed = {job for job in self.held if self._has_room_for(job)}
+        freed = {job for job in self.held if self.startable(job) > 0}
         self.held -= freed
         return bool(freed)
 
@@ -99,12 +123,6 @@ class DiskSpace:
             return output
         return None if was_cut else replace(output, text=_CUT_OUTPUT)
 
-    def _has_room_for(self, job: str) -> bool:
-        size = self._outcome_sizes[job]
-        if (lacking := self._lacking(size, _RESULTS_LEAVE)) > 0:
-            self._trimmer.request(lacking)
-        return lacking <= 0
-
     def _make_room(self, size: int, reserve_share: float) -> int:
         """Returns how many bytes are still lacking. A turn trims here only a few times, to stay short."""
         if self._trimmed_at != self._clock.monotonic:
@@ -119,8 +137,11 @@ class DiskSpace:
 
     def _lacking(self, size: int, reserve_share: float) -> int:
         room = self._store.room(size)
-        # It is written twice: to the database's log, and then to its file.
-        return 0 if room is None else int(room.reserve * reserve_share) + 2 * size - room.free
+        return 0 if room is None else _lacking(room, size, reserve_share)
+
+
+def _lacking(room: Room, size: int, reserve_share: float) -> int:
+    return int(room.reserve * reserve_share) + _WRITES * size - room.free
 
 
 def _too_full(room: Room) -> str:

@@ -167,6 +167,27 @@ def test_runs_whose_results_cannot_be_trimmed_stay_queued_until_there_is_room(ri
     assert list(health.problems(rig.core)) == []
 
 
+def test_no_more_runs_start_together_than_there_is_room_for_the_results_of(rig, disk):
+    rig.boot(*JOBS, threads=8)
+    first = rig.enqueue("big", 1)
+    rig.enqueue("small", after=(first,), delay=1000)
+    work_off(rig, MIB)
+    parts = range(rig.enqueue("big", 50), rig.store.runs.last_id + 1)
+    rig.enqueue("small", after=tuple(parts))
+    disk.size -= disk.free - RESERVE // 2 - 7 * MIB
+
+    started = rig.turn()["w1"]
+
+    assert len(started) == 3
+    assert list(health.problems(rig.core)) == []
+    worker, now = rig.worker("w1"), rig.clock.wall
+    outcomes = [messages.Outcome(run, 1, "succeeded", now, now, bytes(MIB)) for run in started]
+    rig.core.worker_events.observe(worker, messages.AttemptsEnded(worker.id, outcomes))
+    done = started + work_off(rig, MIB, after=1)
+    assert {len(rig.status(run).packed_result) for run in done} == {MIB}
+    assert [problem.subject for problem in health.problems(rig.core)] == ["big"]
+
+
 def test_the_minimum_of_history_is_trimmed_for_a_job_that_waits_for_that_room(rig, disk):
     rig.enqueue("big", 5)
     disk.size -= disk.free - RESERVE // 2 - 5 * MIB // 2
