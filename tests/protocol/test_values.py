@@ -6,12 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from http import HTTPStatus
 from pathlib import Path, PurePosixPath, PureWindowsPath
+from types import MappingProxyType
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import msgpack
+import numpy as np
+import pandas as pd
 import pytest
+import pytz
 from dateutil import tz
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -80,8 +85,46 @@ def test_any_mixture_arrives_equal(value):
     assert carry(value) == value
 
 
-def test_everyday_subclasses_arrive_equal_as_their_plain_type():
-    assert repr(carry([Safe("<b>"), defaultdict(list, a=[1])])) == "['<b>', {'a': [1]}]"
+BERLIN = pytz.timezone("Europe/Berlin")
+AN_HOUR_EAST = timezone(timedelta(hours=1))
+
+
+@pytest.mark.parametrize(
+    ("value", "plain"),
+    [
+        (Safe("<b>"), "<b>"),
+        (defaultdict(list, a=[1]), {"a": [1]}),
+        (OrderedDict(a=1), {"a": 1}),
+        (MappingProxyType({"a": 1}), {"a": 1}),
+        (namedtuple("Point", "x")(1), (1,)),
+        (msgpack.ExtType(1, b""), (1, b"")),
+        ({Colour.RED: HTTPStatus.OK}, {"red": 200}),
+        ([np.int64(3), np.uint64(2**64 - 1), np.bool_(True), np.str_("a")], [3, 2**64 - 1, True, "a"]),
+        ([np.float64(0.1), np.float32(0.5)], [0.1, 0.5]),
+        (np.datetime64("2025-01-02"), date(2025, 1, 2)),
+        (np.datetime64("2025-01-02T03:04", "us"), datetime(2025, 1, 2, 3, 4)),
+        (pd.Timestamp("2025-01-02", tz="UTC"), datetime(2025, 1, 2, tzinfo=UTC)),
+        (pd.Timedelta("90s"), timedelta(seconds=90)),
+        (BERLIN.localize(datetime(2025, 7, 1)), datetime(2025, 7, 1, tzinfo=ZoneInfo("Europe/Berlin"))),
+        (BERLIN.localize(datetime(2025, 10, 26, 2, 30)), datetime(2025, 10, 26, 2, 30, tzinfo=AN_HOUR_EAST)),
+        (datetime(2025, 1, 1, tzinfo=pytz.utc), datetime(2025, 1, 1, tzinfo=UTC)),
+        (datetime(2025, 1, 1, tzinfo=tz.tzstr("CET-1CEST")), datetime(2025, 1, 1, tzinfo=AN_HOUR_EAST)),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_equals_a_plain_value_arrives_as_that(value, plain):
+    assert carry(value) == value
+    assert repr(carry(value)) == repr(plain)
+
+
+def test_a_pytz_zone_that_was_not_localised_keeps_its_odd_offset():
+    value = datetime(2025, 1, 1, tzinfo=BERLIN)
+
+    assert (carry(value), carry(value).utcoffset()) == (value, value.utcoffset())
+
+
+def test_a_numpy_nan_arrives_as_nan():
+    assert repr(carry([np.float32("nan"), np.float64("nan")])) == "[nan, nan]"
 
 
 def test_another_librarys_fixed_offset_arrives_as_that_offset():
@@ -91,16 +134,18 @@ def test_another_librarys_fixed_offset_arrives_as_that_offset():
 @pytest.mark.parametrize(
     ("value", "message"),
     [
-        (Colour.RED, r"Colour .*\.value"),
-        (enum.IntEnum("Level", "LOW").LOW, r"Level .*\.value"),
-        (namedtuple("Point", "x")(1), "Point .*plain tuple"),
-        (OrderedDict(), "OrderedDict .*plain dict"),
-        (Order(1), "Order .*asdict"),
+        (enum.Enum("Level", "LOW").LOW, "Level .*annotation"),
+        (Order(1), "Order .*annotation"),
+        (np.arange(3), "ndarray .*register_type"),
+        (np.complex128(1), "complex"),
+        (np.timedelta64(1, "ns"), "timedelta64"),
+        (np.datetime64("NaT", "s"), "datetime64"),
+        (pd.Timestamp("2025-01-01 00:00:00.000000001"), "Timestamp"),
+        (pd.NaT, "NaT"),
         (print, "plain data"),
         (memoryview(b""), "memoryview"),
-        (msgpack.ExtType(1, b""), "ExtType"),
         (msgpack.Timestamp(1), "Timestamp"),
-        (datetime(2025, 1, 1, tzinfo=tz.tzstr("CET-1CEST")), "use ZoneInfo"),
+        (time(1, tzinfo=tz.tzstr("CET-1CEST")), "use ZoneInfo"),
     ],
 )
 def test_other_types_are_refused_by_name_with_a_hint(value, message):

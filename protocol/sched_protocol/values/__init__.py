@@ -1,21 +1,24 @@
-"""Arguments and results travel as bytes. A value arrives equal and of the same type, or is refused.
+"""Arguments and results travel as bytes. A value arrives equal to what was sent, or is refused.
 
-The exceptions arrive equal, as their plain type: a defaultdict, a subclass of str that is not an Enum, and
-another library's zone with a fixed offset or an IANA key. Unpacking runs no code that the bytes name.
+The types of `types.py` arrive as themselves, and what equals one of them arrives as that. An object of a
+user's class travels as an `Instance`, which only the job's annotations rebuild. Unpacking runs no code that
+the bytes name.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from operator import attrgetter
 from typing import Any
 
+import msgspec
 from msgpack import Packer, Unpacker, unpackb
 
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.limits import META_BYTES, VALUE_BYTES
 from sched_protocol.text import clip, quoted
 
-from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, CannotEncode, Encoder
+from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, CannotEncode, Encoded, Encoder, Lower
 from .preview import call_chunks, chunks, head
-from .types import BY_CODE, ExtensionType
+from .types import BY_CODE, INSTANCE, ExtensionType, Instance
 
 _HAS_MARKERS = b"\xc1"
 """A prefix that msgpack never uses. Values without it are plain msgpack, and unpack with no hooks."""
@@ -24,6 +27,10 @@ _SMALL = 4096
 # Making a packer costs more than using one. Popping and appending are atomic, so there is no lock to
 # be caught by a fork or a signal handler.
 _idle_packers: list[Packer] = []
+
+_split_call = msgspec.msgpack.Decoder(tuple[list[msgspec.Raw], dict[str, msgspec.Raw]]).decode
+
+Keep = Callable[[Instance], Any]
 
 
 class UnsupportedValue(TypeError, ValueError):
@@ -50,31 +57,57 @@ def pack_call(args: tuple[Any, ...], kwargs: dict[str, Any], names: Sequence[str
     encoder = Encoder()
     positional = []
     for index, value in enumerate(args):
-        what = f"argument {names[index]!r}" if index < len(names) else f"argument {index + 1}"
-        positional.append(_encode(encoder, value, what))
-    by_name = {name: _encode(encoder, value, f"argument {name!r}") for name, value in kwargs.items()}
+        positional.append(_encode(encoder, value, argument_title(index, names)))
+    by_name = {name: _encode(encoder, value, argument_title(name)) for name, value in kwargs.items()}
     return _finish(encoder, (positional, by_name), "the list of arguments")
 
 
-def unpack(data: bytes) -> Any:
-    """Raises ValueError if `data` is not a packed value."""
+def argument_title(place: int | str, names: Sequence[str] = ()) -> str:
+    if isinstance(place, int) and place >= len(names):
+        return f"argument {place + 1}"
+    return f"argument {names[place] if isinstance(place, int) else place!r}"
+
+
+def rehearse(value: Any, what: str, lower: Lower) -> tuple[Encoded, Any]:
+    """Encode a value for `pack` or `pack_call`. Also returns what will arrive, with its Instances."""
+    parts = _encode(Encoder(lower), value, what)
+    data = _HAS_MARKERS + _dump(parts)
+    if len(data) > VALUE_BYTES:
+        raise UnsupportedValue(f"cannot carry {what}: {TOO_LARGE}")
+    return Encoded(parts, len(data) - len(_HAS_MARKERS)), unpack(data, keep=lambda instance: instance)
+
+
+def unpack(data: bytes, keep: Keep | None = None) -> Any:
+    """Raises ValueError if `data` is not a packed value. `keep` gives what stands for each Instance."""
     try:
-        if data[0] == _HAS_MARKERS[0]:
-            return _Decoder().load(data[1:])
-        return _load(data, _refuse_marker, None)
+        if data[0] != _HAS_MARKERS[0]:
+            return _load(data, _refuse_marker, None)
+        try:
+            return _Decoder(keep or attrgetter("data")).load(data[1:])
+        except TypeError:  # An Instance is a key or in a set, where its fields cannot be a dict.
+            return _Decoder(keep or _hashable).load(data[1:])
     except Exception as error:  # Each carried type has its own ways to reject bad parts.
         cause = clip(str(error), 200) or type(error).__name__
         raise ValueError(f"cannot unpack the value: {cause}") from error
 
 
-def unpack_call(data: bytes) -> tuple[Sequence[Any], dict[str, Any]]:
+def unpack_call(data: bytes, keep: Keep | None = None) -> tuple[Sequence[Any], dict[str, Any]]:
     """Raises ValueError if `data` is not a packed call."""
-    call = unpack(data)
+    call = unpack(data, keep)
     if type(call) is list and len(call) == 2:
         args, kwargs = call
         if type(args) is list and type(kwargs) is dict and (not kwargs or set(map(type, kwargs)) == {str}):
             return args, kwargs
     raise ValueError("cannot unpack the value: it is not the arguments of a call")
+
+
+def shape_of(call: bytes) -> tuple[int, tuple[str, ...]]:
+    """How many positional arguments a call has, and the names of the others. Raises ValueError."""
+    try:
+        args, kwargs = _split_call(memoryview(call)[call.startswith(_HAS_MARKERS) :])
+    except RecursionError:
+        raise ValueError("cannot unpack the value: it is nested too deeply") from None
+    return len(args), tuple(kwargs)
 
 
 def pack_meta(meta: dict[str, str] | None) -> bytes | None:
@@ -151,10 +184,20 @@ def _refuse_marker(code: int, payload: bytes) -> None:
     raise ValueError(f"unexpected type code {code}")
 
 
+def _hashable(value: Any) -> Any:
+    if type(value) is Instance:
+        return _hashable(value.data)
+    if type(value) in (list, tuple, dict):
+        return tuple(map(_hashable, value.items() if type(value) is dict else value))
+    return frozenset(value) if type(value) is set else value
+
+
 class _Decoder:
     """A decoder undoes `Encoder`, for one value."""
 
-    _unused_markers = 0
+    def __init__(self, keep: Keep) -> None:
+        self._keep = keep
+        self._unused_markers = 0
 
     def load(self, data: bytes) -> Any:
         value = _load(data, self._on_marker, self._on_array)
@@ -169,7 +212,8 @@ class _Decoder:
     def _on_array(self, items: list[Any]) -> Any:
         if items and type(items[0]) is ExtensionType:
             self._unused_markers -= 1
-            return items[0].join(items[1:])
+            value = items[0].join(items[1:])
+            return self._keep(value) if items[0] is INSTANCE else value
         return items
 
 

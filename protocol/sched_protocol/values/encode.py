@@ -6,16 +6,18 @@ Nesting thus stays in msgpack's arrays, which it unpacks without recursion.
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from enum import Enum
 from typing import Any
 
 from msgpack import ExtType
+from msgspec import Struct
 
 from sched_protocol.limits import MIB, VALUE_BYTES, VALUE_DEPTH
 from sched_protocol.text import quoted
 
-from .types import BY_CODE, extension_type
+from .plain import plain_equal
+from .types import BY_CODE, INSTANCE, Instance, extension_type
 
 TOO_LARGE = (
     f"it is larger than the limit of {VALUE_BYTES // MIB} MiB; store it elsewhere and pass a reference"
@@ -23,6 +25,7 @@ TOO_LARGE = (
 LOWEST_INT = -(2**63)
 HIGHEST_INT = 2**64 - 1
 
+_MARKS_OF_FIELDS = ("__dataclass_fields__", "__attrs_attrs__", "__struct_fields__", "__pydantic_fields__")
 _MARKERS = {code: ExtType(code, b"") for code in BY_CODE}
 
 
@@ -32,12 +35,30 @@ class CannotEncode(Exception):
     path = ""
 
 
+class Encoded(Struct):
+    """This is a value that an encoder has rewritten already, to be put into a message as it is."""
+
+    parts: Any
+    size: int
+
+
+Lower = Callable[[Any], Any]
+"""It gives what travels for a value whose type is not plain, or None if it knows no way."""
+
+
+class _InstanceParts(tuple[Any, ...]):
+    """A frozen object may be a key, though the dict of its fields cannot."""
+
+    __hash__ = object.__hash__
+
+
 class Encoder:
     """An encoder makes one pass over the values of one message."""
 
-    __slots__ = ("_done", "_room", "has_markers")
+    __slots__ = ("_done", "_lower", "_room", "has_markers")
 
-    def __init__(self) -> None:
+    def __init__(self, lower: Lower | None = None) -> None:
+        self._lower = lower
         self.has_markers = False
         # Charged no more than a value will take, so that the walk stops early but never wrongly.
         self._room = VALUE_BYTES
@@ -77,23 +98,33 @@ class Encoder:
 
     def _encode_compound(self, value: Any, depth: int) -> Any:
         kind: Any = type(value)
-        if depth >= VALUE_DEPTH and isinstance(value, list | dict | tuple | set | frozenset):
+        if depth >= VALUE_DEPTH and isinstance(value, list | dict | tuple | set | frozenset | Instance):
             raise CannotEncode(f"it is nested more than {VALUE_DEPTH} deep")
         if kind is list:
             return self._encode_items(value, value, depth + 1)
         if kind is dict or kind is defaultdict:
             self._charge(2 * len(value))
             return self._encode_entries(value, depth + 1)
+        if kind is Instance:
+            self.has_markers = True
+            parts = self._encode_items(INSTANCE.split(value), value, depth + 1)
+            return _InstanceParts((_MARKERS[INSTANCE.code], *parts))
+        if kind is Encoded:
+            self.has_markers = True
+            self._charge(value.size)
+            return value.parts
         if entry := extension_type(kind):
             self.has_markers = True
             try:
-                parts = entry.split(value)
+                split = entry.split(value)
             except ValueError as error:
                 raise CannotEncode(str(error)) from None
-            return (_MARKERS[entry.code], *self._encode_items(parts, value, depth + 1))
-        if isinstance(value, str) and not isinstance(value, Enum) and kind.__eq__ is str.__eq__:
-            return self.encode(str.__str__(value))  # Such as the SafeString that a Django template renders.
-        raise CannotEncode(f"{kind.__qualname__} is not a supported type; {_advice(value)}")
+            return (_MARKERS[entry.code], *self._encode_items(split, value, depth + 1))
+        if self._lower and (lowered := self._lower(value)) is not None:
+            return self.encode(lowered, depth)
+        if (plain := plain_equal(value)) is not None:
+            return self.encode(plain, depth)
+        raise CannotEncode(f"{kind.__qualname__} is not a supported type; {_advice(kind)}")
 
     def _encode_items(self, items: Collection[Any], owner: Any, depth: int) -> list[Any]:
         self._charge(len(items))
@@ -119,12 +150,10 @@ class Encoder:
         return encoded
 
 
-def _advice(value: Any) -> str:
-    if isinstance(value, Enum):
-        return "pass its .value"
-    if hasattr(type(value), "__dataclass_fields__"):
-        return "pass dataclasses.asdict() of it"
-    for base in type(value).__mro__[1:]:
-        if base in (dict, list, str, bytes, float) or extension_type(base):
-            return f"convert it to a plain {base.__name__}"
-    return "pass plain data, such as an id, a list or a dict"
+def _advice(kind: type) -> str:
+    if issubclass(kind, Enum) or any(hasattr(kind, name) for name in _MARKS_OF_FIELDS):
+        return (
+            f"it travels only where the job's annotation names {kind.__name__} itself, "
+            "and a Client, which has no annotations, takes its plain data"
+        )
+    return "pass plain data, such as an id, a list or a dict, or annotate it and use register_type"

@@ -9,6 +9,8 @@ from datetime import date, datetime, time, timedelta, timezone
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from sched_protocol.schedules.zones import zone, zone_name
 
 
@@ -19,9 +21,37 @@ class ExtensionType(NamedTuple):
     join: Callable[[list[Any]], Any]
 
 
+class Instance(Struct, eq=False):
+    """This stands for an object of a user's class. Without the job's code, it is read as its `data` alone."""
+
+    name: str
+    """It tells apart the classes that an annotation allows. Nothing is ever imported by it."""
+    data: Any
+    unset: tuple[str, ...] = ()
+    """The fields of a Pydantic model that took their defaults."""
+
+
+INSTANCE = ExtensionType(
+    16,
+    lambda value: (value.name, value.data, *value.unset),
+    lambda parts: Instance(parts[0], parts[1], tuple(parts[2:])),
+)
+
+
 def extension_type(kind: type) -> ExtensionType | None:
     """Look a type up by name, so that its module need not be imported for programs that do not use it."""
     return _BY_NAME.get((kind.__module__.partition(".")[0], kind.__qualname__))
+
+
+def _in_known_zone(value: datetime) -> datetime:
+    """A zone of pytz or dateutil becomes the ZoneInfo that agrees with it, or else the offset that it has."""
+    tz = value.tzinfo
+    if tz is None or getattr(tz, "key", None) or tz.utcoffset(None) is not None:
+        return value
+    if (name := getattr(tz, "zone", None)) and (named := value.replace(tzinfo=zone(name))) == value:
+        return named
+    offset = value.utcoffset()
+    return value.replace(tzinfo=None if offset is None else timezone(offset))
 
 
 def _split_time(value: time | datetime) -> tuple[Any, ...]:
@@ -78,7 +108,7 @@ _BY_NAME = {
     ("datetime", "time"): ExtensionType(7, _split_time, _join_time),
     ("datetime", "datetime"): ExtensionType(
         8,
-        lambda value: (value.toordinal(), *_split_time(value)),
+        lambda value: (value.toordinal(), *_split_time(_in_known_zone(value))),
         lambda parts: datetime.combine(date.fromordinal(parts[0]), _join_time(parts[1:])),
     ),
     ("datetime", "timedelta"): ExtensionType(
@@ -93,4 +123,4 @@ _BY_NAME = {
     **_as_text("pathlib", "PurePosixPath", 14),
     **_as_text("pathlib", "PureWindowsPath", 15),
 }
-BY_CODE = {entry.code: entry for entry in _BY_NAME.values()}
+BY_CODE = {entry.code: entry for entry in (*_BY_NAME.values(), INSTANCE)}

@@ -1,0 +1,1 @@
+"""Objects of users' classes travel as plain data, and are rebuilt from the annotations of their job."""
