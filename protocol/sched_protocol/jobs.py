@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from .errors import InvalidArguments
-from .limits import LATEST_TIME, NAME_CHARACTERS
+from .limits import ERROR_CHARACTERS, LATEST_TIME, NAME_CHARACTERS
 from .schedules import Schedule
+from .text import clip
+from .values import shape_of
 
 Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS, pattern=r"^[^\x00]*$")]
 Priority = Annotated[int, Meta(gt=-(2**31), lt=2**31)]
@@ -63,6 +65,8 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     summary: str = ""
     slot_window: Seconds = 0.0
     """A slot counts as on time for this long, even if it passed before the schedule could fire."""
+    on_failure: Name | None = None
+    """This job is enqueued with the id of each run that fails for good."""
 
 
 def parameters_of(signature: Signature) -> Parameters:
@@ -88,3 +92,14 @@ def check_call(job: str, parameters: Parameters | None, shape: Shape) -> None:
         unknown = [name for name in keywords if name not in signature.parameters]
         hint = f" (given: {', '.join(unknown)})" if unknown and "missing" in str(error) else ""
         raise InvalidArguments(f"{job}{signature}: {error}{hint}".replace("=Ellipsis", "=...")) from None
+
+
+def misfit_of(spec: JobSpec, call: bytes) -> str | None:
+    """Why the shape of a packed call does not fit the job's parameters, if it does not."""
+    try:
+        check_call(spec.name, spec.parameters, shape_of(call))
+    except InvalidArguments as error:
+        return clip(str(error), ERROR_CHARACTERS)
+    except ValueError:  # A worker says what is wrong with such bytes.
+        return None
+    return None

@@ -36,8 +36,9 @@ Reason = Literal[
     "schedule_broken",
     "cancelled_on_request",
     "parent_did_not_succeed",
+    "arguments_do_not_fit",
 ]
-"""Why a slot was skipped or a run cancelled. Code goes by this, and people by the run's error."""
+"""Why a slot was skipped, or a run held or cancelled. Code goes by this, and people by the run's error."""
 
 RUNS_CHANNEL = "runs"
 """Carries the life cycle of every run."""
@@ -78,7 +79,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     state: RunState
     attempts: int
     error: str | None
-    """Why it failed, was cancelled or was skipped; while it awaits a retry, why the last attempt failed."""
+    """Why it failed or was cancelled, skipped or held. Before a retry, why the last attempt failed."""
     worker: str | None
     enqueued_at: datetime
     due_at: datetime
@@ -162,7 +163,7 @@ class QueueInfo(Struct, frozen=True, kw_only=True):
     paused: bool
     ready: int
     delayed: int
-    """Queued for later, or behind other runs."""
+    """Queued for later, behind other runs, or for code that fits."""
     running: int
     failed: int
     workers: int

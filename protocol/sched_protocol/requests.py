@@ -134,6 +134,18 @@ class ListRuns(Request[RunPage], frozen=True):
     limit: Limit = CHUNK
 
 
+class CallPage(Struct, frozen=True):
+    calls: dict[int, bytes]
+    cursor: int | None
+
+
+class ListCalls(Request[CallPage], frozen=True):
+    """This asks for the packed arguments of a job's queued runs, by their ids."""
+
+    job: Name
+    before: Id | None = None
+
+
 class Changed(Struct, frozen=True):
     count: int
     cursor: int | None

@@ -1,6 +1,7 @@
 """These helpers word messages, and make users' text safe to print and to store."""
 
 import re
+from collections.abc import Collection
 
 _SURROGATES = r"\ud800-\udfff"
 _CONTROLS = r"\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029"
@@ -40,6 +41,14 @@ def clip(text: str, limit: int) -> str:
 def quoted(value: object) -> str:
     """A short, printable repr of bad input, for the message that refuses it."""
     return one_line(clip(repr(value), 120))
+
+
+def suggestion(name: str, known: Collection[str]) -> str:
+    """A sentence that offers the jobs whose names are close to this one, or no text."""
+    from difflib import get_close_matches
+
+    close = [each for each in known if each.endswith(f".{name}")][:3] or get_close_matches(name, known)
+    return f" Did you mean {' or '.join(close)}?" if close else ""
 
 
 def plural(count: int, noun: str) -> str:

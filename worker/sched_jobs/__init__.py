@@ -23,6 +23,7 @@ from .client.run import AsyncRun, NotCommitted, ResultUnavailable, Run, RunFaile
 from .define.decorators import around_run, job, on_boot, on_shutdown
 from .define.job import Job
 from .define.options import Retry
+from .values.registered import register_type
 
 __all__ = [
     "MISSED",
@@ -63,4 +64,5 @@ __all__ = [
     "on_boot",
     "on_shutdown",
     "once",
+    "register_type",
 ]

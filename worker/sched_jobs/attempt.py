@@ -51,11 +51,13 @@ class Context:
     ) -> None:
         self._task = task
         self._send = send
+        self.args: tuple[Any, ...] = ()
+        self.kwargs: dict[str, Any] = {}
         self.cancelled = CancelToken()
 
     @property
     def run_id(self) -> int | None:
-        return self._task.run if self._task else None
+        return (self._task.run or None) if self._task else None
 
     @property
     def job(self) -> str | None:
@@ -65,6 +67,11 @@ class Context:
     def attempt(self) -> int:
         """The first attempt is number 1."""
         return self._task.attempt if self._task else 1
+
+    @property
+    def is_last_attempt(self) -> bool:
+        """Whether `retry` allows no further attempt, should this one raise or time out."""
+        return not (self._task and self._task.retries_left)
 
     @property
     def scheduled_for(self) -> datetime | None:

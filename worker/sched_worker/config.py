@@ -39,3 +39,5 @@ class PoolConfig(Struct, frozen=True):
     max_memory: int | None = None
     grace: float = DEFAULT_GRACE
     """How long running jobs may take to finish at a stop."""
+    watch: bool = False
+    """Whether to reload when a loaded file of the project changes."""

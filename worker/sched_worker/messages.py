@@ -20,8 +20,10 @@ STACK_SIGNAL = signal.SIGUSR2
 """It makes a worker write down its stacks, even while C code holds the GIL."""
 
 FLAG = b"\0\xfe\xffsched\xff\xfe\0"
-HEADER = struct.Struct("<QH")
-"""It follows FLAG in a worker's output, with a run and the size of the text after it. Zero ends the run."""
+HEADER = struct.Struct("<QHBI")
+"""It follows FLAG in a worker's output: a run or zero, the size of what follows, its kind, and its thread."""
+TEXT, END_OF_RUN, RECORD_PART, RECORD_END = range(4)
+"""These are the kinds. A log record's parts join into a packed LogEntry."""
 
 Halt = Literal["cancelled", "timed_out"]
 
@@ -30,11 +32,24 @@ def reason_for(ending: Halt, task: Task) -> str:
     return "cancelled" if ending == "cancelled" else f"timed out after {format_duration(task.timeout or 0)}"
 
 
-class WorkerArgs(Struct):
-    """A new worker starts from these alone."""
+class Role(Struct):
+    """A role says what a worker loads and serves."""
 
     code: Code
     threads: int
+    queues: list[str] | None
+    excluded: list[str]
+    """It serves those queues or, with None, all but these."""
+    reports_sources: bool
+
+    def serves(self, queue: str) -> bool:
+        return queue not in self.excluded if self.queues is None else queue in self.queues
+
+
+class WorkerArgs(Struct):
+    """A new worker starts from these alone."""
+
+    role: Role
     folder: str
     journal: str
     crash_log: str
@@ -55,15 +70,20 @@ class Batch(Message):
     """The worker executes these runs one after another, each for a ticket."""
 
     tasks: list[Task]
+    before: int
+    """How many runs the worker was sent before. It counts on from there in its journal."""
 
 
 class Start(Message):
-    """The worker executes these shared runs side by side."""
+    """The worker executes these shared runs side by side, each for a ticket."""
 
     tasks: list[Task]
     before: int
-    """How many shared runs the worker was sent before. It counts on from there in its journal."""
     confirm: bool
+
+
+class Probe(Message):
+    """It asks for a ProbeAnswered, once the worker has tried the tickets of all that it was sent."""
 
 
 class Audit(Message):
@@ -101,6 +121,22 @@ class StartConfirmed(Message):
     """It answers a Start that asks to be confirmed."""
 
 
+class ProbeAnswered(Message):
+    pass
+
+
+class Spoiled(Message):
+    """A job has changed the process in a way that cannot be undone."""
+
+    cause: str
+
+
+class SourcesLoaded(Message):
+    """The worker has imported these files of the project."""
+
+    paths: list[str]
+
+
 class RunsDone(Message):
     outcomes: list[Outcome]
 
@@ -126,12 +162,15 @@ class AuditReply(Message):
     """Those that the worker has yet to report."""
 
 
-ToWorker = Batch | Start | Audit | Shutdown
+ToWorker = Batch | Start | Probe | Audit | Shutdown
 Control = HaltRun | WithdrawHalt | RenewAllowance
 """These go through the control pipe, as the worker's main thread may be busy with a job."""
 FromWorker = (
     Booted
     | StartConfirmed
+    | ProbeAnswered
+    | Spoiled
+    | SourcesLoaded
     | RunsDone
     | AllowanceSpent
     | OutcomeHeld

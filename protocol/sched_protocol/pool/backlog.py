@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from sched_protocol.limits import MIB
 
 from .messages import AttemptsEnded, EventEmitted, Outcome, OutputWritten, PoolEvent, ProgressReported
 
 _RECORD_BYTES = 1024
 """An event or an outcome counts for this beside its contents, so that a bound on bytes also bounds rows."""
+_ENTRY_BYTES = 256
+"""Likewise for each entry that the supervisor has to log."""
 
 
 class Cost(NamedTuple):
@@ -128,13 +132,15 @@ class Backlog:
     def _join_output(self, output: OutputWritten) -> bool:
         """Many runs that print line by line would otherwise outrun the writes that a portion allows."""
         entry = self._unsent.get(_key(output))
-        if entry is None or entry.size + len(output.text) > _JOINED_CHARACTERS:
+        size = _output_size(output)
+        if entry is None or entry.size + size > _JOINED_CHARACTERS:
             return False
-        assert type(entry.event) is OutputWritten
-        text = entry.event.text + output.text
-        entry.event = OutputWritten(output.run, output.attempt, output.position, text)
-        entry.size += len(output.text)
-        self.sizes[OutputWritten] += len(output.text)
+        earlier = entry.event
+        assert type(earlier) is OutputWritten
+        entries = None if earlier.entries is output.entries is None else earlier.logged + output.logged
+        entry.event = replace(output, text=earlier.text + output.text, entries=entries)
+        entry.size += size
+        self.sizes[OutputWritten] += size
         return True
 
     def _fits(self, size: int, writes: int) -> bool:
@@ -144,6 +150,11 @@ class Backlog:
 def outcome_size(outcome: Outcome) -> int:
     """The size of the outcome's result, error and traceback."""
     return len(outcome.result or b"") + len(outcome.error or "") + len(outcome.traceback or "")
+
+
+def _output_size(output: OutputWritten) -> int:
+    entries = output.entries or ()
+    return len(output.text) + sum(_ENTRY_BYTES + len(e.message) + len(e.fields or "") for e in entries)
 
 
 def _key(event: OutputWritten | ProgressReported) -> tuple[type[PoolEvent], int, int]:
@@ -161,7 +172,7 @@ def _cost_of(event: PoolEvent) -> tuple[int, int]:
                     writes += outcome.ending != "succeeded"
             return size, writes
         case OutputWritten():
-            return _RECORD_BYTES + len(event.text), 1
+            return _RECORD_BYTES + _output_size(event), 1
         case ProgressReported():
             return _RECORD_BYTES + len(event.progress.message or ""), 1
         case EventEmitted():

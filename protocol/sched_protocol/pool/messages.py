@@ -4,10 +4,13 @@ A field that is added goes last and has a default, so that a peer of an earlier 
 A message whose tag is not its name keeps the tag of release 0.1.0, whose peers must still understand it.
 """
 
+from typing import Literal
+
 from msgspec import Struct
 
 from sched_protocol.jobs import Id, Instant, JobSpec, Seconds
 from sched_protocol.records import Ending, Progress
+from sched_protocol.text import one_line
 
 
 class Task(Struct, array_like=True, gc=False):
@@ -20,6 +23,7 @@ class Task(Struct, array_like=True, gc=False):
     scheduled_for: float | None = None
     timeout: float | None = None
     meta: bytes | None = None
+    retries_left: int = 0
 
 
 class Outcome(Struct, array_like=True, gc=False):
@@ -27,7 +31,8 @@ class Outcome(Struct, array_like=True, gc=False):
 
     run: Id
     attempt: Id
-    ending: Ending
+    ending: Ending | Literal["unfit"]
+    """If the arguments were `unfit` for the worker's code, the job was not called, and no attempt counts."""
     started_at: Instant
     finished_at: Instant
     result: bytes | None = None
@@ -82,6 +87,8 @@ class WorkerStarted(Message):
     async_limit: int
     confirms: bool = False
     """Whether its pool can be asked to confirm."""
+    generation: int = 0
+    """The workers of a pool that have the same number have loaded the same code."""
 
 
 class WorkerReady(Message):
@@ -91,6 +98,13 @@ class WorkerReady(Message):
 
 class WorkerDraining(Message):
     worker: str
+
+
+class WorkerBlocked(Message):
+    """The worker does not begin what it is sent or, without `is_blocked`, does so again."""
+
+    worker: str
+    is_blocked: bool
 
 
 class WorkerGone(Message):
@@ -122,11 +136,42 @@ class AttemptsReturned(Message, tag="Returned"):
     attempts: list[tuple[int, int]]
 
 
+class LogEntry(Struct, array_like=True, gc=False):
+    """This is one record that a job has logged or, with no logger, some text that it has printed."""
+
+    message: str
+    level: int = 20
+    """The numbers are those of `logging`, which is too slow to import here. This one is INFO."""
+    logger: str | None = None
+    fields: str | None = None
+    """A JSON object."""
+    is_formatted: bool = False
+    """Whether the application's own formatter made the message."""
+
+    @classmethod
+    def printed(cls, text: str) -> "LogEntry":
+        return cls(text.removesuffix("\n"))
+
+    def __str__(self) -> str:
+        if self.logger is None or self.is_formatted:
+            return self.message
+        first, newline, rest = self.message.partition("\n")
+        fields = f" {one_line(self.fields)}" if self.fields else ""
+        return f"{self.logger}: {first}{fields}{newline}{rest}"
+
+
 class OutputWritten(Message, tag="Wrote"):
     run: Id
     attempt: Id
     position: Id
     text: str
+    job: str | None = None
+    entries: list[LogEntry] | None = None
+    """What goes to the supervisor's log, unless that is just the text."""
+
+    @property
+    def logged(self) -> list[LogEntry]:
+        return [LogEntry.printed(self.text)] if self.entries is None else self.entries
 
 
 class ProgressReported(Message, tag="Reached"):
@@ -174,6 +219,7 @@ PoolEvent = (
     | WorkerStarted
     | WorkerReady
     | WorkerDraining
+    | WorkerBlocked
     | WorkerGone
     | MemorySampled
     | TasksTaken

@@ -25,10 +25,16 @@ _MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_stalled")
 _TITLES = {
     "store": ("The store refuses writes", "The store takes writes again"),
     "boot": ("Workers cannot boot on {}", "Workers boot again on {}"),
-    "no_worker": ("{} is not running: no worker has it", "{} no longer waits for a worker"),
+    "no_worker": (
+        "{} is not running: no worker has it, in a form that fits",
+        "{} no longer waits for a worker",
+    ),
     "hung": ("The schedule of {} is not running: a run hangs", "{} no longer hangs"),
     "crash_loop": ("{} is in a crash loop", "{} has stopped crashing"),
-    "schedule": ("A schedule of {} is not running", "The schedules of {} can be read again"),
+    "schedule": (
+        "A schedule of {} is not running",
+        "The schedules of {} can be read again, and fit its code",
+    ),
     "starved": ("The schedule of {} is not running: its run cannot start", "{} no longer waits"),
     "stalled": ("The supervisor does not answer", "The supervisor answers again"),
 }

@@ -18,6 +18,7 @@ _COMMANDS = [
     ("Look", "why", ["why"]),
     ("Look", "next_slots", ["next"]),
     ("Runs", "runs", ["run", "show", "logs", "events"]),
+    ("Runs", "call", ["call"]),
     ("Runs", "changes", ["cancel", "retry", "delete"]),
     ("Schedules", "schedules", ["schedule"]),
     ("Schedules", "pauses", ["pause", "resume"]),

@@ -20,6 +20,7 @@ from .retention.trimming import Trimmer
 from .runs.admin import RunAdmin
 from .runs.enqueue import Admission
 from .runs.followers import Followers
+from .runs.misfits import Misfits
 from .runs.outcomes import Outcomes
 from .scheduling.clock_steps import ClockSteps
 from .scheduling.runner import ScheduleRunner
@@ -52,7 +53,8 @@ class Core:
 
         self.clock_steps = ClockSteps(state)
         self.schedule_runner = ScheduleRunner(state, self.clock_steps)
-        self.definitions = Definitions(state, self.schedule_runner)
+        self.misfits = Misfits(state, self.schedule_runner)
+        self.definitions = Definitions(state, self.schedule_runner, self.misfits)
         self.followers = Followers(state, self.schedule_runner)
         self.run_admin = RunAdmin(state, self.followers)
         prune = self.run_admin.prune
@@ -61,7 +63,7 @@ class Core:
         self.space = DiskSpace(state, self.trimmer)
         self.admission = Admission(state, self.followers, self.space)
         self.dispatcher = Dispatcher(state, policy, self.space, batch_runs=settings.batch_runs)
-        outcomes = Outcomes(state, random, measure=self.dispatcher.measure)
+        outcomes = Outcomes(state, random, self.misfits, measure=self.dispatcher.measure)
         self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.run_admin)
         self.job_admin = JobAdmin(state, self.schedule_runner, self.space)
 
@@ -80,6 +82,7 @@ class Core:
             or self.clock_steps.pending
             or self.schedule_runner.is_resuming
             or self.definitions.renaming
+            or self.misfits.reviews
         )
 
     def advance(self, awake_since: float | None) -> None:
@@ -96,6 +99,7 @@ class Core:
             self.definitions.rename_runs()
         if self.schedule_runner.is_resuming:
             self.schedule_runner.resume()
+        self.misfits.step()
         self.transitions.promote_due()
         for gate in self.limits.expire():
             self.lanes.reopen(gate)

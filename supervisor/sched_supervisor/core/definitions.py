@@ -8,6 +8,7 @@ from sched_protocol.pool.messages import JobsDefined
 from sched_protocol.values import pack_call
 
 from .model import ScheduleState, Scope
+from .runs.misfits import Misfits
 from .scheduling.runner import CODE_SCHEDULE, ScheduleRunner
 from .state import State
 
@@ -17,13 +18,14 @@ _NO_ARGUMENTS = pack_call((), {})
 
 
 class Definitions:
-    def __init__(self, state: State, schedule_runner: ScheduleRunner) -> None:
+    def __init__(self, state: State, schedule_runner: ScheduleRunner, misfits: Misfits) -> None:
         self._store = state.store
         self._catalog = state.catalog
         self._workers = state.workers
         self._lanes = state.lanes
         self._transitions = state.transitions
         self._schedule_runner = schedule_runner
+        self._misfits = misfits
         self._jobs_in: defaultdict[str, set[str]] = defaultdict(set)
         self.renaming: dict[str, str] = {}
         """The old names that still have runs, each with its new one."""
@@ -67,15 +69,21 @@ class Definitions:
             self._transitions.rename(self._store.runs.of_job(old, _RENAMED_RUNS), new)
         if old in self._catalog.jobs or not self._store.runs.counts.by_job[old]:
             del self.renaming[old]
+            self._schedule_runner.unfit.pop(old, None)
+            if job := self._catalog.jobs.get(new):
+                self._misfits.note_new_parameters(job)
             self._lanes.reset(self._store.runs.heads())
 
     def _put(self, spec: JobSpec, stored: ScheduleState | None, code_id: str, starting: bool) -> None:
         known = self._catalog.jobs.get(spec.name)
         had_schedule = known is not None and known.spec.schedule is not None
+        has_new_parameters = known is not None and known.spec.parameters != spec.parameters
         if known is None or known.spec != spec or code_id not in known.code_ids or known.cancelled:
             job = self._catalog.put(spec)
             job.code_ids.add(code_id)
             job.cancelled = False
+            if has_new_parameters:
+                self._misfits.note_new_parameters(job)
         if spec.schedule is not None:
             schedule = self._schedule_runner.put(spec, CODE_SCHEDULE, spec.schedule, _NO_ARGUMENTS, stored)
             if starting and spec.schedule.fires_at_start:

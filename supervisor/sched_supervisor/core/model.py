@@ -1,5 +1,6 @@
 """The core reads these records from its store, and writes them to it."""
 
+from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Literal, NamedTuple, TypedDict
@@ -8,7 +9,7 @@ from msgspec import Struct, field
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
-from sched_protocol.records import Reason, RunState
+from sched_protocol.records import Ending, Reason, RunState
 from sched_protocol.schedules import Schedule
 
 from .stages import Stage
@@ -109,6 +110,15 @@ class RunColumns(TypedDict, total=False):
     result: list[bytes | None]
 
 
+Endings = Counter[tuple[int, Ending]]
+"""How many attempts of each run have ended in each way."""
+
+
+def count_failures(endings: Endings, run: int) -> int:
+    """How many of the run's attempts count against `retry`."""
+    return endings[run, "raised"] + endings[run, "timed_out"]
+
+
 class ParentStatus(IntEnum):
     """Followers know each parent by its status, and go by the highest of their parents'.
 
@@ -177,9 +187,11 @@ class JobRecord(Struct):
     cancelled: bool = False
     last_state: RunState | None = None
     last_success_at: float | None = None
+    needs_review: bool = False
+    """Whether its delayed runs and schedules may not all fit its parameters."""
 
 
-Milestone = Literal["queued", "started", "retrying", "succeeded", "failed", "cancelled", "skipped"]
+Milestone = Literal["queued", "started", "held", "retrying", "succeeded", "failed", "cancelled", "skipped"]
 
 
 class RunChange(Struct):

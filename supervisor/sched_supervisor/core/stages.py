@@ -8,6 +8,7 @@ Stage = Literal[
     "waiting",  # for other runs
     "delayed",  # for its time
     "ready",  # for a worker
+    "held",  # for code that its arguments fit
     "running",
     "succeeded",
     "failed",  # a slot's run: the next slot takes its place
@@ -19,9 +20,10 @@ Stage = Literal[
 
 TRANSITIONS: dict[Stage, set[Stage]] = {
     "waiting": {"ready", "delayed", "cancelled", "abandoned"},
-    "delayed": {"ready", "failed", "cancelled"},
+    "delayed": {"ready", "held", "failed", "cancelled"},
+    "held": {"ready", "delayed", "cancelled"},
     "ready": {"running", "cancelled"},
-    "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed"},
+    "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed", "held"},
     "failed": {"ready"},
     "dead": {"ready"},
     "cancelled": {"ready", "waiting", "abandoned"},
@@ -34,6 +36,7 @@ STATE_OF: dict[Stage, RunState] = {
     "waiting": "queued",
     "delayed": "queued",
     "ready": "queued",
+    "held": "queued",
     "running": "running",
     "succeeded": "succeeded",
     "failed": "failed",
@@ -44,6 +47,6 @@ STATE_OF: dict[Stage, RunState] = {
 }
 """Users see these states in place of the stages."""
 
-QUEUED: frozenset[Stage] = frozenset({"waiting", "delayed", "ready"})
+QUEUED: frozenset[Stage] = frozenset({"waiting", "delayed", "ready", "held"})
 UNFINISHED: frozenset[Stage] = QUEUED | {"running"}
 PRUNABLE: frozenset[Stage] = frozenset({"succeeded", "failed", "cancelled", "skipped"})

@@ -82,6 +82,9 @@ class RunStore(Protocol):
     def of_job(self, job: str, limit: int) -> list[RunRecord]:
         """Some of its runs, the unfinished ones first."""
 
+    def page(self, job: str, stage: Stage, after: int, limit: int) -> list[RunRecord]:
+        """Its runs in a stage other than `ready`, in the order of their ids."""
+
     def open_slots(self, job: str) -> list[RunRecord]:
         """The unfinished runs of its schedules."""
 
@@ -194,6 +197,9 @@ class ScheduleStore(Protocol):
     def page(
         self, job: str | None, after: tuple[str, str], limit: int, calls: bool = True
     ) -> list[ScheduleState]: ...
+    def stored(self, job: str, after: str, limit: int) -> list[ScheduleState]:
+        """The job's schedules by name, without the one in its code. Large arguments are left empty."""
+
     def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
         """Without `calls`, here and in `page`, the arguments are left empty, as they may be large."""
 

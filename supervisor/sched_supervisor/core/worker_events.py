@@ -39,6 +39,8 @@ class WorkerEvents:
                     self._lanes.regroup()
             case messages.WorkerDraining():
                 worker.draining = True
+            case messages.WorkerBlocked():
+                worker.is_blocked = event.is_blocked
             case messages.MemorySampled():
                 worker.memory = event.memory
             case messages.WorkerGone():
@@ -52,7 +54,7 @@ class WorkerEvents:
         run = worker.runs[event.run]
         if isinstance(event, messages.ProgressReported):
             self._history.set_progress(run.id, event.progress)
-        elif output := self._space.fit_output(run, event):
+        elif event.text and (output := self._space.fit_output(run, event)):
             self._history.add_output(run, output)
 
     def reconcile(self, pool: str, snapshot: messages.PoolSnapshot) -> None:

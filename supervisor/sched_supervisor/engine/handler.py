@@ -178,6 +178,8 @@ class RequestHandler:
                 raise UnknownRun(f"No run of {request.job} in the history has that unique key.")
             case requests.ListRuns():
                 return views.run_page(core, request)
+            case requests.ListCalls():
+                return views.call_page(core, request)
             case requests.ListJobs():
                 return views.job_page(core, request.after)
             case requests.ListSchedules():

@@ -46,6 +46,9 @@ class InProcessPool:
 
     def offer(self, jobs: Iterable[str]) -> None:
         self._jobs = frozenset(jobs)
+        for profile in self._profiles.values():  # The functions may be new, so held runs are tried again.
+            profile.generation += 1
+            self.events.append(profile)
         self.events += [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
 
     def take(self) -> list[Task]:

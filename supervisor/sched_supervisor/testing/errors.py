@@ -1,10 +1,11 @@
-"""The exceptions of jobs are raised in the test, once no retry can make up for them."""
+"""A test meets its jobs' final exceptions, arguments that do not fit, and results that are lost."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from sched_jobs import Fail
+from sched_protocol.pool.messages import Outcome
 from sched_supervisor.core.model import RunChange
 from sched_worker.child.attempt import Attempt
 
@@ -15,14 +16,15 @@ class Errors:
         self._final: deque[BaseException] = deque()
         self._expected: int | None = None
 
-    def note(self, attempt: Attempt) -> None:
-        error = attempt.exception
+    def note(self, attempt: Attempt, outcome: Outcome) -> None:
+        error = attempt.result_error if attempt.exception is None else attempt.exception
         task = attempt.task
         if error is None or isinstance(error, Fail):
             self._unresolved.pop(task.run, None)
             return
         error.add_note(f"Raised by attempt {task.attempt} at run {task.run} of the job {task.job}.")
-        if _is_for_pytest(error):
+        if _is_for_pytest(error) or outcome.ending in ("succeeded", "unfit"):
+            self._unresolved.pop(task.run, None)
             self._final.append(error)
         else:
             self._unresolved[task.run] = error

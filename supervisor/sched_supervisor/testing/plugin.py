@@ -5,6 +5,7 @@ imports the engine only for a test that asks for the fixture.
 """
 
 from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,8 +55,9 @@ def sched(request: pytest.FixtureRequest) -> Iterator["Sched"]:
         if marker.args:
             raise TypeError("the sched marker takes keywords only: start, only and raise_errors")
         options.update(marker.kwargs)
-    with Sched(scope=stash.get(_SCOPE, None) or _scope_of(request.node), **options) as stash[_SCHED]:
-        yield stash[_SCHED]
+    made = Sched(scope=stash.get(_SCOPE, None) or _scope_of(request.node), **options)
+    with closing(made.__enter__()) as stash[_SCHED]:  # A test that has passed was checked already.
+        yield made
     del stash[_SCHED]  # pytest keeps its items to the end of the session.
 
 

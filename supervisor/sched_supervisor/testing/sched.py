@@ -1,4 +1,4 @@
-"""`Sched` is what the `sched` fixture gives a test: the real engine, on a clock that the test moves."""
+"""`Sched` gives a test the real engine, on a clock that the test moves. The `sched` fixture is one."""
 
 import time
 from collections.abc import Callable, Iterable
@@ -50,7 +50,7 @@ class Sched:
         """Whether a job's exception is raised in the test."""
         self._start = int(time.time()) if start is None else checks.instant(start, "start")
         self._only = None if only is None else _names([only] if isinstance(only, str | Job) else only)
-        self._scope = scope or FixtureScope()
+        self._scope = scope or FixtureScope.of_caller()
         self._jobs_seen = -1
         self._events: list[Event] = []
         self._errors = Errors()
@@ -73,7 +73,14 @@ class Sched:
             self._cleanup = cleanup.pop_all()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        __tracebackhide__ = True
+        with self._cleanup:
+            if failure is None:
+                self.check()
+
+    def close(self) -> None:
+        """Leave the block without a `check`."""
         self._cleanup.close()
 
     @property
@@ -96,9 +103,7 @@ class Sched:
 
     def advance_to(self, when: datetime) -> int:
         if (end := checks.instant(when, "the time")) < self._engine.now.wall - _ROUNDING:
-            raise ValueError(
-                f"{when} is before the virtual time, {self.now}: use the marker sched(start=...)"
-            )
+            raise ValueError(f"{when} is before the virtual time, {self.now}: give an earlier one as start=")
         return self._run_until(end)
 
     def runs(self, job: JobLike | None = None, *, state: RunState | None = None) -> list[RunStatus]:
@@ -111,7 +116,7 @@ class Sched:
         return [e for e in self._events if e.channel == channel or fnmatchcase(e.channel, channel)]
 
     def check(self) -> None:
-        """Raise the exception of any run that awaits its retry. The fixture does so as the test ends."""
+        """Raise the exception of any run that awaits its retry. This is done as the test ends."""
         __tracebackhide__ = True
         if self.raise_errors:
             self._errors.raise_unresolved()

@@ -1,8 +1,10 @@
-"""A scope says which jobs and hooks belong to a test, as pytest imports all test files into one process."""
+"""A scope says which jobs and hooks belong to a test, as a runner imports all test files together."""
 
-from collections.abc import Callable, Collection
+import sys
+from collections.abc import Callable, Collection, Iterator
 from inspect import unwrap
 from pathlib import Path
+from traceback import walk_stack
 from typing import Any
 
 from sched_jobs.define.registry import registry
@@ -11,15 +13,47 @@ from sched_jobs.define.registry import registry
 class FixtureScope:
     """A scope says which jobs and hooks belong to one test. Make it before the test begins."""
 
-    def __init__(self, file: Path | None = None, test_files: Collection[Path] = ()) -> None:
+    def __init__(
+        self, file: Path | None = None, test_files: Collection[Path] = (), running: Collection[str] = ()
+    ) -> None:
+        """`running` names the functions that have begun, and whose jobs therefore count as the test's."""
         self._file = file
         self._test_files = test_files
+        self._running = tuple(f"{name}.<locals>." for name in running)
         self._earlier = registry.snapshot()
+
+    @classmethod
+    def of_caller(cls) -> "FixtureScope":
+        """The scope of the unittest case that is running. Outside one, everything is in scope."""
+        frames = [frame for frame, _ in walk_stack(sys._getframe())]
+        unittest = sys.modules.get("unittest")
+        run = unittest and unittest.TestCase.run.__code__
+        case = next((frame.f_locals["self"] for frame in frames if frame.f_code is run), None)
+        if unittest is None or case is None:
+            return cls()
+        files = {_file_of(each) for each in _subclasses(unittest.TestCase) if _has_tests(each)}
+        bases = set(map(_file_of, type(case).__mro__))  # What a base class's file defines is shared.
+        return cls(_file_of(type(case)), files - bases, [frame.f_code.co_qualname for frame in frames])
 
     def has(self, function: Callable[..., Any]) -> bool:
         """True unless it was written in another test file, or defined by an earlier test of this one."""
         code = getattr(unwrap(function), "__code__", None)
-        if id(function) not in self._earlier or code is None:
+        if id(function) not in self._earlier or code is None or code.co_qualname.startswith(self._running):
             return True
         file = Path(code.co_filename)
         return "<locals>" not in code.co_qualname if file == self._file else file not in self._test_files
+
+
+def _subclasses(cls: type) -> Iterator[type]:
+    subclasses: list[type] = cls.__subclasses__()
+    for subclass in subclasses:
+        yield subclass
+        yield from _subclasses(subclass)
+
+
+def _has_tests(case: type) -> bool:
+    return any(name.startswith("test") for name in vars(case))
+
+
+def _file_of(cls: type) -> Path:
+    return Path(getattr(sys.modules.get(cls.__module__), "__file__", None) or "")

@@ -63,16 +63,19 @@ class FixtureWorker(Runner):
         is_async = traits_of(self.jobs[attempt.task.job].function).is_async
         self.is_executing = True
         try:
-            outcome = self._await(attempt.arun()) if is_async else attempt.run()
+            outcome = self._await(attempt.arun()) if is_async else attempt.run(self._complete)
         finally:
             self.is_executing = False
-        self._errors.note(attempt)
+        self._errors.note(attempt, outcome)
         return outcome
 
     def _call_hooks(self, hooks: list[Hook]) -> None:
         for hook in filter(self._scope.has, hooks):
             if iscoroutine(result := hook()):
                 self._await(result)
+
+    def _complete(self, _: Attempt, coroutine: Coroutine[Any, Any, T]) -> T:
+        return self._await(coroutine)
 
     def _await(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()

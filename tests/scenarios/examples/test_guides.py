@@ -18,9 +18,9 @@ def blocks(page, language):
     return "\n".join(found)
 
 
-@pytest.mark.parametrize("page", ["jobs.md", "client.md"])
-def test_the_examples_do_what_the_page_shows(supervisor, page):
-    supervisor.serve(blocks("jobs.md", "python"), workers=1)
+@pytest.mark.parametrize(("page", "jobs"), [("jobs.md",) * 2, ("client.md", "jobs.md"), ("values.md",) * 2])
+def test_the_examples_do_what_the_page_shows(supervisor, page, jobs):
+    supervisor.serve(blocks(jobs, "python"), workers=1)
     session = supervisor.write("session.txt", blocks(page, "pycon"))
     done = supervisor.run(sys.executable, "-m", "doctest", "-o", "ELLIPSIS", session, check=False)
     assert done.returncode == 0, done.stdout + done.stderr

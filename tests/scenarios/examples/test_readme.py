@@ -38,7 +38,7 @@ def test_the_readmes_first_jobs_run_as_shown(supervisor):
 
 def test_the_testing_pages_tests_pass(supervisor):
     supervisor.write("test_page.py", "\n".join(blocks(page("docs/testing.md"), "python")))
-    assert "2 passed" in supervisor.run(sys.executable, "-m", "pytest", "test_page.py").stdout
+    assert "3 passed" in supervisor.run(sys.executable, "-m", "pytest", "test_page.py").stdout
 
 
 @pytest.mark.parametrize(

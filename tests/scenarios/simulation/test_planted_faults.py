@@ -18,6 +18,7 @@ from sched_worker.pool.accounting import assignments
 from sched_worker.pool.accounting.assignments import Assignments
 from sched_worker.pool.accounting.audit import Auditor
 from sched_worker.pool.accounting.halts import Halts
+from sched_worker.pool.accounting.pickup import PickupWatch
 from tests.scenarios.simulation.observer import Broken
 from tests.scenarios.simulation.scenario import simulate
 
@@ -127,7 +128,18 @@ def return_a_run_whose_ticket_was_taken(patch):
 
 
 def charge_shared_runs_that_were_never_taken_up(patch):
-    patch(Assignments, "untaken", 0)
+    patch(PickupWatch, "untaken", 0)
+
+
+def send_more_to_a_worker_that_has_yet_to_try_its_old_tickets(patch):
+    withdraw = PickupWatch.withdraw
+
+    def without_waiting_for_the_answer(self):
+        if has_withdrawn := withdraw(self):
+            self.unblock()
+        return has_withdrawn
+
+    patch(PickupWatch, "withdraw", without_waiting_for_the_answer)
 
 
 def leave_a_stalled_batch_with_its_worker(patch):
@@ -162,6 +174,7 @@ def find_no_lost_run_in_an_audit(patch):
         (ignore_the_journal_at_a_death, "repeated after its success"),
         (return_a_run_whose_ticket_was_taken, "in two places at once"),
         (charge_shared_runs_that_were_never_taken_up, "charged an attempt that never started"),
+        (send_more_to_a_worker_that_has_yet_to_try_its_old_tickets, "in two places at once"),
         (leave_a_stalled_batch_with_its_worker, "waited in a batch"),
         (spare_a_worker_that_ignores_a_halt, "never recovered"),
         (find_no_lost_run_in_an_audit, "never recovered"),

@@ -154,7 +154,7 @@ class Worker:
     def _read_inbox(self) -> None:
         if self._inbox and not self._is_busy:
             self._is_busy = True
-            is_blocked = self._executing and self._world.stormy and self._world.chance(0.1)
+            is_blocked = self._world.stormy and self._world.chance(0.1 if self._executing else 0.01)
             self._after(self._world.random.uniform(0, 1) if is_blocked else self._pause(), self._handle_next)
 
     def _handle_next(self) -> None:
@@ -163,20 +163,35 @@ class Worker:
                 if len(message.tasks) > 1:
                     self._world.record("batch", len(message.tasks))
                 self.journal.outcomes = []
+                self.journal.taken = message.before + len(message.tasks)
                 self._take_ticket(iter(message.tasks), [])
                 return
             case messages.Start():
-                self.journal.taken = message.before + len(message.tasks)
-                for task in message.tasks:
-                    self._unreported.add(task.run)
-                    self._begin(task, then=self._report)
-                if message.confirm:
-                    self._world.record("confirmed", self.id)
-                    self._post(messages.StartConfirmed())
+                self._take_up(message, 0)
+                return
+            case messages.Probe():
+                self._world.record("probed", self.id)
+                self._post(messages.ProbeAnswered())
             case messages.Audit():
                 self._post(messages.AuditReply(message.number, [*self._unreported]))
             case messages.Shutdown():
                 self.die("exited")
+        self._is_busy = False
+        self._read_inbox()
+
+    def _take_up(self, start: messages.Start, first: int) -> None:
+        for index, task in enumerate(start.tasks[first:], first):
+            self.journal.taken = start.before + index + 1
+            if self._tickets:
+                self._tickets -= 1
+                self._unreported.add(task.run)
+                self._begin(task, then=self._report)
+                if self._world.stormy and self._world.chance(0.05):  # It blocks the event loop.
+                    self._after(self._world.random.uniform(0, 0.3), self._take_up, start, index + 1)
+                    return
+        if start.confirm:
+            self._world.record("confirmed", self.id)
+            self._post(messages.StartConfirmed())
         self._is_busy = False
         self._read_inbox()
 
@@ -259,7 +274,7 @@ class Worker:
 
     def _loses(self, kind: str) -> bool:
         """Only a bug would lose such a message, and an audit must mend that."""
-        if lost := self._world.stormy and self._world.chance(0.002):
+        if lost := self._world.stormy and self._world.chance(0.004):
             self._world.record(kind, self.id)
         return lost
 

@@ -1,6 +1,7 @@
 """How a real supervisor finds the user's code, and what it says when it cannot."""
 
-import os
+import sys
+import textwrap
 
 import pytest
 
@@ -63,11 +64,35 @@ def test_a_users_files_shadow_nothing_and_can_still_be_named(supervisor):
     supervisor.wait_for_log("name it as calendar.py")
 
 
-def test_a_file_in_a_package_is_pointed_out(supervisor):
-    supervisor.write("app/__init__.py", "")
-    supervisor.write("app/chores.py", JOB)
-    supervisor.start(f"app{os.sep}chores.py", workers=1).wait_for_log("its jobs are named chores.*")
-    assert names(supervisor) == ["chores.work"]
+@pytest.mark.parametrize(
+    ("file", "packages", "module"),
+    [
+        ("app/chores.py", ["app"], "app.chores"),
+        ("app/__init__.py", [], "app"),
+        ("src/app/mail/chores.py", ["src/app", "src/app/mail"], "app.mail.chores"),
+        ("app/loose/chores.py", ["app"], "app.loose.chores"),
+        ("scripts/chores.py", [], "chores"),
+    ],
+)
+def test_a_file_gives_its_jobs_the_names_that_importing_it_would(supervisor, file, packages, module):
+    for package in packages:
+        supervisor.write(f"{package}/__init__.py", "")
+    supervisor.write(file, textwrap.dedent(JOB) + "\nif __name__ == '__main__':\n    print(work.name)\n")
+
+    supervisor.start(file, workers=1)
+
+    assert names(supervisor) == [f"{module}.work"]
+    assert supervisor.run(sys.executable, file).stdout == f"{module}.work\n"
+
+
+def test_a_file_in_a_package_is_imported_once_and_can_import_its_neighbours(supervisor):
+    supervisor.write("app/__init__.py", "from . import chores")
+    supervisor.write("app/prices.py", "from . import chores")
+    supervisor.write("app/chores.py", "from . import prices\n" + textwrap.dedent(JOB))
+
+    supervisor.start("app/chores.py", "app.chores", workers=1)
+
+    assert names(supervisor) == ["app.chores.work"]
 
 
 def test_hooks_follow_requires_whoever_imported_them_and_shut_down_in_reverse(supervisor):

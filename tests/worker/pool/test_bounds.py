@@ -23,7 +23,7 @@ def halting(reactor):
     """Halts with a grace of nothing, and what they send to the worker and whom they kill it for."""
     sent, kills = [], []
     port = SimpleNamespace(control=sent.append, dump_stacks=lambda: None)
-    return Halts(port, reactor, {"job": 0.0}, kills.append), sent, kills
+    return Halts(port, reactor, {"job": 0.0}, kills.append, lambda task: False), sent, kills
 
 
 def task(run):

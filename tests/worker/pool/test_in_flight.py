@@ -81,14 +81,14 @@ def test_more_runs_than_a_pipe_has_bytes_execute_at_once(supervisor):
     wait_until(lambda: count(client, "succeeded") == 10_001)
 
 
-def test_a_blocked_loop_is_sent_one_window_of_runs_and_loses_none(supervisor):
+def test_a_blocked_loop_keeps_none_of_the_runs_that_come_meanwhile_and_loses_none(supervisor):
     client = supervisor.serve(JOBS, "--async-limit", 10_000, workers=1).client
     client.enqueue("jobs.block")
     wait_until(lambda: supervisor.lines("blocked"))
     for _ in range(2 * WINDOW_RUNS):
         client.enqueue("jobs.release")
-        client.status()  # breaks the stream, so that each run has a message of its own
-    assert count(client, "running") == WINDOW_RUNS
+        assert count(client, "running") <= WINDOW_RUNS  # This also gives each run a message of its own.
+    wait_until(lambda: count(client, "running") == 1)
 
     supervisor.write("go", "")
 
@@ -101,8 +101,9 @@ def test_runs_that_a_dead_worker_never_took_up_are_charged_no_attempt(supervisor
     (worker,) = supervisor.worker_pids()
     os.kill(worker, signal.SIGSTOP)
     wait_until(lambda: psutil.Process(worker).status() == psutil.STATUS_STOPPED)
-    runs = client.enqueue_many("jobs.release", [()] * 20)
-    wait_until(lambda: count(client, "running") == 20)
+    with client.events(names="started") as started:
+        runs = client.enqueue_many("jobs.release", [()] * 20)
+        next(started)
 
     os.kill(worker, signal.SIGKILL)
 

@@ -2,6 +2,7 @@ import os
 import signal
 
 from sched_worker.config import Code
+from sched_worker.messages import Role
 from sched_worker.pool.workers import process
 from sched_worker.pool.workers.subprocess_launcher import SubprocessLauncher
 from tests.harness import is_alive, wait_until
@@ -15,8 +16,7 @@ def test_a_worker_whose_pool_died_before_arming_the_parent_pipe_ends_by_itself(
         reactor,
         SubprocessLauncher(reactor),
         lambda *_: None,
-        code=Code(),
-        threads=1,
+        role=Role(Code(), threads=1, queues=None, excluded=[], reports_sources=False),
         folder=str(tmp_path),
         pool="pool.1",
         mark="mark",

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from inspect import Parameter
 from itertools import chain
 from typing import Any, TypeAlias, TypedDict
 
@@ -11,9 +10,10 @@ from msgspec.structs import replace
 
 from sched_jobs import checks
 from sched_jobs.transport import Transport
+from sched_jobs.values.signature import TypedSignature
 from sched_protocol.durations import Duration, positive_seconds, seconds
 from sched_protocol.errors import InvalidArguments, InvalidRequest
-from sched_protocol.jobs import JobSpec, Shape, check_call
+from sched_protocol.jobs import JobSpec, Shape
 from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS
 from sched_protocol.requests import (
     Declared,
@@ -26,7 +26,7 @@ from sched_protocol.requests import (
 )
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted, storable
-from sched_protocol.values import UnsupportedValue, pack_call, pack_meta
+from sched_protocol.values import UnsupportedValue, pack_meta
 
 from .django_transactions import after_commit, in_transaction
 from .run import AsyncRun, Handle, Run, RunLike, id_of
@@ -41,34 +41,35 @@ class EncodedCalls(Struct):
     job: str
     calls: list[bytes]
     origin: Origin
+    signature: TypedSignature
 
 
 class CallEncoder:
-    """It encodes the calls of one job. Without the job's spec, it leaves their check to the supervisor."""
+    """It encodes the calls of one job. Without the job's code, it leaves their check to the supervisor."""
 
-    def __init__(self, name: str, spec: JobSpec | None = None) -> None:
+    def __init__(
+        self, name: str, spec: JobSpec | None = None, function: Callable[..., Any] | None = None
+    ) -> None:
         self.name = name if spec else checks.name(name, "the job's name")
+        self.signature = TypedSignature(name, function, spec.parameters if spec else None)
         self._declared = Declared(spec.queue, spec.priority) if spec else None
-        self._parameters = spec.parameters if spec else None
-        self._positional = [
-            name for name, kind, _ in self._parameters or () if kind <= Parameter.POSITIONAL_OR_KEYWORD
-        ]
 
     def one(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> EncodedCalls:
-        shape = len(args), tuple(kwargs)
-        call = pack_call(args, kwargs, self._positional)
-        check_call(self.name, self._parameters, shape)
-        return EncodedCalls(self.name, [call], self._declared or {shape: None})
+        call = self.signature.pack_call(args, kwargs)
+        self.signature.check_shape(args, kwargs)
+        origin = self._declared or {(len(args), tuple(kwargs)): None}
+        return EncodedCalls(self.name, [call], origin, self.signature)
 
     def many(self, calls: Iterable[Arguments]) -> EncodedCalls:
         packed: list[bytes] = []
         shapes: dict[Shape, None] = {}
+        pack_call = self.signature.pack_call
         checked_length = -1
         size = 0
         for index, call in enumerate(calls):
             try:
                 if type(call) is tuple and len(call) == checked_length:
-                    data = pack_call(call, _NO_KEYWORDS, self._positional)
+                    data = pack_call(call, _NO_KEYWORDS)
                 else:
                     args, kwargs = _split(call)
                     [data] = self.one(args, kwargs).calls
@@ -80,7 +81,7 @@ class CallEncoder:
             if (size := size + len(data)) > MESSAGE_BYTES or index == ENQUEUE_RUNS:
                 most = f"{ENQUEUE_RUNS:,} runs and {MESSAGE_BYTES // MIB} MiB"
                 raise InvalidRequest(f"enqueue_many takes at most {most}: send them in parts")
-        return EncodedCalls(self.name, packed, self._declared or shapes)
+        return EncodedCalls(self.name, packed, self._declared or shapes, self.signature)
 
     def put_schedule(
         self, name: str | int, rule: Schedule, args: Sequence[Any], kwargs: Mapping[str, Any] | None
@@ -189,7 +190,9 @@ class EnqueueOptions:
         if self._on_commit and in_transaction():
             return self._send_after_commit(transport, encoded)
         first = transport.request(self._request(encoded))
-        return [Run(run_id, transport, True) for run_id in range(first, first + len(encoded.calls))]
+        return [
+            Run(run_id, transport, encoded.signature) for run_id in range(first, first + len(encoded.calls))
+        ]
 
     async def asend(self, transport: Transport, encoded: EncodedCalls) -> list[AsyncRun[Any]]:
         if not encoded.calls:
@@ -201,11 +204,14 @@ class EnqueueOptions:
             await transactional.aput(self._connection, self._request(encoded))
             return [AsyncRun(None, transport) for _ in encoded.calls]
         first = await transport.arequest(self._request(encoded))
-        return [AsyncRun(run_id, transport, True) for run_id in range(first, first + len(encoded.calls))]
+        return [
+            AsyncRun(run_id, transport, encoded.signature)
+            for run_id in range(first, first + len(encoded.calls))
+        ]
 
     def _send_after_commit(self, transport: Transport, encoded: EncodedCalls) -> list[Run[Any]]:
         self._check_now(encoded)
-        runs: list[Run[Any]] = [Run(None, transport, True) for _ in encoded.calls]
+        runs: list[Run[Any]] = [Run(None, transport, encoded.signature) for _ in encoded.calls]
 
         def send() -> None:
             for run_id, run in enumerate(runs, transport.request(self._request(encoded))):

@@ -4,6 +4,8 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from sched_jobs.attempt import current
 from sched_jobs.transport import Transport
+from sched_jobs.values.nodes import Misfit
+from sched_jobs.values.signature import TypedSignature
 from sched_protocol.durations import Duration, format_duration, seconds
 from sched_protocol.errors import SchedError, UnknownRun
 from sched_protocol.records import OutputChunk, RunInfo, RunStatus
@@ -37,7 +39,7 @@ class RunFailed(SchedError):
 
 
 class ResultUnavailable(SchedError):
-    """The run succeeded, but what it returned could not be carried."""
+    """The run succeeded, but what it returned could not be carried, or cannot be rebuilt here."""
 
 
 class NotCommitted(SchedError):
@@ -47,12 +49,15 @@ class NotCommitted(SchedError):
 class Handle(Connected, Generic[R_co]):
     """A handle stands for one run, with the operations that Run and AsyncRun share."""
 
-    __slots__ = ("_id", "_just_enqueued")
+    __slots__ = ("_id", "_signature")
 
-    def __init__(self, run_id: int | None, transport: Transport, just_enqueued: bool = False) -> None:
+    def __init__(
+        self, run_id: int | None, transport: Transport, signature: TypedSignature | None = None
+    ) -> None:
+        """Only a handle that an enqueue has returned has a `signature`."""
         self._id = run_id
         self._via = transport
-        self._just_enqueued = just_enqueued
+        self._signature = signature
 
     @property
     def id(self) -> int:
@@ -81,7 +86,17 @@ class Handle(Connected, Generic[R_co]):
             raise RunFailed(status)
         if status.error and status.packed_result is None:
             raise ResultUnavailable(f"Run {status.id} of {status.job} succeeded, but {status.error}")
-        result: R_co = status.result
+        result: R_co
+        try:
+            result = (
+                self._signature.unpack_result(status.packed_result)
+                if self._signature and status.packed_result
+                else status.result
+            )
+        except Misfit as error:
+            raise ResultUnavailable(
+                f"Run {status.id} of {status.job} succeeded, but this process's code does not fit {error}"
+            ) from None
         return result
 
     @operation
@@ -107,7 +122,7 @@ class Handle(Connected, Generic[R_co]):
     def _wait(self, timeout: Duration | None) -> Steps[RunStatus]:
         in_job = current.get() is not None
         # Its own child is refused even if that happens to be done, so that the mistake shows every time.
-        if not (in_job and self._just_enqueued):
+        if not (in_job and self._signature):
             for wait in self._polls(0 if in_job else timeout):
                 status = yield from send(GetRun(self.id, wait))
                 if status.finished:

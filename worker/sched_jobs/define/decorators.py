@@ -1,16 +1,18 @@
 """These decorators enter a user's functions in the registry, as jobs or as hooks."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterable
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
 from sched_jobs import checks
 from sched_protocol.schedules import Schedule
+from sched_protocol.text import quoted
 
 from .job import Job, P, R, make_job
 from .options import JobOptions, read_options
-from .registry import Hook, registry
+from .registry import Hook, HookKind, registry
 
 _H = TypeVar("_H", bound=Hook)
+_Queues = str | Iterable[str] | None
 
 if TYPE_CHECKING:
 
@@ -51,16 +53,43 @@ def job(schedule: Any = None, **options: Unpack[JobOptions]) -> Any:
     return define
 
 
-def on_boot(function: _H) -> _H:
-    """Call this once in each worker, before its first job. It may be `async def`."""
-    registry.add_hook("boot", function)
-    return function
+@overload
+def on_boot(function: _H, /) -> _H: ...
+@overload
+def on_boot(*, queue: _Queues = None) -> Callable[[_H], _H]: ...
+def on_boot(function: Any = None, /, *, queue: _Queues = None) -> Any:
+    """Call this once in each worker, before its first job. It may be `async def`.
+
+    With `queue`, only the workers that serve that queue, or one of several, call it.
+    """
+    return _worker_hook("boot", function, queue)
 
 
-def on_shutdown(function: _H) -> _H:
-    """Call this in each worker that exits in order, after its jobs have stopped. It may be `async def`."""
-    registry.add_hook("shutdown", function)
-    return function
+@overload
+def on_shutdown(function: _H, /) -> _H: ...
+@overload
+def on_shutdown(*, queue: _Queues = None) -> Callable[[_H], _H]: ...
+def on_shutdown(function: Any = None, /, *, queue: _Queues = None) -> Any:
+    """Call this in each worker that exits in order, after its jobs have stopped. It is like `on_boot`."""
+    return _worker_hook("shutdown", function, queue)
+
+
+def _worker_hook(kind: HookKind, function: Any, queue: _Queues) -> Any:
+    queues = () if queue is None else tuple(checks.name(name, "queue") for name in checks.several(queue))
+    if queue is not None and not queues:
+        raise ValueError("queue must name at least one queue")
+
+    def add(hook: _H) -> _H:
+        if not callable(hook):
+            raise TypeError(
+                f"@on_{kind} goes on a function. Name a queue as in @on_{kind}(queue={quoted(hook)})"
+            )
+        if not (queues and registry.queues_of(kind, hook)):  # Else this decorator stands on another.
+            registry.add_hook(kind, hook)
+        registry.restrict_hook(kind, hook, queues)
+        return hook
+
+    return add if function is None else add(function)
 
 
 def around_run(function: _H) -> _H:

@@ -5,20 +5,14 @@ import os
 import sys
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from sched_jobs.values.hints import signature_of
 from sched_protocol.jobs import Parameters, parameters_of
 from sched_protocol.text import clip, quoted
 
 _SUMMARY_CHARACTERS = 200
-
-if sys.version_info >= (3, 14):
-    from annotationlib import Format
-
-    # Annotations may name what is imported only for type checkers.
-    signature_of = partial(inspect.signature, annotation_format=Format.STRING)
-else:
-    signature_of = inspect.signature
 
 
 class Traits(NamedTuple):
@@ -41,8 +35,22 @@ def name_of(function: Callable[..., Any]) -> str:
         if main.__spec__:
             module = main.__spec__.name
         elif path := getattr(main, "__file__", None):
-            module = os.path.splitext(os.path.basename(path))[0]
+            module, _ = module_of(Path(path))
     return f"{module}.{function.__name__}"
+
+
+def module_of(path: Path) -> tuple[str, Path]:
+    """The name that importing a file gives it, and the folder from which it is imported."""
+    path = Path(os.path.abspath(path))
+    root = path.parent
+    for folder in path.parents:
+        if not folder.name.isidentifier():
+            break
+        if (folder / "__init__.py").is_file():
+            root = folder.parent
+        elif not folder.parent.is_relative_to(Path.cwd()):
+            break  # Inside the project, a package may have a subfolder with no __init__.py.
+    return ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"), root
 
 
 def _inspect(function: Callable[..., Any]) -> Traits:

@@ -52,7 +52,8 @@ class Job(Enqueuer[P, R]):
 
     def __init__(self, function: Callable[P, R], spec: JobSpec, retry: Retry = _NO_RETRY) -> None:
         update_wrapper(self, function)
-        super().__init__(CallEncoder(spec.name, spec), DEFAULT_OPTIONS)
+        super().__init__(CallEncoder(spec.name, spec, function), DEFAULT_OPTIONS)
+        self.typed_signature = self._encoder.signature
         self.function = function
         self.spec = spec
         self.retry_on = retry.on
@@ -99,6 +100,8 @@ def make_job(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
     )
     if name in spec.aliases:
         raise ValueError(f"aliases are a job's former names, and {name!r} is its present one")
+    if spec.on_failure in (name, *spec.aliases):
+        raise ValueError(f"on_failure must be another job than {name!r}, or its failures would never end")
     if spec.schedule and parameters:
         try:
             check_call(name, parameters, (0, ()))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
-from typing import Any, TypedDict
+from typing import Any, Protocol, TypedDict
 
 from sched_jobs import checks
 from sched_protocol.durations import Duration, format_duration, parse_rate, positive_seconds, seconds
-from sched_protocol.jobs import Missed, OnCrash, Overlap, Rate, RetryPolicy
+from sched_protocol.errors import InvalidArguments
+from sched_protocol.jobs import JobSpec, Missed, OnCrash, Overlap, Rate, RetryPolicy, check_call
 from sched_protocol.text import quoted
 
 _DEFAULT = RetryPolicy()
@@ -45,6 +46,14 @@ class Retry:
         return f"Retry(attempts={policy.attempts}, backoff={first!r}, max_backoff={longest!r}, on=[{kinds}])"
 
 
+class Handler(Protocol):
+    """This is a job that takes a run's id."""
+
+    @property
+    def spec(self) -> JobSpec: ...
+    def __call__(self, run_id: int, /) -> object: ...
+
+
 class JobOptions(TypedDict, total=False):
     name: str | None
     aliases: str | Iterable[str]
@@ -60,6 +69,7 @@ class JobOptions(TypedDict, total=False):
     concurrency: int | None
     rate: str | None
     check_arguments: bool
+    on_failure: Handler | None
 
 
 def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -78,6 +88,16 @@ def _retry(value: Any, field: str) -> Retry:
     return Retry(checks.whole(value, f"{field}, unless it is a Retry, counts all attempts and"))
 
 
+def _handler(value: Any, field: str) -> str:
+    if not isinstance(spec := getattr(value, "spec", None), JobSpec):
+        raise ValueError(f"{field} must be a function with @job on it, and {quoted(value)} is not")
+    try:
+        check_call(spec.name, spec.parameters, (1, ()))
+    except InvalidArguments as error:
+        raise ValueError(f"{field} is called with the id of the run that failed, but {error}") from None
+    return spec.name
+
+
 _READERS: dict[str, Callable[[Any, str], Any]] = {
     "name": checks.name,
     "aliases": _aliases,
@@ -92,5 +112,6 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "priority": checks.priority,
     "concurrency": checks.whole,
     "rate": lambda value, field: Rate(*parse_rate(value, field)),
+    "on_failure": _handler,
     "check_arguments": lambda value, field: bool(value),
 }

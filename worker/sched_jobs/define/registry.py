@@ -17,12 +17,20 @@ class Registry:
     def __init__(self) -> None:
         self._jobs: list[Job[..., Any]] = []
         self._hooks = defaultdict[HookKind, list[Hook]](list)
+        self._queues: dict[tuple[HookKind, int], tuple[str, ...]] = {}
 
     def add_job(self, job: Job[..., Any]) -> None:
         self._jobs.append(job)
 
     def add_hook(self, kind: HookKind, hook: Hook, first: bool = False) -> None:
         self._hooks[kind].insert(0 if first else len(self._hooks[kind]), hook)
+
+    def restrict_hook(self, kind: HookKind, hook: Hook, queues: tuple[str, ...]) -> None:
+        self._queues[kind, id(hook)] = self.queues_of(kind, hook) + queues
+
+    def queues_of(self, kind: HookKind, hook: Hook) -> tuple[str, ...]:
+        """Only workers that serve one of these call the hook. With none, all do."""
+        return self._queues.get((kind, id(hook)), ())
 
     def jobs(self) -> Sequence[Job[..., Any]]:
         return self._jobs

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from django.tasks import Task, TaskResult, TaskResultStatus
+from django.tasks import Task, TaskResult
 from django.tasks.backends.base import BaseTaskBackend
 from django.tasks.exceptions import TaskResultDoesNotExist
 from django.tasks.signals import task_enqueued
@@ -15,7 +15,7 @@ from sched_jobs.client.django_transactions import after_commit, in_transaction
 from sched_protocol.errors import UnknownRun
 
 from . import result_ids
-from .results import LABEL, Label, amend, as_json, result_of
+from .results import LABEL, Label, amend, new_result, result_of
 from .task_jobs import job_for, task_of
 
 P = ParamSpec("P")
@@ -37,20 +37,7 @@ class Backend(BaseTaskBackend):
         job = job_for(task)
         waits = self.options.get("ENQUEUE_ON_COMMIT", True) and in_transaction()
         early_id = result_ids.new(job.name) if waits else None
-        result = TaskResult(
-            task=task,
-            id=early_id or "",
-            status=TaskResultStatus.READY,
-            enqueued_at=None,
-            started_at=None,
-            finished_at=None,
-            last_attempted_at=None,
-            args=as_json(args),
-            kwargs=as_json(kwargs),
-            backend=self.alias,
-            errors=[],
-            worker_ids=[],
-        )
+        result = new_result(task, early_id or "", args, kwargs, self.alias)
         run = job.using(
             queue=task.queue_name,
             priority=int(task.priority),

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, TypedDict
+from typing import Any, ParamSpec, TypedDict, TypeVar
 
 from django.conf import settings
 from django.tasks import Task, TaskResult, TaskResultStatus
@@ -14,6 +15,9 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 
 from sched_protocol.records import AttemptInfo, Ending, RunState, RunStatus
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 LABEL = "_django"
 """This keyword argument carries the Label. Runs from `sched run` and from schedules have none."""
@@ -36,6 +40,25 @@ class Label(TypedDict, total=False):
 
     id: str | None
     backend: str
+
+
+def new_result(
+    task: Task[P, R], result_id: str, args: Sequence[Any], kwargs: Mapping[str, Any], backend: str
+) -> TaskResult[P, R]:
+    return TaskResult(
+        task=task,
+        id=result_id,
+        status=TaskResultStatus.READY,
+        enqueued_at=None,
+        started_at=None,
+        finished_at=None,
+        last_attempted_at=None,
+        args=as_json(args),
+        kwargs=as_json(kwargs),
+        backend=backend,
+        errors=[],
+        worker_ids=[],
+    )
 
 
 def result_of(task: Task[..., Any], status: RunStatus) -> TaskResult[..., Any]:

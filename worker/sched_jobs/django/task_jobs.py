@@ -18,9 +18,11 @@ from sched_jobs.attempt import RetryAfter, context
 from sched_jobs.client.client import AsyncClient, Client
 from sched_jobs.define.decorators import job
 from sched_jobs.define.job import Job
+from sched_jobs.endings import allow_clean_exit, decisive
+from sched_jobs.values.hints import signature_of
 
 from .connections import LeakGuard
-from .results import amend, as_json, result_of
+from .results import amend, as_json, new_result, result_of
 
 _jobs: dict[str, Job[..., Any]] = {}
 _tasks: dict[str, Task[..., Any]] = {}
@@ -31,6 +33,8 @@ def job_for(task: Task[..., Any]) -> Job[..., Any]:
     name = task.module_path
     if name not in _jobs:
         execute = _on_loop(task) if iscoroutinefunction(task.func) else _in_thread(task)
+        # Django's arguments are JSON, whatever the function's annotations say.
+        execute.__signature__ = signature_of(execute)  # type: ignore[attr-defined]
         define = job(name=name, queue=task.queue_name, priority=int(task.priority), check_arguments=False)
         _jobs[name] = define(wraps(task.func)(execute))
         _tasks[name] = task
@@ -46,16 +50,17 @@ def task_of(job_name: str) -> Task[..., Any]:
 
 def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:
     def execute(*_: Any, **__: Any) -> Any:
-        result = result_of(task, Client().show(_run_id()))
+        run_id = context().run_id
+        result = result_of(task, Client().show(run_id)) if run_id else _unrecorded(task)
         sender = type(result.task.get_backend())
         task_started.send_robust(sender, task_result=result)
+        value = None
         try:
-            with LeakGuard():
+            with LeakGuard(), allow_clean_exit():
                 value = as_json(_call(result))
-        except RetryAfter:
-            raise
         except BaseException as error:
-            task_finished.send_robust(sender, task_result=_failed(result, error))
+            if not isinstance(decisive(error), RetryAfter):
+                task_finished.send_robust(sender, task_result=_failed(result, error))
             raise
         task_finished.send_robust(sender, task_result=_succeeded(result, value))
         return value
@@ -65,16 +70,18 @@ def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:
 
 def _on_loop(task: Task[..., Any]) -> Callable[..., Any]:
     async def execute(*_: Any, **__: Any) -> Any:
-        result = result_of(task, await AsyncClient().show(_run_id()))
+        run_id = context().run_id
+        result = result_of(task, await AsyncClient().show(run_id)) if run_id else _unrecorded(task)
         sender = type(result.task.get_backend())
         await task_started.asend_robust(sender, task_result=result)
+        value = None
         try:
             async with LeakGuard():
-                value = as_json(await _call(result))
-        except RetryAfter:
-            raise
+                with allow_clean_exit():
+                    value = as_json(await _call(result))
         except BaseException as error:
-            await task_finished.asend_robust(sender, task_result=_failed(result, error))
+            if not isinstance(decisive(error), RetryAfter):
+                await task_finished.asend_robust(sender, task_result=_failed(result, error))
             raise
         await task_finished.asend_robust(sender, task_result=_succeeded(result, value))
         return value
@@ -82,10 +89,11 @@ def _on_loop(task: Task[..., Any]) -> Callable[..., Any]:
     return execute
 
 
-def _run_id() -> int:
-    run_id = context().run_id
-    assert run_id is not None, "only a worker calls a task's job"
-    return run_id
+def _unrecorded(task: Task[..., Any]) -> TaskResult[..., Any]:
+    """`sched call` makes no run."""
+    result = new_result(task, "", context().args, context().kwargs, task.backend)
+    amend(result, status=TaskResultStatus.RUNNING, started_at=timezone.now(), worker_ids=["sched call"])
+    return result
 
 
 def _call(result: TaskResult[..., Any]) -> Any:

@@ -5,27 +5,43 @@ import traceback
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
-from functools import partial
 from inspect import iscoroutinefunction, isgeneratorfunction
-from types import CoroutineType, FrameType
-from typing import Any
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
+from typing import TYPE_CHECKING, Any
 
 from sched_jobs.attempt import Context, Fail, RetryAfter, current
-from sched_jobs.define.functions import signature_of
 from sched_jobs.define.job import Job
-from sched_jobs.define.registry import HookView, registry
+from sched_jobs.define.registry import Hook, HookView, registry
+from sched_jobs.endings import decisive, is_clean_exit, is_retryable
+from sched_jobs.values.hints import signature_of
+from sched_protocol.errors import InvalidArguments
 from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
 from sched_protocol.pool.messages import AttemptEvent, Outcome, Task
 from sched_protocol.text import clip
-from sched_protocol.values import UnsupportedValue, pack, unpack_call
+from sched_protocol.values import UnsupportedValue, pack
 from sched_worker.messages import Halt, reason_for
+
+if TYPE_CHECKING:
+    import asyncio
+
+Complete = Callable[["Attempt", Coroutine[Any, Any, Any]], Any]
+"""It runs a coroutine of the attempt's to its end, for a caller that is not async."""
+
+
+def _on_own_loop(_: "Attempt", work: Coroutine[Any, Any, Any]) -> Any:
+    import asyncio
+
+    return asyncio.run(work)
 
 
 class Attempt:
     exception: BaseException | None = None
     """What the job raised, unless that was RetryAfter."""
+    result_error: Exception | None = None
+    """Why its result could not be carried."""
     _halt: tuple[Halt, str | None] | None = None
-    _cancel_task: Callable[[], object] | None = None
+    _async_task: "asyncio.Task[Any] | None" = None
+    _has_arguments = False
 
     def __init__(
         self,
@@ -42,23 +58,26 @@ class Attempt:
         self.context = Context(task, emit)
         self.started_at = clock()
 
-    def run(self) -> Outcome:
-        """Call the job on this thread. An `async def` job gets an event loop for the length of the call."""
+    @property
+    def is_halted(self) -> bool:
+        return self._halt is not None
+
+    def run(self, complete: Complete = _on_own_loop) -> Outcome:
+        """Call the job on this thread. An awaitable, as from a decorated `async def`, goes to `complete`."""
         try:
-            result = copy_context().run(self._call)
+            result = copy_context().run(self._call, complete)
         except BaseException as error:
             return self._outcome(error=error)
         return self._outcome(result)
 
     async def arun(self) -> Outcome:
-        """Await an `async def` job. Give it an asyncio task of its own, and cancel that after `halt`."""
-        current.set(self.context)
+        """Await an `async def` job. Give it an asyncio task of its own, which `halt` cancels."""
         try:
-            args, kwargs = unpack_call(self.task.call)
+            self._enter()
             result = None
             with ExitStack() as stack:
                 self._enter_hooks(stack)
-                result = await self._wrapped(self._job.function(*args, **kwargs))
+                result = await self._await(self._job.function(*self.context.args, **self.context.kwargs))
         except BaseException as error:
             return self._outcome(error=error)
         return self._outcome(result)
@@ -67,38 +86,62 @@ class Attempt:
         """Ask the job to stop, from any thread. However it then ends, this is the ending."""
         self._halt = ending, stack
         self.context.cancelled.set()
-        if self._cancel_task:
+        if task := self._async_task:
             with suppress(RuntimeError):  # Its loop has just closed.
-                self._cancel_task()
+                task.get_loop().call_soon_threadsafe(task.cancel)
 
-    def _call(self) -> Any:
-        current.set(self.context)
-        args, kwargs = unpack_call(self.task.call)
+    def awaiting_frames(self) -> list[FrameType]:
+        """The stack of its asyncio task if that is suspended, and otherwise no frames."""
+        link: Any = self._async_task and self._async_task.get_coro()
+        frames = []
+        while frame := getattr(link, "cr_frame", None):
+            if link.cr_running:
+                return []
+            frames.append(frame)
+            link = link.cr_await
+        return frames
+
+    def _enter(self) -> None:
+        current.set(context := self.context)
+        args, context.kwargs = self._job.typed_signature.unpack_call(self.task.call)
+        context.args = tuple(args)
+        self._has_arguments = True
+
+    def _call(self, complete: Complete) -> Any:
+        self._enter()
         if not self._hooks("around_run"):
-            return self._completed(self._job.function(*args, **kwargs))
+            return self._call_job(complete)
         with ExitStack() as stack:
             self._enter_hooks(stack)
-            return self._completed(self._job.function(*args, **kwargs))
+            return self._call_job(complete)
 
-    def _completed(self, result: Any) -> Any:
-        if type(result) is not CoroutineType:
+    def _call_job(self, complete: Complete) -> Any:
+        """A clean exit ends here, so that no hook takes it for an error."""
+        try:
+            result = self._job.function(*self.context.args, **self.context.kwargs)
+        except BaseException as error:
+            if is_clean_exit(error):
+                return None
+            raise
+        if type(result) in _USUAL_RESULTS:
             return result
+        if not hasattr(type(result), "__await__"):
+            return _require_done(result)
+        result, failure = complete(self, _caught(self._await(result)))
+        if failure is not None:
+            raise failure
+        return result
+
+    async def _await(self, work: Awaitable[Any]) -> Any:
         import asyncio
 
-        async def cancellable(work: Coroutine[Any, Any, Any]) -> Any:
-            task = asyncio.current_task()
-            assert task
-            self._cancel_task = partial(task.get_loop().call_soon_threadsafe, task.cancel)
-            if self._halt:
-                task.cancel()
-            return await self._wrapped(work)
-
-        return asyncio.run(cancellable(result))
-
-    def _wrapped(self, work: Awaitable[Any]) -> Awaitable[Any]:
+        self._async_task = task = asyncio.current_task()
+        if self._halt and task:
+            task.cancel()
+        work = _to_the_end(work)
         for wrap in self._hooks("around_async"):
             work = wrap(work)
-        return work
+        return await work
 
     def _enter_hooks(self, stack: ExitStack) -> None:
         try:
@@ -119,41 +162,93 @@ class Attempt:
         elif error is not None:
             self._record_error(outcome, error)
         elif result is not None:
-            _attach(outcome, result)
+            self.result_error = _attach(outcome, result, self._job.typed_signature.pack_result)
         return outcome
 
     def _record_error(self, outcome: Outcome, error: BaseException) -> None:
-        if isinstance(error, RetryAfter):
+        cause = decisive(error, self._job.retry_on)
+        if isinstance(cause, RetryAfter):
             outcome.ending = "deferred"
-            outcome.retry_after = error.seconds
+            outcome.retry_after = cause.seconds
+            outcome.error = _text(cause)
+            return
+        self.exception = cause if isinstance(cause, Fail) else error
+        if isinstance(error, InvalidArguments) and not self._has_arguments:
+            outcome.ending = "unfit"
             outcome.error = _text(error)
             return
-        self.exception = error
         outcome.ending = "raised"
-        outcome.error, outcome.traceback = describe(error)
-        outcome.retryable = isinstance(error, self._job.retry_on) or not isinstance(error, Exception)
-        if isinstance(error, Fail):
+        outcome.error, outcome.traceback = describe(error, cause)
+        outcome.retryable = isinstance(error, self._job.retry_on) or is_retryable(cause, self._job.retry_on)
+        if isinstance(cause, Fail):
             outcome.ending = "gave_up"
-            outcome.error = _text(error)
-            _attach(outcome, error.result)
+            outcome.error = _text(cause)
+            _attach(outcome, cause.result, lambda result: pack(result, "the result"))
 
 
-def was_halted(outcome: Outcome) -> bool:
-    return outcome.ending in ("cancelled", "timed_out")
+_USUAL_RESULTS = frozenset({type(None), bool, int, float, str, list, dict})
+
+
+async def _to_the_end(work: Awaitable[Any]) -> Any:
+    try:
+        result = await work
+        while type(result) is CoroutineType:  # An async decorator has returned its call unawaited.
+            result = await result
+    except BaseException as error:
+        if is_clean_exit(error):
+            return None
+        raise
+    return _require_done(result)
+
+
+async def _caught(work: Awaitable[Any]) -> tuple[Any, BaseException | None]:
+    """A SystemExit that left its task would stop the event loop."""
+    try:
+        return await work, None
+    except BaseException as error:
+        return None, error
+
+
+def _require_done(result: Any) -> Any:
+    """A decorator can hide that a job yields, and then calling it runs none of it."""
+    is_manager = type(result).__module__ == "contextlib"
+    generator = getattr(result, "gen", None) if is_manager else result
+    if isinstance(generator, GeneratorType | AsyncGeneratorType) and generator.__name__ != "<genexpr>":
+        raise Fail(f"none of {generator.__name__} ran: it yields, and the job only returned its generator")
+    return result
+
+
+def call_hook(hook: Hook, complete: Callable[[Coroutine[Any, Any, Any]], object]) -> str | None:
+    """Call a boot or shutdown hook. Returns what went wrong, if anything did."""
+    try:
+        if isinstance(result := hook(), CoroutineType):
+            complete(result)
+    except BaseException as error:
+        headline, trace = describe(error)
+        name = f"{hook.__module__}.{getattr(hook, '__qualname__', hook)}"
+        return f"the hook {name} failed: {headline}\n{trace}".rstrip()
+    return None
 
 
 def is_async(job: Job[..., Any]) -> bool:
     return job.spec.sharing == "async" or iscoroutinefunction(job.function)
 
 
-def describe(error: BaseException) -> tuple[str, str]:
-    """The error in a line, and its traceback from the first frame that is not ours."""
+def describe(error: BaseException, cause: BaseException | None = None) -> tuple[str, str]:
+    """The error in a line, and its traceback from the first frame that is not ours.
+
+    For a group, the line is that of the member that is the `cause`.
+    """
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename == __file__:
         frames = frames.tb_next
     report = traceback.TracebackException(type(error), error, frames)
-    kind = f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
-    headline = f"{kind}: {report}".removesuffix(": ")
+    cause = error if cause is None else cause
+    kind = f"{type(cause).__module__}.{type(cause).__qualname__}".removeprefix("builtins.")
+    text = report if cause is error else _text(cause)
+    headline = f"{kind}: {text}".removesuffix(": ")
+    if isinstance(error, BaseExceptionGroup) and len(error.exceptions) > 1:
+        headline += f", in the group {report}"
     return clip(headline, ERROR_CHARACTERS), clip("".join(report.format()), TRACEBACK_CHARACTERS)
 
 
@@ -172,10 +267,12 @@ def _text(error: BaseException) -> str:
         return type(error).__qualname__
 
 
-def _attach(outcome: Outcome, result: Any) -> None:
-    """A result that cannot be carried does not undo the work."""
+def _attach(outcome: Outcome, result: Any, pack_result: Callable[[Any], bytes]) -> Exception | None:
+    """A result that cannot be carried does not undo the work. Returns the error that says why not."""
     try:
-        outcome.result = pack(result, "the result")
+        outcome.result = pack_result(result)
     except Exception as error:  # The value's own methods may raise anything.
         cause = str(error) if isinstance(error, UnsupportedValue) else f"cannot carry the result: {error!r}"
         outcome.error = clip(f"{outcome.error}; {cause}" if outcome.error else cause, ERROR_CHARACTERS)
+        return error
+    return None

@@ -14,6 +14,7 @@ from sched_protocol.pool.backlog import outcome_size
 from sched_protocol.pool.messages import Outcome
 from sched_worker import messages
 from sched_worker.messages import FromWorker, ToWorker
+from sched_worker.system.journal import Journal
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(ToWorker).decode
@@ -66,6 +67,23 @@ class PoolConnection:
 
     def close(self) -> None:
         self._context.destroy(linger=_LINGER_MILLISECONDS)
+
+
+class Tickets:
+    """A worker begins a run only for a ticket, which the pool may have taken back."""
+
+    def __init__(self, pipe: int, journal: Journal) -> None:
+        self._pipe = pipe
+        self._journal = journal
+
+    def take(self) -> bool:
+        try:
+            return bool(os.read(self._pipe, 1))
+        except BlockingIOError:
+            return False
+
+    def count_taken(self, count: int) -> None:
+        self._journal.taken = count
 
 
 class OutcomeSender:

@@ -1,17 +1,20 @@
-"""The executor makes a worker's attempts, and knows which are executing so that it can halt them."""
+"""The executor makes a worker's attempts, halts them, and puts the process back in order after each."""
 
 import os
 import sys
 import threading
+from collections.abc import Callable, Coroutine
 from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
 from sched_jobs.define.job import Job
-from sched_protocol.pool.messages import Task
-from sched_worker.messages import HaltedAt, HaltRun
+from sched_protocol.pool.messages import Outcome, Task
+from sched_worker.messages import HaltedAt, HaltRun, Spoiled
 
 from .attempt import Attempt, describe_stack, is_async
 from .connection import PoolConnection
+from .main_loop import MainLoop
+from .process_state import ProcessState
 
 if TYPE_CHECKING:
     from .event_loop import AsyncRunner
@@ -19,10 +22,15 @@ if TYPE_CHECKING:
 
 class Executor:
     def __init__(self, connection: PoolConnection) -> None:
+        """Make it before the user's code is imported."""
         self.async_jobs: set[str] = set()
         self.executing: dict[int, tuple[Attempt, int]] = {}
         """Each attempt and the id of its thread, by run."""
         self.runner: AsyncRunner | None = None
+        self.process_state = ProcessState(self.executing)
+        self.is_spoiled = False
+        self.after_run: Callable[[], None] | None = None
+        self._main_loop = MainLoop()
         self._connection = connection
         self._jobs: dict[str, Job[..., Any]] = {}
         self._halts: dict[int, HaltRun] = {}
@@ -35,23 +43,44 @@ class Executor:
 
     def async_runner(self) -> "AsyncRunner":
         """It is made at its first use, so that a worker with only sync jobs never imports asyncio."""
-        if self.runner is None:
+        if self.runner is None or self.runner.loop.is_closed():
             from .event_loop import AsyncRunner
 
-            self.runner = AsyncRunner(self._connection)
+            self.runner = AsyncRunner(self._main_loop.get())
+            self.runner.listen(self._connection)
         return self.runner
 
+    def execute_alone(self, task: Task) -> Outcome:
+        attempt = self.begin(task)
+        if task.job in self.async_jobs:
+            return self.complete(attempt, attempt.arun())  # type: ignore[no-any-return]
+        return attempt.run(self.complete)
+
+    def complete(self, attempt: Attempt, work: Coroutine[Any, Any, Any]) -> Any:
+        runner = self.async_runner()
+        return runner.complete(runner.execute(attempt, work))
+
     def begin(self, task: Task) -> Attempt:
+        if not self.executing:
+            self.process_state.begin()
         attempt = Attempt(task, self._jobs[task.job], self._connection.send)
         self.executing[task.run] = attempt, threading.get_ident()
         if self._halts:  # A halt can overtake its run.
             self._apply_halt(task.run)
         return attempt
 
-    def end(self, run: int) -> None:
+    def end(self, outcome: Outcome) -> None:
         if self._is_fork:  # The job forked, and its child came back here.
-            os._exit(0)
-        del self.executing[run]
+            os._exit(outcome.ending != "succeeded")
+        attempt, _ = self.executing.pop(outcome.run)
+        changed = self.process_state.restore(outcome.run, is_last=not self.executing)
+        if not self._main_loop.restore():
+            changed = "the event loop"
+        if self.after_run:
+            self.after_run()
+        if changed and not self.is_spoiled:
+            self.is_spoiled = True
+            self._connection.send(Spoiled(f"run {outcome.run} of {attempt.task.job} changed {changed}"))
 
     def halt(self, halt: HaltRun) -> None:
         self._halts[halt.run] = halt
@@ -65,11 +94,9 @@ class Executor:
             return
         attempt, thread = executing
         if halt.attempt == attempt.task.attempt:
-            frames = self.runner.frames(run) if self.runner else []
+            frames = attempt.awaiting_frames()
             if not frames and (innermost := sys._current_frames().get(thread)):
                 frames = [frame for frame, _ in walk_stack(innermost)][::-1]
             stack = describe_stack(frames)
             attempt.halt(halt.ending, stack)
-            if self.runner:
-                self.runner.cancel(run)
             self._connection.send(HaltedAt(run, stack))

@@ -3,24 +3,24 @@
 import faulthandler
 import os
 import signal
-import threading
-from types import CoroutineType
-from typing import TYPE_CHECKING
+from _thread import start_new_thread
+from collections.abc import Coroutine
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from sched_jobs.define.registry import Hook
-from sched_protocol.pool.messages import Task
 from sched_protocol.wire import Deframer
 from sched_worker import messages
 from sched_worker.config import BootError
 from sched_worker.discovery import Program, discover
+from sched_worker.discovery.loaded import LoadedSources
 from sched_worker.system.journal import Journal
 
-from .attempt import describe
-from .capture import OutputCapture
-from .connection import OutcomeSender, PoolConnection
+from .attempt import call_hook
+from .connection import OutcomeSender, PoolConnection, Tickets
 from .executor import Executor
+from .output import Output
 
 if TYPE_CHECKING:
     from .side_by_side import SideBySide
@@ -31,89 +31,89 @@ _decode_control = msgspec.msgpack.Decoder(messages.Control).decode
 class Worker:
     def __init__(self, args: messages.WorkerArgs) -> None:
         self._args = args
+        self._role = args.role
         for descriptor in args.descriptors:
             os.set_inheritable(descriptor, False)
         self._crash_log = os.open(args.crash_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         faulthandler.enable(self._crash_log)
         faulthandler.register(messages.STACK_SIGNAL, self._crash_log)
-        self._capture = OutputCapture(args.output, args.descriptors)
+        self._output = Output(args.output, args.descriptors)
         self._journal = Journal(args.journal)
+        self._tickets = Tickets(args.tickets, self._journal)
         self._connection = PoolConnection()
         self._sender = OutcomeSender(self._connection.send)
         self._executor = Executor(self._connection)
         self._side_by_side: SideBySide | None = None
+        self._sources = LoadedSources()
 
     def serve(self) -> int:
-        threading.Thread(target=self._read_control_pipe, name="sched-control", daemon=True).start()
+        # gevent cannot patch a process in which `threading` knows a second thread.
+        start_new_thread(self._read_control_pipe, ())
         self._connection.connect(self._args.folder)  # It waits even for a dead pool, so the thread is first.
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # Else it ends the main thread alone, and runs hang.
-        self._capture.install()
         try:
             program = self._boot()
         except BootError as error:
             os.write(self._crash_log, str(error).encode(errors="backslashreplace"))
+            if self._role.reports_sources:
+                self._report_sources(error)
+                self._connection.close()
             return 1
         while not isinstance(message := self._receive(), messages.Shutdown):
             match message:
                 case messages.Batch():
-                    self._execute_batch(message.tasks)
+                    self._execute_batch(message)
                 case messages.Start():
                     self._start_side_by_side(message)
+                case messages.Probe():
+                    self._send_when_taken_up(messages.ProbeAnswered())
                 case messages.Audit():
                     unreported = self._side_by_side.unreported_runs() if self._side_by_side else []
                     self._sender.answer_audit(message.number, unreported)
         for hook in program.shutdown:
-            if failure := self._call_hook(hook):
+            if failure := call_hook(hook, self._complete):
                 print(failure)
         self._connection.close()
         return 0
 
     def _boot(self) -> Program:
-        program = discover(self._args.code)
+        program = discover(self._role.code, threads=self._role.threads).serving(self._role.serves)
         self._executor.add_jobs(program.jobs)
         for hook in program.boot:
-            if failure := self._call_hook(hook):
+            if failure := call_hook(hook, self._complete):
                 raise BootError(failure)
-        self._capture.tap_logging()
+        self._executor.process_state.mark_usual()
+        if self._role.reports_sources:
+            self._report_sources()
+            self._executor.after_run = self._report_sources
         self._connection.introduce(
             messages.Booted([job.spec for job in program.jobs.values()], program.notices)
         )
         return program
 
-    def _call_hook(self, hook: Hook) -> str | None:
-        try:
-            if isinstance(result := hook(), CoroutineType):
-                self._executor.async_runner().complete(result)
-        except BaseException as error:
-            error.with_traceback(error.__traceback__ and error.__traceback__.tb_next)
-            headline, traceback = describe(error)
-            name = f"{hook.__module__}.{getattr(hook, '__qualname__', hook)}"
-            return f"the hook {name} failed: {headline}\n{traceback}".rstrip()
-        return None
+    def _complete(self, work: Coroutine[Any, Any, Any]) -> None:
+        self._executor.async_runner().complete(work)
+
+    def _report_sources(self, error: BaseException | None = None) -> None:
+        if paths := self._sources.new(error):
+            self._connection.send(messages.SourcesLoaded(paths))
 
     def _receive(self) -> messages.ToWorker:
-        if runner := self._executor.runner:
-            runner.await_message()
+        if (runner := self._executor.runner) and not runner.loop.is_closed():
+            runner.run_until(self._connection.has_message)
         return self._connection.receive()
 
-    def _execute_batch(self, tasks: list[Task]) -> None:
+    def _execute_batch(self, batch: messages.Batch) -> None:
         executor = self._executor
         self._journal.clear()
+        self._tickets.count_taken(batch.before + len(batch.tasks))
         outcomes = []
-        for task in tasks:
-            try:
-                if not os.read(self._args.tickets, 1):
-                    break
-            except BlockingIOError:  # The pool has taken the other tickets back.
+        for task in batch.tasks:
+            if executor.is_spoiled or not self._tickets.take():
                 break
-            attempt = executor.begin(task)
-            if task.job in executor.async_jobs:
-                runner = executor.async_runner()
-                outcome = runner.complete(runner.execute(attempt), task.run)
-            else:
-                outcome = attempt.run()
-            executor.end(task.run)
-            is_usable = self._capture.end_sole_run(task.run)
+            outcome = executor.execute_alone(task)
+            executor.end(outcome)
+            is_usable = self._output.end_sole_run(task.run)
             is_recorded = self._journal.append(outcome)
             if not is_usable:
                 os._exit(0)  # The pool reads the journal, and starts another worker.
@@ -123,17 +123,21 @@ class Worker:
         self._connection.send(messages.RunsDone(outcomes))
 
     def _start_side_by_side(self, start: messages.Start) -> None:
-        self._journal.taken = start.before + len(start.tasks)
         if self._side_by_side is None:  # A worker that gets only batches is spared these imports.
             from .side_by_side import SideBySide
-            from .subprocesses import watch_popen
 
-            watch_popen()
-            self._side_by_side = SideBySide(self._executor, self._capture, self._sender, self._args.threads)
-        for task in start.tasks:
-            self._side_by_side.start(task)
+            self._side_by_side = SideBySide(
+                self._executor, self._output, self._sender, self._tickets, self._role.threads
+            )
+        self._side_by_side.start(start)
         if start.confirm:
-            self._connection.send(messages.StartConfirmed())
+            self._send_when_taken_up(messages.StartConfirmed())
+
+    def _send_when_taken_up(self, message: messages.FromWorker) -> None:
+        if self._side_by_side:
+            self._side_by_side.when_taken_up(partial(self._connection.send, message))
+        else:
+            self._connection.send(message)
 
     def _read_control_pipe(self) -> None:
         deframer = Deframer()

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from graphlib import CycleError, TopologicalSorter
 from inspect import unwrap
 from typing import Any, NamedTuple
@@ -21,8 +21,22 @@ class Program(NamedTuple):
     notices: list[str]
     """These lines go to the supervisor's log."""
 
+    def find(self, name: str) -> Job[..., Any] | None:
+        """The job that has this name, or had it once."""
+        return self.jobs.get(name) or next((j for j in self.jobs.values() if name in j.spec.aliases), None)
 
-def discover(code: Code, ignored: Container[int] = ()) -> Program:
+    def serving(self, serves: Callable[[str], bool]) -> "Program":
+        """This program, without the hooks that are only for other queues."""
+
+        def keep(kind: HookKind, hooks: list[Hook]) -> list[Hook]:
+            return [
+                h for h in hooks if not (queues := registry.queues_of(kind, h)) or any(map(serves, queues))
+            ]
+
+        return self._replace(boot=keep("boot", self.boot), shutdown=keep("shutdown", self.shutdown))
+
+
+def discover(code: Code, ignored: Container[int] = (), threads: int = 1) -> Program:
     """Import the code, but call no hook. Leave out the jobs of the snapshot `ignored`. Raises BootError."""
     sys.path.append(os.getcwd())  # It goes last, so that a user's email.py shadows nothing.
     notices: list[str] = []
@@ -33,12 +47,19 @@ def discover(code: Code, ignored: Container[int] = ()) -> Program:
     if code.setup:
         call_setup(code.setup)
     sources = _in_boot_order(list(import_sources(code.modules, notices)))
+    _check_green_threads(threads)
     return Program(
         jobs=_by_name(job for job in registry.jobs() if id(job) not in ignored),
         boot=_sorted_hooks("boot", sources),
         shutdown=_sorted_hooks("shutdown", sources)[::-1],
         notices=notices,
     )
+
+
+def _check_green_threads(threads: int) -> None:
+    """Such a thread runs only while the others yield, so one run could hold up all the rest."""
+    if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading") and threads > 1:
+        raise BootError("gevent has patched threading, which --threads cannot work with: use more --workers")
 
 
 def _in_boot_order(sources: list[Source]) -> list[Source]:

@@ -14,6 +14,7 @@ from traceback import TracebackException
 from types import ModuleType
 from typing import NamedTuple
 
+from sched_jobs.define.functions import module_of
 from sched_jobs.define.registry import Hook, registry
 from sched_worker.config import ENTRY_POINT_GROUP, BootError
 
@@ -54,7 +55,7 @@ def import_sources(named: Iterable[str], notices: list[str]) -> Iterator[Source]
         yield _load(entry.name, title, partial(import_module, entry.module))
     for name in dict.fromkeys(named):
         if name.endswith(".py"):
-            yield _load(Path(name).stem, name, partial(_import_file, Path(name), notices))
+            yield _load(Path(name).stem, name, partial(_import_file, Path(name)))
         else:
             yield _load(name, name, partial(_import_named, name, notices))
     # By now --setup or one of the modules has set Django up, if anything will.
@@ -87,19 +88,15 @@ def _import_named(name: str, notices: list[str]) -> ModuleType:
     return module
 
 
-def _import_file(path: Path, notices: list[str]) -> ModuleType:
+def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise BootError(f"cannot import {path}: there is no such file in {os.getcwd()}")
-    if path.with_name("__init__.py").exists():
-        notices.append(
-            f"{path} is in a package, yet its jobs are named {path.stem}.*; "
-            "if other code imports them from the package, name the module instead of the file"
-        )
-    sys.path.append(str(path.absolute().parent))  # It may import the files beside it.
-    if _is_module(path.stem, path):
-        return import_module(path.stem)
+    name, root = module_of(path)
+    sys.path += [str(root), str(path.absolute().parent)]  # It may import the files beside it.
+    if _is_module(name, path):
+        return import_module(name)
     # Another module has this name, and keeps it.
-    spec = spec_from_file_location(path.stem, path.absolute())
+    spec = spec_from_file_location(name, path.absolute())
     assert spec is not None
     assert spec.loader is not None
     module = module_from_spec(spec)
@@ -109,7 +106,12 @@ def _import_file(path: Path, notices: list[str]) -> ModuleType:
 
 def _is_module(name: str, path: Path) -> bool:
     """Whether importing the name gives this file."""
-    spec = find_spec(name) if "." not in name else None
+    try:
+        spec = find_spec(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):  # The package's own code lacks something.
+            raise
+        return False
     return spec is not None and spec.origin is not None and Path(spec.origin).resolve() == path.resolve()
 
 

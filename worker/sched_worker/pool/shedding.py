@@ -38,4 +38,4 @@ class Shedder:
         if (event.run, event.attempt) in self._cut:
             return None
         self._cut.add((event.run, event.attempt))
-        return replace(event, text=_NOTICE)
+        return replace(event, text=_NOTICE, entries=None)

@@ -1,6 +1,6 @@
 """The journal records what a worker has finished of its current batch, and outlives the worker.
 
-It is a mapped file, never synced: the worker's id, a count of the shared runs that it has taken up,
+It is a mapped file, never synced: the worker's id, a count of the runs that it has taken up,
 then outcomes, each behind its length and checksum.
 """
 
@@ -47,7 +47,7 @@ class Journal:
 
     @property
     def taken(self) -> int:
-        """The count is raised before the runs start, so a dead worker never started those past it."""
+        """It counts a batch as the worker comes to it, and a shared run once its ticket has been tried."""
         count: int = _COUNT.unpack_from(self._map, _ID_BYTES)[0]
         return count
 

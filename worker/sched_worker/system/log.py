@@ -10,12 +10,16 @@ from queue import SimpleQueue
 import msgspec
 
 from sched_protocol.limits import MIB
+from sched_protocol.pool.messages import LogEntry
 from sched_protocol.text import printable, storable
 
 _UNWRITTEN_BYTES = 16 * MIB
 _FLUSH_SECONDS = 2.0
 _FIELDS = ("speaker", "run", "job", "event")
-"""A record may carry these in `extra`. `speaker` names the process or run whose output the message is."""
+"""A record may carry these in `extra`. `speaker` names the process or run whose output the message is.
+
+A record of a job's has its LogEntry as `entry`.
+"""
 
 
 def start_log(form: str, level: str) -> logging.Logger:
@@ -33,18 +37,29 @@ class _TextFormatter(logging.Formatter):
         head = f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname:<7} "
         # Later lines are marked or indented, so that no text can pass for a record of its own.
         following = f"{head}{record.speaker} | " if hasattr(record, "speaker") else " " * len(head)
-        text = printable(super().format(record).replace("\r\n", "\n")).replace("\n", f"\n{following}")
+        text = printable(self._message(record).replace("\r\n", "\n")).replace("\n", f"\n{following}")
         return (following if hasattr(record, "speaker") else head) + text
+
+    def _message(self, record: logging.LogRecord) -> str:
+        entry: LogEntry | None = getattr(record, "entry", None)
+        if entry is None or entry.logger is None:
+            return super().format(record)
+        text = f"{entry.logger}: {entry}" if entry.is_formatted else str(entry)
+        return f"[{job}] {text}" if (job := getattr(record, "job", None)) else text
 
 
 class _JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        fields = {
+        fields: dict[str, object] = {
             "time": datetime.fromtimestamp(record.created).astimezone().isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "message": storable(super().format(record)),
-            **{name: getattr(record, name) for name in _FIELDS if hasattr(record, name)},
+            **{name: value for name in _FIELDS if (value := getattr(record, name, None)) is not None},
         }
+        if (entry := getattr(record, "entry", None)) and entry.logger:
+            fields["logger"] = entry.logger
+            if entry.fields:  # They stand apart, so that none can pass for one of ours.
+                fields["fields"] = msgspec.Raw(entry.fields)
         return msgspec.json.encode(fields).decode()
 
 

@@ -80,7 +80,7 @@ def health(as_json: bool) -> None:
     """Exit 0 if all is well, or say what is wrong. For probes.
 
     It fails when the loop has stalled, the store refuses writes, workers cannot boot, runs have no worker
-    that knows their job, or a schedule is kept from firing. A job in a crash loop is only a warning.
+    whose code fits them, or a schedule is kept from firing. A job in a crash loop is only a warning.
     """
     problems = connect(timeout=PROBE_TIMEOUT).health()
     serious = [problem for problem in problems if problem.kind != "crash_loop"]

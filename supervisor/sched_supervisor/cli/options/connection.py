@@ -38,6 +38,11 @@ def destination_options(hidden: bool = False) -> list[click.Option]:
     ]
 
 
+def choose_state(folder: str) -> None:
+    """This is for a command that has a `--state` of its own."""
+    click.get_current_context().meta["sched.state"] = folder
+
+
 def address() -> str:
     """A state folder or the addresses of remote supervisors. The project's file is read only if need be."""
     for source in _flag, _variable, lambda name: project_settings().get(name):

@@ -15,6 +15,16 @@ from .types import DURATION, FUNCTION, MODULE, NAMES, POOL, SIZE, count
 
 _DEFAULTS = PoolConfig()
 
+setup_option = setting(
+    "--setup", type=FUNCTION, help="Call this in each worker before job modules are imported."
+)
+crontab_option = setting(
+    "--crontab",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False),
+    help="Run the lines of a user crontab. Repeatable.",
+)
+
 pool_options = together(
     setting("--workers", type=count(0), help="Worker processes.  [default: one for each CPU]"),
     setting("--queues", type=NAMES, multiple=True, help="The queues that they serve.  [default: all]"),
@@ -31,14 +41,10 @@ pool_options = together(
         default=format_duration(_DEFAULTS.grace),
         help="How long running jobs may take to finish at a stop.",
     ),
+    setting("--watch/--no-watch", default=False, help="Reload when a loaded file of the project changes."),
     click.argument("modules", nargs=-1, type=MODULE, envvar="SCHED_MODULES", metavar="[MODULE | FILE.py]..."),
-    setting("--setup", type=FUNCTION, help="Call this in each worker before job modules are imported."),
-    setting(
-        "--crontab",
-        multiple=True,
-        type=click.Path(exists=True, dir_okay=False),
-        help="Run the lines of a user crontab. Repeatable.",
-    ),
+    setup_option,
+    crontab_option,
 )
 
 log_options = together(
@@ -68,4 +74,5 @@ def pool_of(options: Mapping[str, Any]) -> PoolConfig:
         max_runs=options["max_runs"],
         max_memory=options["max_memory"],
         grace=options["grace"],
+        watch=options["watch"],
     )

@@ -1,12 +1,12 @@
 """The dispatcher decides which worker gets which ready runs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 from sched_protocol.jobs import JobSpec, Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import Execute, Task
-from sched_supervisor.core.model import RunColumns, RunRecord
+from sched_supervisor.core.model import Endings, RunColumns, RunRecord, count_failures
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.lanes import Route
@@ -27,6 +27,7 @@ _Given = dict[WorkerRecord, list[RunRecord]]
 
 class Dispatcher:
     def __init__(self, state: State, policy: LanePolicy, space: DiskSpace, batch_runs: int) -> None:
+        self._history = state.store.history
         self._catalog = state.catalog
         self._workers = state.workers
         self._lanes = state.lanes
@@ -61,6 +62,7 @@ class Dispatcher:
             next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs
         )
         workers = [w for w in self._workers.by_id.values() if w.is_serving and (w.shared or not w.runs)]
+        workers = [worker for worker in workers if not worker.is_blocked]
         if not workers or not self._lanes.routes:
             self.has_more = False
             return []
@@ -73,7 +75,12 @@ class Dispatcher:
                 self._passed_over = set(group).difference(given) if ready.is_spent else set()
         self.has_more = ready.is_spent
         self._limits.save()
-        return [self._command(worker, runs) for worker, runs in given.items() if runs]
+        endings = self._endings_of(run for runs in given.values() for run in runs if run.attempts > 1)
+        return [self._command(worker, runs, endings) for worker, runs in given.items() if runs]
+
+    def _endings_of(self, repeated: Iterable[RunRecord]) -> Endings:
+        may_retry = [run.id for run in repeated if self._catalog.spec(run.job).retry.attempts > 1]
+        return self._history.count_endings(may_retry)
 
     def _serve(self, workers: list[WorkerRecord], ready: ReadyRuns, given: _Given) -> None:
         """Each worker that has had its chance is entered in `given`, if only with no runs."""
@@ -217,10 +224,10 @@ class Dispatcher:
             worker.window.use(len(runs), fetched.size, self._clock.monotonic)
         worker.hold(runs)
 
-    def _command(self, worker: WorkerRecord, runs: list[RunRecord]) -> Execute:
+    def _command(self, worker: WorkerRecord, runs: list[RunRecord], endings: Endings) -> Execute:
         attempts = RunColumns(attempts=[run.attempts for run in runs])
         self._transitions.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
-        timeouts = {job: self._catalog.spec(job).timeout for job in {run.job for run in runs}}
+        specs = {job: self._catalog.spec(job) for job in {run.job for run in runs}}
         tasks = [
             Task(
                 run=run.id,
@@ -228,18 +235,22 @@ class Dispatcher:
                 job=run.job,
                 call=run.call or b"",
                 scheduled_for=run.scheduled_for,
-                timeout=run.timeout or timeouts[run.job],
+                timeout=run.timeout or specs[run.job].timeout,
                 meta=run.meta,
+                retries_left=specs[run.job].retry.attempts - 1,
             )
             for run in runs
         ]
+        for task in tasks if endings else ():
+            task.retries_left = max(task.retries_left - count_failures(endings, task.run), 0)
         for run in runs:
             run.call = None  # The store has the arguments, should they be needed again.
         return Execute(worker.id, tasks, worker.shared, confirm=not worker.window.is_open)
 
 
 def _takes(worker: WorkerRecord, route: Route) -> bool:
-    return worker.is_serving and worker.jobs in route.job_sets and worker.serves(route.queue)
+    is_open = worker.is_serving and not worker.is_blocked
+    return is_open and worker.jobs in route.job_sets and worker.serves(route.queue)
 
 
 def _places(worker: WorkerRecord, sharing: Sharing) -> int:

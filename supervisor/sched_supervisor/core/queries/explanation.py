@@ -13,7 +13,7 @@ from sched_supervisor.core.scheduling.slots import CATCH_UP_SLOTS
 from sched_supervisor.core.stages import QUEUED
 from sched_supervisor.core.state.catalog import EVERYTHING
 
-from .health import describe_running
+from .health import describe_held, describe_running, describe_unfit_schedules
 from .views import job_infos, schedule_info
 
 _SHOWN = 10
@@ -64,7 +64,7 @@ def _lack_of_workers(core: Core, job: JobRecord) -> Iterator[str]:
         able = core.workers.able(job.spec.name, queue)
         if not able:
             yield f"No worker has this job and serves queue {queue}."
-        elif (queue, "ready") in counts and all(worker.runs for worker in able):
+        elif (queue, "ready") in counts and all(worker.state == "busy" for worker in able):
             yield f"Every worker that could take it from queue {queue} is busy."
 
 
@@ -87,6 +87,9 @@ def _waits(core: Core, job: JobRecord) -> Iterator[str]:
     counts = core.store.runs.counts
     if job.spec.name in core.space.blocked:
         yield "The store's disk has no room for its results."
+    yield from filter(
+        None, [describe_held(core, job.spec.name), describe_unfit_schedules(core, job.spec.name)]
+    )
     if delayed := counts.count(job.spec.name, {"delayed"}):
         yield f"It has {plural(delayed, 'run')} queued for later, by a delay or a retry."
     if waiting := counts.count(job.spec.name, {"waiting"}):

@@ -20,6 +20,12 @@ def problems(core: Core) -> Iterator[Problem]:
         cause = "the store's disk has no room for their results. Free some, or delete queued or failed runs"
         yield Problem("store", job, f"Runs of {job} cannot start: {cause}.")
     yield from _stranded(core)
+    for job in core.store.runs.counts.by_job if core.store.runs.counts.by_stage["held"] else ():
+        if text := describe_held(core, job):
+            yield Problem("no_worker", job, text)
+    for job in core.schedule_runner.unfit:
+        if text := describe_unfit_schedules(core, job):
+            yield Problem("schedule", job, text)
     for run in core.workers.running():
         if _is_hung(core, run):
             yield Problem("hung", run.job, f"{run.job} is not firing. {describe_running(core, run)}")
@@ -27,6 +33,25 @@ def problems(core: Core) -> Iterator[Problem]:
         name = schedule.name or "in the code"
         text = f"The schedule {name} of {schedule.job} cannot be read, and has stopped."
         yield Problem("schedule", schedule.job, text)
+
+
+def describe_held(core: Core, job: str) -> str | None:
+    if not (count := core.store.runs.counts.count(job, {"held"})):
+        return None
+    [first] = core.store.history.describe([run.id for run in core.store.runs.page(job, "held", 0, 1)])
+    schedule = f" (schedule {first.schedule})" if first.schedule else ""
+    others = f" So {'is' if count == 2 else 'are'} {count - 1:,} more." if count > 1 else ""
+    return (
+        f"Run {first.id} of {job}{schedule} is held until code that fits is deployed: {first.error}.{others}"
+    )
+
+
+def describe_unfit_schedules(core: Core, job: str) -> str | None:
+    if not (causes := core.schedule_runner.unfit.get(job)):
+        return None
+    name, cause = next(iter(causes.items()))
+    others = f" Nor do those of {len(causes) - 1:,} more." if len(causes) > 1 else ""
+    return f"The schedule {name} of {job} cannot run, as its arguments do not fit {cause}.{others}"
 
 
 def _stranded(core: Core) -> Iterator[Problem]:

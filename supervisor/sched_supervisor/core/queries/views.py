@@ -7,6 +7,7 @@ from math import inf
 
 from sched_protocol import requests
 from sched_protocol.errors import UnknownRun
+from sched_protocol.limits import MIB
 from sched_protocol.records import (
     JobInfo,
     JobState,
@@ -25,6 +26,9 @@ from sched_supervisor.core.stages import UNFINISHED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 
 _OUTPUT_CHUNKS = 100
+_CALL_PAGE_BYTES = 4 * MIB
+_READ_BYTES = _CALL_PAGE_BYTES // 32
+"""Arguments that are stored apart count for this beside their size, as each takes a round trip."""
 _ROUNDING = 1e-4
 """A slot and its datetime differ by less than this."""
 
@@ -38,6 +42,19 @@ def run_status(core: Core, run_id: int) -> RunStatus:
 def run_page(core: Core, request: requests.ListRuns) -> requests.RunPage:
     ids, cursor = core.store.search.scan(request.selector, request.before, request.limit)
     return requests.RunPage(core.store.history.describe(ids), cursor)
+
+
+def call_page(core: Core, request: requests.ListCalls) -> requests.CallPage:
+    selector = requests.Selector(job=request.job, state="queued")
+    ids, cursor = core.store.search.scan(selector, request.before, requests.CHUNK)
+    calls: dict[int, bytes] = {}
+    room = _CALL_PAGE_BYTES
+    for run in reversed(core.store.runs.get(ids)):
+        calls[run.id] = run.call or core.store.runs.call_of(run.id)
+        room -= len(calls[run.id]) + (0 if run.call else _READ_BYTES)
+        if room <= 0:
+            return requests.CallPage(calls, run.id)
+    return requests.CallPage(calls, cursor)
 
 
 def output_page(core: Core, request: requests.ReadOutput) -> requests.OutputPage:
@@ -131,7 +148,7 @@ def queues(core: Core) -> list[QueueInfo]:
             name=name,
             paused=not core.catalog.pauses.isdisjoint((EVERYTHING, Scope("queue", name))),
             ready=counts[name]["ready"],
-            delayed=counts[name]["delayed"] + counts[name]["waiting"],
+            delayed=counts[name]["delayed"] + counts[name]["waiting"] + counts[name]["held"],
             running=counts[name]["running"],
             failed=counts[name]["failed"] + counts[name]["dead"],
             workers=sum(worker.is_serving and worker.serves(name) for worker in core.workers.by_id.values()),

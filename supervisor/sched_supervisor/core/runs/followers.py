@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
 from sched_protocol.errors import UnknownRun
-from sched_protocol.requests import CHUNK
-from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
+from sched_protocol.requests import CHUNK, Declared
+from sched_protocol.values import pack_call
+from sched_supervisor.core.model import UNSTORED, ParentStatus, RunFields, RunRecord
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.stages import UNFINISHED, Stage
 from sched_supervisor.core.state import State
@@ -13,6 +14,7 @@ from sched_supervisor.core.state import State
 _CASCADE_STEPS = 8
 _CASCADE_RUNS = 1000
 """A turn goes on with cascades for so many steps, or until it has reached so many followers."""
+_FAILED = ("failed", "dead")
 _REVIEWED = ("waiting", "cancelled", "abandoned")
 _STATUS_OF: dict[Stage, ParentStatus] = {
     **dict.fromkeys(UNFINISHED, ParentStatus.UNFINISHED),
@@ -40,7 +42,9 @@ class Followers:
     def __init__(self, state: State, schedule_runner: ScheduleRunner) -> None:
         self._run_store = state.store.runs
         self._dependencies = state.store.dependencies
+        self._catalog = state.catalog
         self._transitions = state.transitions
+        self._clock = state.clock
         self._schedule_runner = schedule_runner
 
     def statuses(self, parents: Collection[int]) -> dict[int, ParentStatus]:
@@ -59,11 +63,13 @@ class Followers:
         self._dependencies.retire(by_stage["succeeded"])
 
     def announce_finished(self) -> None:
-        """Pass the runs that have finished since the last call on to their followers and their schedules."""
+        """Pass the runs that have just finished on to their followers, schedules and `on_failure` jobs."""
         if finished := self._transitions.finished:
             self._transitions.finished = []
             self.announce(finished)
             self._schedule_runner.follow_up(finished)
+            if failed := [run for run in finished if run.stage in _FAILED]:
+                self._transitions.add([*filter(None, map(self._handler_run, failed))])
 
     def cascade(self) -> None:
         """Bring a few chunks of what was announced to the followers."""
@@ -97,6 +103,21 @@ class Followers:
         self._transitions.move(revived, "waiting", error=None, reason=None, finished_at=None)
         self.announce(revived)
         self._transitions.release(free)
+
+    def _handler_run(self, failed: RunRecord) -> RunRecord | None:
+        if (name := self._catalog.spec(failed.job).on_failure) is None:
+            return None
+        spec = self._catalog.accept(name, Declared()).spec
+        return RunRecord(
+            id=UNSTORED,
+            job=spec.name,
+            queue=spec.queue,
+            priority=spec.priority,
+            stage="ready",
+            due_at=self._clock.wall,
+            call=pack_call((failed.id,), {}),
+            meta=failed.meta,
+        )
 
     def _stop(self, runs: list[RunRecord], parent: int, status: ParentStatus) -> None:
         stage, ending = _ENDINGS[status]

@@ -1,31 +1,34 @@
 """When an attempt ends, its outcome decides whether the run finishes or is tried again."""
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
-from sched_protocol.records import Ending
-from sched_supervisor.core.model import RunColumns, RunFields, RunRecord
+from sched_supervisor.core.model import Endings, RunColumns, RunFields, RunRecord, count_failures
 from sched_supervisor.core.stages import Stage
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
 
+from .misfits import Misfits, unfit
+
 CANCELLED = RunFields(error="cancelled on request", reason="cancelled_on_request", cancelling=True)
-_UNCOUNTED = ("succeeded", "deferred", "cancelled")
+_UNCOUNTED = ("succeeded", "deferred", "cancelled", "unfit")
 _REQUEUE_BACKOFF = 0.1
 _LONGEST_REQUEUE_BACKOFF = 30.0
 
 
 class Outcomes:
-    def __init__(self, state: State, random: Random, measure: Callable[[str, float], None]) -> None:
+    def __init__(
+        self, state: State, random: Random, misfits: Misfits, measure: Callable[[str, float], None]
+    ) -> None:
         self._history = state.store.history
         self._catalog = state.catalog
         self._limits = state.limits
         self._transitions = state.transitions
         self._clock = state.clock
         self._random = random
+        self._misfits = misfits
         self._measure = measure
 
     def settle(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> None:
@@ -35,7 +38,10 @@ class Outcomes:
         successes = []
         durations: dict[str, list[float]] = {}
         for outcome in outcomes:
-            if run := worker.release(outcome.run, outcome.attempt):
+            if outcome.ending == "unfit":
+                self._misfits.note_refusal(worker)
+                self.take_back(worker, [(outcome.run, outcome.attempt)], "held", unfit(outcome.error))
+            elif run := worker.release(outcome.run, outcome.attempt):
                 worker.attempts += 1
                 durations.setdefault(run.job, []).append(outcome.finished_at - outcome.started_at)
                 if outcome.ending == "succeeded":
@@ -51,13 +57,19 @@ class Outcomes:
         for job, seconds in durations.items():
             self._measure(job, max(sum(seconds) / len(seconds), 0.0))
 
-    def take_back(self, worker: WorkerRecord, attempts: Iterable[tuple[int, int]]) -> None:
+    def take_back(
+        self,
+        worker: WorkerRecord,
+        attempts: Iterable[tuple[int, int]],
+        stage: Stage = "ready",
+        why: RunFields | None = None,
+    ) -> None:
         """Requeue runs that never started, as if they had not been dispatched."""
         runs = [run for attempt in attempts if (run := worker.release(*attempt))]
         self._limits.refund(runs)
         for run in runs:
             run.attempts -= 1
-        self._undispatch([run for run in runs if not run.cancelling], "ready", {})
+        self._undispatch([run for run in runs if not run.cancelling], stage, why or {})
         self._undispatch([run for run in runs if run.cancelling], "cancelled", CANCELLED)
 
     def abandon(self, worker: WorkerRecord, cause: str) -> None:
@@ -91,9 +103,7 @@ class Outcomes:
         for job in {run.job for run in runs}:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
 
-    def _retry_or_end(
-        self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, endings: Counter[tuple[int, Ending]]
-    ) -> None:
+    def _retry_or_end(self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, endings: Endings) -> None:
         self._transitions.note_started([run])
         self._history.add_attempt(run, worker.id, outcome)
         spec = self._catalog.spec(run.job)
@@ -117,13 +127,13 @@ class Outcomes:
                 [run], stage, each, [outcome], error=error, due_at=run.due_at, alone=run.alone
             )
 
-    def _delay(self, spec: JobSpec, outcome: Outcome, endings: Counter[tuple[int, Ending]]) -> float | None:
+    def _delay(self, spec: JobSpec, outcome: Outcome, endings: Endings) -> float | None:
         """How long until the next attempt. None if there is to be none."""
         match outcome.ending:
             case "deferred":
                 return outcome.retry_after
             case "raised" | "timed_out" if outcome.retryable and spec.retry.attempts > 1:
-                failures = endings[outcome.run, "raised"] + endings[outcome.run, "timed_out"]
+                failures = count_failures(endings, outcome.run)
                 if failures >= spec.retry.attempts:
                     return None
                 longest = _backoff(spec.retry.backoff, failures, spec.retry.max_backoff)

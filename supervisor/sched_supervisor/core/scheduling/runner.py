@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from sched_protocol.jobs import JobSpec
+from sched_protocol.jobs import JobSpec, misfit_of
 from sched_protocol.limits import MIB
 from sched_protocol.records import Reason
 from sched_protocol.requests import CHUNK
 from sched_protocol.schedules import Schedule
 from sched_supervisor.core.model import UNSTORED, RunRecord, ScheduleState
-from sched_supervisor.core.stages import UNFINISHED, Stage
+from sched_supervisor.core.stages import QUEUED, UNFINISHED, Stage
 from sched_supervisor.core.state import State
 
 from .clock_steps import ClockSteps
@@ -43,6 +43,8 @@ class ScheduleRunner:
         """Whether schedules may be left whose pause has ended. The last leader may have left some."""
         self._skip_errors: dict[int, str] = {}
         """These are the errors of the skipped runs that the schedules at hand may extend."""
+        self.unfit: dict[str, dict[str, str]] = {}
+        """By job and name, why stored schedules' arguments do not fit the job's parameters."""
 
     def put(
         self, spec: JobSpec, name: str, rule: Schedule, call: bytes, schedule: ScheduleState | None
@@ -51,6 +53,8 @@ class ScheduleRunner:
         now = self._clock.wall
         if schedule is not None:
             self._clock_steps.revise_now(schedule)
+            if schedule.call != call:
+                self._cancel_held(spec.name, [name], "schedule_edited")
         if schedule is None or not follows_rule(schedule, rule):
             if schedule is not None:
                 self._skip_overdue(spec, schedule, "schedule_edited")
@@ -62,15 +66,30 @@ class ScheduleRunner:
             return schedule
         schedule.call = call
         self._schedules.put(schedule)
+        self.check_fit(schedule)
         self._expect(schedule.next_at)
         return schedule
 
     def remove(self, job: str, name: str | None = None) -> bool:
         """Remove one schedule or, with no name, all that the job has."""
         spec = self._catalog.spec(job)
+        names = []
         for schedule in self._all_of(job) if name is None else self._schedules.get(job, [name]):
             self._skip_overdue(spec, schedule, "schedule_removed")
+            self.unfit.get(job, {}).pop(schedule.name, None)
+            names.append(schedule.name)
+        self._cancel_held(job, names, "schedule_removed")
         return self._schedules.remove(job, name) > 0
+
+    def check_fit(self, schedule: ScheduleState) -> None:
+        """Note whether its arguments fit, so that this is known long before its next slot."""
+        job = self._catalog.jobs.get(schedule.job)
+        if job and (cause := misfit_of(job.spec, schedule.call)):
+            self.unfit.setdefault(schedule.job, {})[schedule.name] = cause
+            job.needs_review = True
+            self._catalog.touch(job)
+        else:
+            self.unfit.get(schedule.job, {}).pop(schedule.name, None)
 
     def run_at_start(self, spec: JobSpec, schedule: ScheduleState) -> None:
         """Add a slot now, unless a catch-up serves as one. The anchor stays, so the usual slots follow."""
@@ -159,6 +178,15 @@ class ScheduleRunner:
             self._expect(schedule.next_at)
         self._schedules.advance(list(schedules.values()))
 
+    def _cancel_held(self, job: str, names: list[str], reason: Reason) -> None:
+        """Their arguments are no longer the schedule's, and would hold it for ever."""
+        if self._store.runs.counts.count(job, {"held"}):
+            runs = [run for runs in self._unfinished(job, names).values() for run in runs]
+            error = "its arguments did not fit, and its schedule has since been changed or removed"
+            outdated = {run.schedule for run in runs if run.stage == "held"}
+            queued = [run for run in runs if run.schedule in outdated and run.stage in QUEUED]
+            self._transitions.move(queued, "cancelled", error=error, reason=reason, cancelling=True)
+
     def _all_of(self, job: str) -> Iterator[ScheduleState]:
         after = ("", "")
         while schedules := self._schedules.page(job, after, CHUNK):
@@ -193,8 +221,12 @@ class ScheduleRunner:
         if due.slots and unfinished:
             unfinished = self._replace_retries(unfinished)
         new_runs = []
+        held = next((run for run in unfinished if run.stage == "held"), None)
         for slot in due.slots:
-            if due.catching_up or len(unfinished) < _AT_ONCE[spec.overlap]:
+            if held:
+                detail = f"run {held.id} is held, as its arguments do not fit the job's code"
+                self._skip(spec, schedule, MissedSlots(slot, slot, 1, "arguments_do_not_fit", detail))
+            elif due.catching_up or len(unfinished) < _AT_ONCE[spec.overlap]:
                 must_wait = unfinished and spec.overlap != "allow"
                 run = _run_for(spec, schedule, slot, "waiting" if must_wait else "ready")
                 new_runs.append(run)

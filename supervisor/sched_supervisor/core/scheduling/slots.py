@@ -22,6 +22,7 @@ _ERRORS: dict[Reason, str] = {
     ),
     "added_too_late": 'its time had passed when the schedule was added (missed="{}")',
     "overlap": "{}",
+    "arguments_do_not_fit": "{}",
     "schedule_edited": "the schedule was edited before it could fire",
     "schedule_removed": "the schedule was removed before it could fire",
     "schedule_broken": "the schedule has stopped: {}",

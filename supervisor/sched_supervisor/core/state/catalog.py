@@ -6,6 +6,7 @@ from sched_protocol.errors import UnknownJob
 from sched_protocol.jobs import JobSpec, check_call
 from sched_protocol.records import RunState
 from sched_protocol.requests import Declared, Origin
+from sched_protocol.text import suggestion
 from sched_supervisor.core.model import JobRecord, Scope
 from sched_supervisor.core.store import JobStore
 
@@ -31,12 +32,7 @@ class Catalog:
     def find(self, name: str) -> JobRecord:
         if job := self.get(name):
             return job
-        from difflib import get_close_matches
-
-        close = [known for known in self.jobs if known.endswith(f".{name}")]
-        close = close[:3] or get_close_matches(name, self.jobs)
-        hint = f" Did you mean {' or '.join(close)}?" if close else ""
-        raise UnknownJob(f"There is no job named {name}.{hint}")
+        raise UnknownJob(f"There is no job named {name}.{suggestion(name, self.jobs)}")
 
     def accept(self, name: str, origin: Origin) -> JobRecord:
         """The job that a client has work for.

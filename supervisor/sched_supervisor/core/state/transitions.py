@@ -19,8 +19,9 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "dead": "failed",
     "cancelled": "cancelled",
     "abandoned": "cancelled",
+    "held": "held",
 }
-"""These are the stages in which a move can end a run. A skipped run is made so, and never moved."""
+"""These are the stages in which a move can end or hold a run. A skipped run is made so, and never moved."""
 _NO_COLUMNS: RunColumns = {}
 _stage_of = attrgetter("stage")
 
@@ -80,7 +81,7 @@ class Transitions:
                 self._lanes.reopen(gate)
         if stage == "running":
             self._emit_started([run for run in runs if not run.in_line])
-        elif changes_state:
+        elif changes_state or stage == "held":
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
 
@@ -99,13 +100,13 @@ class Transitions:
             run.in_line = False
         self._emit_started(reached)
 
-    def release(self, runs: Sequence[RunRecord]) -> None:
-        """Let waiting runs go on."""
+    def release(self, runs: Sequence[RunRecord], **fields: Unpack[RunFields]) -> None:
+        """Let waiting or held runs go on."""
         now = self._clock.wall
         due = [run for run in runs if run.due_at <= now]
         later = [run for run in runs if run.due_at > now]
-        self.move(due, "ready", due_at=now)
-        self.move(later, "delayed")
+        self.move(due, "ready", **fields | {"due_at": now})
+        self.move(later, "delayed", **fields)
 
     def promote_due(self) -> None:
         if self.next_due is not None and self.next_due <= self._clock.wall:

@@ -63,6 +63,8 @@ class WorkerRecord:
     jobs: frozenset[str] | None = None
     """None until it has booted."""
     draining: bool = False
+    is_blocked: bool = False
+    """It has not begun what it was last sent, and gets nothing more for now."""
     runs: dict[int, RunRecord] = field(default_factory=dict)
     """Changed only by `hold` and `release`."""
     shared: bool = False
@@ -77,6 +79,11 @@ class WorkerRecord:
         return self.jobs is not None and not self.draining
 
     @property
+    def generation(self) -> tuple[str, int | None]:
+        """Workers with the same one have loaded the same code."""
+        return self.pool, self.profile.generation if self.profile else None
+
+    @property
     def busy_since(self) -> float:
         """When the oldest of its runs started."""
         return next(iter(self.runs.values())).started_at
@@ -87,7 +94,7 @@ class WorkerRecord:
             return "draining"
         if self.jobs is None:
             return "booting"
-        return "busy" if self.runs else "idle"
+        return "busy" if self.runs or self.is_blocked else "idle"
 
     def serves(self, queue: str) -> bool:
         if self.profile is None:

@@ -3,9 +3,11 @@
 import logging
 from collections import Counter
 from contextlib import suppress
+from operator import attrgetter
 
 from sched_protocol.durations import format_duration
 from sched_protocol.pool import messages
+from sched_protocol.pool.job_log import log_entries
 from sched_protocol.text import one_line
 from sched_protocol.wire import encode
 from sched_supervisor.core.model import RunChange
@@ -19,13 +21,25 @@ from sched_worker.system.reactor import Reactor
 _LINES_A_SECOND = 20
 """Each log level gets this many."""
 _LISTED_JOBS = 50
-_LEVELS = {"failed": logging.ERROR, "retrying": logging.WARNING, "skipped": logging.WARNING}
-_VERBS = {"retrying": "will run again", "cancelled": "was cancelled", "skipped": "was skipped"}
+_LEVELS = {
+    "failed": logging.ERROR,
+    "retrying": logging.WARNING,
+    "skipped": logging.WARNING,
+    "held": logging.WARNING,
+}
+_VERBS = {
+    "retrying": "will run again",
+    "cancelled": "was cancelled",
+    "skipped": "was skipped",
+    "held": "is held",
+}
 _NO_JOBS = (
     "No jobs were found. Decorate a function with @sched_jobs.job, then name its module or file "
     "(sched-supervisor jobs.py), or install a project that lists it under "
     '[project.entry-points."sched.jobs"].'
 )
+
+_error_of = attrgetter("error")
 
 log = logging.getLogger("sched")
 
@@ -49,8 +63,12 @@ class RunLogger:
         for event in result.events:
             self._log_event(event)
         for change in result.changes:
-            if change.milestone != "queued":
-                self._log_change(change)
+            if change.milestone == "succeeded" and any(map(_error_of, change.outcomes)):
+                for run, outcome in zip(change.runs, change.outcomes, strict=True):
+                    level = logging.WARNING if outcome.error else logging.INFO  # Its result is lost.
+                    self._log_change(RunChange("succeeded", [run], outcomes=[outcome]), level)
+            elif change.milestone != "queued":
+                self._log_change(change, _LEVELS.get(change.milestone, logging.INFO))
 
     def flush(self) -> None:
         if self._unlogged:
@@ -70,8 +88,7 @@ class RunLogger:
     def _log_event(self, event: messages.PoolEvent) -> None:
         match event:
             case messages.OutputWritten():
-                extra = {"speaker": f"run {event.run}", "run": event.run}
-                log.info("%s", event.text.removesuffix("\n"), extra=extra)
+                log_entries(event.logged, f"run {event.run}", run=event.run, job=event.job)
             case messages.JobsDefined() if event.code_id:
                 digest = hash(encode(event))
                 if digest == self._defined.get(event.code_id):
@@ -82,8 +99,7 @@ class RunLogger:
             case _:
                 log_boot_event(event)
 
-    def _log_change(self, change: RunChange) -> None:
-        level = _LEVELS.get(change.milestone, logging.INFO)
+    def _log_change(self, change: RunChange, level: int) -> None:
         if not self._logged:
             self._reactor.after(1.0, self.flush)
         count = len(change.runs)

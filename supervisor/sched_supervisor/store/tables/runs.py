@@ -9,7 +9,7 @@ from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRe
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key, read_value
-from sched_supervisor.store.schema import DELAYED, NOT_READY, OPEN_SLOT, READY, SIZE
+from sched_supervisor.store.schema import DELAYED, ID_KEY, NOT_READY, OPEN_SLOT, READY, SIZE
 
 from .counts import Group, RunCountsTable
 
@@ -157,6 +157,10 @@ class RunTable:
                 runs += self._select(f"job = ? AND {in_stage(stage)} LIMIT ?", job, limit - len(runs))
         return runs
 
+    def page(self, job: str, stage: Stage, after: int, limit: int) -> list[RunRecord]:
+        condition = f"{in_stage(stage)} AND job = ? AND {ID_KEY} > ? ORDER BY {ID_KEY} LIMIT ?"
+        return self._select(condition, job, after, limit)
+
     def open_slots(self, job: str) -> list[RunRecord]:
         return self._select(f"{OPEN_SLOT} AND job || '' = ? ORDER BY schedule", job)
 
@@ -246,10 +250,10 @@ class RunTable:
         return self._select(f"{DELAYED} AND due_at <= ? ORDER BY due_at, id LIMIT ?", now, limit)
 
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
-        if not (self.counts.by_stage["delayed"] or self.counts.by_stage["waiting"]):
+        if not any(self.counts.by_stage[stage] for stage in ("delayed", "waiting", "held")):
             return 0
         rows = self._database.read(
-            "SELECT id, stage || '' IN ('delayed', 'waiting')"
+            "SELECT id, stage || '' IN ('delayed', 'waiting', 'held')"
             " AND (scheduled_for IS NULL OR scheduled_for <> due_at)"
             " FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?",
             below,

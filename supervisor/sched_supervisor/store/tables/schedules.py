@@ -14,7 +14,11 @@ from sched_supervisor.core.model import ClockStep, ScheduleState
 from sched_supervisor.store.database import Columns, Database, change, check_key, put, read_value
 from sched_supervisor.store.schema import SCHEDULE_KEY
 
+from .runs import INLINE_BYTES
+
 _PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip")
+_CALL = {True: "call", False: "NULL"}
+_SMALL_CALL = f"CASE WHEN length(call) <= {INLINE_BYTES} THEN call END"
 _decode_rule = msgpack.Decoder(Schedule).decode
 
 
@@ -64,22 +68,27 @@ class ScheduleTable:
     ) -> list[ScheduleState]:
         if job is None:
             # The code's schedule has the empty name, but no job has, so ("", "") is before them all.
-            return self._select("(job, name) > (?, ?) ORDER BY job, name LIMIT ?", *after, limit, calls=calls)
+            return self._select(
+                "(job, name) > (?, ?) ORDER BY job, name LIMIT ?", *after, limit, call=_CALL[calls]
+            )
         after_job, after_name = after
         if after_job > job:
             return []
         beyond, name = (">", after_name) if after_job == job else (">=", "")
         return self._select(
-            f"job = ? AND name {beyond} ? ORDER BY name LIMIT ?", job, name, limit, calls=calls
+            f"job = ? AND name {beyond} ? ORDER BY name LIMIT ?", job, name, limit, call=_CALL[calls]
         )
+
+    def stored(self, job: str, after: str, limit: int) -> list[ScheduleState]:
+        return self._select("job = ? AND name > ? ORDER BY name LIMIT ?", job, after, limit, call=_SMALL_CALL)
 
     def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
         schedules = self._select(
-            "job = ? AND next_at IS NOT NULL ORDER BY next_at, name LIMIT ?", job, limit, calls=calls
+            "job = ? AND next_at IS NOT NULL ORDER BY next_at, name LIMIT ?", job, limit, call=_CALL[calls]
         )
         if missing := limit - len(schedules):
             schedules += self._select(
-                "job = ? AND next_at IS NULL ORDER BY name LIMIT ?", job, missing, calls=calls
+                "job = ? AND next_at IS NULL ORDER BY name LIMIT ?", job, missing, call=_CALL[calls]
             )
         return schedules
 
@@ -135,8 +144,8 @@ class ScheduleTable:
         schedules = self._select(f"{SCHEDULE_KEY} IN ? AND {condition}", joined) if keys else []
         return sorted((each for each in schedules if each.key in keys), key=attrgetter("key"))
 
-    def _select(self, condition: str, *values: Any, calls: bool = True) -> list[ScheduleState]:
-        columns = ", ".join(("job", "name", "rule", "call" if calls else "NULL", *_PROGRESS))
+    def _select(self, condition: str, *values: Any, call: str = "call") -> list[ScheduleState]:
+        columns = ", ".join(("job", "name", "rule", call, *_PROGRESS))
         rows = self._database.read(f"SELECT {columns} FROM schedules WHERE {condition}", *values)
         return [
             ScheduleState(job, name, _rule(rule), call or b"", *rest) for job, name, rule, call, *rest in rows

@@ -1,6 +1,7 @@
 """Assignments track the runs that one worker holds, until each has been returned or has ended."""
 
 from collections.abc import Iterable, Mapping
+from itertools import islice
 
 from sched_protocol.pool.messages import AttemptsEnded, AttemptsReturned, Outcome, Task
 from sched_protocol.records import Ending
@@ -8,6 +9,7 @@ from sched_worker.messages import Batch, Start, reason_for
 
 from .halts import Halts
 from .output import OutputReader
+from .pickup import PickupWatch
 from .ports import Emit, PoolClock, Timer, WorkerPort
 
 STALL_SECONDS = 0.02
@@ -17,8 +19,8 @@ STALL_SECONDS = 0.02
 class Assignments:
     """Assignments are a worker's runs: one batch, executed in turn, or shared runs, executed together.
 
-    One run of a batch stays held until the worker says that it is done. So no new tickets reach the pipe
-    while the worker might still take one for the old batch.
+    One run of a batch stays held until the worker says that it is done, unless the worker is known to be
+    blocked. So no new tickets reach the pipe while the worker might still take one for the old batch.
     """
 
     def __init__(
@@ -30,20 +32,15 @@ class Assignments:
         self.held: dict[int, Task] = {}
         """The tasks are in the order in which they were sent, and have lost their arguments."""
         self.shared = False
-        self._shared_sent = 0
+        self.pickup = PickupWatch(port, clock, emit, self._return_unstarted)
         self._started_at: dict[int, float] = {}
         """It has the runs that are known to have been executing. The others are in a batch."""
         self._handed_at = 0.0
         self._journaled: dict[int, Outcome] = {}
         self._output = OutputReader(port, self.held, emit)
-        self.halts = Halts(port, clock, stop_graces, self.kill)
+        self.halts = Halts(port, clock, stop_graces, self.kill, self._withdraw_if_unstarted)
         self._stall: Timer | None = None
         self._killed_because: str | None = None
-
-    @property
-    def untaken(self) -> int:
-        """How many shared runs the worker has yet to take up."""
-        return self._shared_sent - self._port.journal.taken
 
     def hand_over(self, tasks: list[Task], shared: bool, confirm: bool) -> None:
         self.shared = shared
@@ -51,12 +48,10 @@ class Assignments:
         self.held.update({task.run: task for task in tasks})
         self._port.journal.clear()
         self._journaled.clear()
-        if shared:
-            self._port.send(Start(tasks, self._shared_sent, confirm))
-            self._shared_sent += len(tasks)
-        else:
-            self._port.issue_tickets(len(tasks))
-            self._port.send(Batch(tasks))
+        self._port.issue_tickets(len(tasks))
+        before = self.pickup.sent
+        self._port.send(Start(tasks, before, confirm) if shared else Batch(tasks, before))
+        self.pickup.note_sent(len(tasks))
         for task in tasks:
             task.call = b""
         if shared or len(tasks) == 1:
@@ -104,14 +99,31 @@ class Assignments:
     def close(self, exit_cause: str) -> None:
         """Account for every run of a worker that has died, with all that it started."""
         self._disarm_stall()
+        self.pickup.close()
         if self.shared:
-            self._return_last(self.untaken)
+            self._return_unstarted()
         else:
             self._recall(len(self.held))
         self._read_journal()
         self._end(self._journaled.values())
         crash_log = self._port.crash_log() or None
         self._end([self._last_outcome(task, exit_cause, crash_log) for task in self.held.values()])
+
+    def _withdraw_if_unstarted(self, task: Task) -> bool:
+        """A run that has not begun has nothing to stop, and has not used its time."""
+        untaken = islice(reversed(self.held), self.pickup.untaken)
+        return task.run in untaken and self.pickup.withdraw() and task.run not in self.held
+
+    def _return_unstarted(self) -> bool:
+        if not (untaken := min(self.pickup.untaken, len(self.held))):
+            return False
+        count = min(
+            self._port.recall_tickets(len(self.held)), untaken
+        )  # A lost message leaves spare tickets.
+        self._return_last(count)
+        if not self.held:
+            self._disarm_stall()
+        return count > 0
 
     def _last_outcome(self, task: Task, exit_cause: str, crash_log: str | None) -> Outcome:
         ending: Ending = "crashed" if len(self.held) == 1 else "suspected"

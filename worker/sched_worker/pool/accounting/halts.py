@@ -29,11 +29,13 @@ class Halts:
         clock: PoolClock,
         stop_graces: Mapping[str, float],
         kill: Callable[[str], None],
+        withdraw_unstarted: Callable[[Task], bool],
     ) -> None:
         self._port = port
         self._clock = clock
         self._stop_graces = stop_graces
         self._kill = kill
+        self._withdraw_unstarted = withdraw_unstarted
         self.halting: dict[int, Halting] = {}
         self._unsent: OrderedDict[int, Halting] = OrderedDict()
         self._unanswered: set[int] = set()
@@ -45,7 +47,7 @@ class Halts:
         self._arm(task.run, seconds, partial(self.halt, task, "timed_out"))
 
     def halt(self, task: Task, ending: Halt) -> None:
-        if task.run not in self.halting and task.run not in self._finished:
+        if not (task.run in self.halting or task.run in self._finished or self._withdraw_unstarted(task)):
             self._disarm(task.run)
             self.halting[task.run] = self._unsent[task.run] = Halting(task, ending)
             self._send_halts()

@@ -1,20 +1,35 @@
 """The output reader finds out which run wrote a worker's output, and bounds how much of it is kept."""
 
 import codecs
-import logging
 from collections.abc import Iterable, Iterator, Mapping
+from logging import WARNING, getLevelName
+from typing import NamedTuple
+
+import msgspec
 
 from sched_protocol.limits import OUTPUT_BYTES
-from sched_protocol.pool.messages import OutputWritten, Task
+from sched_protocol.pool.job_log import log_entries
+from sched_protocol.pool.messages import LogEntry, OutputWritten, Task
 from sched_protocol.text import storable
-from sched_worker.messages import FLAG, HEADER
+from sched_worker.messages import END_OF_RUN, FLAG, HEADER, RECORD_PART, TEXT
 
 from .ports import Emit, WorkerPort
 
 _TAIL_BYTES = OUTPUT_BYTES // 16
 _HEAD_BYTES = OUTPUT_BYTES - _TAIL_BYTES - 1024  # the rest is for the notices
+_CUT_NOTICE = "\n[... output is cut here: only its end will follow ...]\n"
 
-log = logging.getLogger("sched")
+_decode_entry = msgspec.msgpack.Decoder(LogEntry).decode
+
+_Piece = bytearray | LogEntry
+"""Output is printed text, and log records."""
+
+
+class _Tagged(NamedTuple):
+    run: int | None
+    kind: int
+    thread: int
+    data: bytes
 
 
 class OutputReader:
@@ -23,27 +38,47 @@ class OutputReader:
         self._held = held
         self._emit = emit
         self._transcripts: dict[int, _Transcript] = {}
+        self._record_parts: dict[int, bytearray] = {}
+        """These are the records that have begun to arrive, by the thread that writes each."""
 
     def collect(self, finished: Iterable[int], shared: bool) -> None:
         """Read the pipe. `finished` must have been known before."""
         if not (data := self._port.read_output()):
             return
-        texts: dict[int | None, bytearray] = {}
+        pieces: dict[int | None, list[_Piece]] = {}
         ended = set(finished)
-        for untagged, run, text in _split_at_tags(data):
-            if untagged:
-                texts.setdefault(self._author(run, ended, shared), bytearray()).extend(untagged)
-            if text:
-                texts.setdefault(run, bytearray()).extend(text)
-            elif run:
-                ended.add(run)
-        for author, written in texts.items():
-            self._keep(author, bytes(written))
+        unclaimed: list[_Piece] = []
+        for untagged, tagged in _split_at_tags(data):
+            _append(unclaimed, untagged)
+            piece = tagged.data if tagged.kind in (TEXT, END_OF_RUN) else self._assemble(tagged)
+            if tagged.run is None:
+                _append(unclaimed, piece)
+                continue
+            for each in unclaimed:
+                _append(pieces.setdefault(self._author(tagged.run, ended, shared), []), each)
+            unclaimed = []
+            _append(pieces.setdefault(tagged.run, []), piece)
+            if tagged.kind == END_OF_RUN:
+                ended.add(tagged.run)
+        for each in unclaimed:
+            _append(pieces.setdefault(self._author(None, ended, shared), []), each)
+        for author, written in pieces.items():
+            if written:
+                self._keep(author, written)
 
     def close(self, runs: set[int]) -> None:
         for run in self._transcripts.keys() & runs:
             for chunk in self._transcripts.pop(run).close():
                 self._emit(chunk)
+
+    def _assemble(self, part: _Tagged) -> LogEntry | None:
+        self._record_parts.setdefault(part.thread, bytearray()).extend(part.data)
+        if part.kind == RECORD_PART:
+            return None
+        try:
+            return _decode_entry(self._record_parts.pop(part.thread))
+        except ValueError:  # A signal's handler has logged in the middle of a long record.
+            return None
 
     def _author(self, next_tag: int | None, ended: set[int], shared: bool) -> int | None:
         """Return the run that wrote some untagged text. Among shared runs, that cannot be known."""
@@ -51,26 +86,38 @@ class OutputReader:
             return next(iter(self._held)) if len(self._held) == 1 else None
         return next_tag or next((run for run in self._held if run not in ended), None)
 
-    def _keep(self, run: int | None, data: bytes) -> None:
+    def _keep(self, run: int | None, pieces: list[_Piece]) -> None:
         if run is None or run not in self._held:
-            text = data.decode(errors="replace").removesuffix("\n")
-            log.info("%s", text, extra={"speaker": f"worker {self._port.pid}"})
+            entries = [
+                piece if isinstance(piece, LogEntry) else LogEntry.printed(piece.decode(errors="replace"))
+                for piece in pieces
+            ]
+            log_entries(entries, f"worker {self._port.pid}")
             return
         if run not in self._transcripts:
             self._transcripts[run] = _Transcript(self._held[run])
-        for chunk in self._transcripts[run].add(data):
+        for chunk in self._transcripts[run].add(pieces):
             self._emit(chunk)
 
 
-def _split_at_tags(data: bytes) -> Iterator[tuple[bytes, int | None, bytes]]:
-    """Yield untagged text, with the run and the text of the tag that follows it, if one does."""
+def _append(pieces: list[_Piece], piece: bytes | _Piece | None) -> None:
+    if isinstance(piece, LogEntry):
+        pieces.append(piece)
+    elif piece and pieces and isinstance(pieces[-1], bytearray):
+        pieces[-1] += piece
+    elif piece:
+        pieces.append(bytearray(piece))
+
+
+def _split_at_tags(data: bytes) -> Iterator[tuple[bytes, _Tagged]]:
+    """Yield untagged text, with the tagged data that follows it."""
     position = 0
     while 0 <= (flag := data.find(FLAG, position)) <= len(data) - len(FLAG) - HEADER.size:
-        run, length = HEADER.unpack_from(data, flag + len(FLAG))
+        run, length, kind, thread = HEADER.unpack_from(data, flag + len(FLAG))
         start = flag + len(FLAG) + HEADER.size
-        yield data[position:flag], run, data[start : start + length]
+        yield data[position:flag], _Tagged(run or None, kind, thread, data[start : start + length])
         position = start + length
-    yield data[position:], None, b""
+    yield data[position:], _Tagged(None, TEXT, 0, b"")
 
 
 class _Transcript:
@@ -81,23 +128,52 @@ class _Transcript:
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
         self._chunks = self._size = 0
         self._tail = b""
+        self._late_room = OUTPUT_BYTES
+        """Past the cut, so many more bytes of warnings and errors still reach the supervisor's log."""
 
-    def add(self, data: bytes) -> Iterator[OutputWritten]:
+    def add(self, pieces: list[_Piece]) -> Iterator[OutputWritten]:
+        texts = []
+        entries = []
+        for piece in pieces:
+            data = _line_of(piece).encode() if isinstance(piece, LogEntry) else bytes(piece)
+            if text := storable(self._fit(data)):
+                texts.append(text)
+            if not isinstance(piece, LogEntry):
+                entries += [LogEntry.printed(text)] if text else []
+            elif text or self._admits_late(piece, len(data)):
+                entries.append(piece)
+        has_records = any(entry.logger for entry in entries)
+        return self._chunk("".join(texts), entries if has_records else None)
+
+    def close(self) -> Iterator[OutputWritten]:
+        dropped = self._size - _HEAD_BYTES - len(self._tail)
+        notice = f"[... {dropped:,} bytes cut ...]\n" if dropped > 0 else ""
+        is_logged = self._late_room < OUTPUT_BYTES  # Then the end would repeat records.
+        return self._chunk(storable(notice + self._decode(self._tail, True)), [] if is_logged else None)
+
+    def _fit(self, data: bytes) -> str:
         room = max(_HEAD_BYTES - self._size, 0)
         was_cut = self._size > _HEAD_BYTES
         self._size += len(data)
         text = self._decode(data[:room])
         if len(data) > room:
             self._tail = (self._tail + data[room:])[-_TAIL_BYTES:]
-            text += "" if was_cut else "\n[... output is cut here: only its end will follow ...]\n"
-        return self._chunk(text)
+            text += "" if was_cut else _CUT_NOTICE
+        return text
 
-    def close(self) -> Iterator[OutputWritten]:
-        dropped = self._size - _HEAD_BYTES - len(self._tail)
-        notice = f"[... {dropped:,} bytes cut ...]\n" if dropped > 0 else ""
-        return self._chunk(notice + self._decode(self._tail, True))
+    def _admits_late(self, entry: LogEntry, size: int) -> bool:
+        if entry.level < WARNING or self._late_room <= 0:
+            return False
+        self._late_room -= size
+        return True
 
-    def _chunk(self, text: str) -> Iterator[OutputWritten]:
-        if text:
+    def _chunk(self, text: str, entries: list[LogEntry] | None) -> Iterator[OutputWritten]:
+        if text or entries:
             self._chunks += 1
-            yield OutputWritten(self._task.run, self._task.attempt, self._chunks, storable(text))
+            yield OutputWritten(
+                self._task.run, self._task.attempt, self._chunks, text, self._task.job, entries
+            )
+
+
+def _line_of(entry: LogEntry) -> str:
+    return f"{entry}\n" if entry.is_formatted else f"{getLevelName(entry.level)} {entry}\n"

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import count
 from typing import NamedTuple
 
 from sched_protocol.pool.messages import BootStatus, JobsDefined, PoolEvent, Reloaded
@@ -24,12 +25,14 @@ _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 15.0
 _KILLED_BOOTS = 5
 """A booting worker that is killed from outside gets this many tries before its code is blamed."""
+_FAILED_RELOAD = "the reload failed, so a worker that dies cannot be replaced until the code is mended:"
 
 log = logging.getLogger("sched")
 
 
 @dataclass(eq=False)
 class Generation:
+    number: int
     code: Code
     launcher: Launcher
 
@@ -67,6 +70,12 @@ class Generations:
         """For each booting worker, how many failed in a row before it."""
         self._defined: JobsDefined | None = None
         self._boot_error: str | None = None
+        self._numbers = count(1)
+
+    @property
+    def boots(self) -> bool:
+        """Whether the last worker that tried could boot."""
+        return self._boot_error is None
 
     def snapshot(self) -> list[PoolEvent]:
         events: list[PoolEvent] = [self._defined] if self._defined else []
@@ -81,7 +90,7 @@ class Generations:
         except ValueError as error:
             self._abandon_boot(str(error))
             return
-        self._booting = Generation(code, SubprocessLauncher(self._reactor))
+        self._booting = Generation(next(self._numbers), code, SubprocessLauncher(self._reactor))
         for spec in self._specs_of(self._booting):
             self._spawn(spec)
         self._promote_if_booted()
@@ -142,6 +151,7 @@ class Generations:
             react = self._retry_boot if waits_for_room else self._fail_boot
             react(spec, failed_boots, f"cannot start a worker: {error}")
         else:
+            handle.may_recycle = self._boot_error is None
             self._specs[handle] = spec
             self._failed_boots[handle] = failed_boots
 
@@ -169,6 +179,8 @@ class Generations:
     def _fail_boot(self, spec: WorkerSpec, failed_boots: int, error: str) -> None:
         if spec.generation is self._booting:
             self._abandon_boot(error)
+            if self.serving:  # A replacement would import the same files.
+                self._set_boot_error(f"{_FAILED_RELOAD} {error}")
         else:
             self._retry_boot(spec, failed_boots, error)
 
@@ -194,4 +206,6 @@ class Generations:
     def _set_boot_error(self, error: str | None) -> None:
         if error != self._boot_error:
             self._boot_error = error
+            for handle in self._specs:
+                handle.may_recycle = error is None
             self._emit(BootStatus(error))

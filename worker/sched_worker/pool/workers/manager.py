@@ -1,13 +1,23 @@
 """The worker manager holds a pool's live workers, and brings each its commands, messages and exit."""
 
+import logging
 import os
 from collections.abc import Callable
 from functools import partial
 from itertools import count
 
 from sched_protocol.pool.messages import Cancel, Execute, PoolEvent, WorkerStarted, pid_of
+from sched_protocol.text import one_line
 from sched_worker.config import PoolConfig
-from sched_worker.messages import AllowanceSpent, Booted, FromWorker, RenewAllowance, RunsDone
+from sched_worker.messages import (
+    AllowanceSpent,
+    Booted,
+    FromWorker,
+    RenewAllowance,
+    Role,
+    RunsDone,
+    SourcesLoaded,
+)
 from sched_worker.pool.accounting.handle import WorkerHandle, snapshot_of
 from sched_worker.pool.accounting.ports import Emit
 from sched_worker.pool.lease import Lease
@@ -17,8 +27,11 @@ from sched_worker.system.reactor import Reactor, Timer
 from .generations import Generations, WorkerSpec
 from .process import WorkerFiles, WorkerProcess
 from .socket import WorkerSocket
+from .source_watch import SourceWatch
 
 _INSPECT_SECONDS = 1.0
+
+log = logging.getLogger("sched")
 
 
 class WorkerManager:
@@ -51,6 +64,7 @@ class WorkerManager:
         self._inspection: Timer | None = None
         self._admits_results = True
         self._awaiting_allowance: dict[int, WorkerHandle] = {}
+        self._source_watch = SourceWatch(reactor, config.code, self._on_change) if config.watch else None
 
     @property
     def failure(self) -> str | None:
@@ -83,7 +97,7 @@ class WorkerManager:
         else:
             handle.execute(command)
             self._inspect_soon()
-            if self._config.max_runs and command.shared and handle.needs_recycling():
+            if self._config.max_runs and handle.needs_recycling():
                 self._generations.recycle(handle)
 
     def admit_results(self, admits: bool) -> None:
@@ -114,16 +128,24 @@ class WorkerManager:
 
     def close(self) -> None:
         self._socket.close()
+        if self._source_watch:
+            self._source_watch.close()
+
+    def _on_change(self, path: str, is_loaded: bool) -> None:
+        """While the code does not boot, what it lacks may be a file that it has never loaded."""
+        if is_loaded or not self._generations.boots:
+            log.info("Reloading, as %s has changed.", one_line(os.path.relpath(path)))
+            self.reload()
 
     def _start_worker(self, spec: WorkerSpec) -> WorkerHandle:
         """Raises OSError."""
+        config = self._config
         launcher = spec.generation.launcher
         process = WorkerProcess(
             self._reactor,
             launcher,
             self._socket.send,
-            code=spec.generation.code,
-            threads=self._config.threads,
+            role=Role(spec.generation.code, config.threads, spec.queues, spec.excluded, config.watch),
             folder=self._folder,
             pool=self._pool,
             mark=f"{self._pool}-{next(self._numbers)}",
@@ -135,9 +157,10 @@ class WorkerManager:
             started_at=process.started_at,
             queues=spec.queues,
             excluded=spec.excluded,
-            threads=self._config.threads,
-            async_limit=self._config.async_limit,
+            threads=config.threads,
+            async_limit=config.async_limit,
             confirms=True,
+            generation=spec.generation.number,
         )
         handle = self._handles[process.pid] = WorkerHandle(
             profile, process, self._config, self._reactor, self._emit
@@ -164,6 +187,9 @@ class WorkerManager:
             case AllowanceSpent():
                 self._awaiting_allowance[pid] = handle
                 self.admit_results(self._admits_results)
+            case SourcesLoaded():
+                assert self._source_watch
+                self._source_watch.add(message.paths, loaded_after=handle.started_at)
             case _:
                 handle.receive(message)
 
@@ -190,5 +216,5 @@ class WorkerManager:
         self._inspection = None
         for handle in self._handles.values():
             handle.inspect()
-        if self.is_busy:
+        if self.is_busy or any(handle.is_blocked for handle in self._handles.values()):
             self._inspect_soon()

@@ -13,8 +13,7 @@ from sched_protocol.limits import MIB, TRACEBACK_CHARACTERS
 from sched_protocol.pool.messages import worker_id
 from sched_protocol.text import clip
 from sched_protocol.wire import encode, frame
-from sched_worker.config import Code
-from sched_worker.messages import STACK_SIGNAL, Control, ToWorker, WorkerArgs
+from sched_worker.messages import STACK_SIGNAL, Control, Role, ToWorker, WorkerArgs
 from sched_worker.system.journal import Journal
 from sched_worker.system.pipe_writer import PipeWriter
 from sched_worker.system.process_tree import kill_descendants, kill_marked, kill_trees
@@ -49,8 +48,7 @@ class WorkerProcess:
         launcher: Launcher,
         send: Callable[[int, ToWorker], None],
         *,
-        code: Code,
-        threads: int,
+        role: Role,
         folder: str,
         pool: str,
         mark: str,
@@ -72,8 +70,7 @@ class WorkerProcess:
             for descriptor in self._tickets_out, self.output:
                 os.set_blocking(descriptor, False)
             args = WorkerArgs(
-                code=code,
-                threads=threads,
+                role=role,
                 folder=folder,
                 journal=self.files.journal,
                 crash_log=self.files.crash_log,

@@ -5,21 +5,25 @@ of runs that execute side by side need a relay.
 """
 
 import io
-import logging
 import os
 import select
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+import msgspec
+
 from sched_jobs.attempt import current
-from sched_worker.messages import FLAG, HEADER
+from sched_protocol.pool.messages import LogEntry
+from sched_worker.messages import END_OF_RUN, FLAG, HEADER, RECORD_END, RECORD_PART, TEXT
 
 _CHUNK = select.PIPE_BUF - len(FLAG) - HEADER.size  # No other writer can cut into a chunk.
 _PIPE_BYTES = 64 * 1024
+
+_collected: ContextVar[list[bytes] | None] = ContextVar("sched_collected", default=None)
 
 
 class OutputCapture(io.RawIOBase):
@@ -37,20 +41,26 @@ class OutputCapture(io.RawIOBase):
         watch.register(reading_end, select.POLLIN)
         self._poll = watch.poll
 
-    def install(self) -> None:
-        stream: Any = self
-        sys.stdout = sys.stderr = io.TextIOWrapper(stream, "utf-8", "backslashreplace", write_through=True)
-        # It is the last resort only, so that the job modules' own `basicConfig` still has its effect.
-        self._handler = logging.lastResort = logging.StreamHandler(sys.stderr)
-        self._handler.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))
-        logging.root.setLevel(logging.INFO)
+    @contextmanager
+    def collecting(self) -> Iterator[list[bytes]]:
+        """Keep back what the caller writes meanwhile, and give it the pieces."""
+        pieces: list[bytes] = []
+        token = _collected.set(pieces)
+        try:
+            yield pieces
+        finally:
+            _collected.reset(token)
 
-    def tap_logging(self) -> None:
-        """Once the job modules have configured logging, see that log records reach the output."""
-        self._streams = sys.stdout, sys.stderr
-        streams = (getattr(handler, "stream", None) for handler in logging.root.handlers)
-        if not any(stream is self._handler.stream for stream in streams):
-            logging.root.addHandler(self._handler)
+    def send_record(self, run: int | None, entry: LogEntry) -> None:
+        self._catch_up(run)
+        if self._unfinished_lines:
+            self._send(run, self._unfinished_lines.pop(run, b""))
+        data = msgspec.msgpack.encode(entry)
+        thread = threading.get_native_id() % 2**32  # It keeps the parts apart from those of other writers.
+        for start in range(0, len(data), _CHUNK):
+            chunk = data[start : start + _CHUNK]
+            kind = RECORD_PART if start + _CHUNK < len(data) else RECORD_END
+            os.write(self._pipe, FLAG + HEADER.pack(run or 0, len(chunk), kind, thread) + chunk)
 
     @contextmanager
     def relay(self, run: int) -> Iterator[int]:
@@ -71,21 +81,19 @@ class OutputCapture(io.RawIOBase):
             self._send(run, self._unfinished_lines.pop(run, b""))
 
     def end_sole_run(self, run: int) -> bool:
-        """End a run that had the worker to itself. False if it has closed descriptors that are needed."""
+        """Returns False if a descriptor is closed. What comes unmarked from now on is the next run's."""
         if events := self._poll(0):
             if events != [(self._reading_end, select.POLLIN)]:
                 return False
-            os.write(self._pipe, FLAG + HEADER.pack(run, 0))
-        self.restore_streams()
+            os.write(self._pipe, FLAG + HEADER.pack(run, 0, END_OF_RUN, 0))
         self.end_run(run)
         return True
 
-    def restore_streams(self) -> None:
-        """Put them back as they were after the boot, whatever a job has put there."""
-        sys.stdout, sys.stderr = self._streams
-
     def write(self, data: Any) -> int:
-        run = _current_run()
+        if (pieces := _collected.get()) is not None:
+            pieces.append(bytes(data))
+            return len(data)
+        run = current_run()
         self._catch_up(run)
         text = self._unfinished_lines.pop(run, b"") + data
         if text.endswith(b"\n") or len(text) >= _CHUNK:
@@ -95,7 +103,7 @@ class OutputCapture(io.RawIOBase):
         return len(data)
 
     def flush(self) -> None:
-        run = _current_run()
+        run = current_run()
         self._send(run, self._unfinished_lines.pop(run, b""))
 
     def writable(self) -> bool:
@@ -121,7 +129,8 @@ class OutputCapture(io.RawIOBase):
     def _send(self, run: int | None, text: bytes) -> None:
         for start in range(0, len(text), _CHUNK):
             chunk = text[start : start + _CHUNK]
-            os.write(self._pipe, chunk if run is None else FLAG + HEADER.pack(run, len(chunk)) + chunk)
+            tag = b"" if run is None else FLAG + HEADER.pack(run, len(chunk), TEXT, 0)
+            os.write(self._pipe, tag + chunk)
 
 
 class _Relay:
@@ -147,6 +156,6 @@ class _Relay:
             return text
 
 
-def _current_run() -> int | None:
+def current_run() -> int | None:
     context = current.get()
     return context.run_id if context else None

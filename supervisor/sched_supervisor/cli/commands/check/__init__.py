@@ -10,26 +10,33 @@ from datetime import datetime
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
+from sched_protocol.errors import SchedError
 from sched_protocol.jobs import JobSpec
 from sched_protocol.records import to_datetime
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli import supervisor
+from sched_supervisor.cli.options.connection import PROBE_TIMEOUT, address, choose_state, connect, is_local
 from sched_supervisor.cli.options.settings import Configured
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import labelled, note, say, table
 from sched_supervisor.cli.output.wording import in_full
 from sched_supervisor.formatting import local
+from sched_worker.child.main_loop import MainLoop
 from sched_worker.crontab.reader import read_crontab
-from sched_worker.discovery import discover
+from sched_worker.discovery import Program, discover
 
-_LISTED = {"modules", "setup", "crontab"}
+from .misfits import Misfit, find_misfits
+
+_LISTED = {"modules", "setup", "crontab", "state"}
+_MOST_LINES = 20
 
 
 def _supervisor_params() -> list[click.Parameter]:
-    """All the supervisor's options are checked, but the help lists only those that choose the code."""
+    """All the supervisor's options are checked, but the help lists only those that matter here."""
     params = [copy(param) for param in supervisor.main.params if param.expose_value]
     for param in params:
         if isinstance(param, click.Option):
@@ -43,6 +50,7 @@ def check(as_json: bool, **options: Any) -> None:
     """Load the jobs, crontabs and settings, and show them.
 
     It takes the flags of sched-supervisor. It imports the code, but calls no hook and runs no job.
+    If a supervisor is running, this fails when queued runs or stored schedules do not fit the code.
 
     \b
     Examples:
@@ -50,10 +58,14 @@ def check(as_json: bool, **options: Any) -> None:
       sched check shop.jobs extra.py
       sched check --crontab my.crontab
     """
-    code = supervisor.config_of(options).pool.code
+    pool = supervisor.config_of(options).pool
+    code = pool.code
+    folder = os.getcwd()
+    MainLoop()  # Its import may ask for the event loop, as it can in a worker.
     environment = dict(os.environ)
     with redirect_stdout(sys.stderr):  # for what modules print as they are imported
-        program = discover(code)
+        program = discover(code, threads=pool.threads)
+    os.chdir(folder)
     os.environ.clear()  # Django sets TZ, but slots fall in the supervisor's zone
     os.environ.update(environment)
     time.tzset()
@@ -65,24 +77,49 @@ def check(as_json: bool, **options: Any) -> None:
             "No jobs were found. Name a module or a file that uses @job, give a --crontab with lines, "
             'or install a package with [project.entry-points."sched.jobs"].'
         )
+    misfits = _misfits(program)
     if as_json:
-        print_array(map(_record, specs))
-        return
+        print_array(_record(spec, misfits.get(spec.name, [])) for spec in specs)
+    else:
+        _show(specs, code.crontabs)
+    if lines := [one_line(str(misfit)) for of_job in misfits.values() for misfit in of_job]:
+        more = [f"And {len(lines) - _MOST_LINES:,} more."] if len(lines) > _MOST_LINES else []
+        raise Failure(
+            "\n  ".join(["Arguments in the store do not fit this code.", *lines[:_MOST_LINES], *more])
+        )
+    if not as_json:
+        say(f"\nOK: {plural(len(specs), 'job')}.")
+
+
+def _misfits(program: Program) -> dict[str, list[Misfit]]:
+    context = click.get_current_context()
+    if context.get_parameter_source("state") is ParameterSource.COMMANDLINE:
+        choose_state(context.params["state"])
+    where = address()
+    if is_local(where) and not os.path.isdir(where):
+        return {}
+    try:
+        return find_misfits(connect(timeout=PROBE_TIMEOUT), program)
+    except (Failure, SchedError) as error:
+        note(f"Note: queued runs and stored schedules were not checked. {one_line(str(error))}")
+        return {}
+
+
+def _show(specs: list[JobSpec], crontabs: tuple[str, ...]) -> None:
     rows = (
         (spec.name, spec.queue, spec.schedule, local(_first_slot(spec.schedule)), spec.summary)
         for spec in specs
     )
     table(("JOB", "QUEUE", "SCHEDULE", "NEXT", "SUMMARY"), rows, "")
-    for path in dict.fromkeys(code.crontabs):
+    for path in dict.fromkeys(crontabs):
         _show_crontab(path)
-    say(f"\nOK: {plural(len(specs), 'job')}.")
 
 
 def _first_slot(schedule: Schedule | None) -> datetime | None:
     return to_datetime(schedule.first_slot(time.time())) if schedule else None
 
 
-def _record(spec: JobSpec) -> dict[str, Any]:
+def _record(spec: JobSpec, misfits: list[Misfit]) -> dict[str, Any]:
     return {
         "name": spec.name,
         "queue": spec.queue,
@@ -90,6 +127,7 @@ def _record(spec: JobSpec) -> dict[str, Any]:
         "description": spec.schedule.describe() if spec.schedule else None,
         "next_at": _first_slot(spec.schedule),
         "summary": spec.summary,
+        "misfits": misfits,
     }
 
 

@@ -1,0 +1,236 @@
+"""Each call of a logger gives the pool one record, with its level and its logger.
+
+The application's handlers stay in charge. What the first of them writes to the standard streams is the
+record's text, so nothing passes by their filters and formatters. Only a record that meets no handler at all
+is formatted here.
+"""
+
+import io
+import json
+import logging
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from queue import Queue, SimpleQueue
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sched_protocol.limits import NAME_CHARACTERS, OUTPUT_BYTES
+from sched_protocol.pool.messages import LogEntry
+from sched_protocol.text import clip, storable
+from sched_worker.system.patching import when_imported, wrap
+
+from .capture import OutputCapture, current_run
+
+_QUEUE_SECONDS = 0.05
+"""The end of a run waits this long for a QueueListener to come to its records."""
+_RECORD_CHARACTERS = OUTPUT_BYTES
+_OWN_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
+_STRUCTLOG_LEVELS = {"exception": logging.ERROR, "err": logging.ERROR, "failure": logging.ERROR}
+_STANDARD_FILES = {
+    "/dev/stdout",
+    "/dev/stderr",
+    "/dev/fd/1",
+    "/dev/fd/2",
+    "/proc/self/fd/1",
+    "/proc/self/fd/2",
+}
+_PLAIN = logging.Formatter()
+
+
+@dataclass(slots=True)
+class _Delivery:
+    """This follows one record on its way through the handlers."""
+
+    record: logging.LogRecord
+    run: int | None
+    is_sent: bool = False
+    in_file: tuple[logging.Handler, logging.LogRecord] | None = None
+    """The first handler that wrote it to a file, and the record as that handler's filters left it."""
+
+
+_delivery: ContextVar[_Delivery | None] = ContextVar("sched_delivery", default=None)
+
+
+class LogRecords:
+    def __init__(self, capture: OutputCapture) -> None:
+        self._capture = capture
+        self._stream = _Stream(self, capture)
+        self._queued: WeakKeyDictionary[logging.LogRecord, int] = WeakKeyDictionary()
+        """The runs of the records that wait for a QueueListener."""
+        self._dequeued = threading.Condition()
+
+    def install(self) -> None:
+        for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
+            setattr(sys, name, self._stream)
+        logging.root.setLevel(logging.INFO)
+        logging.lastResort = logging.NullHandler()
+        wrap(logging, "basicConfig", _unless_implicit)
+        wrap(logging.Logger, "callHandlers", self._call_handlers)
+        wrap(logging.Handler, "handle", self._handle)
+        wrap(logging.FileHandler, "emit", self._emit_to_file)
+        when_imported("logging.handlers", self._follow_queues)
+        when_imported(
+            "structlog", lambda module: wrap(module.BoundLoggerBase, "_proxy_to_logger", self._proxy)
+        )
+
+    def end_run(self, run: int) -> None:
+        if self._queued:
+            with self._dequeued:
+                self._dequeued.wait_for(lambda: run not in self._queued.values(), _QUEUE_SECONDS)
+
+    @contextmanager
+    def record(self, level: int, logger: str) -> Iterator[None]:
+        """What is written meanwhile is one record of another logging library."""
+        with self._capture.collecting() as pieces:
+            yield
+        if pieces:
+            self._capture.send_record(current_run(), _formatted(_text_of(pieces), level, logger))
+
+    def _call_handlers(self, original: Callable[..., None], logger: logging.Logger, record: Any) -> None:
+        delivery = self._deliver(original, logger, _Delivery(record, current_run()))
+        if delivery.is_sent:
+            return
+        handlers = [*logger.handlers]
+        while logger.propagate and logger.parent:
+            logger = logger.parent
+            handlers += logger.handlers
+        if logger is not logging.root:  # It keeps to itself, so only Python's last resort applies.
+            if not handlers and record.levelno >= logging.WARNING:
+                self._send_unhandled(delivery)
+        elif all(type(handler) is logging.NullHandler for handler in handlers):
+            self._send_unhandled(delivery)
+        else:
+            self._copy_from_file(delivery)
+
+    def _deliver(self, original: Callable[..., None], owner: Any, delivery: _Delivery) -> _Delivery:
+        token = _delivery.set(delivery)
+        try:
+            original(owner, delivery.record)
+        finally:
+            _delivery.reset(token)
+        return delivery
+
+    def _handle(self, original: Callable[..., Any], handler: logging.Handler, record: Any) -> Any:
+        with self._capture.collecting() as pieces:
+            result = original(handler, record)
+        if pieces:
+            delivery = _delivery.get()
+            if delivery is None or delivery.record is not record:  # A MemoryHandler passes on earlier ones.
+                delivery = _Delivery(record, current_run())
+            if not delivery.is_sent:
+                delivery.is_sent = True
+                self._capture.send_record(
+                    delivery.run, _formatted(_text_of(pieces), record.levelno, record.name)
+                )
+        return result
+
+    def _emit_to_file(self, original: Callable[..., None], handler: Any, record: logging.LogRecord) -> None:
+        if handler.baseFilename in _STANDARD_FILES:  # Else its text would come unmarked, beside our copy.
+            handler.stream = self._stream
+        original(handler, record)
+        if (
+            (delivery := _delivery.get())
+            and not delivery.in_file
+            and delivery.record.created == record.created
+        ):
+            delivery.in_file = handler, record
+
+    def _copy_from_file(self, delivery: _Delivery) -> None:
+        if delivery.in_file and not delivery.is_sent:
+            handler, record = delivery.in_file
+            with suppress(Exception):  # The handler has met the same error, and reported it.
+                entry = _formatted(handler.format(record), record.levelno, record.name)
+                self._capture.send_record(delivery.run, entry)
+
+    def _send_unhandled(self, delivery: _Delivery) -> None:
+        record = delivery.record
+        try:
+            message = clip(_PLAIN.format(record), _RECORD_CHARACTERS)
+            self._capture.send_record(
+                delivery.run, LogEntry(message, record.levelno, _name(record.name), _fields_of(record))
+            )
+        except Exception:
+            logging.Handler().handleError(record)
+
+    def _follow_queues(self, handlers: Any) -> None:
+        wrap(handlers.QueueHandler, "enqueue", self._enqueue)
+        wrap(handlers.QueueListener, "handle", self._dequeue)
+
+    def _enqueue(self, original: Callable[..., None], handler: Any, record: Any) -> None:
+        is_local = isinstance(handler.queue, Queue | SimpleQueue) and isinstance(record, logging.LogRecord)
+        if is_local and (run := current_run()):
+            with self._dequeued:
+                self._queued[record] = run
+        original(handler, record)
+
+    def _dequeue(self, original: Callable[..., None], listener: Any, record: Any) -> None:
+        if not isinstance(record, logging.LogRecord):  # A subclass may queue anything.
+            original(listener, record)
+            return
+        self._copy_from_file(self._deliver(original, listener, _Delivery(record, self._queued.get(record))))
+        with self._dequeued:
+            self._queued.pop(record, None)
+            self._dequeued.notify_all()
+
+    def _proxy(
+        self, original: Callable[..., Any], logger: Any, method_name: str, /, *a: Any, **k: Any
+    ) -> Any:
+        """structlog's own loggers only print, so the level is known only here."""
+        level = _STRUCTLOG_LEVELS.get(method_name) or logging.getLevelName(method_name.upper())
+        with self.record(level if isinstance(level, int) else logging.INFO, "structlog"):
+            return original(logger, method_name, *a, **k)
+
+
+class _Stream(io.TextIOWrapper):
+    """This is a worker's `sys.stdout` and `sys.stderr`. Every job needs it, so none can disable it."""
+
+    def __init__(self, records: LogRecords, capture: Any) -> None:
+        super().__init__(capture, "utf-8", "backslashreplace", write_through=True)
+        self._records = records
+
+    def write(self, text: str) -> int:
+        # loguru gives its sinks a text that carries the record.
+        if type(text) is not str and isinstance(record := getattr(text, "record", None), dict):
+            with self._records.record(record["level"].no, record["name"]):
+                return super().write(text)
+        return super().write(text)
+
+    def detach(self) -> Any:
+        return self.buffer
+
+    def reconfigure(self, **_: Any) -> None:
+        """It stays unbuffered and in UTF-8, which is how the output is read."""
+
+
+def _unless_implicit(original: Callable[..., None], **options: Any) -> None:
+    """`logging.info()` calls basicConfig when there is no handler, which would change every later record."""
+    if options or sys._getframe(2).f_globals is not vars(logging):
+        original(**options)
+
+
+def _formatted(text: str, level: int, logger: str | None) -> LogEntry:
+    return LogEntry(
+        clip(text.removesuffix("\n"), _RECORD_CHARACTERS), level, _name(logger), is_formatted=True
+    )
+
+
+def _name(logger: str | None) -> str:
+    return clip(str(logger), NAME_CHARACTERS)
+
+
+def _text_of(pieces: list[bytes]) -> str:
+    return b"".join(pieces).decode(errors="replace")
+
+
+def _fields_of(record: logging.LogRecord) -> str | None:
+    if not (fields := {name: value for name, value in vars(record).items() if name not in _OWN_ATTRIBUTES}):
+        return None
+    try:
+        text = json.dumps(fields, default=str, allow_nan=False, ensure_ascii=False)
+    except (TypeError, ValueError):  # JSON has no NaN, no circles, and only text for keys.
+        text = json.dumps({str(name): str(value) for name, value in fields.items()}, ensure_ascii=False)
+    return storable(text) if len(text) <= _RECORD_CHARACTERS else None
