@@ -6,6 +6,7 @@ the bytes name.
 """
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -29,8 +30,6 @@ _SMALL = 4096
 _idle_packers: list[Packer] = []
 
 _split_call = msgspec.msgpack.Decoder(tuple[list[msgspec.Raw], dict[str, msgspec.Raw]]).decode
-
-Keep = Callable[[Instance], Any]
 
 
 class UnsupportedValue(TypeError, ValueError):
@@ -74,26 +73,31 @@ def rehearse(value: Any, what: str, lower: Lower) -> tuple[Encoded, Any]:
     data = _HAS_MARKERS + _dump(parts)
     if len(data) > VALUE_BYTES:
         raise UnsupportedValue(f"cannot carry {what}: {TOO_LARGE}")
-    return Encoded(parts, len(data) - len(_HAS_MARKERS)), unpack(data, keep=lambda instance: instance)
+    return Encoded(parts, len(data) - len(_HAS_MARKERS)), unpack(data, instances=[])
 
 
-def unpack(data: bytes, keep: Keep | None = None) -> Any:
-    """Raises ValueError if `data` is not a packed value. `keep` gives what stands for each Instance."""
+def unpack(data: bytes, instances: list[Instance] | None = None) -> Any:
+    """Raises ValueError if `data` is not a packed value.
+
+    Each Instance is read as its data or, given a list of `instances`, stays as it is and is added to that.
+    """
     try:
         if data[0] != _HAS_MARKERS[0]:
             return _load(data, _refuse_marker, None)
+        if instances is not None:
+            return _Decoder(partial(_collect, instances)).load(data[1:])
         try:
-            return _Decoder(keep or attrgetter("data")).load(data[1:])
+            return _Decoder(attrgetter("data")).load(data[1:])
         except TypeError:  # An Instance is a key or in a set, where its fields cannot be a dict.
-            return _Decoder(keep or _hashable).load(data[1:])
+            return _Decoder(_hashable).load(data[1:])
     except Exception as error:  # Each carried type has its own ways to reject bad parts.
         cause = clip(str(error), 200) or type(error).__name__
         raise ValueError(f"cannot unpack the value: {cause}") from error
 
 
-def unpack_call(data: bytes, keep: Keep | None = None) -> tuple[Sequence[Any], dict[str, Any]]:
+def unpack_call(data: bytes, instances: list[Instance] | None = None) -> tuple[Sequence[Any], dict[str, Any]]:
     """Raises ValueError if `data` is not a packed call."""
-    call = unpack(data, keep)
+    call = unpack(data, instances)
     if type(call) is list and len(call) == 2:
         args, kwargs = call
         if type(args) is list and type(kwargs) is dict and (not kwargs or set(map(type, kwargs)) == {str}):
@@ -184,6 +188,11 @@ def _refuse_marker(code: int, payload: bytes) -> None:
     raise ValueError(f"unexpected type code {code}")
 
 
+def _collect(instances: list[Instance], instance: Instance) -> Instance:
+    instances.append(instance)
+    return instance
+
+
 def _hashable(value: Any) -> Any:
     if type(value) is Instance:
         return _hashable(value.data)
@@ -195,7 +204,7 @@ def _hashable(value: Any) -> Any:
 class _Decoder:
     """A decoder undoes `Encoder`, for one value."""
 
-    def __init__(self, keep: Keep) -> None:
+    def __init__(self, keep: Callable[[Instance], Any]) -> None:
         self._keep = keep
         self._unused_markers = 0
 

@@ -25,7 +25,9 @@ TOO_LARGE = (
 LOWEST_INT = -(2**63)
 HIGHEST_INT = 2**64 - 1
 
-_MARKS_OF_FIELDS = ("__dataclass_fields__", "__attrs_attrs__", "__struct_fields__", "__pydantic_fields__")
+MARKS_OF_FIELDS = ("__dataclass_fields__", "__attrs_attrs__", "__struct_fields__", "__pydantic_fields__")
+"""A class with one of these attributes has fields, by which it can travel."""
+
 _MARKERS = {code: ExtType(code, b"") for code in BY_CODE}
 
 
@@ -151,7 +153,7 @@ class Encoder:
 
 
 def _advice(kind: type) -> str:
-    if issubclass(kind, Enum) or any(hasattr(kind, name) for name in _MARKS_OF_FIELDS):
+    if issubclass(kind, Enum) or any(hasattr(kind, name) for name in MARKS_OF_FIELDS):
         return (
             f"it travels only where the job's annotation names {kind.__name__} itself, "
             "and a Client, which has no annotations, takes its plain data"

@@ -5,7 +5,6 @@ import os
 import sys
 from collections.abc import Callable, Hashable
 from functools import lru_cache, partial
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from sched_jobs.values.hints import signature_of
@@ -35,13 +34,15 @@ def name_of(function: Callable[..., Any]) -> str:
         if main.__spec__:
             module = main.__spec__.name
         elif path := getattr(main, "__file__", None):
-            module, _ = module_of(Path(path))
+            module, _ = module_of(path)
     return f"{module}.{function.__name__}"
 
 
-def module_of(path: Path) -> tuple[str, Path]:
+def module_of(file: str) -> tuple[str, str]:
     """The name that importing a file gives it, and the folder from which it is imported."""
-    path = Path(os.path.abspath(path))
+    from pathlib import Path
+
+    path = Path(os.path.abspath(file))
     root = path.parent
     for folder in path.parents:
         if not folder.name.isidentifier():
@@ -49,8 +50,8 @@ def module_of(path: Path) -> tuple[str, Path]:
         if (folder / "__init__.py").is_file():
             root = folder.parent
         elif not folder.parent.is_relative_to(Path.cwd()):
-            break  # Inside the project, a package may have a subfolder with no __init__.py.
-    return ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"), root
+            break  # Only inside the project may a package have a subfolder with no __init__.py.
+    return ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"), str(root)
 
 
 def _inspect(function: Callable[..., Any]) -> Traits:

@@ -26,10 +26,7 @@ class Annotation:
         self._known: list[tuple[Any, Node]] = []
         """The hints that may contain themselves. Not every hint can be a key."""
         self._root = self._node_of(hint)
-
-    @property
-    def names_classes(self) -> bool:
-        return bool(self._classes)
+        self.names_classes = bool(self._classes)
 
     def prepare(self, value: Any, what: str) -> Any:
         """What to pack in its place. Raises UnsupportedValue unless it would arrive equal."""

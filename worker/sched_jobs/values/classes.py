@@ -1,6 +1,5 @@
 """Each kind of class has a node, which takes its objects apart and puts them together again."""
 
-import dataclasses
 from abc import abstractmethod
 from collections.abc import Callable, Container
 from enum import Enum
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, get_origin
 import msgspec
 
 from sched_protocol.text import one_line
+from sched_protocol.values.encode import MARKS_OF_FIELDS
 from sched_protocol.values.types import Instance
 
 from .hints import field_hints
@@ -214,8 +214,7 @@ def class_node(hint: Any, name: str, names: Container[str]) -> ClassNode | None:
 
 def _is_record(cls: type) -> bool:
     is_named_tuple = issubclass(cls, tuple) and hasattr(cls, "_fields")
-    is_attrs = hasattr(cls, "__attrs_attrs__")
-    return is_named_tuple or is_attrs or issubclass(cls, msgspec.Struct) or dataclasses.is_dataclass(cls)
+    return is_named_tuple or any(hasattr(cls, mark) for mark in MARKS_OF_FIELDS)
 
 
 def _fields_of(cls: Any) -> list[_Field]:
@@ -224,6 +223,8 @@ def _fields_of(cls: Any) -> list[_Field]:
         return [_Field(key, name, name) for key, name in names]
     if issubclass(cls, tuple):
         return [_Field(name, name, name) for name in cls._fields]
+    import dataclasses  # Most programs that only enqueue never need it.
+
     fields: Any = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else cls.__attrs_attrs__
     return [_Field(f.name, f.name, getattr(f, "alias", f.name) if f.init else None) for f in fields]
 

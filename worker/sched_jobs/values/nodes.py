@@ -6,7 +6,6 @@ These are the nodes for plain types, containers and unions. `classes.py` has tho
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
-from pathlib import PurePath
 from typing import Any
 
 import msgspec
@@ -170,4 +169,6 @@ def _parts_of(value: Any) -> Iterable[Any]:
 
 def _convert_path(kind: Any, value: Any) -> Any:
     """Of the plain types, msgspec knows all but this one. It refuses any other value that is returned."""
+    from pathlib import PurePath
+
     return kind(value) if isinstance(kind, type) and issubclass(kind, PurePath) else value

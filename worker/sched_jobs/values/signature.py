@@ -94,17 +94,17 @@ class TypedSignature:
 
     def unpack_call(self, call: bytes) -> Call:
         """Raises InvalidArguments if the call does not fit, and whatever else a class's own code raises."""
-        found = _Found()
+        found: list[Instance] = []
         try:
-            args, kwargs = unpack_call(call, found.keep)
+            args, kwargs = unpack_call(call, found)
         except ValueError as error:
             raise InvalidArguments(f"{self._job}: {error}") from None
         self.check_shape(args, kwargs)
-        if not ((annotations := self._read()).name_classes or found.any):
+        if not ((annotations := self._read()).name_classes or found):
             return args, kwargs
 
         def rebuild(place: int | str, value: Any) -> Any:
-            return annotations.at(place).rebuild(value, argument_title(place, self._names), not found.any)
+            return annotations.at(place).rebuild(value, argument_title(place, self._names), not found)
 
         try:
             return [rebuild(*each) for each in enumerate(args)], {k: rebuild(k, v) for k, v in kwargs.items()}
@@ -113,15 +113,16 @@ class TypedSignature:
 
     def pack_result(self, result: Any) -> bytes:
         """Raises UnsupportedValue."""
-        return pack(self._read().result.prepare(result, _RESULT), _RESULT)
+        annotation = self._read().result
+        return pack(annotation.prepare(result, _RESULT) if annotation.names_classes else result, _RESULT)
 
     def unpack_result(self, packed: bytes) -> Any:
         """Raises Misfit."""
         if self._function is None:
             return unpack(packed)
-        found = _Found()
-        result = unpack(packed, found.keep)
-        return self._read().result.rebuild(result, _RESULT, is_json=False) if found.any else result
+        found: list[Instance] = []
+        result = unpack(packed, found)
+        return self._read().result.rebuild(result, _RESULT, is_json=False) if found else result
 
     def _read(self) -> _Annotations:
         """This waits for the first use, as an annotation may name a class that is defined after the job."""
@@ -129,14 +130,6 @@ class TypedSignature:
         if annotations is None or (self._function and annotations.registrations != len(registrations)):
             annotations = self._annotations = _Annotations(self._function, self._parameters is not None)
         return annotations
-
-
-class _Found:
-    any = False
-
-    def keep(self, instance: Instance) -> Instance:
-        self.any = True
-        return instance
 
 
 _UNANNOTATED = _Annotations(None, knows_positions=False)

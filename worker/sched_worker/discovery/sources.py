@@ -91,8 +91,8 @@ def _import_named(name: str, notices: list[str]) -> ModuleType:
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         raise BootError(f"cannot import {path}: there is no such file in {os.getcwd()}")
-    name, root = module_of(path)
-    sys.path += [str(root), str(path.absolute().parent)]  # It may import the files beside it.
+    name, root = module_of(str(path))
+    sys.path += [root, str(path.absolute().parent)]  # It may import the files beside it.
     if _is_module(name, path):
         return import_module(name)
     # Another module has this name, and keeps it.

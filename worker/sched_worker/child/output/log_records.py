@@ -58,7 +58,7 @@ _delivery: ContextVar[_Delivery | None] = ContextVar("sched_delivery", default=N
 class LogRecords:
     def __init__(self, capture: OutputCapture) -> None:
         self._capture = capture
-        self._stream = _Stream(self, capture)
+        self._stream = _Stream(capture)
         self._queued: WeakKeyDictionary[logging.LogRecord, int] = WeakKeyDictionary()
         """The runs of the records that wait for a QueueListener."""
         self._dequeued = threading.Condition()
@@ -72,6 +72,7 @@ class LogRecords:
         wrap(logging.Logger, "callHandlers", self._call_handlers)
         wrap(logging.Handler, "handle", self._handle)
         wrap(logging.FileHandler, "emit", self._emit_to_file)
+        when_imported("loguru", lambda _: wrap(_Stream, "write", self._write))
         when_imported("logging.handlers", self._follow_queues)
         when_imported(
             "structlog", lambda module: wrap(module.BoundLoggerBase, "_proxy_to_logger", self._proxy)
@@ -83,7 +84,7 @@ class LogRecords:
                 self._dequeued.wait_for(lambda: run not in self._queued.values(), _QUEUE_SECONDS)
 
     @contextmanager
-    def record(self, level: int, logger: str) -> Iterator[None]:
+    def _record(self, level: int, logger: str) -> Iterator[None]:
         """What is written meanwhile is one record of another logging library."""
         with self._capture.collecting() as pieces:
             yield
@@ -176,28 +177,27 @@ class LogRecords:
             self._queued.pop(record, None)
             self._dequeued.notify_all()
 
+    def _write(self, original: Callable[..., int], stream: Any, text: str) -> int:
+        """loguru gives its sinks a text that carries the record."""
+        if not isinstance(record := getattr(text, "record", None), dict):
+            return original(stream, text)
+        with self._record(record["level"].no, record["name"]):
+            return original(stream, text)
+
     def _proxy(
         self, original: Callable[..., Any], logger: Any, method_name: str, /, *a: Any, **k: Any
     ) -> Any:
         """structlog's own loggers only print, so the level is known only here."""
         level = _STRUCTLOG_LEVELS.get(method_name) or logging.getLevelName(method_name.upper())
-        with self.record(level if isinstance(level, int) else logging.INFO, "structlog"):
+        with self._record(level if isinstance(level, int) else logging.INFO, "structlog"):
             return original(logger, method_name, *a, **k)
 
 
 class _Stream(io.TextIOWrapper):
     """This is a worker's `sys.stdout` and `sys.stderr`. Every job needs it, so none can disable it."""
 
-    def __init__(self, records: LogRecords, capture: Any) -> None:
+    def __init__(self, capture: Any) -> None:
         super().__init__(capture, "utf-8", "backslashreplace", write_through=True)
-        self._records = records
-
-    def write(self, text: str) -> int:
-        # loguru gives its sinks a text that carries the record.
-        if type(text) is not str and isinstance(record := getattr(text, "record", None), dict):
-            with self._records.record(record["level"].no, record["name"]):
-                return super().write(text)
-        return super().write(text)
 
     def detach(self) -> Any:
         return self.buffer
