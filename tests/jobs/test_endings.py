@@ -60,18 +60,32 @@ async def yields_async():
     yield
 
 
-async def returns_a_generator():
-    return yields()
+async def awaits():
+    pass
 
 
+def forgetful(function):
+    def wrapper():
+        function()
+
+    return wrapper
+
+
+@pytest.mark.filterwarnings("ignore:coroutine 'awaits' was never awaited")
 @pytest.mark.parametrize(
-    "function", [traced(yields), traced(yields_async), contextlib.contextmanager(yields), returns_a_generator]
+    "function", [traced(yields), traced(yields_async), contextlib.contextmanager(yields), forgetful(awaits)]
 )
 def test_a_job_whose_body_never_ran_fails_for_good(sched, function):
     status = job(name="hidden", retry=3)(function).enqueue().wait()
 
     assert (status.state, status.attempts) == ("failed", 1)
-    assert "none of yields" in status.error
+    assert status.error.startswith("none of ")
+
+
+def test_a_job_that_has_run_and_returns_some_generator_only_loses_its_result(sched):
+    status = job(name="lazy")(lambda: yields()).enqueue().wait()
+
+    assert (status.state, "cannot carry" in status.error) == ("succeeded", True)
 
 
 def test_a_decorator_that_runs_the_generator_makes_a_good_job(sched):

@@ -184,3 +184,16 @@ def test_health_recovers_from_a_failed_reload_when_a_replacement_boots(superviso
     os.kill(supervisor.worker_pids()[0], signal.SIGKILL)
 
     wait_until(lambda: not client.health())
+
+
+def test_a_schedule_that_was_mended_while_its_old_run_was_queued_goes_on(supervisor):
+    client = supervisor.serve(OLD, "--queues", "other").client
+    client.schedule("jobs.mail", "often", every("100ms"), args=("a",))
+    wait_until(lambda: client.runs(state="queued"))
+    deploy(supervisor, NEW)
+    client.schedule("jobs.mail", "often", every("100ms"), args=("a", "Hi"))
+    supervisor.stop()
+
+    supervisor.start("jobs")
+
+    wait_until(lambda: client.runs(state="succeeded") and not client.health())

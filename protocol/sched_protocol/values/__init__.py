@@ -5,9 +5,7 @@ user's class travels as an `Instance`, which only the job's annotations rebuild.
 the bytes name.
 """
 
-from collections.abc import Callable, Collection, Sequence
-from functools import partial
-from operator import attrgetter
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -19,7 +17,7 @@ from sched_protocol.text import clip, quoted
 
 from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, CannotEncode, Encoded, Encoder, Lower
 from .preview import call_chunks, chunks, head
-from .types import BY_CODE, INSTANCE, ExtensionType, Instance
+from .types import BY_CODE, INSTANCE, ExtensionType, Instance, without_instances
 
 _HAS_MARKERS = b"\xc1"
 """A prefix that msgpack never uses. Values without it are plain msgpack, and unpack with no hooks."""
@@ -84,12 +82,9 @@ def unpack(data: bytes, instances: list[Instance] | None = None) -> Any:
     try:
         if data[0] != _HAS_MARKERS[0]:
             return _load(data, _refuse_marker, None)
-        if instances is not None:
-            return _Decoder(partial(_collect, instances)).load(data[1:])
-        try:
-            return _Decoder(attrgetter("data")).load(data[1:])
-        except TypeError:  # An Instance is a key or in a set, where its fields cannot be a dict.
-            return _Decoder(_hashable).load(data[1:])
+        decoder = _Decoder([] if instances is None else instances)
+        value = decoder.load(data[1:])
+        return without_instances(value) if instances is None and decoder.instances else value
     except Exception as error:  # Each carried type has its own ways to reject bad parts.
         cause = clip(str(error), 200) or type(error).__name__
         raise ValueError(f"cannot unpack the value: {cause}") from error
@@ -188,24 +183,11 @@ def _refuse_marker(code: int, payload: bytes) -> None:
     raise ValueError(f"unexpected type code {code}")
 
 
-def _collect(instances: list[Instance], instance: Instance) -> Instance:
-    instances.append(instance)
-    return instance
-
-
-def _hashable(value: Any) -> Any:
-    if type(value) is Instance:
-        return _hashable(value.data)
-    if type(value) in (list, tuple, dict):
-        return tuple(map(_hashable, value.items() if type(value) is dict else value))
-    return frozenset(value) if type(value) is set else value
-
-
 class _Decoder:
     """A decoder undoes `Encoder`, for one value."""
 
-    def __init__(self, keep: Callable[[Instance], Any]) -> None:
-        self._keep = keep
+    def __init__(self, instances: list[Instance]) -> None:
+        self.instances = instances
         self._unused_markers = 0
 
     def load(self, data: bytes) -> Any:
@@ -222,7 +204,9 @@ class _Decoder:
         if items and type(items[0]) is ExtensionType:
             self._unused_markers -= 1
             value = items[0].join(items[1:])
-            return self._keep(value) if items[0] is INSTANCE else value
+            if items[0] is INSTANCE:
+                self.instances.append(value)
+            return value
         return items
 
 

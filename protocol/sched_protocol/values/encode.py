@@ -153,9 +153,11 @@ class Encoder:
 
 
 def _advice(kind: type) -> str:
+    if hasattr(kind, "get_secret_value"):
+        return "arguments and results are stored and shown, so look the secret up in the job"
     if issubclass(kind, Enum) or any(hasattr(kind, name) for name in MARKS_OF_FIELDS):
         return (
-            f"it travels only where the job's annotation names {kind.__name__} itself, "
-            "and a Client, which has no annotations, takes its plain data"
+            f"it travels only where the job's annotation names {kind.__name__} itself, imported at run time. "
+            "A Client, Fail and an event take its plain data"
         )
     return "pass plain data, such as an id, a list or a dict, or annotate it and use register_type"

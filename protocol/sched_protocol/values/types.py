@@ -4,7 +4,7 @@ The codes are stored: add to them, and never renumber them.
 """
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from datetime import date, datetime, time, timedelta, timezone
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -27,15 +27,34 @@ class Instance(Struct, eq=False):
     name: str
     """It tells apart the classes that an annotation allows. Nothing is ever imported by it."""
     data: Any
-    unset: tuple[str, ...] = ()
+    digest: int = 0
+    """It shows whether the class's fields are still declared as they were."""
+    has_rivals: bool = False
+    """Whether it was sent under a union of several classes."""
+    unset: Sequence[str] = ()
     """The fields of a Pydantic model that took their defaults."""
 
 
 INSTANCE = ExtensionType(
     16,
-    lambda value: (value.name, value.data, *value.unset),
-    lambda parts: Instance(parts[0], parts[1], tuple(parts[2:])),
+    lambda value: (value.name, value.data, value.digest, value.has_rivals, *value.unset),
+    lambda parts: Instance(parts[0], parts[1], parts[2], parts[3], parts[4:]),
 )
+
+
+def without_instances(value: Any, is_key: bool = False) -> Any:
+    """Put each Instance's data in its place. As a key or in a set, a dict of fields becomes their pairs."""
+    kind = type(value)
+    if kind is Instance:
+        return without_instances(value.data, is_key)
+    if isinstance(value, dict):
+        pairs = [(without_instances(key, True), without_instances(v, is_key)) for key, v in value.items()]
+        return tuple(pairs) if is_key else kind(dict(pairs))
+    if kind in (set, frozenset):
+        return (frozenset if is_key else kind)(without_instances(item, True) for item in value)
+    if kind in (list, tuple):
+        return (tuple if is_key else kind)(without_instances(item, is_key) for item in value)
+    return value
 
 
 def extension_type(kind: type) -> ExtensionType | None:

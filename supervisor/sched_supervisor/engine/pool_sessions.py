@@ -225,6 +225,11 @@ class PoolSessions:
         session.defined = None
         if defined and (copies := self._copies_of(defined)) and defined not in copies:
             self._define(copies[-1], starting=False)
+        elif defined:  # Other code may have some of its jobs too, as after a canary, and now has the say.
+            specs = {spec.name: spec for spec in defined.jobs}
+            for other in [each.defined for each in self._sessions.values() if each.defined]:
+                if any(specs.get(spec.name, spec) != spec for spec in other.jobs):
+                    self._define(other, starting=False)
 
     def _post(self, pool: str, command: messages.PoolCommand) -> bool:
         session = self._sessions.get(pool)

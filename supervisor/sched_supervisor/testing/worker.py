@@ -16,6 +16,7 @@ from sched_protocol.pool.messages import Outcome, Task
 from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.inprocess.runner import Runner
 from sched_worker.child.attempt import Attempt
+from sched_worker.child.not_run import watch_coroutines
 from sched_worker.config import Code
 from sched_worker.discovery import Program, discover
 
@@ -42,6 +43,7 @@ class FixtureWorker(Runner):
         self._cleanup = cleanup.enter_context(
             ExitStack()
         )  # It is left first, as its hooks may need the loop.
+        watch_coroutines()
         _discover()
 
     def find_jobs(self) -> None:

@@ -1,6 +1,9 @@
 """The `django.tasks` backend."""
 
+import json
 import sys
+
+from tests.harness import wait_until
 
 
 def test_a_task_gives_its_result_with_all_that_django_documents(site):
@@ -173,3 +176,22 @@ def test_the_sched_fixture_runs_tasks_inside_a_test_transaction(site):
         """,
     )
     assert "1 passed" in site.run(sys.executable, "-m", "pytest", "test_shop.py", check=False).stdout
+
+
+def test_sched_call_runs_a_task_that_has_no_run(site):
+    done = site.sched("call", "shop.tasks.echo", '"ping"', "--setup", "django:setup")
+
+    assert json.loads(done.stdout) == [["ping"], {}]
+
+
+def test_a_task_whose_arguments_no_longer_fit_is_found_by_the_check_and_held(unopened_site):
+    site = unopened_site.open("--paused")
+    site.check("tasks.ship.enqueue(1)")
+    source = (site.folder / "shop/tasks.py").read_text()
+    site.write("shop/tasks.py", source.replace("def ship(order)", "def ship(order, how)"))
+
+    assert "1 run (1) would be held" in site.sched("check", "--setup", "django:setup", check=False).stderr
+    site.client.reload()
+    site.client.resume()
+
+    wait_until(lambda: site.client.show(1).reason == "arguments_do_not_fit")

@@ -3,14 +3,15 @@
 import enum
 import functools
 import math
+import threading
 from collections import Counter, namedtuple
 from collections.abc import Mapping, Sequence
-from dataclasses import InitVar, dataclass, field
+from dataclasses import InitVar, dataclass, field, make_dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 from ipaddress import IPv4Address
 from pathlib import Path
-from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, Optional, TypedDict, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, NewType, Optional, Self, TypedDict, TypeVar
 from uuid import UUID, uuid4
 from zoneinfo import ZoneInfo
 
@@ -162,6 +163,58 @@ class Bundle(TypedDict):
     count: int
 
 
+@dataclass
+class Doubling:
+    count: int
+
+    def __post_init__(self):
+        self.count *= 2
+
+
+class Hashed(BaseModel):
+    password: str
+
+    @field_validator("password")
+    @classmethod
+    def hash(cls, text):
+        return f"hash of {text}"
+
+
+@dataclass
+class Stamped:
+    id: UUID | None = field(default=None, compare=False)
+    others: list[Self] = field(default_factory=list)
+
+    def __post_init__(self):
+        self.id = uuid4()
+        self.lock = threading.Lock()
+
+    @functools.cached_property
+    def short(self):
+        return self.id.hex[:4]
+
+
+class Untidy(BaseModel, use_enum_values=True):
+    name: str = None
+    nick: str = Field("", min_length=3)
+    how: Carrier = Carrier.POST
+    tags: list[str] = []
+    raw: pydantic.Json[dict] = "{}"
+    peer: pydantic.IPvAnyAddress | None = None
+
+    @field_validator("tags", mode="before")
+    @classmethod
+    def split(cls, text):
+        return text.split(",")
+
+
+@dataclass
+class Shadowing:
+    cat: "Cat"
+    broken: "'Cat' | None" = None
+    missing: "Annotated[NotImported[int], Missing(3)]" = 0  # noqa: F821
+
+
 Lines = RootModel[list[Line]]
 Event = Annotated[Created | Deleted, Field(discriminator="kind")]
 Pets = TypeAliasType("Pets", list[Cat | Dog])
@@ -240,11 +293,21 @@ CARRIED = [
     (tuple[Line, ...], (Line(sku="a"), Line(sku="b"))),
     (frozenset[Line], frozenset({Line(sku="a")})),
     (Mapping[Cat, list[Order]], {Cat("Tom"): [ORDER]}),
+    (Doubling, Doubling(1)),
+    (Stamped, Stamped(others=[Stamped()])),
+    (Hashed, Hashed(password="a")),
+    (Untidy, Untidy(tags="a,b", raw='{"a": 1}', peer="::1")),
+    (HttpUrl, HttpUrl("https://example.org")),
+    (Shadowing, Shadowing(Cat("Tom"))),
+    (list[Colour], [Colour.RED, "red", {"a": 1}]),
+    (list[Cat], [Cat("Tom"), {"name": "Tim"}]),
+    ("Mapping[str, Iterable[Cat]]", {"a": [Cat("Tom")]}),
+    (TypeVar("Pet", Cat, Dog), Dog("Rex")),
     (Counter[Carrier], Counter([Carrier.POST] * 2)),
 ]
 
 
-@pytest.mark.parametrize(("hint", "value"), CARRIED, ids=lambda each: str(each)[:30].partition("token")[0])
+@pytest.mark.parametrize(("hint", "value"), CARRIED, ids=lambda each: type(each).__name__)
 def test_an_annotated_value_arrives_as_itself_both_ways(hint, value):
     signature = signature_for(hint)
     call = signature.pack_call((), {"value": value})
@@ -292,7 +355,9 @@ def test_nan_and_a_class_without_equality_are_no_obstacle():
 def test_two_classes_of_one_name_are_told_apart():
     other = enum.Enum("Carrier", {"POST": "post"}, module="elsewhere")
 
-    assert carry(list[Carrier | other], [other.POST, Carrier.POST]) == [other.POST, Carrier.POST]
+    both = [other.POST, Carrier.POST]
+
+    assert carry(list[Carrier | other], both, deployed=list[other | Carrier]) == both
 
 
 @pytest.mark.parametrize(
@@ -318,11 +383,12 @@ def test_plain_data_arrives_as_it_was_sent_whatever_the_annotation(hint, value):
 
 
 @dataclass
-class Doubling:
+class Scaled:
     count: int
+    factor: InitVar[int] = 1
 
-    def __post_init__(self):
-        self.count *= 2
+    def __post_init__(self, factor):
+        self.scale = factor
 
 
 @dataclass
@@ -332,15 +398,6 @@ class Seeded:
 
 class Login(BaseModel):
     password: SecretStr
-
-
-class Hashed(BaseModel):
-    password: str
-
-    @field_validator("password")
-    @classmethod
-    def hash(cls, text):
-        return f"hash of {text}"
 
 
 class Private(BaseModel):
@@ -368,12 +425,10 @@ class Tiger(Cat):
         (list[Cat], Cat("Tom"), "expected list, got Cat"),
         (Parcel, Parcel(weight=1, notes={"pet": Cat("Tom")}), "Cat would arrive changed"),
         (Parcel, Parcel(weight=1, notes={"a": print}), r"at \['notes'\]\['a'\].*register_type"),
-        (Doubling, Doubling(1), "would arrive changed"),
+        (Scaled, Scaled(1, factor=7), "Scaled.scale would arrive changed"),
         (Seeded, Seeded(1), "seed"),
-        (Login, Login(password="hunter2"), "SecretStr would arrive changed"),
-        (Hashed, Hashed(password="a"), "validators"),
-        (Private, with_private_state(), "would arrive changed"),
-        (Line, Line.model_construct(sku=1), "sku: Input should be a valid string"),
+        (Login, Login(password="hunter2"), "look the secret up"),
+        (Private, with_private_state(), "Private._cache would arrive changed"),
     ],
     ids=lambda each: getattr(each, "__name__", ""),
 )
@@ -428,6 +483,9 @@ def test_the_limits_hold_for_objects_too():
         (dict[int, Cat], {"1": {"name": "Tom"}}, {1: Cat("Tom")}),
         (set[Carrier], ["post"], {Carrier.POST}),
         (Carrier | str, "post", "post"),
+        (Line | Order, {"sku": "a"}, Line(sku="a")),
+        (Created | Line, {"sku": "a"}, Line(sku="a")),
+        (Shadowing, {"cat": {"name": "Tom"}, "missing": [1]}, Shadowing(Cat("Tom"), missing=[1])),
         (Cat | None, None, None),
         (Cat, 7, 7),
         (list[Cat], [7], [7]),
@@ -451,6 +509,7 @@ def test_json_may_name_a_models_fields_by_name_or_alias():
         (Parcel, {"weight": "much"}, r"at \['weight'\]: Expected `float`"),
         (Parcel, {"weight": 1, "hwo": "courier"}, "no field 'hwo'"),
         (list[Order] | None, [{"orderId": 1, "lines": [{}]}], r"at \[0\]: lines.0.sku: Field required"),
+        (list[Cat], [None, {"name": "Tom"}], r"at \[0\]: expected Cat"),
         (Point, [1, None, 3], "has 2 fields"),
     ],
 )
@@ -459,15 +518,57 @@ def test_json_that_is_wrong_for_its_class_does_not_fit(hint, data, cause):
         from_json(hint, data)
 
 
-def test_a_deploy_may_rename_a_class_add_a_default_or_go_back_to_a_dict():
-    @dataclass
-    class Feline:
-        name: str
-        lives: int = 9
+def declare(name, base, **fields):
+    """A class as some release declares it. A field is its annotation, or that and its default."""
+    if base is BaseModel:
+        return pydantic.create_model(name, **fields)
+    return make_dataclass(name, [(key, *f) if type(f) is tuple else (key, f) for key, f in fields.items()])
 
-    assert carry(Cat, Cat("Tom"), deployed=Feline) == Feline("Tom")
-    assert carry(Cat, Cat("Tom"), deployed=dict) == {"name": "Tom"}
-    assert carry(dict, {"name": "Tom"}, deployed=Cat) == Cat("Tom")
+
+@pytest.mark.parametrize("base", [BaseModel, object])
+def test_a_deploy_may_rename_a_class_or_change_it_in_ways_that_its_data_still_fits(base):
+    old = declare("Old", base, how=str, note=(str, None))
+    value = old(how="post")
+
+    assert carry(old, value, declare("New", base, how=Carrier, note=(str | None, None))).how is Carrier.POST
+    assert carry(old, value, declare("Old", base, how=str, note=(Any, None), lives=(int, 9))).lives == 9
+    assert carry(old, value, declare("Old", base, how=str)).how == "post"
+    assert carry(old, value, dict) == {"how": "post", "note": None}
+    assert carry(dict, {"how": "post"}, old) == value
+    with pytest.raises(InvalidArguments, match="how"):
+        carry(old, value, declare("Old", base, how=int))
+    with pytest.raises(InvalidArguments, match="'way' in place of 'how'"):
+        carry(old, value, declare("Old", base, way=(str, "by air"), note=(str, None)))
+
+
+def test_a_deploy_never_turns_an_object_into_another_class():
+    charge, refund = (declare(name, object, id=int) for name in ("Charge", "Refund"))
+
+    with pytest.raises(InvalidArguments, match="expected Charge, got Refund"):
+        carry(charge | refund, refund(1), deployed=charge)
+    with pytest.raises(InvalidArguments, match="expected Dog, got Cat"):
+        carry(Cat, Cat("Tom"), deployed=Dog)
+
+
+def test_a_str_enum_in_a_place_for_text_arrives_as_text_even_if_another_place_names_it():
+    assert repr(carry(tuple[Colour, str], (Colour.RED, Colour.RED))) == "(<Colour.RED: 'red'>, 'red')"
+
+
+def test_a_generic_model_need_not_be_given_its_parameter():
+    assert carry(Page[Line], Page(items=[Line(sku="a")])) == Page[Line](items=[Line(sku="a")])
+
+
+def test_a_validator_that_goes_by_the_time_does_not_hold_a_run():
+    reminder = declare("Reminder", BaseModel, at=pydantic.FutureDatetime)
+    overdue = reminder.model_construct(at=datetime(2000, 1, 1))
+
+    assert carry(reminder, overdue) == overdue
+
+
+def test_a_frozen_object_in_a_set_leaves_the_rest_of_the_plain_data_alone():
+    call = signature_for(tuple[Dog, frozenset[Cat]]).pack_call(((Dog("Rex"), frozenset({Cat("Tom")})),), {})
+
+    assert unpack_call(call)[0] == [({"name": "Rex"}, {(("name", "Tom"),)})]
 
 
 @pytest.mark.parametrize("deployed", [int, Parcel, Line, Carrier, list[Cat]])

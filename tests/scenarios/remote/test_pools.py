@@ -148,6 +148,23 @@ def test_pools_share_a_directory_with_each_other_and_with_a_supervisor(machine, 
     assert {run.result(30) for run in runs} == {leader.pid, *(pool.pid for pool in pools)}
 
 
+def test_runs_that_a_canary_has_held_go_on_when_it_is_withdrawn(machine):
+    leader, stable, canary = machine().listen("--lease", "4s"), machine(), machine()
+    stable.add_jobs("@job\ndef mail(to): return to")
+    canary.add_jobs("@job\ndef mail(to, subject): return to")
+    stable.work(leader.key("worker"), leader)
+    wait_until(lambda: leader.worker_pids())
+    run = leader.client.using(delay="1h").enqueue("jobs.mail", "a")
+    canary.write("more.py", "")
+    canary.work(leader.key("worker"), leader, args=["more"])
+    wait_until(lambda: run.status().reason == "arguments_do_not_fit")
+
+    canary.stop()
+
+    wait_until(lambda: run.status().reason is None)
+    assert leader.client.enqueue("jobs.mail", "b").result(30) == "b"
+
+
 def test_a_pool_whose_code_does_not_load_exits_with_the_cause(leader, machine):
     pool = machine()
     pool.add_jobs("import no_such_module")

@@ -25,10 +25,13 @@ ENQUEUED = {
         JobSpec("poison", max_crashes=2),
         JobSpec("hangs", timeout=0.5, stop_grace=0.2),
         JobSpec("added"),
+        JobSpec("changed"),
     )
 }
 ADDED = "added"
 """Only the second release has it."""
+CHANGED = "changed"
+"""Its arguments fit only the second release."""
 
 
 def releases(random: Random) -> tuple[list[JobSpec], list[JobSpec]]:

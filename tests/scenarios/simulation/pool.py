@@ -67,6 +67,7 @@ class Pool:
         """A dead worker's journal may go once the backlog is committed up to this position."""
         self._is_gathering = False
         self._code = deployed()
+        self._generation = 1
         self._defined: list[messages.PoolEvent] = []
         self._pids = count(1)
         self._fill()
@@ -116,6 +117,7 @@ class Pool:
         journaled = {(o.run, o.attempt) for j in self.folder.journals.values() for o in j.outcomes}
         held = {(t.run, t.attempt) for h in self.handles.values() for t in h.assignments.held.values()}
         at_risk = held.union(self.folder.uncommitted.items())
+        self.folder.uncommitted |= held & journaled  # A power cut may yet take the journal.
         for run, _ in at_risk - journaled if trust_journals else at_risk:
             self._observer.runs[run].may_repeat = True
 
@@ -198,6 +200,7 @@ class Pool:
                 threads=self._config.threads,
                 async_limit=3,
                 confirms=True,
+                generation=self._generation,
             )
             self.handles[pid] = WorkerHandle(
                 profile, worker, self._config, self._clock, self._emit_for_worker
@@ -214,6 +217,7 @@ class Pool:
             return
         self.world.record("reload")
         self._code = self._deployed()
+        self._generation += 1
         self._define()
         self._emit(messages.Reloaded(None))
         for handle in self.handles.values():

@@ -13,7 +13,7 @@ from sched_supervisor.engine import TurnResult
 from sched_supervisor.store.schema import SIZE
 
 from .disk import Disk
-from .jobs import ADDED, CRON_SECONDS, ENQUEUED, INTERVAL
+from .jobs import ADDED, CHANGED, CRON_SECONDS, ENQUEUED, INTERVAL
 from .observer import Broken, Observer, require
 
 __all__ = ["Broken", "check_acknowledged", "check_end", "check_turn", "outstanding"]
@@ -47,12 +47,14 @@ def check_acknowledged(disk: Disk, observer: Observer) -> None:
 
 
 def outstanding(disk: Disk, core: Core) -> list[int]:
-    """The enqueued runs that could still finish. Those of a job that no worker has are kept."""
+    """The enqueued runs that could still finish. Those that wait for the second release are kept."""
     rows = disk.read(
         "SELECT id, job, stage FROM runs WHERE schedule IS NULL"
-        " AND stage IN ('waiting', 'delayed', 'ready', 'running') ORDER BY id"
+        " AND stage IN ('waiting', 'delayed', 'ready', 'held', 'running') ORDER BY id"
     )
     stuck = set() if core.workers.able(ADDED, "default") else {run for run, job, _ in rows if job == ADDED}
+    if any(ADDED not in worker.jobs for worker in core.workers.able(CHANGED, "default")):
+        stuck |= {run for run, _, stage in rows if stage == "held"}
     for run, parent in disk.read("SELECT run, parent FROM dependencies ORDER BY run"):
         if parent in stuck and any(row[0] == run for row in rows):
             stuck.add(run)

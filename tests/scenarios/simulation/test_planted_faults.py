@@ -5,6 +5,7 @@ import pytest
 from sched_supervisor.core.dispatch.dispatcher import Dispatcher
 from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.core.runs import outcomes
+from sched_supervisor.core.runs.misfits import Misfits
 from sched_supervisor.core.runs.outcomes import Outcomes
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
@@ -142,6 +143,10 @@ def send_more_to_a_worker_that_has_yet_to_try_its_old_tickets(patch):
     patch(PickupWatch, "withdraw", without_waiting_for_the_answer)
 
 
+def never_try_held_runs_again(patch):
+    patch(Misfits, "_serving", lambda _: set())
+
+
 def leave_a_stalled_batch_with_its_worker(patch):
     patch(assignments, "STALL_SECONDS", 60.0)
 
@@ -175,6 +180,7 @@ def find_no_lost_run_in_an_audit(patch):
         (return_a_run_whose_ticket_was_taken, "in two places at once"),
         (charge_shared_runs_that_were_never_taken_up, "charged an attempt that never started"),
         (send_more_to_a_worker_that_has_yet_to_try_its_old_tickets, "in two places at once"),
+        (never_try_held_runs_again, "never recovered"),
         (leave_a_stalled_batch_with_its_worker, "waited in a batch"),
         (spare_a_worker_that_ignores_a_halt, "never recovered"),
         (find_no_lost_run_in_an_audit, "never recovered"),

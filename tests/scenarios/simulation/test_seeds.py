@@ -12,7 +12,7 @@ FAULTS = {
     *("worker killed", "supervisor died", "power cut", "killed at a write"),
     *("write refused", "store failed at a write", "clock set back", "clock set ahead"),
     *("reload", "failed reload", "remote pool cut off", "remote pool killed", "lease ran out"),
-    *("command lost", "catching up", "confirmed", "recycled", "journal full", "probed"),
+    *("command lost", "catching up", "confirmed", "recycled", "journal full", "probed", "unfit"),
     *("halt: cancelled", "halt: timed_out", "halt ignored", "grace ran out", "batch lost", "outcomes lost"),
     *("died before recording an outcome", "died with outcomes in its journal"),
     "died before taking up shared runs",

@@ -13,7 +13,7 @@ from sched_protocol.pool.messages import Outcome, Task
 from sched_protocol.records import Ending
 from sched_worker import messages
 
-from .jobs import draw_attempt
+from .jobs import ADDED, CHANGED, draw_attempt
 from .observer import Observer, require
 from .world import World
 
@@ -66,6 +66,7 @@ class Worker:
         self._on_exit = on_exit
         self.journal = Journal()
         self.alive = True
+        self._is_old = all(job.name != ADDED for job in jobs)
         self._tickets = 0
         self._issued_at = 0.0
         self._inbox: deque[messages.ToWorker] = deque()
@@ -211,7 +212,7 @@ class Worker:
             self._after(self._pause(), self._end_batch, outcomes)
         else:
             self.journal.outcomes.append(outcome)
-            del self._unrecorded[outcome.run]
+            self._unrecorded.pop(outcome.run, None)
             self._after(self._pause(), self._take_ticket, tasks, outcomes)
 
     def _end_batch(self, outcomes: list[Outcome]) -> None:
@@ -230,6 +231,12 @@ class Worker:
             self._post(messages.RunsDone(outcomes))
 
     def _begin(self, task: Task, then: Callable[[Outcome], None]) -> None:
+        if task.job == CHANGED and self._is_old:
+            self._world.record("unfit", task.run)
+            self._observer.runs[task.run].starts += 1  # A death before its report counts as an attempt.
+            now = self._world.wall
+            self._after(self._pause(), then, Outcome(task.run, task.attempt, "unfit", now, now, error="old"))
+            return
         self._world.record("start", f"{task.job} {task.run}.{task.attempt} on {self.id}")
         self._observer.start(task)
         self._unrecorded[task.run] = task

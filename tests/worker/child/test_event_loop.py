@@ -5,7 +5,7 @@ import pytest
 from tests.harness import TIMEOUT, is_alive, wait_until
 
 JOBS = """
-import asyncio, functools, os, subprocess, sys, time
+import asyncio, functools, os, subprocess, sys, threading, time
 from sched_jobs import context, job, on_boot
 
 {setup}
@@ -38,6 +38,21 @@ unawaited = job(name="unawaited")(forgetful(where))
 tasked = job(name="tasked")(as_task(where))
 driven = job(name="driven")(lambda: asyncio.get_event_loop().run_until_complete(where()))
 own = job(name="own")(lambda: asyncio.run(asyncio.sleep(0)))
+
+@job(name="own and closed")
+def own_and_closed():
+    asyncio.set_event_loop(loop := asyncio.new_event_loop())
+    loop.run_until_complete(asyncio.gather(asyncio.sleep(0)))
+    loop.close()
+    return os.getpid()
+
+@job(name="executor")
+async def executor(shut_down):
+    if shut_down:
+        await asyncio.get_running_loop().shutdown_default_executor()
+        return None
+    return await asyncio.to_thread(lambda: threading.current_thread().name)
+
 closing = job(name="closing")(lambda: asyncio.get_event_loop().close())
 
 @job(name="exits")
@@ -116,6 +131,32 @@ def test_a_worker_whose_loop_a_job_has_closed_is_replaced(supervisor):
     client.enqueue("closing").result(TIMEOUT)
 
     assert client.enqueue("bare").result(TIMEOUT) == (1, "asyncio")
+
+
+def test_a_job_may_make_and_close_a_loop_of_its_own_in_one_worker(supervisor):
+    client = supervisor.serve(
+        JOBS.format(setup="on_boot = lambda hook: None", afterwards=""), workers=1
+    ).client
+
+    assert len({client.enqueue("own and closed").result(TIMEOUT) for _ in range(3)}) == 1
+
+
+def test_the_applications_executor_serves_and_no_job_can_take_it_from_the_next(supervisor):
+    setup = "from concurrent.futures import ThreadPoolExecutor as Pool\n"
+    client = serve(supervisor, setup + "asyncio.get_event_loop().set_default_executor(Pool(1, 'mine'))")
+
+    names = [client.enqueue("executor", shut_down).result(TIMEOUT) for shut_down in (False, True, False)]
+
+    assert names == ["mine_0", None, "mine_0"]
+
+
+def test_runs_that_each_block_the_loop_are_timed_from_their_own_start(supervisor):
+    afterwards = "@job(name='slow', timeout='1500ms')\nasync def slow(): time.sleep(0.3)"
+    client = serve(supervisor, "", afterwards)
+
+    runs = client.enqueue_many("slow", [()] * 8)
+
+    assert {run.wait(TIMEOUT).state for run in runs} == {"succeeded"}
 
 
 def test_under_uvloop_a_childs_output_is_its_runs_and_a_cancel_kills_only_that_runs_child(supervisor):

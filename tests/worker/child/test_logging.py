@@ -10,6 +10,7 @@ from tests.harness import TIMEOUT
 
 JOBS = """
 import logging, logging.config, logging.handlers, queue, sys
+from logging import FileHandler
 from sched_jobs import job
 
 class Masking(logging.Formatter):
@@ -114,6 +115,17 @@ SET_UPS = {
         logging.handlers.QueueListener(records, masked(logging.StreamHandler())).start()
         import sched_worker.child.output.log_records as patient
         patient._QUEUE_SECONDS = 60""",
+    "a stream that masks": """
+        class Stream:
+            out = sys.stderr
+            flush = out.flush
+            def write(self, text):
+                text = text.replace("4242", "****").replace("shop: ", "<").replace("\\n", ">\\n")
+                self.out.write("" if text in ("ERROR", "WARNING", " ") else text)
+        sys.stderr = Stream()""",
+    "the handler that the first call installs": """
+        logging.warning("starting")
+        masked(logging.root.handlers[0])""",
     "structlog": """
         import structlog
         structlog.configure([lambda _, __, event: "<%s>" % event["event"].replace("4242", "****")])
@@ -139,6 +151,10 @@ SET_UPS = {
         logger.configure(handlers=[{"sink": sys.stderr, "format": "{message}"}])
         class Intercept(logging.Handler):
             def emit(self, record):
+                frame = sys._getframe(1)
+                while frame.f_code.co_filename == logging.__file__:
+                    frame = frame.f_back
+                assert frame.f_code.co_filename == "<string>", "it cannot find the caller"
                 logger.log(record.levelname, self.format(record))
         logging.basicConfig(handlers=[masked(Intercept())])""",
 }
@@ -179,6 +195,7 @@ def test_a_librarys_default_format_gives_one_record_at_its_level(supervisor, set
         "logging.basicConfig(filename='app.log'); logging.root.handlers[0].setLevel('CRITICAL')",
         "log.addHandler(logging.FileHandler('audit.log')); log.propagate = False",
         "log.addHandler(logging.handlers.BufferingHandler(10))",
+        "logging.basicConfig(); logging.root.handlers[0].level = 50; log.handlers = [FileHandler('a')]",
     ],
 )
 def test_what_the_application_keeps_to_itself_is_not_written(supervisor, setup):
@@ -225,3 +242,55 @@ def test_odd_fields_and_bad_calls_cost_no_record_and_fail_no_job(supervisor):
 
     assert (records[0]["message"], records[0]["fields"]["a"]) == ("\\ud800", "nan")
     assert "--- Logging error ---" in text
+
+
+def test_an_installed_librarys_info_is_kept_only_if_the_application_asks_for_it(supervisor):
+    source = "import httpx; httpx.Client(transport=httpx.MockTransport(lambda _: httpx.Response(200)))"
+    source += ".get('http://localhost/?key=4242')"
+    logs = Logs(supervisor)
+
+    assert logs.of(source) == ("", [])
+    assert "4242" in logs.of(f"logging.basicConfig(); {source}")[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "logging.config.dictConfig({'version': 1})",
+        "logging.basicConfig(force=True); import colorsys",
+        "logging.root.addFilter(lambda record: False)",
+    ],
+)
+def test_a_job_that_undoes_the_set_up_costs_the_next_job_neither_records_nor_masking(supervisor, change):
+    logs = Logs(supervisor, SET_UPS["basicConfig"])
+
+    logs.of(change)
+
+    assert logs.of("log.error('card 4242')")[0] == "<card ****>\n"
+
+
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "from loguru import logger as log; log.remove()\n"
+        "log.add(sys.stderr, format='{message}', enqueue=True)",
+        "import io; sys.stdout = io.TextIOWrapper(sys.stdout.buffer); log.error = print",
+    ],
+)
+def test_what_a_sink_or_stream_delays_stays_with_its_run_in_a_batch(supervisor, setup):
+    client = Logs(supervisor, setup).client
+
+    runs = client.enqueue_many("jobs.do", [(f"log.error('{number}')",) for number in range(30)])
+
+    assert ["".join(chunk.text for chunk in run.logs(follow=True)) for run in runs] == [
+        f"{n}\n" for n in range(30)
+    ]
+
+
+def test_a_record_that_a_later_run_flushes_is_not_given_to_that_run(supervisor):
+    logs = Logs(
+        supervisor, "log.addHandler(logging.handlers.MemoryHandler(9, target=logging.StreamHandler()))"
+    )
+    logs.of("log.info('earlier')")
+
+    assert logs.of("log.info('own'); log.error('flush')")[0] == "own\nflush\n"

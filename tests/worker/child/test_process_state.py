@@ -45,6 +45,10 @@ CHANGES = {
     "gc.disable()": "gc.isenabled()",
     "random.seed(1)": "random.random() == random.Random(1).random()",
     "decimal.getcontext().prec = 2": "str(decimal.Decimal(1) / 3)",
+    "tempfile.tempdir = '/nowhere'": "tempfile.gettempdir()",
+    "import numpy; numpy.random.seed(1)": "__import__('numpy').random.rand() == 0.417022004702574",
+    "warnings.simplefilter('error'); sys.path += ['/x']; import colorsys": "sys.path, len(warnings.filters)",
+    "os.set_blocking(1, False)": "print('x' * 500_000) or 0",
     "sys.argv = ['x']; sys.path.insert(0, '/nowhere')": "sys.argv, sys.path",
     "warnings.simplefilter('error')": "repr(warnings.filters)",
     "logging.disable()": "logging.root.isEnabledFor(40)",
@@ -67,7 +71,7 @@ def single(tmp_path_factory):
 
 def look(client, expression):
     run = client.enqueue("jobs.do", f"result = os.getpid(), ({expression})")
-    return run.result(TIMEOUT), [chunk.text for chunk in run.logs()]
+    return run.result(TIMEOUT), "".join(chunk.text for chunk in run.logs())
 
 
 @pytest.mark.parametrize("job", ["jobs.do", "jobs.do_async"])
@@ -88,8 +92,9 @@ def test_a_change_does_not_reach_the_next_run_of_the_same_batch(single):
     assert {run.result(TIMEOUT) for run in runs} == {str(single.folder)}
 
 
-def test_the_wrapped_functions_can_still_be_sent_to_a_process_pool(single):
+def test_the_wrapped_functions_can_still_be_pickled_and_kept_in_a_class(single):
     source = "import pickle; result = pickle.loads(pickle.dumps([os.chdir, signal.signal]))[0] is os.chdir"
+    source += "; type('Shell', (), {'cd': os.chdir})().cd('/')"
 
     assert single.client.enqueue("jobs.do", source).result(TIMEOUT)
 
@@ -99,8 +104,9 @@ def test_a_worker_is_replaced_after_a_change_that_cannot_be_undone(supervisor, j
     client = supervisor.serve(JOBS, workers=1).client
     (pid, priority), _ = look(client, "os.nice(0)")
 
-    changer = client.enqueue(job, "os.nice(1)")
+    changer, *behind = client.enqueue_many(job, [("os.nice(1)",)] + [("result = os.nice(0)",)] * 20)
 
+    assert {(run.result(TIMEOUT), run.status().attempts) for run in behind} == {(priority, 1)}
     assert (changer.wait(TIMEOUT).state, changer.status().attempts) == ("succeeded", 1)
     (new_pid, new_priority), _ = look(client, "os.nice(0)")
     assert (new_pid != pid, new_priority) == (True, priority)
@@ -120,7 +126,8 @@ def test_what_a_thread_from_the_boot_changes_stays(supervisor):
     refresher = """
     def refresh():
         asked.wait()
-        os.environ["TOKEN"] = "fresh"
+        (timer := threading.Timer(0, os.environ.update, kwargs={"TOKEN": "fresh"})).start()
+        timer.join()
 
     asked = threading.Event()
     (refresher := threading.Thread(target=refresh, daemon=True)).start()
@@ -145,3 +152,20 @@ def test_among_runs_side_by_side_a_change_lasts_until_the_last_that_made_it_has_
 
     source = "result = os.environ.get('SHARED'), os.environ.get('OTHER')"
     assert client.enqueue("jobs.do_async", source).result(TIMEOUT) == (None, "long")
+
+
+def test_under_steady_load_an_attribute_is_put_back_once_the_runs_that_met_the_change_have_ended(supervisor):
+    client = supervisor.serve(JOBS, workers=1).client
+
+    def hold(gate):
+        run = client.enqueue("jobs.hold", "NAME", gate)
+        wait_until((supervisor.folder / f"at-{gate}").exists)
+        return run
+
+    first = hold("first")
+    client.enqueue("jobs.do_async", "sys.argv = ['changed']").result(TIMEOUT)
+    hold("second")
+    supervisor.write("first", "")
+    first.result(TIMEOUT)
+
+    assert client.enqueue("jobs.do_async", "result = sys.argv").result(TIMEOUT) != ["changed"]

@@ -72,6 +72,7 @@ def test_a_users_files_shadow_nothing_and_can_still_be_named(supervisor):
         ("src/app/mail/chores.py", ["src/app", "src/app/mail"], "app.mail.chores"),
         ("app/loose/chores.py", ["app"], "app.loose.chores"),
         ("scripts/chores.py", [], "chores"),
+        ("chores.py", ["."], "chores"),
     ],
 )
 def test_a_file_gives_its_jobs_the_names_that_importing_it_would(supervisor, file, packages, module):

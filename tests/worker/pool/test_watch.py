@@ -74,3 +74,24 @@ def test_a_crontab_is_watched_too(supervisor):
     supervisor.write("lines", "0 0 1 1 * true\n0 0 2 1 * false\n")
 
     wait_until(lambda: client.status().jobs == 4)
+
+
+def test_a_missing_package_that_is_then_written_mends_the_code(supervisor):
+    client = serve(supervisor)
+    supervisor.write("shop/prices.py", "from helpers.money import PRICE")
+    supervisor.wait_for_log("No module named 'helpers'")
+
+    supervisor.write("helpers/money.py", "PRICE = 2")
+
+    wait_for(client, "jobs.price", 2)
+
+
+def test_a_module_that_each_boot_writes_anew_starts_no_endless_reloads(supervisor):
+    client = serve(supervisor)
+    generates = "import os; open('v.new', 'w').write('V = 1'); os.replace('v.new', 'v.py'); import v\n"
+
+    for price in 2, 3, 4:
+        supervisor.write("shop/prices.py", f"{generates}PRICE = {price}")
+        wait_for(client, "jobs.price", price)
+
+    assert supervisor.log.count("Reloading, as v.py") <= 1

@@ -133,7 +133,8 @@ class Handle(Connected, Generic[R_co]):
                 "Enqueue the rest of the work with using(after=run)."
             )
         waited = format_duration(seconds(timeout or 0, "timeout"))
-        raise TimeoutError(f"Run {status.id} of {status.job} is still {status.state} after {waited}.")
+        why = f", as {status.error}" if status.reason else ""
+        raise TimeoutError(f"Run {status.id} of {status.job} is still {status.state} after {waited}{why}.")
 
     def _change(self, action: Action) -> Steps[bool]:
         changed = yield from send(ChangeRuns(action, Selector(ids=(self.id,))))

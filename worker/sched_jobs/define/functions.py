@@ -45,7 +45,9 @@ def module_of(file: str) -> tuple[str, str]:
     path = Path(os.path.abspath(file))
     root = path.parent
     for folder in path.parents:
-        if not folder.name.isidentifier():
+        # Programs in the working directory import from there, whatever __init__.py lies in it.
+        is_start = folder == Path.cwd() and str(folder.parent) not in sys.path
+        if is_start or not folder.name.isidentifier():
             break
         if (folder / "__init__.py").is_file():
             root = folder.parent

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import wraps
-from inspect import iscoroutinefunction
+from inspect import Parameter, Signature, iscoroutinefunction
 from traceback import format_exception
 from typing import Any
 
@@ -22,7 +22,7 @@ from sched_jobs.endings import allow_clean_exit, decisive
 from sched_jobs.values.hints import signature_of
 
 from .connections import LeakGuard
-from .results import amend, as_json, new_result, result_of
+from .results import LABEL, amend, as_json, new_result, result_of
 
 _jobs: dict[str, Job[..., Any]] = {}
 _tasks: dict[str, Task[..., Any]] = {}
@@ -33,9 +33,8 @@ def job_for(task: Task[..., Any]) -> Job[..., Any]:
     name = task.module_path
     if name not in _jobs:
         execute = _on_loop(task) if iscoroutinefunction(task.func) else _in_thread(task)
-        # Django's arguments are JSON, whatever the function's annotations say.
-        execute.__signature__ = signature_of(execute)  # type: ignore[attr-defined]
-        define = job(name=name, queue=task.queue_name, priority=int(task.priority), check_arguments=False)
+        execute.__signature__ = _signature_of_run(task)  # type: ignore[attr-defined]
+        define = job(name=name, queue=task.queue_name, priority=int(task.priority))
         _jobs[name] = define(wraps(task.func)(execute))
         _tasks[name] = task
     return _jobs[name]
@@ -46,6 +45,17 @@ def task_of(job_name: str) -> Task[..., Any]:
     found = import_string(job_name)
     # After `later = task(function)`, the name is still that of the plain function.
     return found if isinstance(found, Task) else _tasks[job_name]
+
+
+def _signature_of_run(task: Task[..., Any]) -> Signature:
+    """It has no annotations, as Django's arguments are JSON. A decorator's own parameters are what count."""
+    parameters = [*signature_of(task.func, follow_wrapped=False).parameters.values()]
+    if task.takes_context and parameters[0].kind is not Parameter.VAR_POSITIONAL:
+        del parameters[0]
+    parameters = [parameter.replace(annotation=Parameter.empty) for parameter in parameters]
+    if all(parameter.kind is not Parameter.VAR_KEYWORD for parameter in parameters):
+        parameters.append(Parameter(LABEL, Parameter.KEYWORD_ONLY, default=None))
+    return Signature(parameters)
 
 
 def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:

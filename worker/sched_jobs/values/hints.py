@@ -1,58 +1,61 @@
 """Annotations are evaluated here, as far as they can be. What cannot be evaluated allows any value."""
 
+import collections.abc
+import inspect
 import sys
-from collections.abc import Callable, Mapping
+import typing
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import partial
-from inspect import signature, unwrap
+from functools import partial, reduce
+from operator import or_
 from types import SimpleNamespace
-from typing import (
-    Annotated,
-    Any,
-    Final,
-    Generic,
-    NewType,
-    NotRequired,
-    Protocol,
-    Required,
-    TypeVar,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from typing import Any, get_args, get_origin
 
-Namespace = dict[str, Any]
-_QUALIFIERS = (Annotated, Final, Required, NotRequired)
+_QUALIFIERS = (typing.Annotated, typing.Final, typing.Required, typing.NotRequired)
 
 if sys.version_info >= (3, 14):
-    from annotationlib import Format
+    from annotationlib import Format, get_annotations
 
     # Annotations may name what is imported only for type checkers.
-    signature_of = partial(signature, annotation_format=Format.FORWARDREF)
+    signature_of = partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    _annotations_of = partial(get_annotations, format=Format.FORWARDREF)
 else:
-    signature_of = signature
+    signature_of = inspect.signature
+    _annotations_of = inspect.get_annotations
 
 
-def namespace_of(function: Callable[..., Any]) -> Namespace:
-    """The globals in which the function's annotations were written."""
-    while isinstance(function := unwrap(function), partial):
-        function = function.func
-    return getattr(function, "__globals__", None) or _module_namespace(function)
-
-
-def evaluate(annotation: Any, namespace: Namespace) -> Any:
-    return _hints_of(SimpleNamespace(__annotations__={"it": annotation}), namespace).get("it", Any)
+def evaluate(annotation: Any, owner: Any) -> Any:
+    """`owner` is where it was written. A name that is missing there allows any value, and spoils no other."""
+    while not isinstance(owner, type) and isinstance(owner := inspect.unwrap(owner), partial):
+        owner = owner.func
+    module = sys.modules.get(getattr(owner, "__module__", ""))
+    namespace = getattr(owner, "__globals__", None) or getattr(module, "__dict__", {})
+    names = {parameter.__name__: parameter for parameter in getattr(owner, "__type_params__", ())}
+    holder = SimpleNamespace(__annotations__={"it": annotation})
+    while True:
+        try:
+            return typing.get_type_hints(holder, namespace, names, include_extras=True)["it"]
+        except NameError as error:
+            if not error.name or error.name in names:
+                return Any
+            names[error.name] = _stand_in(error.name, owner)
+        except Exception:  # An annotation may be any expression, or any text.
+            return Any
 
 
 def field_hints(hint: Any) -> dict[str, Any]:
     """The annotations of a class's fields, with what `hint` and its bases give its type variables."""
-    cls = get_origin(hint) or hint
+    classes = (get_origin(hint) or hint).__mro__
     variables = _variables_of(hint)
-    for each in cls.__mro__:
-        for base in vars(each).get("__orig_bases__", ()):
-            if get_origin(base) not in (Generic, Protocol):
+    for cls in classes:
+        for base in vars(cls).get("__orig_bases__", ()):
+            if get_origin(base) not in (typing.Generic, typing.Protocol):
                 variables = _variables_of(_substitute(base, variables)) | variables
-    return {name: _substitute(field, variables) for name, field in _hints_of(cls, None).items()}
+    return {
+        name: _substitute(evaluate(annotation, cls), variables)
+        for cls in reversed(classes)
+        for name, annotation in _annotations_of(cls).items()
+    }
 
 
 def inner_hint(hint: Any) -> Any:
@@ -60,30 +63,29 @@ def inner_hint(hint: Any) -> Any:
     origin = get_origin(hint) or hint
     if origin in _QUALIFIERS and get_args(hint):
         return get_args(hint)[0]
-    if isinstance(hint, NewType):
+    if isinstance(hint, typing.NewType):
         return hint.__supertype__
-    if isinstance(hint, TypeVar):
-        return evaluate(hint.__bound__, _module_namespace(hint)) if hint.__bound__ else Any
+    if isinstance(hint, typing.TypeVar):
+        return reduce(or_, (evaluate(each, hint) for each in hint.__constraints__ or [hint.__bound__ or Any]))
     if type(origin).__name__ == "TypeAliasType":  # typing_extensions has one of its own.
         with suppress(NameError):
-            return _substitute(evaluate(origin.__value__, _module_namespace(origin)), _variables_of(hint))
+            return _substitute(evaluate(origin.__value__, origin), _variables_of(hint))
         return Any
+    if (
+        isinstance(hint, type)
+        and hint.__module__ == "pydantic.networks"
+        and hint.__name__.startswith("IPvAny")
+    ):
+        kind = hint.__name__.removeprefix("IPvAny")
+        return reduce(or_, (getattr(sys.modules["ipaddress"], f"IPv{version}{kind}") for version in (4, 6)))
     return None
 
 
-def _hints_of(owner: Any, namespace: Namespace | None) -> dict[str, Any]:
-    """A name that is imported only for type checkers allows any value, and spoils no other."""
-    missing: Namespace = {}
-    while True:
-        try:
-            return get_type_hints(owner, namespace, missing or None, include_extras=True)
-        except NameError as error:
-            if not error.name or error.name in missing:
-                return {}
-            nested = getattr(owner, error.name, None)
-            missing[error.name] = nested if isinstance(nested, type) else _Unknown
-        except Exception:  # An annotation may be any expression, or any text.
-            return {}
+def _stand_in(name: str, owner: Any) -> Any:
+    """Linters move `Sequence` and its like under TYPE_CHECKING, and what they contain still matters."""
+    if isinstance(nested := getattr(owner, name, None), type):
+        return nested
+    return getattr(collections.abc, name, None) or getattr(typing, name, _Unknown)
 
 
 class _UnknownType(type):
@@ -92,8 +94,10 @@ class _UnknownType(type):
             raise AttributeError(name)
         return cls
 
-    def __getitem__(cls, _: Any) -> type:
+    def __call__(cls, *_: Any, **__: Any) -> type:
         return cls
+
+    __getitem__ = __call__
 
     def __instancecheck__(cls, _: Any) -> bool:
         return True
@@ -103,16 +107,12 @@ class _Unknown(metaclass=_UnknownType):
     """Everything is an instance of it, and it survives `np.ndarray` and `QuerySet[User]`."""
 
 
-def _module_namespace(thing: Any) -> Namespace:
-    return getattr(sys.modules.get(getattr(thing, "__module__", "")), "__dict__", {})
-
-
 def _variables_of(hint: Any) -> dict[Any, Any]:
     return dict(zip(getattr(get_origin(hint), "__parameters__", ()), get_args(hint), strict=False))
 
 
 def _substitute(hint: Any, variables: Mapping[Any, Any]) -> Any:
-    if isinstance(hint, TypeVar):
+    if isinstance(hint, typing.TypeVar):
         return variables.get(hint, hint)
     if variables and get_origin(hint) and (parameters := getattr(hint, "__parameters__", ())):
         return hint[tuple(variables.get(parameter, parameter) for parameter in parameters)]

@@ -5,14 +5,15 @@ These are the nodes for plain types, containers and unions. `classes.py` has tho
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain, repeat
+from itertools import chain
 from typing import Any
 
 import msgspec
 
 from sched_protocol.text import quoted
-from sched_protocol.values.types import Instance
+from sched_protocol.values.types import Instance, without_instances
 
+SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 SEQUENCES = (list, tuple, set, frozenset)
 
 
@@ -25,19 +26,34 @@ class Misfit(Exception):
 class Mismatch(Misfit):
     """The value is of another kind altogether, such as a number where a model is named."""
 
+    def as_misfit(self) -> Misfit:
+        """This is for a part of a value that was meant for its annotation."""
+        misfit = Misfit(str(self))
+        misfit.path = self.path
+        return misfit
+
 
 class Node(ABC):
     @abstractmethod
     def rebuild(self, value: Any, is_json: bool) -> Any:
-        """Raises Misfit. In JSON, text may stand for a date and a list for a tuple, and all is checked."""
+        """Raises Misfit.
+
+        What an enqueue has made of the job's own objects is exact, and only its Instances are rebuilt. All
+        other data is read as JSON: a dict may stand for an object and text for a date, and all is checked.
+        """
+
+    def knows_all_of(self, data: Any) -> bool:
+        """False if rebuilding this data would leave some of it out."""
+        return True
 
     def rebuild_part(self, value: Any, is_json: bool, place: Any) -> Any:
-        """Outside JSON, a plain part stays as it was sent, whatever its annotation says."""
+        if not is_json and type(value) in SCALARS:
+            return value
         try:
             return self.rebuild(value, is_json)
         except Misfit as error:
             if isinstance(error, Mismatch) and not (is_json or has_instances(value)):
-                return value
+                return value  # It stays as it was sent, whatever its annotation says.
             error.path = f"[{quoted(place)}]{error.path}"
             raise
 
@@ -49,19 +65,16 @@ class Plain(Node):
         self._hint = hint
 
     def rebuild(self, value: Any, is_json: bool) -> Any:
-        if is_json:
-            return self.convert(value)
-        if has_instances(value):  # The annotation named their class when they were sent.
-            self.convert(value := without_instances(value))
-        return value
-
-    def convert(self, value: Any) -> Any:
+        if not (is_json or has_instances(value)):
+            return value
+        value = without_instances(value)  # The annotation may have named their class when they were sent.
         try:
-            return msgspec.convert(value, self._hint, str_keys=True, dec_hook=_convert_path)
+            converted = msgspec.convert(value, self._hint, str_keys=True, dec_hook=_convert_path)
         except msgspec.ValidationError as error:
             raise Mismatch(str(error)) from None
         except (TypeError, NameError):  # msgspec cannot judge every annotation.
             return value
+        return converted if is_json else value
 
 
 class Items(Node):
@@ -75,10 +88,9 @@ class Items(Node):
     def rebuild(self, value: Any, is_json: bool) -> Any:
         if type(value) not in SEQUENCES or (self._is_fixed and len(value) != len(self._nodes)):
             raise mismatch(value, self._kind.__name__)
-        nodes = self._nodes if self._is_fixed else repeat(self._nodes[0])
-        parts = enumerate(zip(nodes, value, strict=False))
+        nodes = self._nodes if self._is_fixed else [self._nodes[0]] * len(value)
         kind = self._kind if is_json and self._kind in SEQUENCES else type(value)
-        return kind([node.rebuild_part(item, is_json, index) for index, (node, item) in parts])
+        return kind(_rebuild_all(nodes, value, range(len(value)), is_json))
 
 
 class Entries(Node):
@@ -92,11 +104,9 @@ class Entries(Node):
     def rebuild(self, value: Any, is_json: bool) -> Any:
         if not isinstance(value, dict):
             raise mismatch(value, "dict")
-        entries = {}
-        for key, item in value.items():
-            node = self._by_key.get(key, self._values)
-            entries[self._rebuild_key(key, is_json)] = node.rebuild_part(item, is_json, key)
-        return type(value)(entries)
+        nodes = [self._by_key.get(key, self._values) for key in value]
+        keys = [self._rebuild_key(key, is_json) for key in value]
+        return type(value)(dict(zip(keys, _rebuild_all(nodes, value.values(), value, is_json), strict=True)))
 
     def _rebuild_key(self, key: Any, is_json: bool) -> Any:
         try:
@@ -115,12 +125,15 @@ class Choice(Node):
         self._others = [member for member in members if not isinstance(member, Plain)]
 
     def rebuild(self, value: Any, is_json: bool) -> Any:
+        if has_instances(value):
+            members = self._others + self._plain
+        elif is_json:
+            members = self._plain + sorted(self._others, key=lambda member: not member.knows_all_of(value))
+        else:
+            return value
         errors: list[Misfit] = []
-        is_plain = not has_instances(value)
-        for member in chain(self._plain, self._others) if is_plain else chain(self._others, self._plain):
+        for member in members:
             try:
-                if is_plain and not is_json and isinstance(member, Plain):
-                    member.convert(value)
                 return member.rebuild(value, is_json)
             except Misfit as error:
                 errors.append(error)
@@ -148,16 +161,20 @@ def has_instances(value: Any) -> bool:
     return bool(parts) and any(map(has_instances, parts))
 
 
-def without_instances(value: Any) -> Any:
-    kind = type(value)
-    if kind is Instance:
-        return without_instances(value.data)
-    try:
-        if isinstance(value, dict):
-            return kind({without_instances(key): without_instances(item) for key, item in value.items()})
-        return kind(map(without_instances, value)) if kind in SEQUENCES else value
-    except TypeError:
-        raise Mismatch("only an annotation that names its class lets an object be a key") from None
+def _rebuild_all(
+    nodes: Sequence[Node], items: Iterable[Any], places: Iterable[Any], is_json: bool
+) -> list[Any]:
+    """A container is of another kind only if none of its items was meant for its node."""
+    rebuilt = []
+    first: Mismatch | None = None
+    for node, item, place in zip(nodes, items, places, strict=True):
+        try:
+            rebuilt.append(node.rebuild_part(item, is_json, place))
+        except Mismatch as error:
+            first = first or error
+    if first:
+        raise first.as_misfit() if is_json and rebuilt else first
+    return rebuilt
 
 
 def _parts_of(value: Any) -> Iterable[Any]:

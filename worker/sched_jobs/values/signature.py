@@ -10,7 +10,7 @@ from sched_protocol.values import argument_title, pack, pack_call, unpack, unpac
 from sched_protocol.values.types import Instance
 
 from .annotation import Annotation
-from .hints import evaluate, namespace_of, signature_of
+from .hints import evaluate, signature_of
 from .nodes import Misfit
 from .registered import registrations
 
@@ -38,10 +38,9 @@ class _Annotations:
             signature = signature_of(function)
         except ValueError:  # Some functions that are written in C have no signature.
             return
-        namespace = namespace_of(function)
-        self.result = _annotation(signature.return_annotation, namespace)
+        self.result = _annotation(signature.return_annotation, function)
         for position, parameter in enumerate(signature.parameters.values()):
-            annotation = _annotation(parameter.annotation, namespace)
+            annotation = _annotation(parameter.annotation, function)
             if parameter.kind in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY):
                 self._by_place[parameter.name] = annotation
             if parameter.kind is Parameter.VAR_KEYWORD:
@@ -52,11 +51,11 @@ class _Annotations:
                 self._by_place[position] = annotation
 
 
-def _annotation(written: Any, namespace: dict[str, Any]) -> Annotation:
+def _annotation(written: Any, function: Callable[..., Any]) -> Annotation:
     if written is Parameter.empty:
         return _ANYTHING
     try:
-        return Annotation(evaluate(written, namespace))
+        return Annotation(evaluate(written, function))
     except Exception:  # No annotation may stop a call that carries only plain data.
         return _ANYTHING
 
@@ -104,7 +103,7 @@ class TypedSignature:
             return args, kwargs
 
         def rebuild(place: int | str, value: Any) -> Any:
-            return annotations.at(place).rebuild(value, argument_title(place, self._names), not found)
+            return annotations.at(place).rebuild(value, argument_title(place, self._names))
 
         try:
             return [rebuild(*each) for each in enumerate(args)], {k: rebuild(k, v) for k, v in kwargs.items()}
@@ -114,7 +113,9 @@ class TypedSignature:
     def pack_result(self, result: Any) -> bytes:
         """Raises UnsupportedValue."""
         annotation = self._read().result
-        return pack(annotation.prepare(result, _RESULT) if annotation.names_classes else result, _RESULT)
+        if annotation.names_classes:
+            result = annotation.prepare(result, _RESULT, is_argument=False)
+        return pack(result, _RESULT)
 
     def unpack_result(self, packed: bytes) -> Any:
         """Raises Misfit."""
@@ -122,7 +123,7 @@ class TypedSignature:
             return unpack(packed)
         found: list[Instance] = []
         result = unpack(packed, found)
-        return self._read().result.rebuild(result, _RESULT, is_json=False) if found else result
+        return self._read().result.rebuild(result, _RESULT) if found else result
 
     def _read(self) -> _Annotations:
         """This waits for the first use, as an annotation may name a class that is defined after the job."""

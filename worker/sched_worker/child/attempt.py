@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from inspect import iscoroutinefunction, isgeneratorfunction
-from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType
+from types import CoroutineType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from sched_jobs.attempt import Context, Fail, RetryAfter, current
@@ -20,6 +20,8 @@ from sched_protocol.pool.messages import AttemptEvent, Outcome, Task
 from sched_protocol.text import clip
 from sched_protocol.values import UnsupportedValue, pack
 from sched_worker.messages import Halt, reason_for
+
+from .not_run import why_not_run
 
 if TYPE_CHECKING:
     import asyncio
@@ -123,10 +125,8 @@ class Attempt:
             if is_clean_exit(error):
                 return None
             raise
-        if type(result) in _USUAL_RESULTS:
+        if type(result) in _USUAL_RESULTS or not hasattr(type(result), "__await__"):
             return result
-        if not hasattr(type(result), "__await__"):
-            return _require_done(result)
         result, failure = complete(self, _caught(self._await(result)))
         if failure is not None:
             raise failure
@@ -161,6 +161,8 @@ class Attempt:
             outcome.error = reason_for(ending, self.task)
         elif error is not None:
             self._record_error(outcome, error)
+        elif cause := why_not_run(self._job.function, self.context, result):
+            self._record_error(outcome, Fail(cause))
         elif result is not None:
             self.result_error = _attach(outcome, result, self._job.typed_signature.pack_result)
         return outcome
@@ -198,7 +200,7 @@ async def _to_the_end(work: Awaitable[Any]) -> Any:
         if is_clean_exit(error):
             return None
         raise
-    return _require_done(result)
+    return result
 
 
 async def _caught(work: Awaitable[Any]) -> tuple[Any, BaseException | None]:
@@ -207,15 +209,6 @@ async def _caught(work: Awaitable[Any]) -> tuple[Any, BaseException | None]:
         return await work, None
     except BaseException as error:
         return None, error
-
-
-def _require_done(result: Any) -> Any:
-    """A decorator can hide that a job yields, and then calling it runs none of it."""
-    is_manager = type(result).__module__ == "contextlib"
-    generator = getattr(result, "gen", None) if is_manager else result
-    if isinstance(generator, GeneratorType | AsyncGeneratorType) and generator.__name__ != "<genexpr>":
-        raise Fail(f"none of {generator.__name__} ran: it yields, and the job only returned its generator")
-    return result
 
 
 def call_hook(hook: Hook, complete: Callable[[Coroutine[Any, Any, Any]], object]) -> str | None:

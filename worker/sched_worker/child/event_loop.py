@@ -3,7 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -29,11 +29,24 @@ def _create_task(original: Callable[..., Any], coro: Any, **options: Any) -> Any
     return task
 
 
-class _Threads(ThreadPoolExecutor):
-    def submit(self, function: Callable[..., _T], /, *args: Any, **kwargs: Any) -> Future[_T]:
-        future = super().submit(function, *args, **kwargs)
-        _track(future, _unfinished.get(None))
-        return future
+def _run_in_executor(original: Callable[..., Any], executor: Any, func: Any, *args: Any) -> Any:
+    """A call in a thread goes on when its asyncio future is cancelled, so another future stands for it."""
+    if executor is not None or (unfinished := _unfinished.get(None)) is None:
+        return original(executor, func, *args)
+    call: Future[None] = Future()
+
+    def tracked() -> Any:
+        if not call.set_running_or_notify_cancel():
+            return None
+        try:
+            return func(*args)
+        finally:
+            call.set_result(None)
+
+    future = original(None, tracked)
+    future.add_done_callback(lambda _: call.cancel())
+    _track(call, unfinished)
+    return future
 
 
 async def _end_parts(unfinished: set[_Work], subprocesses: "Subprocesses | None") -> None:
@@ -71,8 +84,8 @@ class AsyncRunner:
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        wrap(loop, "create_task", _create_task)  # The task factory is the application's to set.
-        loop.set_default_executor(_Threads(thread_name_prefix="asyncio"))
+        wrap(loop, "create_task", _create_task)  # Its task factory and executor are the application's.
+        wrap(loop, "run_in_executor", _run_in_executor)
         self._tasks: set[asyncio.Task[Any]] = set()
         self._is_done: Callable[[], bool] | None = None
         """What the worker is running the loop for. A sync job may run it for ends of its own."""

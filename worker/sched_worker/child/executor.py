@@ -14,7 +14,9 @@ from sched_worker.messages import HaltedAt, HaltRun, Spoiled
 from .attempt import Attempt, describe_stack, is_async
 from .connection import PoolConnection
 from .main_loop import MainLoop
+from .not_run import watch_coroutines
 from .process_state import ProcessState
+from .process_state.settings import Setting, cannot_undo
 
 if TYPE_CHECKING:
     from .event_loop import AsyncRunner
@@ -27,7 +29,7 @@ class Executor:
         self.executing: dict[int, tuple[Attempt, int]] = {}
         """Each attempt and the id of its thread, by run."""
         self.runner: AsyncRunner | None = None
-        self.process_state = ProcessState(self.executing)
+        self._process_state = ProcessState(self.executing)
         self.is_spoiled = False
         self.after_run: Callable[[], None] | None = None
         self._main_loop = MainLoop()
@@ -35,11 +37,16 @@ class Executor:
         self._jobs: dict[str, Job[..., Any]] = {}
         self._halts: dict[int, HaltRun] = {}
         self._is_fork = False
+        watch_coroutines()
         os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
 
     def add_jobs(self, jobs: dict[str, Job[..., Any]]) -> None:
         self._jobs |= jobs
         self.async_jobs |= {name for name, job in jobs.items() if is_async(job)}
+
+    def end_boot(self) -> None:
+        self._process_state.mark_usual()
+        self._main_loop.end_boot()
 
     def async_runner(self) -> "AsyncRunner":
         """It is made at its first use, so that a worker with only sync jobs never imports asyncio."""
@@ -48,6 +55,8 @@ class Executor:
 
             self.runner = AsyncRunner(self._main_loop.get())
             self.runner.listen(self._connection)
+            setters = "set_default_executor", "shutdown_default_executor"
+            self._process_state.watch(Setting("the loop's executor", self.runner.loop, setters, cannot_undo))
         return self.runner
 
     def execute_alone(self, task: Task) -> Outcome:
@@ -61,8 +70,6 @@ class Executor:
         return runner.complete(runner.execute(attempt, work))
 
     def begin(self, task: Task) -> Attempt:
-        if not self.executing:
-            self.process_state.begin()
         attempt = Attempt(task, self._jobs[task.job], self._connection.send)
         self.executing[task.run] = attempt, threading.get_ident()
         if self._halts:  # A halt can overtake its run.
@@ -73,14 +80,14 @@ class Executor:
         if self._is_fork:  # The job forked, and its child came back here.
             os._exit(outcome.ending != "succeeded")
         attempt, _ = self.executing.pop(outcome.run)
-        changed = self.process_state.restore(outcome.run, is_last=not self.executing)
+        changed = self._process_state.restore(outcome.run)
         if not self._main_loop.restore():
             changed = "the event loop"
         if self.after_run:
             self.after_run()
         if changed and not self.is_spoiled:
-            self.is_spoiled = True
             self._connection.send(Spoiled(f"run {outcome.run} of {attempt.task.job} changed {changed}"))
+            self.is_spoiled = True
 
     def halt(self, halt: HaltRun) -> None:
         self._halts[halt.run] = halt

@@ -59,8 +59,10 @@ class SideBySide:
     def _take_up_next(self) -> Task | None:
         """Returns None if the pool has taken the run back."""
         number, task = self._waiting.popleft()
-        has_ticket = self._tickets.take()
-        self._tickets.count_taken(number)
+        has_ticket = False
+        if not self._executor.is_spoiled:  # Else the pool has been told, and takes the ticket back.
+            has_ticket = self._tickets.take()
+            self._tickets.count_taken(number)
         if has_ticket:
             self._unreported.add((task.run, task.attempt))
         while self._when_taken_up and not self._waiting:

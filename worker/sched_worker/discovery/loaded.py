@@ -22,7 +22,7 @@ class LoadedSources:
         self._modules = len(sys.modules)
         paths = {*_files_of_modules(), *_files_of(error)} - self._known
         self._known |= paths
-        return [os.path.realpath(path) for path in paths if _is_of_project(path)]
+        return [os.path.abspath(path) for path in paths if _is_of_project(path)]
 
 
 def _files_of_modules() -> Iterator[str]:

@@ -2,24 +2,37 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import update_wrapper
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 
-def wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
-    """From now on, a call of the function goes to `wrapper`, with the original as its first argument."""
+def wrap(owner: Any, name: str, wrapper: Callable[..., Any], file: str | None = None) -> None:
+    """From now on, a call of the function goes to `wrapper`, with the original as its first argument.
+
+    With a `file`, the call's frames pass for that file's.
+    """
     original = getattr(owner, name)
 
-    @wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
+    if file:
+        pass_for(file, wrapped, wrapper)
+    is_builtin = isinstance(original, BuiltinFunctionType)
+    replacement = update_wrapper(_Builtin(wrapper, original) if is_builtin else wrapped, original)
     if isinstance(owner, ModuleType):
-        wrapped.__module__ = owner.__name__  # pickle looks for it there.
-    setattr(owner, name, wrapped)
+        replacement.__module__ = owner.__name__  # pickle looks for it there.
+    setattr(owner, name, replacement)
+
+
+def pass_for(file: str, *functions: Any) -> None:
+    """Code that looks up the stack for its caller knows `logging` and `importlib` by their files."""
+    for function in functions:
+        function = getattr(function, "__func__", function)
+        function.__code__ = function.__code__.replace(co_filename=file)
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
@@ -28,6 +41,22 @@ def when_imported(name: str, callback: Callable[[Any], None]) -> None:
         callback(sys.modules[name])
     else:
         sys.meta_path.insert(0, _Finder(name, callback))
+
+
+class _Builtin:
+    """Like the function that it stands for, it does not become a method in a class."""
+
+    __name__: str
+
+    def __init__(self, wrapper: Callable[..., Any], original: Callable[..., Any]) -> None:
+        self._wrapper = wrapper
+        self._original = original
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._wrapper(self._original, *args, **kwargs)
+
+    def __reduce__(self) -> str:
+        return self.__name__
 
 
 class _Finder:

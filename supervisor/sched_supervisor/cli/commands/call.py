@@ -23,6 +23,7 @@ from sched_supervisor.cli.output.json import print_json
 from sched_supervisor.cli.output.text import note
 from sched_worker.child.attempt import Attempt, call_hook, is_async
 from sched_worker.child.main_loop import MainLoop
+from sched_worker.child.not_run import watch_coroutines
 from sched_worker.config import Code
 from sched_worker.discovery import Program, discover
 
@@ -56,11 +57,13 @@ def call(job: str | None, arguments: tuple[str, ...], run: int | None, **sources
     """
     if (job is None) == (run is None):
         raise click.UsageError("Give a job with its arguments, or --run, but not both.")
-    task, queue = _task_of(run) if run else (_new_task(job or "", arguments), None)
+    task, queue = _task_of(run) if run is not None else (_new_task(job or "", arguments), None)
     loop = MainLoop()
+    watch_coroutines()
     logging.root.setLevel(logging.INFO)
     program, found = _load(Code(sources["modules"], sources["setup"], sources["crontab"]), task.job)
     task.job = found.name
+    task.retries_left = max(found.spec.retry.attempts - task.attempt, 0)
     outcome = _execute(program.serving((queue or found.spec.queue).__eq__), found, task, loop)
     _report(outcome)
 
@@ -102,6 +105,7 @@ def _execute(program: Program, job: Job[..., Any], task: Task, loop: MainLoop) -
     for hook in program.boot:
         if failure := call_hook(hook, complete):
             raise Failure(failure)
+    loop.end_boot()
     # This applies only to records that meet no handler of the application's, as in a worker.
     logging.lastResort = logging.StreamHandler()
     logging.lastResort.setFormatter(logging.Formatter("%(levelname)s %(name)s: %(message)s"))

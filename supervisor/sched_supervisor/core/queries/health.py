@@ -42,7 +42,7 @@ def describe_held(core: Core, job: str) -> str | None:
     schedule = f" (schedule {first.schedule})" if first.schedule else ""
     others = f" So {'is' if count == 2 else 'are'} {count - 1:,} more." if count > 1 else ""
     return (
-        f"Run {first.id} of {job}{schedule} is held until code that fits is deployed: {first.error}.{others}"
+        f"Run {first.id} of {job}{schedule} is held until the code is changed to fit: {first.error}.{others}"
     )
 
 

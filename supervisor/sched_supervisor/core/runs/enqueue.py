@@ -30,7 +30,7 @@ class Admission:
         self._space.require(size + len(request.calls) * ROW_BYTES)
         parents = self._followers.statuses(options.after) if options.after else {}
         spec = self._catalog.accept(request.job, request.origin).spec
-        if options.unique and (holder := self._key_holder(spec.name, options.unique)):
+        if options.unique and (holder := self._key_holder(spec.name, options.unique, request.calls[0])):
             return holder
 
         now = self._clock.wall
@@ -62,10 +62,13 @@ class Admission:
                 self._followers.review(runs)
         return runs[0].id
 
-    def _key_holder(self, job: str, key: str) -> int | None:
+    def _key_holder(self, job: str, key: str, call: bytes) -> int | None:
         if (held := self._store.unique_keys.holder(job, key)) is None:
             return None
         run_id, until = held
-        if until > self._clock.wall or any(run.stage in QUEUED for run in self._store.runs.get([run_id])):
+        if until > self._clock.wall:
             return run_id
-        return None
+        stage = self._store.runs.stages([run_id]).get(run_id)
+        if stage == "held":  # It may never run, so it cannot stand in for a call that may fit.
+            return run_id if self._store.runs.call_of(run_id) == call else None
+        return run_id if stage in QUEUED else None

@@ -50,10 +50,8 @@ class Misfits:
         if counts.by_stage["held"] and (serving := self._serving()) and serving != self._generations:
             self._generations = serving
             self.reviews |= {job: self._review(job) for job in counts.by_job if counts.count(job, {"held"})}
-        for job, review in self.reviews.items():
-            if not next(review, False):
-                del self.reviews[job]
-            return
+        if self.reviews and not next(self.reviews[job := next(iter(self.reviews))], False):
+            del self.reviews[job]
 
     def _serving(self) -> set[tuple[str, int | None]]:
         """A generation goes on serving while its only worker is being replaced."""
@@ -61,7 +59,9 @@ class Misfits:
         return {w.generation for w in workers if w.is_serving or w.generation in self._generations}
 
     def _review(self, name: str) -> Iterator[bool]:
-        for fitting, _ in self._judge(name, "held"):
+        for fitting, misfits in self._judge(name, "held"):
+            for cause, runs in misfits.items():
+                self._store.runs.update([run.id for run in runs], **unfit(cause))
             self._transitions.release(fitting, error=None, reason=None)
             yield True
         if not ((job := self._catalog.jobs.get(name)) and job.needs_review):

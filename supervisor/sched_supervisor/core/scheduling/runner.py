@@ -222,6 +222,12 @@ class ScheduleRunner:
             unfinished = self._replace_retries(unfinished)
         new_runs = []
         held = next((run for run in unfinished if run.stage == "held"), None)
+        if (
+            held and (held.call or self._store.runs.call_of(held.id)) != schedule.call
+        ):  # It was held after an edit.
+            self._cancel_held(spec.name, [schedule.name], "schedule_edited")
+            unfinished = self._unfinished(spec.name, [schedule.name]).get(schedule.name, [])
+            held = None
         for slot in due.slots:
             if held:
                 detail = f"run {held.id} is held, as its arguments do not fit the job's code"

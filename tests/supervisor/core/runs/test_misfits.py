@@ -64,10 +64,10 @@ def test_in_a_rolling_deploy_what_the_old_code_has_held_goes_on_when_that_leaves
 
 def test_a_held_run_can_be_cancelled_keeps_its_key_and_its_followers_wait(rig):
     rig.boot(JOB)
-    run = rig.enqueue("job", unique="key")
+    run = rig.enqueue("job", call=b"x", unique="key")
     follower = rig.enqueue("job", after=(run,))
     rig.work_off("unfit")
-    assert (rig.states(run, follower), rig.enqueue("job", unique="key")) == (["queued"] * 2, run)
+    assert (rig.states(run, follower), rig.enqueue("job", call=b"x", unique="key")) == (["queued"] * 2, run)
 
     rig.change("cancel", run)
     rig.turn()
@@ -87,3 +87,12 @@ def test_many_delayed_runs_are_held_a_chunk_at_a_time_and_go_on_in_order(rig):
 
     rig.core.definitions.define(messages.JobsDefined("code", [JOB]), starting=False)
     assert rig.work_off(took=0) == list(range(first, first + 3 * CHUNK))
+
+
+def test_a_held_run_does_not_stand_in_for_another_call_with_its_key(rig):
+    rig.boot(JOB)
+    held = rig.enqueue("job", call=b"old", unique="key")
+    rig.work_off("unfit")
+
+    assert rig.work_off() == []
+    assert [rig.enqueue("job", call=b"new", unique="key")] == rig.work_off() != [held]

@@ -23,7 +23,13 @@ from sched_worker.messages import END_OF_RUN, FLAG, HEADER, RECORD_END, RECORD_P
 _CHUNK = select.PIPE_BUF - len(FLAG) - HEADER.size  # No other writer can cut into a chunk.
 _PIPE_BYTES = 64 * 1024
 
-_collected: ContextVar[list[bytes] | None] = ContextVar("sched_collected", default=None)
+
+class _Pieces(list[bytes]):
+    is_open = True
+    """A task that began while they were collected may outlive that."""
+
+
+_collected: ContextVar[_Pieces | None] = ContextVar("sched_collected", default=None)
 
 
 class OutputCapture(io.RawIOBase):
@@ -44,11 +50,12 @@ class OutputCapture(io.RawIOBase):
     @contextmanager
     def collecting(self) -> Iterator[list[bytes]]:
         """Keep back what the caller writes meanwhile, and give it the pieces."""
-        pieces: list[bytes] = []
+        pieces = _Pieces()
         token = _collected.set(pieces)
         try:
             yield pieces
         finally:
+            pieces.is_open = False
             _collected.reset(token)
 
     def send_record(self, run: int | None, entry: LogEntry) -> None:
@@ -60,7 +67,7 @@ class OutputCapture(io.RawIOBase):
         for start in range(0, len(data), _CHUNK):
             chunk = data[start : start + _CHUNK]
             kind = RECORD_PART if start + _CHUNK < len(data) else RECORD_END
-            os.write(self._pipe, FLAG + HEADER.pack(run or 0, len(chunk), kind, thread) + chunk)
+            self._write(FLAG + HEADER.pack(run or 0, len(chunk), kind, thread) + chunk)
 
     @contextmanager
     def relay(self, run: int) -> Iterator[int]:
@@ -85,12 +92,12 @@ class OutputCapture(io.RawIOBase):
         if events := self._poll(0):
             if events != [(self._reading_end, select.POLLIN)]:
                 return False
-            os.write(self._pipe, FLAG + HEADER.pack(run, 0, END_OF_RUN, 0))
+            self._write(FLAG + HEADER.pack(run, 0, END_OF_RUN, 0))
         self.end_run(run)
         return True
 
     def write(self, data: Any) -> int:
-        if (pieces := _collected.get()) is not None:
+        if (pieces := _collected.get()) is not None and pieces.is_open:
             pieces.append(bytes(data))
             return len(data)
         run = current_run()
@@ -126,11 +133,18 @@ class OutputCapture(io.RawIOBase):
                 if owner == run:
                     relay.forward()
 
+    def _write(self, data: bytes) -> None:
+        try:
+            os.write(self._pipe, data)
+        except BlockingIOError:  # A child process, such as Node's, has left the pipe so.
+            os.set_blocking(self._pipe, True)
+            os.write(self._pipe, data)
+
     def _send(self, run: int | None, text: bytes) -> None:
         for start in range(0, len(text), _CHUNK):
             chunk = text[start : start + _CHUNK]
             tag = b"" if run is None else FLAG + HEADER.pack(run, len(chunk), TEXT, 0)
-            os.write(self._pipe, tag + chunk)
+            self._write(tag + chunk)
 
 
 class _Relay:

@@ -10,7 +10,7 @@ import json
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from weakref import WeakKeyDictionary
 from sched_protocol.limits import NAME_CHARACTERS, OUTPUT_BYTES
 from sched_protocol.pool.messages import LogEntry
 from sched_protocol.text import clip, storable
-from sched_worker.system.patching import when_imported, wrap
+from sched_worker.system.patching import pass_for, when_imported, wrap
 
 from .capture import OutputCapture, current_run
 
@@ -59,29 +59,47 @@ class LogRecords:
     def __init__(self, capture: OutputCapture) -> None:
         self._capture = capture
         self._stream = _Stream(capture)
+        self._runs: WeakKeyDictionary[logging.LogRecord, int] = WeakKeyDictionary()
+        """The runs of the records that wait in a MemoryHandler."""
         self._queued: WeakKeyDictionary[logging.LogRecord, int] = WeakKeyDictionary()
-        """The runs of the records that wait for a QueueListener."""
+        """Likewise for a QueueListener."""
         self._dequeued = threading.Condition()
+        self._loguru: Any = None
+        self._packages: set[str] | None = None
+        """The top packages of the jobs, once the boot is over."""
+        self._own_streams: list[Any] = []
+        """The application has put these in the place of `sys.stdout` and `sys.stderr`."""
+        self._stderr: Any = self._stream
 
     def install(self) -> None:
         for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
             setattr(sys, name, self._stream)
         logging.root.setLevel(logging.INFO)
         logging.lastResort = logging.NullHandler()
-        wrap(logging, "basicConfig", _unless_implicit)
-        wrap(logging.Logger, "callHandlers", self._call_handlers)
-        wrap(logging.Handler, "handle", self._handle)
+        wrap(logging, "basicConfig", self._basic_config)
+        wrap(logging.Logger, "callHandlers", self._call_handlers, logging.__file__)
+        wrap(logging.Handler, "handle", self._handle, logging.__file__)
+        pass_for(logging.__file__, self._deliver)
         wrap(logging.FileHandler, "emit", self._emit_to_file)
-        when_imported("loguru", lambda _: wrap(_Stream, "write", self._write))
-        when_imported("logging.handlers", self._follow_queues)
-        when_imported(
-            "structlog", lambda module: wrap(module.BoundLoggerBase, "_proxy_to_logger", self._proxy)
-        )
+        when_imported("logging.handlers", self._follow_handlers)
+        when_imported("loguru", self._follow_loguru)
+        when_imported("structlog", self._follow_structlog)
+
+    def end_boot(self, jobs: Iterable[Callable[..., Any]]) -> None:
+        self._packages = {str(getattr(job, "__module__", "")).partition(".")[0] for job in jobs}
+        self._own_streams = [stream for stream in (sys.stdout, sys.stderr) if stream is not self._stream]
+        self._stderr = sys.stderr
 
     def end_run(self, run: int) -> None:
+        """What is still on its way would be taken for the next run's."""
         if self._queued:
             with self._dequeued:
                 self._dequeued.wait_for(lambda: run not in self._queued.values(), _QUEUE_SECONDS)
+        if self._loguru:
+            self._loguru.complete()
+        for stream in self._own_streams:
+            with suppress(Exception):
+                stream.flush()
 
     @contextmanager
     def _record(self, level: int, logger: str) -> Iterator[None]:
@@ -102,10 +120,20 @@ class LogRecords:
         if logger is not logging.root:  # It keeps to itself, so only Python's last resort applies.
             if not handlers and record.levelno >= logging.WARNING:
                 self._send_unhandled(delivery)
-        elif all(type(handler) is logging.NullHandler for handler in handlers):
+        elif handlers := [handler for handler in handlers if type(handler) is not logging.NullHandler]:
+            self._copy_from_file(delivery, handlers)
+        elif record.levelno >= logging.WARNING or not self._is_of_library(record):
             self._send_unhandled(delivery)
-        else:
-            self._copy_from_file(delivery)
+
+    def _is_of_library(self, record: logging.LogRecord) -> bool:
+        """Nobody has asked for a library's chatter, which may hold a URL with its key."""
+        _, is_installed, inside = str(record.pathname).rpartition("-packages/")
+        package = inside.partition("/")[0].removesuffix(".py")
+        return (
+            bool(is_installed)
+            and package not in (self._packages or ())
+            and not record.name.startswith("sched.")
+        )
 
     def _deliver(self, original: Callable[..., None], owner: Any, delivery: _Delivery) -> _Delivery:
         token = _delivery.set(delivery)
@@ -121,7 +149,7 @@ class LogRecords:
         if pieces:
             delivery = _delivery.get()
             if delivery is None or delivery.record is not record:  # A MemoryHandler passes on earlier ones.
-                delivery = _Delivery(record, current_run())
+                delivery = _Delivery(record, self._runs.get(record) or current_run())
             if not delivery.is_sent:
                 delivery.is_sent = True
                 self._capture.send_record(
@@ -140,8 +168,10 @@ class LogRecords:
         ):
             delivery.in_file = handler, record
 
-    def _copy_from_file(self, delivery: _Delivery) -> None:
-        if delivery.in_file and not delivery.is_sent:
+    def _copy_from_file(self, delivery: _Delivery, handlers: Iterable[logging.Handler]) -> None:
+        """If the application has a console too, then that says what is to be shown."""
+        is_for_files = all(isinstance(handler, logging.FileHandler) for handler in handlers)
+        if delivery.in_file and is_for_files and not delivery.is_sent:
             handler, record = delivery.in_file
             with suppress(Exception):  # The handler has met the same error, and reported it.
                 entry = _formatted(handler.format(record), record.levelno, record.name)
@@ -151,15 +181,36 @@ class LogRecords:
         record = delivery.record
         try:
             message = clip(_PLAIN.format(record), _RECORD_CHARACTERS)
-            self._capture.send_record(
-                delivery.run, LogEntry(message, record.levelno, _name(record.name), _fields_of(record))
-            )
+            entry = LogEntry(message, record.levelno, _name(record.name), _fields_of(record))
+            if self._stderr is self._stream:
+                self._capture.send_record(delivery.run, entry)
+                return
+            with self._record(record.levelno, record.name):  # The application's own stream may mask it.
+                print(record.levelname, entry, file=self._stderr, flush=True)
         except Exception:
             logging.Handler().handleError(record)
 
-    def _follow_queues(self, handlers: Any) -> None:
+    def _basic_config(self, original: Callable[..., None], **options: Any) -> None:
+        """`logging.info()` calls it when there is no handler, which would change the run's later records."""
+        if options or self._packages is None or sys._getframe(2).f_globals is not vars(logging):
+            original(**options)
+
+    def _follow_handlers(self, handlers: Any) -> None:
+        wrap(handlers.BufferingHandler, "emit", self._buffer)
         wrap(handlers.QueueHandler, "enqueue", self._enqueue)
         wrap(handlers.QueueListener, "handle", self._dequeue)
+
+    def _follow_loguru(self, loguru: Any) -> None:
+        self._loguru = loguru.logger
+        wrap(_Stream, "write", self._write)
+
+    def _follow_structlog(self, structlog: Any) -> None:
+        wrap(structlog.BoundLoggerBase, "_proxy_to_logger", self._proxy)
+
+    def _buffer(self, original: Callable[..., None], handler: Any, record: logging.LogRecord) -> None:
+        if run := current_run():
+            self._runs[record] = run
+        original(handler, record)
 
     def _enqueue(self, original: Callable[..., None], handler: Any, record: Any) -> None:
         is_local = isinstance(handler.queue, Queue | SimpleQueue) and isinstance(record, logging.LogRecord)
@@ -172,7 +223,8 @@ class LogRecords:
         if not isinstance(record, logging.LogRecord):  # A subclass may queue anything.
             original(listener, record)
             return
-        self._copy_from_file(self._deliver(original, listener, _Delivery(record, self._queued.get(record))))
+        delivery = self._deliver(original, listener, _Delivery(record, self._queued.get(record)))
+        self._copy_from_file(delivery, listener.handlers)
         with self._dequeued:
             self._queued.pop(record, None)
             self._dequeued.notify_all()
@@ -204,12 +256,6 @@ class _Stream(io.TextIOWrapper):
 
     def reconfigure(self, **_: Any) -> None:
         """It stays unbuffered and in UTF-8, which is how the output is read."""
-
-
-def _unless_implicit(original: Callable[..., None], **options: Any) -> None:
-    """`logging.info()` calls basicConfig when there is no handler, which would change every later record."""
-    if options or sys._getframe(2).f_globals is not vars(logging):
-        original(**options)
 
 
 def _formatted(text: str, level: int, logger: str | None) -> LogEntry:

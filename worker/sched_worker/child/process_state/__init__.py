@@ -4,67 +4,75 @@ Reading all of that state after each run would take longer than a short job does
 change it are wrapped, and note how to undo their work. Only a few attributes have to be compared.
 """
 
+import importlib
 import os
 import sys
 import threading
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Collection, Hashable
 from functools import partial
 from traceback import walk_stack
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from sched_jobs.attempt import current
-from sched_worker.system.patching import wrap
+from sched_worker.system.patching import when_imported, wrap
 
 from .attributes import Attributes
-from .settings import SETTINGS, Setting, Undo
+from .settings import OF_MODULES, SETTINGS, Setting, Undo
+
+_IMPORT = "_find_and_load"
+"""Each first import of a module goes through this function of importlib's."""
 
 
 class _Change(NamedTuple):
     undo: Undo
-    runs: set[int | None]
-    """It is undone when all of these have ended. None stands for a thread whose run is unknown."""
+    runs: set[int]
+    """It is undone when all of these have ended."""
 
 
 class ProcessState:
-    def __init__(self, executing: Container[int | None]) -> None:
+    def __init__(self, executing: Collection[int]) -> None:
         """Make it before the user's code is imported, as that may keep references to the setters."""
         self._executing = executing
         self._changes: dict[tuple[str, Hashable], _Change] = {}
+        self._suspects: set[int] = set()
+        """One of these runs, which are still executing, may have changed an attribute."""
+        self._thread_runs: WeakKeyDictionary[threading.Thread, int] = WeakKeyDictionary()
         self._lock = threading.RLock()
         self._is_noting = False
-        self._boot_threads: set[int | None] = set()
         os.register_at_fork(after_in_child=self._forget)
-        for setting in SETTINGS:
-            self.watch(setting)
+        self.watch(*SETTINGS)
+        for name, setting_of in OF_MODULES.items():
+            when_imported(name, partial(self._watch_module, setting_of))
 
-    def watch(self, setting: Setting) -> None:
-        for name in setting.setters:
-            if hasattr(setting.owner, name):  # Not every system has them all.
-                wrap(setting.owner, name, partial(self._note_and_call, setting))
+    def watch(self, *settings: Setting) -> None:
+        for setting in settings:
+            for name in setting.setters:
+                if hasattr(setting.owner, name):  # Not every system has them all.
+                    wrap(setting.owner, name, partial(self._note_and_call, setting))
 
     def mark_usual(self) -> None:
         """The boot is over, and every job is to find the process as it is now."""
         self._attributes = Attributes()
-        self._boot_threads = {thread.ident for thread in threading.enumerate()}
         self._is_noting = True
+        wrap(threading.Thread, "start", self._start_thread)
+        wrap(
+            vars(importlib)["_bootstrap"], _IMPORT, self._attributes.import_, "<frozen importlib._bootstrap>"
+        )
 
-    def begin(self) -> None:
-        """A run begins in an empty worker."""
-        self._attributes.modules = len(sys.modules)
-
-    def restore(self, run: int, is_last: bool) -> str | None:
-        """Returns what could not be put back, if anything. `is_last` says that no other run is executing."""
-        if is_last and not self._attributes.restore():
-            return "the standard streams"
-        return self._undo(run, is_last) if self._changes else None
-
-    def _undo(self, run: int, is_last: bool) -> str | None:
-        failure = None
+    def restore(self, run: int) -> str | None:
+        """The run is no longer executing. Returns what could not be put back, if anything."""
+        if not (self._changes or self._suspects or self._attributes.have_changed()):
+            return None
         with self._lock:
             self._is_noting = False
+            if not self._suspects and self._attributes.have_changed():
+                self._suspects = {*self._executing}
+            self._suspects.intersection_update([*self._executing])
+            failure = None if self._suspects else self._attributes.restore()
             for key, change in reversed([*self._changes.items()]):
                 change.runs.discard(run)
-                if not change.runs or (is_last and change.runs == {None}):
+                if not change.runs:
                     del self._changes[key]
                     try:
                         change.undo()
@@ -73,25 +81,37 @@ class ProcessState:
             self._is_noting = True
         return failure
 
+    def _watch_module(self, setting_of: Callable[[Any], Setting], module: Any) -> None:
+        self.watch(setting_of(module))
+
+    def _calling_run(self) -> int | None:
+        """What a thread or a task from the boot changes, such as a refreshed token, is meant to stay."""
+        context = current.get()
+        run = context.run_id if context else self._thread_runs.get(threading.current_thread())
+        return run if run in self._executing else None
+
+    def _start_thread(self, original: Callable[[Any], None], thread: threading.Thread) -> None:
+        if run := self._calling_run():
+            self._thread_runs[thread] = run
+        original(thread)
+
     def _note_and_call(
         self, setting: Setting, original: Callable[..., Any], /, *args: Any, **kwargs: Any
     ) -> Any:
-        context = current.get()
-        # What a thread or task from the boot changes, such as a refreshed token, is meant to stay.
-        if context or (self._boot_threads and threading.get_ident() not in self._boot_threads):
+        if self._executing and (run := self._calling_run()):
             with self._lock:
                 if self._is_noting and not (setting.stays_after_import and _is_importing()):
-                    self._note(setting, context.run_id if context else None, args, kwargs)
+                    self._note(setting, run, args, kwargs)
         return original(*args, **kwargs)
 
-    def _note(self, setting: Setting, run: int | None, args: Any, kwargs: Any) -> None:
+    def _note(self, setting: Setting, run: int, args: Any, kwargs: Any) -> None:
         self._is_noting = False  # Saving may call the setter.
         try:
             key = setting.name, (part := setting.part(*args, **kwargs))
             if key not in self._changes and (undo := setting.save(part)):
                 self._changes[key] = _Change(undo, set())
             if key in self._changes:
-                self._changes[key].runs.add(run if run in self._executing else None)
+                self._changes[key].runs.add(run)
         except (TypeError, ValueError, OSError):  # The setter will refuse these arguments too.
             pass
         finally:
@@ -105,7 +125,4 @@ class ProcessState:
 
 
 def _is_importing() -> bool:
-    return any(
-        frame.f_code.co_filename == "<frozen importlib._bootstrap>"
-        for frame, _ in walk_stack(sys._getframe())
-    )
+    return any(frame.f_code.co_name == _IMPORT for frame, _ in walk_stack(sys._getframe()))

@@ -38,6 +38,13 @@ def _first(part: Hashable = None, *_: Any, **__: Any) -> Hashable:
     return part
 
 
+def cannot_undo(_: None) -> Undo:
+    def undo() -> None:
+        raise PermissionError
+
+    return undo
+
+
 def _save_variable(name: Any) -> Undo:
     value = os.environ.get(name := os.fsdecode(name))
 
@@ -172,3 +179,12 @@ SETTINGS = [
         "the random seed", random, ("seed", "setstate"), lambda _: partial(random.setstate, random.getstate())
     ),
 ]
+OF_MODULES: dict[str, Callable[[Any], Setting]] = {
+    "logging.config": lambda module: Setting(
+        "the logging set-up", module, ("dictConfig", "fileConfig"), cannot_undo
+    ),
+    "numpy.random": lambda module: Setting(
+        "NumPy's seed", module, ("seed", "set_state"), lambda _: partial(module.set_state, module.get_state())
+    ),
+}
+"""These apply once their modules have been imported."""

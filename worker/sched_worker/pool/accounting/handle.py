@@ -85,7 +85,7 @@ class WorkerHandle:
     def execute(self, command: messages.Execute) -> None:
         assignments = self.assignments
         has_room = not assignments.held or (assignments.shared and command.shared)
-        is_open = has_room and not (self.draining or self.is_blocked)
+        is_open = has_room and not (self.draining or self.is_blocked or self._is_spoiled)
         most = max(self._runs_left, 0) if self._runs_left is not None and self.may_recycle else None
         if accepted := command.tasks[:most] if is_open else []:
             assignments.hand_over(accepted, command.shared, command.confirm)
@@ -110,6 +110,7 @@ class WorkerHandle:
             case Spoiled():
                 log.warning("Replacing worker %d, as %s for good.", self.port.pid, one_line(message.cause))
                 self._is_spoiled = True
+                self.assignments.pickup.withdraw()
             case StartConfirmed():
                 self._confirm()
             case HaltedAt():

@@ -13,7 +13,7 @@ from sched_worker.messages import Probe
 from .ports import Emit, PoolClock, Timer, WorkerPort
 
 PICKUP_SECONDS = 0.1
-"""It doubles while a worker misses it each time, or one that is always slower would never get a run."""
+"""It doubles while a worker begins nothing between two probes, or a slower one would never get a run."""
 _LONGEST_PICKUP = 10.0
 
 
@@ -28,6 +28,7 @@ class PickupWatch:
         self.sent = 0
         self.blocked_since: float | None = None
         self._patience = PICKUP_SECONDS
+        self._taken_at_probe = 0
         self._timer: Timer | None = None
 
     @property
@@ -51,7 +52,7 @@ class PickupWatch:
 
     def unblock(self) -> None:
         self.close()
-        self.sent = self._port.journal.taken
+        self.sent = self._taken_at_probe = self._port.journal.taken
         self.blocked_since = None
         self._emit(WorkerBlocked(self._port.id, False))
 
@@ -65,9 +66,11 @@ class PickupWatch:
 
     def _check(self, sent: int) -> None:
         self._timer = None
-        if self._port.journal.taken >= sent:
+        taken = self._port.journal.taken
+        if taken > self._taken_at_probe:
             self._patience = PICKUP_SECONDS
+        if taken >= sent:
             if self.untaken:
                 self._arm()
-        elif self.withdraw():
+        elif self.withdraw() and taken == self._taken_at_probe:
             self._patience = min(2 * self._patience, _LONGEST_PICKUP)

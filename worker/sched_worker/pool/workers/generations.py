@@ -25,7 +25,7 @@ _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 15.0
 _KILLED_BOOTS = 5
 """A booting worker that is killed from outside gets this many tries before its code is blamed."""
-_FAILED_RELOAD = "the reload failed, so a worker that dies cannot be replaced until the code is mended:"
+_FAILED_RELOAD = "a reload has failed on the files as they are, so one that dies cannot be replaced:"
 
 log = logging.getLogger("sched")
 

@@ -17,6 +17,7 @@ from sched_worker.messages import (
     Role,
     RunsDone,
     SourcesLoaded,
+    Spoiled,
 )
 from sched_worker.pool.accounting.handle import WorkerHandle, snapshot_of
 from sched_worker.pool.accounting.ports import Emit
@@ -64,7 +65,11 @@ class WorkerManager:
         self._inspection: Timer | None = None
         self._admits_results = True
         self._awaiting_allowance: dict[int, WorkerHandle] = {}
-        self._source_watch = SourceWatch(reactor, config.code, self._on_change) if config.watch else None
+        self._source_watch = None
+        if config.watch:
+            self._source_watch = SourceWatch(
+                reactor, config.code, lambda: self._generations.boots, self._on_change
+            )
 
     @property
     def failure(self) -> str | None:
@@ -131,11 +136,9 @@ class WorkerManager:
         if self._source_watch:
             self._source_watch.close()
 
-    def _on_change(self, path: str, is_loaded: bool) -> None:
-        """While the code does not boot, what it lacks may be a file that it has never loaded."""
-        if is_loaded or not self._generations.boots:
-            log.info("Reloading, as %s has changed.", one_line(os.path.relpath(path)))
-            self.reload()
+    def _on_change(self, path: str) -> None:
+        log.info("Reloading, as %s has changed.", one_line(os.path.relpath(path)))
+        self.reload()
 
     def _start_worker(self, spec: WorkerSpec) -> WorkerHandle:
         """Raises OSError."""
@@ -192,6 +195,8 @@ class WorkerManager:
                 self._source_watch.add(message.paths, loaded_after=handle.started_at)
             case _:
                 handle.receive(message)
+                if isinstance(message, Spoiled) and handle.needs_recycling():
+                    self._generations.recycle(handle)
 
     def _on_exit(self, process: WorkerProcess, code: int) -> None:
         self._socket.flush(len(self._handles))

@@ -12,7 +12,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from sched_protocol.errors import SchedError
+from sched_protocol.errors import InvalidRequest, SchedError
 from sched_protocol.jobs import JobSpec
 from sched_protocol.records import to_datetime
 from sched_protocol.schedules import Schedule
@@ -101,7 +101,8 @@ def _misfits(program: Program) -> dict[str, list[Misfit]]:
     try:
         return find_misfits(connect(timeout=PROBE_TIMEOUT), program)
     except (Failure, SchedError) as error:
-        note(f"Note: queued runs and stored schedules were not checked. {one_line(str(error))}")
+        cause = "The supervisor is of an older release." if isinstance(error, InvalidRequest) else str(error)
+        note(f"Note: queued runs and stored schedules were not checked. {one_line(cause)}")
         return {}
 
 
