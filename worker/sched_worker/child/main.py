@@ -83,7 +83,7 @@ class Worker:
             if failure := call_hook(hook, self._complete):
                 raise BootError(failure)
         self._executor.end_boot()
-        self._output.records.end_boot(program.jobs.values())
+        self._output.end_boot(program.jobs.values())
         if self._role.reports_sources:
             self._report_sources()
             self._executor.after_run = self._report_sources

@@ -37,7 +37,7 @@ class MainLoop:
         return loop
 
     def end_boot(self) -> None:
-        if self._ask_policy and not self._is_needed:
+        if self._ask_policy and not (self._is_needed and _is_open(self._loop)):
             self._is_needed = _is_open(self._current) or _is_open(self._loop)
             self._make_current()
         self._is_undecided = False

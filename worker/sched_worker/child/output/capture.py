@@ -20,6 +20,8 @@ from sched_jobs.attempt import current
 from sched_protocol.pool.messages import LogEntry
 from sched_worker.messages import END_OF_RUN, FLAG, HEADER, RECORD_END, RECORD_PART, TEXT
 
+from .entries import formatted_entry
+
 _CHUNK = select.PIPE_BUF - len(FLAG) - HEADER.size  # No other writer can cut into a chunk.
 _PIPE_BYTES = 64 * 1024
 
@@ -27,6 +29,10 @@ _PIPE_BYTES = 64 * 1024
 class _Pieces(list[bytes]):
     is_open = True
     """A task that began while they were collected may outlive that."""
+
+    @property
+    def text(self) -> str:
+        return b"".join(self).decode(errors="replace")
 
 
 _collected: ContextVar[_Pieces | None] = ContextVar("sched_collected", default=None)
@@ -46,9 +52,10 @@ class OutputCapture(io.RawIOBase):
             watch.register(descriptor, 0)  # A closed one is reported anyway.
         watch.register(reading_end, select.POLLIN)
         self._poll = watch.poll
+        self.stream = Stream(self)
 
     @contextmanager
-    def collecting(self) -> Iterator[list[bytes]]:
+    def collecting(self) -> Iterator[_Pieces]:
         """Keep back what the caller writes meanwhile, and give it the pieces."""
         pieces = _Pieces()
         token = _collected.set(pieces)
@@ -57,6 +64,14 @@ class OutputCapture(io.RawIOBase):
         finally:
             pieces.is_open = False
             _collected.reset(token)
+
+    @contextmanager
+    def as_record(self, level: int, logger: str) -> Iterator[None]:
+        """What the caller writes meanwhile is one log record."""
+        with self.collecting() as pieces:
+            yield
+        if pieces:
+            self.send_record(current_run(), formatted_entry(pieces.text, level, logger))
 
     def send_record(self, run: int | None, entry: LogEntry) -> None:
         self._catch_up(run)
@@ -145,6 +160,19 @@ class OutputCapture(io.RawIOBase):
             chunk = text[start : start + _CHUNK]
             tag = b"" if run is None else FLAG + HEADER.pack(run, len(chunk), TEXT, 0)
             self._write(tag + chunk)
+
+
+class Stream(io.TextIOWrapper):
+    """This is a worker's `sys.stdout` and `sys.stderr`. Every job needs it, so none can disable it."""
+
+    def __init__(self, capture: Any) -> None:
+        super().__init__(capture, "utf-8", "backslashreplace", write_through=True)
+
+    def detach(self) -> Any:
+        return self.buffer
+
+    def reconfigure(self, **_: Any) -> None:
+        """It stays unbuffered and in UTF-8, which is how the output is read."""
 
 
 class _Relay:

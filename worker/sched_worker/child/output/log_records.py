@@ -5,31 +5,24 @@ record's text, so nothing passes by their filters and formatters. Only a record 
 is formatted here.
 """
 
-import io
-import json
 import logging
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from queue import Queue, SimpleQueue
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from sched_protocol.limits import NAME_CHARACTERS, OUTPUT_BYTES
-from sched_protocol.pool.messages import LogEntry
-from sched_protocol.text import clip, storable
 from sched_worker.system.patching import pass_for, when_imported, wrap
 
 from .capture import OutputCapture, current_run
+from .entries import formatted_entry, unformatted_entry
 
 _QUEUE_SECONDS = 0.05
 """The end of a run waits this long for a QueueListener to come to its records."""
-_RECORD_CHARACTERS = OUTPUT_BYTES
-_OWN_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-_STRUCTLOG_LEVELS = {"exception": logging.ERROR, "err": logging.ERROR, "failure": logging.ERROR}
 _STANDARD_FILES = {
     "/dev/stdout",
     "/dev/stderr",
@@ -38,7 +31,6 @@ _STANDARD_FILES = {
     "/proc/self/fd/1",
     "/proc/self/fd/2",
 }
-_PLAIN = logging.Formatter()
 
 
 @dataclass(slots=True)
@@ -58,22 +50,15 @@ _delivery: ContextVar[_Delivery | None] = ContextVar("sched_delivery", default=N
 class LogRecords:
     def __init__(self, capture: OutputCapture) -> None:
         self._capture = capture
-        self._stream = _Stream(capture)
+        self._stream = capture.stream
         self._runs: WeakKeyDictionary[logging.LogRecord, int] = WeakKeyDictionary()
         """The runs of the records that wait in a MemoryHandler."""
         self._queued: WeakKeyDictionary[logging.LogRecord, int] = WeakKeyDictionary()
         """Likewise for a QueueListener."""
         self._dequeued = threading.Condition()
-        self._loguru: Any = None
         self._packages: set[str] | None = None
         """The top packages of the jobs, once the boot is over."""
-        self._own_streams: list[Any] = []
-        """The application has put these in the place of `sys.stdout` and `sys.stderr`."""
         self._stderr: Any = self._stream
-
-    def install(self) -> None:
-        for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
-            setattr(sys, name, self._stream)
         logging.root.setLevel(logging.INFO)
         logging.lastResort = logging.NullHandler()
         wrap(logging, "basicConfig", self._basic_config)
@@ -82,32 +67,15 @@ class LogRecords:
         pass_for(logging.__file__, self._deliver)
         wrap(logging.FileHandler, "emit", self._emit_to_file)
         when_imported("logging.handlers", self._follow_handlers)
-        when_imported("loguru", self._follow_loguru)
-        when_imported("structlog", self._follow_structlog)
 
     def end_boot(self, jobs: Iterable[Callable[..., Any]]) -> None:
         self._packages = {str(getattr(job, "__module__", "")).partition(".")[0] for job in jobs}
-        self._own_streams = [stream for stream in (sys.stdout, sys.stderr) if stream is not self._stream]
         self._stderr = sys.stderr
 
-    def end_run(self, run: int) -> None:
-        """What is still on its way would be taken for the next run's."""
+    def flush(self, run: int) -> None:
         if self._queued:
             with self._dequeued:
                 self._dequeued.wait_for(lambda: run not in self._queued.values(), _QUEUE_SECONDS)
-        if self._loguru:
-            self._loguru.complete()
-        for stream in self._own_streams:
-            with suppress(Exception):
-                stream.flush()
-
-    @contextmanager
-    def _record(self, level: int, logger: str) -> Iterator[None]:
-        """What is written meanwhile is one record of another logging library."""
-        with self._capture.collecting() as pieces:
-            yield
-        if pieces:
-            self._capture.send_record(current_run(), _formatted(_text_of(pieces), level, logger))
 
     def _call_handlers(self, original: Callable[..., None], logger: logging.Logger, record: Any) -> None:
         delivery = self._deliver(original, logger, _Delivery(record, current_run()))
@@ -132,7 +100,7 @@ class LogRecords:
         return (
             bool(is_installed)
             and package not in (self._packages or ())
-            and not record.name.startswith("sched.")
+            and not str(record.name).startswith("sched.")
         )
 
     def _deliver(self, original: Callable[..., None], owner: Any, delivery: _Delivery) -> _Delivery:
@@ -153,7 +121,7 @@ class LogRecords:
             if not delivery.is_sent:
                 delivery.is_sent = True
                 self._capture.send_record(
-                    delivery.run, _formatted(_text_of(pieces), record.levelno, record.name)
+                    delivery.run, formatted_entry(pieces.text, record.levelno, record.name)
                 )
         return result
 
@@ -161,11 +129,8 @@ class LogRecords:
         if handler.baseFilename in _STANDARD_FILES:  # Else its text would come unmarked, beside our copy.
             handler.stream = self._stream
         original(handler, record)
-        if (
-            (delivery := _delivery.get())
-            and not delivery.in_file
-            and delivery.record.created == record.created
-        ):
+        delivery = _delivery.get()
+        if delivery and not delivery.in_file and delivery.record.created == record.created:
             delivery.in_file = handler, record
 
     def _copy_from_file(self, delivery: _Delivery, handlers: Iterable[logging.Handler]) -> None:
@@ -174,18 +139,17 @@ class LogRecords:
         if delivery.in_file and is_for_files and not delivery.is_sent:
             handler, record = delivery.in_file
             with suppress(Exception):  # The handler has met the same error, and reported it.
-                entry = _formatted(handler.format(record), record.levelno, record.name)
+                entry = formatted_entry(handler.format(record), record.levelno, record.name)
                 self._capture.send_record(delivery.run, entry)
 
     def _send_unhandled(self, delivery: _Delivery) -> None:
         record = delivery.record
         try:
-            message = clip(_PLAIN.format(record), _RECORD_CHARACTERS)
-            entry = LogEntry(message, record.levelno, _name(record.name), _fields_of(record))
+            entry = unformatted_entry(record)
             if self._stderr is self._stream:
                 self._capture.send_record(delivery.run, entry)
                 return
-            with self._record(record.levelno, record.name):  # The application's own stream may mask it.
+            with self._capture.as_record(record.levelno, record.name):  # That stream may mask it.
                 print(record.levelname, entry, file=self._stderr, flush=True)
         except Exception:
             logging.Handler().handleError(record)
@@ -199,13 +163,6 @@ class LogRecords:
         wrap(handlers.BufferingHandler, "emit", self._buffer)
         wrap(handlers.QueueHandler, "enqueue", self._enqueue)
         wrap(handlers.QueueListener, "handle", self._dequeue)
-
-    def _follow_loguru(self, loguru: Any) -> None:
-        self._loguru = loguru.logger
-        wrap(_Stream, "write", self._write)
-
-    def _follow_structlog(self, structlog: Any) -> None:
-        wrap(structlog.BoundLoggerBase, "_proxy_to_logger", self._proxy)
 
     def _buffer(self, original: Callable[..., None], handler: Any, record: logging.LogRecord) -> None:
         if run := current_run():
@@ -228,55 +185,3 @@ class LogRecords:
         with self._dequeued:
             self._queued.pop(record, None)
             self._dequeued.notify_all()
-
-    def _write(self, original: Callable[..., int], stream: Any, text: str) -> int:
-        """loguru gives its sinks a text that carries the record."""
-        if not isinstance(record := getattr(text, "record", None), dict):
-            return original(stream, text)
-        with self._record(record["level"].no, record["name"]):
-            return original(stream, text)
-
-    def _proxy(
-        self, original: Callable[..., Any], logger: Any, method_name: str, /, *a: Any, **k: Any
-    ) -> Any:
-        """structlog's own loggers only print, so the level is known only here."""
-        level = _STRUCTLOG_LEVELS.get(method_name) or logging.getLevelName(method_name.upper())
-        with self._record(level if isinstance(level, int) else logging.INFO, "structlog"):
-            return original(logger, method_name, *a, **k)
-
-
-class _Stream(io.TextIOWrapper):
-    """This is a worker's `sys.stdout` and `sys.stderr`. Every job needs it, so none can disable it."""
-
-    def __init__(self, capture: Any) -> None:
-        super().__init__(capture, "utf-8", "backslashreplace", write_through=True)
-
-    def detach(self) -> Any:
-        return self.buffer
-
-    def reconfigure(self, **_: Any) -> None:
-        """It stays unbuffered and in UTF-8, which is how the output is read."""
-
-
-def _formatted(text: str, level: int, logger: str | None) -> LogEntry:
-    return LogEntry(
-        clip(text.removesuffix("\n"), _RECORD_CHARACTERS), level, _name(logger), is_formatted=True
-    )
-
-
-def _name(logger: str | None) -> str:
-    return clip(str(logger), NAME_CHARACTERS)
-
-
-def _text_of(pieces: list[bytes]) -> str:
-    return b"".join(pieces).decode(errors="replace")
-
-
-def _fields_of(record: logging.LogRecord) -> str | None:
-    if not (fields := {name: value for name, value in vars(record).items() if name not in _OWN_ATTRIBUTES}):
-        return None
-    try:
-        text = json.dumps(fields, default=str, allow_nan=False, ensure_ascii=False)
-    except (TypeError, ValueError):  # JSON has no NaN, no circles, and only text for keys.
-        text = json.dumps({str(name): str(value) for name, value in fields.items()}, ensure_ascii=False)
-    return storable(text) if len(text) <= _RECORD_CHARACTERS else None
