@@ -73,7 +73,8 @@ def forgetful(function):
 
 @pytest.mark.filterwarnings("ignore:coroutine 'awaits' was never awaited")
 @pytest.mark.parametrize(
-    "function", [traced(yields), traced(yields_async), contextlib.contextmanager(yields), forgetful(awaits)]
+    "function",
+    [traced(yields), traced(yields_async), contextlib.contextmanager(yields), forgetful(forgetful(awaits))],
 )
 def test_a_job_whose_body_never_ran_fails_for_good(sched, function):
     status = job(name="hidden", retry=3)(function).enqueue().wait()

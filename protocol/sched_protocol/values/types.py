@@ -27,8 +27,8 @@ class Instance(Struct, eq=False):
     name: str
     """It tells apart the classes that an annotation allows. Nothing is ever imported by it."""
     data: Any
-    digest: int = 0
-    """It shows whether the class's fields are still declared as they were."""
+    digests: bytes = b""
+    """There is one for each key of the data, which shows whether its field is still declared as it was."""
     has_rivals: bool = False
     """Whether it was sent under a union of several classes."""
     unset: Sequence[str] = ()
@@ -37,7 +37,7 @@ class Instance(Struct, eq=False):
 
 INSTANCE = ExtensionType(
     16,
-    lambda value: (value.name, value.data, value.digest, value.has_rivals, *value.unset),
+    lambda value: (value.name, value.data, value.digests, value.has_rivals, *value.unset),
     lambda parts: Instance(parts[0], parts[1], parts[2], parts[3], parts[4:]),
 )
 

@@ -7,7 +7,7 @@ import threading
 from collections import Counter, namedtuple
 from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass, field, make_dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from ipaddress import IPv4Address
 from pathlib import Path
@@ -215,6 +215,20 @@ class Shadowing:
     missing: "Annotated[NotImported[int], Missing(3)]" = 0  # noqa: F821
 
 
+@dataclass
+class Seeded:
+    seed: InitVar[int]
+
+
+@attrs.frozen
+class Day:
+    day: date = attrs.field(converter=date.fromisoformat)
+
+
+class Rate(enum.Enum):
+    REDUCED = Decimal("0.07")
+
+
 Lines = RootModel[list[Line]]
 Event = Annotated[Created | Deleted, Field(discriminator="kind")]
 Pets = TypeAliasType("Pets", list[Cat | Dog])
@@ -294,6 +308,8 @@ CARRIED = [
     (frozenset[Line], frozenset({Line(sku="a")})),
     (Mapping[Cat, list[Order]], {Cat("Tom"): [ORDER]}),
     (Doubling, Doubling(1)),
+    (Seeded, Seeded(1)),
+    (Day, Day("2030-01-02")),
     (Stamped, Stamped(others=[Stamped()])),
     (Hashed, Hashed(password="a")),
     (Untidy, Untidy(tags="a,b", raw='{"a": 1}', peer="::1")),
@@ -391,9 +407,21 @@ class Scaled:
         self.scale = factor
 
 
+class Cart:
+    def __init__(self):
+        self.items = []
+
+
 @dataclass
-class Seeded:
-    seed: InitVar[int]
+class Basket:
+    def __post_init__(self):
+        self.cart = Cart()
+
+
+def filled_basket():
+    basket = Basket()
+    basket.cart.items.append("milk")
+    return basket
 
 
 class Login(BaseModel):
@@ -426,7 +454,7 @@ class Tiger(Cat):
         (Parcel, Parcel(weight=1, notes={"pet": Cat("Tom")}), "Cat would arrive changed"),
         (Parcel, Parcel(weight=1, notes={"a": print}), r"at \['notes'\]\['a'\].*register_type"),
         (Scaled, Scaled(1, factor=7), "Scaled.scale would arrive changed"),
-        (Seeded, Seeded(1), "seed"),
+        (Basket, filled_basket(), "Basket.cart would arrive changed"),
         (Login, Login(password="hunter2"), "look the secret up"),
         (Private, with_private_state(), "Private._cache would arrive changed"),
     ],
@@ -458,6 +486,7 @@ def test_the_limits_hold_for_objects_too():
     [
         (Carrier, "post", Carrier.POST),
         (Planet, [6.0, 6.4], Planet.EARTH),
+        (Rate, "0.07", Rate.REDUCED),
         (
             Parcel,
             {"weight": 1, "sent": "2030-01-02T00:00:00Z", "size": [2, 3], "path": "a", "how": "courier"},
@@ -539,6 +568,29 @@ def test_a_deploy_may_rename_a_class_or_change_it_in_ways_that_its_data_still_fi
         carry(old, value, declare("Old", base, how=int))
     with pytest.raises(InvalidArguments, match="'way' in place of 'how'"):
         carry(old, value, declare("Old", base, way=(str, "by air"), note=(str, None)))
+
+
+def test_a_deploy_runs_no_validator_a_second_time_and_checks_only_the_fields_that_it_changes():
+    cents = Annotated[int, pydantic.AfterValidator(lambda euros: euros * 100)]
+    old = declare("Pay", BaseModel, cents=cents, raw=pydantic.Json[dict], count=Optional[int])  # noqa: UP045
+    sent = old(cents=5, raw="{}", count=0)
+
+    def deploy(**changes):
+        fields = {"cents": cents, "raw": pydantic.Json[dict], "count": int | None} | changes
+        return carry(old, sent, declare("Pay", BaseModel, **fields)).model_dump()
+
+    assert deploy(note=(str, "")) == {"cents": 500, "raw": {}, "count": 0, "note": ""}
+    assert deploy(cents=Annotated[cents, Field(gt=0)])["cents"] == 500
+    with pytest.raises(InvalidArguments, match="count: Input should be greater than 0"):
+        deploy(count=pydantic.PositiveInt)
+    with pytest.raises(InvalidArguments, match="note: Field required"):
+        deploy(note=str)
+
+
+def test_a_field_that_was_not_as_annotated_still_fits_when_its_class_gains_another():
+    old = declare("Address", object, zip=int)
+
+    assert carry(old, old(None), declare("Address", object, zip=int, country=(str, ""))).zip is None
 
 
 def test_a_deploy_never_turns_an_object_into_another_class():

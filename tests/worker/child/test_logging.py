@@ -259,6 +259,8 @@ def test_an_installed_librarys_info_is_kept_only_if_the_application_asks_for_it(
         "logging.config.dictConfig({'version': 1})",
         "logging.basicConfig(force=True); import colorsys",
         "logging.root.addFilter(lambda record: False)",
+        "logging.root.handlers[0].setFormatter(None)",
+        "logging.root.handlers[0].setLevel('CRITICAL')",
     ],
 )
 def test_a_job_that_undoes_the_set_up_costs_the_next_job_neither_records_nor_masking(supervisor, change):
@@ -294,3 +296,18 @@ def test_a_record_that_a_later_run_flushes_is_not_given_to_that_run(supervisor):
     logs.of("log.info('earlier')")
 
     assert logs.of("log.info('own'); log.error('flush')")[0] == "own\nflush\n"
+
+
+def test_a_job_that_applies_the_same_configuration_again_keeps_its_worker(supervisor):
+    configure = """logging.config.dictConfig({
+        "version": 1,
+        "disable_existing_loggers": False,
+        "handlers": {"out": {"class": "logging.StreamHandler"}},
+        "root": {"handlers": ["out"]},
+    })"""
+    logs = Logs(supervisor, configure)
+
+    for _ in range(2):
+        assert logs.of(f"{configure}; log.error('seen')")[0] == "seen\n"
+
+    assert "Replacing" not in supervisor.log

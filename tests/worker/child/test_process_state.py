@@ -169,3 +169,22 @@ def test_under_steady_load_an_attribute_is_put_back_once_the_runs_that_met_the_c
     first.result(TIMEOUT)
 
     assert client.enqueue("jobs.do_async", "result = sys.argv").result(TIMEOUT) != ["changed"]
+
+
+def test_a_job_that_reopens_its_output_keeps_its_text_and_its_worker(single):
+    before = look(single.client, "os.system('echo seen')")
+
+    run = single.client.enqueue("jobs.do", "sys.stdout = os.fdopen(sys.stdout.fileno(), 'w'); print('mine')")
+
+    assert [chunk.text for chunk in run.logs(follow=True)] == ["mine\n"]
+    assert look(single.client, "os.system('echo seen')") == before
+
+
+def test_a_change_on_a_thread_that_an_earlier_job_started_is_put_back(supervisor):
+    pool = "    import concurrent.futures; pool = concurrent.futures.ThreadPoolExecutor(1)"
+    client = supervisor.serve(JOBS + pool, workers=1).client
+
+    for source in "pool.submit(int).result()", "pool.submit(os.chdir, '/').result()":
+        client.enqueue("jobs.do", source).result(TIMEOUT)
+
+    assert client.enqueue("jobs.do", "result = os.getcwd()").result(TIMEOUT) == str(supervisor.folder)

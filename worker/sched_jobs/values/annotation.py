@@ -21,6 +21,7 @@ from .registered import registration_of
 _AS_IT_IS = ""
 """An Instance of this name wraps a plain argument, so that it is not taken for JSON."""
 _CAUSE_CHARACTERS = 500
+_ADVICE = "keep all state in fields, annotate each with its class, or use register_type"
 
 
 class Annotation:
@@ -52,12 +53,9 @@ class Annotation:
             raise
         except Exception as error:  # The class's own code may raise anything.
             cause = _describe(error) if isinstance(error, Misfit) else f": {error!r}"
-            raise UnsupportedValue(f"cannot carry {what}{cause}") from error
+            raise UnsupportedValue(f"cannot carry {what}{cause}; {_ADVICE}") from error
         if difference is not None:
-            raise UnsupportedValue(
-                f"cannot carry {what}: its {difference} would arrive changed; keep all state in fields, "
-                "annotate each with its class, or use register_type"
-            )
+            raise UnsupportedValue(f"cannot carry {what}: its {difference} would arrive changed; {_ADVICE}")
         return encoded
 
     def rebuild(self, value: Any, what: str) -> Any:

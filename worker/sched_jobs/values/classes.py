@@ -1,17 +1,13 @@
-"""Each kind of class has a node, which takes its objects apart and puts them together again.
+"""Each kind of class has a node, which takes its objects apart and puts them together again."""
 
-An object whose class is declared as it was at the enqueue is put back field by field, so it arrives equal.
-Any other data is validated, by Pydantic for its models and by msgspec for the fields of the rest.
-"""
-
-import re
 import sys
 from abc import abstractmethod
-from collections.abc import Callable, Container, Iterable, Mapping
-from collections.abc import Set as AbstractSet
+from collections.abc import Callable, Container, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, get_origin
-from zlib import crc32
+
+import msgspec
 
 from sched_protocol.text import one_line
 from sched_protocol.values.types import Instance, without_instances
@@ -21,12 +17,8 @@ from .registered import Registration
 
 NodeOf = Callable[[Any], Node]
 
-_INCIDENTAL = re.compile(r"[\w.<>]+\.(?=[^\W\d])| at 0x\w+")
-"""A module's name and an address say nothing of how a field is declared."""
-
 
 class ClassNode(Node):
-    digest = 0
     has_rivals = False
     attributes: Container[str] = ()
     """These travel."""
@@ -45,16 +37,14 @@ class ClassNode(Node):
         """This comes after the node is known, as a class may contain itself."""
 
     def lower(self, value: Any) -> Instance:
-        return Instance(self.name, self.data_of(value), self.digest, self.has_rivals)
+        return Instance(self.name, self.data_of(value), has_rivals=self.has_rivals)
 
     def rebuild(self, value: Any, is_json: bool) -> Any:
         is_instance = type(value) is Instance
         if not (self._is_own(value) if is_instance else is_json and self._takes(value)):
             raise mismatch(value, self.name)
         try:
-            if not is_instance:
-                return self._from_json(value)
-            return self._restore(value) if value.digest == self.digest else self._from_changed(value)
+            return self._restore(value) if is_instance else self._from_json(value)
         except Mismatch as error:
             raise error.as_misfit() from None
         except (ValueError, TypeError, LookupError) as error:
@@ -73,15 +63,7 @@ class ClassNode(Node):
         return not (exists or instance.has_rivals) and self.knows_all_of(instance.data)
 
     def _restore(self, instance: Instance) -> Any:
-        return self._from_changed(instance)
-
-    def _from_changed(self, instance: Instance) -> Any:
         return self._from_json(without_instances(instance.data))
-
-    def _refuse_renamed_fields(self, sent: AbstractSet[str], declared: AbstractSet[str]) -> None:
-        """If one field has gone and another has come, a default would take the place of what was sent."""
-        if (gone := sent - declared) and (new := declared - sent):
-            raise ValueError(f"{self.name} has {min(new)!r} in place of {min(gone)!r}")
 
     @abstractmethod
     def data_of(self, value: Any) -> Any: ...
@@ -116,23 +98,28 @@ class Member(ClassNode):
         return value.value
 
     def _from_json(self, data: Any) -> Any:
-        return self.cls(tuple(data) if self._has_tuples(data) else data)
+        member = self._written_as(data)
+        return self.cls(data) if member is None else member
 
     def _takes(self, data: Any) -> bool:
-        return self._has_tuples(data) or any(type(data) is type(member.value) for member in self.cls)
+        return (
+            any(type(data) is type(member.value) for member in self.cls) or self._written_as(data) is not None
+        )
 
-    def _has_tuples(self, data: Any) -> bool:
-        return type(data) is list and any(type(member.value) is tuple for member in self.cls)
+    def _written_as(self, data: Any) -> Any:
+        """JSON has a list for a tuple, text for a Decimal or a date, and 1 for 1.0."""
+        for member in self.cls:
+            if type(member.value) not in (str, int):
+                with suppress(msgspec.ValidationError, TypeError):
+                    if msgspec.convert(data, type(member.value)) == member.value:
+                        return member
+        return None
 
 
 def identity_of(cls: Any) -> type:
     """Pydantic makes a class of `Page[Order]`, and holds its objects equal to those of `Page`."""
     origin: type = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
     return origin
-
-
-def digest_of(declarations: Iterable[Any]) -> int:
-    return crc32(_INCIDENTAL.sub("", repr([*declarations])).encode(errors="replace"))
 
 
 def _explain(error: Exception) -> str:

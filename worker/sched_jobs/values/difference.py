@@ -51,10 +51,30 @@ def _differing_attribute(node: ClassNode, sent: Any, arrived: Any) -> str | None
     for name, value in _attributes_of(sent).items():
         is_derived = name == "__orig_class__" or isinstance(getattr(node.cls, name, None), cached_property)
         if not (name in node.attributes or is_derived) and (
-            name not in theirs or _is_unequal(value, theirs[name])
+            name not in theirs or _has_changed(value, theirs[name], set())
         ):
             return name
     return None
+
+
+def _has_changed(sent: Any, made: Any, seen: set[int]) -> bool:
+    """A helper object seldom has `==`, so its attributes are compared."""
+    if sent is made or id(sent) in seen:
+        return False
+    seen.add(id(sent))
+    if type(sent) is type(made) and hasattr(sent, "__dict__") and not _has_equality(sent):
+        return _has_changed(vars(sent), vars(made), seen)
+    if type(sent) is type(made) and (
+        pairs := _pairs_of(sent, dict(made) if isinstance(made, dict) else made)
+    ):
+        return any(
+            _has_changed(*pair, seen) for pair in pairs if type(pair[0]) not in SCALARS or pair[0] != pair[1]
+        )
+    return _is_unequal(sent, made)
+
+
+def _has_equality(value: Any) -> bool:
+    return any("__eq__" in vars(base) for base in type(value).__mro__[:-1])
 
 
 def _attributes_of(value: Any) -> dict[str, Any]:
@@ -67,7 +87,7 @@ def _is_unequal(sent: Any, arrived: Any) -> bool:
     if sent is arrived:
         return False
     is_alike = type(sent) is type(arrived)
-    if is_alike and not any("__eq__" in vars(base) for base in type(sent).__mro__[:-1]):
+    if is_alike and not _has_equality(sent):
         return False
     with suppress(Exception):
         verdict = sent == arrived

@@ -2,21 +2,25 @@
 
 import sys
 from functools import cache, partial
-from typing import Any
+from types import GenericAlias
+from typing import Annotated, Any
 
 from sched_protocol.values.types import Instance
 
-from .classes import ClassNode, NodeOf, digest_of
+from .classes import NodeOf
+from .fields import FieldsNode, constraints_of
 from .registered import Registration
 
 
-class Model(ClassNode):
+class Model(FieldsNode):
     def read_fields(self, node_of: NodeOf) -> None:
         self.cls.model_rebuild(raise_errors=False)  # It may name classes that were defined after it.
         fields = self.cls.model_fields
         self._fields = {name: node_of(field.annotation) for name, field in fields.items()}
         self._keys = {*fields, *(str(field.validation_alias) for field in fields.values())}
-        self.digest = digest_of((name, field.annotation, field.metadata) for name, field in fields.items())
+        self._hints = {name: _type_of(field) for name, field in fields.items()}
+        self._required = {name for name, field in fields.items() if field.is_required()}
+        self._declare(self._hints)
         self.attributes = fields
         self._extra = node_of(Any)
         self._is_root: bool = self.cls.__pydantic_root_model__
@@ -35,35 +39,43 @@ class Model(ClassNode):
     def knows_all_of(self, data: Any) -> bool:
         return self._is_root or (type(data) is dict and data.keys() <= self._keys)
 
+    def _fields_in(self, instance: Instance) -> dict[str, Any]:
+        return {"root": instance.data} if self._is_root else super()._fields_in(instance)
+
     def _restore(self, instance: Instance) -> Any:
-        """Validators have had their say. Few could take their own output, and some go by the time."""
-        values = self._values_of(instance)
+        values = {
+            name: self._fields.get(name, self._extra).rebuild_part(item, False, name)
+            for name, item in self._fields_in(instance).items()
+        }
+        for name in self._changed_in(instance):
+            if name in instance.unset and name not in self._required:
+                del values[name]  # It takes the default that goes with its new type.
+            else:
+                values[name] = self._convert(name, values[name])
+        if missing := self._required - values.keys():
+            raise ValueError(f"{min(missing)}: Field required")
         return self.cls.model_construct(_fields_set=values.keys() - instance.unset, **values)
 
-    def _from_changed(self, instance: Instance) -> Any:
-        values = self._values_of(instance)
-        self._refuse_renamed_fields(values.keys(), self._fields.keys())
-        for name in instance.unset:  # Pydantic does not validate a default.
-            if name in self._fields and self.cls.model_fields[name].default == values[name]:
-                del values[name]
-        made = self._validate(values["root"] if self._is_root else values, by_alias=False)
-        made.model_fields_set.difference_update(instance.unset)
-        return made
+    def _convert(self, name: str, value: Any) -> Any:
+        config = {"arbitrary_types_allowed": True}
+        adapter = sys.modules["pydantic"].TypeAdapter(
+            GenericAlias(dict, (str, self._hints[name])), config=config
+        )
+        return adapter.validate_python({name: value})[name]
 
     def _from_json(self, data: Any) -> Any:
-        return self._validate(data, by_alias=True)
+        """SQLModel's own `model_validate` lacks these options."""
+        return self.cls.__pydantic_validator__.validate_python(
+            data, strict=False, by_alias=True, by_name=True
+        )
 
     def _takes(self, data: Any) -> bool:
         return data is not None if self._is_root else type(data) is dict
 
-    def _values_of(self, instance: Instance) -> dict[str, Any]:
-        data = {"root": instance.data} if self._is_root else instance.data
-        return {k: self._fields.get(k, self._extra).rebuild_part(item, False, k) for k, item in data.items()}
 
-    def _validate(self, data: Any, by_alias: bool) -> Any:
-        """SQLModel's own `model_validate` lacks these options."""
-        validator = self.cls.__pydantic_validator__
-        return validator.validate_python(data, strict=False, by_alias=by_alias, by_name=True)
+def _type_of(field: Any) -> Any:
+    constraints = constraints_of(field.metadata)
+    return Annotated[field.annotation, *constraints] if constraints else field.annotation
 
 
 def conversion_of(cls: type) -> Registration | None:

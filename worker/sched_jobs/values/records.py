@@ -1,5 +1,6 @@
 """Dataclasses, attrs classes, named tuples and msgspec structs travel as dicts of their fields."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import msgspec
@@ -7,7 +8,8 @@ import msgspec
 from sched_protocol.values.encode import MARKS_OF_FIELDS
 from sched_protocol.values.types import Instance
 
-from .classes import ClassNode, NodeOf, digest_of
+from .classes import NodeOf
+from .fields import FieldsNode
 from .hints import field_hints
 
 
@@ -19,11 +21,11 @@ class _Field(NamedTuple):
     """None if the constructor does not take it."""
 
 
-class Record(ClassNode):
+class Record(FieldsNode):
     def read_fields(self, node_of: NodeOf) -> None:
         hints = field_hints(self._hint)
         self._fields = {field: node_of(hints.get(field.attribute, Any)) for field in _fields_of(self.cls)}
-        self.digest = digest_of((field.key, hints.get(field.attribute)) for field in self._fields)
+        self._declare({field.key: hints.get(field.attribute, Any) for field in self._fields})
         self.attributes = {field.attribute for field in self._fields}
         config = getattr(self.cls, "__struct_config__", None)
         self._tag = {config.tag_field: config.tag} if config and config.tag_field else {}
@@ -39,11 +41,7 @@ class Record(ClassNode):
         return self._takes(data) and (type(data) is not dict or all(key in self._keys for key in data))
 
     def _restore(self, instance: Instance) -> Any:
-        return self._construct(instance.data, is_json=False)
-
-    def _from_changed(self, instance: Instance) -> Any:
-        self._refuse_renamed_fields(set(instance.data), set(self._keys))
-        return self._construct(instance.data, is_json=True)
+        return self._construct(instance.data, as_json=self._changed_in(instance))
 
     def _from_json(self, data: Any) -> Any:
         if type(data) is not dict:
@@ -55,21 +53,27 @@ class Record(ClassNode):
             raise ValueError(f"{self.name} has no field {unknown[0]!r}")
         if any(data.get(key, tag) != tag for key, tag in self._tag.items()):
             raise ValueError(f"{self.name} has the tag {self._tag}")
-        return self._construct(data, is_json=True)
+        return self._construct(data, as_json=data)
 
     def _takes(self, data: Any) -> bool:
         return type(data) is dict or (self._is_array and type(data) in (list, tuple))
 
-    def _construct(self, data: dict[str, Any], is_json: bool) -> Any:
-        values = [
-            (field, node.rebuild_part(data[field.key], is_json, field.key))
+    def _construct(self, data: dict[str, Any], as_json: Container[str]) -> Any:
+        values = {
+            field: node.rebuild_part(data[field.key], field.key in as_json, field.key)
             for field, node in self._fields.items()
             if field.key in data
-        ]
-        made = self.cls(**{field.parameter: value for field, value in values if field.parameter})
-        for field, value in values:
+        }
+        try:
+            made = self.cls(**{field.parameter: value for field, value in values.items() if field.parameter})
+        except (TypeError, ValueError):
+            if as_json or len(values) < len(self._fields) or issubclass(self.cls, tuple | msgspec.Struct):
+                raise
+            made = object.__new__(self.cls)  # Its constructor takes something else than its fields hold.
+        for field, value in values.items():
             # What `__post_init__` or a converter does to a field was done before the object was sent.
-            if not (is_json and field.parameter) and getattr(made, field.attribute, made) is not value:
+            is_sent_so = not (field.key in as_json and field.parameter)
+            if is_sent_so and getattr(made, field.attribute, made) is not value:
                 self._set(made, field.attribute, value)
         return made
 

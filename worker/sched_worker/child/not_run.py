@@ -10,7 +10,9 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from sched_jobs.attempt import Context, current
-from sched_worker.system.patching import wrap
+from sched_worker.system.patching import IMPORTLIB, wrap
+
+_MOST_DECORATORS = 5
 
 _dropped: WeakKeyDictionary[Context, set[CodeType]] = WeakKeyDictionary()
 """The code of the coroutines that each attempt has made and never awaited."""
@@ -30,7 +32,7 @@ def why_not_run(function: Callable[..., Any], context: Context, result: Any) -> 
 @cache
 def watch_coroutines() -> None:
     """Python reports each coroutine that was never awaited to this function, and has no other hook."""
-    wrap(warnings, "_warn_unawaited_coroutine", _note_dropped)
+    wrap(warnings, "_warn_unawaited_coroutine", _note_dropped, IMPORTLIB)
 
 
 def _note_dropped(original: Callable[[Any], None], coroutine: "CoroutineType[Any, Any, Any]") -> None:
@@ -46,12 +48,13 @@ def _unstarted_code(result: Any) -> CodeType | None:
     return generator.ag_code if type(generator) is AsyncGeneratorType else None
 
 
-def _bodies_of(function: Callable[..., Any]) -> set[Any]:
+def _bodies_of(function: Any, depth: int = 0) -> set[CodeType]:
     """A decorator without `functools.wraps` shows what it wraps only in its closure."""
-    function = unwrap(function)
-    inner = [function]
-    if "<locals>" in getattr(function, "__qualname__", ""):
-        for cell in getattr(function, "__closure__", None) or ():
-            with suppress(ValueError):
-                inner.append(cell.cell_contents)
-    return {each.__code__ for each in inner if isinstance(each, FunctionType)}
+    if not isinstance(function := unwrap(function), FunctionType):
+        return set()
+    bodies = {function.__code__}
+    for cell in function.__closure__ or () if depth < _MOST_DECORATORS else ():
+        with suppress(ValueError):  # The cell is empty.
+            if isinstance(cell.cell_contents, FunctionType):
+                bodies |= _bodies_of(cell.cell_contents, depth + 1)
+    return bodies

@@ -8,6 +8,9 @@ from importlib.util import find_spec
 from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
+IMPORTLIB = "<frozen importlib._bootstrap>"
+"""A warning passes over the frames of this file, and names their caller."""
+
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any], file: str | None = None) -> None:
     """From now on, a call of the function goes to `wrapper`, with the original as its first argument.

@@ -103,10 +103,13 @@ class OutputCapture(io.RawIOBase):
             self._send(run, self._unfinished_lines.pop(run, b""))
 
     def end_sole_run(self, run: int) -> bool:
-        """Returns False if a descriptor is closed. What comes unmarked from now on is the next run's."""
+        """Returns False if a needed descriptor is gone. What comes unmarked from now on is the next run's."""
         if events := self._poll(0):
-            if events != [(self._reading_end, select.POLLIN)]:
-                return False
+            for descriptor, event in events:
+                if descriptor in (1, 2) and (self._pipe, event) not in events:
+                    os.dup2(self._pipe, descriptor)  # A file object that a job made of it has closed it.
+                elif (descriptor, event) != (self._reading_end, select.POLLIN):
+                    return False
             self._write(FLAG + HEADER.pack(run, 0, END_OF_RUN, 0))
         self.end_run(run)
         return True

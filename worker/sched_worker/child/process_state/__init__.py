@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from sched_jobs.attempt import current
-from sched_worker.system.patching import when_imported, wrap
+from sched_worker.system.patching import IMPORTLIB, when_imported, wrap
 
 from .attributes import Attributes
 from .settings import OF_MODULES, SETTINGS, Setting, Undo
@@ -56,9 +56,7 @@ class ProcessState:
         self._attributes = Attributes()
         self._is_noting = True
         wrap(threading.Thread, "start", self._start_thread)
-        wrap(
-            vars(importlib)["_bootstrap"], _IMPORT, self._attributes.import_, "<frozen importlib._bootstrap>"
-        )
+        wrap(vars(importlib)["_bootstrap"], _IMPORT, self._attributes.import_, IMPORTLIB)
 
     def restore(self, run: int) -> str | None:
         """The run is no longer executing. Returns what could not be put back, if anything."""
@@ -88,6 +86,8 @@ class ProcessState:
         """What a thread or a task from the boot changes, such as a refreshed token, is meant to stay."""
         context = current.get()
         run = context.run_id if context else self._thread_runs.get(threading.current_thread())
+        if run and not context and run not in self._executing and len(runs := [*self._executing]) == 1:
+            return runs[0]  # The thread belongs to a pool that an earlier job has started.
         return run if run in self._executing else None
 
     def _start_thread(self, original: Callable[[Any], None], thread: threading.Thread) -> None:

@@ -10,25 +10,28 @@ from contextvars import copy_context
 from decimal import Context as DecimalContext
 from typing import Any, NamedTuple
 
+from .logging_set_up import HandlerState, restore_root_handlers
+
 
 class _SetUp(NamedTuple):
     """A module may change these as it is imported, and does so only once."""
 
     path: list[str]
     warning_filters: list[Any]
-    log_handlers: list[logging.Handler]
+    log_handlers: list[HandlerState]
     log_filters: list[Any]
     log_level: int
 
     @classmethod
     def now(cls) -> "_SetUp":
         path, warning_filters, handlers, log_filters, level = _read_set_up()
-        return cls(path[:], warning_filters[:], handlers[:], log_filters[:], level)
+        return cls(path[:], warning_filters[:], handlers, log_filters[:], level)
 
 
 def _read_set_up() -> tuple[Any, ...]:
     root = logging.root
-    return sys.path, warnings.filters, root.handlers, root.filters, root.level
+    handlers = [HandlerState.of(handler) for handler in root.handlers] if root.handlers else []
+    return sys.path, warnings.filters, handlers, root.filters, root.level
 
 
 class Attributes:
@@ -82,16 +85,13 @@ class Attributes:
         return "the standard streams" if _is_closed(sys.stdout) or _is_closed(sys.stderr) else None
 
     def _restore_logging(self) -> bool:
-        """A handler that was taken away may be closed. One that masks secrets may be added only once."""
         root = logging.root
         usual = self._set_up
-        added = [handler for handler in root.handlers if handler not in usual.log_handlers]
-        if len(root.handlers) - len(added) < len(usual.log_handlers) or any(map(_may_mask, added)):
-            return False
-        root.handlers = usual.log_handlers[:]
         if root.level != usual.log_level:
             root.setLevel(usual.log_level)
-        return root.filters == usual.log_filters
+        is_restored = restore_root_handlers(usual.log_handlers) and root.filters == usual.log_filters
+        self._set_up = usual._replace(log_handlers=[*map(HandlerState.of, root.handlers)])
+        return is_restored
 
 
 def _with_change(usual: Any, before: Any, after: Any) -> Any:
@@ -105,9 +105,3 @@ def _is_closed(stream: Any) -> bool:
         return getattr(stream, "closed", False) is True
     except ValueError:  # It is detached.
         return True
-
-
-def _may_mask(handler: logging.Handler) -> bool:
-    is_custom = type(handler).__module__.partition(".")[0] != "logging"
-    is_plain = handler.formatter is None or type(handler.formatter) is logging.Formatter
-    return is_custom or bool(handler.filters) or not is_plain

@@ -17,6 +17,8 @@ from typing import Any, NamedTuple
 
 from sched_worker.messages import STACK_SIGNAL
 
+from .logging_set_up import save_loggers
+
 Undo = Callable[[], object]
 
 
@@ -181,7 +183,7 @@ SETTINGS = [
 ]
 OF_MODULES: dict[str, Callable[[Any], Setting]] = {
     "logging.config": lambda module: Setting(
-        "the logging set-up", module, ("dictConfig", "fileConfig"), cannot_undo
+        "the logging set-up", module, ("dictConfig", "fileConfig"), save_loggers
     ),
     "numpy.random": lambda module: Setting(
         "NumPy's seed", module, ("seed", "set_state"), lambda _: partial(module.set_state, module.get_state())

@@ -108,7 +108,8 @@ class WorkerHandle:
                 self.assignments.pickup.unblock()
                 self._confirm()
             case Spoiled():
-                log.warning("Replacing worker %d, as %s for good.", self.port.pid, one_line(message.cause))
+                advice = "If every job needs that, do it in @on_boot."
+                log.warning("Replacing worker %d, as %s. %s", self.port.pid, one_line(message.cause), advice)
                 self._is_spoiled = True
                 self.assignments.pickup.withdraw()
             case StartConfirmed():
