@@ -96,10 +96,18 @@ def test_a_call_with_no_room_is_told_to_try_again_until_a_peer_that_stopped_half
         call(other, bytes(40 * MIB))
         return answer(other)[1].refusal[0]
 
+    def peer_that_has_the_room():
+        """Either call may arrive first, and one that has found no room never takes any."""
+        peer = connect(leader, key)
+        peer.send(next(messages.chunks(Call(0, bytes(60 * MIB)))))
+        if refusal() == "TryAgain":
+            return peer
+        peer.close(linger=0)
+        return None
+
     key = leader.key("client")
-    slow, other = connect(leader, key), connect(leader, key)
-    slow.send(next(messages.chunks(Call(0, bytes(60 * MIB)))))
-    wait_until(lambda: refusal() == "TryAgain")
+    other = connect(leader, key)
+    slow = wait_until(peer_that_has_the_room)
     call(other, GetStatus())
     assert answer(other)[1].refusal is None
     slow.close(linger=0)
