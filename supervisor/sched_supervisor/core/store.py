@@ -1,16 +1,16 @@
 """The core asks this of a store. Calls take batches, and all those of one turn commit together."""
 
-from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, Unpack
 
 from sched_protocol.pool.messages import Outcome, OutputWritten
-from sched_protocol.records import Ending, OutputChunk, Progress, RunInfo, RunStatus
+from sched_protocol.records import OutputChunk, Progress, RunInfo, RunStatus
 from sched_protocol.requests import Selector
 
 from .counts import RunCounts
 from .model import (
     ClockStep,
+    Endings,
     JobRecord,
     Lane,
     ParentStatus,
@@ -154,7 +154,7 @@ class HistoryStore(Protocol):
     def add_attempt(self, run: RunRecord, worker: str, outcome: Outcome) -> None:
         """Record an attempt that did not succeed. A success is recorded in the run's own fields."""
 
-    def count_endings(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+    def count_endings(self, runs: Collection[int]) -> Endings:
         """How many attempts of each run ended in each way, since a client last retried it."""
 
     def reset_endings(self, runs: Collection[int]) -> None:

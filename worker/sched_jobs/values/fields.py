@@ -46,9 +46,8 @@ class FieldsNode(ClassNode):
             key: instance.digests[at : at + _DIGEST_BYTES] for key, at in zip(sent, starts, strict=False)
         }
         gone = {key for key, digest in digests.items() if digest != _NO_FIELD} - self._digests.keys()
-        if gone and (
-            new := self._digests.keys() - sent.keys()
-        ):  # A default would take the place of its value.
+        # A default would take the place of a renamed field's value.
+        if gone and (new := self._digests.keys() - sent.keys()):
             raise ValueError(f"{self.name} has {min(new)!r} in place of {min(gone)!r}")
         return {key for key in sent.keys() & self._digests.keys() if digests.get(key) != self._digests[key]}
 

@@ -61,8 +61,7 @@ class Dispatcher:
         self._transitions.note_started(
             next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs
         )
-        workers = [w for w in self._workers.by_id.values() if w.is_serving and (w.shared or not w.runs)]
-        workers = [worker for worker in workers if not worker.is_blocked]
+        workers = [w for w in self._workers.by_id.values() if w.takes_runs and (w.shared or not w.runs)]
         if not workers or not self._lanes.routes:
             self.has_more = False
             return []
@@ -249,8 +248,7 @@ class Dispatcher:
 
 
 def _takes(worker: WorkerRecord, route: Route) -> bool:
-    is_open = worker.is_serving and not worker.is_blocked
-    return is_open and worker.jobs in route.job_sets and worker.serves(route.queue)
+    return worker.takes_runs and worker.jobs in route.job_sets and worker.serves(route.queue)
 
 
 def _places(worker: WorkerRecord, sharing: Sharing) -> int:

@@ -222,9 +222,8 @@ class ScheduleRunner:
             unfinished = self._replace_retries(unfinished)
         new_runs = []
         held = next((run for run in unfinished if run.stage == "held"), None)
-        if (
-            held and (held.call or self._store.runs.call_of(held.id)) != schedule.call
-        ):  # It was held after an edit.
+        # A run that was held after an edit still has the old arguments.
+        if held and (held.call or self._store.runs.call_of(held.id)) != schedule.call:
             self._cancel_held(spec.name, [schedule.name], "schedule_edited")
             unfinished = self._unfinished(spec.name, [schedule.name]).get(schedule.name, [])
             held = None

@@ -79,6 +79,10 @@ class WorkerRecord:
         return self.jobs is not None and not self.draining
 
     @property
+    def takes_runs(self) -> bool:
+        return self.is_serving and not self.is_blocked
+
+    @property
     def generation(self) -> tuple[str, int | None]:
         """Workers with the same one have loaded the same code."""
         return self.pool, self.profile.generation if self.profile else None

@@ -9,7 +9,7 @@ from msgspec import msgpack
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, RunInfo, RunStatus, to_datetime
 from sched_protocol.values import unpack_meta
-from sched_supervisor.core.model import ParentStatus, RunRecord
+from sched_supervisor.core.model import Endings, ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, Row, put
 from sched_supervisor.store.schema import PARENT_KEY, RUN_KEY
@@ -47,7 +47,7 @@ class HistoryTables:
             sql = "DELETE FROM attempts WHERE run = ? AND number = ? AND ending = 'deferred'"
             self._database.write(sql, run.id, outcome.attempt - SHOWN_ATTEMPTS)
 
-    def count_endings(self, runs: Collection[int]) -> Counter[tuple[int, Ending]]:
+    def count_endings(self, runs: Collection[int]) -> Endings:
         counts = "SELECT run, ending, count(*) FROM attempts"
         query = f"{counts} WHERE run IN ? AND NOT forgiven GROUP BY run, ending"
         rows = self._database.read(query, runs) if runs else []

@@ -117,9 +117,8 @@ class Assignments:
     def _return_unstarted(self) -> bool:
         if not (untaken := min(self.pickup.untaken, len(self.held))):
             return False
-        count = min(
-            self._port.recall_tickets(len(self.held)), untaken
-        )  # A lost message leaves spare tickets.
+        # A lost message leaves spare tickets.
+        count = min(self._port.recall_tickets(len(self.held)), untaken)
         self._return_last(count)
         if not self.held:
             self._disarm_stall()

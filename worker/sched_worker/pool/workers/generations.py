@@ -151,7 +151,7 @@ class Generations:
             react = self._retry_boot if waits_for_room else self._fail_boot
             react(spec, failed_boots, f"cannot start a worker: {error}")
         else:
-            handle.may_recycle = self._boot_error is None
+            handle.may_recycle = self.boots
             self._specs[handle] = spec
             self._failed_boots[handle] = failed_boots
 
