@@ -73,12 +73,7 @@ def _address_of_project(folder: str) -> str:
 
 @lru_cache(maxsize=16)
 def _transport_for(base: str, address: str, timeout: Duration, field: str) -> Transport:
+    from .net.links import link_to
     from .net.retry import RetryingTransport
-    from .net.unix import UnixLink
 
-    if "://" in address:
-        from .net.tcp import TcpLink
-
-        return RetryingTransport(TcpLink(address), read_timeout(timeout, field))
-    folder = os.path.join(base, os.path.expanduser(address))
-    return RetryingTransport(UnixLink(folder), read_timeout(timeout, field))
+    return RetryingTransport(link_to(address, base), read_timeout(timeout, field))

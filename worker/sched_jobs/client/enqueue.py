@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from itertools import chain
 from typing import Any, TypeAlias, TypedDict
 
 from msgspec import Struct
@@ -25,10 +24,11 @@ from sched_protocol.requests import (
     check_enqueue,
 )
 from sched_protocol.schedules import Schedule
-from sched_protocol.text import quoted, storable
+from sched_protocol.text import quoted
 from sched_protocol.values import UnsupportedValue, pack_meta
 
 from .django_transactions import after_commit, in_transaction
+from .enqueue_hooks import Enqueuing, hooked, hooks, read_meta
 from .run import AsyncRun, Handle, Run, RunLike, id_of
 
 Arguments: TypeAlias = tuple[Any, ...] | list[Any] | Mapping[str, Any]
@@ -131,16 +131,6 @@ def _parents(value: Any, field: str) -> tuple[RunLike, ...]:
     return tuple(run if isinstance(run, Handle) else id_of(run) for run in runs)
 
 
-def _meta(value: Any, field: str) -> dict[str, str]:
-    if not isinstance(value, Mapping) or not all(isinstance(text, str) for text in chain(*value.items())):
-        raise ValueError(f"{field} must map text to text, such as {{'tenant': '7'}}, not {quoted(value)}")
-    meta = {checks.name(name, f"each name in {field}"): str.__str__(text) for name, text in value.items()}
-    if any(storable(text) != text for text in meta.values()):
-        raise ValueError(f"{field} cannot hold a NUL or a lone surrogate, as {quoted(value)} does")
-    pack_meta(meta)  # It raises if they are too large.
-    return meta
-
-
 _READERS: dict[str, Callable[[Any, str], Any]] = {
     "delay": seconds,
     "at": checks.instant,
@@ -152,7 +142,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "unique_for": seconds,
     "limit_key": checks.key,
     "after": _parents,
-    "meta": _meta,
+    "meta": read_meta,
     "connection": lambda value, field: value,
     "on_commit": lambda value, field: bool(value),
 }
@@ -179,6 +169,26 @@ class EnqueueOptions:
         return EnqueueOptions(kept | {field: _READERS[field](value, field) for field, value in given.items()})
 
     def send(self, transport: Transport, encoded: EncodedCalls) -> list[Run[Any]]:
+        if not (hooks and encoded.calls):
+            return self._send(transport, encoded)
+        with hooked(enqueuing := self._describe(transport, encoded)):
+            runs = self.changed({"meta": enqueuing.meta or None})._send(transport, encoded)
+            enqueuing.first_id = runs[0]._id
+        return runs
+
+    async def asend(self, transport: Transport, encoded: EncodedCalls) -> list[AsyncRun[Any]]:
+        if not (hooks and encoded.calls):
+            return await self._asend(transport, encoded)
+        with hooked(enqueuing := self._describe(transport, encoded)):
+            runs = await self.changed({"meta": enqueuing.meta or None})._asend(transport, encoded)
+            enqueuing.first_id = runs[0]._id
+        return runs
+
+    def _describe(self, transport: Transport, encoded: EncodedCalls) -> Enqueuing:
+        queue = self._options.queue or getattr(encoded.origin, "queue", None)
+        return Enqueuing(transport, encoded.job, queue, len(encoded.calls), dict(self._options.meta or {}))
+
+    def _send(self, transport: Transport, encoded: EncodedCalls) -> list[Run[Any]]:
         if not encoded.calls:
             return []
         if self._connection is not None:
@@ -194,7 +204,7 @@ class EnqueueOptions:
             Run(run_id, transport, encoded.signature) for run_id in range(first, first + len(encoded.calls))
         ]
 
-    async def asend(self, transport: Transport, encoded: EncodedCalls) -> list[AsyncRun[Any]]:
+    async def _asend(self, transport: Transport, encoded: EncodedCalls) -> list[AsyncRun[Any]]:
         if not encoded.calls:
             return []
         if self._connection is not None:

@@ -68,6 +68,11 @@ class Handle(Connected, Generic[R_co]):
             )
         return self._id
 
+    @property
+    def ref(self) -> str:
+        """Text that names the run wherever an id is taken. It never waits for a supervisor."""
+        return str(self.id)
+
     @operation
     def status(self) -> Steps[RunStatus]:
         """The run as it is now, with its arguments, result and attempts."""
