@@ -6,25 +6,12 @@ from typing import Any
 import psycopg
 from psycopg.rows import TupleRow, tuple_row
 
+from sched_jobs.inbox.postgres import CREATE_INBOX, PUT, SCHEMA
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.requests import Enqueue
 from sched_protocol.wire import Unreadable, decode_request, encode_request, new_request_id
 
-SCHEMA = "sched"
-CHANNEL = "sched_inbox"
-LOCK_NAMESPACE = int.from_bytes(b"schd")
-"""This is the first key of all our advisory locks."""
-
-CREATE_INBOX = f"""DO $$ BEGIN
-    PERFORM pg_advisory_xact_lock({LOCK_NAMESPACE}, 0);
-    -- Even with IF NOT EXISTS, CREATE SCHEMA needs a right that the schema's owner may lack.
-    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{SCHEMA}') THEN CREATE SCHEMA {SCHEMA}; END IF;
-    CREATE TABLE IF NOT EXISTS {SCHEMA}.inbox (token bytea PRIMARY KEY, request bytea NOT NULL, refusal text);
-END $$"""
-
 _FIND_TABLES = f"SELECT to_regclass('{SCHEMA}.inbox') IS NOT NULL, to_regclass('{SCHEMA}.leader') IS NOT NULL"
-_PUT = f"""WITH put AS (INSERT INTO {SCHEMA}.inbox (token, request) VALUES (%b, %b))
-    SELECT pg_notify('{CHANNEL}', '')"""
 
 _log = logging.getLogger("sched")
 
@@ -37,7 +24,7 @@ def put(connection: psycopg.Connection[Any], request: Enqueue) -> None:
     with psycopg.Cursor(connection, row_factory=tuple_row) as cursor:
         if _lacks_inbox(cursor.execute(_FIND_TABLES).fetchall()[0], connection):
             cursor.execute(CREATE_INBOX)
-        cursor.execute(_PUT, row)
+        cursor.execute(PUT, row)
 
 
 async def aput(connection: psycopg.AsyncConnection[Any], request: Enqueue) -> None:
@@ -47,7 +34,7 @@ async def aput(connection: psycopg.AsyncConnection[Any], request: Enqueue) -> No
         await cursor.execute(_FIND_TABLES)
         if _lacks_inbox((await cursor.fetchall())[0], connection):
             await cursor.execute(CREATE_INBOX)
-        await cursor.execute(_PUT, row)
+        await cursor.execute(PUT, row)
 
 
 def _require(connection: object, kind: type) -> None:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from itertools import count
 from typing import Any
 
-from sched_jobs.client.transactional import CHANNEL
+from sched_jobs.inbox.postgres import CHANNEL
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import schema
 from sched_supervisor.store.database import Columns, Fields, NotLeader, Row

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 import psycopg
 
-from sched_jobs.client.transactional import CHANNEL
+from sched_jobs.inbox.postgres import CHANNEL
 from sched_protocol.limits import MIB
 from sched_protocol.requests import Enqueue
 from sched_protocol.wire import Unreadable, decode_request

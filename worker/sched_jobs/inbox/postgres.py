@@ -1,0 +1,19 @@
+"""A PostgreSQL store's inbox is a table, to which applications add rows inside their own transactions."""
+
+SCHEMA = "sched"
+CHANNEL = "sched_inbox"
+LOCK_NAMESPACE = int.from_bytes(b"schd")
+"""This is the first key of all our advisory locks."""
+
+CREATE_INBOX = f"""DO $$ BEGIN
+    PERFORM pg_advisory_xact_lock({LOCK_NAMESPACE}, 0);
+    -- Even with IF NOT EXISTS, CREATE SCHEMA needs a right that the schema's owner may lack.
+    IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{SCHEMA}') THEN CREATE SCHEMA {SCHEMA}; END IF;
+    CREATE TABLE IF NOT EXISTS {SCHEMA}.inbox (token bytea PRIMARY KEY, request bytea NOT NULL, refusal text);
+END $$"""
+
+STORE_NAME = f"current_database() || ' ' || to_regclass('{SCHEMA}.inbox')::oid"
+"""This expression tells a store from others, and from copies of it. It is NULL in a database with none."""
+
+PUT = f"""WITH put AS (INSERT INTO {SCHEMA}.inbox (token, request) VALUES (%s, %s) ON CONFLICT DO NOTHING)
+    SELECT pg_notify('{CHANNEL}', '')"""
