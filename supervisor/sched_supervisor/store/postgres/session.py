@@ -17,7 +17,7 @@ from psycopg import pq
 from psycopg.adapt import Transformer
 from psycopg.postgres import types
 
-from sched_jobs.client.transactional import SCHEMA
+from sched_jobs.inbox.postgres import SCHEMA
 from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store.database import NotLeader, Row
 
