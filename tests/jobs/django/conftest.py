@@ -32,12 +32,15 @@ def finished(result):
 
 
 class Site(Supervisor):
-    def open(self, *flags, **env):
+    def install(self, **env):
         pytest.importorskip("django.tasks", reason="Django 6 needs Python 3.12")
         shutil.copytree(Path(__file__).with_name("project"), self.folder, dirs_exist_ok=True)
         self.env |= {"DJANGO_SETTINGS_MODULE": "settings", **env}
         self.run(sys.executable, "-m", "django", "migrate", "--run-syncdb")
-        return self.start("--setup", "django:setup", *flags, workers=1)
+        return self
+
+    def open(self, *flags, **env):
+        return self.install(**env).start("--setup", "django:setup", *flags, workers=1)
 
     def check(self, source):
         """Run assertions inside the project."""

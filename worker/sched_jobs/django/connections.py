@@ -7,9 +7,10 @@ from typing import Any
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import close_old_connections, connections, reset_queries
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
-from sched_jobs.client.django_transactions import open_transactions
+from sched_jobs.client.django_transactions import thread_connections
 
 
 class LeakGuard:
@@ -22,11 +23,11 @@ class LeakGuard:
         self._depths: dict[str, int] = {}
 
     def __enter__(self) -> None:
-        self._depths = {each.alias: len(each.atomic_blocks) for each in open_transactions()}
+        self._depths = {each.alias: len(each.atomic_blocks) for each in _in_atomic()}
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         depths = self._depths
-        leaky = [each for each in open_transactions() if len(each.atomic_blocks) > depths.get(each.alias, 0)]
+        leaky = [each for each in _in_atomic() if len(each.atomic_blocks) > depths.get(each.alias, 0)]
         if not leaky:
             return
         gc.collect()  # Else a generator that was dropped inside one would end another job's transaction.
@@ -50,7 +51,7 @@ class LeakGuard:
 def fresh_connections() -> ExitStack:
     """This `around_run` hook closes stale connections before and after the attempt."""
     with ExitStack() as stack:
-        if not open_transactions():  # Any that are open now are a test's, which closing would break.
+        if not _in_atomic():  # Any that are open now are a test's, which closing would break.
             reset_queries()
             close_old_connections()
             stack.callback(close_old_connections)
@@ -76,3 +77,7 @@ def _leave_thread(failure: type[BaseException] | None) -> None:
         LeakGuard().__exit__(failure)  # Entering it would hold a thread for a job that never queries.
     finally:
         connections.close_all()
+
+
+def _in_atomic() -> list[BaseDatabaseWrapper]:
+    return [connection for connection in thread_connections() if connection.in_atomic_block]
