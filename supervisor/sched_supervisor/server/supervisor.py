@@ -26,8 +26,10 @@ from .leading.commands import CommandRouter
 from .leading.leader import Leader
 from .listeners.buffers import Buffers
 from .listeners.connections import Connections
+from .listeners.rights import needs_admin
 from .listeners.services import ListenerServices, refuse
 from .listeners.unix import UnixListener
+from .offline import folder_gate
 from .process import Process
 from .sidecars import alerts_of, dashboard_of
 from .standby import Standby
@@ -69,7 +71,8 @@ class Supervisor:
         self._next_try = 0.0
 
         group = None if config.socket_group is None else group_id(config.socket_group)
-        folder = StateFolder(config.state, group)
+        with folder_gate(config.state):
+            folder = StateFolder(config.state, group)
         resources.callback(folder.release)
         process.export_state_folder(folder.path)
         log.info("State folder: %s", folder.path)
@@ -188,8 +191,8 @@ class Supervisor:
 
     def _submit(self, incoming: IncomingRequest | Report) -> None:
         """All that the listeners receive passes here, so this is where requests are authorised."""
-        if type(incoming) is IncomingRequest and not incoming.admin and incoming.request.admin:
-            refuse(incoming, Forbidden("this client may enqueue and read, but not administer"))
+        if type(incoming) is IncomingRequest and not incoming.admin and needs_admin(incoming.request):
+            refuse(incoming, Forbidden("this client may enqueue, read and cancel, but not administer"))
         elif self._leader:
             self._leader.submit(incoming)
         elif type(incoming) is IncomingRequest:

@@ -1,12 +1,15 @@
 import json
 import os
+import re
+from pathlib import Path
 
 import pytest
 
 from sched_protocol.errors import Forbidden
 from sched_protocol.remote.keys import Key, new_secret
 from sched_protocol.requests import ListKeys, RevokeKey
-from tests.harness import is_alive
+from sched_supervisor.server.offline import offline_store
+from tests.harness import is_alive, wait_until
 
 
 def test_keys_are_made_listed_and_revoked_by_command(leader):
@@ -42,6 +45,63 @@ def test_a_role_bounds_what_a_key_can_do(leader, machine, dial):
     pool = machine().work(leader.key("client"), leader, wait=False)
     assert pool.wait_for_exit() == 5
     assert "takes a key with the role worker" in pool.log
+
+
+def test_a_client_key_may_cancel_but_neither_retry_nor_delete(machine, dial):
+    leader = machine().listen("--paused", workers=1)
+    client = dial(leader.key("client"), leader)
+    one, other = (client.enqueue("jobs.echo") for _ in range(2))
+    assert one.cancel()
+    assert client.cancel(job="jobs.echo") == 1
+    for forbidden in client.retry, client.delete:
+        with pytest.raises(Forbidden):
+            forbidden(one.id)
+    assert [run.status().state for run in (one, other)] == ["cancelled"] * 2
+
+
+@pytest.mark.parametrize("store", ["folder", "file", "postgres"])
+def test_keys_that_are_made_before_the_first_start_admit_their_holders(machine, dial, request, store):
+    host = machine()
+    if store == "file":
+        host.write("pyproject.toml", "[tool.sched]\nstore = 'elsewhere.db'")
+    elif store == "postgres":
+        host.env["SCHED_STORE"] = request.getfixturevalue("postgres_url")
+    kept, revoked = (host.sched("keys", "add", name, "--role", "client").stdout for name in ("shop", "old"))
+    host.sched("keys", "revoke", "old")
+    assert [key["name"] for key in host.json("keys", "list")] == ["shop"]
+    assert (host.state / "sched.db").exists() == (store == "folder")
+
+    host.listen()
+    assert dial(kept, host).status().pid == host.pid
+    with pytest.raises(Forbidden):
+        dial(revoked, host).status()
+
+
+def test_a_supervisor_that_starts_during_a_key_command_waits_for_it(machine):
+    host = machine()
+    with offline_store(None, str(host.state)):
+        host.listen(wait=False)
+        waiting = re.compile(rf"-> FLOCK +\w+ +WRITE {host.pid} ")
+        wait_until(lambda: waiting.search(Path("/proc/locks").read_text()))
+    assert host.client.status().pid == host.pid
+
+
+def test_a_key_command_that_cannot_be_right_makes_no_store(machine):
+    host = machine()
+    assert host.json("keys", "list") == []
+    assert host.sched("keys", "add", "", "--role", "client", check=False).returncode == 2
+    assert not host.state.exists()
+
+    host.listen("--store", "elsewhere.db", workers=1).stop()
+    assert "--store" in host.sched("keys", "add", "shop", "--role", "client", check=False).stderr
+    assert not (host.state / "sched.db").exists()
+
+
+def test_a_key_command_leaves_the_store_of_another_machines_leader_alone(machine, postgres_url):
+    machine().listen("--store", postgres_url)
+    refused = machine().sched("keys", "add", "shop", "--role", "client", "--store", postgres_url, check=False)
+    assert refused.returncode == 1
+    assert "Run this on its machine" in refused.stderr
 
 
 def test_revoking_cuts_off_those_who_are_connected_and_nobody_else(leader, machine, dial, traces):

@@ -29,6 +29,8 @@ AS_STRANGER = """
     for action in (
         lambda: client.enqueue("jobs.identify").result(60),
         client.runs,
+        lambda: client.cancel(job="jobs.identify"),
+        lambda: client.delete(job="jobs.identify"),
         client.pause,
         client.stop,
         lambda: open(os.environ["SCHED_STATE"] + "/sched.db"),
@@ -48,14 +50,14 @@ def test_the_state_is_for_its_owner_alone(running):
 
 
 @needs_root
-@pytest.mark.parametrize(("group", "verdicts"), [(STRANGER, 2), (STRANGER + 1, 0)])
-def test_a_socket_group_may_enqueue_and_read_but_not_administer(host, group, verdicts):
+@pytest.mark.parametrize(("group", "verdicts"), [(STRANGER, 3), (STRANGER + 1, 0)])
+def test_a_socket_group_may_enqueue_read_and_cancel_but_not_administer(host, group, verdicts):
     with tempfile.TemporaryDirectory() as public:
         os.chmod(public, 0o755)
         host.state = Path(public, "state")
         host.start("jobs", "--state", host.state, "--socket-group", STRANGER)
         printed = host.python(AS_STRANGER.format(user=STRANGER, group=group))
-        assert printed.split() == ["allowed"] * verdicts + ["refused"] * (5 - verdicts)
+        assert printed.split() == ["allowed"] * verdicts + ["refused"] * (7 - verdicts)
         assert host.stop() == 0
 
 

@@ -1,6 +1,6 @@
 """`sched keys` manages the keys of remote workers and clients."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import click
 
@@ -8,16 +8,19 @@ from sched_protocol.records import Role
 from sched_protocol.remote.keys import Key, new_secret, public_half
 from sched_protocol.requests import AddKey, ListKeys, RevokeKey
 from sched_protocol.text import quoted
-from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, say, table
 from sched_supervisor.cli.output.wording import in_full
 
+store_option = click.option(
+    "--store", metavar="URL", help="The store to use while no supervisor runs.  [SCHED_STORE]"
+)
+
 
 @click.group()
 def keys() -> None:
-    """Make, list and revoke the keys of remote workers and clients."""
+    """Make, list and revoke the keys of remote workers and clients. No supervisor has to be running."""
 
 
 @keys.command()
@@ -26,9 +29,10 @@ def keys() -> None:
     "--role",
     type=click.Choice(get_args(Role), case_sensitive=False),
     required=True,
-    help="A client enqueues and reads. A worker also runs jobs. An admin may use every command.",
+    help="A client enqueues, reads and cancels. A worker also runs jobs. An admin may use every command.",
 )
-def add(name: str, role: Role) -> None:
+@store_option
+def add(name: str, role: Role, store: str | None) -> None:
     """Make a key, and print it. It is not kept, so it cannot be shown again.
 
     \b
@@ -37,16 +41,17 @@ def add(name: str, role: Role) -> None:
       SCHED_KEY=sched_... sched-worker --connect tcp://10.0.0.5:7700    # on another machine
     """
     secret = new_secret()
-    server = connect().request(AddKey(name.strip(), role, public_half(secret)))
+    server = _ask(AddKey(name.strip(), role, public_half(secret)), store)
     note(f"Set SCHED_KEY to this {role} key. It is a secret, and is shown only now.")
     say(Key(secret, server).write())
 
 
 @keys.command("list")
 @json_option
-def list_keys(as_json: bool) -> None:
+@store_option
+def list_keys(as_json: bool, store: str | None) -> None:
     """List the keys by name and role."""
-    found = connect().request(ListKeys())
+    found = _ask(ListKeys(), store)
     if as_json:
         print_array(found)
     else:
@@ -56,8 +61,16 @@ def list_keys(as_json: bool) -> None:
 
 @keys.command()
 @click.argument("name")
-def revoke(name: str) -> None:
+@store_option
+def revoke(name: str, store: str | None) -> None:
     """Revoke a key, and cut off those who are connected with it."""
-    if not connect().request(RevokeKey(name.strip())):
+    if not _ask(RevokeKey(name.strip()), store):
         raise Failure("There is no key of that name. `sched keys list` shows the names.", Exit.NOT_FOUND)
     say(f"Revoked the key {quoted(name)}.")
+
+
+def _ask(request: AddKey | RevokeKey | ListKeys, store: str | None) -> Any:
+    # It is imported only now, so that `sched --help` does not load the store.
+    from sched_supervisor.cli.options.key_requests import ask_about_keys
+
+    return ask_about_keys(request, store)

@@ -59,6 +59,19 @@ def _variable(name: str) -> Any:
     return os.environ.get(f"SCHED_{name.upper()}")
 
 
+def store_setting() -> str | None:
+    """The store that a supervisor which is started here takes, if it is given no `--store`."""
+    found = _variable("store") or project_settings().get("store")
+    return str(found) if found else None
+
+
+def patience() -> float:
+    """How long a command waits for an answer."""
+    from sched_jobs.transport import DEFAULT_TIMEOUT, read_timeout
+
+    return read_timeout(_flag("timeout") or _variable("timeout") or DEFAULT_TIMEOUT, "timeout")
+
+
 def connect(*, wait: bool = False, timeout: float | None = None) -> "Client":
     """Fails at once if no supervisor is running here. With `wait`, it waits for one that is restarting."""
     where = address()
