@@ -1,8 +1,11 @@
 """These functions ask the system how much this process may use."""
 
+import math
 import os
 import resource
 import sys
+
+from .cgroups import cpu_quota
 
 _DESCRIPTORS = 10_240
 
@@ -17,6 +20,8 @@ def allow_many_descriptors() -> int:
 
 
 def usable_cpus() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """A quota is rounded up, so that all of it can be used."""
+    if sys.platform != "linux":
+        return os.cpu_count() or 1
+    allowed = len(os.sched_getaffinity(0))
+    return min(allowed, math.ceil(cpu_quota() or allowed))

@@ -26,7 +26,7 @@ crontab_option = setting(
 )
 
 pool_options = together(
-    setting("--workers", type=count(0), help="Worker processes.  [default: one for each CPU]"),
+    setting("--workers", type=count(0), help="Worker processes.  [default: one for each usable CPU]"),
     setting("--queues", type=NAMES, multiple=True, help="The queues that they serve.  [default: all]"),
     setting("--pool", type=POOL, multiple=True, help="N more workers, for that queue alone. Repeatable."),
     setting("--threads", type=count(1), default=_DEFAULTS.threads, help="Sync jobs at once in a worker."),
