@@ -1,6 +1,7 @@
 """Crontab lines under a real supervisor."""
 
 import os
+import pwd
 import signal
 import sys
 import time
@@ -119,6 +120,23 @@ def test_a_command_inherits_neither_secrets_nor_what_the_users_code_sets(supervi
     seen = dict(line.partition("=")[::2] for line in output(run(client, "env")).splitlines())
     assert (seen["TZ"], seen["SCHED_STATE"]) == ("Asia/Tokyo", str(supervisor.state))
     assert seen.keys() & {*env, "LATE"} == {"TZ"}
+
+
+def test_a_command_has_the_name_of_its_user_whatever_was_inherited_or_set(supervisor):
+    client = start(supervisor, "LOGNAME=set", f"{RARELY} echo $LOGNAME $USER", env={"USER": "inherited"})
+    assert output(run(client, "echo")).split() == [pwd.getpwuid(os.getuid()).pw_name] * 2
+    assert "line 2: as under cron, LOGNAME cannot be set" in supervisor.log
+
+
+def test_the_lines_of_a_user_without_a_home_start_in_the_working_directory(supervisor):
+    account = (
+        "import pwd\npwd.getpwuid = lambda id: pwd.struct_passwd(['shop', '', id, 0, '', '/no/home', ''])"
+    )
+    site = supervisor.write("site/sitecustomize.py", account).parent
+    supervisor.write("crontab", f"{RARELY} echo $LOGNAME $HOME; pwd")
+    supervisor.start("--crontab", "crontab", workers=0, env={"HOME": "/no/home", "PYTHONPATH": str(site)})
+    assert output(run(supervisor.client, "echo")) == f"shop /no/home\n{supervisor.folder}\n"
+    assert "cannot enter the home folder /no/home" in supervisor.log
 
 
 def test_a_replacement_worker_has_the_lines_of_the_last_good_reload(supervisor):

@@ -12,8 +12,9 @@ from sched_protocol.text import clip
 from sched_worker.config import CRONTAB_QUEUE, BootError, Code
 
 from .copies import crontab_contents
+from .environment import Environment
 from .reader import Line, parse_crontab
-from .shell import base_environment, run_command
+from .shell import run_command
 
 _STOP_GRACE = 10.0
 """This is ample for ending a command. Past it the worker would be killed, with the other lines' runs."""
@@ -27,13 +28,17 @@ def define_crontab_jobs(code: Code, notices: list[str]) -> None:
         raise BootError(str(error)) from None
     notices += [notice for crontab in crontabs for notice in crontab.notices]
     lines = [line for crontab in crontabs for line in crontab.lines]
-    inherited = base_environment()
+    environment = Environment()
+    if (folder := environment.folder({})) != environment.home and any(
+        "HOME" not in line.environment for line in lines
+    ):
+        notices.append(f"cannot enter the home folder {environment.home}, so crontab lines start in {folder}")
     # Lines that differ only in their settings are numbered by those, and so not by their places.
     seen = Counter[str]()
     for line in sorted(lines, key=lambda line: sorted(line.environment.items())):
         name = _name_of(line)
         seen[name] += 1
-        _define(line, name if seen[name] == 1 else f"{name}-{seen[name]}", inherited)
+        _define(line, name if seen[name] == 1 else f"{name}-{seen[name]}", environment)
 
 
 def _name_of(line: Line) -> str:
@@ -44,9 +49,12 @@ def _name_of(line: Line) -> str:
     return f"crontab.{words or 'line'}-{sha256(identity.encode()).hexdigest()[:8]}"
 
 
-def _define(line: Line, name: str, inherited: dict[str, str]) -> None:
+def _define(line: Line, name: str, environment: Environment) -> None:
     async def run_line() -> None:
-        await run_command(line.command, line.stdin, inherited | line.environment)
+        settings = line.environment
+        await run_command(
+            line.command, line.stdin, environment.variables(settings), environment.folder(settings)
+        )
 
     spec = JobSpec(
         name,

@@ -79,6 +79,8 @@ def _notice(name: str, value: str) -> str | None:
             f"MAILTO={value} sends no mail. Failures go to the log, to `sched runs --state failed` "
             "and to each --notify URL, which may be a mailto:// one; output goes to `sched logs RUN`"
         )
+    if name == "LOGNAME":
+        return "as under cron, LOGNAME cannot be set: it names the supervisor's user"
     if name == "RANDOM_DELAY":
         return "RANDOM_DELAY delays nothing: lines start on time"
     if re.search(r"\$[{A-Z]", value):

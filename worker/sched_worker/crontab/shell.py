@@ -13,25 +13,20 @@ import psutil
 from sched_jobs.attempt import Fail
 from sched_worker.system.process_tree import mark_of
 
+from .environment import can_enter
+
 _MARK = "SCHED_COMMAND"
 """Its value is one command's alone, and finds even those of its processes that became daemons."""
 _EXIT_SECONDS = 1.0
 _CHUNK_BYTES = 64 * 1024
 _TAIL_CHARACTERS = 300
-_SECRETS = {"SCHED_STORE", "SCHED_KEY", "SCHED_NOTIFY", "SCHED_WEB_TOKEN"}
 
 
-def base_environment() -> dict[str, str]:
-    """Our environment, without the supervisor's secrets, which a command could print into the history."""
-    harmless = {name: value for name, value in os.environ.items() if name not in _SECRETS}
-    return harmless | {"SHELL": "/bin/sh", "HOME": os.path.expanduser("~")}
-
-
-async def run_command(command: str, stdin: str, environment: dict[str, str]) -> None:
+async def run_command(command: str, stdin: str, environment: dict[str, str], folder: str) -> None:
     """Ends when the command has exited and its output is closed. Cancelling ends all its processes."""
     mark = uuid4().hex
-    if not os.path.isdir(home := environment["HOME"]):
-        raise Fail(f"commands start in HOME, and {home!r} is no folder: set HOME= in the crontab")
+    if not can_enter(folder):
+        raise Fail(f"commands start in HOME, and cannot enter {folder!r}: set HOME= to another folder")
     process = await asyncio.create_subprocess_exec(
         environment["SHELL"],
         "-c",
@@ -39,7 +34,7 @@ async def run_command(command: str, stdin: str, environment: dict[str, str]) -> 
         stdin=PIPE if stdin else DEVNULL,
         stdout=PIPE,
         stderr=STDOUT,
-        cwd=home,
+        cwd=folder,
         env=environment | {_MARK: mark},
         process_group=0,  # Then `kill 0` in a script spares the worker.
     )
