@@ -152,6 +152,26 @@ def test_a_job_that_spoils_its_process_succeeds_once_and_later_jobs_still_print(
         assert "heard\n" in "".join(chunk.text for chunk in later.logs(follow=True))
 
 
+def test_closed_output_is_mended_where_poll_ignores_a_descriptor_with_no_events(supervisor, serve_work):
+    as_on_macos = """
+        import select
+        class Poll:
+            def __init__(self, real=select.poll):
+                self.real = real()
+            def register(self, descriptor, events):
+                if events:
+                    self.real.register(descriptor, events)
+            def __getattr__(self, name):
+                return getattr(self.real, name)
+        select.poll = Poll
+    """
+    supervisor.env["PYTHONPATH"] = str(supervisor.write("site/sitecustomize.py", as_on_macos).parent)
+    client = serve_work()
+    client.enqueue("jobs.do", "os.close(1)").result()
+    later = client.enqueue("jobs.do", "os.write(1, b'heard')")
+    assert "".join(chunk.text for chunk in later.logs(follow=True)) == "heard"
+
+
 def test_a_job_that_closes_every_descriptor_ends_and_later_jobs_run(client):
     status = client.enqueue("jobs.do_at_most_once", "os.closerange(0, 1024)").wait()
     assert status.attempts == 1

@@ -1,5 +1,6 @@
 """These functions make the system calls by which a store syncs, measures and claims its disk."""
 
+import errno
 import fcntl
 import os
 import sys
@@ -14,12 +15,20 @@ def sync_path(path: str) -> None:
     """Make a file with its metadata, or a folder's entries, outlast a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
-        if sys.platform == "darwin":  # There, fsync leaves the data in the drive's cache.
-            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
-        else:
-            os.fsync(descriptor)
+        _sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def _sync(descriptor: int) -> None:
+    if sys.platform == "darwin":  # There, fsync leaves the data in the drive's cache.
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+        except OSError as error:  # Some file systems, such as network shares, have only fsync.
+            if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                raise
+    os.fsync(descriptor)
 
 
 def space(folder: str) -> Room:

@@ -49,7 +49,8 @@ class OutputCapture(io.RawIOBase):
         self._reading_end = reading_end
         watch = select.poll()
         for descriptor in (1, 2, self._pipe, *essential):
-            watch.register(descriptor, 0)  # A closed one is reported anyway.
+            # A closed one is reported too, though on macOS only if some event is asked for.
+            watch.register(descriptor, select.POLLHUP)
         watch.register(reading_end, select.POLLIN)
         self._poll = watch.poll
         self.stream = Stream(self)
