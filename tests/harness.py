@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import subprocess
 import sys
@@ -23,6 +24,14 @@ TIMEOUT = 60.0
 
 def program(name):
     return str(Path(sys.executable).with_name(name))
+
+
+def documented(page, language):
+    """The page's code blocks in that language."""
+    text = (ROOT / "docs" / page).read_text()
+    blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    assert blocks
+    return blocks
 
 
 def wait_until(condition, timeout=TIMEOUT, what=None):

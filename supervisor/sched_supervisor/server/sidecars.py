@@ -112,4 +112,6 @@ def dashboard_of(config: Config) -> Sidecar | None:
 
 def _require(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if not find_spec(module)]:
-        raise CannotStart(f"--{extra} needs {missing[0]}: install sched-supervisor with its `{extra}` extra.")
+        raise CannotStart(
+            f"--{extra} needs {missing[0]}. In a clone of sched-supervisor, run: pip install '.[{extra}]'"
+        )

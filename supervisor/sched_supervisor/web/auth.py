@@ -24,7 +24,14 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "X-Frame-Options": "DENY",
 }
-_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::[0-9]{1,5})?")
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::([0-9]{1,5}))?")
+_FORWARDED_OVER_TLS = {
+    "x-forwarded-proto": re.compile(r"https\b"),
+    "x-forwarded-scheme": re.compile(r"https\b"),
+    "x-forwarded-ssl": re.compile(r"on\b"),
+    "forwarded": re.compile(r'([^,]*;)?\s*proto="?https\b'),
+}
+"""Proxies say in these ways that the browser uses TLS. Of a list, the first entry is the browser's."""
 
 
 class Access:
@@ -32,8 +39,7 @@ class Access:
         if not token.strip():
             raise ValueError("SCHED_WEB_TOKEN is empty, and the dashboard always needs a token")
         self.token = token.strip()
-        # Browsers share cookies between a host's ports: so each port has its own, and none holds the token.
-        self.cookie = f"sched_{port}"
+        self._port = port
         self.session = hmac.new(_encode(self.token), b"session", "sha256").hexdigest()
         self._loopback = ip_address(address).is_loopback
         names = ["localhost", *names] if self._loopback else ["localhost", socket.gethostname(), *names]
@@ -46,6 +52,13 @@ class Access:
             return name in self._names or ip_address(name).is_loopback or not self._loopback
         except ValueError:
             return False
+
+    def cookie(self, request: Request) -> str:
+        """Browsers share cookies between a host's ports, so each port has one, and none holds the token."""
+        host = _HOST.fullmatch(request.headers["host"].lower())
+        name = f"sched_{host[3] if host and host[3] else self._port}"
+        secure = "; Secure" if _came_over_tls(request) else ""
+        return f"{name}={self.session}; Path=/; HttpOnly; SameSite=Lax{secure}"
 
 
 class AuthMiddleware:
@@ -66,10 +79,10 @@ class AuthMiddleware:
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
                 headers["Cache-Control"] = "no-cache" if _is_static(request) else "no-store"
+                if location := headers.get("location"):  # Only the browser knows a proxy's scheme and port.
+                    headers["Location"] = location.removeprefix(str(request.base_url).removesuffix("/"))
                 if token_in_url and app is self._app:
-                    secure = "; Secure" if scope["scheme"] == "https" else ""
-                    cookie = f"{access.cookie}={access.session}; Path=/; HttpOnly; SameSite=Lax{secure}"
-                    headers.append("Set-Cookie", cookie)
+                    headers.append("Set-Cookie", access.cookie(request))
             await send(message)
 
         app = self._refuse(request, token_in_url) or self._app
@@ -84,24 +97,34 @@ class AuthMiddleware:
             return None  # the page that asks for the token needs its styles
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         has_token = token_in_url or (scheme.lower() == "bearer" and _same(bearer.strip(), access.token))
-        if not has_token and not _same(request.cookies.get(access.cookie, ""), access.session):
+        if not has_token and not any(_same(value, access.session) for value in request.cookies.values()):
             wrong = bearer or "token" in request.query_params
             text = "Open the link in the supervisor's log, or give the token from it."
             response = refusal(request, 401, "Wrong token" if wrong else "Token needed", text, framed=False)
             response.headers["WWW-Authenticate"] = "Bearer"
             return response
-        if request.method not in ("GET", "HEAD") and not _is_same_origin(request, has_token):
+        if request.method not in ("GET", "HEAD") and not _is_same_origin(request, access, has_token):
             text = "Changes are taken only from the dashboard's own pages, or with a Bearer token."
             return refusal(request, 403, "Cross-site request refused", text, framed=False)
         return None
 
 
-def _is_same_origin(request: Request, has_token: bool) -> bool:
+def _is_same_origin(request: Request, access: Access, has_token: bool) -> bool:
     if site := request.headers.get("sec-fetch-site"):
         return site == "same-origin"
-    if origin := request.headers.get("origin"):
-        return origin.partition("://")[2].lower() == request.headers["host"].lower()
+    if origin := request.headers.get("origin"):  # Over plain HTTP, browsers send only this.
+        host = origin.partition("://")[2].lower()
+        # A proxy may have changed Host, so our pages add a header. A browser lets a page of another origin
+        # add it only if a preflight request allows that, and we allow none.
+        is_marked = "x-sched-page" in request.headers and access.allows_host(host)
+        return is_marked or host == request.headers["host"].lower()
     return has_token  # not a browser, so the cookie proves nothing
+
+
+def _came_over_tls(request: Request) -> bool:
+    """Any peer is believed, as a lie only makes the liar's own cookie stricter."""
+    headers = request.headers
+    return any(sign.match(headers.get(name, "").lower()) for name, sign in _FORWARDED_OVER_TLS.items())
 
 
 def _is_static(request: Request) -> bool:

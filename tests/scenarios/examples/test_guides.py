@@ -1,21 +1,18 @@
 """The guides' `python` blocks are a supervisor's jobs, and their `pycon` blocks a session beside it."""
 
-import re
 import sys
 
 import pytest
 
 from sched_jobs.client.enqueue import RunOptions
 from sched_jobs.define.options import JobOptions
-from tests.harness import ROOT
+from tests.harness import ROOT, documented
 
 DOCS = ROOT / "docs"
 
 
 def blocks(page, language):
-    found = re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
-    assert found
-    return "\n".join(found)
+    return "\n".join(documented(page, language))
 
 
 @pytest.mark.parametrize(("page", "jobs"), [("jobs.md",) * 2, ("client.md", "jobs.md"), ("values.md",) * 2])

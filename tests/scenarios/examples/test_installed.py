@@ -1,10 +1,12 @@
 """The product and the example, installed into empty environments outside the checkout."""
 
+import re
 import shutil
 import sqlite3
 import subprocess
 import sys
 import venv
+import zipfile
 from contextlib import closing
 
 import pytest
@@ -36,26 +38,65 @@ def source(tmp_path):
     return copy
 
 
-def wheel(source):
-    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", source / "dist", source)
-    (built,) = (source / "dist").iterdir()
-    return built
+@pytest.fixture
+def squatter(tmp_path):
+    """The address of an index on which a stranger has published a higher version under our name."""
+    folder = tmp_path / "index/sched-supervisor"
+    folder.mkdir(parents=True)
+    name = "sched_supervisor-99.0"
+    with zipfile.ZipFile(folder / f"{name}-py3-none-any.whl", "w") as empty:
+        empty.writestr(
+            f"{name}.dist-info/METADATA", "Metadata-Version: 2.1\nName: sched-supervisor\nVersion: 99.0"
+        )
+        empty.writestr(
+            f"{name}.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"
+        )
+        empty.writestr(f"{name}.dist-info/RECORD", "")
+    (folder / "index.html").write_text(f'<!DOCTYPE html><a href="{name}-py3-none-any.whl">99.0</a>')
+    return folder.parent.as_uri()
 
 
-def git_url(source):
+def wheel(source, project):
+    """Each of these prepares the project as the docs say, and gives the arguments of `pip install`."""
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", project / "requirements", source)
+    page = (ROOT / "docs/deployment.md").read_text()
+    (everywhere,) = set(
+        re.findall(r"(?<!`)pip install (?:--no-cache-dir )?(.*?) *(?:#.*)?$", page, re.MULTILINE)
+    )
+    return everywhere
+
+
+def git_url(source, project):
     git = "git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.org"
     run(*git, "init")
     run(*git, "add", ".")
     run(*git, "commit", "--no-gpg-sign", "--message", "All")
-    return f"git+{source.as_uri()}"
+    dependency = f"sched-supervisor @ git+{source.as_uri()}@{run(*git, 'rev-parse', 'HEAD').strip()}"
+    settings = project / "pyproject.toml"
+    text = settings.read_text().replace('"sched-supervisor"', f'"{dependency}"')
+    settings.write_text(f"{text}\n[tool.hatch.metadata]\nallow-direct-references = true\n")
+    return "."
 
 
 @pytest.mark.parametrize("package", [wheel, git_url])
-def test_an_installed_supervisor_runs_the_example_beside_a_users_own_worker_py(tmp_path, source, package):
+def test_an_installed_supervisor_runs_the_example_beside_a_users_own_worker_py(
+    tmp_path, source, squatter, package
+):
     environment = tmp_path / "environment"
     venv.create(environment, symlinks=True)  # as `python -m venv` does
-    install = "--python", environment, "install", "--no-compile"
-    run(sys.executable, "-m", "pip", *install, package(source), source / "examples/bookings")
+    project = source / "examples/bookings"
+    pip = (
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        environment,
+        "install",
+        "--no-compile",
+        "--extra-index-url",
+        squatter,
+    )
+    run("sh", "-c", f'"$@" {package(source, project)}', "sh", *pip, cwd=project)
     shutil.rmtree(source)
 
     with closing(Installed(tmp_path / "hotel")) as hotel:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import stat
 import subprocess
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 from sched_jobs import Client
-from tests.harness import TIMEOUT, program, wait_until
+from tests.harness import TIMEOUT, documented, program, wait_until
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="it takes root to be another user, or PID 1")
 STRANGER = 54321
@@ -59,6 +60,40 @@ def test_a_socket_group_may_enqueue_read_and_cancel_but_not_administer(host, gro
         printed = host.python(AS_STRANGER.format(user=STRANGER, group=group))
         assert printed.split() == ["allowed"] * verdicts + ["refused"] * (7 - verdicts)
         assert host.stop() == 0
+
+
+@needs_root
+def test_a_socket_group_keeps_its_access_under_the_documented_unit(host):
+    unit = dict(re.findall(r"^(\w+)=(.*)", "".join(documented("deployment.md", "ini")), re.MULTILINE))
+    gid = STRANGER if unit.get("Group") == "www-data" else 0
+
+    def prepare_as_systemd_does():
+        """It does so before each command of a unit, as systemd.exec(5) says of StateDirectory."""
+        host.state.mkdir(exist_ok=True)
+        host.state.chmod(int(unit["StateDirectoryMode"], 8))
+        if host.state.stat().st_gid != gid:
+            for path in host.state, *host.state.rglob("*"):
+                os.chown(path, -1, gid)
+
+    def open_to_the_group():
+        found = {path.name: path.stat() for path in (host.state, *host.state.iterdir())}
+        return {name for name, each in found.items() if each.st_gid == STRANGER and each.st_mode & 0o070}
+
+    with tempfile.TemporaryDirectory() as public:
+        os.chmod(public, 0o755)
+        host.state = Path(public, "state")
+        prepare_as_systemd_does()
+        as_group = "setpriv", "--regid", str(gid), "--groups", f"0,{STRANGER}"
+        host.start("jobs", "--state", host.state, "--socket-group", STRANGER, prefix=as_group)
+        shared = open_to_the_group()
+        assert all(name in ("state", "group.sock") or name.startswith("inbox.") for name in shared)
+
+        prepare_as_systemd_does()
+        host.sched("reload")
+        assert host.python(AS_STRANGER.format(user=STRANGER, group=STRANGER)).startswith("allowed")
+        assert host.stop() == 0
+        prepare_as_systemd_does()
+        assert open_to_the_group() | {"group.sock"} == shared
 
 
 def test_an_unknown_socket_group_is_named(host):

@@ -11,6 +11,7 @@ QUIET = [
     *("--disable-gpu", "--disable-software-rasterizer"),
     *("--disable-quic", "--disable-background-networking", "--disable-component-update"),
 ]
+NAMES = ["--no-proxy-server", "--host-resolver-rules=MAP *.example 127.0.0.1"]
 HURRY = """
 // Shortens the pauses between updates, whose timers resolve a promise. A toast keeps its time.
 const start = setTimeout;
@@ -34,14 +35,14 @@ def browser():
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=TIMEOUT * 1000)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield playwright.chromium.launch(executable_path=chromium, args=[*QUIET, *NAMES])
 
 
 @pytest.fixture
 def page(browser):
     """A test fails if a script raises, opens a dialog or breaks the content security policy."""
     faults = []
-    with browser.new_context() as context:
+    with browser.new_context(ignore_https_errors=True) as context:
         context.add_init_script(HURRY)
         page = context.new_page()
         page.set_default_timeout(TIMEOUT * 1000)

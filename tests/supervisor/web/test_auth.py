@@ -96,3 +96,40 @@ def test_every_answer_carries_the_strict_policy(site):
 
 def test_static_files_lead_nowhere_else(site):
     assert site.stranger.get("/static/%2e%2e/auth.py").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("header", "value", "is_secure"),
+    [
+        ("X-Forwarded-Proto", "HTTPS", True),
+        ("X-Forwarded-Proto", "https, http", True),
+        ("X-Forwarded-Proto", "http, https", False),
+        ("X-Forwarded-Scheme", "https", True),
+        ("X-Forwarded-Ssl", "on", True),
+        ("X-Forwarded-Ssl", "off", False),
+        ("Forwarded", "proto=https", True),
+        ("Forwarded", 'for="[2001:db8::1]";Proto="https", for=192.0.2.7;proto=http', True),
+        ("Forwarded", "proto=http, for=192.0.2.7;proto=https", False),
+    ],
+)
+def test_the_cookie_is_secure_if_a_proxy_says_that_the_browser_uses_tls(site, header, value, is_secure):
+    answer = site.stranger.get(site.link, headers={header: value})
+    site.stranger.cookies.clear()
+    assert ("Secure" in answer.headers["set-cookie"]) == is_secure
+
+
+def test_dashboards_that_are_published_on_two_ports_of_a_host_have_two_cookies(site):
+    answers = [site.stranger.get(site.link, headers={"Host": f"localhost:{port}"}) for port in (8081, 8082)]
+    site.stranger.cookies.clear()
+    assert [list(answer.cookies) for answer in answers] == [["sched_8081"], ["sched_8082"]]
+
+
+@pytest.mark.parametrize("sign", [{"Origin": "http://evil.example"}, {"Sec-Fetch-Site": "same-site"}, {}])
+def test_the_mark_of_our_pages_does_not_excuse_another_site(site, cookie, sign):
+    headers = sign | {"Cookie": cookie.split(";")[0], "X-Sched-Page": "1"}
+    assert site.stranger.post("/actions/pause?everything=1", headers=headers).status_code == 403
+
+
+def test_a_redirect_keeps_the_scheme_and_port_that_the_browser_used(site):
+    answer = site.http.get("/runs/?state=failed", headers={"Host": "proxy.example"})
+    assert answer.headers["location"] == "/runs?state=failed"

@@ -27,7 +27,8 @@ function confirmed(button) {
 async function send(address, form) {
   tell("Working…", "running");
   const body = new URLSearchParams(new FormData(form));
-  const response = await fetch(address, { method: "POST", body, headers: { Accept: "application/json" } });
+  const headers = { Accept: "application/json", "X-Sched-Page": "1" };
+  const response = await fetch(address, { method: "POST", body, headers });
   const answer = await response.json().catch(() => ({ message: response.statusText }));
   if (!response.ok) return tell(answer.message, "bad", 12000);
   if (answer.location) return location.assign(answer.location);

@@ -1,0 +1,97 @@
+"""The dashboard in real Chromium, behind a real nginx with the documented set-up and its usual variants."""
+
+import re
+import shutil
+import socket
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.harness import documented, wait_until
+
+HOST_LINE = "proxy_set_header Host $host:$server_port;"
+FORGE = """async address => {
+    const send = options => fetch(address, {method: "POST", credentials: "include", ...options});
+    await send({mode: "no-cors", headers: {"X-Sched-Page": "1"}}).catch(() => {});
+    await send({headers: {"X-Sched-Page": "1"}}).catch(() => {});
+}"""
+
+
+@pytest.fixture
+def nginx(site, tmp_path):
+    """Starts one, and gives the dashboard's address through it and that of another page on the same host."""
+    if not (program := shutil.which("nginx") or shutil.which("/usr/sbin/nginx")):
+        pytest.skip("nginx is not installed")
+
+    def start(scheme, host_line):
+        with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
+            port, other_port = one.getsockname()[1], two.getsockname()[1]
+        (server,) = documented("deployment.md", "nginx")
+        for old, new in {
+            "8443 ssl": f"127.0.0.1:{port} {'ssl' if scheme == 'https' else ''}",
+            "/etc/ssl": str(tmp_path),
+            "http://127.0.0.1:8080;": f"{site.address}; proxy_bind 127.0.0.2;",  # as from another machine
+            HOST_LINE: host_line,
+        }.items():
+            assert old in server
+            server = server.replace(old, new)
+        other = f"server {{ listen 127.0.0.1:{other_port}; default_type text/html; return 200 other; }}"
+        folders = [
+            f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        ]
+        (tmp_path / "nginx.conf").write_text(
+            "daemon off; master_process off; pid pid; events {}\n"
+            f"http {{ access_log off; {' '.join(folders)} {server} {other} }}"
+        )
+        certify = (
+            "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=proxy.example"
+        )
+        subprocess.run(
+            [*certify.split(), "-keyout", "jobs.key", "-out", "jobs.pem"], cwd=tmp_path, check=True
+        )
+        process = stack.enter_context(
+            subprocess.Popen([program, "-p", tmp_path, "-c", "nginx.conf", "-e", "stderr"])
+        )
+        stack.callback(process.kill)
+        wait_until(lambda: (tmp_path / "pid").exists() or process.poll() is not None)
+        assert process.poll() is None
+        return f"{scheme}://proxy.example:{port}", f"http://proxy.example:{other_port}"
+
+    with ExitStack() as stack:
+        yield start
+    site.client.resume()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "host_line"),
+    [
+        ("https", HOST_LINE),
+        ("http", HOST_LINE),
+        ("http", "proxy_set_header Host $host;"),
+        ("http", "proxy_set_header X-Forwarded-Host $http_host;"),
+    ],
+)
+def test_actions_work_from_our_pages_and_from_no_other_port(site, page, nginx, scheme, host_line):
+    dashboard, other = nginx(scheme, host_line)
+    site.client.pause()
+    page.goto(f"{dashboard}/queues?token={site.token}")
+    assert [cookie["secure"] for cookie in page.context.cookies()] == [scheme == "https"]
+
+    neighbour = page.context.new_page()
+    neighbour.goto(other)
+    neighbour.evaluate(FORGE, f"{dashboard}/actions/resume?everything=1")
+    neighbour.set_content(f"<form method=post action='{dashboard}/actions/resume?everything=1'><button>Go")
+    neighbour.get_by_role("button").click()
+    expect(neighbour.locator("h1")).to_have_text(re.compile("Cross-site request refused|Token needed"))
+    assert site.client.status().paused
+    neighbour.close()
+
+    page.get_by_role("button", name="Resume all").click()
+    wait_until(lambda: not site.client.status().paused)
+
+
+def test_a_name_that_is_rebound_to_the_proxy_is_refused(site, page, nginx):
+    dashboard, _ = nginx("http", HOST_LINE)
+    assert page.goto(f"{dashboard.replace('proxy', 'evil')}/?token={site.token}").status == 400
