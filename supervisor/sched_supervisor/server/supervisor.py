@@ -36,6 +36,7 @@ from .standby import Standby
 from .startup import CannotStart, group_id
 
 if TYPE_CHECKING:
+    from .listeners.database import DatabaseListener
     from .remote_access import RemoteAccess
 
 _STANDBY_SECONDS = 0.25
@@ -68,6 +69,7 @@ class Supervisor:
         self._is_ready = False
         self._will_pause = config.paused
         self._leader: Leader | None = None
+        self._database_listener: DatabaseListener | None = None
         self._next_try = 0.0
 
         group = None if config.socket_group is None else group_id(config.socket_group)
@@ -189,6 +191,14 @@ class Supervisor:
             for name, admitted in sockets.items()
         ]
 
+    def _listen_in_database(self, store: Store) -> "DatabaseListener":
+        from sched_supervisor.store.postgres.database import Postgres
+
+        from .listeners.database import DatabaseListener
+
+        assert isinstance(store.database, Postgres)
+        return DatabaseListener(self._services, store.database.questions)
+
     def _submit(self, incoming: IncomingRequest | Report) -> None:
         """All that the listeners receive passes here, so this is where requests are authorised."""
         if type(incoming) is IncomingRequest and not incoming.admin and needs_admin(incoming.request):
@@ -220,9 +230,11 @@ class Supervisor:
                 with self._blocking:
                     store.close()
                 self._standby.note_error(error)
-        if not self._leader:
+        if not (store and self._leader):
             self._stand_by()
             return
+        if store.shared:
+            self._database_listener = self._listen_in_database(store)
         self._leader.state.stopping = self._manager.stopping  # A stop may have come during the takeover.
         if self._will_pause:
             self._will_pause = False
@@ -257,6 +269,11 @@ class Supervisor:
     def _resign(self) -> None:
         if self._alerts:
             self._alerts.stop()
+        if listener := self._database_listener:
+            self._database_listener = None
+            listener.close()
+            with self._blocking:
+                listener.join()
         if leader := self._leader:
             self._leader = None
             self._is_ready = False

@@ -1,22 +1,16 @@
-"""A store's location is a path or a URL, and these functions read it."""
+"""A store's location is a path or a URL, and this reads it."""
 
 import os
 import re
 
+from sched_protocol.postgres_urls import postgres_url as postgres_url
 from sched_supervisor.core.store import StoreError
 
 MEMORY = ":memory:"
 DEFAULT_FILE = "sched.db"
 
 _URL = re.compile(r"\s*([a-z][a-z0-9+.-]*)://(.*?)\s*", re.IGNORECASE | re.DOTALL)
-_POSTGRES = ("postgresql", "postgres", "postgresql+psycopg")
 _MISWRITTEN_URL = re.compile(r"(^|\s|/)(postgres(ql)?:|(host|dbname|password)\s*=)", re.IGNORECASE)
-
-
-def postgres_url(location: str) -> str | None:
-    """The URL as libpq takes it, if this names a PostgreSQL database."""
-    url = _URL.fullmatch(location)
-    return f"postgresql://{url[2]}" if url and url[1].lower() in _POSTGRES else None
 
 
 def sqlite_path(location: str) -> str:

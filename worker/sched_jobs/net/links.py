@@ -1,6 +1,10 @@
 """The form of an address says which link reaches it."""
 
 import os
+from importlib.util import find_spec
+
+from sched_protocol.errors import SchedError
+from sched_protocol.postgres_urls import postgres_url
 
 from .retry import Link
 from .unix import UnixLink
@@ -8,6 +12,14 @@ from .unix import UnixLink
 
 def link_to(address: str, base: str) -> Link:
     """A relative folder is taken to be in `base`."""
+    if url := postgres_url(address):
+        if find_spec("psycopg") is None:
+            raise SchedError(
+                "A postgresql:// address needs psycopg: pip install 'sched-supervisor[postgres]'"
+            )
+        from .postgres.link import PostgresLink
+
+        return PostgresLink(url)
     if "://" in address:
         from .tcp import TcpLink
 

@@ -30,10 +30,10 @@ def destination_options(hidden: bool = False) -> list[click.Option]:
     """These options say which supervisor is meant. Their values are kept for `connect`."""
     option = partial(click.Option, callback=_remember, expose_value=False, hidden=hidden)
     local_help = "A local supervisor's state folder.  [SCHED_STATE; default: .sched]"
-    remote_help = "A remote supervisor.  [SCHED_ADDRESS, SCHED_KEY]"
+    remote_help = "tcp://HOST:PORT with SCHED_KEY, or a postgresql:// store.  [SCHED_ADDRESS]"
     return [
         option(["--state"], type=FOLDER, help=local_help),
-        option(["--address"], metavar="tcp://HOST:PORT", help=remote_help),
+        option(["--address"], metavar="URL", help=remote_help),
         option(["--timeout"], type=DURATION, help="How long to wait for an answer.  [SCHED_TIMEOUT]"),
     ]
 

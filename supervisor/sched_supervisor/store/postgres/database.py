@@ -7,13 +7,15 @@ from itertools import count
 from typing import Any
 
 from sched_jobs.inbox.postgres import CHANNEL
+from sched_jobs.net.postgres.server import PEER_TIMEOUT
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import schema
 from sched_supervisor.store.database import Columns, Fields, NotLeader, Row
 
 from . import leadership
-from .address import PEER_TIMEOUT, Address
+from .address import Address
 from .inbox import InboxTable
+from .questions import QuestionTable
 
 _MOST_HELD = 500
 _REPLAN_ROWS = 1000
@@ -30,6 +32,7 @@ class Postgres:
         self.label = self._address.label
         self._session, self._term, self.is_new = leadership.take_over(self._address)
         self.fingerprint = self._term.fingerprint
+        self.questions = QuestionTable(self._address, self._term.epoch)
         self.round_trips = 0
         self._rows_since_replan = 0
         self._replan_rows = _REPLAN_ROWS

@@ -9,12 +9,14 @@ from time import monotonic
 from typing import NamedTuple
 
 from sched_jobs.inbox.postgres import CREATE_INBOX, LOCK_NAMESPACE, SCHEMA
+from sched_jobs.net.postgres import questions
+from sched_jobs.net.postgres.server import PEER_TIMEOUT
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import migrations, schema
 from sched_supervisor.store.database import NotLeader
 from sched_supervisor.store.tables.keys import Keyring, read_keyring
 
-from .address import PEER_TIMEOUT, Address
+from .address import Address
 from .session import DEPOSED, Session, closing_on_failure, deposed, open_session
 
 TYPES = {
@@ -86,6 +88,9 @@ def take_over(address: Address) -> tuple[Session, Term, bool]:
         ((found,),) = formats
         schema.check_format(address.label, found)
         _migrate(session, found)
+        # It holds no records, so it is no part of the format.
+        if session.run(f"SELECT 1 WHERE to_regclass('{questions.TABLE}') IS NULL"):
+            session.run(questions.CREATE)
         ((epoch, table),) = session.run(f"UPDATE leader SET epoch = epoch + 1 RETURNING epoch, {TABLE}")
         return session, Term(epoch, table, f"{_cluster_id(session)} {table}"), is_new
 

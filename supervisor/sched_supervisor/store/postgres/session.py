@@ -1,27 +1,18 @@
-"""A session is one connection to PostgreSQL, which gathers statements and sends them in one round trip.
+"""A session is one of a supervisor's connections. It holds statements back, to send them together."""
 
-It drives libpq's pipeline itself: psycopg's cursors cost several times as much for each statement, and
-cannot give up on a server that has gone silent.
-"""
-
-import select
-import struct
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import count
 from typing import Any
 
-import msgspec
 import psycopg
-from psycopg import pq
-from psycopg.adapt import Transformer
-from psycopg.postgres import types
 
 from sched_jobs.inbox.postgres import SCHEMA
+from sched_jobs.net.postgres.pipeline import Pipeline, Statement
+from sched_jobs.net.postgres.server import PEER_TIMEOUT, first_line
 from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store.database import NotLeader, Row
 
-from .address import PEER_TIMEOUT, Address, first_line, lost
+from .address import Address, lost
 
 DEPOSED = "SD001"
 """The SQLSTATE of a write under an old epoch."""
@@ -55,101 +46,39 @@ _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
 
-_TEXT = 0
-_BINARY = 1
-_ARRAY_HEAD = struct.Struct("!iiIii")  # dimensions, flags, element type, length, first index
-_length = struct.Struct("!i").pack
-_NULL = _length(-1)
-_ELEMENT: dict[type, int] = {bytes: types["bytea"].oid, str: types["text"].oid}
 
-
-class Session:
+class Session(Pipeline):
     def __init__(self, address: Address) -> None:
+        super().__init__(address.connect(), prepares=True)
         self._label = address.label
-        self._connection = address.connect()
-        self._link = self._connection.pgconn
-        self._link.enter_pipeline_mode()
-        self._loader = Transformer(self._connection)
-        self._prepared: dict[str, bytes] = {}
-        self._numbers = count()
-        self.held: list[tuple[str, Sequence[Any]]] = []
+        self.held: list[Statement] = []
         """Statements that go out ahead of the next one that is run."""
-
-    @property
-    def is_open(self) -> bool:
-        return not self._connection.closed
-
-    @property
-    def in_transaction(self) -> bool:
-        return self.is_open and self._link.transaction_status != pq.TransactionStatus.IDLE
 
     def run(self, sql: str, *values: Any, timeout: float = _TIMEOUT) -> list[Row]:
         statements = [*self.held, (sql, values)]
         self.held = []
-        fresh: dict[str, bytes] = {}
         try:
-            self._send(statements, fresh)
-            results = self._receive(timeout)
-        except BaseException as error:
-            self.close()  # Nobody knows how far the exchange came.
-            if isinstance(error, psycopg.Error | OSError):
-                raise lost(self._label, error) from None
-            raise
-        for result in results:
-            if result.status == pq.ExecStatus.FATAL_ERROR:
-                raise self._failure(result)
-        self._prepared |= fresh
-        last = results[-1]
-        if not last.ntuples:
-            return []
-        self._loader.set_pgresult(last)
-        return self._loader.load_rows(0, last.ntuples, tuple)
+            return self.rows(self.execute(statements, timeout)[-1])
+        except (psycopg.Error, OSError) as error:
+            raise self._failure(error) from None
 
     def run_together(self, statements: Iterable[str], timeout: float = _TIMEOUT) -> None:
         """Run them as one transaction."""
         self.held += [(sql, ()) for sql in ("BEGIN", *statements)]
         self.run("COMMIT", timeout=timeout)
 
-    def close(self) -> None:
-        self._connection.close()
+    def was_notified(self) -> bool:
+        """Whether a NOTIFY has come since the last call."""
+        try:
+            self._link.consume_input()
+        except psycopg.Error as error:
+            self.close()
+            raise self._failure(error) from None
+        return bool([*iter(self._link.notifies, None)])
 
-    def _send(self, statements: list[tuple[str, Sequence[Any]]], fresh: dict[str, bytes]) -> None:
-        for sql, values in statements:
-            name = self._prepared.get(sql) or fresh.get(sql)
-            if name is None:
-                name = fresh[sql] = b"s%d" % next(self._numbers)
-                self._link.send_prepare(name, sql.encode())
-            pairs = list(map(dump, values))
-            # psycopg 3.2 takes only lists.
-            dumped = [data for data, _ in pairs]
-            formats = [form for _, form in pairs]
-            self._link.send_query_prepared(name, dumped, formats, pq.Format.BINARY)
-        self._link.pipeline_sync()
-
-    def _receive(self, timeout: float) -> list[pq.abc.PGresult]:
-        link = self._link
-        results: list[pq.abc.PGresult] = []
-        while link.flush():
-            self._wait(select.POLLIN | select.POLLOUT, timeout)
-        while True:
-            while link.is_busy():
-                self._wait(select.POLLIN, timeout)
-            if result := link.get_result():
-                if result.status == pq.ExecStatus.PIPELINE_SYNC:
-                    return results
-                results.append(result)
-            elif link.status != pq.ConnStatus.OK:
-                raise ConnectionError(link.get_error_message())
-
-    def _wait(self, events: int, timeout: float) -> None:
-        poll = select.poll()
-        poll.register(self._link.socket, events)
-        if not poll.poll(timeout * 1000):
-            raise TimeoutError(f"no answer for {timeout:.0f} s")
-        self._link.consume_input()
-
-    def _failure(self, result: pq.abc.PGresult) -> StoreError:
-        error = psycopg.errors.error_from_result(result)
+    def _failure(self, error: psycopg.Error | OSError) -> StoreError:
+        if isinstance(error, OSError) or self._connection.closed:
+            return lost(self._label, error)
         if error.sqlstate == DEPOSED:
             return deposed(self._label)
         transient = (error.sqlstate or "08").startswith(_TRANSIENT)
@@ -177,30 +106,3 @@ def closing_on_failure(session: Session) -> Iterator[None]:
     except BaseException:
         session.close()
         raise
-
-
-def dump(value: Any) -> tuple[bytes | None, int]:
-    """The value, and its format."""
-    if isinstance(value, str):
-        return _text(value), _BINARY
-    if isinstance(value, int | float):
-        return repr(value).encode(), _TEXT
-    if value is None or isinstance(value, bytes):
-        return value, _BINARY
-    return _array(list(value))
-
-
-def _array(values: Collection[Any]) -> tuple[bytes, int]:
-    kind = next((type(value) for value in values if value is not None), None)
-    if kind not in _ELEMENT:
-        # Numbers, flags and nulls are written as in JSON.
-        return b"{%b}" % msgspec.json.encode(values)[1:-1], _TEXT
-    if kind is str:
-        values = [value if value is None else _text(value) for value in values]
-    elements = [_NULL if value is None else _length(len(value)) + value for value in values]
-    return _ARRAY_HEAD.pack(1, 1, _ELEMENT[kind], len(values), 1) + b"".join(elements), _BINARY
-
-
-def _text(text: str) -> bytes:
-    """PostgreSQL's text cannot hold a NUL."""
-    return text.replace("\0", r"\x00").encode(errors="backslashreplace")

@@ -1,0 +1,18 @@
+"""A PostgreSQL URL names a store to its supervisors and to its clients, in libpq's form or SQLAlchemy's."""
+
+import re
+
+_URL = re.compile(r"\s*postgres(?:ql)?(?:\+(\w+))?://(.*?)\s*", re.IGNORECASE | re.DOTALL)
+_ASYNCPG_ONLY = ("prepared_statement_cache_size=", "async_fallback=")
+
+
+def postgres_url(location: str) -> str | None:
+    """The URL as libpq takes it, if this names a PostgreSQL database."""
+    if not (url := _URL.fullmatch(location)):
+        return None
+    driver, rest = url.groups()
+    if driver == "asyncpg" and "?" in rest:
+        rest, _, query = rest.partition("?")
+        pairs = [pair for pair in query.split("&") if not pair.startswith(_ASYNCPG_ONLY)]
+        rest += "?" + "&".join(re.sub("^ssl=(?!true$)", "sslmode=", pair) for pair in pairs)
+    return f"postgresql://{rest}"

@@ -1,0 +1,1 @@
+"""A client can reach the leader through a PostgreSQL store. The store shares the code that connects."""
