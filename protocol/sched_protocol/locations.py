@@ -5,12 +5,19 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from .limits import MIB
 from .text import one_line
 
 DEFAULT_STATE = ".sched"
 OWNER_SOCKET = "owner.sock"
 GROUP_SOCKET = "group.sock"
+INBOX = "inbox.db"
+INBOX_FIFO = "inbox.fifo"
+"""A client writes a byte to it after each request that it leaves in the inbox."""
+STORE_NAME_FILE = "store.name"
+"""It says which PostgreSQL store the folder's supervisor uses, and is empty for SQLite."""
 
+_RESERVE = 64 * MIB
 _LONGEST_SOCKET_PATH = 100  # Linux allows 107 bytes, macOS 103
 
 _PROJECT_FILE = "pyproject.toml"
@@ -30,6 +37,12 @@ def socket_path(folder: str, name: str) -> Iterator[str]:
         link = os.path.join(short_folder, "state")
         os.symlink(os.path.abspath(folder), link)
         yield os.path.join(link, name)
+
+
+def disk_room(folder: str) -> tuple[int, int]:
+    """The bytes that are free on the folder's disk, and the reserve that new work must leave of them."""
+    disk = os.statvfs(folder)
+    return disk.f_bavail * disk.f_frsize, min(_RESERVE, disk.f_blocks * disk.f_frsize // 10)
 
 
 def read_table(folder: str = "") -> Mapping[str, Any]:

@@ -1,7 +1,7 @@
 """A client sends these requests. Each names the type of its answer."""
 
 from datetime import datetime
-from typing import Annotated, ClassVar, Generic, Literal, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
@@ -43,6 +43,11 @@ PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
 Wait = Annotated[float, Meta(ge=0, le=60)]
 Limit = Annotated[int, Meta(ge=1, le=CHUNK)]
 Action = Literal["cancel", "retry", "delete"]
+RequestId = Annotated[bytes, Meta(min_length=16, max_length=16)]
+RunRef = tuple[RequestId, Annotated[int, Meta(ge=0, lt=ENQUEUE_RUNS)]]
+"""It names a run whose id the client has not learnt, by its request and its place in that."""
+RUN_REF = r"([0-9a-f]{32})-([0-9]{1,5})"
+"""This pattern matches a RunRef as text."""
 
 
 class Request(Struct, Generic[Answer], tag=True, array_like=True, frozen=True):
@@ -63,6 +68,9 @@ class Options(Struct, frozen=True, omit_defaults=True):
     limit_key: Name | None = None
     after: Annotated[tuple[Id, ...], Meta(max_length=PARENT_RUNS)] = ()
     meta: dict[str, str] | None = None
+    after_refs: Annotated[tuple[RunRef, ...], Meta(max_length=PARENT_RUNS)] = ()
+    receipt: RequestId | None = None
+    """It is set if the caller has gone on without an answer. `FindRequest` then finds the runs by it."""
 
 
 class Declared(Struct, frozen=True, array_like=True):
@@ -112,6 +120,17 @@ class FindRun(Request[int], frozen=True):
 
     job: Name
     unique: Name
+
+
+class FindRequest(Request[tuple[int, int] | None], frozen=True):
+    """This asks for the first and last id of the runs of an enqueue that was not answered at the time.
+
+    The answer is None if the request is in no inbox, and has left no run in the history.
+    """
+
+    request_id: RequestId
+    timeout: Seconds | None = None
+    """The client gives up on an absent supervisor after this long, if that is sooner than usual."""
 
 
 class Selector(Struct, frozen=True, omit_defaults=True):
@@ -184,6 +203,10 @@ class RemoveSchedule(Request[bool], frozen=True):
     once = True
     job: Name
     name: Name
+
+
+def can_wait_in_inbox(request: Request[Any]) -> bool:
+    return type(request) in (Enqueue, PutSchedule, RemoveSchedule)
 
 
 class ListSchedules(Request[list[ScheduleInfo]], frozen=True):

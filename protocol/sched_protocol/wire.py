@@ -67,6 +67,11 @@ def new_request_id() -> bytes:
     return time.time_ns().to_bytes(8) + os.urandom(8)
 
 
+def time_of(request_id: bytes) -> float:
+    """When the request was made, on its client's clock."""
+    return int.from_bytes(request_id[:8]) / 1e9
+
+
 def encode_request(request_id: bytes, request: Request[Any]) -> bytes:
     message = encode((VERSION, request_id, request))
     check_size(len(message))
@@ -84,6 +89,14 @@ def decode_request(message: bytes) -> tuple[bytes, Request[Any]]:
         return request_id, _request_decoder().decode(envelope.request)
     except _MALFORMED as error:
         raise Unreadable(request_id, f"the request is not valid: {error}") from None
+
+
+def check_readable(message: bytes) -> None:
+    """A client checks this itself if it will not be there for the supervisor's refusal."""
+    try:
+        decode_request(message)
+    except Unreadable as error:
+        raise InvalidRequest(str(error)) from None
 
 
 def check_size(size: int) -> None:

@@ -19,7 +19,8 @@ from sched_protocol.values import UnsupportedValue
 from .attempt import CancelToken, Context, Fail, RetryAfter, context
 from .client.client import AsyncClient, Client
 from .client.events import MISSED
-from .client.run import AsyncRun, NotCommitted, ResultUnavailable, Run, RunFailed
+from .client.receipt import NotCommitted
+from .client.run import AsyncRun, ResultUnavailable, Run, RunFailed
 from .define.decorators import around_run, job, on_boot, on_shutdown
 from .define.job import Job
 from .define.options import Retry

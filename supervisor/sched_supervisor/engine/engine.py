@@ -7,11 +7,13 @@ from sched_protocol.pool.session import LEASE, Report
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.core import Settings
 from sched_supervisor.store import Store
+from sched_supervisor.store.inbox import Inbox
 
 from .handler import RequestHandler
-from .inbox import take_inbox
+from .inbox import InboxReader
 from .recovery import Recovery
 from .state import EngineState, Identity
+from .submissions import Submissions
 from .turn import InboxNotified, IncomingRequest, TurnInput, TurnResult, WorkersKilled
 
 _KEEP_ALIVE_SECONDS = 1.0
@@ -26,12 +28,16 @@ class Engine:
         now: Now,
         random: Random,
         lease: float = LEASE,
+        folder_inbox: Inbox | None = None,
     ) -> None:
         self._store = store
         self._clock = Clock(now)
         self._next_keep_alive = now.monotonic
         self.state = state = EngineState(store, settings, identity, self._clock, random, lease)
-        self._handler = RequestHandler(state)
+        inboxes = [inbox for inbox in (store.inbox, folder_inbox) if inbox]
+        submissions = Submissions(state, inboxes)
+        self._inbox_reader = InboxReader(state, inboxes, submissions)
+        self._handler = RequestHandler(state, submissions, self._inbox_reader)
         self._recovery = Recovery(state, self._handler, random)
 
     def turn(
@@ -55,6 +61,7 @@ class Engine:
         if state.store_error:
             self._clock.defer_step(clock_step)  # until a turn can store it
             clock_step = 0.0
+            self._inbox_reader.notify()  # Notifications are dropped too.
             if read_only := self._recovery.retry(pending):
                 return read_only
 
@@ -63,6 +70,7 @@ class Engine:
         try:
             self._maintain_store(inputs)
             self._take_in(inputs, clock_step, result)
+            self._inbox_reader.take(result)
             for incoming in pending:
                 self._handler.serve(incoming, result)
             self._advance(fire, dispatch, result)
@@ -72,6 +80,7 @@ class Engine:
         except Exception as error:  # A bug in one request must not stop the supervisor.
             return self._recovery.fail(error, pending, clock_step, in_doubt=committing)
 
+        self._inbox_reader.after_commit()
         state.pools.after_commit(result)
         state.metrics.count(result.changes, state.core.catalog.jobs)
         state.subscriptions.publish(result)
@@ -89,6 +98,7 @@ class Engine:
         else:
             may_fire = state.pools.booted_at is not None and not state.is_winding_down
             wait = min(wait, state.pools.wait(), state.core.wait(may_fire))
+            wait = min(wait, self._inbox_reader.deadline - self._clock.monotonic)
         return max(wait - (now.monotonic - self._clock.monotonic), 0.0)
 
     def _maintain_store(self, inputs: Sequence[TurnInput]) -> None:
@@ -97,6 +107,7 @@ class Engine:
         if left <= 0 or (left <= _KEEP_ALIVE_SECONDS / 2 and not inputs and self.state.core.wait(True) > 0):
             self._next_keep_alive = self._clock.monotonic + _KEEP_ALIVE_SECONDS
             self._store.keep_alive()
+            self._inbox_reader.notify()  # A client may die between its write and its notification.
         self._store.tidy()
 
     def _take_in(self, inputs: Sequence[TurnInput], clock_step: float, result: TurnResult) -> None:
@@ -108,7 +119,7 @@ class Engine:
             if type(incoming) is Report:
                 self.state.pools.receive(incoming, result)
             elif type(incoming) is InboxNotified:
-                take_inbox(self._store, self.state.core, result)
+                self._inbox_reader.notify(incoming.inbox)
             elif type(incoming) is WorkersKilled:
                 self.state.pools.release_killed(incoming.endings)
         self.state.pools.expire(result)

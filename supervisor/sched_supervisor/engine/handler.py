@@ -3,6 +3,7 @@
 A new kind of request needs a class in `sched_protocol.requests` and a case in `RequestHandler._perform`.
 """
 
+from collections.abc import Hashable
 from itertools import islice
 from typing import Any
 
@@ -15,13 +16,17 @@ from sched_protocol.wire import Reply, encode
 from sched_supervisor.core.queries import explanation, views
 from sched_supervisor.core.store import StoreError
 
+from .inbox import InboxReader
 from .state import EngineState
+from .submissions import StillInInbox, Submissions
 from .turn import IncomingRequest, TurnResult
 from .waiting import LongPolls, ReadQueue, is_queued_read
 
 _LATER = object()
 """This stands for the answer to a request that now waits."""
 _READS_BETWEEN_SWEEPS = 1000
+_FIND_SECONDS = 0.5
+"""A question about a request in an inbox is held this long, which is less than a client waits for one try."""
 
 
 class HandlerError(Exception):
@@ -33,8 +38,10 @@ class HandlerError(Exception):
 
 
 class RequestHandler:
-    def __init__(self, state: EngineState) -> None:
+    def __init__(self, state: EngineState, submissions: Submissions, inbox_reader: InboxReader) -> None:
         self._state = state
+        self._submissions = submissions
+        self._inbox_reader = inbox_reader
         self.reads = ReadQueue()
         self._run_polls = LongPolls(state.clock)
         self._event_polls = LongPolls(state.clock)
@@ -60,8 +67,9 @@ class RequestHandler:
     def before_commit(self, result: TurnResult) -> None:
         """Answer the polls whose run has moved or written or whose wait is over, and the reads that fit."""
         if self._run_polls:
-            news = [run.id for change in result.changes for run in change.runs]
+            news: list[Hashable] = [run.id for change in result.changes for run in change.runs]
             news += [event.run for event in result.events if type(event) is OutputWritten]
+            news += self._inbox_reader.settled
             self._resumed = self._run_polls.wake(news)
             for incoming in self._resumed:
                 self.serve(incoming, result)
@@ -130,10 +138,12 @@ class RequestHandler:
         state = self._state
         core = state.core
         match request := incoming.request:
-            case requests.Enqueue():
-                first = core.admission.enqueue(request)
-                state.refusals.note_accepted(request)
-                return first
+            case requests.Enqueue() | requests.PutSchedule() | requests.RemoveSchedule():
+                if self._inbox_reader.is_behind:
+                    raise TryAgain("earlier requests are being taken from the inbox")
+                return self._submissions.perform(request)
+            case requests.FindRequest():
+                return self._find_request(incoming, request.request_id)
             case requests.GetRun():
                 status = views.run_status(core, request.run)
                 waits = not status.finished and self._run_polls.hold(request.run, incoming, request.wait)
@@ -149,11 +159,6 @@ class RequestHandler:
                 return _LATER if waits else events
             case requests.Unsubscribe():
                 return state.subscriptions.unsubscribe(request.subscription)
-            case requests.PutSchedule():
-                return views.schedule_info(core.job_admin.put_schedule(request))
-            case requests.RemoveSchedule():
-                job = core.catalog.get(request.job)
-                return job is not None and core.schedule_runner.remove(job.spec.name, request.name)
             case requests.ChangeRuns():
                 ended = sum(run.stage == "cancelled" for run in core.store.runs.get(incoming.stopped))
                 changed = core.run_admin.apply(request)
@@ -197,6 +202,14 @@ class RequestHandler:
             case requests.Explain():
                 return explanation.explain(core, request.job)
         raise InvalidRequest(f"{type(request).__name__} is not a request that can be answered")
+
+    def _find_request(self, incoming: IncomingRequest, request_id: bytes) -> Any:
+        try:
+            return self._submissions.find(request_id)
+        except StillInInbox:
+            if self._run_polls.hold(request_id, incoming, _FIND_SECONDS):
+                return _LATER
+            raise TryAgain("the run is safe in the inbox, and has no id until it is taken") from None
 
     def _start_reload(self, incoming: IncomingRequest) -> None:
         self._require_store()

@@ -10,6 +10,7 @@ from sched_protocol.pool.session import CommandBatch, Report
 from sched_protocol.requests import ChangeRuns, Request
 from sched_protocol.wire import Reply
 from sched_supervisor.core.model import RunChange
+from sched_supervisor.store.inbox import Inbox
 
 
 class IncomingRequest(Struct, eq=False):
@@ -36,7 +37,9 @@ class IncomingRequest(Struct, eq=False):
 
 
 class InboxNotified(Struct):
-    """Applications have committed enqueues of their own to the store."""
+    """A client has added a request to this inbox."""
+
+    inbox: Inbox
 
 
 class WorkersKilled(Struct):

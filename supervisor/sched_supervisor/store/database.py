@@ -5,8 +5,9 @@ from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 from sched_protocol.errors import InvalidRequest
-from sched_protocol.requests import Enqueue
 from sched_supervisor.core.store import StoreError
+
+from .inbox import Inbox
 
 _T = TypeVar("_T")
 Row = tuple[Any, ...]
@@ -21,16 +22,6 @@ A_COPY = ""
 
 class NotLeader(StoreError):
     """Another supervisor leads this store."""
-
-
-class Inbox(Protocol):
-    """The inbox is the table into which applications enqueue inside their own transactions."""
-
-    fd: int
-    """It is readable while `take` may have something, and stays the same until the database is closed."""
-
-    def take(self) -> list[tuple[bytes, Enqueue]]:
-        """Remove some of the oldest requests, as part of this turn."""
 
 
 class Database(Protocol):
@@ -80,6 +71,13 @@ def read_value(database: Database, kind: Callable[[Any], _T], sql: str, *values:
     """The one value that a query finds. None if it finds no row, or a NULL."""
     ((value,),) = database.read(sql, *values) or [(None,)]
     return None if value is None else kind(value)
+
+
+def read_by_bytes(database: Database, sql: str, keys: Collection[bytes]) -> list[Row]:
+    """Run a query that ends in `IN ?`. SQLite takes no collection of bytes, but its reads cost little."""
+    if database.shared:
+        return database.read(sql, list(keys)) if keys else []
+    return [row for key in keys for row in database.read(sql.replace(" IN ?", " = ?"), key)]
 
 
 def check_key(database: Database, *names: str) -> None:

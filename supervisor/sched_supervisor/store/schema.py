@@ -70,11 +70,15 @@ TABLES = {
     "jobs": "name {text} PRIMARY KEY, record {bytes} NOT NULL",
     "pauses": "scope {text}, name {text}, PRIMARY KEY (scope, name)",
     "idempotency": "request_id {bytes} PRIMARY KEY, given_at {real} NOT NULL, answer {bytes} NOT NULL",
+    "receipts": """
+        request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL,
+        run {integer} NOT NULL  -- the request's last run, with which the row is deleted
+    """,
     "server_key": "secret {bytes} NOT NULL",
     "peer_keys": """
         name {text} PRIMARY KEY, role {text} NOT NULL, made_at {real} NOT NULL, public {bytes} NOT NULL""",
 }
-_NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency"}
+_NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency", "receipts"}
 """SQLite keeps these tables in their key's index, which saves a page in each commit."""
 
 # A query must repeat a partial index's condition word for word, or SQLite will not use the index.
@@ -104,6 +108,7 @@ _INDEXES = {
     "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
     "dependencies_by_run": f"dependencies (({RUN_KEY}), status, ({PARENT_KEY}))",
     "unique_keys_by_run": "unique_keys (run)",
+    "receipts_by_run": "receipts (run)",
     "rate_marks_by_time": "rate_marks (until)",
     "schedules_by_key": f"schedules (({SCHEDULE_KEY}))",
     "schedules_by_time": "schedules (parked, next_at, job, name)",

@@ -4,11 +4,10 @@ import os
 import time
 from importlib.util import find_spec
 
-from sched_protocol.requests import Enqueue
-from sched_protocol.wire import encode_request
+from sched_jobs.inbox.postgres import STORE_NAME
 from sched_supervisor.core.store import Room, StoreError
 
-from .database import Database
+from .database import Database, read_value
 from .location import DEFAULT_FILE, postgres_url, sqlite_path
 from .sqlite.database import Sqlite
 from .tables.counts import RunCountsTable
@@ -17,6 +16,7 @@ from .tables.history import HistoryTables
 from .tables.idempotency import IdempotencyTable
 from .tables.jobs import JobTables
 from .tables.rate_log import RateLogTable
+from .tables.receipts import ReceiptTable
 from .tables.runs import RunTable
 from .tables.schedules import ScheduleTable
 from .tables.search import RunSearch
@@ -31,7 +31,7 @@ class Store:
         self.is_new = database.is_new
         self.shared = database.shared
         """Whether supervisors on other machines may use it too."""
-        self.inbox_fd = database.inbox.fd if database.inbox else None
+        self.inbox = database.inbox
         self._file = database.file if isinstance(database, Sqlite) else None
         self.is_untidy = False
         """Whether there may be free space to give back to the disk. On a server, autovacuum sees to that."""
@@ -45,6 +45,9 @@ class Store:
         self.schedules = ScheduleTable(database)
         self.jobs = JobTables(database)
         self.idempotency = IdempotencyTable(database)
+        self.receipts = ReceiptTable(database)
+        if self.shared:
+            self.idempotency.keep_newest()
         self._skip_ids_if_restored()
 
     @property
@@ -85,13 +88,9 @@ class Store:
         if self._file and self.is_untidy:
             self.is_untidy = self._file.tidy()
 
-    def take_inbox(self) -> list[tuple[bytes, Enqueue]]:
-        return self.database.inbox.take() if self.database.inbox else []
-
-    def refuse_inbox_request(self, request_id: bytes, request: Enqueue, refusal: str) -> None:
-        """Put back what was taken from the inbox, for a person to look at."""
-        message = encode_request(request_id, request)
-        self.database.write("INSERT INTO inbox VALUES (?, ?, ?)", request_id, message, refusal)
+    def name(self) -> str:
+        """Applications tell by this whether a connection of theirs leads to the store."""
+        return read_value(self.database, str, f"SELECT {STORE_NAME}") or "" if self.shared else ""
 
     def swap_leader_location(self, location: bytes) -> bytes:
         """Record where the leader of a `shared` store runs. Returns what the one before it recorded."""

@@ -126,7 +126,7 @@ def test_using_adds_to_earlier_options_and_leaves_them_as_they_were(send, sent):
         ({"unique_for": "1h"}, ValueError, "give unique too"),
         ({"limit_key": ""}, ValueError, "limit_key"),
         ({"queue": "\ud800"}, ValueError, "surrogate"),
-        ({"after": [1.5]}, TypeError, "handle or its id"),
+        ({"after": [1.5]}, TypeError, "handle, its id or its ref"),
         ({"after": -1}, UnknownRun, "-1"),
         ({"dealy": 1}, TypeError, "Did you mean 'delay'"),
     ],

@@ -15,10 +15,11 @@ from sched_protocol.requests import Answer, Request
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
-from .enqueue import DEFAULT_OPTIONS, Arguments, CallEncoder, RunOptions
+from .calls import Arguments, CallEncoder
+from .enqueue import DEFAULT_OPTIONS, RunOptions, expected_info
 from .events import AsyncSubscription, Subscription
 from .queries import ChangeOptions, Filter, change_runs, list_all, list_runs, list_slots
-from .run import AsyncRun, Run, RunLike, id_of, read_output
+from .run import AsyncRun, Run, RunLike, read_output, read_run, read_status
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
 
 
@@ -88,12 +89,12 @@ class _Client(Connected):
     @operation
     def show(self, run: RunLike) -> Steps[records.RunStatus]:
         """The run with its arguments, result and attempts."""
-        return send(requests.GetRun(id_of(run)))
+        return read_status(read_run(run))
 
     @stream
     def logs(self, run: RunLike, follow: bool = False) -> Stream[records.OutputChunk]:
         """The output of all attempts so far or, with `follow`, until the run finishes."""
-        return read_output(id_of(run), follow)
+        return read_output(read_run(run), follow)
 
     @operation
     def cancel(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[ChangeOptions]) -> Steps[int]:
@@ -109,23 +110,6 @@ class _Client(Connected):
     def delete(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[ChangeOptions]) -> Steps[int]:
         """Remove runs that are not running from the history. Returns how many."""
         return change_runs("delete", runs, how, self._now())
-
-    @operation
-    def schedule(
-        self,
-        job: str,
-        name: str | int,
-        rule: Schedule,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> Steps[records.ScheduleInfo]:
-        """Store a schedule, in place of any of the job's that has the same name."""
-        return send(CallEncoder(job).put_schedule(name, rule, args, kwargs))
-
-    @operation
-    def unschedule(self, job: str, name: str | int) -> Steps[bool]:
-        """Remove a stored schedule. Returns whether it existed."""
-        return send(CallEncoder(job).remove_schedule(name))
 
     @operation
     def schedules(self, job: str | None = None) -> Steps[list[records.ScheduleInfo]]:
@@ -187,9 +171,25 @@ class Client(_Client, Blocking):
         """Enqueue all of the runs or none. Each item is a tuple of arguments, or a dict of keywords."""
         return self._options.send(self._transport(), CallEncoder(job).many(calls))
 
+    def schedule(
+        self,
+        job: str,
+        name: str | int,
+        rule: Schedule,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> records.ScheduleInfo:
+        """Store a schedule, in place of any of the job's that has the same name."""
+        request = CallEncoder(job).put_schedule(name, rule, args, kwargs)
+        return self._options.change(self._transport(), request) or expected_info(request)
+
+    def unschedule(self, job: str, name: str | int) -> bool | None:
+        """Remove a stored schedule. Returns whether it existed, or None if the request waits."""
+        return self._options.change(self._transport(), CallEncoder(job).remove_schedule(name))
+
     def get(self, run_id: RunLike) -> Run[Any]:
         """Make a handle on a run. Its methods raise UnknownRun if the run is not in the history."""
-        return Run(id_of(run_id), self._transport())
+        return Run(read_run(run_id), self._transport())
 
     def events(
         self, channel: str = RUNS_CHANNEL, *, names: str | Iterable[str] = (), timeout: Duration | None = None
@@ -210,8 +210,22 @@ class AsyncClient(_Client, Awaiting):
     async def enqueue_many(self, job: str, calls: Iterable[Arguments]) -> list[AsyncRun[Any]]:
         return await self._options.asend(self._transport(), CallEncoder(job).many(calls))
 
+    async def schedule(
+        self,
+        job: str,
+        name: str | int,
+        rule: Schedule,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> records.ScheduleInfo:
+        request = CallEncoder(job).put_schedule(name, rule, args, kwargs)
+        return await self._options.achange(self._transport(), request) or expected_info(request)
+
+    async def unschedule(self, job: str, name: str | int) -> bool | None:
+        return await self._options.achange(self._transport(), CallEncoder(job).remove_schedule(name))
+
     def get(self, run_id: RunLike) -> AsyncRun[Any]:
-        return AsyncRun(id_of(run_id), self._transport())
+        return AsyncRun(read_run(run_id), self._transport())
 
     def events(
         self, channel: str = RUNS_CHANNEL, *, names: str | Iterable[str] = (), timeout: Duration | None = None

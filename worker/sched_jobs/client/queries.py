@@ -14,7 +14,8 @@ from sched_protocol.records import RunInfo, RunState, SlotInfo
 from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, ListSlots, Request, Selector
 from sched_protocol.schedules.zones import check_instant
 
-from .run import RunLike, id_of
+from .receipt import find_id
+from .run import RunLike, read_run
 from .sync_async import Steps, T, send
 
 
@@ -44,7 +45,7 @@ def list_all(page_after: Callable[[T | None], Request[list[T]]]) -> Steps[list[T
 def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
     checks.given(where, Filter.__annotations__, "runs()")
     selector = _selector(where, now)
-    cursor = None if before is None else id_of(before)
+    cursor = None if before is None else (yield from find_id(read_run(before)))
     wanted = float("inf") if limit is None else checks.whole(limit, "limit", least=0)
     runs: list[RunInfo] = []
     while len(runs) < wanted:
@@ -79,7 +80,10 @@ def change_runs(
     checks.given(how, ChangeOptions.__annotations__, f"{action}()")
     selector = _selector(how, now)
     if runs:
-        ids = tuple(dict.fromkeys(id_of(run) for named in runs for run in checks.several(named)))
+        found = []
+        for run in [read_run(run) for named in runs for run in checks.several(named)]:
+            found.append((yield from find_id(run)))
+        ids = tuple(dict.fromkeys(found))
         selectors = [replace(selector, ids=ids[start : start + CHUNK]) for start in range(0, len(ids), CHUNK)]
     elif selector == Selector():
         raise ValueError(f"name the runs to {action}, or select them by job, queue, state or since")

@@ -3,16 +3,21 @@
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from sched_jobs.attempt import current
+from sched_jobs.net.io import is_loop_running
 from sched_jobs.transport import Transport
 from sched_jobs.values.nodes import Misfit
 from sched_jobs.values.signature import TypedSignature
 from sched_protocol.durations import Duration, format_duration, seconds
-from sched_protocol.errors import SchedError, UnknownRun
+from sched_protocol.errors import SchedError
 from sched_protocol.records import OutputChunk, RunInfo, RunStatus
 from sched_protocol.requests import LONG_POLL_SECONDS, Action, ChangeRuns, GetRun, ReadOutput, Selector
 from sched_protocol.text import quoted
 
-from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
+from .receipt import NotCommitted, Pending, find_id, known_id, read_ref
+from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, perform, send, stream
+
+_LATE_ID_SECONDS = 3.0
+"""An outage may stretch a caller's timeout by this long while the id is looked up."""
 
 R_co = TypeVar("R_co", covariant=True)
 
@@ -42,41 +47,35 @@ class ResultUnavailable(SchedError):
     """The run succeeded, but what it returned could not be carried, or cannot be rebuilt here."""
 
 
-class NotCommitted(SchedError):
-    """The run was enqueued inside a transaction, and has no id here."""
-
-
 class Handle(Connected, Generic[R_co]):
     """A handle stands for one run, with the operations that Run and AsyncRun share."""
 
-    __slots__ = ("_id", "_signature")
+    __slots__ = ("_run", "_signature")
 
     def __init__(
-        self, run_id: int | None, transport: Transport, signature: TypedSignature | None = None
+        self, run: int | Pending, transport: Transport, signature: TypedSignature | None = None
     ) -> None:
         """Only a handle that an enqueue has returned has a `signature`."""
-        self._id = run_id
+        self._run = run
         self._via = transport
         self._signature = signature
 
     @property
     def id(self) -> int:
-        if self._id is None:
-            raise NotCommitted(
-                "This run was enqueued in a transaction, so its handle has no id: "
-                "not before Django's commit, and never with using(connection=...)."
-            )
-        return self._id
+        """It is asked for if no supervisor answered the enqueue. On an event loop, it is asked only once."""
+        if (run_id := known_id(self._run)) is not None:
+            return run_id
+        return perform(self._via, find_id(self._run, 0.0 if is_loop_running() else None))
 
     @property
     def ref(self) -> str:
-        """Text that names the run wherever an id is taken. It never waits for a supervisor."""
-        return str(self.id)
+        """Text that names the run wherever an id is taken. It never waits for a supervisor or a commit."""
+        return str(self._run)
 
     @operation
     def status(self) -> Steps[RunStatus]:
         """The run as it is now, with its arguments, result and attempts."""
-        return send(GetRun(self.id))
+        return read_status(self._run)
 
     @operation
     def wait(self, timeout: Duration | None = None) -> Steps[RunStatus]:
@@ -122,19 +121,21 @@ class Handle(Connected, Generic[R_co]):
     @stream
     def logs(self, follow: bool = False) -> Stream[OutputChunk]:
         """The output of all attempts so far or, with `follow`, until the run finishes."""
-        return read_output(self.id, follow)
+        return read_output(self._run, follow)
 
     def _wait(self, timeout: Duration | None) -> Steps[RunStatus]:
         in_job = current.get() is not None
         # Its own child is refused even if that happens to be done, so that the mistake shows every time.
         if not (in_job and self._signature):
+            patience = None if timeout is None else seconds(timeout, "timeout") + _LATE_ID_SECONDS
+            run_id = yield from find_id(self._run, patience)
             for wait in self._polls(0 if in_job else timeout):
-                status = yield from send(GetRun(self.id, wait))
+                status = yield from send(GetRun(run_id, wait))
                 if status.finished:
                     return status
         if in_job:
             raise RuntimeError(
-                f"A job cannot wait for run {self.id}, which may need this very worker. "
+                f"A job cannot wait for run {self.ref}, which may need this very worker. "
                 "Enqueue the rest of the work with using(after=run)."
             )
         waited = format_duration(seconds(timeout or 0, "timeout"))
@@ -142,17 +143,21 @@ class Handle(Connected, Generic[R_co]):
         raise TimeoutError(f"Run {status.id} of {status.job} is still {status.state} after {waited}{why}.")
 
     def _change(self, action: Action) -> Steps[bool]:
-        changed = yield from send(ChangeRuns(action, Selector(ids=(self.id,))))
+        run_id = yield from find_id(self._run)
+        changed = yield from send(ChangeRuns(action, Selector(ids=(run_id,))))
         return changed.count > 0
 
     def __eq__(self, other: object) -> bool:
-        return self is other or (isinstance(other, Handle) and self._id is not None and self._id == other._id)
+        try:
+            return isinstance(other, Handle) and (self.ref == other.ref or self.id == other.id)
+        except NotCommitted:
+            return False
 
     def __hash__(self) -> int:
         return hash(self.id)
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {'not committed' if self._id is None else self._id}>"
+        return f"<{type(self).__name__} {known_id(self._run) or self._run}>"
 
 
 class Run(Handle[R_co], Blocking):
@@ -170,19 +175,22 @@ class AsyncRun(Handle[R_co], Awaiting):
 RunLike: TypeAlias = Handle[Any] | RunInfo | int | str
 
 
-def id_of(run: RunLike) -> int:
-    """An id may come as text, as from a URL or a command line."""
-    if isinstance(run, Handle | RunInfo):
+def read_run(run: RunLike) -> int | Pending:
+    if isinstance(run, Handle):
+        return run._run
+    if isinstance(run, RunInfo):
         return run.id
     if not isinstance(run, int | str) or isinstance(run, bool):
-        raise TypeError(f"a run is named by its handle or its id, not by {quoted(run)}")
-    digits = str(run).strip()
-    if not (digits.isascii() and digits.isdigit() and len(digits) <= 18):
-        raise UnknownRun.named(quoted(run))
-    return int(digits)
+        raise TypeError(f"a run is named by its handle, its id or its ref, not by {quoted(run)}")
+    return read_ref(str(run))
 
 
-def read_output(run_id: int, follow: bool) -> Stream[OutputChunk]:
+def read_status(run: int | Pending) -> Steps[RunStatus]:
+    return (yield from send(GetRun((yield from find_id(run)))))
+
+
+def read_output(run: int | Pending, follow: bool) -> Stream[OutputChunk]:
+    run_id = yield from find_id(run)
     after = (0, 0)
     while True:
         page = yield from send(ReadOutput(run_id, after, LONG_POLL_SECONDS if follow else 0))

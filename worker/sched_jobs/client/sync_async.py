@@ -25,6 +25,16 @@ def send(request: Request[T]) -> Steps[T]:
     return answer
 
 
+def perform(transport: Transport, steps: Steps[T]) -> T:
+    answer = None
+    try:
+        while True:
+            answer = transport.request(steps.send(answer))
+    except StopIteration as end:
+        value: T = end.value
+        return value
+
+
 class Connected:
     __slots__ = ("_via",)
     _via: Transport
@@ -50,14 +60,7 @@ class Blocking(Connected):
     __slots__ = ()
 
     def _perform(self, steps: Steps[T]) -> T:
-        transport = self._transport()
-        answer = None
-        try:
-            while True:
-                answer = transport.request(steps.send(answer))
-        except StopIteration as end:
-            value: T = end.value
-            return value
+        return perform(self._transport(), steps)
 
     def _follow(self, steps: Stream[T]) -> Iterator[T]:
         transport = self._transport()

@@ -5,7 +5,8 @@ from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 from sched_jobs import checks, transport
-from sched_jobs.client.enqueue import DEFAULT_OPTIONS, Arguments, CallEncoder, EnqueueOptions, RunOptions
+from sched_jobs.client.calls import Arguments, CallEncoder
+from sched_jobs.client.enqueue import DEFAULT_OPTIONS, EnqueueOptions, RunOptions, expected_info
 from sched_jobs.client.run import AsyncRun, Run
 from sched_protocol.errors import InvalidArguments
 from sched_protocol.jobs import JobSpec, Sharing, check_call
@@ -70,11 +71,12 @@ class Job(Enqueuer[P, R]):
         kwargs: Mapping[str, Any] | None = None,
     ) -> ScheduleInfo:
         """Store a schedule of this job, in place of any that has the same name."""
-        return transport.default().request(self._encoder.put_schedule(name, rule, args, kwargs))
+        request = self._encoder.put_schedule(name, rule, args, kwargs)
+        return self._options.change(transport.default(), request) or expected_info(request)
 
-    def unschedule(self, name: str | int) -> bool:
-        """Remove a schedule that `schedule()` stored. Returns whether it existed."""
-        return transport.default().request(self._encoder.remove_schedule(name))
+    def unschedule(self, name: str | int) -> bool | None:
+        """Remove a schedule that `schedule()` stored. Returns whether it existed, or None if that waits."""
+        return self._options.change(transport.default(), self._encoder.remove_schedule(name))
 
     def __reduce__(self) -> str:
         """Pickle by reference, as a function does, so that `multiprocessing` and `copy` take it."""

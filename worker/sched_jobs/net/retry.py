@@ -1,22 +1,28 @@
-"""A link may break, so a request is resent over it, for a bounded time and with one request id."""
+"""A link may break, so a request is resent over it, for a bounded time and with one request id.
+
+A request that can do without its answer is left in the link's inbox instead, under that same id.
+"""
 
 import threading
 import time
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol, cast
 
 from msgspec.structs import replace
 
 from sched_protocol.durations import format_duration
 from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, Unreachable
-from sched_protocol.requests import LONG_POLL_SECONDS, Answer, Reload, Request
-from sched_protocol.wire import decode_reply, encode_request, new_request_id
+from sched_protocol.requests import LONG_POLL_SECONDS, Answer, Declared, Enqueue, FindRequest, Reload, Request
+from sched_protocol.wire import check_readable, decode_reply, encode_request, new_request_id
 
 from .io import Waits, in_thread, on_loop, pause
 
 _RELOAD_TIMEOUT = 3600.0
 _LATE_POLL = 3.0
 _SHORTEST_TRY = 1.0
+_LONGEST_OFFER = 2.0
+"""A request that has an inbox to go to waits this long at most, even for a supervisor that is at work."""
+_WARNING_SECONDS = 60.0
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.2
 _OLDEST_RESEND = 240.0
@@ -26,6 +32,7 @@ _BOOT_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 # Each request in flight takes a descriptor at both ends, and one `gather` can start thousands.
 _REQUESTS_PER_LOOP = 32
+_SUBMISSIONS_PER_LOOP = 32
 _POLLS_PER_LOOP = 96
 _CROWDED_POLL = 0.5
 
@@ -38,12 +45,33 @@ class NoReply(Exception):
         self.sent = sent
 
 
+Patience = Literal["full", "unless_stopped", "while_busy"]
+"""How long to wait for a supervisor that is silent, where the link can tell what its process is doing."""
+
+
+class Inbox(Protocol):
+    """An inbox keeps requests on disk until a supervisor takes them."""
+
+    def put(self, request_id: bytes, message: bytes) -> Waits[None]:
+        """Raise NoReply if the request is not known to be stored. Its cause is empty if there is no inbox."""
+
+    def store(self) -> str | None:
+        """The STORE_NAME of the PostgreSQL store that it feeds, "" for a SQLite one, or None if unknown."""
+
+
 class Link(Protocol):
     """A link carries bytes to a supervisor and back. Threads and loops share it, and it survives a fork."""
 
     address: str
 
-    def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
+    @property
+    def inbox(self) -> Inbox | None: ...
+
+    @property
+    def prefers_inbox(self) -> bool:
+        """Whether the inbox is quicker than an answer, so that no supervisor is asked first."""
+
+    def exchange(self, message: bytes, deadline: float, patience: Patience = "full") -> Waits[bytes]:
         """Try once to get the reply by a monotonic deadline. Raise NoReply if another try may help."""
 
 
@@ -54,16 +82,15 @@ class RetryingTransport:
         self._link = link
         self._timeout = timeout
         self._per_thread = threading.local()
+        self._warned_at = -_WARNING_SECONDS
 
     def request(self, request: Request[Answer]) -> Answer:
-        return in_thread(self._deliver(request, monotonic()))
+        return cast(Answer, in_thread(self._deliver(new_request_id(), request, monotonic())))
 
     async def arequest(self, request: Request[Answer]) -> Answer:
         import asyncio
 
-        semaphores: _Semaphores | None = getattr(self._per_thread, "semaphores", None)
-        if semaphores is None or semaphores.loop is not asyncio.get_running_loop():
-            semaphores = self._per_thread.semaphores = _Semaphores()
+        semaphores = self._semaphores()
         wait = _wait_of(request)
         if wait and semaphores.polls.locked():
             await asyncio.sleep(min(wait, _CROWDED_POLL))
@@ -71,20 +98,48 @@ class RetryingTransport:
             wait = 0
         start = monotonic()
         async with semaphores.polls if wait else semaphores.requests:
-            return await on_loop(self._deliver(request, start))
+            return cast(Answer, await on_loop(self._deliver(new_request_id(), request, start)))
 
-    def _deliver(self, request: Request[Answer], start: float) -> Waits[Answer]:
-        request_id = new_request_id()
+    def submit(self, request_id: bytes, request: Request[Answer]) -> Answer | None:
+        """Like `request`, but it returns None if it has left the request in the inbox."""
+        return in_thread(self._deliver(request_id, request, monotonic(), self._link.inbox))
+
+    async def asubmit(self, request_id: bytes, request: Request[Answer]) -> Answer | None:
+        start = monotonic()
+        async with self._semaphores().submissions:
+            return await on_loop(self._deliver(request_id, request, start, self._link.inbox))
+
+    def store(self) -> str | None:
+        return self._link.inbox.store() if self._link.inbox else None
+
+    def _semaphores(self) -> "_Semaphores":
+        from asyncio import get_running_loop
+
+        semaphores: _Semaphores | None = getattr(self._per_thread, "semaphores", None)
+        if semaphores is None or semaphores.loop is not get_running_loop():
+            semaphores = self._per_thread.semaphores = _Semaphores()
+        return semaphores
+
+    def _deliver(
+        self, request_id: bytes, request: Request[Answer], start: float, inbox: Inbox | None = None
+    ) -> Waits[Answer | None]:
+        link = self._link
         message = encode_request(request_id, request)
         deadline = start + self._time_for(request)
         one_try = _RELOAD_TIMEOUT if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
+        patience = _patience_for(request) if inbox else "full"
         in_doubt = False
         delay = 0.0
         forgotten_at = time.clock_gettime(_BOOT_CLOCK) + _OLDEST_RESEND
         while True:
+            cause = ""
+            failure = None
             try:
-                reply = yield from self._link.exchange(message, max(deadline, monotonic() + one_try))
-                return decode_reply(reply).answer_to(request)
+                if not (inbox and link.prefers_inbox):
+                    now = monotonic()
+                    until = deadline if patience == "full" else min(deadline, now + _LONGEST_OFFER)
+                    reply = yield from link.exchange(message, max(until, now + one_try), patience)
+                    return decode_reply(reply).answer_to(request)
             except NoReply as lost:
                 cause = str(lost)
                 in_doubt = in_doubt or lost.sent
@@ -96,9 +151,19 @@ class RetryingTransport:
                 # A crowded supervisor turns polls away, and gains nothing if they come straight back.
                 delay = max(delay, min(_wait_of(request), _CROWDED_POLL))
             except StoreFailed as refusal:
-                if not (in_doubt and request.once):  # A failing store may hide an earlier try's effect.
-                    raise
                 cause = str(refusal)
+                if not (in_doubt and request.once):  # A failing store may hide an earlier try's effect.
+                    failure = refusal
+            if inbox and (failure is None or _follows_commit(request)):
+                try:
+                    yield from self._leave(inbox, request_id, message, cause)
+                    return None
+                except NoReply as lost:
+                    cause = "; ".join(filter(None, [cause.rstrip("."), str(lost)]))
+                    in_doubt = in_doubt or lost.sent
+                    patience = "full"
+            if failure:
+                raise failure
             now = monotonic()
             deadline = min(deadline, now + self._timeout)
             if now >= deadline:
@@ -111,7 +176,22 @@ class RetryingTransport:
                 raise self._unreachable(request, monotonic() - start, cause, in_doubt)
             delay = min(2 * delay or _FIRST_PAUSE, _LONGEST_PAUSE)
 
+    def _leave(self, inbox: Inbox, request_id: bytes, message: bytes, cause: str) -> Waits[None]:
+        check_readable(message)
+        yield from inbox.put(request_id, message)
+        if cause and monotonic() >= self._warned_at + _WARNING_SECONDS:
+            import logging
+
+            self._warned_at = monotonic()
+            logging.getLogger("sched").warning(
+                "Enqueues wait in the inbox of %s until its supervisor takes them: %s",
+                self._link.address,
+                cause,
+            )
+
     def _time_for(self, request: Request[Any]) -> float:
+        if type(request) is FindRequest and request.timeout is not None:
+            return min(request.timeout, self._timeout)
         wait = _wait_of(request)
         # A short poll is the end of the caller's own timeout, which an outage should not stretch far.
         return wait + (min(self._timeout, _LATE_POLL) if 0 < wait < LONG_POLL_SECONDS else self._timeout)
@@ -119,6 +199,10 @@ class RetryingTransport:
     def _unreachable(self, request: Request[Any], waited: float, cause: str, in_doubt: bool) -> Unreachable:
         length = format_duration(round(waited, 1))
         text = f"No supervisor answered at {self._link.address} within {length}: {cause}."
+        if type(request) is FindRequest:
+            return Unreachable(
+                f"{text} The enqueue stands, and only the run's id is unknown.", may_have_landed=True
+            )
         if not (request.once or request.admin):
             return Unreachable(text)
         effect = "was sent, and may have taken effect" if in_doubt else "had no effect"
@@ -126,14 +210,25 @@ class RetryingTransport:
 
 
 class _Semaphores:
-    """These bound a loop's requests. Polls have their own, so that they never hold up an enqueue."""
+    """These bound a loop's requests. Each kind has its own, so that none holds up an enqueue."""
 
     def __init__(self) -> None:
         from asyncio import Semaphore, get_running_loop
 
         self.loop = get_running_loop()
         self.requests = Semaphore(_REQUESTS_PER_LOOP)
+        self.submissions = Semaphore(_SUBMISSIONS_PER_LOOP)
         self.polls = Semaphore(_POLLS_PER_LOOP)
+
+
+def _patience_for(request: Request[Any]) -> Patience:
+    """Without the job's code, only the supervisor can tell the caller of a mistake."""
+    return "while_busy" if type(getattr(request, "origin", None)) is Declared else "unless_stopped"
+
+
+def _follows_commit(request: Request[Any]) -> bool:
+    """The application has committed the data that goes with it, so a refusal would come too late."""
+    return type(request) is Enqueue and request.options.receipt is not None
 
 
 def _wait_of(request: Request[Any]) -> float:

@@ -14,7 +14,7 @@ from sched_protocol.remote.leader_finder import LeaderFinder
 from sched_protocol.remote.messages import Call, CallReply, read_addresses
 
 from .io import READ, Waits
-from .retry import NoReply
+from .retry import NoReply, Patience
 
 _NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
@@ -23,11 +23,14 @@ _io_threads: dict[tuple[int, tuple[str, ...], str], "_IoThread"] = {}
 
 
 class TcpLink:
+    inbox = None
+    prefers_inbox = False
+
     def __init__(self, address: str) -> None:
         self._addresses = read_addresses(address)
         self.address = ",".join(self._addresses)
 
-    def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
+    def exchange(self, message: bytes, deadline: float, patience: Patience = "full") -> Waits[bytes]:
         io_thread = self._io_thread()
         try:
             receiver, waker = socket.socketpair()

@@ -4,14 +4,15 @@ import os
 import socket
 import weakref
 from contextlib import suppress
-from time import monotonic
 
 from sched_protocol.errors import Forbidden
 from sched_protocol.locations import GROUP_SOCKET, OWNER_SOCKET, socket_path
 from sched_protocol.wire import Deframer, frame
 
 from .io import READ, WRITE, Waits
-from .retry import NoReply
+from .local_inbox import LocalInbox
+from .patience import Watch
+from .retry import NoReply, Patience
 
 _IDLE_CONNECTIONS = 32
 _READ_BYTES = 64 * 1024
@@ -19,26 +20,32 @@ _NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class UnixLink:
+    prefers_inbox = False
+
     def __init__(self, folder: str) -> None:
         self.address = folder
+        self.inbox = LocalInbox(folder)
         # Popping and appending are atomic, so there is no lock to be caught by a fork or a signal handler.
         self._idle: list[_Connection] = []
         weakref.finalize(self, _close_all, self._idle)
 
-    def exchange(self, message: bytes, deadline: float) -> Waits[bytes]:
-        connection = self._take()
+    def exchange(self, message: bytes, deadline: float, patience: Patience = "full") -> Waits[bytes]:
+        data = frame(message)
+        connection, count = self._begin(data)
+        watch = Watch(connection.socket, deadline, patience)
         sent = False
         try:
-            data = frame(message)
-            if (count := connection.send(data)) < len(data):
+            if count < len(data):
                 rest = memoryview(data)
                 while rest := rest[count:]:
-                    yield WRITE, connection.descriptor, _time_left(deadline)
+                    yield WRITE, connection.descriptor, watch.next_wait()
+                    watch.look()
                     count = connection.send(rest)
             sent = True
             replies = None
             while not replies:
-                yield READ, connection.descriptor, _time_left(deadline)
+                yield READ, connection.descriptor, watch.next_wait()
+                watch.look()
                 replies = connection.receive()
         except BaseException as error:  # Even after Ctrl-C, the next request must not get this one's reply.
             connection.close()
@@ -52,6 +59,19 @@ class UnixLink:
         else:
             connection.close()
         return replies[0]
+
+    def _begin(self, data: bytes) -> tuple["_Connection", int]:
+        """Returns a connection, and how much it took. One that has closed while idle costs no try."""
+        while True:
+            was_idle = bool(self._idle)
+            connection = self._take()
+            try:
+                return connection, connection.send(data)
+            except OSError as error:
+                connection.close()
+                _close_all(self._idle)
+                if not was_idle:
+                    raise NoReply(_cause(error), sent=False) from None
 
     def _take(self) -> "_Connection":
         try:
@@ -80,26 +100,26 @@ class _Connection:
     def __init__(self, folder: str, name: str) -> None:
         # The pid shows a fork. Servers that fork in C do not run `os.register_at_fork` hooks.
         self.pid = os.getpid()
-        self._socket = socket.socket(socket.AF_UNIX)
+        self.socket = socket.socket(socket.AF_UNIX)
         self._deframer = Deframer()
-        self.descriptor = self._socket.fileno()
+        self.descriptor = self.socket.fileno()
         try:
-            self._socket.setblocking(False)
+            self.socket.setblocking(False)
             with socket_path(folder, name) as path:
-                self._socket.connect(path)
+                self.socket.connect(path)
         except BaseException:
-            self._socket.close()
+            self.socket.close()
             raise
 
     def send(self, data: bytes | memoryview) -> int:
         try:
-            return self._socket.send(data, _NO_SIGPIPE)
+            return self.socket.send(data, _NO_SIGPIPE)
         except BlockingIOError:
             return 0
 
     def receive(self) -> list[bytes]:
         try:
-            data = self._socket.recv(_READ_BYTES)
+            data = self.socket.recv(_READ_BYTES)
         except BlockingIOError:
             return []
         if not data:
@@ -108,22 +128,16 @@ class _Connection:
 
     def close(self) -> None:
         if self.pid == os.getpid():
-            self._socket.close()
+            self.socket.close()
         else:
             # A daemon closes what it inherits, so by now the number may belong to another file.
-            self._socket.detach()
+            self.socket.detach()
 
 
 def _close_all(connections: list[_Connection]) -> None:
     with suppress(IndexError):
         while True:
             connections.pop().close()
-
-
-def _time_left(deadline: float) -> float:
-    if (left := deadline - monotonic()) <= 0:
-        raise TimeoutError
-    return left
 
 
 def _cause(error: OSError) -> str:

@@ -45,7 +45,7 @@ _NO_RUN = 0
 )
 @setup_option
 @crontab_option
-def call(job: str | None, arguments: tuple[str, ...], run: int | None, **sources: Any) -> None:
+def call(job: str | None, arguments: tuple[str, ...], run: int | str | None, **sources: Any) -> None:
     """Run a job here, with its hooks, and record nothing.
 
     `breakpoint()` works. There is one attempt, with no timeout. The result is printed as JSON.
@@ -73,11 +73,13 @@ def _new_task(job: str, arguments: tuple[str, ...]) -> Task:
     return Task(_NO_RUN, 1, job, pack_call(tuple(args), kwargs))
 
 
-def _task_of(run: int) -> tuple[Task, str]:
+def _task_of(run: int | str) -> tuple[Task, str]:
     status = connect().show(run)
     slot = status.scheduled_for.timestamp() if status.scheduled_for else None
     attempt = max(status.attempts, 1)
-    return Task(run, attempt, status.job, status.packed_call, slot, meta=pack_meta(status.meta)), status.queue
+    return Task(
+        status.id, attempt, status.job, status.packed_call, slot, meta=pack_meta(status.meta)
+    ), status.queue
 
 
 def _load(code: Code, name: str) -> tuple[Program, Job[..., Any]]:

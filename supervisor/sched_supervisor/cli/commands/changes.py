@@ -67,7 +67,7 @@ def delete(**options: Any) -> None:
     _change("delete", **options)
 
 
-def _change(action: Action, runs: tuple[int, ...], dry_run: bool, **where: Any) -> None:
+def _change(action: Action, runs: tuple[int | str, ...], dry_run: bool, **where: Any) -> None:
     filtered = any(value is not None for value in where.values())
     if not runs and not filtered:
         raise click.UsageError(

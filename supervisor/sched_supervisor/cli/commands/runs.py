@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sched_jobs import MISSED, Event, Run, RunFailed
+from sched_jobs import MISSED, Event, Run, RunFailed, Unreachable
 from sched_protocol import values
 from sched_protocol.records import RUNS_CHANNEL, AttemptInfo, Progress, RunStatus
 from sched_protocol.text import one_line, plural
@@ -59,7 +59,15 @@ def run(job: str, arguments: tuple[str, ...], wait: bool, as_json: bool, **optio
     elif as_json:
         print_json(handle.status())
     else:
+        _print_id(handle)
+
+
+def _print_id(handle: Run[Any]) -> None:
+    try:
         say(str(handle.id))
+    except Unreachable:
+        note("No supervisor has answered, so the run waits in the inbox. Commands take this as its id:")
+        say(handle.ref)
 
 
 def _wait_with_progress(handle: Run[Any]) -> RunStatus:
@@ -93,7 +101,7 @@ def _print_outcome(status: RunStatus, as_json: bool) -> None:
 @click.command()
 @click.argument("run", type=RUN)
 @json_option
-def show(run: int, as_json: bool) -> None:
+def show(run: int | str, as_json: bool) -> None:
     """Show a run: its arguments, result, attempts and tracebacks.
 
     Long values are cut. --json has them whole.
@@ -153,7 +161,7 @@ def _show_attempt(attempt: AttemptInfo) -> None:
 @click.argument("run", type=RUN)
 @click.option("--follow", "-f", is_flag=True, help="Keep printing until the run has finished.")
 @json_option
-def logs(run: int, follow: bool, as_json: bool) -> None:
+def logs(run: int | str, follow: bool, as_json: bool) -> None:
     """Print what a run logged and printed.
 
     \b

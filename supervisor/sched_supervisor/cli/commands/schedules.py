@@ -44,11 +44,12 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
     rule = parse_schedule(expr, tz)
     args, kwargs = read_call(arguments)
     client = connect(wait=True)
+    zone = client.status().zone  # It is asked first, so that a failure leaves nothing in an inbox.
     stored = client.schedule(job, name, rule, args, kwargs)
     if as_json:
         print_json(stored)
         return
-    meaning = rule.in_zone(client.status().zone).describe()
+    meaning = rule.in_zone(zone).describe()
     say(one_line(f"Stored the schedule {stored.name} of {stored.job}: {meaning}."))
     say(f"Next at {in_full(stored.next_at)}." if stored.next_at else "No slot is coming.")
 
@@ -59,7 +60,11 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
 def remove(job: str, name: str) -> None:
     """Remove a stored schedule. Its runs stay."""
     client = connect(wait=True)
-    if not client.unschedule(job, name):
+    existed = client.unschedule(job, name)
+    if existed is None:
+        say(one_line(f"The schedule {name} of {job} will be removed once a supervisor has the request."))
+        return
+    if not existed:
         known = client.why(job).job.name  # A misspelt job raises, with a suggestion.
         raise Failure(f"{one_line(known)} has no stored schedule named {quoted(name)}.", Exit.NOT_FOUND)
     say(one_line(f"Removed the schedule {name} of {job}."))

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from sched_protocol.durations import DAY, parse_size, seconds
+from sched_protocol.requests import RUN_REF
 from sched_protocol.schedules import parse_datetime
 from sched_protocol.schedules.zones import zone_name
 from sched_protocol.text import quoted
@@ -91,10 +92,12 @@ def _lease(text: str) -> float:
     return length
 
 
-def _run_id(text: str) -> int:
-    if not re.fullmatch(r"[0-9]{1,18}", text):
+def _run_id(text: str) -> int | str:
+    if re.fullmatch(r"[0-9]{1,18}", text):
+        return int(text)
+    if not re.fullmatch(RUN_REF, text):
         raise ValueError(f"a run's id is a number, not {quoted(text)}; `sched runs --job NAME` lists a job's")
-    return int(text)
+    return text
 
 
 DURATION = ValueType("DURATION", lambda text: seconds(text, "it"))

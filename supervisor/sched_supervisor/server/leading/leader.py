@@ -8,16 +8,19 @@ from time import monotonic, time
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
 from sched_supervisor.engine import Engine, Identity
-from sched_supervisor.engine.turn import InboxNotified, IncomingRequest, TurnInput, TurnResult, WorkersKilled
+from sched_supervisor.engine.turn import IncomingRequest, TurnInput, TurnResult, WorkersKilled
 from sched_supervisor.server.blocking import BlockingCalls
 from sched_supervisor.server.config import Config
 from sched_supervisor.server.listeners.services import ListenerServices
+from sched_supervisor.server.startup import group_id
 from sched_supervisor.store import Store
+from sched_supervisor.store.folder_inbox import open_folder_inbox
 from sched_worker.pool.pool import Pool
 
 from .batching import Batching
 from .commands import CommandRouter
 from .fencing import fence_previous_leader
+from .inbox_watch import InboxWatch
 from .outage import Outage
 from .request_queue import TURN_REQUESTS, RequestQueue
 from .run_log import RunLogger
@@ -49,9 +52,19 @@ class Leader:
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes)
         with blocking:
-            self._engine = Engine(store, settings, identity, Now(time(), monotonic()), Random(), config.lease)
-            self.state = self._engine.state
-            endings = fence_previous_leader(store, pool.folder, self.state.core.workers.by_id)
+            group = None if config.socket_group is None else group_id(config.socket_group)
+            inbox = open_folder_inbox(os.path.abspath(config.state), group)
+            try:
+                now = Now(time(), monotonic())
+                self._engine = Engine(store, settings, identity, now, Random(), config.lease, inbox)
+                self.state = self._engine.state
+                endings = fence_previous_leader(store, pool.folder, self.state.core.workers.by_id)
+                if inbox:
+                    inbox.name_store(store.name())
+            except BaseException:
+                if inbox:
+                    inbox.close()
+                raise
         self._batching = Batching()
         self._run_logger = RunLogger(self.state, self._reactor, blocking)
         self._outage = Outage(self.state, blocking, router, stop)
@@ -62,9 +75,7 @@ class Leader:
         self._in_turn: list[IncomingRequest] = []
         self._answered: set[tuple[object, bytes]] = set()
         """These requests of the current turn, by `reply_to` and request id, could not wait for its end."""
-        self._inbox = store.inbox_fd
-        self._watches_inbox = False
-        self._watch_inbox()
+        self._inboxes = InboxWatch(self._reactor, store.inbox, inbox, self.submit)
 
     def wait(self) -> None:
         """Run the reactor until there may be something to do."""
@@ -106,7 +117,7 @@ class Leader:
         if dispatch:
             self._is_behind = self.state.core.dispatcher.has_backlog
         self._run_logger.log_turn(result)
-        self._watch_inbox()
+        self._inboxes.resume(self._inputs)
         self._due_at = now + self._engine.wait(moment)
         self._check_at = now + _CLOCK_CHECK_SECONDS / 2  # sooner, as a long wait ends a little early
 
@@ -126,7 +137,7 @@ class Leader:
 
     def close(self) -> None:
         self._run_logger.flush()
-        self._unwatch_inbox()
+        self._inboxes.close()
         with self._blocking:
             self._store.close()
 
@@ -161,20 +172,3 @@ class Leader:
         if not (waiting or self._pool.has_report):
             return False
         return waiting >= TURN_REQUESTS or not self._batching.holds(waiting)
-
-    def _watch_inbox(self) -> None:
-        """It is not watched from a notification until the turn that empties it, as it stays readable."""
-        if self._inbox is None or self._watches_inbox:
-            return
-        if not any(type(incoming) is InboxNotified for incoming in self._inputs):
-            self._watches_inbox = True
-            self._reactor.watch(self._inbox, self._on_inbox)
-
-    def _unwatch_inbox(self) -> None:
-        if self._inbox is not None and self._watches_inbox:
-            self._reactor.unwatch(self._inbox)
-            self._watches_inbox = False
-
-    def _on_inbox(self) -> None:
-        self._unwatch_inbox()
-        self.submit(InboxNotified())

@@ -51,12 +51,14 @@ def _rows_of(request: requests.Request[Any]) -> int:
     """A read that has no case here counts as a whole chunk, which is the most that one may take."""
     match request:
         case requests.Enqueue():
-            return len(request.calls) * (1 + len(request.options.after))
+            return len(request.calls) * (1 + len(request.options.after) + len(request.options.after_refs))
         case requests.ChangeRuns(selector=requests.Selector(ids=tuple(ids))):
             return len(ids)
         case requests.ListRuns() | requests.ListSchedules():
             return request.limit
         case requests.GetRun() | requests.ReadOutput() | requests.ReadEvents() | requests.ReadMeters():
+            return 1
+        case requests.FindRequest():
             return 1
     return requests.CHUNK if type(request) is requests.ChangeRuns or is_queued_read(request) else 1
 

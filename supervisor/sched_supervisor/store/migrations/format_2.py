@@ -97,10 +97,16 @@ _REASONS = [
         WHEN error = 'cancelled on request' THEN 'cancelled_on_request'
     END WHERE stage IN ('skipped', 'cancelled') AND stage <> 'ready'""",
 ]
+_RECEIPTS = """CREATE TABLE receipts (
+    request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL, run {integer} NOT NULL)"""
 
 
 def statements(is_postgres: bool) -> list[str]:
     first = [*_SQLITE, *_NAMES, *_META]
     if is_postgres:
         first = [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
-    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, "ALTER TABLE runs ADD COLUMN meta {bytes}"]
+    receipts = [
+        _RECEIPTS + ("" if is_postgres else " WITHOUT ROWID"),
+        "CREATE INDEX receipts_by_run ON receipts (run)",
+    ]
+    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, "ALTER TABLE runs ADD COLUMN meta {bytes}"]

@@ -1,31 +1,22 @@
 """Applications enqueue into the inbox inside their own transactions, and the leader empties it."""
 
-import logging
 import selectors
-from bisect import bisect_left
-from itertools import accumulate
+from collections.abc import Collection, Mapping
 
 import psycopg
 
 from sched_jobs.inbox.postgres import CHANNEL
-from sched_protocol.limits import MIB
-from sched_protocol.requests import Enqueue
-from sched_protocol.wire import Unreadable, decode_request
 from sched_supervisor.core.store import StoreError
-from sched_supervisor.store.database import Database
+from sched_supervisor.store.database import Database, read_value
+from sched_supervisor.store.inbox import Chunk, read_chunk
 
 from .address import Address, lost
-
-_CHUNK = 200
-_CHUNK_BYTES = MIB
-_CHUNK_LOOK_UPS = 25
-"""A request with a unique key or with parents costs round trips of its own, so a chunk has few."""
-
-_log = logging.getLogger(__name__)
 
 
 class InboxTable:
     """This reads the inbox. Its descriptor is readable after a NOTIFY, and outlives each connection."""
+
+    is_in_store = True
 
     def __init__(self, database: Database, address: Address) -> None:
         self._database = database
@@ -43,34 +34,20 @@ class InboxTable:
         except psycopg.Error as error:
             raise self._lost(error) from None
 
-    def take(self) -> list[tuple[bytes, Enqueue]]:
-        """If more requests are left, it sends itself a NOTIFY with the commit."""
+    def read(self) -> Chunk:
         self._drain()
-        database = self._database
-        oldest = "SELECT token, length(request) FROM inbox WHERE refusal IS NULL ORDER BY token LIMIT ?"
-        if not (waiting := database.read(oldest, _CHUNK + 1)):
-            return []
-        fitting = bisect_left(list(accumulate(size for _, size in waiting)), _CHUNK_BYTES) + 1
-        ids = [request_id for request_id, _ in waiting[: min(fitting, _CHUNK)]]
-        rows = database.read("SELECT token, request FROM inbox WHERE token IN ? ORDER BY token", ids)
-        requests: list[tuple[bytes, Enqueue]] = []
-        read = look_ups = 0
-        for request_id, message in rows:
-            read += 1
-            try:
-                request = _enqueue(message)
-            except Unreadable as error:
-                _log.warning("A request stays in the store's inbox, as it cannot be read: %s", error)
-                database.write("UPDATE inbox SET refusal = ? WHERE token = ?", str(error), request_id)
-                continue
-            requests.append((request_id, request))
-            look_ups += bool(request.options.unique or request.options.after)
-            if look_ups == _CHUNK_LOOK_UPS:
-                break
-        if read < len(waiting):
-            database.write(f"NOTIFY {CHANNEL}")
-        database.write("DELETE FROM inbox WHERE token IN ?", [request_id for request_id, _ in requests])
-        return requests
+        return read_chunk(self._database.read, "token")
+
+    def remove(self, request_ids: Collection[bytes], refusals: Mapping[bytes, str] = {}) -> bool:
+        self._database.write("DELETE FROM inbox WHERE token IN ?", list(request_ids))
+        for request_id, refusal in refusals.items():
+            self._database.write("UPDATE inbox SET refusal = ? WHERE token = ?", refusal, request_id)
+        return True
+
+    def refusal_of(self, request_id: bytes) -> str | None:
+        return read_value(
+            self._database, str, "SELECT coalesce(refusal, '') FROM inbox WHERE token = ?", request_id
+        )
 
     def disconnect(self) -> None:
         """During a store error nobody empties the inbox, so the descriptor would stay readable."""
@@ -95,10 +72,3 @@ class InboxTable:
     def _lost(self, error: psycopg.Error) -> StoreError:
         self.disconnect()
         return lost(self._address.label, error)
-
-
-def _enqueue(message: bytes) -> Enqueue:
-    request_id, request = decode_request(message)
-    if not isinstance(request, Enqueue):
-        raise Unreadable(request_id, "it is not an enqueue")
-    return request

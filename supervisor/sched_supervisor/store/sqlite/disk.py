@@ -5,10 +5,8 @@ import fcntl
 import os
 import sys
 
-from sched_protocol.limits import MIB
+from sched_protocol.locations import disk_room
 from sched_supervisor.core.store import Room
-
-_RESERVE = 64 * MIB
 
 
 def sync_path(path: str) -> None:
@@ -32,8 +30,7 @@ def _sync(descriptor: int) -> None:
 
 
 def space(folder: str) -> Room:
-    disk = os.statvfs(folder)
-    return Room(disk.f_bavail * disk.f_frsize, reserve=min(_RESERVE, disk.f_blocks * disk.f_frsize // 10))
+    return Room(*disk_room(folder))
 
 
 def allocate(descriptor: int, size: int) -> None:

@@ -1,8 +1,12 @@
 """This table keeps the answers to recent requests, which make it safe to send one again."""
 
-from sched_supervisor.store.database import Database, read_value
+from collections.abc import Collection
+
+from sched_protocol.durations import DAY
+from sched_supervisor.store.database import Database, read_by_bytes, read_value
 
 _CHUNK = 1000
+_AFTER_TAKEOVER_SECONDS = 7 * DAY
 
 
 class IdempotencyTable:
@@ -27,10 +31,23 @@ class IdempotencyTable:
         query = "SELECT answer FROM idempotency WHERE request_id = ?"
         return read_value(self._database, bytes, query, request_id)
 
+    def get_many(self, request_ids: Collection[bytes]) -> dict[bytes, bytes]:
+        query = "SELECT request_id, answer FROM idempotency WHERE request_id IN ?"
+        return dict(read_by_bytes(self._database, query, request_ids))
+
     def add(self, request_id: bytes, answer: bytes) -> None:
         self._newest = max(self._newest, request_id)
         sql = "INSERT INTO idempotency (request_id, given_at, answer) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
         self._database.write(sql, request_id, self._clock, answer)
+
+    def keep_newest(self) -> None:
+        """If a leader dies before it sends its last answers, those requests wait in its machine's inbox.
+
+        They come to the new leader only when that machine is back, so their records must outlast the others.
+        """
+        newest = f"SELECT request_id FROM idempotency ORDER BY request_id DESC LIMIT {_CHUNK}"
+        sql = f"UPDATE idempotency SET given_at = ? WHERE given_at <= ? AND request_id IN ({newest})"
+        self._database.write(sql, self._clock + _AFTER_TAKEOVER_SECONDS, self._clock)
 
     def age(self, seconds: float) -> None:
         """An idle store has no records, and is spared the write."""

@@ -25,7 +25,7 @@ _FIELDS = (
     *("timeout", "schedule", "scheduled_for", "meta"),
 )
 _NEW_COLUMNS = (*_FIELDS, "sort_priority", "enqueued_at")
-_PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys")
+_PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys", "receipts")
 """The tables whose rows go when their run does."""
 
 _SHIFTED_ROWS = 5000

@@ -1,0 +1,95 @@
+"""Submissions are the requests that can wait in an inbox. They are performed alike however they came."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from sched_protocol.errors import REFUSALS, Refused, TryAgain, UnknownRun
+from sched_protocol.requests import Enqueue, PutSchedule, RemoveSchedule
+from sched_supervisor.core.queries import views
+from sched_supervisor.store.inbox import Inbox
+
+from .state import EngineState
+
+Submission = Enqueue | PutSchedule | RemoveSchedule
+
+
+class StillInInbox(Exception):
+    """The request that was asked for has yet to be taken."""
+
+
+class Submissions:
+    def __init__(self, state: EngineState, inboxes: Sequence[Inbox]) -> None:
+        self._state = state
+        self._inboxes = inboxes
+
+    def perform(self, request: Submission) -> Any:
+        core = self._state.core
+        match request:
+            case Enqueue():
+                first = self._enqueue(request)
+                self._state.refusals.note_accepted(request)
+                return first
+            case PutSchedule():
+                return views.schedule_info(core.job_admin.put_schedule(request))
+            case RemoveSchedule():
+                job = core.catalog.get(request.job)
+                return job is not None and core.schedule_runner.remove(job.spec.name, request.name)
+
+    def find(self, request_id: bytes) -> tuple[int, int] | None:
+        """The first and last id of an enqueue's runs. Raises StillInInbox, or what it was refused with."""
+        if runs := self._state.store.receipts.get([request_id]).get(request_id):
+            return runs[0], runs[-1]
+        if refusal := self._refusal_of(request_id):
+            kind, _, cause = refusal.partition(": ")
+            raise REFUSALS[kind](cause) if kind in REFUSALS else Refused(refusal)
+        return None
+
+    def _enqueue(self, request: Enqueue) -> int:
+        receipt = request.options.receipt
+        try:
+            first = self._state.core.admission.enqueue(self._with_parents(request))
+        except UnknownRun as refusal:
+            if receipt is None:
+                raise
+            first = self._enqueue_cancelled(request, str(refusal))
+        if receipt:
+            self._state.store.receipts.add(receipt, range(first, first + len(request.calls)))
+        return first
+
+    def _with_parents(self, request: Enqueue) -> Enqueue:
+        if not (refs := request.options.after_refs):
+            return request
+        found = self._state.store.receipts.get({request_id for request_id, _ in refs})
+        ids = dict.fromkeys(request.options.after)
+        for request_id, place in refs:
+            runs = found.get(request_id, ())
+            if place < len(runs):
+                ids[runs[place]] = None
+                continue
+            try:
+                self._refusal_of(request_id)
+            except StillInInbox:
+                raise TryAgain("after= names a run that is still in an inbox") from None
+            ref = f"{request_id.hex()}-{place}"
+            raise UnknownRun(f"after= names run {ref}, which was not committed or is not in the history")
+        return replace(request, options=replace(request.options, after=(*ids,)))
+
+    def _enqueue_cancelled(self, request: Enqueue, cause: str) -> int:
+        """Nobody is there for a refusal, so it ends as if its parent had failed, and is open to a retry."""
+        core = self._state.core
+        first = core.admission.enqueue(
+            replace(request, options=replace(request.options, after=(), unique=None))
+        )
+        runs = core.store.runs.get(range(first, first + len(request.calls)))
+        core.transitions.move(runs, "cancelled", error=cause, reason="parent_did_not_succeed")
+        return first
+
+    def _refusal_of(self, request_id: bytes) -> str | None:
+        for inbox in self._inboxes:
+            if (refusal := inbox.refusal_of(request_id)) == "":
+                raise StillInInbox
+            if refusal:
+                return refusal
+        return None

@@ -1,0 +1,116 @@
+"""A state folder's inbox has what its clients enqueued while no supervisor answered them."""
+
+import logging
+import os
+import sqlite3
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+
+from sched_jobs.inbox.folder import FAILURES, transaction
+from sched_protocol.locations import INBOX, INBOX_FIFO, STORE_NAME_FILE
+
+from .inbox import Chunk, read_chunk
+from .sqlite.disk import sync_path
+
+_LOCK_SECONDS = 0.05
+"""A client may be frozen while it has the file, and must not hold a turn up for longer than this."""
+_CREATE = """
+    PRAGMA auto_vacuum = FULL;
+    CREATE TABLE IF NOT EXISTS inbox (token BLOB NOT NULL UNIQUE, request BLOB NOT NULL, refusal TEXT)"""
+
+log = logging.getLogger("sched")
+
+
+def open_folder_inbox(folder: str, group: int | None) -> "FolderInbox | None":
+    """A supervisor must start on a full disk too, so it goes without an inbox that cannot be made."""
+    try:
+        _prepare(folder, group)
+        return FolderInbox(folder)
+    except FAILURES as error:
+        log.warning("The inbox cannot be made in %s, so enqueues need a supervisor: %s.", folder, error)
+        return None
+
+
+def _prepare(folder: str, group: int | None) -> None:
+    """Make the inbox's files, or open them to the group that may enqueue now."""
+    path = os.path.join(folder, INBOX)
+    if not os.path.exists(path):  # It appears whole, as clients write to it as soon as it does.
+        draft = f"{path}.new"
+        os.close(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600))
+        with closing(sqlite3.connect(draft)) as connection:
+            connection.executescript(_CREATE)
+        os.rename(draft, path)
+    os.close(os.open(f"{path}-journal", os.O_WRONLY | os.O_CREAT, 0o600))
+    with suppress(FileExistsError):
+        os.mkfifo(os.path.join(folder, INBOX_FIFO), 0o600)
+    for name in INBOX, f"{INBOX}-journal", INBOX_FIFO:
+        if group is not None:
+            os.chown(os.path.join(folder, name), -1, group)
+        os.chmod(os.path.join(folder, name), 0o600 if group is None else 0o660)
+    sync_path(folder)
+
+
+class FolderInbox:
+    """Its methods never fail. A file that is busy or damaged counts as empty, and is tried again later."""
+
+    is_in_store = False
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        # It is open for writing too, or it would be readable for good once a client had closed it.
+        self.fd = os.open(os.path.join(folder, INBOX_FIFO), os.O_RDWR | os.O_NONBLOCK)
+        self._error: str | None = None
+
+    def name_store(self, name: str) -> None:
+        """Say which store the inbox feeds, so that clients can tell it from an application's database."""
+        path = os.path.join(self._folder, STORE_NAME_FILE)
+        with suppress(OSError):
+            with open(f"{path}.new", "w", encoding="utf-8") as file:
+                os.fchmod(file.fileno(), 0o644)
+                file.write(name)
+            os.rename(file.name, path)
+
+    def drain(self) -> None:
+        """Make `fd` unreadable again. Any thread may call this."""
+        with suppress(BlockingIOError):
+            os.read(self.fd, 2**16)
+
+    def read(self) -> Chunk:
+        with self._reporting(), transaction(self._folder, _LOCK_SECONDS) as inbox:
+            rows, has_more = read_chunk(lambda sql, *values: inbox.execute(sql, values).fetchall(), "rowid")
+            rows = [
+                row for row in rows if all(type(value) is bytes for value in row)
+            ]  # SQLite takes any type.
+            return Chunk(rows, has_more and bool(rows))
+        return Chunk([], False)
+
+    def remove(self, request_ids: Collection[bytes], refusals: Mapping[bytes, str] = {}) -> bool:
+        """If it fails, the requests are read again. Their ids keep them from taking effect twice."""
+        with self._reporting(), transaction(self._folder, _LOCK_SECONDS) as inbox:
+            inbox.executemany("DELETE FROM inbox WHERE token = ?", zip(request_ids))
+            inbox.executemany("UPDATE inbox SET refusal = ?2 WHERE token = ?1", refusals.items())
+            inbox.commit()
+            return True
+        return False
+
+    def refusal_of(self, request_id: bytes) -> str | None:
+        query = "SELECT coalesce(refusal, '') FROM inbox WHERE token = ?"
+        with self._reporting(), transaction(self._folder, _LOCK_SECONDS) as inbox:
+            row = inbox.execute(query, [request_id]).fetchone()
+            return str(row[0]) if row else None
+        return None if self._error else ""  # It may be in a file that is busy.
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        last_error = self._error
+        self._error = None
+        try:
+            yield
+        except FAILURES as error:
+            if getattr(error, "sqlite_errorcode", 0) != sqlite3.SQLITE_BUSY:
+                self._error = str(error)
+                if self._error != last_error:
+                    log.warning("The inbox %s cannot be used: %s.", os.path.join(self._folder, INBOX), error)

@@ -1,0 +1,95 @@
+"""A submission is a request that can do without its answer, and so can wait for a commit or in an inbox."""
+
+from collections.abc import Sequence
+from typing import Any, Generic
+
+from msgspec.structs import replace
+
+from sched_jobs.net.retry import RetryingTransport
+from sched_jobs.transport import Transport
+from sched_protocol.requests import Answer, Enqueue, Request, check_enqueue
+from sched_protocol.values import pack_meta
+from sched_protocol.wire import check_readable, encode_request, new_request_id
+
+from .receipt import NotCommitted, Pending, Receipt, known_id
+
+
+class Submission(Generic[Answer]):
+    __slots__ = ("_parents", "_request", "answer", "receipt", "remote", "transport")
+
+    def __init__(
+        self, transport: Transport, request: Request[Answer], parents: Sequence[int | Pending] = ()
+    ) -> None:
+        self.transport = transport
+        self.remote = transport if isinstance(transport, RetryingTransport) else None
+        """It is None for an engine in this process, which always answers and reads no inbox."""
+        self.answer: Answer | None = None
+        self.receipt = Receipt(_request_id_after(parents) if parents else new_request_id())
+        self._request: Request[Any] = request
+        self._parents = parents
+        if type(request) is Enqueue and len(request.calls) > 1:  # One run cannot fail this check.
+            options = request.options
+            check_enqueue(request.calls, len(set(parents)), options.unique, pack_meta(options.meta))
+
+    def send(self) -> None:
+        request = self._ready_request()
+        remote = self.remote
+        self._note(
+            remote.submit(self.receipt.request_id, request) if remote else self.transport.request(request)
+        )
+
+    async def asend(self) -> None:
+        request = self._ready_request()
+        remote = self.remote
+        self._note(
+            await (
+                remote.asubmit(self.receipt.request_id, request)
+                if remote
+                else self.transport.arequest(request)
+            )
+        )
+
+    def hold(self) -> None:
+        """It will be sent after a commit, when a refusal comes too late. So it is checked now."""
+        self.receipt.state = "held"
+        if type(request := self._request) is Enqueue:
+            self._request = replace(
+                request, options=replace(request.options, receipt=self.receipt.request_id)
+            )
+        check_readable(encode_request(self.receipt.request_id, self._request))
+
+    def as_row(self) -> tuple[bytes, bytes]:
+        """The row of a store's inbox by which it becomes part of the application's transaction."""
+        message = encode_request(self.receipt.request_id, self._ready_request())
+        check_readable(message)
+        self.receipt.state = "in_transaction"
+        return self.receipt.request_id, message
+
+    def _ready_request(self) -> Request[Answer]:
+        """A parent may have got its id since the call. The supervisor looks the others up."""
+        request = self._request
+        if not (self._parents and type(request) is Enqueue):
+            return request
+        ids = dict.fromkeys(run_id for run in self._parents if (run_id := known_id(run)) is not None)
+        pending = [run for run in self._parents if isinstance(run, Pending) and known_id(run) is None]
+        if self.receipt.state != "held" and any(run.receipt.state == "held" for run in pending):
+            raise NotCommitted(
+                "after= names a run that awaits a commit, so enqueue this one in the same way."
+            )
+        refs = dict.fromkeys((run.receipt.request_id, run.place) for run in pending)
+        return replace(self._request, options=replace(request.options, after=(*ids,), after_refs=(*refs,)))
+
+    def _note(self, answer: Answer | None) -> None:
+        self.answer = answer
+        if type(self._request) is Enqueue and isinstance(answer, int):
+            self.receipt.ids = range(answer, answer + len(self._request.calls))
+        self.receipt.state = "sent"
+
+
+def _request_id_after(parents: Sequence[int | Pending]) -> bytes:
+    """A store's inbox goes by request id, and a parent must come first whatever the clocks say."""
+    request_id = new_request_id()
+    latest = max((run.receipt.request_id for run in parents if isinstance(run, Pending)), default=b"")
+    if latest < request_id:
+        return request_id
+    return min(int.from_bytes(latest[:8]) + 1, 2**64 - 1).to_bytes(8) + request_id[8:]

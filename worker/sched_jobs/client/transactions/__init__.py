@@ -1,0 +1,77 @@
+"""With `connection=`, a request takes effect only if the application's transaction commits.
+
+If the connection's database is the store, the request is a row of that transaction. Otherwise it is sent
+after the commit. No library is imported here, as the connection shows which one the application has.
+"""
+
+from collections.abc import Generator
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from sched_jobs.client.submission import Submission
+from sched_jobs.inbox.postgres import LOCK_NAMESPACE, PUT, SCHEMA, STORE_NAME
+
+from .driver import AsyncDriver, Driver, Row, Statement, Statements, Transaction
+
+_MODULES = {
+    "sqlalchemy": "sqlalchemy",
+    "django": "django",
+    "psycopg": "raw",
+    "psycopg2": "raw",
+    "asyncpg": "raw",
+}
+
+_FIND_STORE = f"SELECT CASE WHEN to_regclass('{SCHEMA}.leader') IS NOT NULL THEN {STORE_NAME} END"
+_IS_LED = f"""SELECT EXISTS (SELECT FROM pg_locks JOIN pg_database ON database = pg_database.oid
+    WHERE datname = current_database() AND locktype = 'advisory' AND granted
+    AND (classid, objid, objsubid) = ({LOCK_NAMESPACE}, 1, 2))"""
+
+
+def join(connection: object, submission: Submission[Any]) -> None:
+    driver = _driver_of(connection)
+    if isinstance(driver, AsyncDriver):
+        raise TypeError(f"connection is a {_name_of(connection)}, which is async: await aenqueue() instead")
+    driver.run(partial(_plan, submission))
+
+
+async def ajoin(connection: object, submission: Submission[Any]) -> None:
+    driver = _driver_of(connection)
+    if not isinstance(driver, AsyncDriver):
+        raise TypeError(f"connection is a {_name_of(connection)}, which is not async: call enqueue() instead")
+    await driver.run(partial(_plan, submission))
+
+
+def _plan(submission: Submission[Any], transaction: Transaction) -> Statements:
+    if submission.remote and transaction.is_postgres and (yield from _is_store(submission.remote.store())):
+        yield PUT, submission.as_row()
+    else:
+        submission.hold()
+        yield from transaction.send_after_commit(submission)
+
+
+def _is_store(expected: str | None) -> Generator[Statement, Row, bool]:
+    """The database may hold a store that nobody reads any more, as a copy of another database does."""
+    (name,) = yield _FIND_STORE, ()
+    if name is None or expected in (None, name):
+        return name is not None
+    (is_led,) = yield _IS_LED, ()
+    return bool(is_led)
+
+
+def _driver_of(connection: object) -> Driver | AsyncDriver:
+    for cls in type(connection).__mro__:
+        if module := _MODULES.get(cls.__module__.partition(".")[0]):
+            driver: Driver | AsyncDriver | None = import_module(f"{__name__}.{module}").driver_of(
+                connection, cls
+            )
+            if driver:
+                return driver
+    raise TypeError(
+        "connection must be a session or connection of SQLAlchemy, or a connection of Django, psycopg,"
+        f" psycopg2 or asyncpg, not a {_name_of(connection)}"
+    )
+
+
+def _name_of(connection: object) -> str:
+    return f"{type(connection).__module__}.{type(connection).__name__}"

@@ -1,0 +1,59 @@
+"""A local supervisor that is silent may be busy, or may be stuck. The state of its process tells which."""
+
+import os
+import socket
+import struct
+from contextlib import suppress
+from time import monotonic
+
+from .retry import Patience
+
+_LOOK_SECONDS = 0.01
+_LOOKS = 2
+"""The supervisor must be found idle so often in a row, as it may pause for an instant in mid-request."""
+_BUSY = {b"R", b"D"}
+"""A thread in these states is running, waiting for a core, or waiting for a disk."""
+_STOPPED = {b"T", b"t"}
+_CREDENTIALS = struct.Struct("3i")
+
+
+class Watch:
+    """A watch says how long to go on waiting for one reply."""
+
+    __slots__ = ("_deadline", "_idle_looks", "_look_at", "_patience", "_socket")
+
+    def __init__(self, connection: socket.socket, deadline: float, patience: Patience) -> None:
+        self._socket = connection
+        self._deadline = deadline
+        self._patience = patience
+        self._look_at = deadline if patience == "full" else monotonic() + _LOOK_SECONDS
+        self._idle_looks = 0
+
+    def next_wait(self) -> float:
+        """Raises TimeoutError."""
+        now = monotonic()
+        if now >= self._deadline or self._idle_looks == _LOOKS:
+            raise TimeoutError
+        return max(min(self._look_at, self._deadline) - now, 0)
+
+    def look(self) -> None:
+        """Call this before the socket is tried, as a supervisor that has just replied is idle too."""
+        if monotonic() >= self._look_at and self._patience != "full":
+            states = _thread_states(self._socket)
+            is_idle = not states & _BUSY if self._patience == "while_busy" else bool(states & _STOPPED)
+            self._idle_looks = self._idle_looks + 1 if is_idle else 0
+            self._look_at = monotonic() + _LOOK_SECONDS
+
+
+def _thread_states(connection: socket.socket) -> set[bytes]:
+    """It is empty if the process cannot be seen: in another container, or on a system other than Linux."""
+    states = set()
+    if option := getattr(socket, "SO_PEERCRED", None):
+        with suppress(OSError):
+            pid, _, _ = _CREDENTIALS.unpack(
+                connection.getsockopt(socket.SOL_SOCKET, option, _CREDENTIALS.size)
+            )
+            for thread in os.listdir(f"/proc/{pid}/task"):
+                with open(f"/proc/{pid}/task/{thread}/stat", "rb") as stat:
+                    states.add(stat.read().rpartition(b") ")[2][:1])
+    return states
