@@ -10,6 +10,8 @@ from typing import NamedTuple
 from sched_protocol.durations import DAY, format_duration
 from sched_protocol.text import quoted
 
+from .posix_zones import PREFIX, posix_zone
+
 # zoneinfo does not list a zone's changes, so we probe for them. No two are as close as this.
 _PROBE = 2 * DAY
 _BLOCK = 64 * _PROBE
@@ -46,6 +48,19 @@ def zone_name(tz: str | tzinfo | None) -> str | None:
     if not isinstance(name, str):
         raise ValueError(f"tz must be a name such as 'Europe/Berlin', or a ZoneInfo, not {quoted(tz)}")
     return str(_named_zone(name))
+
+
+def zone_in_variable(value: str) -> tzinfo:
+    """The zone that a value of CRON_TZ means: a name, a file of the system's zones, or a POSIX rule."""
+    value = value.removeprefix(":")
+    if os.path.isabs(value):
+        value = os.path.realpath(value).rpartition("/zoneinfo/")[2]
+    try:
+        return _named_zone(value)
+    except ValueError:
+        if spelled_out := posix_zone(value):
+            return spelled_out
+        raise
 
 
 def check_instant(instant: float, field: str) -> float:
@@ -88,6 +103,8 @@ def _first_with_offset(tz: tzinfo, start: int, offset: int) -> int:
 def _named_zone(name: str) -> tzinfo:
     from zoneinfo import ZoneInfo
 
+    if name.startswith(PREFIX) and (spelled_out := posix_zone(name.removeprefix(PREFIX))):
+        return spelled_out
     try:
         return ZoneInfo(name)
     except (KeyError, ValueError, OSError):
@@ -108,9 +125,13 @@ def _local_zone(tz_variable: str | None) -> tzinfo:
     """tzlocal reads TZ itself. As the cache's key, it makes a new value take effect."""
     import tzlocal
 
+    if tz_variable in ("", ":"):  # The C library takes these for UTC, and tzlocal for no setting.
+        return _named_zone("UTC")
     try:
         return tzlocal.reload_localzone()
     except (KeyError, ValueError, OSError) as error:
+        if tz_variable and (spelled_out := posix_zone(tz_variable.removeprefix(":"))):
+            return spelled_out
         raise ValueError(
             f"tz: cannot tell the local time zone (TZ is {quoted(tz_variable)}); "
             "set TZ to an IANA name such as 'Europe/Berlin', or give the schedule a tz"

@@ -139,6 +139,14 @@ def test_the_lines_of_a_user_without_a_home_start_in_the_working_directory(super
     assert "cannot enter the home folder /no/home" in supervisor.log
 
 
+def test_lines_are_scheduled_in_zones_that_posix_rules_spell_out(supervisor):
+    lines = "0 9 * * * echo local", "CRON_TZ=<+03>-3", "0 9 * * * echo own"
+    client = start(supervisor, *lines, env={"TZ": "UTC0"})
+    hours = {job.spec.summary: job.next_at.astimezone(UTC).hour for job in client.jobs()}
+    assert hours == {"echo local": 9, "echo own": 6}
+    assert "09:00:00+00:00" in supervisor.sched("next", names(client)["echo local"]).stdout
+
+
 def test_a_replacement_worker_has_the_lines_of_the_last_good_reload(supervisor):
     def replace_workers_and_run():
         dead = set(supervisor.worker_pids())

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from sched_protocol.durations import DAY
 from sched_protocol.schedules import cron
 from sched_worker.crontab.reader import Line, read_crontab
 
@@ -93,6 +94,12 @@ def test_cron_tz_is_the_zone_of_the_schedules_below_and_tz_is_not(read):
     lines = read("TZ=Asia/Tokyo\n@daily a\nCRON_TZ=Europe/Berlin\n@daily b\nCRON_TZ=\n@daily c").lines
     assert [line.schedule.tz for line in lines] == [None, "Europe/Berlin", None]
     assert lines[0].environment == {"TZ": "Asia/Tokyo"}
+
+
+@pytest.mark.parametrize("value", ["Asia/Tokyo", ":Asia/Tokyo", ":/usr/share/zoneinfo/Asia/Tokyo", "JST-9"])
+def test_cron_tz_takes_the_forms_of_tz(read, value):
+    (line,) = read(f"CRON_TZ={value}\n0 9 * * * run").lines
+    assert line.schedule.first_slot(1) == DAY
 
 
 def test_bytes_of_another_encoding_reach_the_shell_unchanged(read):

@@ -6,7 +6,7 @@ import shutil
 from typing import NamedTuple
 
 from sched_protocol.schedules import AtStart, Cron, cron
-from sched_protocol.schedules.zones import zone_name
+from sched_protocol.schedules.zones import zone_in_variable
 from sched_protocol.text import quoted
 
 from .copies import content_of
@@ -68,7 +68,7 @@ def _unquoted(value: str) -> str:
 
 def _check_setting(name: str, value: str) -> None:
     if name == "CRON_TZ" and value:
-        zone_name(value)
+        zone_in_variable(value)
     if name == "SHELL" and not shutil.which(value):
         raise ValueError(f"SHELL is {quoted(value)}, which is not a program on this machine")
 
@@ -94,7 +94,8 @@ def _read_line(line: str, environment: dict[str, str]) -> Line:
     if len(words) <= count:
         raise ValueError("expected NAME=value, or five time fields (or a macro such as @daily) and a command")
     when = " ".join(words[:count])
-    schedule = AtStart() if when.lower() == "@reboot" else cron(when, environment.get("CRON_TZ") or None)
+    tz = zone_in_variable(value) if (value := environment.get("CRON_TZ")) else None
+    schedule = AtStart() if when.lower() == "@reboot" else cron(when, tz)
     command, *stdin = _split_at_percent_signs(words[count])
     _check_command(command, environment)
     text = "\n".join(stdin)
