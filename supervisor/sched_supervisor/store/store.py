@@ -137,7 +137,7 @@ def open_database(location: str) -> Database:
     if url is None:
         return Sqlite(sqlite_path(location))
     if find_spec("psycopg") is None:
-        raise StoreError("A PostgreSQL store needs psycopg: pip install 'sched-supervisor[postgres]'")
+        raise StoreError("A PostgreSQL store needs psycopg: pip install 'psycopg[binary]'")
     from .postgres.database import Postgres
 
     return Postgres(url)

@@ -1,11 +1,23 @@
 """What the examples and the docs tell people to write."""
 
+import re
 import shutil
 import sys
 
 from tests.harness import ROOT
 
 RECIPE = ROOT / "examples/fastapi/reports.py"
+
+
+def test_nothing_tells_people_to_install_our_name_from_an_index():
+    folders = "docs", "examples", "protocol", "supervisor", "worker"
+    files = [ROOT / "README.md", *(path for name in folders for path in (ROOT / name).rglob("*"))]
+    by_name = re.compile(
+        r"""(pipx? install|uv add|poetry add) ([^#`\n]* )?["']?(sched[-_]supervisor|--find-links)"""
+    )
+    assert [
+        path for path in files if path.suffix in (".md", ".py") and by_name.search(path.read_text())
+    ] == []
 
 
 def test_the_bookings_examples_own_tests_pass(supervisor):

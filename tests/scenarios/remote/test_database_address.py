@@ -260,7 +260,7 @@ def test_a_wrong_url_is_reported_without_its_password(postgres_url, spoil, error
     assert PASSWORD not in str(raised.value)
 
 
-def test_without_psycopg_the_error_names_the_extra(monkeypatch):
+def test_without_psycopg_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    with pytest.raises(SchedError, match=r"sched-supervisor\[postgres\]"):
+    with pytest.raises(SchedError, match=r"psycopg\[binary\]"):
         link_to("postgresql:///app", "")

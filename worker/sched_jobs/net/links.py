@@ -14,9 +14,7 @@ def link_to(address: str, base: str) -> Link:
     """A relative folder is taken to be in `base`."""
     if url := postgres_url(address):
         if find_spec("psycopg") is None:
-            raise SchedError(
-                "A postgresql:// address needs psycopg: pip install 'sched-supervisor[postgres]'"
-            )
+            raise SchedError("A postgresql:// address needs psycopg: pip install 'psycopg[binary]'")
         from .postgres.link import PostgresLink
 
         return PostgresLink(url)
