@@ -33,7 +33,7 @@ from .offline import folder_gate
 from .process import Process
 from .sidecars import alerts_of, dashboard_of
 from .standby import Standby
-from .startup import CannotStart, group_id
+from .startup import CannotStart, group_id, warn_if_systemd_shuts_out
 
 if TYPE_CHECKING:
     from .listeners.database import DatabaseListener
@@ -73,6 +73,8 @@ class Supervisor:
         self._next_try = 0.0
 
         group = None if config.socket_group is None else group_id(config.socket_group)
+        if group is not None:
+            warn_if_systemd_shuts_out(group, config.state)
         with folder_gate(config.state):
             folder = StateFolder(config.state, group)
         resources.callback(folder.release)

@@ -96,6 +96,13 @@ def test_a_socket_group_keeps_its_access_under_the_documented_unit(host):
         assert open_to_the_group() | {"group.sock"} == shared
 
 
+@pytest.mark.parametrize(("mode", "is_warned"), [(0o700, True), (0o710, False)])
+def test_a_unit_that_would_shut_out_the_socket_group_is_warned_of(host, mode, is_warned):
+    host.state.mkdir(mode)
+    host.start("jobs", "--socket-group", os.getgid(), workers=0, env={"STATE_DIRECTORY": str(host.state)})
+    assert ("StateDirectoryMode=0710" in host.log) == is_warned
+
+
 def test_an_unknown_socket_group_is_named(host):
     host.start("jobs", "--socket-group", "no-such-group", wait=False)
     assert host.wait_for_exit() == 1
