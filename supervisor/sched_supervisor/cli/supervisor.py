@@ -1,6 +1,5 @@
 """The `sched-supervisor` command turns its options into a Config, and serves with it."""
 
-import gc
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -17,8 +16,6 @@ from .options.settings import HELP, Configured, setting, version_option
 from .options.types import DURATION, FOLDER, LEASE_LENGTH, SIZE, TCP_ADDRESS, WEB_ADDRESS, count
 
 _DEFAULTS = Config()
-_OBJECTS_BETWEEN_COLLECTIONS = 10_000
-"""A large turn makes thousands of objects that live until its end, with hardly a cycle among them."""
 
 
 @click.command("sched-supervisor", cls=Configured, context_settings=HELP)
@@ -64,7 +61,6 @@ def main(**options: Any) -> None:
       sched-supervisor --crontab my.crontab
     """
     config = config_of(options)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     from sched_supervisor.server.supervisor import serve  # Only now, so that help and usage errors are quick.
 
     sys.exit(serve(config))

@@ -3,6 +3,7 @@
 Besides `Process`, only `serve` (the log) and `dashboard_of` (its token) change the process as a whole.
 """
 
+import gc
 import logging
 import os
 import socket
@@ -17,9 +18,13 @@ from sched_worker.system.resources import allow_many_descriptors
 
 from .blocking import BlockingCalls
 
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
+"""A large turn makes thousands of objects that live until its end, with hardly a cycle among them."""
+
 
 class Process:
     def __init__(self) -> None:
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self.descriptors = allow_many_descriptors()
         self.reactor = Reactor()
         """It takes over the delivery of signals, and reaps every child."""

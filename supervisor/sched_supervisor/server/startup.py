@@ -10,7 +10,7 @@ log = logging.getLogger("sched")
 
 
 class CannotStart(Exception):
-    """The supervisor logs this message, and exits with 1."""
+    """The supervisor cannot start. The command logs this message and exits with 1, and a block raises it."""
 
 
 def listen_on(flag: str, host: str, port: int) -> socket.socket:

@@ -54,11 +54,16 @@ class SignalHandler:
         because = f"{self._who} was stopped, and its grace ran out"
         self._reactor.after(self._grace, lambda: self._manager.interrupt(because))
 
+    def stop_now(self) -> None:
+        self.stop()
+        log.warning("Ending the running jobs now. They will run again.")
+        self._manager.kill(f"{self._who} was stopped")
+
     def _on_stop_signal(self) -> None:
         if self._manager.stopping:
-            log.warning("Ending the running jobs now. They will run again.")
-            self._manager.kill(f"{self._who} was stopped")
-        self.stop()
+            self.stop_now()
+        else:
+            self.stop()
 
 
 def log_boot_event(event: messages.PoolEvent) -> None:
