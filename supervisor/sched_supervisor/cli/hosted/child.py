@@ -8,9 +8,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import msgspec
+import psutil
 
 from sched_protocol.wire import Deframer
 from sched_supervisor.server.hosted.messages import HOSTED_ARGS, HostedArgs, Report
+from sched_worker.system.process_tree import describe_exit
 
 _READ_BYTES = 64 * 1024
 
@@ -24,7 +26,7 @@ class Child:
         self._channel, theirs = socket.socketpair()
         os.set_blocking(theirs.fileno(), True)  # It is not under gevent, or with a default timeout.
         try:
-            self.process = subprocess.Popen(
+            self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "sched_supervisor.server.hosted"],
                 env={**environment, HOSTED_ARGS: msgspec.json.encode(args).decode()},
                 cwd=folder,
@@ -36,6 +38,18 @@ class Child:
         finally:
             theirs.close()
         self._channel.setblocking(False)
+        self.pid = self._process.pid
+
+    def ending(self) -> str | None:
+        """How it has exited, or None while it runs."""
+        # Gunicorn's master reaps every child. Popen then assumes the code 0, and gevent's never finds out.
+        with suppress(psutil.NoSuchProcess):
+            if psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE:
+                return None
+        return describe_exit(code) if (code := self._process.poll()) else "exited"
+
+    def kill(self) -> None:
+        self._process.kill()
 
     def send(self, order: bytes) -> None:
         with suppress(OSError):  # It may have exited.

@@ -18,9 +18,16 @@ from sched_protocol.durations import format_duration
 from sched_protocol.errors import SchedError
 from sched_supervisor.cli.options.connection import listens
 from sched_supervisor.server.config import Config
-from sched_supervisor.server.hosted.messages import STOP, STOP_NOW, Failed, FolderTaken, HostedArgs, Ready
+from sched_supervisor.server.hosted.messages import (
+    STOP,
+    STOP_NOW,
+    Failed,
+    FolderTaken,
+    HostedArgs,
+    Ready,
+    Report,
+)
 from sched_supervisor.server.startup import CannotStart
-from sched_worker.system.process_tree import describe_exit
 from sched_worker.system.state_folder import _prepare as prepare
 
 from .child import Child
@@ -82,7 +89,7 @@ class Keeper:
 
     def _keep(self) -> None:
         backoff = _FIRST_BACKOFF
-        while self._order is None and not self.is_inherited:
+        while self._order is None:
             try:
                 self._serve_if_none_does()
             except (SchedError, CannotStart, OSError) as error:
@@ -110,36 +117,36 @@ class Keeper:
         config = replace(self._config, paused=False) if self.ready.done() else self._config
         args = HostedArgs(config, self._host, self._path)
         with closing(Child(args, self._environment, self._folder)) as child:
-            last = self._follow(child)
-        if self._order or self.is_inherited or isinstance(last, FolderTaken):
+            last, ending = self._follow(child)
+        if self._order or isinstance(last, FolderTaken):
             return
         if isinstance(last, Failed):
             raise CannotStart(last.cause)
-        ending = describe_exit(child.process.returncode)
         if last is None:
             raise CannotStart(f"The supervisor {ending} before it was ready.")
-        log.warning("The supervisor (pid %d) %s. Another takes over.", child.process.pid, ending)
+        log.warning("The supervisor (pid %d) %s. Another takes over.", child.pid, ending)
 
-    def _follow(self, child: Child) -> Ready | FolderTaken | Failed | None:
-        """Pass on the host's orders until the child exits, and return its last report."""
+    def _follow(self, child: Child) -> tuple[Report | None, str]:
+        """Pass on the host's orders until the child exits. Return its last report, and how it ended."""
         last = sent = None
-        while not self.is_inherited:  # Under gevent, a fork inherits even this thread.
-            has_exited = child.process.poll() is not None
+        while True:
+            ending = child.ending()
             for last in child.new_reports():
                 if isinstance(last, Ready) and not self.ready.done():
                     self.ready.set_result(None)
-            if has_exited:
-                break
+            if ending:
+                return last, ending
             if (order := self._order) and order != sent:
                 child.send(sent := order)
             if monotonic() >= self._kill_at:
-                child.process.kill()
+                child.kill()
             self._wait()
-        return last
 
     def _wait(self, seconds: float = _POLL_SECONDS) -> None:
         self._news.wait(_EAGER_POLL_SECONDS if self._order or not self.ready.done() else seconds)
         self._news.clear()
+        if self.is_inherited:  # Under gevent a fork inherits even this thread, which must do nothing there.
+            Event().wait()
 
 
 @contextmanager

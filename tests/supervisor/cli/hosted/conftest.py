@@ -62,9 +62,12 @@ class Host(Supervisor):
 
     def processes(self):
         """All that work in the folder, whoever their parents are by now."""
-        found = psutil.process_iter(["cwd"])
-        inside = [process for process in found if process.info["cwd"] == str(self.folder)]
-        return [process for process in inside if process.pid != os.getpid() and is_alive(process.pid)]
+        found = []
+        for pid in set(psutil.pids()) - {os.getpid()}:
+            with suppress(psutil.Error, OSError):
+                if (process := psutil.Process(pid)).cwd() == str(self.folder) and is_alive(pid):
+                    found.append(process)
+        return found
 
     def close(self):
         for process in self.processes():

@@ -5,6 +5,7 @@ import signal
 from contextlib import suppress
 
 import httpx
+import psutil
 import pytest
 
 from tests.harness import TIMEOUT, wait_until
@@ -68,7 +69,12 @@ def get():
 
 
 def supervisors(host):
-    return [process for process in host.processes() if "sched_supervisor.server.hosted" in process.cmdline()]
+    found = []
+    for process in host.processes():
+        with suppress(psutil.NoSuchProcess):
+            if "sched_supervisor.server.hosted" in process.cmdline():
+                found.append(process)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -129,3 +135,13 @@ def test_with_preload_the_supervisor_belongs_to_the_master_and_outlasts_its_work
     host.serving(other_than=first.pid)
     assert host.stop() == 0
     assert host.processes() == []
+
+
+def test_under_gevent_a_fork_keeps_no_supervisor_and_the_master_still_stops_its_own(host):
+    host.write("shop.py", f"from gevent import monkey; monkey.patch_all(){WSGI}")
+    first = host.launch(*GUNICORN, "--preload", "--worker-class", "gevent").serving()
+    assert get() == 42
+    assert supervisors(host) == [first]
+    assert host.stop() == 0
+    assert host.processes() == []
+    assert "Traceback" not in host.log
