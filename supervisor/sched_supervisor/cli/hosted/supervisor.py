@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from sched_jobs import transport
 from sched_jobs.net.retry import RetryingTransport
+from sched_protocol.postgres_urls import postgres_url
 from sched_supervisor.cli.options.settings import project_settings
 from sched_supervisor.server.hosted.messages import HOST_SCRIPT
 from sched_supervisor.server.startup import CannotStart
@@ -74,8 +75,7 @@ class Supervisor:
         self._blocks.append((None, resources))
         if _is_loading_jobs() or not isinstance(transport.default(), RetryingTransport):
             return None
-        resources.enter_context(_variables(self._client_variables()))
-        keeper = Keeper(self._config, os.environ | {HOST_SCRIPT: _script() or ""}, self._folder)
+        keeper = Keeper(self._config, self._direct_clients(resources), self._folder)
         self._blocks[-1] = keeper, resources
         return keeper
 
@@ -91,13 +91,16 @@ class Supervisor:
                 keeper.stop()
                 yield keeper
 
-    def _client_variables(self) -> dict[str, str | None]:
-        """With a shared store, an address stays in force: the leader may be on another machine."""
-        from sched_supervisor.store.location import postgres_url
-
-        address = os.environ.get("SCHED_ADDRESS") or project_settings().get("address")
-        is_kept = address and postgres_url(self._config.store or "")
-        return {"SCHED_STATE": self._config.state, "SCHED_ADDRESS": str(address) if is_kept else None}
+    def _direct_clients(self, resources: ExitStack) -> dict[str, str]:
+        """Point this process's clients at the supervisor, and return the environment for that."""
+        shared = postgres_url(self._config.store or "")
+        named = os.environ.get("SCHED_ADDRESS") or project_settings().get("address")
+        address = str(named) if named and shared else None
+        resources.enter_context(_variables({"SCHED_STATE": self._config.state, "SCHED_ADDRESS": address}))
+        inherited = os.environ | {HOST_SCRIPT: _script() or ""}
+        # The leader of a shared store may be in another container, now or later.
+        resources.enter_context(_variables({"SCHED_ADDRESS": address or shared}))
+        return inherited
 
 
 def _script() -> str | None:

@@ -158,7 +158,8 @@ def test_on_postgres_a_second_container_stands_by_and_no_command_line_has_the_pa
     with pytest.raises(CannotStart, match="absent"), Supervisor("absent", workers=1, store=postgres_url):
         pytest.fail("the block ran")
     with Supervisor("jobs", workers=1, store=postgres_url):
-        assert Client().status().standby
+        assert host.client.status().standby
+        assert Client().status().pid == other.pid
         assert PASSWORD not in str([process.cmdline() for process in host.processes()])
         other.stop()
         host.serving()
