@@ -1,5 +1,6 @@
 """These functions check what users write as options. Each raises ValueError with the option's name."""
 
+import sys
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, TypeVar, get_args
@@ -7,6 +8,7 @@ from typing import Any, TypeVar, get_args
 from sched_protocol.durations import timestamp
 from sched_protocol.limits import LATEST_TIME, NAME_CHARACTERS
 from sched_protocol.schedules import Schedule
+from sched_protocol.schedules.zones import zone_name
 from sched_protocol.text import clip, quoted
 
 T = TypeVar("T")
@@ -60,7 +62,13 @@ def schedule(value: object) -> Schedule:
         raise ValueError(
             f"a schedule is made by every(), daily(), cron() or once(), and {quoted(value)} is not"
         )
-    return value
+    return value.in_zone(_django_zone())
+
+
+def _django_zone() -> str | None:
+    """In a Django project the local zone is TIME_ZONE, which the supervisor has no way to read."""
+    settings = getattr(sys.modules.get("django.conf"), "settings", None)
+    return zone_name(settings.TIME_ZONE or None) if settings is not None and settings.configured else None
 
 
 def several(value: Any) -> tuple[Any, ...]:

@@ -58,6 +58,10 @@ class Rule(Struct, frozen=True, tag=True):
         """The same schedule, with this zone in place of the local one."""
         return self
 
+    def carried_over(self, earlier: "Rule | None", slot: float, now: float) -> float | None:
+        """If this is `earlier` with a zone in place of the local one, the slot that stands for its next."""
+        return None
+
     def rounded_up(self, tick: float) -> Self:
         """The schedule for a loop that wakes only this often."""
         return self
@@ -199,7 +203,18 @@ class Cron(Rule, frozen=True):
         return zone(self.tz)
 
     def in_zone(self, name: str | None) -> Self:
-        return self if self.tz else replace(self, tz=name)
+        return self if self.tz or not name else replace(self, tz=name)
+
+    def carried_over(self, earlier: Rule | None, slot: float, now: float) -> float | None:
+        if not self.tz or earlier != replace(self, tz=None):
+            return None
+        if self.has_slot(slot, now):
+            return slot
+        if self.follows_wall_clock:
+            return self.next_slot(min(slot - 1, now), now)
+        # The same reading of the new clock, so that no day has its slot twice or not at all.
+        reading = datetime.fromtimestamp(slot, zone(None)).replace(tzinfo=self.own_zone)
+        return self.next_slot(min(reading.replace(fold=fold).timestamp() for fold in (0, 1)) - 1, now)
 
     def validate(self) -> None:
         cron_rule.check(self.expr, zone(self.tz))

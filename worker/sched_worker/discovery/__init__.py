@@ -7,6 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 from inspect import unwrap
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
+from sched_jobs import checks
 from sched_jobs.define.job import Job
 from sched_jobs.define.registry import Hook, HookKind, registry
 from sched_worker.config import BootError, Code
@@ -44,9 +47,11 @@ def discover(code: Code, ignored: Container[int] = (), threads: int = 1) -> Prog
         from sched_worker.crontab.jobs import define_crontab_jobs
 
         define_crontab_jobs(code, notices)
+    crontab_jobs = set(registry.jobs() if code.crontabs else ())
     if code.setup:
         call_setup(code.setup)
     sources = _in_boot_order(list(import_sources(code.modules, notices)))
+    _settle_zones(job for job in registry.jobs() if job not in crontab_jobs)
     _check_green_threads(threads)
     return Program(
         jobs=_by_name(job for job in registry.jobs() if id(job) not in ignored),
@@ -54,6 +59,13 @@ def discover(code: Code, ignored: Container[int] = (), threads: int = 1) -> Prog
         shutdown=_sorted_hooks("shutdown", sources)[::-1],
         notices=notices,
     )
+
+
+def _settle_zones(jobs: Iterable[Job[..., Any]]) -> None:
+    """A job may have been defined before Django had read its TIME_ZONE."""
+    for job in jobs:
+        if job.spec.schedule and (schedule := checks.schedule(job.spec.schedule)) != job.spec.schedule:
+            job.spec = replace(job.spec, schedule=schedule)
 
 
 def _check_green_threads(threads: int) -> None:

@@ -14,7 +14,7 @@ from sched_supervisor.core.stages import QUEUED, UNFINISHED, Stage
 from sched_supervisor.core.state import State
 
 from .clock_steps import ClockSteps
-from .slots import DueSlotsCache, MissedSlots, follows_rule, missed_until
+from .slots import DueSlotsCache, MissedSlots, carried_over, follows_rule, missed_until
 
 CODE_SCHEDULE = ""
 """The schedule in a job's code has this name."""
@@ -55,7 +55,9 @@ class ScheduleRunner:
             self._clock_steps.revise_now(schedule)
             if schedule.call != call:
                 self._cancel_held(spec.name, [name], "schedule_edited")
-        if schedule is None or not follows_rule(schedule, rule):
+        if schedule is not None and (slot := carried_over(schedule, rule, now)) is not None:
+            schedule.rule, schedule.next_at = rule, slot
+        elif schedule is None or not follows_rule(schedule, rule):
             if schedule is not None:
                 self._skip_overdue(spec, schedule, "schedule_edited")
             start = now if rule.counts_real_time else now - spec.slot_window

@@ -108,6 +108,14 @@ def follows_rule(schedule: ScheduleState, rule: Schedule) -> bool:
     return schedule.rule == rule and (slot is None or rule.has_slot(slot, schedule.anchor))
 
 
+def carried_over(schedule: ScheduleState, rule: Schedule, now: float) -> float | None:
+    """The next slot of a schedule that only gains a zone, and so keeps its place in time."""
+    with suppress(ValueError):  # The local zone may be unknown.
+        if schedule.next_at is not None:
+            return rule.carried_over(schedule.rule, schedule.next_at, now)
+    return None
+
+
 def set_back(spec: JobSpec, schedule: ScheduleState, now: float, seconds: float) -> bool:
     """Revise a schedule after the clock was set back. Returns whether it was touched."""
     overdue = schedule.next_at is not None and schedule.next_at <= now + seconds
