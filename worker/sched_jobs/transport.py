@@ -4,11 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from importlib import import_module
 from typing import Protocol, TypeVar, runtime_checkable
 
 from sched_protocol.durations import Duration, format_duration, positive_seconds
 from sched_protocol.locations import DEFAULT_STATE, read_table
 from sched_protocol.requests import Answer, Request
+
+from .isolation import is_isolated, named_address
 
 DEFAULT_TIMEOUT = 15.0
 LONGEST_TIMEOUT = 120.0
@@ -46,8 +49,12 @@ def use(transport: _T) -> Iterator[_T]:
 def default(timeout: Duration | None = None) -> Transport:
     if _in_use and (overrides := [*_in_use.values()]):
         return overrides[-1]
-    named = os.environ.get("SCHED_ADDRESS") or os.environ.get("SCHED_STATE")
-    return to(named or _address_of_project(os.getcwd()), timeout)
+    return _sandbox().transport() if is_isolated() else configured(timeout)
+
+
+def configured(timeout: Duration | None = None) -> Transport:
+    """The transport to the supervisor that the environment or the project names."""
+    return to(named_address() or _address_of_project(os.getcwd()), timeout)
 
 
 def to(address: str, timeout: Duration | None = None) -> Transport:
@@ -63,6 +70,16 @@ def read_timeout(timeout: Duration, field: str) -> float:
     if (seconds := positive_seconds(timeout, field)) > LONGEST_TIMEOUT:
         raise ValueError(f"{field} cannot be longer than {format_duration(LONGEST_TIMEOUT)}")
     return seconds
+
+
+class _Sandbox(Protocol):
+    def transport(self) -> Transport: ...
+
+
+def _sandbox() -> _Sandbox:
+    """It holds an engine, and so lives in a layer above this one. Only tests load it."""
+    sandbox: _Sandbox = import_module("sched_supervisor.testing.sandbox").sandbox
+    return sandbox
 
 
 @lru_cache(maxsize=16)

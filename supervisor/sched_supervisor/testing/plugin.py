@@ -1,23 +1,23 @@
-"""This pytest plugin provides the `sched` fixture and its marker.
+"""This pytest plugin provides the `sched` fixture and its marker, and tells the sandbox where tests begin.
 
 pytest loads it into every suite of the environment. So it keeps to what pytest 7.2 and pluggy 1.0 have, and
-imports the engine only for a test that asks for the fixture.
+imports the engine only for a test that asks for the fixture or has Django.
 """
 
+import sys
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
 
 if TYPE_CHECKING:
+    from .pytest_item import SandboxedItem
     from .sched import Sched
-    from .scope import FixtureScope
 
 _TEST_FILES = pytest.StashKey[set[Path]]()
-_SCOPE = pytest.StashKey["FixtureScope"]()
-_SCHED = pytest.StashKey["Sched"]()
+_RUNNING = pytest.StashKey["SandboxedItem"]()
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -33,35 +33,45 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if "sched" in getattr(item, "fixturenames", ()):
-        item.stash[_SCOPE] = _scope_of(item)  # The test's other fixtures have defined no job yet.
+    if "sched" in getattr(item, "fixturenames", ()) or "django.conf" in sys.modules:
+        _sandboxed(item)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(request: pytest.FixtureRequest) -> None:
+    """Fixtures of wider scopes come first, and what they enqueue belongs to no one test."""
+    if request.scope == "function" and _RUNNING in request.config.stash:
+        request.config.stash[_RUNNING].begin()
 
 
 @pytest.hookimpl(trylast=True)
 def pytest_runtest_call(item: pytest.Item) -> None:
     """It follows pytest's own hook, which runs the test, and so it is called only if the test has passed."""
-    if _SCHED in item.stash:
-        item.stash[_SCHED].check()
+    if _RUNNING in item.config.stash:
+        item.config.stash[_RUNNING].check()
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_teardown(item: pytest.Item) -> Iterator[None]:
+    with ExitStack() as after_fixtures:
+        if running := item.config.stash.get(_RUNNING, None):
+            del item.config.stash[_RUNNING]
+            running.is_ending = True
+            after_fixtures.callback(running.close)
+        yield
 
 
 @pytest.fixture
 def sched(request: pytest.FixtureRequest) -> Iterator["Sched"]:
-    """The real engine on a virtual clock. It takes every enqueue() of the test."""
-    from .sched import Sched
-
-    stash = request.node.stash
-    options = {}
-    for marker in reversed(list(request.node.iter_markers("sched"))):
-        if marker.args:
-            raise TypeError("the sched marker takes keywords only: start, only and raise_errors")
-        options.update(marker.kwargs)
-    made = Sched(scope=stash.get(_SCOPE, None) or _scope_of(request.node), **options)
-    with closing(made.__enter__()) as stash[_SCHED]:  # A test that has passed was checked already.
+    """The real engine on a virtual clock. It takes every enqueue() of the test and of its fixtures."""
+    with _sandboxed(request.node).fixture() as made:
         yield made
-    del stash[_SCHED]  # pytest keeps its items to the end of the session.
 
 
-def _scope_of(item: pytest.Item) -> "FixtureScope":
-    from .scope import FixtureScope
+def _sandboxed(item: pytest.Item) -> "SandboxedItem":
+    from .pytest_item import SandboxedItem
 
-    return FixtureScope(item.path, item.config.stash[_TEST_FILES])
+    stash = item.config.stash
+    if _RUNNING not in stash:
+        stash[_RUNNING] = SandboxedItem(item, stash[_TEST_FILES])
+    return stash[_RUNNING]

@@ -1,20 +1,25 @@
 """`Sched` gives a test the real engine, on a clock that the test moves. The `sched` fixture is one."""
 
 import time
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from fnmatch import fnmatchcase
 from random import Random
+from threading import RLock
 from typing import Any, Self
 
 from msgspec.structs import replace
 
 from sched_jobs import Client, Job, checks, transport
+from sched_jobs.attempt import current
 from sched_jobs.define.registry import registry
+from sched_jobs.isolation import isolated
 from sched_protocol.durations import Duration, seconds
+from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import EventEmitted, JobsDefined
 from sched_protocol.records import Event, RunState, RunStatus, to_datetime
+from sched_protocol.requests import Enqueue, PutSchedule, Request
 from sched_supervisor.core.core import Settings
 from sched_supervisor.engine import TurnResult
 from sched_supervisor.inprocess.engine import InProcessEngine
@@ -31,6 +36,10 @@ JobLike = Job[..., Any] | str
 _KEEP_EVERYTHING = Settings(keep_runs=2**62, keep_bytes=2**62)
 _ROUNDING = 1e-6
 """Sums of floats miss a slot by less than this."""
+_LONGEST_TURN = 30.0
+
+entered: "list[Sched]" = []
+"""These have taken over the process's requests, the innermost last."""
 
 
 class Sched:
@@ -50,12 +59,35 @@ class Sched:
         """Whether a job's exception is raised in the test."""
         self._start = int(time.time()) if start is None else checks.instant(start, "start")
         self._only = None if only is None else _names([only] if isinstance(only, str | Job) else only)
-        self._scope = scope or FixtureScope.of_caller()
+        self._scope = scope or FixtureScope.of_running_case()
         self._jobs_seen = -1
         self._events: list[Event] = []
         self._errors = Errors()
+        self._cleanup = ExitStack()
+        self._defining = RLock()
+        self._driving = RLock()
 
     def __enter__(self) -> Self:
+        self.open(discover=False)
+        with ExitStack() as cleanup:
+            cleanup.enter_context(self.taking_over())
+            cleanup.enter_context(self._cleanup)  # It is left first, as shutdown hooks may enqueue.
+            self._worker.discover()
+            self._cleanup = cleanup.pop_all()
+        return self
+
+    @contextmanager
+    def taking_over(self) -> Iterator[Self]:
+        """During the block, all of this process's requests come here."""
+        entered.append(self)
+        try:
+            with isolated(), transport.use(self.transport):
+                yield self
+        finally:
+            entered.remove(self)
+
+    def open(self, discover: bool) -> None:
+        """Start the engine, for those who have its `transport`."""
         with ExitStack() as cleanup:
             store = open_store(MEMORY, "")
             self._engine = InProcessEngine(
@@ -67,11 +99,12 @@ class Sched:
                 on_turn=self._observe,
             )
             cleanup.callback(self._engine.close)
-            virtual = VirtualTransport(self._engine, self._define, self._wait)
-            self.client = Client(cleanup.enter_context(transport.use(virtual)))
+            self.transport = VirtualTransport(self._engine, self._prepare, self._wait)
+            self.client = Client(self.transport)
             self._worker = FixtureWorker(self._engine, self._scope, self._errors, cleanup)
+            if discover:
+                self._worker.discover()
             self._cleanup = cleanup.pop_all()
-        return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         __tracebackhide__ = True
@@ -121,10 +154,16 @@ class Sched:
         if self.raise_errors:
             self._errors.raise_unresolved()
 
+    def _prepare(self, request: Request[Any]) -> None:
+        self._define()
+
     def _define(self) -> None:
         """Take in the jobs that were defined since the last call."""
-        if self._jobs_seen == len(registry.jobs()):
-            return
+        with self._defining:
+            if self._jobs_seen != len(registry.jobs()):
+                self._define_all()
+
+    def _define_all(self) -> None:
         self._worker.find_jobs()
         jobs = self._worker.jobs
         if unknown := (self._only or set()) - jobs.keys():
@@ -143,8 +182,16 @@ class Sched:
 
     def _run_until(self, end: float, done: Callable[[], bool] = lambda: False) -> int:
         __tracebackhide__ = True
-        if self._worker.is_executing:
+        # Threads take turns, as a live server's must. One that never gets its turn is a job's own.
+        if current.get() is not None or not self._driving.acquire(timeout=_LONGEST_TURN):
             raise RuntimeError("a job cannot wait for the virtual clock, or move it")
+        try:
+            return self._drive(end, done)
+        finally:
+            self._driving.release()
+
+    def _drive(self, end: float, done: Callable[[], bool]) -> int:
+        __tracebackhide__ = True
         engine = self._engine
         attempts = 0
         self._worker.boot()
@@ -172,6 +219,21 @@ class Sched:
                 self._events.append(
                     Event(event.channel, event.event, self.now, event.run, event.job, event.data)
                 )
+
+
+class ImplicitSched(Sched):
+    """A test that has not asked for a Sched gets this one, which must not surprise it.
+
+    It fires no schedule of the code, and takes runs of jobs that only another program has.
+    """
+
+    def __init__(self, scope: FixtureScope) -> None:
+        super().__init__(only=(), scope=scope)
+
+    def _prepare(self, request: Request[Any]) -> None:
+        super()._prepare(request)
+        if isinstance(request, Enqueue | PutSchedule) and not self._engine.catalog.get(request.job):
+            self._engine.send(JobsDefined(f"foreign {request.job}", [JobSpec(request.job)]))
 
 
 def _names(jobs: Iterable[JobLike]) -> set[str]:

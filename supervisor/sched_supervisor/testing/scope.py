@@ -6,6 +6,7 @@ from inspect import unwrap
 from pathlib import Path
 from traceback import walk_stack
 from typing import Any
+from unittest import TestCase
 
 from sched_jobs.define.registry import registry
 
@@ -23,17 +24,14 @@ class FixtureScope:
         self._earlier = registry.snapshot()
 
     @classmethod
-    def of_caller(cls) -> "FixtureScope":
+    def of_running_case(cls) -> "FixtureScope":
         """The scope of the unittest case that is running. Outside one, everything is in scope."""
-        frames = [frame for frame, _ in walk_stack(sys._getframe())]
-        unittest = sys.modules.get("unittest")
-        run = unittest and unittest.TestCase.run.__code__
-        case = next((frame.f_locals["self"] for frame in frames if frame.f_code is run), None)
-        if unittest is None or case is None:
+        case, running = running_case()
+        if case is None:
             return cls()
-        files = {_file_of(each) for each in _subclasses(unittest.TestCase) if _has_tests(each)}
+        files = {_file_of(each) for each in _subclasses(TestCase) if _has_tests(each)}
         bases = set(map(_file_of, type(case).__mro__))  # What a base class's file defines is shared.
-        return cls(_file_of(type(case)), files - bases, [frame.f_code.co_qualname for frame in frames])
+        return cls(_file_of(type(case)), files - bases, running)
 
     def has(self, function: Callable[..., Any]) -> bool:
         """True unless it was written in another test file, or defined by an earlier test of this one."""
@@ -42,6 +40,17 @@ class FixtureScope:
             return True
         file = Path(code.co_filename)
         return "<locals>" not in code.co_qualname if file == self._file else file not in self._test_files
+
+
+def running_case() -> tuple[TestCase | None, list[str]]:
+    """The unittest case that any thread is running, with the names of the functions that it is inside."""
+    # The caller may be a live server's thread, or the event loop of an async test.
+    for top in sys._getframe(), *sys._current_frames().values():
+        frames = [frame for frame, _ in walk_stack(top)]
+        for frame in frames:
+            if frame.f_code is TestCase.run.__code__:
+                return frame.f_locals["self"], [each.f_code.co_qualname for each in frames]
+    return None, []
 
 
 def _subclasses(cls: type) -> Iterator[type]:

@@ -1,6 +1,8 @@
 """The virtual transport takes a test's requests into its engine. A wait makes virtual time pass."""
 
+import sys
 from collections.abc import Callable
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -17,7 +19,7 @@ Wait = Callable[[float, Callable[[], bool], int | None], None]
 
 
 class VirtualTransport:
-    def __init__(self, engine: InProcessEngine, prepare: Callable[[], None], wait: Wait) -> None:
+    def __init__(self, engine: InProcessEngine, prepare: Callable[[Request[Any]], None], wait: Wait) -> None:
         self._engine = engine
         self._prepare = prepare
         self._wait = wait
@@ -31,7 +33,7 @@ class VirtualTransport:
 
     def request(self, request: Request[Answer]) -> Answer:
         __tracebackhide__ = True
-        self._prepare()
+        self._prepare(request)
         replies = post(self._engine, request)
         if not (wait := getattr(request, "wait", 0)):
             return replies.get_nowait().answer_to(request)
@@ -50,4 +52,9 @@ class VirtualTransport:
         return answer
 
     async def arequest(self, request: Request[Answer]) -> Answer:
+        if getattr(request, "wait", 0) and "django.db" in sys.modules:
+            from asgiref.sync import sync_to_async
+
+            # The wait runs jobs, and Django lets them query only on the test's sync thread.
+            return await sync_to_async(self.request)(request)
         return self.request(request)

@@ -4,7 +4,7 @@ import asyncio
 import sys
 from collections.abc import Coroutine
 from contextlib import ExitStack, nullcontext
-from functools import cached_property
+from functools import cached_property, partial
 from inspect import iscoroutine
 from threading import Thread
 from typing import Any, TypeVar
@@ -34,7 +34,6 @@ class FixtureWorker(Runner):
     ) -> None:
         super().__init__(ROLE, lambda: nullcontext(engine))
         self.jobs: dict[str, Job[..., Any]] = {}
-        self.is_executing = False
         self._scope = scope
         self._errors = errors
         self._hooks = registry.view(scope.has)
@@ -44,7 +43,14 @@ class FixtureWorker(Runner):
             ExitStack()
         )  # It is left first, as its hooks may need the loop.
         watch_coroutines()
-        _discover()
+
+    def discover(self) -> Program:
+        """Leave out the jobs that are already defined, among which tests may have used a name twice."""
+        path = sys.path[:]
+        try:
+            return discover(Code(), ignored=registry.snapshot())
+        finally:
+            sys.path[:] = path
 
     def find_jobs(self) -> None:
         """Of several jobs with one name, it takes the test's own, and then the latest."""
@@ -54,7 +60,7 @@ class FixtureWorker(Runner):
         """This is left until jobs are first run, so that the test can prepare what the hooks need."""
         if not self._booted:
             self._booted = True
-            program = _discover()
+            program = self.discover()
             self._call_hooks(program.boot)
             self._cleanup.callback(self._call_hooks, program.shutdown)
 
@@ -63,13 +69,17 @@ class FixtureWorker(Runner):
 
     def _execute(self, attempt: Attempt) -> Outcome:
         is_async = traits_of(self.jobs[attempt.task.job].function).is_async
-        self.is_executing = True
-        try:
-            outcome = self._await(attempt.arun()) if is_async else attempt.run(self._complete)
-        finally:
-            self.is_executing = False
+        outcome = self._run_async(attempt) if is_async else attempt.run(self._complete)
         self._errors.note(attempt, outcome)
         return outcome
+
+    def _run_async(self, attempt: Attempt) -> Outcome:
+        wait = partial(self._await, attempt.arun())
+        if "django.db" not in sys.modules:
+            return wait()
+        from sched_jobs.django.connections import lending_transactions
+
+        return lending_transactions(wait)
 
     def _call_hooks(self, hooks: list[Hook]) -> None:
         for hook in filter(self._scope.has, hooks):
@@ -92,12 +102,3 @@ class FixtureWorker(Runner):
         self._loop_cleanup.callback(thread.join)
         self._loop_cleanup.callback(loop.call_soon_threadsafe, loop.stop)
         return loop
-
-
-def _discover() -> Program:
-    """Leave out the jobs that are already defined, among which tests may have used a name twice."""
-    path = sys.path[:]
-    try:
-        return discover(Code(), ignored=registry.snapshot())
-    finally:
-        sys.path[:] = path

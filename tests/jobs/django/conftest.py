@@ -15,11 +15,11 @@ import django
 django.setup()
 from datetime import *
 from django.db import transaction
-from django.tasks import default_task_backend
-from django.tasks.exceptions import *
 from django.utils import timezone
 from pytest import raises
 from sched_jobs import Client, NotCommitted
+from sched_jobs.django.tasks_api import InvalidTask
+from shop.api import *
 from shop import jobs, tasks
 from shop.models import Order, Signal
 
@@ -33,7 +33,6 @@ def finished(result):
 
 class Site(Supervisor):
     def install(self, **env):
-        pytest.importorskip("django.tasks", reason="Django 6 needs Python 3.12")
         shutil.copytree(Path(__file__).with_name("project"), self.folder, dirs_exist_ok=True)
         self.env |= {"DJANGO_SETTINGS_MODULE": "settings", **env}
         self.run(sys.executable, "-m", "django", "migrate", "--run-syncdb")

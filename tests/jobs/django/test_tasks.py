@@ -152,7 +152,10 @@ def test_under_the_sched_fixture_an_async_job_that_leaves_a_transaction_open_fai
             Order.objects.create(item="the database is free").delete()
         """,
     )
-    assert "1 passed" in site.run(sys.executable, "-m", "pytest", "test_leak.py", check=False).stdout
+    assert (
+        "1 passed"
+        in site.run(sys.executable, "-m", "pytest", "-p", "no:django", "test_leak.py", check=False).stdout
+    )
 
 
 def test_the_sched_fixture_runs_tasks_inside_a_test_transaction(site):
@@ -175,7 +178,10 @@ def test_the_sched_fixture_runs_tasks_inside_a_test_transaction(site):
                 transaction.set_rollback(True)
         """,
     )
-    assert "1 passed" in site.run(sys.executable, "-m", "pytest", "test_shop.py", check=False).stdout
+    assert (
+        "1 passed"
+        in site.run(sys.executable, "-m", "pytest", "-p", "no:django", "test_shop.py", check=False).stdout
+    )
 
 
 def test_sched_call_runs_a_task_that_has_no_run(site):

@@ -24,6 +24,64 @@ def test_a_session_that_never_uses_the_fixture_imports_none_of_the_engine(tmp_pa
     assert "1 passed" in run_pytest(tmp_path, test_idle=test)
 
 
+def test_what_surrounds_a_test_with_the_fixture_never_reaches_the_real_supervisor(supervisor, monkeypatch):
+    supervisor.serve("from sched_jobs import job\n@job\ndef note(text): ...", workers=1)
+    monkeypatch.setenv("SCHED_STATE", str(supervisor.state))
+    test = """
+        import os, subprocess, sys, threading
+        import pytest
+        from jobs import note
+        from sched_jobs import Client
+        from sched_supervisor.testing import current_sched, real_supervisor
+
+        go = threading.Event()
+        late = threading.Thread(target=lambda: go.wait(60) and note.enqueue("after its test"))
+
+        def in_subprocess(text, **env):
+            source = f"from jobs import note; note.enqueue({text!r}).result(60)"
+            subprocess.run([sys.executable, "-c", source], check=True, env=os.environ | env)
+
+        @pytest.fixture(scope="module")
+        def wide():
+            note.enqueue("of a wider scope")
+
+        @pytest.fixture
+        def earlier():
+            note.enqueue("before")
+            yield
+            note.enqueue("after")
+
+        @pytest.mark.parametrize("_", range(2))
+        def test_fixtures(wide, earlier, sched, _):
+            assert [run.args for run in sched.runs()] == [("before",)]
+            assert current_sched() is sched
+
+        def test_threads_and_subprocesses(sched):
+            late.start()
+            in_subprocess("a subprocess")
+            in_subprocess("real: by address", SCHED_ADDRESS=".sched")
+            Client(os.environ["SCHED_STATE"]).enqueue("jobs.note", "real: by client")
+            with real_supervisor():
+                in_subprocess("real: on request")
+            assert sched.runs() == []
+
+        def test_asked_for_by_name(request):
+            sched = request.getfixturevalue("sched")
+            note.enqueue("by name")
+            assert sched.drain() == 1
+
+        def test_without_the_fixture():
+            go.set()
+            late.join()
+            note.enqueue("real: no fixture")
+            with pytest.raises(RuntimeError, match="no Sched is in use"):
+                current_sched()
+    """
+    assert "5 passed in" in run_pytest(supervisor.folder, test_around=test)
+    texts = [supervisor.client.show(run).args[0] for run in supervisor.client.runs()]
+    assert texts == ["real: no fixture", "real: on request", "real: by client", "real: by address"]
+
+
 def test_exceptions_fail_the_test_with_the_jobs_traceback(tmp_path):
     test = """
         from sched_jobs import job

@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-from django.tasks import Task, TaskResult
-from django.tasks.backends.base import BaseTaskBackend
-from django.tasks.exceptions import TaskResultDoesNotExist
-from django.tasks.signals import task_enqueued
 from django.utils import timezone
 
 from sched_jobs.client.django_transactions import after_commit, in_transaction
@@ -17,6 +13,7 @@ from sched_protocol.errors import UnknownRun
 from . import result_ids
 from .results import LABEL, Label, amend, new_result, result_of
 from .task_jobs import job_for, task_of
+from .tasks_api import BaseTaskBackend, Task, TaskResult, TaskResultDoesNotExist, task_enqueued
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -47,7 +44,7 @@ class Backend(BaseTaskBackend):
         ).enqueue(*result.args, **result.kwargs, **{LABEL: Label(id=early_id, backend=self.alias)})
 
         def announce() -> None:
-            amend(result, id=early_id or str(run.id), enqueued_at=timezone.now())
+            amend(result, id=early_id or run.ref, enqueued_at=timezone.now())
             task_enqueued.send(type(self), task_result=result)
 
         if waits:
@@ -62,4 +59,7 @@ class Backend(BaseTaskBackend):
             task = task_of(status.job)
         except (UnknownRun, ImportError, KeyError):
             raise TaskResultDoesNotExist(result_id) from None
-        return result_of(task, status)
+        result = result_of(task, status)
+        if not str(result_id).isdigit():  # A run that went through the inbox does not know its ref.
+            amend(result, id=result_id)
+        return result

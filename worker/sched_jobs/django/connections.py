@@ -1,9 +1,10 @@
 """Each attempt is treated as Django treats a request: it meets no stale connection, and leaves none."""
 
 import gc
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
-from typing import Any
+from contextvars import Context, ContextVar
+from typing import Any, TypeVar
 
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import close_old_connections, connections, reset_queries
@@ -11,6 +12,11 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.transaction import TransactionManagementError
 
 from sched_jobs.client.django_transactions import thread_connections
+from sched_jobs.isolation import django_is_testing
+
+T = TypeVar("T")
+
+_lent: ContextVar[Sequence[BaseDatabaseWrapper]] = ContextVar("lent", default=())
 
 
 class LeakGuard:
@@ -51,7 +57,7 @@ class LeakGuard:
 def fresh_connections() -> ExitStack:
     """This `around_run` hook closes stale connections before and after the attempt."""
     with ExitStack() as stack:
-        if not _in_atomic():  # Any that are open now are a test's, which closing would break.
+        if not (_in_atomic() or django_is_testing()):  # Else they are a test's, which closing would break.
             reset_queries()
             close_old_connections()
             stack.callback(close_old_connections)
@@ -62,6 +68,9 @@ def fresh_connections() -> ExitStack:
 async def with_own_connections(work: Awaitable[Any]) -> Any:
     """An async job queries on another thread. It gets its own, so that closing disturbs no other attempt."""
     async with ThreadSensitiveContext():
+        guard = LeakGuard()
+        if _lent.get():  # Else entering it would hold a thread for a job that never queries.
+            await sync_to_async(_borrow)(guard)
         failure: type[BaseException] | None = None
         try:
             return await work
@@ -69,13 +78,32 @@ async def with_own_connections(work: Awaitable[Any]) -> Any:
             failure = type(error)
             raise
         finally:
-            await sync_to_async(_leave_thread)(failure)
+            await sync_to_async(_leave_thread)(guard, failure)
 
 
-def _leave_thread(failure: type[BaseException] | None) -> None:
+def lending_transactions(wait: Callable[[], T]) -> T:
+    """Start a test's async job and wait for it. It sees the test's uncommitted data."""
+    context = Context()  # That of an async test would send the job's queries to this thread, which waits.
+    with ExitStack() as stack:
+        context.run(_lent.set, _in_atomic())
+        for connection in context[_lent]:
+            connection.inc_thread_sharing()
+            stack.callback(connection.dec_thread_sharing)
+        return context.run(wait)
+
+
+def _borrow(guard: LeakGuard) -> None:
+    for connection in _lent.get():
+        connections[connection.alias] = connection
+    guard.__enter__()
+
+
+def _leave_thread(guard: LeakGuard, failure: type[BaseException] | None) -> None:
     try:
-        LeakGuard().__exit__(failure)  # Entering it would hold a thread for a job that never queries.
+        guard.__exit__(failure)
     finally:
+        for connection in _lent.get():
+            del connections[connection.alias]
         connections.close_all()
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 
 from django.apps import apps
 from django.conf import settings
-from django.utils.module_loading import module_has_submodule
+from django.utils.module_loading import import_string, module_has_submodule
 
 from sched_jobs.define.registry import registry
 
@@ -26,18 +26,24 @@ def app_modules() -> list[str]:
 
 def adopt() -> None:
     """Call this once all modules are imported."""
-    if find_spec("django.tasks"):  # It came with Django 6.
+    if _uses_our_backend():
         _adopt_tasks()
     if fresh_connections not in registry.hooks("around_run"):  # The `sched` fixture calls this for each test.
         registry.add_hook("around_run", fresh_connections, first=True)
         registry.add_hook("around_async", with_own_connections)
 
 
-def _adopt_tasks() -> None:
-    from django.tasks import Task, task_backends
-    from django.tasks.exceptions import InvalidTask
+def _uses_our_backend() -> bool:
+    """It is not imported to find out, as Django 5 may have no tasks, or an older backport of them."""
+    if find_spec("django.tasks") or find_spec("django_tasks"):
+        for params in getattr(settings, "TASKS", {}).values():
+            import_string(params["BACKEND"])  # It may be a subclass.
+    return f"{__package__}.backend" in sys.modules
 
+
+def _adopt_tasks() -> None:
     from .backend import Backend
+    from .tasks_api import InvalidTask, Task, task_backends
 
     ours = [backend.alias for backend in task_backends.all() if isinstance(backend, Backend)]
     if ours and (urls := getattr(settings, "ROOT_URLCONF", None)):

@@ -1,6 +1,7 @@
-"""A result's id is its run's, unless it is needed before there is a run, inside a transaction.
+"""A result's id is its run's `ref`, unless the task is enqueued inside a transaction.
 
-Then it is a digest of the job's name and a random part, and the run carries it as its unique key.
+Then it is a digest of the job's name and a random part, which the run carries as its unique key. Unlike a
+`ref`, this is known in time to travel with the run, so the worker sees the id that the site has stored.
 """
 
 import re

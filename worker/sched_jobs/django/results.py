@@ -9,12 +9,11 @@ from datetime import datetime
 from typing import Any, ParamSpec, TypedDict, TypeVar
 
 from django.conf import settings
-from django.tasks import Task, TaskResult, TaskResultStatus
-from django.tasks.base import TaskError
 from django.utils import timezone
-from django.utils.json import normalize_json
 
 from sched_protocol.records import AttemptInfo, Ending, RunState, RunStatus
+
+from .tasks_api import Task, TaskError, TaskResult, TaskResultStatus, normalize_json
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -8,9 +8,6 @@ from inspect import Parameter, Signature, iscoroutinefunction
 from traceback import format_exception
 from typing import Any
 
-from django.tasks import Task, TaskContext, TaskResult, TaskResultStatus
-from django.tasks.base import TaskError
-from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
@@ -23,6 +20,7 @@ from sched_jobs.values.hints import signature_of
 
 from .connections import LeakGuard
 from .results import LABEL, amend, as_json, new_result, result_of
+from .tasks_api import Task, TaskContext, TaskError, TaskResult, TaskResultStatus, task_finished, task_started
 
 _jobs: dict[str, Job[..., Any]] = {}
 _tasks: dict[str, Task[..., Any]] = {}

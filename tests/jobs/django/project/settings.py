@@ -1,9 +1,13 @@
 import json
 import os
 
+import django
+
 SECRET_KEY = "only for tests"
 ALLOWED_HOSTS = ["testserver"]
-INSTALLED_APPS = ["shop"]
+TASKS_PACKAGE = "django.tasks" if django.VERSION >= (6,) else "django_tasks"
+INSTALLED_APPS = ["shop"] if django.VERSION >= (6,) else ["shop", TASKS_PACKAGE]
+STATIC_URL = "/static/"
 ROOT_URLCONF = "shop.views"
 DATABASES = {
     "default": {"ENGINE": "django.db.backends.sqlite3", "NAME": "shop.db", "OPTIONS": {"timeout": 60}},
@@ -14,5 +18,5 @@ BACKEND = "sched_jobs.django.backend.Backend"
 TASKS = {
     "default": {"BACKEND": BACKEND, "QUEUES": ["default", "mail"]},
     "hasty": {"BACKEND": BACKEND, "OPTIONS": {"ENQUEUE_ON_COMMIT": False}},
-    "immediate": {"BACKEND": "django.tasks.backends.immediate.ImmediateBackend"},
+    "immediate": {"BACKEND": f"{TASKS_PACKAGE}.backends.immediate.ImmediateBackend"},
 }

@@ -6,6 +6,7 @@ import sys
 
 import msgspec
 
+from sched_protocol.environment import UNDER_TEST
 from sched_worker.messages import MARK, WORKER_ARGS, WorkerArgs
 from sched_worker.system.reactor import Reactor
 
@@ -15,9 +16,11 @@ class SubprocessLauncher:
         self.on_exit = reactor.on_exit
 
     def launch(self, args: WorkerArgs, mark: str, output: int) -> int:
+        # A supervisor that a test has started is real, and its jobs enqueue to it.
+        inherited = {name: value for name, value in os.environ.items() if name != UNDER_TEST}
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", "sched_worker"],
-            env=os.environ | {WORKER_ARGS: msgspec.json.encode(args).decode(), MARK: mark},
+            env=inherited | {WORKER_ARGS: msgspec.json.encode(args).decode(), MARK: mark},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

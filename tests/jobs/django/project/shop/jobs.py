@@ -54,3 +54,13 @@ def server_process():
 @job
 async def async_server_process():
     return await sync_to_async(server_process.function)()
+
+
+@job
+def same(value):
+    return value
+
+
+@job
+async def async_item_of(order):
+    return (await Order.objects.aget(pk=order)).item

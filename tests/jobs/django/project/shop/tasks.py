@@ -5,9 +5,8 @@ import signal
 from asgiref.sync import sync_to_async
 from django.db import transaction
 from django.dispatch import receiver
-from django.tasks import task
-from django.tasks.signals import task_enqueued, task_finished, task_started
 
+from .api import task, task_enqueued, task_finished, task_started
 from .models import Order, Signal
 
 

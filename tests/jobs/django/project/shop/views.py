@@ -1,8 +1,9 @@
 from django.db import transaction
 from django.http import HttpResponse
-from django.tasks import task
 from django.urls import path
 
+from .api import task
+from .jobs import item_of
 from .models import Order
 
 
@@ -19,4 +20,8 @@ def buy(request, item):
     return HttpResponse(order.pk)
 
 
-urlpatterns = [path("buy/<item>", buy)]
+def ask(request, item):
+    return HttpResponse(item_of.enqueue(Order.objects.create(item=item).pk).result(60))
+
+
+urlpatterns = [path("buy/<item>", buy), path("ask/<item>", ask)]

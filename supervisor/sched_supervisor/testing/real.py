@@ -1,0 +1,17 @@
+"""A test that wants a real supervisor says so."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sched_jobs import transport
+from sched_jobs.isolation import environment
+from sched_protocol.environment import UNDER_TEST
+
+
+@contextmanager
+def real_supervisor(address: str | os.PathLike[str] | None = None) -> Iterator[None]:
+    """In this block or decorated function, requests go to this address, or where they would outside tests."""
+    variables = {} if address is None else {"SCHED_ADDRESS": os.fspath(address)}
+    with environment({**variables, UNDER_TEST: None}), transport.use(transport.configured()):
+        yield

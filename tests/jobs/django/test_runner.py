@@ -1,0 +1,39 @@
+"""Under Django's test runner with no set-up, all stays in the test."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+
+_MANAGE = """
+    import multiprocessing, os, sys
+    from django.core.management import execute_from_command_line
+
+    if __name__ == "__main__":
+        multiprocessing.set_start_method(os.environ["START_METHOD"])
+        execute_from_command_line(sys.argv)
+"""
+
+
+@pytest.fixture
+def run_suite(site):
+    """It runs a command on the suite, and checks that only the two deliberate runs left the tests."""
+    shutil.copytree(Path(__file__).with_name("suite"), site.folder / "suite", dirs_exist_ok=True)
+    site.write("manage.py", _MANAGE)
+    site.write("suite_settings.py", "from settings import *\nINSTALLED_APPS += ['suite']")
+
+    def run(*command, start_method="fork"):
+        before = len(site.client.runs())
+        variables = "DJANGO_SETTINGS_MODULE=suite_settings", f"START_METHOD={start_method}"
+        done = site.run("env", *variables, sys.executable, *command, check=False)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert [site.client.show(each).args for each in site.client.runs()] == [("real",)] * (before + 2)
+        assert site.client.schedules() == []
+
+    return run
+
+
+@pytest.mark.parametrize(("processes", "start_method"), [(1, "fork"), (2, "fork"), (2, "spawn")])
+def test_a_suite_passes_and_leaves_the_development_supervisor_alone(run_suite, processes, start_method):
+    run_suite("manage.py", "test", "suite.cases", "--parallel", processes, start_method=start_method)
