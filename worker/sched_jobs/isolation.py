@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from weakref import WeakSet
 
-from sched_protocol.environment import UNDER_TEST
+from sched_protocol.environment import UNDER_TEST, variables
 
 _DJANGO_PROGRAMS = ("/manage.py", "/django-admin", "/django/__main__.py")
 
@@ -31,30 +31,11 @@ def isolated() -> Iterator[None]:
     earlier = set(threading.enumerate())
     _blocks.append(None)
     try:
-        with environment({UNDER_TEST: named_address()}):
+        with variables({UNDER_TEST: named_address()}):
             yield
     finally:
         _test_threads.update(set(threading.enumerate()) - earlier)
         _blocks.pop()
-
-
-@contextmanager
-def environment(variables: dict[str, str | None]) -> Iterator[None]:
-    """Set these variables during the block. None removes one."""
-
-    def assign(values: dict[str, str | None]) -> None:
-        for name, value in values.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-    before = {name: os.environ.get(name) for name in variables}
-    assign(variables)
-    try:
-        yield
-    finally:
-        assign(before)
 
 
 def django_is_testing() -> bool:

@@ -201,3 +201,27 @@ def test_a_task_whose_arguments_no_longer_fit_is_found_by_the_check_and_held(uno
     site.client.resume()
 
     wait_until(lambda: site.client.show(1).reason == "arguments_do_not_fit")
+
+
+def test_tasks_that_are_enqueued_during_an_outage_run_and_keep_their_ids(unopened_site):
+    site = unopened_site.open()
+    site.kill()
+    site.check("""
+        def buy(item):
+            order = Order.objects.create(item=item)
+            order.result_id = tasks.ship.enqueue(order.pk).id
+            order.save()
+
+        buy("at once")
+        transaction.atomic(buy)("in a block")
+        transaction.set_autocommit(False)
+        buy("by hand")
+        transaction.commit()
+    """)
+    site.restart()
+    wait_until(lambda: len(site.client.runs()) == 3)
+    site.check("""
+        results = [tasks.ship.get_result(order.result_id) for order in Order.objects.order_by("pk")]
+        assert [finished(each).return_value for each in results] == ["at once", "in a block", "by hand"]
+        assert [each.id for each in results] == [order.result_id for order in Order.objects.order_by("pk")]
+    """)

@@ -53,6 +53,16 @@ class AsInProduction:
             raise KeyError
         assert results() == ["kept", "kept"]
 
+    def test_an_enqueue_on_the_connection_and_a_schedule_arrive_at_the_commit(self):
+        for fate in "dropped", "kept":
+            with transaction.atomic():
+                run = jobs.same.using(connection=connection).enqueue(fate)
+                jobs.same.schedule(fate, daily("01:00"), args=(0,))
+                assert Client().runs() == Client().schedules() == []
+                transaction.set_rollback(fate == "dropped")
+        assert results() == ["kept"] == [each.name for each in Client().schedules()]
+        assert run.result(1) == "kept"
+
     def test_a_jobs_own_enqueues_run(self):
         for job in jobs.place_order, jobs.async_place_order:
             assert Client().get(job.enqueue("cup").result(1)).result(1) == "cup"
