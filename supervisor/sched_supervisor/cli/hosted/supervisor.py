@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from traceback import walk_stack
 from typing import Self, Unpack
@@ -10,6 +10,7 @@ from typing import Self, Unpack
 from msgspec.structs import replace
 
 from sched_jobs import transport
+from sched_jobs.isolation import environment
 from sched_jobs.net.retry import RetryingTransport
 from sched_protocol.postgres_urls import postgres_url
 from sched_supervisor.cli.options.settings import project_settings
@@ -96,10 +97,10 @@ class Supervisor:
         shared = postgres_url(self._config.store or "")
         named = os.environ.get("SCHED_ADDRESS") or project_settings().get("address")
         address = str(named) if named and shared else None
-        resources.enter_context(_variables({"SCHED_STATE": self._config.state, "SCHED_ADDRESS": address}))
+        resources.enter_context(environment({"SCHED_STATE": self._config.state, "SCHED_ADDRESS": address}))
         inherited = os.environ | {HOST_SCRIPT: _script() or ""}
         # The leader of a shared store may be in another container, now or later.
-        resources.enter_context(_variables({"SCHED_ADDRESS": address or shared}))
+        resources.enter_context(environment({"SCHED_ADDRESS": address or shared}))
         return inherited
 
 
@@ -134,22 +135,3 @@ def _is_loading_jobs() -> bool:
             'Put the block under `if __name__ == "__main__":`.'
         )
     return True
-
-
-@contextmanager
-def _variables(values: Mapping[str, str | None]) -> Iterator[None]:
-    """Set these for a while, or with None unset them. Programs that the host starts see them too."""
-
-    def assign(values: Mapping[str, str | None]) -> None:
-        for name, value in values.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
-
-    before = {name: os.environ.get(name) for name in values}
-    assign(values)
-    try:
-        yield
-    finally:
-        assign(before)

@@ -133,20 +133,24 @@ def test_leaving_ends_a_job_that_outlasts_the_grace(host):
     assert host.lines("finished") == []
 
 
-def test_under_the_fixture_a_lifespan_starts_nothing(host, sched):
-    @job
-    def greet():
-        return "hello"
-
+@pytest.fixture
+def web_client(host):
     @asynccontextmanager
     async def lifespan(app):
         async with Supervisor("jobs"):
             yield
 
-    with TestClient(FastAPI(lifespan=lifespan)):
-        run = greet.enqueue()
-        assert host.processes() == []
-    assert run.result() == "hello"
+    with TestClient(FastAPI(lifespan=lifespan)) as client:
+        yield client
+
+
+def test_under_the_fixture_a_lifespan_starts_nothing_even_if_it_comes_first(host, web_client, sched):
+    @job
+    def greet():
+        return "hello"
+
+    assert greet.enqueue().result() == "hello"
+    assert host.processes() == []
     assert not host.state.exists()
 
 

@@ -49,6 +49,25 @@ def test_a_command_that_imports_the_jobs_starts_no_supervisor(host):
     assert not host.state.exists()
 
 
+def test_under_djangos_test_runner_a_block_starts_nothing(host):
+    host.write("settings.py", "SECRET_KEY = 'key'")
+    host.write(
+        "test_site.py",
+        """
+        from django.test import SimpleTestCase
+        from sched_supervisor import Supervisor
+
+        class Site(SimpleTestCase):
+            def test_starts(self):
+                with Supervisor("jobs"):
+                    print("entered")
+        """,
+    )
+    assert host.launch("-m", "django", "test", "--settings", "settings").wait_for_exit() == 0
+    assert "entered" in host.log
+    assert not host.state.exists()
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_to_the_process_group_lets_jobs_finish(host, number):
     host.script(WAITS).wait_for_log("entered")
