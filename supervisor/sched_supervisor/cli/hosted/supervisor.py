@@ -10,8 +10,8 @@ from typing import Self, Unpack
 from msgspec.structs import replace
 
 from sched_jobs import transport
-from sched_jobs.isolation import environment
 from sched_jobs.net.retry import RetryingTransport
+from sched_protocol.environment import variables
 from sched_protocol.postgres_urls import postgres_url
 from sched_supervisor.cli.options.settings import project_settings
 from sched_supervisor.server.hosted.messages import HOST_SCRIPT
@@ -97,10 +97,10 @@ class Supervisor:
         shared = postgres_url(self._config.store or "")
         named = os.environ.get("SCHED_ADDRESS") or project_settings().get("address")
         address = str(named) if named and shared else None
-        resources.enter_context(environment({"SCHED_STATE": self._config.state, "SCHED_ADDRESS": address}))
+        resources.enter_context(variables({"SCHED_STATE": self._config.state, "SCHED_ADDRESS": address}))
         inherited = os.environ | {HOST_SCRIPT: _script() or ""}
         # The leader of a shared store may be in another container, now or later.
-        resources.enter_context(environment({"SCHED_ADDRESS": address or shared}))
+        resources.enter_context(variables({"SCHED_ADDRESS": address or shared}))
         return inherited
 
 
