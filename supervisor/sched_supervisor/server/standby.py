@@ -1,8 +1,9 @@
-"""A standby is a supervisor that does not lead. It tries for the store, and answers only about itself."""
+"""A standby is a supervisor that does not lead. It tries for the store, and relays to the leader."""
 
 import logging
 import os
 from time import time
+from typing import TYPE_CHECKING
 
 from sched_protocol import requests
 from sched_protocol.errors import TryAgain
@@ -11,18 +12,28 @@ from sched_protocol.records import Problem, Status, to_datetime
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.engine.handler import reload_reply
 from sched_supervisor.store import NotLeader, Store, StoreError, open_store
+from sched_supervisor.store.folder_inbox import open_folder_inbox
+from sched_supervisor.store.location import postgres_url
 from sched_worker.pool.signals import SignalHandler
 from sched_worker.pool.workers.manager import WorkerManager
+from sched_worker.system.reactor import Reactor
 
+from .blocking import BlockingCalls
+from .listeners.rights import needs_admin
 from .listeners.services import answer, refuse
+
+if TYPE_CHECKING:
+    from .relay import Relay
 
 log = logging.getLogger("sched")
 
 
 class Standby:
-    def __init__(self, url: str | None, folder: str) -> None:
+    def __init__(self, url: str | None, folder: str, group: int | None) -> None:
         self._url = url
         self._folder = folder
+        self._group = group
+        self._relay: Relay | None = None
         self._started_at = time()
         self._error: StoreError | None = None
         """This is why it does not lead."""
@@ -56,6 +67,24 @@ class Standby:
             log.info("Standing by. %s", error)
         self._error = error
 
+    def start_relay(self, reactor: Reactor, blocking: BlockingCalls) -> None:
+        """This does nothing if it relays already, or if the store can have no other leader."""
+        if not self._relay and (url := postgres_url(self._url or "")):
+            with blocking:
+                from .relay import Relay
+
+                inbox = open_folder_inbox(self._folder, self._group)
+            self._relay = Relay(reactor, url, inbox)
+
+    def stop_relay(self) -> None:
+        if relay := self._relay:
+            self._relay = None
+            relay.close()
+
+    def withdraw(self, incoming: IncomingRequest) -> None:
+        if self._relay:
+            self._relay.withdraw(incoming)
+
     def serve(
         self, incoming: IncomingRequest, signals: SignalHandler, manager: WorkerManager, silence: str | None
     ) -> None:
@@ -75,8 +104,13 @@ class Standby:
                 signals.reload()
             case _ if self._error is None:
                 refuse(incoming, TryAgain("it is taking the lead"))
-            case _:
-                refuse(incoming, TryAgain(f"{self.reason}; list the supervisors in SCHED_ADDRESS"))
+            case request if needs_admin(request):
+                advice = "administer on the leader's machine, or with an admin key and SCHED_ADDRESS"
+                refuse(incoming, TryAgain(f"{self.reason}; {advice}"))
+            case request if self._relay and self.sees_leader and not requests.can_wait_in_inbox(request):
+                self._relay.ask(incoming)
+            case _:  # Its client leaves an enqueue in the folder's inbox, which the relay empties.
+                refuse(incoming, TryAgain(self.reason))
 
     def on_pool_event(self, event: PoolEvent) -> None:
         """A reload that began on standby is answered here, even if it ends after a takeover."""

@@ -80,7 +80,7 @@ class Supervisor:
         resources.callback(folder.release)
         process.export_state_folder(folder.path)
         log.info("State folder: %s", folder.path)
-        self._standby = Standby(config.store, folder.path)
+        self._standby = Standby(config.store, folder.path, group)
         store = self._standby.try_to_lead()
         dashboard = dashboard_of(config)
         self._alerts = alerts_of(config)
@@ -105,6 +105,7 @@ class Supervisor:
         if dashboard:
             dashboard.start(reactor)
             resources.callback(dashboard.stop)
+        resources.callback(self._standby.stop_relay)
         resources.callback(self._resign)
         self._lead(store)
 
@@ -212,11 +213,13 @@ class Supervisor:
 
     def _withdraw(self, incoming: IncomingRequest) -> None:
         incoming.is_abandoned = True
+        self._standby.withdraw(incoming)
         if self._leader:
             self._leader.withdraw(incoming)
 
     def _lead(self, store: Store | None) -> None:
         if store:
+            self._standby.stop_relay()  # A leader reads the folder's inbox itself.
             router = CommandRouter(self._pool, self._remote.listener if self._remote else None)
             try:
                 self._leader = Leader(
@@ -247,6 +250,7 @@ class Supervisor:
             self._alerts.start(self._reactor)
 
     def _stand_by(self) -> None:
+        self._standby.start_relay(self._reactor, self._blocking)
         if self._will_pause and self._standby.sees_leader:
             self._will_pause = False  # or a failover, weeks from now, would stop everything
             log.warning("--paused has no effect, as another supervisor leads. Use `sched pause`.")

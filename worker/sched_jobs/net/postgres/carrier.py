@@ -4,7 +4,9 @@ Each round trip is a whole transaction that leaves nothing in the session, so a 
 rules out LISTEN, so the thread looks for replies: at once for a new question, and less often as it ages.
 """
 
+import os
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
@@ -47,8 +49,7 @@ _SWEEP = f"DELETE FROM {TABLE} WHERE expires_at < now()"
 
 
 @dataclass(eq=False)
-class Errand:
-    message: bytes
+class Errand(ABC):
     finish: Callable[[bytes | Exception], None]
     """The carrier's thread calls it once at most, with the reply, NoReply or Forbidden."""
 
@@ -57,18 +58,31 @@ class Errand:
         self.hold_up = _SILENT
         """This is why it has not finished, once it was sent."""
 
+    @property
+    @abstractmethod
+    def size(self) -> int: ...
+
 
 @dataclass(eq=False)
 class Put(Errand):
-    """This is a row for the inbox. Its reply is empty."""
+    """These rows for the inbox are committed together. The reply is empty."""
 
-    request_id: bytes
+    rows: list[tuple[bytes, bytes]]
+
+    @property
+    def size(self) -> int:
+        return sum(len(message) for _, message in self.rows)
 
 
 @dataclass(eq=False)
 class Question(Errand):
+    message: bytes
     deadline: float
     """No leader takes it after this monotonic time."""
+
+    @property
+    def size(self) -> int:
+        return len(self.message)
 
 
 _E = TypeVar("_E", bound=Errand)
@@ -90,7 +104,7 @@ class Carrier(threading.Thread):
         self._putting: list[Put] = []
         self._asked: dict[bytes, Question] = {}
         self._asked_at = self._look_at = -inf
-        self._has_swept = self._is_identified = self._is_closed = False
+        self._has_swept = self._is_identified = False
         self.store: str | None = None
         """This is the store's name, as it was last seen."""
         self.hold_up = _SILENT
@@ -105,17 +119,11 @@ class Carrier(threading.Thread):
         errand.is_withdrawn = True
         return not self._unsent.pop(errand, False)
 
-    def close(self) -> None:
-        """The thread ends by itself, and finishes no more errands than those that it is busy with."""
-        self._is_closed = True
-        self._news.put(None)
-
     def run(self) -> None:
-        while not self._is_closed:
+        while True:
             self._attempt(self._put, Put)
             self._attempt(self._ask, Question)
             self._wait()
-        self._disconnect()
 
     def _wait(self) -> None:
         is_idle = not (self._unsent or self._asked)
@@ -149,7 +157,7 @@ class Carrier(threading.Thread):
             return
         self._connect()
         self._putting = self._take(Put)
-        rows = [(_PUT, (put.request_id, put.message)) for put in self._putting]
+        rows = [(_PUT, row) for put in self._putting for row in put.rows]
         ((self.store,),) = self._commit((_DURABLE, ()), *rows, (_IDENTIFY, ()))
         while self._putting:
             self._putting.pop().finish(b"")
@@ -202,7 +210,7 @@ class Carrier(threading.Thread):
         for errand in list(self._unsent):
             if isinstance(errand, kind) and self._claim(errand):
                 batch.append(errand)
-                size += len(errand.message)
+                size += errand.size
                 if len(batch) == BATCH_ROWS or size >= BATCH_BYTES:
                     break
         return batch
@@ -244,6 +252,20 @@ class Carrier(threading.Thread):
                 f" on {TABLE}."
             )
         return NoReply(_cause(error), sent and not isinstance(error, psycopg.errors.UndefinedTable))
+
+
+# Each process has its own, as connections and threads do not survive a fork. A parent's are kept, untouched.
+_carriers: dict[tuple[int, str], Carrier] = {}
+
+
+def carrier_to(server: Server) -> Carrier:
+    """It connects only once it has an errand."""
+    identity = os.getpid(), server.conninfo
+    if identity not in _carriers:
+        carrier = Carrier(server)
+        if _carriers.setdefault(identity, carrier) is carrier:
+            carrier.start()
+    return _carriers[identity]
 
 
 def _cause(error: Exception) -> str:

@@ -1,17 +1,16 @@
 """The PostgreSQL link reaches the leader through its store, so it needs neither a key nor an open port."""
 
-import os
 from time import monotonic
 
 from sched_jobs.net.io import Waits
 from sched_jobs.net.pending import PendingResult
-from sched_jobs.net.retry import NoReply
+from sched_jobs.net.retry import NoReply, Patience
+from sched_protocol.limits import MIB
 
-from .carrier import Carrier, Errand, Put, Question
+from .carrier import Errand, Put, Question, carrier_to
 from .server import PEER_TIMEOUT, Server
 
-# Each process has its own, as connections and threads do not survive a fork. A parent's are kept, untouched.
-_carriers: dict[tuple[int, str], Carrier] = {}
+_SLOWEST_BYTES_A_SECOND = MIB
 
 
 class PostgresLink:
@@ -23,9 +22,9 @@ class PostgresLink:
         self.address = self._server.label
         self.inbox = PostgresInbox(self._server)
 
-    def exchange(self, message: bytes, deadline: float, patience: str = "full") -> Waits[bytes]:
+    def exchange(self, message: bytes, deadline: float, patience: Patience = "full") -> Waits[bytes]:
         with PendingResult() as pending:
-            question = Question(message, pending.finish, deadline)
+            question = Question(pending.finish, message, deadline)
             return (yield from _carry(self._server, question, pending, deadline))
 
 
@@ -35,18 +34,21 @@ class PostgresInbox:
 
     def put(self, request_id: bytes, message: bytes) -> Waits[None]:
         """Commit the request to the store's inbox, unless it is there already. Raises NoReply."""
+        return self.put_all([(request_id, message)])
+
+    def put_all(self, rows: list[tuple[bytes, bytes]]) -> Waits[None]:
         with PendingResult() as pending:
-            put = Put(message, pending.finish, request_id)
-            yield from _carry(self._server, put, pending, monotonic() + PEER_TIMEOUT)
+            put = Put(pending.finish, rows)
+            deadline = monotonic() + PEER_TIMEOUT + put.size / _SLOWEST_BYTES_A_SECOND
+            yield from _carry(self._server, put, pending, deadline)
 
     def store(self) -> str | None:
         """The store's name, as this process last saw it."""
-        carrier = _carriers.get((os.getpid(), self._server.conninfo))
-        return carrier.store if carrier else None
+        return carrier_to(self._server).store
 
 
 def _carry(server: Server, errand: Errand, pending: PendingResult, deadline: float) -> Waits[bytes]:
-    carrier = _carrier_to(server)
+    carrier = carrier_to(server)
     carrier.submit(errand)
     try:
         yield from pending.wait(deadline)
@@ -55,12 +57,3 @@ def _carry(server: Server, errand: Errand, pending: PendingResult, deadline: flo
     if isinstance(pending.result, bytes):
         return pending.result
     raise pending.result or NoReply(errand.hold_up if was_sent else carrier.hold_up, was_sent)
-
-
-def _carrier_to(server: Server) -> Carrier:
-    identity = os.getpid(), server.conninfo
-    if identity not in _carriers:
-        carrier = Carrier(server)
-        if _carriers.setdefault(identity, carrier) is carrier:
-            carrier.start()
-    return _carriers[identity]
