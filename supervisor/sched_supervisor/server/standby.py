@@ -107,6 +107,8 @@ class Standby:
             case request if needs_admin(request):
                 advice = "administer on the leader's machine, or with an admin key and SCHED_ADDRESS"
                 refuse(incoming, TryAgain(f"{self.reason}; {advice}"))
+            case requests.ReadMeters():  # A scrape of every supervisor would count each run several times.
+                refuse(incoming, TryAgain(self.reason))
             case request if self._relay and self.sees_leader and not requests.can_wait_in_inbox(request):
                 self._relay.ask(incoming)
             case _:  # Its client leaves an enqueue in the folder's inbox, which the relay empties.

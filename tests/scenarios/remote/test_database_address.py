@@ -264,3 +264,11 @@ def test_without_psycopg_the_error_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
     with pytest.raises(SchedError, match=r"psycopg\[binary\]"):
         link_to("postgresql:///app", "")
+
+
+def test_an_enqueue_needs_no_supervisor(empty_store, client, machine, store):
+    first = client.enqueue("jobs.echo", 1)
+    second = client.using(after=first).enqueue("jobs.echo", 2)
+    machine().start("jobs", *store, workers=1)
+    assert second.result(TIMEOUT) == 2
+    assert first.id < second.id

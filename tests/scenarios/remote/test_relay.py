@@ -10,6 +10,8 @@ import pytest
 from sched_jobs import Client, Unreachable
 from sched_jobs.inbox.postgres import STORE_NAME
 from sched_protocol.locations import INBOX, STORE_NAME_FILE
+from sched_protocol.requests import Declared, Enqueue, FindRequest
+from sched_protocol.wire import encode_request, new_request_id
 from tests.harness import TIMEOUT, wait_until
 
 
@@ -40,7 +42,9 @@ def value_of(url, query):
         return connection.execute(query).fetchone()[0]
 
 
-def test_runs_are_enqueued_read_and_cancelled_as_on_the_leaders_machine(leader, standby, traces, postgres_url):
+def test_runs_are_enqueued_read_and_cancelled_as_on_the_leaders_machine(
+    leader, standby, traces, postgres_url
+):
     client = standby.client
     assert client.enqueue("jobs.where").result(TIMEOUT) == leader.pid
     run = client.enqueue("jobs.tick")
@@ -54,6 +58,8 @@ def test_runs_are_enqueued_read_and_cancelled_as_on_the_leaders_machine(leader, 
     assert client.status().pid == standby.pid
     with pytest.raises(Unreachable, match="administer on the leader's machine"):
         Client(str(standby.state), timeout=1).pause()
+    with pytest.raises(Unreachable, match="standing by"):
+        Client(str(standby.state), timeout=1).meters()
     assert (standby.state / STORE_NAME_FILE).read_text() == value_of(postgres_url, f"SELECT {STORE_NAME}")
 
 
@@ -104,3 +110,17 @@ def test_clients_go_on_through_the_standbys_takeover(leader, standby, traces, po
         assert result.result() == standby.pid
     assert [each.result(TIMEOUT) for each in later] == list(range(50))
     assert len(standby.client.runs(limit=None)) == 51
+
+
+def test_a_run_is_not_called_unknown_while_its_row_cannot_be_forwarded(leader, standby):
+    client = Client(str(standby.state), timeout=2)
+    with closing(sqlite3.connect(standby.state / INBOX, timeout=TIMEOUT)) as folder:
+        request_id = new_request_id()
+        message = encode_request(request_id, Enqueue("jobs.echo", [b"\x92\x90\x80"], Declared()))
+        folder.execute("INSERT INTO inbox (token, request) VALUES (?, ?)", (request_id, message))
+        folder.execute("PRAGMA locking_mode = EXCLUSIVE")  # The file stays busy after the commit.
+        folder.commit()
+        with pytest.raises(Unreachable):
+            client.request(FindRequest(request_id))
+    first, _ = standby.client.request(FindRequest(request_id))
+    assert leader.client.show(first).job == "jobs.echo"
