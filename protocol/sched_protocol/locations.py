@@ -14,8 +14,8 @@ GROUP_SOCKET = "group.sock"
 INBOX = "inbox.db"
 INBOX_FIFO = "inbox.fifo"
 """A client writes a byte to it after each request that it leaves in the inbox."""
-STORE_NAME_FILE = "store.name"
-"""It says which PostgreSQL store the folder's supervisor uses, and is empty for SQLite."""
+INBOX_STORE = "inbox.store"
+"""It names the PostgreSQL store that the inbox feeds, if that is what it does."""
 
 _RESERVE = 64 * MIB
 _LONGEST_SOCKET_PATH = 100  # Linux allows 107 bytes, macOS 103

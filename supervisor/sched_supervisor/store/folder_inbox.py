@@ -5,9 +5,10 @@ import os
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
+from pathlib import Path
 
 from sched_jobs.inbox.folder import FAILURES, transaction
-from sched_protocol.locations import INBOX, INBOX_FIFO, STORE_NAME_FILE
+from sched_protocol.locations import INBOX, INBOX_FIFO, INBOX_STORE
 
 from .inbox import Chunk, read_chunk
 from .sqlite.disk import sync_path
@@ -40,10 +41,12 @@ def _prepare(folder: str, group: int | None) -> None:
         with closing(sqlite3.connect(draft)) as connection:
             connection.executescript(_CREATE)
         os.rename(draft, path)
-    os.close(os.open(f"{path}-journal", os.O_WRONLY | os.O_CREAT, 0o600))
+    files = f"{INBOX}-journal", INBOX_STORE
+    for name in files:
+        os.close(os.open(os.path.join(folder, name), os.O_WRONLY | os.O_CREAT, 0o600))
     with suppress(FileExistsError):
         os.mkfifo(os.path.join(folder, INBOX_FIFO), 0o600)
-    for name in INBOX, f"{INBOX}-journal", INBOX_FIFO:
+    for name in INBOX, INBOX_FIFO, *files:
         if group is not None:
             os.chown(os.path.join(folder, name), -1, group)
         os.chmod(os.path.join(folder, name), 0o600 if group is None else 0o660)
@@ -63,12 +66,8 @@ class FolderInbox:
 
     def name_store(self, name: str) -> None:
         """Say which store the inbox feeds, so that clients can tell it from an application's database."""
-        path = os.path.join(self._folder, STORE_NAME_FILE)
         with suppress(OSError):
-            with open(f"{path}.new", "w", encoding="utf-8") as file:
-                os.fchmod(file.fileno(), 0o644)
-                file.write(name)
-            os.rename(file.name, path)
+            Path(self._folder, INBOX_STORE).write_text(name, encoding="utf-8")
 
     def drain(self) -> None:
         """Make `fd` unreadable again. Any thread may call this."""

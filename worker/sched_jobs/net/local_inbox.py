@@ -4,7 +4,7 @@ import os
 from functools import partial
 from typing import TYPE_CHECKING
 
-from sched_protocol.locations import INBOX, STORE_NAME_FILE
+from sched_protocol.locations import INBOX, INBOX_STORE
 
 from .io import Waits, off_loop
 from .retry import NoReply
@@ -34,7 +34,7 @@ class LocalInbox:
 
     def store(self) -> str | None:
         try:
-            with open(os.path.join(self._folder, STORE_NAME_FILE), encoding="utf-8") as file:
+            with open(os.path.join(self._folder, INBOX_STORE), encoding="utf-8") as file:
                 return file.read()
         except OSError:
             return None

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack, ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +30,7 @@ class _Held:
         self.is_async = False
         self._savepoints: list[int] = []
         """It has the number of submissions at each. One that is missing here began before them all."""
+        self._finish: Callable[[], object] | None = None
 
     def begin_savepoint(self, *_: object) -> None:
         self._savepoints.append(len(self.submissions))
@@ -39,22 +40,39 @@ class _Held:
         if not is_released:
             del self.submissions[count:]
 
-    def end(self, is_committed: bool, *_: object) -> None:
-        submissions = self.submissions
+    def drop_if_failed(self, connection: Connection) -> None:
+        """After an error that was caught, PostgreSQL answers a commit with a rollback, and no error."""
+        if self.submissions:
+            try:
+                with closing(connection.connection.cursor()) as cursor:
+                    cursor.execute("SELECT 1")
+            except connection.dialect.loaded_dbapi.Error:
+                self.submissions = []
+
+    def committed(self) -> None:
+        """On a loop the sending begins now, so that a cancel of the caller's task cannot prevent it."""
+        if submissions := self.submissions:
+            self.submissions = []
+            self._finish = _start_sending(submissions) if self.is_async else partial(_send, submissions)
+
+    def end(self, *_: object) -> None:
+        """An error is raised only here, where it cannot make SQLAlchemy doubt its commit."""
+        finish = self._finish
+        self._finish = None
         self.submissions = []
         self._savepoints = []
-        if not (is_committed and submissions):
-            return
-        if self.is_async:
-            _send_on_loop(submissions)
-            return
-        with ExitStack() as sends:  # It goes on after a failure, and then raises it.
-            for submission in reversed(submissions):
-                sends.callback(submission.send)
+        if finish:
+            finish()
 
 
-def _send_on_loop(submissions: list[Submission[Any]]) -> None:
-    """The data is committed, so its runs are sent even if the caller's task is cancelled."""
+def _send(submissions: list[Submission[Any]]) -> None:
+    with ExitStack() as sends:  # It goes on after a failure, and then raises it.
+        for submission in reversed(submissions):
+            sends.callback(submission.send)
+
+
+def _start_sending(submissions: list[Submission[Any]]) -> Callable[[], None]:
+    """Returns a function that waits for the end, in SQLAlchemy's greenlet."""
     from sqlalchemy.util import await_only
 
     async def send() -> None:
@@ -65,49 +83,59 @@ def _send_on_loop(submissions: list[Submission[Any]]) -> None:
     task = asyncio.create_task(send())
     _sending.add(task)
     task.add_done_callback(_sending.discard)
-    await_only(asyncio.shield(task))
+    return lambda: await_only(asyncio.shield(task))
 
 
-def _held_by_session(session: Session) -> _Held:
-    if held := session.info.get(_KEY):
-        return held  # type: ignore[no-any-return]
-    held = session.info[_KEY] = _Held()
-    committed: list[object] = []
+def _held_by(owner: Session | Connection) -> _Held:
+    held: _Held | None = vars(owner).get(_KEY)
+    if held is None:
+        held = vars(owner)[_KEY] = _Held()
+        if isinstance(owner, Session):
+            _follow_session(owner, held)
+        else:
+            _follow_connection(owner, held)
+    return held
+
+
+def _follow_session(session: Session, held: _Held) -> None:
+    released: set[SessionTransaction] = set()
 
     def began(_: Session, transaction: SessionTransaction) -> None:
         if transaction.nested:
             held.begin_savepoint()
 
+    def committed(session: Session) -> None:
+        if savepoint := session.get_nested_transaction():
+            released.add(savepoint)
+        else:
+            held.committed()
+
     def ended(_: Session, transaction: SessionTransaction) -> None:
-        if transaction.nested or transaction.parent is None:  # The others are those of a flush.
-            is_committed = bool(committed)
-            committed.clear()
-            (held.end_savepoint if transaction.nested else held.end)(is_committed)
+        if transaction.nested:
+            held.end_savepoint(transaction in released)
+            released.discard(transaction)
+        elif transaction.parent is None:  # The others are those of a flush.
+            held.end()
 
     event.listen(session, "after_transaction_create", began)
-    event.listen(session, "after_commit", lambda _: committed.append(None))
+    event.listen(session, "after_commit", committed)
     event.listen(session, "after_transaction_end", ended)
-    return held
 
 
-def _held_by_connection(connection: Connection) -> _Held:
-    if held := vars(connection).get(_KEY):
-        return held  # type: ignore[no-any-return]
-    held = vars(connection)[_KEY] = _Held()
-
+def _follow_connection(connection: Connection, held: _Held) -> None:
     def commit(usual: Callable[..., None], *args: object) -> None:
         usual(*args)
-        held.end(True)
+        held.committed()
+        held.end()
 
     for name in "rollback", "rollback_twophase", "begin", "begin_twophase":
-        event.listen(connection, name, partial(held.end, False))
+        event.listen(connection, name, held.end)
     event.listen(connection, "savepoint", held.begin_savepoint)
     event.listen(connection, "release_savepoint", partial(held.end_savepoint, True))
     event.listen(connection, "rollback_savepoint", partial(held.end_savepoint, False))
     # A connection's "commit" event comes before the commit, which may yet fail, and none comes after.
     for name in "_commit_impl", "_commit_twophase_impl":
         setattr(connection, name, partial(commit, getattr(connection, name)))
-    return held
 
 
 class Sync(Driver):
@@ -133,11 +161,15 @@ class Sync(Driver):
             owner = owner.bind
         if not owner.in_transaction():
             owner.begin()
-        held = _held_by_session(owner) if isinstance(owner, Session) else _held_by_connection(owner)
+        held = _held_by(owner)
         held.is_async = self._is_async
         held.submissions.append(submission)
-        if self._connection and self._connection._is_autocommit_isolation():
-            held.end(True)
+        connection = self._connection
+        if connection and connection._is_autocommit_isolation():
+            held.committed()
+            held.end()
+        elif connection and self.is_postgres and len(held.submissions) == 1:
+            event.listen(connection, "commit", held.drop_if_failed, once=True)
         yield from ()
 
 

@@ -1,0 +1,333 @@
+"""`connection=` with the real libraries, on the store's database and on others."""
+
+import asyncio
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+import sqlalchemy
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import Session
+
+from sched_jobs import InvalidRequest, NotCommitted, daily
+from sched_jobs.define.job import make_job
+from sched_supervisor.store import open_store
+from tests.harness import TIMEOUT, wait_until
+from tests.pgbouncer import running_pgbouncer
+from tests.scenarios.inbox.libraries import ON_POSTGRES, ON_SQLITE, RAW, connected, done
+
+pytestmark = pytest.mark.filterwarnings("error::asyncpg.InterfaceWarning")
+
+note = make_job(lambda text: text, {"name": "jobs.note"})
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/app.db"
+
+
+@pytest.fixture
+def engine(sqlite_url):
+    engine = sqlalchemy.create_engine(sqlite_url)
+    yield engine
+    engine.dispose()
+
+
+@pytest.fixture
+def here(host, monkeypatch):
+    """This process's enqueues go to it."""
+    monkeypatch.setenv("SCHED_STATE", str(host.state))
+    monkeypatch.setenv("SCHED_TIMEOUT", "60s")
+    return host
+
+
+def texts(client):
+    return [client.show(run).args[0] for run in reversed(client.runs())]
+
+
+def inbox_rows(url):
+    with psycopg.connect(url) as connection:
+        return connection.execute("SELECT count(*) FROM sched.inbox").fetchone()[0]
+
+
+async def work(name, url, client):
+    """Only "first", "released" and "last" may run, and in that order."""
+    before = len(client.runs())
+    async with connected(name, url) as library:
+        await library.begin()
+        dropped = await library.enqueue(note, "rolled back")
+        await library.rollback()
+
+        await library.begin()
+        async with library.savepoint(keep=False):
+            await library.enqueue(note, "in a first savepoint")
+        first = await library.enqueue(note, "first")
+        async with library.savepoint(keep=False), library.savepoint(keep=True):
+            await library.enqueue(note, "in a savepoint")
+        async with library.savepoint(keep=True):
+            released = await library.enqueue(note, "released", after=first)
+        last = await library.enqueue(note, "last", after=[first, released])
+        ref = last.ref
+        with pytest.raises(NotCommitted):
+            await done(first.status())
+        assert len(client.runs()) == before
+        await library.commit()
+
+        assert await done(last.result(TIMEOUT)) == "last"
+        assert client.show(ref).id == last.id
+        await library.begin()
+        await library.enqueue(note, "rolled back at the end")
+        await library.rollback()
+        with pytest.raises(NotCommitted):
+            await done(dropped.status())
+    assert texts(client)[before:] == ["first", "released", "last"], name
+
+
+def test_on_the_stores_database_every_library_enqueues_inside_its_transaction(here, postgres_url):
+    here.start("jobs", "--store", postgres_url, workers=1)
+    for name in ON_POSTGRES:
+        asyncio.run(work(name, postgres_url, here.client))
+
+    async def enqueue(name):
+        async with connected(name, postgres_url) as library:
+            await library.begin()
+            run = await library.enqueue(note, name)
+            await library.commit()
+            return run.ref
+
+    here.kill()
+    refs = [asyncio.run(enqueue(name)) for name in ON_POSTGRES]
+    assert inbox_rows(postgres_url) == len(ON_POSTGRES)
+    here.restart()
+    assert [here.client.get(ref).result(TIMEOUT) for ref in refs] == ON_POSTGRES
+    assert inbox_rows(postgres_url) == 0
+
+
+def test_on_another_database_every_library_sends_at_its_commit(here, postgres_url, sqlite_url):
+    here.start("jobs", workers=1)
+    for name in ON_POSTGRES + ON_SQLITE:
+        asyncio.run(work(name, sqlite_url if name in ON_SQLITE else postgres_url, here.client))
+
+    with psycopg.connect(postgres_url) as connection:
+        assert connection.execute("SELECT to_regnamespace('sched')").fetchone() == (None,)
+
+
+@pytest.mark.parametrize("name", ON_POSTGRES)
+def test_under_the_fixture_nothing_reaches_the_stores_inbox(sched, postgres_url, name, monkeypatch):
+    from sched_jobs.define.registry import registry
+
+    monkeypatch.setattr(registry, "_jobs", [*registry.jobs(), note])
+    open_store(postgres_url, "").close()
+
+    asyncio.run(work(name, postgres_url, sched.client))
+
+    assert inbox_rows(postgres_url) == 0
+
+
+def test_a_store_that_nobody_reads_any_more_is_not_written_to(here, postgres_url):
+    open_store(postgres_url, "").close()
+    here.start("jobs", workers=1)
+
+    with psycopg.connect(postgres_url) as connection:
+        run = note.using(connection=connection).enqueue("copy")
+
+    assert run.result(TIMEOUT) == "copy"
+    assert inbox_rows(postgres_url) == 0
+
+
+def test_a_store_that_is_led_is_written_to_whatever_an_old_folder_says(here, new_supervisor, postgres_url):
+    here.start("jobs", workers=0).stop()
+    other = new_supervisor().serve((here.folder / "jobs.py").read_text(), "--store", postgres_url, workers=1)
+
+    with psycopg.connect(postgres_url) as connection:
+        ref = note.using(connection=connection).enqueue("led").ref
+
+    assert other.client.get(ref).result(TIMEOUT) == "led"
+
+
+def test_a_commit_during_an_outage_keeps_its_runs_and_their_order(here, engine):
+    here.start("jobs", workers=1).kill()
+    with Session(engine) as session, session.begin():
+        first = note.using(connection=session).enqueue("first")
+        second = note.using(connection=session, after=first).enqueue("second")
+    third = note.using(after=second).enqueue("third")
+
+    here.restart()
+
+    assert third.result(TIMEOUT) == "third"
+    assert here.lines("notes") == ["first", "second", "third"]
+
+
+def test_a_run_outside_the_transaction_can_follow_one_from_the_stores_inbox(here, postgres_url):
+    here.start("jobs", "--store", postgres_url, workers=1).kill()
+    with psycopg.connect(postgres_url) as connection:
+        parents = [note.using(connection=connection).enqueue(number) for number in range(250)]
+    child = note.using(after=parents[-1]).enqueue("child")
+
+    here.restart()
+
+    assert child.result(TIMEOUT) == "child"
+    assert here.lines("notes")[-2:] == ["249", "child"]
+
+
+def test_a_pooler_in_transaction_mode_passes_the_commit_on(sched, postgres_url):
+    async def enqueue(name, url):
+        async with connected(name, url) as library:
+            await library.enqueue(note, name)
+            await library.commit()
+
+    with running_pgbouncer(postgres_url, pool_mode="transaction") as url:
+        for name in "psycopg", "psycopg2":
+            asyncio.run(enqueue(name, url))
+
+    assert texts(sched.client) == ["psycopg", "psycopg2"]
+
+
+@pytest.mark.parametrize("name", [*RAW, "session psycopg2", "connection psycopg", "async session asyncpg"])
+def test_a_commit_that_fails_sends_nothing(sched, postgres_url, name):
+    async def enqueue():
+        async with connected(name, postgres_url) as library:
+            await library.begin()
+            await library.execute("CREATE TABLE orders (id int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+            await library.execute("INSERT INTO orders VALUES (1), (1)")
+            await library.enqueue(note, "lost")
+            with pytest.raises(Exception, match="duplicate key"):
+                await library.commit()
+
+    asyncio.run(enqueue())
+    assert sched.runs() == []
+
+
+@pytest.mark.parametrize("name", ON_POSTGRES)
+def test_a_commit_that_postgresql_turns_into_a_rollback_sends_nothing(sched, postgres_url, name):
+    async def enqueue():
+        async with connected(name, postgres_url) as library:
+            await library.begin()
+            await library.enqueue(note, "lost")
+            with pytest.raises(Exception, match="division by zero"):
+                await library.execute("SELECT 1 / 0")
+            await library.commit()
+
+    asyncio.run(enqueue())
+    assert sched.runs() == []
+
+
+def test_in_autocommit_mode_a_run_is_sent_at_once(sched, postgres_url, engine):
+    with psycopg.connect(postgres_url, autocommit=True) as connection:
+        note.using(connection=connection).enqueue("raw")
+    with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+        note.using(connection=connection).enqueue("sqlalchemy")
+
+    assert texts(sched.client) == ["raw", "sqlalchemy"]
+
+
+def test_the_applications_own_notifications_still_arrive_and_ours_do_not(sched, postgres_url):
+    heard = []
+    with psycopg.connect(postgres_url) as connection:
+        connection.add_notify_handler(lambda notify: heard.append(notify.channel))
+        connection.execute("LISTEN news; NOTIFY news")
+        note.using(connection=connection).enqueue("one")
+
+    assert (heard, texts(sched.client)) == (["news"], ["one"])
+
+
+def test_a_session_that_is_closed_without_a_commit_sends_nothing_later(sched, engine):
+    with Session(engine) as session:
+        note.using(connection=session).enqueue("closed")
+        session.close()
+        note.using(connection=session).enqueue("kept")
+        session.commit()
+        session.commit()
+
+    assert texts(sched.client) == ["kept"]
+
+
+def test_a_session_inside_a_connections_transaction_waits_for_that_but_not_in_a_test(here, engine, request):
+    def enqueue(client):
+        with engine.begin() as connection:
+            with Session(connection) as session:
+                note.using(connection=session).enqueue("inner")
+                session.commit()
+            return texts(client)
+
+    here.start("jobs", workers=0)
+    assert enqueue(here.client) == []
+    assert texts(here.client) == ["inner"]
+    assert enqueue(request.getfixturevalue("sched").client) == ["inner"]
+
+
+def test_a_task_that_is_cancelled_just_after_its_commit_still_sends_its_runs(here, sqlite_url):
+    here.start("jobs", workers=0)
+
+    async def order(session):
+        runs = [await note.using(connection=session).aenqueue(number) for number in range(3)]
+        task = asyncio.current_task()
+        sqlalchemy.event.listen(session.sync_session, "after_commit", lambda _: task.cancel())
+        await session.commit()
+        return runs
+
+    async def main():
+        engine = create_async_engine(sqlite_url.replace("://", "+aiosqlite://"))
+        async with AsyncSession(engine) as session:
+            with pytest.raises(asyncio.CancelledError):
+                await asyncio.create_task(order(session))
+        await asyncio.to_thread(wait_until, lambda: len(here.client.runs()) == 3)
+        await engine.dispose()
+
+    asyncio.run(main())
+
+
+def test_a_failed_flush_drops_the_runs(sched, engine):
+    class Base(sqlalchemy.orm.DeclarativeBase):
+        pass
+
+    class Order(Base):
+        __tablename__ = "orders"
+        id = sqlalchemy.Column(sqlalchemy.Integer, primary_key=True)
+        item = sqlalchemy.Column(sqlalchemy.Text, nullable=False)
+
+    Base.metadata.create_all(engine)
+    with Session(binds={Order: engine}) as session:
+        note.using(connection=session).enqueue("lost")
+        session.add(Order())
+        with pytest.raises(IntegrityError):
+            session.commit()
+        session.rollback()
+        note.using(connection=session).enqueue("kept")
+        session.add(Order(item="tea"))
+        session.commit()
+
+    assert texts(sched.client) == ["kept"]
+
+
+def test_a_schedule_joins_a_transaction_too(here, postgres_url):
+    here.start("jobs", "--store", postgres_url, workers=1)
+    with psycopg.connect(postgres_url) as connection:
+        client = here.client.using(connection=connection)
+        client.schedule("jobs.note", "dropped", daily("08:00"), [1])
+        connection.rollback()
+        client.schedule("jobs.note", "kept", daily("08:00"), [1])
+
+    assert [each.name for each in wait_until(here.client.schedules)] == ["kept"]
+
+
+def test_mistakes_are_refused_at_the_call(sched, engine, sqlite_url):
+    with (
+        closing(sqlite3.connect(":memory:")) as other,
+        pytest.raises(TypeError, match=r"sqlite3\.Connection"),
+    ):
+        note.using(connection=other).enqueue(1)
+    with pytest.raises(TypeError, match=r"not a sqlalchemy\..*Engine"):
+        note.using(connection=engine).enqueue(1)
+    with pytest.raises(TypeError, match="await aenqueue"):
+        note.using(connection=AsyncSession()).enqueue(1)
+    with Session(engine) as session:
+        with pytest.raises(TypeError, match=r"call enqueue\(\)"):
+            asyncio.run(note.using(connection=session).aenqueue(1))
+        with pytest.raises(InvalidRequest, match="unique key"):
+            note.using(connection=session, unique="key").enqueue_many([(1,), (2,)])
+        held = note.using(connection=session).enqueue(1)
+        with pytest.raises(NotCommitted, match="after="):
+            note.using(after=held).enqueue(2)
