@@ -21,7 +21,7 @@ from .client.client import AsyncClient, Client
 from .client.events import MISSED
 from .client.receipt import NotCommitted
 from .client.run import AsyncRun, ResultUnavailable, Run, RunFailed
-from .define.decorators import around_run, job, on_boot, on_shutdown
+from .define.decorators import around_run, job, on_boot, on_enqueue, on_shutdown
 from .define.job import Job
 from .define.options import Retry
 from .values.registered import register_type
@@ -63,6 +63,7 @@ __all__ = [
     "every",
     "job",
     "on_boot",
+    "on_enqueue",
     "on_shutdown",
     "once",
     "register_type",

@@ -80,7 +80,7 @@ class Context:
 
     @cached_property
     def meta(self) -> dict[str, str]:
-        """What `using(meta=...)` gave the run."""
+        """What `using(meta=...)`, the `@on_enqueue` hooks and tracers gave the run."""
         return unpack_meta(self._task.meta if self._task else None)
 
     @cached_property

@@ -1,7 +1,7 @@
 """Hooks see each enqueue in the process that makes it, and may add to its runs' metadata."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from itertools import chain
 from typing import Any
 
@@ -11,9 +11,6 @@ from sched_jobs import checks
 from sched_jobs.transport import Transport
 from sched_protocol.text import quoted, storable
 from sched_protocol.values import pack_meta
-
-hooks: list[Callable[..., Any]] = []
-"""While this is empty, an enqueue skips `hooked`."""
 
 
 class Enqueuing(Struct):
@@ -28,15 +25,21 @@ class Enqueuing(Struct):
     """It starts as a copy of what `using()` gave. The runs get what it holds once `hooked` is entered."""
     first_id: int | None = None
     """It is set before `hooked` is left, if the supervisor has answered by then."""
+    size: int = 0
+    """The bytes of all the runs' arguments."""
+
+
+hooks: list[Callable[[Enqueuing], AbstractContextManager[None]]] = []
+"""Each wraps an enqueue, and leaves valid meta. While this is empty, an enqueue skips `hooked`."""
 
 
 @contextmanager
 def hooked(enqueuing: Enqueuing) -> Iterator[None]:
     """The block sends the runs, or leaves them to a transaction."""
-    for hook in hooks:
-        hook(enqueuing.meta)
-    enqueuing.meta = read_meta(enqueuing.meta, "meta")
-    yield
+    with ExitStack() as stack:
+        for hook in hooks:
+            stack.enter_context(hook(enqueuing))
+        yield
 
 
 def read_meta(value: Any, field: str) -> dict[str, str]:

@@ -7,11 +7,13 @@ from sched_jobs import checks
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
+from .enqueue_meta import add_enqueue_hook
 from .job import Job, P, R, make_job
 from .options import JobOptions, read_options
 from .registry import Hook, HookKind, registry
 
 _H = TypeVar("_H", bound=Hook)
+_E = TypeVar("_E", bound=Callable[[dict[str, str]], object])
 _Queues = str | Iterable[str] | None
 
 if TYPE_CHECKING:
@@ -90,6 +92,15 @@ def _worker_hook(kind: HookKind, function: Any, queue: _Queues) -> Any:
         return hook
 
     return add if function is None else add(function)
+
+
+def on_enqueue(function: _E) -> _E:
+    """Call this with the dict of `meta` at each enqueue in this process, so that it can add to it.
+
+    What `using(meta=...)` gave is in the dict, and stays as it was. If the hook raises, so does the enqueue.
+    """
+    add_enqueue_hook(function)
+    return function
 
 
 def around_run(function: _H) -> _H:

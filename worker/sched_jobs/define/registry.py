@@ -1,14 +1,15 @@
 """The registry holds the jobs and hooks that this process has defined, for its worker to find."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, Literal
 
 from .job import Job
 
 Hook = Callable[..., Any]
-HookKind = Literal["boot", "shutdown", "around_run", "around_async"]
+HookKind = Literal["boot", "shutdown", "around_run", "around_async", "enqueue"]
 """An `around_async` hook wraps the awaitable of an async job, for an integration that has to await."""
 HookView = Callable[[HookKind], Sequence[Hook]]
 
@@ -18,6 +19,8 @@ class Registry:
         self._jobs: list[Job[..., Any]] = []
         self._hooks = defaultdict[HookKind, list[Hook]](list)
         self._queues: dict[tuple[HookKind, int], tuple[str, ...]] = {}
+        self.hooks_in_scope: HookView = self.hooks
+        """Like `hooks`, but within `scoped` it gives only some of them."""
 
     def add_job(self, job: Job[..., Any]) -> None:
         self._jobs.append(job)
@@ -41,6 +44,16 @@ class Registry:
     def view(self, keep: Callable[[Hook], bool]) -> HookView:
         """A stand-in for `hooks` that gives only some of them, including those that are added later."""
         return lambda kind: [*filter(keep, self.hooks(kind))]
+
+    @contextmanager
+    def scoped(self, keep: Callable[[Hook], bool]) -> Iterator[None]:
+        """A test runner imports all test files together, and a test is to meet only its own hooks."""
+        outer = self.hooks_in_scope
+        self.hooks_in_scope = self.view(keep)
+        try:
+            yield
+        finally:
+            self.hooks_in_scope = outer
 
     def snapshot(self) -> set[int]:
         """The `id()` of every job and hook so far, by which later ones can be told apart."""
