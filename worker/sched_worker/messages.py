@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from sched_protocol.durations import format_duration
 from sched_protocol.jobs import JobSpec
-from sched_protocol.pool.messages import EventEmitted, Message, Outcome, ProgressReported, Task
+from sched_protocol.pool.messages import EventEmitted, Message, Outcome, ProgressReported, ReportLost, Task
 
 from .config import Code
 
@@ -115,6 +115,7 @@ class RenewAllowance(Message):
 class Booted(Message):
     jobs: list[JobSpec]
     notices: list[str]
+    is_traced: bool = False
 
 
 class StartConfirmed(Message):
@@ -162,7 +163,7 @@ class AuditReply(Message):
     """Those that the worker has yet to report."""
 
 
-ToWorker = Batch | Start | Probe | Audit | Shutdown
+ToWorker = Batch | Start | Probe | Audit | ReportLost | Shutdown
 Control = HaltRun | WithdrawHalt | RenewAllowance
 """These go through the control pipe, as the worker's main thread may be busy with a job."""
 FromWorker = (

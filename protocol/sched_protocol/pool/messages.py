@@ -10,7 +10,18 @@ from msgspec import Struct
 
 from sched_protocol.jobs import Id, Instant, JobSpec, Seconds
 from sched_protocol.records import Ending, Progress
+from sched_protocol.schedules import Schedule
 from sched_protocol.text import one_line
+
+
+class RunDetails(Struct, array_like=True, gc=False):
+    """These are the facts of a run that only tracers need."""
+
+    queue: str
+    due_at: float
+    schedule: str | None
+    """The name of the schedule that made the run: "" for the one in the job's code."""
+    rule: Schedule | None
 
 
 class Task(Struct, array_like=True, gc=False):
@@ -24,6 +35,8 @@ class Task(Struct, array_like=True, gc=False):
     timeout: float | None = None
     meta: bytes | None = None
     retries_left: int = 0
+    details: RunDetails | None = None
+    """Only a worker that is traced gets them."""
 
 
 class Outcome(Struct, array_like=True, gc=False):
@@ -40,6 +53,16 @@ class Outcome(Struct, array_like=True, gc=False):
     traceback: str | None = None
     retryable: bool = True
     retry_after: Seconds = 0.0
+    is_lost: bool = False
+    """Whether its worker died first, so that this is not the worker's own account."""
+
+
+class LostAttempt(Struct, array_like=True):
+    task: Task
+    """It has no arguments."""
+    outcome: Outcome
+    is_final: bool
+    """Whether the run ended with it."""
 
 
 class Message(Struct, tag=True, array_like=True):
@@ -65,7 +88,15 @@ class ReloadWorkers(Message):
     pass
 
 
-PoolCommand = Execute | Cancel | ReloadWorkers
+class ReportLost(Message):
+    """The worker is to tell its tracers of these attempts, whose own workers died."""
+
+    worker: str
+    attempts: list[LostAttempt]
+
+
+WorkerCommand = Execute | Cancel | ReportLost
+PoolCommand = WorkerCommand | ReloadWorkers
 
 
 class JobsDefined(Message, tag="Defined"):
@@ -94,6 +125,8 @@ class WorkerStarted(Message):
 class WorkerReady(Message):
     worker: str
     jobs: frozenset[str]
+    is_traced: bool = False
+    """Whether it has a tracer. Only then is it sent runs' details, and ReportLost."""
 
 
 class WorkerDraining(Message):

@@ -63,7 +63,7 @@ class Core:
         self.space = DiskSpace(state, self.trimmer)
         self.admission = Admission(state, self.followers, self.space)
         self.dispatcher = Dispatcher(state, policy, self.space, batch_runs=settings.batch_runs)
-        outcomes = Outcomes(state, random, self.misfits, measure=self.dispatcher.measure)
+        outcomes = Outcomes(state, random, self.misfits, self.dispatcher.measure, self.dispatcher.lost.note)
         self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.run_admin)
         self.job_admin = JobAdmin(state, self.schedule_runner, self.space)
 

@@ -35,6 +35,7 @@ class WorkerEvents:
             case messages.WorkerStarted():
                 worker.profile = event
             case messages.WorkerReady():
+                worker.is_traced = event.is_traced
                 if self._workers.set_jobs(worker, event.jobs):
                     self._lanes.regroup()
             case messages.WorkerDraining():

@@ -110,7 +110,7 @@ class PoolSessions:
         """Whether any pool but the engine's own takes commands."""
         return any(session.is_open and pool != self._own for pool, session in self._sessions.items())
 
-    def send(self, commands: Iterable[messages.Execute | messages.Cancel]) -> None:
+    def send(self, commands: Iterable[messages.WorkerCommand]) -> None:
         """A command for a pool with no session is dropped: its snapshot will set things right."""
         for command in commands:
             self._post(pool_of(command.worker), command)

@@ -34,7 +34,7 @@ class InProcessPool:
             threads=places,
             async_limit=places,
         )
-        self.events += [profile, messages.WorkerReady(worker, self._jobs)]
+        self.events += [profile, self._ready(worker)]
 
     def assign(self, role: str, queues: list[str] | None) -> None:
         """Have this worker alone take tasks, from these queues or else from all."""
@@ -49,7 +49,7 @@ class InProcessPool:
         for profile in self._profiles.values():  # The functions may be new, so held runs are tried again.
             profile.generation += 1
             self.events.append(profile)
-        self.events += [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
+        self.events += [self._ready(worker) for worker in self._profiles]
 
     def take(self) -> list[Task]:
         tasks = self._untaken
@@ -76,5 +76,9 @@ class InProcessPool:
         for worker, task in self._held.values():
             attempts[worker].append((task.run, task.attempt))
         sharing = tuple(worker for worker, profile in self._profiles.items() if profile.threads > 1)
-        ready = [messages.WorkerReady(worker, self._jobs) for worker in self._profiles]
+        ready = [self._ready(worker) for worker in self._profiles]
         return [*self._profiles.values(), *ready, messages.PoolSnapshot(attempts, sharing)]
+
+    def _ready(self, worker: str) -> messages.WorkerReady:
+        """It counts as traced, as this process may get a tracer at any time."""
+        return messages.WorkerReady(worker, self._jobs, is_traced=True)

@@ -13,6 +13,8 @@ from sched_jobs.attempt import Context, Fail, RetryAfter, current
 from sched_jobs.define.job import Job
 from sched_jobs.define.registry import Hook, HookView, registry
 from sched_jobs.endings import decisive, is_clean_exit, is_retryable
+from sched_jobs.tracing.operations import TracedAttempt
+from sched_jobs.tracing.tracers import trace_attempt, tracers
 from sched_jobs.values.hints import signature_of
 from sched_protocol.errors import InvalidArguments
 from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
@@ -66,23 +68,15 @@ class Attempt:
 
     def run(self, complete: Complete = _on_own_loop) -> Outcome:
         """Call the job on this thread. An awaitable, as from a decorated `async def`, goes to `complete`."""
-        try:
-            result = copy_context().run(self._call, complete)
-        except BaseException as error:
-            return self._outcome(error=error)
-        return self._outcome(result)
+        return copy_context().run(self._run_traced, complete) if tracers else self._run(complete)
 
     async def arun(self) -> Outcome:
         """Await an `async def` job. Give it an asyncio task of its own, which `halt` cancels."""
-        try:
-            self._enter()
-            result = None
-            with ExitStack() as stack:
-                self._enter_hooks(stack)
-                result = await self._await(self._job.function(*self.context.args, **self.context.kwargs))
-        except BaseException as error:
-            return self._outcome(error=error)
-        return self._outcome(result)
+        if not tracers:
+            return await self._arun()
+        with trace_attempt(traced := self._as_traced()):
+            traced.end(outcome := await self._arun(), self.exception)
+        return outcome
 
     def halt(self, ending: Halt, stack: str | None = None) -> None:
         """Ask the job to stop, from any thread. However it then ends, this is the ending."""
@@ -102,6 +96,32 @@ class Attempt:
             frames.append(frame)
             link = link.cr_await
         return frames
+
+    def _run_traced(self, complete: Complete) -> Outcome:
+        with trace_attempt(traced := self._as_traced()):
+            traced.end(outcome := self._run(complete), self.exception)
+        return outcome
+
+    def _as_traced(self) -> TracedAttempt:
+        return TracedAttempt(self.task, self._job.spec, self.context, self.started_at)
+
+    def _run(self, complete: Complete) -> Outcome:
+        try:
+            result = copy_context().run(self._call, complete)
+        except BaseException as error:
+            return self._outcome(error=error)
+        return self._outcome(result)
+
+    async def _arun(self) -> Outcome:
+        try:
+            self._enter()
+            result = None
+            with ExitStack() as stack:
+                self._enter_hooks(stack)
+                result = await self._await(self._job.function(*self.context.args, **self.context.kwargs))
+        except BaseException as error:
+            return self._outcome(error=error)
+        return self._outcome(result)
 
     def _enter(self) -> None:
         current.set(context := self.context)

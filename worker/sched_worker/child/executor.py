@@ -7,8 +7,11 @@ from collections.abc import Callable, Coroutine
 from traceback import walk_stack
 from typing import TYPE_CHECKING, Any
 
+from sched_jobs.attempt import Context
 from sched_jobs.define.job import Job
-from sched_protocol.pool.messages import Outcome, Task
+from sched_jobs.tracing import tracers
+from sched_jobs.tracing.operations import TracedAttempt
+from sched_protocol.pool.messages import LostAttempt, Outcome, Task
 from sched_worker.messages import HaltedAt, HaltRun, Spoiled
 
 from .attempt import Attempt, describe_stack, is_async
@@ -20,6 +23,9 @@ from .process_state.settings import Setting, cannot_undo
 
 if TYPE_CHECKING:
     from .event_loop import AsyncRunner
+
+_REPORTS_PER_FLUSH = 25
+"""Sentry's queue holds 100, and a report may put two things in it."""
 
 
 class Executor:
@@ -88,6 +94,19 @@ class Executor:
         if changed and not self.is_spoiled:
             self._connection.send(Spoiled(f"run {outcome.run} of {attempt.task.job} changed {changed}"))
             self.is_spoiled = True
+
+    def report_lost(self, attempts: list[LostAttempt]) -> None:
+        """The reports are sent at once, as the run that killed its worker may be the next to come here."""
+        for start in range(0, len(attempts), _REPORTS_PER_FLUSH):
+            for lost in attempts[start : start + _REPORTS_PER_FLUSH]:
+                task, outcome = lost.task, lost.outcome
+                spec = self._jobs[task.job].spec
+                attempt = TracedAttempt(
+                    task, spec, Context(task), outcome.started_at, outcome, is_final=lost.is_final
+                )
+                with tracers.trace_attempt(attempt):
+                    pass
+            tracers.flush()
 
     def halt(self, halt: HaltRun) -> None:
         self._halts[halt.run] = halt

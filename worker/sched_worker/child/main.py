@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from sched_jobs.tracing import tracers
+from sched_protocol.pool.messages import ReportLost
 from sched_protocol.wire import Deframer
 from sched_worker import messages
 from sched_worker.config import BootError
@@ -70,9 +72,12 @@ class Worker:
                 case messages.Audit():
                     unreported = self._side_by_side.unreported_runs() if self._side_by_side else []
                     self._sender.answer_audit(message.number, unreported)
+                case ReportLost():
+                    self._executor.report_lost(message.attempts)
         for hook in program.shutdown:
             if failure := call_hook(hook, self._complete):
                 print(failure)
+        tracers.flush()  # A thread that a job has left can keep the SDKs' own exit handlers from running.
         self._connection.close()
         return 0
 
@@ -87,9 +92,8 @@ class Worker:
         if self._role.reports_sources:
             self._report_sources()
             self._executor.after_run = self._report_sources
-        self._connection.introduce(
-            messages.Booted([job.spec for job in program.jobs.values()], program.notices)
-        )
+        specs = [job.spec for job in program.jobs.values()]
+        self._connection.introduce(messages.Booted(specs, program.notices, is_traced=bool(tracers.tracers)))
         return program
 
     def _complete(self, work: Coroutine[Any, Any, Any]) -> None:
@@ -117,6 +121,7 @@ class Worker:
             is_usable = self._output.end_sole_run(task.run)
             is_recorded = self._journal.append(outcome)
             if not is_usable:
+                tracers.flush()
                 os._exit(0)  # The pool reads the journal, and starts another worker.
             outcomes.append(outcome)
             if not is_recorded:

@@ -115,7 +115,7 @@ class Pool:
         for command in self._session.receive(batch):
             if isinstance(command, messages.ReloadWorkers):
                 self.manager.reload()
-            elif may_start or isinstance(command, messages.Cancel):
+            elif may_start or not isinstance(command, messages.Execute):
                 self.manager.apply(command)
             else:
                 self._emit(returned(command.worker, command.tasks))

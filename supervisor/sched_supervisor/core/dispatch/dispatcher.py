@@ -5,13 +5,15 @@ from functools import partial
 
 from sched_protocol.jobs import JobSpec, Sharing
 from sched_protocol.limits import MIB
-from sched_protocol.pool.messages import Execute, Task
+from sched_protocol.pool.messages import Execute, ReportLost, Task
 from sched_supervisor.core.model import Endings, RunColumns, RunRecord, count_failures
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.lanes import Route
 from sched_supervisor.core.state.workers import Window, WorkerRecord
 
+from .details import Rules, details_of, rules_of
+from .lost_attempts import LostAttempts
 from .policy import LanePolicy
 from .ready_runs import Fetched, ReadyRuns
 
@@ -36,6 +38,8 @@ class Dispatcher:
         self._clock = state.clock
         self._batch_runs = batch_runs
         self._new_round = partial(ReadyRuns, state, policy, space)
+        self._rules_of = partial(rules_of, state)
+        self.lost = LostAttempts(state)
         self.durations: dict[str, float] = {}
         """How long each job's recent runs took."""
         self._unmeasured = _UNMEASURED_SECONDS
@@ -57,7 +61,10 @@ class Dispatcher:
             self._unmeasured = (self._unmeasured + min(seconds, BATCH_SECONDS)) / 2
         self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
 
-    def dispatch(self) -> list[Execute]:
+    def dispatch(self) -> list[ReportLost | Execute]:
+        return [*self.lost.hand_out(), *self._hand_out_runs()]
+
+    def _hand_out_runs(self) -> list[Execute]:
         self._transitions.note_started(
             next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs
         )
@@ -75,7 +82,8 @@ class Dispatcher:
         self.has_more = ready.is_spent
         self._limits.save()
         endings = self._endings_of(run for runs in given.values() for run in runs if run.attempts > 1)
-        return [self._command(worker, runs, endings) for worker, runs in given.items() if runs]
+        rules = self._rules_of(run for worker, runs in given.items() if worker.is_traced for run in runs)
+        return [self._command(worker, runs, endings, rules) for worker, runs in given.items() if runs]
 
     def _endings_of(self, repeated: Iterable[RunRecord]) -> Endings:
         may_retry = [run.id for run in repeated if self._catalog.spec(run.job).retry.attempts > 1]
@@ -223,7 +231,9 @@ class Dispatcher:
             worker.window.use(len(runs), fetched.size, self._clock.monotonic)
         worker.hold(runs)
 
-    def _command(self, worker: WorkerRecord, runs: list[RunRecord], endings: Endings) -> Execute:
+    def _command(
+        self, worker: WorkerRecord, runs: list[RunRecord], endings: Endings, rules: Rules
+    ) -> Execute:
         attempts = RunColumns(attempts=[run.attempts for run in runs])
         self._transitions.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         specs = {job: self._catalog.spec(job) for job in {run.job for run in runs}}
@@ -237,6 +247,7 @@ class Dispatcher:
                 timeout=run.timeout or specs[run.job].timeout,
                 meta=run.meta,
                 retries_left=specs[run.job].retry.attempts - 1,
+                details=details_of(run, rules) if worker.is_traced else None,
             )
             for run in runs
         ]

@@ -20,7 +20,12 @@ _LONGEST_REQUEUE_BACKOFF = 30.0
 
 class Outcomes:
     def __init__(
-        self, state: State, random: Random, misfits: Misfits, measure: Callable[[str, float], None]
+        self,
+        state: State,
+        random: Random,
+        misfits: Misfits,
+        measure: Callable[[str, float], None],
+        note_lost: Callable[[WorkerRecord, RunRecord, Outcome, bool], None],
     ) -> None:
         self._history = state.store.history
         self._catalog = state.catalog
@@ -30,6 +35,7 @@ class Outcomes:
         self._random = random
         self._misfits = misfits
         self._measure = measure
+        self._note_lost = note_lost
 
     def settle(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> None:
         repeated = [each.run for each in outcomes if each.attempt > 1 and each.ending not in _UNCOUNTED]
@@ -80,7 +86,10 @@ class Outcomes:
         runs = list(worker.runs.values())
         started = [run for run in runs if run is runs[0] or worker.shared or self._is_async(run)]
         now = self._clock.wall
-        outcomes = [Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause) for r in started]
+        outcomes = [
+            Outcome(r.id, r.attempts, "interrupted", r.started_at, now, error=cause, is_lost=True)
+            for r in started
+        ]
         self.settle(worker, outcomes)
         self.take_back(worker, [(run.id, run.attempts) for run in worker.runs.values()])
 
@@ -109,9 +118,13 @@ class Outcomes:
         spec = self._catalog.spec(run.job)
         each = RunColumns(started_at=[outcome.started_at])
         error = outcome.error
-        if run.cancelling or outcome.ending == "cancelled":
+        is_cancelled = run.cancelling or outcome.ending == "cancelled"
+        delay = None if is_cancelled else self._delay(spec, outcome, endings)
+        if outcome.is_lost:
+            self._note_lost(worker, run, outcome, delay is None)
+        if is_cancelled:
             self._transitions.move([run], "cancelled", each, [outcome], **CANCELLED)
-        elif (delay := self._delay(spec, outcome, endings)) is None:
+        elif delay is None:
             if outcome.ending == "crashed" and spec.on_crash == "requeue":
                 error = f"{error}; gave up after max_crashes={spec.max_crashes}"
             each["result"] = [outcome.result]

@@ -62,6 +62,7 @@ class WorkerRecord:
     """None while it is known only from the store: its pool has yet to report."""
     jobs: frozenset[str] | None = None
     """None until it has booted."""
+    is_traced: bool = False
     draining: bool = False
     is_blocked: bool = False
     """It has not begun what it was last sent, and gets nothing more for now."""

@@ -138,7 +138,9 @@ class Assignments:
             stack = None
         started_at = self._started_at.get(task.run) or self._start_of_next()
         now = self._clock.wall_time()
-        return Outcome(task.run, task.attempt, ending, started_at, now, error=error, traceback=stack)
+        return Outcome(
+            task.run, task.attempt, ending, started_at, now, error=error, traceback=stack, is_lost=True
+        )
 
     def _watch(self, task: Task, started_at: float) -> None:
         self._started_at[task.run] = started_at

@@ -79,7 +79,7 @@ class WorkerHandle:
     def start_serving(self) -> None:
         assert self.booted
         self._stop_graces.update({spec.name: spec.stop_grace for spec in self.booted.jobs})
-        self._ready = messages.WorkerReady(self.port.id, frozenset(self._stop_graces))
+        self._ready = messages.WorkerReady(self.port.id, frozenset(self._stop_graces), self.booted.is_traced)
         self._emit(self._ready)
 
     def execute(self, command: messages.Execute) -> None:

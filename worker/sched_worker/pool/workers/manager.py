@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import count
 
-from sched_protocol.pool.messages import Cancel, Execute, PoolEvent, WorkerStarted, pid_of
+from sched_protocol.pool.messages import Cancel, PoolEvent, ReportLost, WorkerCommand, WorkerStarted, pid_of
 from sched_protocol.text import one_line
 from sched_worker.config import PoolConfig
 from sched_worker.messages import (
@@ -94,11 +94,13 @@ class WorkerManager:
     def snapshot(self) -> list[PoolEvent]:
         return self._generations.snapshot() + snapshot_of(self._handles.values())
 
-    def apply(self, command: Execute | Cancel) -> None:
+    def apply(self, command: WorkerCommand) -> None:
         if (handle := self._handles.get(pid_of(command.worker))) is None:
             return
         if isinstance(command, Cancel):
             handle.assignments.cancel(command.run, command.attempt)
+        elif isinstance(command, ReportLost):
+            handle.port.send(command)
         else:
             handle.execute(command)
             self._inspect_soon()

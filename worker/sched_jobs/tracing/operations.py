@@ -1,0 +1,117 @@
+"""A tracer is shown two operations, an enqueue and an attempt, in the terms of the messaging conventions."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from sched_jobs.attempt import Context
+from sched_jobs.client.enqueue_hooks import Enqueuing
+from sched_protocol.jobs import JobSpec
+from sched_protocol.pool.messages import Outcome, Task
+
+Attributes = dict[str, str | int]
+
+_NO_FAILURE = ("succeeded", "deferred", "cancelled")
+
+
+class Failure(NamedTuple):
+    kind: str
+    """The exception's class or, without an exception, the attempt's ending."""
+    message: str
+    exception: BaseException | None
+
+
+class TracedEnqueue(Struct):
+    enqueuing: Enqueuing
+    headers: dict[str, str] = {}
+    """Tracers put the trace's context here. It goes into the runs' meta as far as there is room."""
+    exception: BaseException | None = None
+
+    @property
+    def job(self) -> str:
+        return self.enqueuing.job
+
+    @property
+    def attributes(self) -> Attributes:
+        enqueuing = self.enqueuing
+        attributes = _attributes("send", self.job, enqueuing.queue)
+        if enqueuing.count > 1:
+            attributes["messaging.batch.message_count"] = enqueuing.count
+        elif enqueuing.first_id:
+            attributes["messaging.message.id"] = str(enqueuing.first_id)
+        return attributes
+
+    @property
+    def failure(self) -> Failure | None:
+        error = self.exception
+        # A request that is cancelled while it enqueues has not failed.
+        return Failure(_class_of(error), str(error), error) if isinstance(error, Exception) else None
+
+
+class TracedAttempt(Struct):
+    task: Task
+    spec: JobSpec
+    context: Context
+    started_at: float
+    outcome: Outcome | None = None
+    """It is set before the tracer's block is left. A lost attempt has it from the start."""
+    exception: BaseException | None = None
+    is_final: bool = False
+    """Whether the run ends with this attempt. It is set with the outcome."""
+
+    @property
+    def job(self) -> str:
+        return self.task.job
+
+    @property
+    def is_lost(self) -> bool:
+        """Whether its worker died, so that this worker reports it afterwards."""
+        return self.outcome is not None and self.outcome.is_lost
+
+    @property
+    def attributes(self) -> Attributes:
+        details = self.task.details
+        attributes = _attributes("process", self.job, details.queue if details else None)
+        attributes["messaging.sched.attempt"] = self.task.attempt
+        if self.task.run:
+            attributes["messaging.message.id"] = str(self.task.run)
+        if details and details.schedule:
+            attributes["messaging.sched.schedule"] = details.schedule
+        if slot := self.context.scheduled_for:
+            attributes["messaging.sched.scheduled_for"] = slot.isoformat()
+        if self.outcome:
+            attributes["messaging.sched.ending"] = self.outcome.ending
+        return attributes
+
+    @property
+    def failure(self) -> Failure | None:
+        if self.outcome is None or self.outcome.ending in _NO_FAILURE:
+            return None
+        kind = self.outcome.ending if self.exception is None else _class_of(self.exception)
+        return Failure(kind, self.outcome.error or "", self.exception)
+
+    def end(self, outcome: Outcome, exception: BaseException | None) -> None:
+        self.outcome = outcome
+        self.exception = exception
+        if outcome.ending in ("raised", "timed_out"):
+            self.is_final = self.context.is_last_attempt or not outcome.retryable
+        else:
+            self.is_final = outcome.ending not in ("deferred", "unfit")
+
+
+Operation = TracedEnqueue | TracedAttempt
+
+
+def _attributes(operation: str, job: str, queue: str | None) -> Attributes:
+    """The destination is the job, as that is what an enqueue addresses. It may not even know the queue."""
+    attributes: Attributes = {
+        "messaging.system": "sched",
+        "messaging.operation.name": operation,
+        "messaging.operation.type": operation,
+        "messaging.destination.name": job,
+    }
+    return attributes | {"messaging.sched.queue": queue} if queue else attributes
+
+
+def _class_of(error: BaseException) -> str:
+    return f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")
