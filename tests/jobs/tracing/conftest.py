@@ -1,0 +1,39 @@
+import logging
+
+import pytest
+import sentry_sdk
+from sentry_sdk.integrations.logging import LoggingIntegration
+from sentry_sdk.transport import Transport
+
+from sched_jobs.sentry import SchedIntegration
+from sched_jobs.tracing import tracers
+from tests.jobs.tracing.sentry_inbox import Inbox
+
+
+@pytest.fixture
+def sentry():
+    """Starts the real SDK, without the integrations that would patch this process for other tests."""
+    inbox = Inbox()
+
+    class InMemory(Transport):
+        def capture_envelope(self, envelope):
+            inbox.add(envelope)
+
+    def start(monitors=True, **options):
+        sentry_sdk.init(
+            dsn="http://key@127.0.0.1/1",
+            transport=InMemory,
+            release="1",
+            default_integrations=False,
+            integrations=[SchedIntegration(monitors=monitors), LoggingIntegration(event_level=logging.ERROR)],
+            **options,
+        )
+        if SchedIntegration.identifier not in tracers.tracers:  # The SDK does this for the first test only.
+            SchedIntegration.setup_once()
+        return inbox
+
+    with sentry_sdk.isolation_scope():
+        yield start
+    sentry_sdk.get_client().close()
+    sentry_sdk.get_global_scope().set_client(None)
+    tracers.uninstall(SchedIntegration.identifier)

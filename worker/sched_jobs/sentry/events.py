@@ -1,0 +1,112 @@
+"""Each failed attempt becomes one event, and every event from within an attempt names its run."""
+
+import re
+from asyncio import CancelledError
+from functools import partial
+from typing import Any
+from uuid import NAMESPACE_OID, uuid5
+
+import sentry_sdk
+
+from sched_jobs.attempt import RetryAfter
+from sched_jobs.endings import decisive
+from sched_jobs.tracing.operations import TracedAttempt
+from sched_protocol.pool.messages import Outcome
+
+_MECHANISM = {"type": "sched", "handled": False}
+_REPORTED = "_sched_reported"
+"""An exception has this attribute once an event has told of it. It names the attempt."""
+_TITLES = {"timed_out": "JobTimedOut", "interrupted": "JobInterrupted"}
+_FRAME = re.compile(r'^  File "(.+)", line (\d+),? in (.+)$', re.MULTILINE)
+"""It matches a line of `traceback`'s, and one of `faulthandler`'s."""
+
+
+def describe_run(scope: sentry_sdk.Scope, attempt: TracedAttempt) -> None:
+    task = attempt.task
+    is_last = attempt.is_final if attempt.is_lost else attempt.context.is_last_attempt
+    tags = {
+        "job": task.job,
+        "run_id": task.run,
+        "attempt": task.attempt,
+        "last_attempt": "yes" if is_last else "no",
+        "queue": task.details and task.details.queue,
+        "schedule": task.details and task.details.schedule,
+    }
+    for name, value in tags.items():
+        if value:
+            scope.set_tag(f"sched.{name}", str(value))
+    scope.clear_breadcrumbs()
+    scope.add_event_processor(partial(_process, attempt))
+
+
+def report_failure(attempt: TracedAttempt) -> None:
+    if attempt.failure is None or attempt.outcome is None:
+        return
+    if attempt.exception is not None:
+        sentry_sdk.capture_exception(attempt.exception)
+    else:
+        sentry_sdk.capture_event(_event_without_exception(attempt, attempt.outcome))
+
+
+def drop_schedulers_repeat(event: Any, hint: Any) -> Any:
+    """An embedded Scheduler logs a job's exception after the attempt is over."""
+    is_repeat = event.get("logger") == "sched.scheduler" and hasattr(_exception_of(hint), _REPORTED)
+    return None if is_repeat else event
+
+
+def _process(attempt: TracedAttempt, event: Any, hint: Any) -> Any:
+    if (error := _exception_of(hint)) is not None:
+        key = attempt.task.run, attempt.task.attempt
+        is_halt = isinstance(error, CancelledError) and attempt.context.cancelled.is_set()
+        if is_halt or isinstance(decisive(error), RetryAfter) or vars(error).get(_REPORTED) == key:
+            return None
+        vars(error)[_REPORTED] = key
+        if error is attempt.exception:
+            event["exception"]["values"][-1]["mechanism"].update(_MECHANISM)
+    if _may_send_arguments():
+        context = attempt.context
+        call = {} if attempt.is_lost else {"sched.args": context.args, "sched.kwargs": context.kwargs}
+        event.setdefault("extra", {}).update(call | {"sched.meta": context.meta})
+    return event
+
+
+def _exception_of(hint: Any) -> BaseException | None:
+    return hint["exc_info"][1] if hint and hint.get("exc_info") else None
+
+
+def _may_send_arguments() -> bool:
+    """Newer SDKs have `data_collection`, which those of release 2 derive from `send_default_pii`."""
+    options = sentry_sdk.get_client().options
+    return bool((options.get("data_collection") or {}).get("queues", options.get("send_default_pii")))
+
+
+def _event_without_exception(attempt: TracedAttempt, outcome: Outcome) -> Any:
+    task = attempt.task
+    title = _TITLES.get(outcome.ending, "WorkerDied")
+    exception: dict[str, Any] = {"type": title, "value": outcome.error, "mechanism": dict(_MECHANISM)}
+    if frames := _frames(outcome.traceback or ""):
+        exception["stacktrace"] = {"frames": frames}
+    event = {
+        "level": "error",
+        "exception": {"values": [exception]},
+        "fingerprint": ["sched", title, task.job],  # Where a job is stopped differs from run to run.
+    }
+    if task.details:
+        # A worker may be killed just after it has told of a timeout. Sentry drops the second event by its id.
+        identity = f"{task.job} {task.run} {task.attempt} {task.details.due_at}"
+        event["event_id"] = uuid5(NAMESPACE_OID, identity).hex
+    return event
+
+
+def _frames(stack: str) -> list[dict[str, Any]]:
+    """The outermost comes first. A dump has all threads: the one at fault, or else the main one, is taken."""
+    threads = [thread for thread in stack.split("\n\n") if "(most recent call first)" in thread]
+    threads = [thread for thread in threads if _FRAME.search(thread)]
+    if threads:
+        found = _FRAME.findall(max(reversed(threads), key=lambda thread: "Current thread" in thread))[::-1]
+    else:
+        found = _FRAME.findall(stack)
+    return [
+        {"abs_path": path, "filename": path, "lineno": int(line), "function": function}
+        for path, line, function in found
+    ]
