@@ -7,7 +7,7 @@ from typing import Any
 try:
     from opentelemetry import context, propagate, trace
 except ModuleNotFoundError as error:
-    error.add_note("Install it with: pip install 'sched-supervisor[opentelemetry]'")
+    error.add_note("Install it with: pip install opentelemetry-api")
     raise
 
 from .tracing import tracers

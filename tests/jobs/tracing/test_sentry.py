@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import sys
+from dataclasses import dataclass
 
 import pytest
 import sentry_sdk
@@ -73,17 +74,23 @@ def test_retry_after_is_never_an_event_even_if_logged_or_grouped_and_nor_is_a_cl
     assert (sched.runs()[0].attempts, inbox.events) == (3, [])
 
 
-def test_fail_is_an_error(sched, sentry):
+@dataclass
+class Payment:
+    id: int
+
+
+def test_fail_and_arguments_that_do_not_fit_are_errors(sched, sentry):
     inbox = sentry()
 
     @job(name="refund")
-    def refund():
+    def refund(payment: Payment):
         raise Fail("no such payment")
 
-    refund.enqueue()
+    refund.enqueue(Payment(7))
+    sched.client.enqueue("refund", {"number": 7})
     sched.drain()
 
-    assert inbox.errors == [("Fail", "1")]
+    assert inbox.errors == [("Fail", "1"), ("InvalidArguments", "1")]
 
 
 @pytest.mark.parametrize("is_async", [False, True])

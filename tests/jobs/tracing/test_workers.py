@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import signal
+import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
@@ -11,7 +12,7 @@ from threading import Thread
 import pytest
 from sentry_sdk.envelope import Envelope
 
-from tests.harness import TIMEOUT, wait_until
+from tests.harness import TIMEOUT, documented, wait_until
 from tests.jobs.tracing.sentry_inbox import Inbox, exception_of
 
 JOBS = Path(__file__).with_name("traced_jobs.py").read_text()
@@ -141,3 +142,11 @@ def test_a_check_in_is_closed_for_a_run_that_was_killed(supervisor, inbox, victi
     [closed] = wait_until(lambda: [each for each in inbox.check_ins if each["status"] == "error"])
     assert closed["check_in_id"] == inbox.check_ins[0]["check_in_id"]
     assert inbox.errors == [(error, "1")]
+
+
+def test_the_pages_examples_work(supervisor):
+    source = "\n".join(documented("tracing.md", "python"))
+    supervisor.serve(source, workers=1, env={"SENTRY_DSN": ""})
+    session = supervisor.write("session.txt", "\n".join(documented("tracing.md", "pycon")))
+
+    assert "4 passed" in supervisor.run(sys.executable, "-m", "doctest", "-v", session).stdout

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 try:
     import sentry_sdk
 except ModuleNotFoundError as error:
-    error.add_note("Install it with: pip install 'sched-supervisor[sentry]'")
+    error.add_note("Install it with: pip install sentry-sdk")
     raise
 from sentry_sdk.integrations import Integration
 from sentry_sdk.scope import add_global_event_processor
