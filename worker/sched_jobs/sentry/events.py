@@ -17,6 +17,8 @@ _MECHANISM = {"type": "sched", "handled": False}
 _REPORTED = "_sched_reported"
 """An exception has this attribute once an event has told of it. It names the attempt."""
 _TITLES = {"timed_out": "JobTimedOut", "interrupted": "JobInterrupted"}
+_DJANGO_LOGGERS = ("django.tasks", "django_tasks")
+"""They log each task that fails. For an async one, Django 5.2 has lost the exception by then."""
 _FRAME = re.compile(r'^  File "(.+)", line (\d+),? in (.+)$', re.MULTILINE)
 """It matches a line of `traceback`'s, and one of `faulthandler`'s."""
 
@@ -63,6 +65,8 @@ def _process(attempt: TracedAttempt, event: Any, hint: Any) -> Any:
         vars(error)[_REPORTED] = key
         if error is attempt.exception:
             event["exception"]["values"][-1]["mechanism"].update(_MECHANISM)
+    elif event.get("logger") in _DJANGO_LOGGERS:
+        return None
     if _may_send_arguments():
         context = attempt.context
         call = {} if attempt.is_lost else {"sched.args": context.args, "sched.kwargs": context.kwargs}
