@@ -29,7 +29,8 @@ def add_enqueue_hook(hook: Hook) -> None:
 @contextmanager
 def _call_hooks(enqueuing: Enqueuing) -> Iterator[None]:
     given = dict(enqueuing.meta)
-    for hook in registry.hooks_in_scope("enqueue"):
+    # A test's transport has only that test's hooks, as a runner imports all test files together.
+    for hook in getattr(enqueuing.transport, "hooks", registry.hooks)("enqueue"):
         meta = enqueuing.meta
         if isinstance(result := hook(meta), Mapping | Awaitable) and result is not meta:
             raise TypeError(f"{_title(hook)} must change its dict in place, not return {quoted(result)}")

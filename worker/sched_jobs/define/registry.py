@@ -1,8 +1,7 @@
 """The registry holds the jobs and hooks that this process has defined, for its worker to find."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any, Literal
 
@@ -19,8 +18,6 @@ class Registry:
         self._jobs: list[Job[..., Any]] = []
         self._hooks = defaultdict[HookKind, list[Hook]](list)
         self._queues: dict[tuple[HookKind, int], tuple[str, ...]] = {}
-        self.hooks_in_scope: HookView = self.hooks
-        """Like `hooks`, but within `scoped` it gives only some of them."""
 
     def add_job(self, job: Job[..., Any]) -> None:
         self._jobs.append(job)
@@ -44,16 +41,6 @@ class Registry:
     def view(self, keep: Callable[[Hook], bool]) -> HookView:
         """A stand-in for `hooks` that gives only some of them, including those that are added later."""
         return lambda kind: [*filter(keep, self.hooks(kind))]
-
-    @contextmanager
-    def scoped(self, keep: Callable[[Hook], bool]) -> Iterator[None]:
-        """A test runner imports all test files together, and a test is to meet only its own hooks."""
-        outer = self.hooks_in_scope
-        self.hooks_in_scope = self.view(keep)
-        try:
-            yield
-        finally:
-            self.hooks_in_scope = outer
 
     def snapshot(self) -> set[int]:
         """The `id()` of every job and hook so far, by which later ones can be told apart."""
