@@ -12,7 +12,7 @@ from .pid_lock import LockHeld, PidLock
 
 class StateFolder:
     def __init__(self, path: str, group: int | None = None) -> None:
-        self.path = _prepare(path)
+        self.path = prepare(path)
         self.workers = os.path.join(self.path, "workers")
         self._lock = PidLock(os.path.join(self.path, "lock"))
         if group is not None:
@@ -33,7 +33,7 @@ class PoolFolder:
     """This is a `sched-worker`'s folder: the first free one, so that a restart finds what was left."""
 
     def __init__(self, state: str) -> None:
-        state = _prepare(state)
+        state = prepare(state)
         for number in count(1):
             self.path = os.path.join(state, f"pool-{number}")
             os.makedirs(self.path, 0o700, exist_ok=True)
@@ -48,7 +48,7 @@ class PoolFolder:
         self._lock.release()
 
 
-def _prepare(path: str) -> str:
+def prepare(path: str) -> str:
     path = os.path.abspath(path)
     os.makedirs(path, 0o700, exist_ok=True)
     if not os.listdir(path):  # a folder with other uses keeps its mode; our files are private anyway

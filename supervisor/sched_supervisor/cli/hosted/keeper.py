@@ -28,7 +28,7 @@ from sched_supervisor.server.hosted.messages import (
     Report,
 )
 from sched_supervisor.server.startup import CannotStart
-from sched_worker.system.state_folder import _prepare as prepare
+from sched_worker.system.state_folder import prepare
 
 from .child import Child
 
