@@ -89,4 +89,5 @@ def test_a_parent_that_is_named_many_times_counts_once_in_a_transaction(sched, p
     with psycopg.connect(postgres_url) as connection:
         following = sched.client.using(connection=connection, after=[parent, parent.id] * 600)
         following.enqueue_many("note", [()] * 1000)
-        assert connection.execute("SELECT count(*) FROM sched.inbox").fetchone() == (1,)
+
+    assert len(sched.client.runs(state="queued")) == 1001

@@ -33,7 +33,7 @@ _DEFAULTS = Config()
     default=f"{_DEFAULTS.keep_bytes // MIB}MB",
     help="Past this size of the history, finished runs go sooner.",
 )
-@setting("--socket-group", metavar="GROUP", help="Let this Unix group enqueue and read, but not administer.")
+@setting("--socket-group", metavar="GROUP", help="Let this Unix group enqueue, read and cancel.")
 @setting("--listen", type=TCP_ADDRESS, help="Admit remote workers and clients that have a key.")
 @setting(
     "--lease",

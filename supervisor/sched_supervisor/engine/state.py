@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from sched_protocol.errors import Refused
 from sched_protocol.records import Problem, Status, to_datetime
-from sched_protocol.schedules.zones import zone, zone_name
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.core import Core, Settings
+from sched_supervisor.core.dispatch.details import local_zone_name
 from sched_supervisor.core.queries import health
 from sched_supervisor.store import Store
 from sched_supervisor.store.tables.keys import KeyTables
@@ -71,7 +71,7 @@ class EngineState:
             jobs=sum(bool(job.code_ids) for job in self.core.catalog.jobs.values()),
             workers=sum(worker.is_serving for worker in self.core.workers.by_id.values()),
             runs=self.core.store.runs.counts.states(),
-            zone=_local_zone_name(),
+            zone=local_zone_name(),
         )
 
     def problems(self) -> Iterator[Problem]:
@@ -84,11 +84,3 @@ class EngineState:
         yield from self.metrics.problems()
         if self.pools.booted_at is not None:
             yield from health.problems(self.core)
-
-
-def _local_zone_name() -> str | None:
-    try:
-        name = zone_name(zone(None))
-    except ValueError:  # as when /etc/localtime is a copy of a zone's file
-        return None
-    return None if name == "localtime" else name  # which means another zone on another machine

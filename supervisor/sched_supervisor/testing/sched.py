@@ -99,7 +99,8 @@ class Sched:
                 on_turn=self._observe,
             )
             cleanup.callback(self._engine.close)
-            self.transport = VirtualTransport(self._engine, self._prepare, self._wait)
+            hooks = registry.view(self._scope.has)
+            self.transport = VirtualTransport(self._engine, self._prepare, self._wait, hooks)
             self.client = Client(self.transport)
             self._worker = FixtureWorker(self._engine, self._scope, self._errors, cleanup)
             if discover:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from sched_jobs.define.registry import HookView
 from sched_protocol.durations import DAY
 from sched_protocol.requests import Answer, GetRun, Request
 from sched_supervisor.inprocess.engine import InProcessEngine
@@ -19,7 +20,11 @@ Wait = Callable[[float, Callable[[], bool], int | None], None]
 
 
 class VirtualTransport:
-    def __init__(self, engine: InProcessEngine, prepare: Callable[[Request[Any]], None], wait: Wait) -> None:
+    def __init__(
+        self, engine: InProcessEngine, prepare: Callable[[Request[Any]], None], wait: Wait, hooks: HookView
+    ) -> None:
+        self.hooks = hooks
+        """Only these `@on_enqueue` hooks are called for its enqueues."""
         self._engine = engine
         self._prepare = prepare
         self._wait = wait

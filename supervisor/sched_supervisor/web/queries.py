@@ -9,9 +9,9 @@ from starlette.requests import Request
 
 from sched_jobs import AsyncClient
 from sched_protocol.durations import seconds
-from sched_protocol.errors import InvalidRequest
+from sched_protocol.errors import InvalidRequest, Unreachable
 from sched_protocol.jobs import Id
-from sched_protocol.records import RunInfo
+from sched_protocol.records import RunInfo, Status
 from sched_protocol.requests import ListRuns, RunPage, Selector
 from sched_protocol.text import quoted
 
@@ -24,6 +24,13 @@ _SEARCH_SECONDS = 1.0
 def client_of(request: Request) -> AsyncClient:
     client: AsyncClient = request.state.client
     return client
+
+
+async def leader_status(client: AsyncClient) -> Status:
+    """A standby relays listings, but its status is its own, and would give them wrong totals."""
+    if (status := await client.status()).standby:
+        raise Unreachable(f"This supervisor is standing by. {status.standby}")
+    return status
 
 
 def checked(value: object, kind: Any, field: str) -> Any:

@@ -37,3 +37,35 @@ def run_suite(site):
 @pytest.mark.parametrize(("processes", "start_method"), [(1, "fork"), (2, "fork"), (2, "spawn")])
 def test_a_suite_passes_and_leaves_the_development_supervisor_alone(run_suite, processes, start_method):
     run_suite("manage.py", "test", "suite.cases", "--parallel", processes, start_method=start_method)
+
+
+def test_so_it_does_under_pytest_django(site, run_suite):
+    source = """
+        import pytest
+        from django.db import transaction
+        from sched_supervisor.testing import current_sched
+        from shop import jobs
+        from suite.cases import order, results
+
+        jobs.same.enqueue("on import")
+
+        @pytest.fixture
+        def ordered(db):
+            order("by a fixture")
+            yield
+            order("afterwards")
+
+        @pytest.mark.parametrize("_", range(2))
+        def test_with_no_set_up(ordered, _):
+            with transaction.atomic():
+                order("in a block")
+            assert results() == ["by a fixture", "in a block"]
+
+        def test_with_the_fixture(ordered, sched):
+            assert current_sched() is sched and results() == ["by a fixture"]
+
+        def test_with_no_database():
+            assert jobs.same.enqueue(1).result(1) == 1
+    """
+    site.write("test_functions.py", source)
+    run_suite("-m", "pytest", "suite/cases.py", "test_functions.py")

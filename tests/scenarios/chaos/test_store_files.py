@@ -9,7 +9,7 @@ from threading import Event
 
 import pytest
 
-from sched_jobs import Client, StoreFailed, UnknownRun, Unreachable
+from sched_jobs import StoreFailed, UnknownRun
 from tests.harness import TIMEOUT, is_alive, wait_until
 
 PAGE = 4096
@@ -129,9 +129,11 @@ def test_a_supervisor_whose_store_is_deleted_acknowledges_nothing_and_exits_with
         path.unlink()
 
     if not is_idle:
-        with pytest.raises(Unreachable):
-            Client(str(host.state), timeout=1).enqueue("sized", 1)
+        run = host.client.enqueue("sized", 1)
     assert host.wait_for_exit() == 1
     assert "was deleted or moved while it was in use" in host.log
     assert "Traceback" not in host.log
     wait_until(lambda: not any(map(is_alive, workers)))
+    if not is_idle:  # It went to the inbox, and so outlives the store.
+        host.restart()
+        assert run.wait(60).state == "succeeded"

@@ -4,15 +4,17 @@ import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import httpx
 import psycopg
 import pytest
 
 from sched_jobs import Client, Unreachable
 from sched_jobs.inbox.postgres import STORE_NAME
-from sched_protocol.locations import INBOX, STORE_NAME_FILE
+from sched_protocol.locations import INBOX, INBOX_STORE
 from sched_protocol.requests import Declared, Enqueue, FindRequest
 from sched_protocol.wire import encode_request, new_request_id
 from tests.harness import TIMEOUT, wait_until
+from tests.scenarios.remote.cluster import free_port
 
 
 @pytest.fixture
@@ -28,7 +30,7 @@ def leader(machine, store):
 @pytest.fixture
 def standby(leader, machine, store):
     standby = machine().stand_by(*store, workers=1)
-    wait_until((standby.state / STORE_NAME_FILE).exists)
+    wait_until(lambda: standby.lines(f".sched/{INBOX_STORE}"))
     return standby
 
 
@@ -60,7 +62,7 @@ def test_runs_are_enqueued_read_and_cancelled_as_on_the_leaders_machine(
         Client(str(standby.state), timeout=1).pause()
     with pytest.raises(Unreachable, match="standing by"):
         Client(str(standby.state), timeout=1).meters()
-    assert (standby.state / STORE_NAME_FILE).read_text() == value_of(postgres_url, f"SELECT {STORE_NAME}")
+    assert (standby.state / INBOX_STORE).read_text() == value_of(postgres_url, f"SELECT {STORE_NAME}")
 
 
 def test_what_is_enqueued_while_the_database_is_down_follows_in_order(leader, standby, postgres_server):
@@ -124,3 +126,17 @@ def test_a_run_is_not_called_unknown_while_its_row_cannot_be_forwarded(leader, s
             client.request(FindRequest(request_id))
     first, _ = standby.client.request(FindRequest(request_id))
     assert leader.client.show(first).job == "jobs.echo"
+
+
+def test_the_dashboard_gives_no_totals_on_a_standby(leader, machine, store):
+    port = free_port()
+    standby = machine()
+    standby.env["SCHED_WEB_TOKEN"] = "t" * 32
+    standby.stand_by(*store, "--web", port)
+    for path in "", "metrics":
+        headers = {"Authorization": f"Bearer {'t' * 32}"}
+        response = httpx.get(
+            f"http://127.0.0.1:{port}/{path}", headers=headers, timeout=TIMEOUT, trust_env=False
+        )
+        assert response.status_code == 503
+        assert "standing by" in response.text

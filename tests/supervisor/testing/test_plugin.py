@@ -113,12 +113,13 @@ def test_a_tests_own_failure_is_not_hidden_by_a_job_that_awaits_its_retry(tmp_pa
 
 def test_jobs_and_hooks_of_other_tests_stay_out(tmp_path):
     noisy = """
-        from sched_jobs import around_run, every, job, on_boot
+        from sched_jobs import around_run, every, job, on_boot, on_enqueue
         @job(every("1s"))
         def noise(): ...
         @on_boot
         @around_run
         def hook(): raise AssertionError
+        on_enqueue(lambda meta: 1 / 0)
     """
     test = """
         import pytest
@@ -127,7 +128,7 @@ def test_jobs_and_hooks_of_other_tests_stay_out(tmp_path):
         def hourly(): ...
         @pytest.mark.parametrize("name", "ab")
         def test_it(sched, name):
-            job(every("1h"), name=name)(lambda: None)
+            job(every("1h"), name=name)(lambda: None).enqueue()
             sched.advance("1h")
             assert {run.job for run in sched.runs()} == {name, "test_quiet.hourly"}
     """

@@ -1,6 +1,5 @@
 """Inside a transaction of Django's, an enqueue is held back until the data that it refers to is committed."""
 
-import logging
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,8 +14,6 @@ Action: TypeAlias = Callable[[], object]
 _FAILED_TRANSACTION = 3
 """This is libpq's PQTRANS_INERROR."""
 _NO_SAVEPOINT = "sched_no_savepoint"
-
-_log = logging.getLogger("sched")
 
 
 def in_transaction(only: "BaseDatabaseWrapper | None" = None) -> bool:
@@ -158,7 +155,9 @@ class _CommitQueue:
             if connection.connection is None or connection.closed_in_transaction:  # One in memory stays open.
                 if self._entries and self._manual:
                     message = "The database %r was closed without commit(), so its enqueues are dropped."
-                    _log.warning(message, connection.alias)
+                    import logging
+
+                    logging.getLogger("sched").warning(message, connection.alias)
                 self._drop()
 
     def _savepoint(self, savepoint: Callable[[], str | None]) -> str | None:

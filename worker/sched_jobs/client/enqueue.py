@@ -123,7 +123,9 @@ class EnqueueOptions:
 
     def _describe(self, transport: Transport, encoded: EncodedCalls) -> Enqueuing:
         queue = self._options.queue or getattr(encoded.origin, "queue", None)
-        return Enqueuing(transport, encoded.job, queue, len(encoded.calls), dict(self._options.meta or {}))
+        meta = dict(self._options.meta or {})
+        size = sum(map(len, encoded.calls))
+        return Enqueuing(transport, encoded.job, queue, len(encoded.calls), meta, size=size)
 
     def _enqueue(self, transport: Transport, encoded: EncodedCalls, options: Options) -> Submission[int]:
         return Submission(

@@ -29,7 +29,8 @@ class Submission(Generic[Answer]):
         self._parents = parents
         if type(request) is Enqueue and len(request.calls) > 1:  # One run cannot fail this check.
             options = request.options
-            check_enqueue(request.calls, len(set(parents)), options.unique, pack_meta(options.meta))
+            count = len({known_id(run) or str(run) for run in parents})
+            check_enqueue(request.calls, count, options.unique, pack_meta(options.meta))
 
     def send(self) -> None:
         request = self._ready_request()

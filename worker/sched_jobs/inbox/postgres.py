@@ -13,7 +13,9 @@ CREATE_INBOX = f"""DO $$ BEGIN
 END $$"""
 
 STORE_NAME = f"current_database() || ' ' || to_regclass('{SCHEMA}.inbox')::oid"
-"""This expression tells a store from others, and from copies of it. It is NULL in a database with none."""
+"""This expression tells a store from others, and from copies of it."""
+FIND_STORE = f"SELECT CASE WHEN to_regclass('{SCHEMA}.leader') IS NOT NULL THEN {STORE_NAME} END"
+"""It gives NULL in a database that no supervisor has used."""
 
 PUT = f"""WITH put AS (INSERT INTO {SCHEMA}.inbox (token, request) VALUES (%s, %s) ON CONFLICT DO NOTHING)
     SELECT pg_notify('{CHANNEL}', '')"""

@@ -6,7 +6,6 @@ import socket
 import threading
 from contextlib import suppress
 from itertools import count
-from time import monotonic
 
 from sched_protocol.errors import Forbidden
 from sched_protocol.remote.keys import Key
@@ -14,9 +13,8 @@ from sched_protocol.remote.leader_finder import LeaderFinder
 from sched_protocol.remote.messages import Call, CallReply, read_addresses
 
 from .io import READ, Waits
+from .pending import PendingResult
 from .retry import NoReply, Patience
-
-_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 # Each process has its own, as sockets and threads do not survive a fork. A parent's are kept, untouched.
 _io_threads: dict[tuple[int, tuple[str, ...], str], "_IoThread"] = {}
@@ -32,19 +30,12 @@ class TcpLink:
 
     def exchange(self, message: bytes, deadline: float, patience: Patience = "full") -> Waits[bytes]:
         io_thread = self._io_thread()
-        try:
-            receiver, waker = socket.socketpair()
-        except OSError as error:
-            raise NoReply(error.strerror or str(error), sent=False) from None
-        call = _PendingCall(message, waker)
-        with receiver, waker:
+        with _PendingCall(message) as call:
             number = io_thread.submit(call)
             try:
-                while call.result is None and (left := deadline - monotonic()) > 0:
-                    yield READ, receiver.fileno(), left
+                yield from call.wait(deadline)
             finally:
                 was_sent = io_thread.forget(number)
-                call.detach()
         if isinstance(call.result, bytes):
             return call.result
         raise call.result or NoReply("it did not reply" if was_sent else io_thread.last_error, was_sent)
@@ -61,22 +52,10 @@ class TcpLink:
         return _io_threads[identity]
 
 
-class _PendingCall:
-    def __init__(self, message: bytes, waker: socket.socket) -> None:
+class _PendingCall(PendingResult):
+    def __init__(self, message: bytes) -> None:
+        super().__init__()
         self.message = message
-        self.result: bytes | Exception | None = None
-        self._waker: socket.socket | None = waker
-        self._lock = threading.Lock()  # Else a wake-up could reach the next owner of the descriptor.
-
-    def finish(self, result: bytes | Exception) -> None:
-        with self._lock:
-            if self._waker:
-                self.result = result
-                self._waker.send(b".", _NO_SIGPIPE)
-
-    def detach(self) -> None:
-        with self._lock:
-            self._waker = None
 
 
 class _IoThread(threading.Thread):

@@ -14,7 +14,7 @@ from sched_protocol.jobs import JobSpec, Name
 from sched_protocol.records import JobInfo, JobState
 from sched_protocol.requests import Selector
 from sched_supervisor.web import charts
-from sched_supervisor.web.queries import checked, choice, client_of, find_runs
+from sched_supervisor.web.queries import checked, choice, client_of, find_runs, leader_status
 from sched_supervisor.web.rendering import page
 from sched_supervisor.web.timeline import SCALES, Axis, fetch_row, fitting_scale
 
@@ -47,7 +47,7 @@ async def overview(request: Request) -> Response:
     coming = sorted((job.next_at, job.name, job) for job in jobs if job.next_at and job.state != "paused")
     return page(
         "overview",
-        status=await client.status(),
+        status=await leader_status(client),
         problems=await client.health(),
         failures=failures,
         failing=len(failing),
@@ -102,7 +102,7 @@ async def job(request: Request) -> Response:
 
 async def queues(request: Request) -> Response:
     client = client_of(request)
-    return page("queues", queues=await client.queues(), status=await client.status())
+    return page("queues", queues=await client.queues(), status=await leader_status(client))
 
 
 async def workers(request: Request) -> Response:

@@ -12,7 +12,15 @@ from sched_protocol.records import AttemptInfo, RunState, RunStatus
 from sched_protocol.requests import ReadOutput
 from sched_protocol.text import printable
 from sched_supervisor.formatting import between
-from sched_supervisor.web.queries import FILTERS, checked, client_of, find_runs, run_id, selector_of
+from sched_supervisor.web.queries import (
+    FILTERS,
+    checked,
+    client_of,
+    find_runs,
+    leader_status,
+    run_id,
+    selector_of,
+)
 from sched_supervisor.web.rendering import is_refresh, page, url
 
 _RUNS_A_PAGE = 50
@@ -38,7 +46,7 @@ async def runs(request: Request) -> Response:
         return RedirectResponse(f"/runs/{run_id(query['id'])}", 303)
     selector = selector_of(query)
     before = run_id(query["before"], "before") if query.get("before") else None
-    counts = (await client.why(selector.job)).job.runs if selector.job else (await client.status()).runs
+    counts = (await client.why(selector.job)).job.runs if selector.job else (await leader_status(client)).runs
     return page(
         "runs",
         found=await find_runs(client, selector, _RUNS_A_PAGE, before),

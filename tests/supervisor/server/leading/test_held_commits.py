@@ -7,6 +7,7 @@ import pytest
 
 from sched_jobs import Client, Unreachable
 from sched_jobs.inbox.postgres import SCHEMA
+from sched_protocol.locations import INBOX
 from sched_supervisor.store.postgres.session import DEPOSED
 from tests.harness import TIMEOUT, wait_until
 from tests.supervisor.server.steps import steps
@@ -85,6 +86,7 @@ def test_only_an_enqueue_that_was_committing_when_the_database_went_may_have_lan
             Client(str(leader.state), timeout=2).enqueue("jobs.step", 1)
         return caught.value.may_have_landed
 
+    (leader.state / INBOX).unlink()  # A remote client has none either.
     hold = Hold(database)
     committing = meanwhile(may_have_landed)
     hold.await_commit()

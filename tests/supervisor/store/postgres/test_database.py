@@ -202,6 +202,7 @@ def source(opener, tmp_path):
     source.jobs.set_paused(Scope("all", ""), True)
     source.idempotency.add(b"request", b"answer")
     source.idempotency.age(30)
+    source.receipts.add(b"request", range(1, 3))
     source.database.insert("server_key", {}, {"secret": [b"secret"]})
     source.database.insert("peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["a"]})
     source.commit()

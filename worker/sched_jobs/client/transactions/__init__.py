@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from sched_jobs.client.submission import Submission
-from sched_jobs.inbox.postgres import LOCK_NAMESPACE, PUT, SCHEMA, STORE_NAME
+from sched_jobs.inbox.postgres import FIND_STORE, LOCK_NAMESPACE, PUT, SCHEMA, STORE_NAME
 
 from .driver import AsyncDriver, Driver, Row, Statement, Statements, Transaction
 
@@ -22,7 +22,6 @@ _MODULES = {
     "asyncpg": "raw",
 }
 
-_FIND_STORE = f"SELECT CASE WHEN to_regclass('{SCHEMA}.leader') IS NOT NULL THEN {STORE_NAME} END"
 _IS_LED = f"""SELECT EXISTS (SELECT FROM pg_locks JOIN pg_database ON database = pg_database.oid
     WHERE datname = current_database() AND locktype = 'advisory' AND granted
     AND (classid, objid, objsubid) = ({LOCK_NAMESPACE}, 1, 2))"""
@@ -52,7 +51,7 @@ def _plan(submission: Submission[Any], transaction: Transaction) -> Statements:
 
 def _is_store(expected: str | None) -> Generator[Statement, Row, bool]:
     """The database may hold a store that nobody reads any more, as a copy of another database does."""
-    (name,) = yield _FIND_STORE, ()
+    (name,) = yield FIND_STORE, ()
     if name is None or expected in (None, name):
         return name is not None
     (is_led,) = yield _IS_LED, ()

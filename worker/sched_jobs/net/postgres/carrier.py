@@ -16,7 +16,7 @@ from typing import TypeVar
 
 import psycopg
 
-from sched_jobs.inbox.postgres import PUT, SCHEMA, STORE_NAME
+from sched_jobs.inbox.postgres import FIND_STORE, PUT, SCHEMA
 from sched_jobs.net.retry import NoReply
 from sched_protocol.errors import Forbidden
 from sched_protocol.wire import new_request_id
@@ -31,7 +31,6 @@ _IDLE_SECONDS = 60.0
 """The connection is closed after this long without use."""
 _SILENT = "the database did not reply"
 
-_IDENTIFY = f"SELECT CASE WHEN to_regclass('{SCHEMA}.leader') IS NOT NULL THEN {STORE_NAME} END"
 _DURABLE = (
     "SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off'"
 )
@@ -158,7 +157,7 @@ class Carrier(threading.Thread):
         self._connect()
         self._putting = self._take(Put)
         rows = [(_PUT, row) for put in self._putting for row in put.rows]
-        ((self.store,),) = self._commit((_DURABLE, ()), *rows, (_IDENTIFY, ()))
+        ((self.store,),) = self._commit((_DURABLE, ()), *rows, (FIND_STORE, ()))
         while self._putting:
             self._putting.pop().finish(b"")
 
@@ -225,7 +224,7 @@ class Carrier(threading.Thread):
             self._pipeline = Pipeline(self._server.connect(), prepares=False)
             self._is_identified = False
         if not (self._is_identified and self.store):
-            ((self.store,),) = self._commit((_IDENTIFY, ()))
+            ((self.store,),) = self._commit((FIND_STORE, ()))
             self._is_identified = True
             if self.store is None:
                 raise _NoStore
