@@ -3,7 +3,6 @@
 A new kind of request needs a class in `sched_protocol.requests` and a case in `RequestHandler._perform`.
 """
 
-from collections.abc import Hashable
 from itertools import islice
 from typing import Any
 
@@ -67,9 +66,9 @@ class RequestHandler:
     def before_commit(self, result: TurnResult) -> None:
         """Answer the polls whose run has moved or written or whose wait is over, and the reads that fit."""
         if self._run_polls:
-            news: list[Hashable] = [run.id for change in result.changes for run in change.runs]
+            news = [run.id for change in result.changes for run in change.runs]
             news += [event.run for event in result.events if type(event) is OutputWritten]
-            news += self._inbox_reader.settled
+            news += map(int.from_bytes, self._inbox_reader.settled)
             self._resumed = self._run_polls.wake(news)
             for incoming in self._resumed:
                 self.serve(incoming, result)
@@ -207,7 +206,7 @@ class RequestHandler:
         try:
             return self._submissions.find(request_id)
         except StillInInbox:
-            if self._run_polls.hold(request_id, incoming, _FIND_SECONDS):
+            if self._run_polls.hold(int.from_bytes(request_id), incoming, _FIND_SECONDS):
                 return _LATER
             raise TryAgain("the run is safe in the inbox, and has no id until it is taken") from None
 

@@ -1,4 +1,4 @@
-"""The model clients send each request again until it is answered."""
+"""The model clients send each request again until it is answered, or leave an enqueue in the inbox."""
 
 from collections.abc import Callable
 from itertools import count
@@ -6,9 +6,11 @@ from typing import Any
 
 from sched_protocol import requests
 from sched_protocol.errors import InDoubt, ReloadFailed, StoreFailed, TryAgain, UnknownJob, UnknownRun
-from sched_protocol.wire import Reply
+from sched_protocol.wire import Reply, encode_request
 from sched_supervisor.engine import IncomingRequest
+from sched_supervisor.engine.turn import InboxNotified, TurnInput
 
+from .inbox import Inbox
 from .jobs import ENQUEUED
 from .observer import Broken, Observer
 from .world import World
@@ -17,7 +19,10 @@ _RESEND_SECONDS = 1.0
 
 
 class Clients:
-    def __init__(self, world: World, observer: Observer, deliver: Callable[[IncomingRequest], None]) -> None:
+    def __init__(
+        self, world: World, observer: Observer, deliver: Callable[[TurnInput], None], inbox: Inbox
+    ) -> None:
+        self._inbox = inbox
         self._world = world
         self._observer = observer
         self._deliver = deliver
@@ -79,7 +84,7 @@ class Clients:
     def _request(
         self, request: requests.Request, then: Callable[[Any], object] = lambda _: None, delay: float = 0.0
     ) -> None:
-        request_id = b"request %d" % next(self._serial)
+        request_id = int(self._world.now.wall * 1e9).to_bytes(8) + next(self._serial).to_bytes(8)
         self.unanswered[request_id] = request, then
         self._world.after(delay, self._send, request_id)
 
@@ -87,7 +92,25 @@ class Clients:
         if request_id in self.unanswered:
             request, _ = self.unanswered[request_id]
             self._world.transmit(lambda: self._deliver(IncomingRequest(self._receive, request_id, request)))
+            if type(request) is requests.Enqueue and self._world.chance(0.5):
+                self._world.after(self._world.random.choice((0.0, 0.02)), self._leave, request_id)
             self._world.after(_RESEND_SECONDS, self._send, request_id)
+
+    def _leave(self, request_id: bytes) -> None:
+        """The request may be on its way too, or have taken effect. Its handle then asks for the ids."""
+        if request_id not in self.unanswered:
+            return
+        request, then = self.unanswered.pop(request_id)
+        self._world.record("left in the inbox")
+        self._inbox.rows[request_id] = encode_request(request_id, request)
+        self._world.transmit(self._deliver, InboxNotified(self._inbox))
+
+        def found(ids: tuple[int, int] | None) -> None:
+            if ids is None:
+                raise Broken("a request in the inbox was lost")
+            then(ids[0])
+
+        self._request(requests.FindRequest(request_id), found)
 
     def _receive(self, reply: Reply) -> None:
         if reply.request_id not in self.unanswered:

@@ -26,7 +26,7 @@ class Scenario:
         self._observer = Observer()
         self._code, self._next_code = releases(self.world.random)
         self._supervisor = Supervisor(self.world, self._observer, lambda: self._code)
-        self._clients = Clients(self.world, self._observer, self._supervisor.deliver)
+        self._clients = Clients(self.world, self._observer, self._supervisor.deliver, self._supervisor.inbox)
         self._remote: RemotePool | None = None
         self._remote_incarnations = count(1)
         self._clock_steps = 0

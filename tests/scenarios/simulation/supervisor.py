@@ -12,6 +12,7 @@ from sched_supervisor.store import Store, StoreError
 
 from . import promises
 from .disk import Disk, Killed
+from .inbox import Inbox
 from .observer import Observer
 from .pool import Folder, Pool, RemotePool
 from .world import LEASE, World
@@ -25,6 +26,7 @@ class Supervisor:
         self._observer = observer
         self._deployed = deployed
         self.disk = Disk(world)
+        self.inbox = Inbox(world)
         self._folder = Folder()
         self.engine: Engine | None = None
         self.pool: Pool | None = None
@@ -59,7 +61,7 @@ class Supervisor:
         world.record("supervisor started", name)
         random = Random(world.random.random())
         self.engine = Engine(
-            Store(self.disk), Settings(), Identity(1, "host", name), world.now, random, LEASE
+            Store(self.disk), Settings(), Identity(1, "host", name), world.now, random, LEASE, self.inbox
         )
         self.pool = Pool(world, self._observer, name, self._deployed, self.deliver, self._folder)
 

@@ -20,6 +20,7 @@ from sched_worker.pool.accounting.assignments import Assignments
 from sched_worker.pool.accounting.audit import Auditor
 from sched_worker.pool.accounting.halts import Halts
 from sched_worker.pool.accounting.pickup import PickupWatch
+from tests.scenarios.simulation.inbox import Inbox
 from tests.scenarios.simulation.observer import Broken
 from tests.scenarios.simulation.scenario import simulate
 
@@ -38,6 +39,14 @@ def accept_a_stale_report(patch):
 
 def forget_requests_that_were_answered(patch):
     patch(IdempotencyTable, "get", lambda idempotency, request_id: None)
+
+
+def take_from_the_inbox_what_was_answered(patch):
+    patch(IdempotencyTable, "get_many", lambda idempotency, request_ids: {})
+
+
+def empty_the_inbox_before_the_commit(patch):
+    patch(Inbox, "is_in_store", True)
 
 
 def requeue_before_the_lease_has_run_out(patch):
@@ -169,6 +178,8 @@ def find_no_lost_run_in_an_audit(patch):
         (take_a_dead_supervisors_runs_for_unstarted, "at-most-once, and was repeated"),
         (ignore_the_journals_of_dead_workers, "repeated after its success"),
         (ignore_snapshots, "runs that the pool never lost"),
+        (take_from_the_inbox_what_was_answered, "enqueued twice"),
+        (empty_the_inbox_before_the_commit, "in the inbox was lost"),
         (overlook_lost_runs, "never recovered"),
         (back_off_after_a_first_death, "has to wait after its worker's first death"),
         (skip_slots_in_silence, "the history tells of"),

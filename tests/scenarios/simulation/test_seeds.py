@@ -15,7 +15,7 @@ FAULTS = {
     *("command lost", "catching up", "confirmed", "recycled", "journal full", "probed", "unfit"),
     *("halt: cancelled", "halt: timed_out", "halt ignored", "grace ran out", "batch lost", "outcomes lost"),
     *("died before recording an outcome", "died with outcomes in its journal"),
-    "died before taking up shared runs",
+    *("died before taking up shared runs", "left in the inbox", "inbox not emptied"),
 }
 
 
