@@ -61,9 +61,11 @@ def main(**options: Any) -> None:
       sched-supervisor --crontab my.crontab
     """
     config = config_of(options)
-    from sched_supervisor.server.supervisor import serve  # Only now, so that help and usage errors are quick.
+    # They are imported only now, so that help and usage errors are quick.
+    from sched_supervisor.server.process import Process
+    from sched_supervisor.server.supervisor import serve
 
-    sys.exit(serve(config))
+    sys.exit(serve(config, Process()))
 
 
 def config_of(options: Mapping[str, Any]) -> Config:

@@ -58,6 +58,9 @@ class Process:
                 self.notify_systemd("WATCHDOG=1")
             self.reactor.after(self._watchdog_seconds / 3, lambda: self.feed_systemd_watchdog(blocking))
 
+    def report_failure(self, error: Exception) -> None:
+        logging.getLogger("sched").error("%s", error)
+
     def exit_now(self, code: int) -> NoReturn:
         logging.shutdown()
         os._exit(code)

@@ -8,10 +8,9 @@ from functools import partial
 from time import monotonic
 from typing import Any
 
-from sched_jobs.net.io import in_thread
 from sched_jobs.net.postgres.carrier import Question, carrier_to
-from sched_jobs.net.postgres.link import PostgresInbox
 from sched_jobs.net.postgres.server import Server
+from sched_jobs.net.postgres.session import ClientSession
 from sched_jobs.net.retry import NoReply
 from sched_jobs.transport import DEFAULT_TIMEOUT
 from sched_protocol.errors import Forbidden, InDoubt, TryAgain
@@ -21,6 +20,7 @@ from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.store.folder_inbox import FolderInbox
 from sched_worker.system.reactor import Reactor
 
+from .forwarding import forward
 from .handover import Doorbell, Handover
 from .listeners.services import refuse
 
@@ -40,7 +40,12 @@ class Relay:
         self._carrier = carrier_to(server)
         self._handover = Handover(reactor)
         self._questions: dict[IncomingRequest, Question] = {}
-        self._forwarder = inbox and _Forwarder(inbox, server)
+        self._forwarder = _Forwarder(inbox, server) if inbox else None
+
+    @property
+    def is_forwarding(self) -> bool:
+        """Whether what is left in the folder's inbox goes on to the store at once."""
+        return self._forwarder is not None and not self._forwarder.is_failing
 
     def ask(self, incoming: IncomingRequest) -> None:
         def finish(result: bytes | Exception) -> None:
@@ -83,12 +88,12 @@ class _Forwarder:
 
     def __init__(self, inbox: FolderInbox, server: Server) -> None:
         self._inbox = inbox
-        self._target = PostgresInbox(server)
+        self._target = ClientSession(server)
         self._carrier = carrier_to(server)
         self._doorbell = Doorbell()
         self._waiting: deque[tuple[Request[Any], Question]] = deque()
         self._store_name: str | None = None
-        self._has_warned = self._is_stopped = False
+        self.is_failing = self._is_stopped = False
         threading.Thread(target=self._run, name="sched-relay", daemon=True).start()
 
     def submit_after_inbox(self, request: Request[Any], question: Question) -> None:
@@ -101,7 +106,7 @@ class _Forwarder:
         self._doorbell.ring()
 
     def _run(self) -> None:
-        with closing(self._inbox):
+        with closing(self._inbox), closing(self._target):
             while not self._is_stopped:
                 waiting = [self._waiting.popleft() for _ in range(len(self._waiting))]
                 try:
@@ -110,28 +115,18 @@ class _Forwarder:
                     self._report(error, [question for _, question in waiting])
                     self._doorbell.wait(_RETRY_SECONDS)
                     continue
-                self._has_warned = False
+                self.is_failing = False
                 for request, question in waiting:
                     self._submit(request, question)
                 self._doorbell.wait(_RETRY_SECONDS if self._waiting else _LOOK_SECONDS, self._inbox.fd)
 
     def _forward(self) -> None:
         self._inbox.drain()
-        last = None
-        while not self._is_stopped:
-            chunk = self._inbox.read()
-            if chunk == last:  # The file was busy, so they could not be removed.
-                return
-            if chunk.rows or self._store_name is None:
-                in_thread(self._target.put_all(chunk.rows))
-                self._inbox.remove([request_id for request_id, _ in chunk.rows])
-                self._name_store()
-            if not chunk.has_more:
-                return
-            last = chunk
-
-    def _name_store(self) -> None:
-        if (name := self._target.store()) and name != self._store_name:
+        forward(self._inbox, self._target, lambda: self._is_stopped)
+        if self._store_name is None:
+            with self._target.failures():
+                self._target.connect()
+        if (name := self._target.store) and name != self._store_name:
             self._store_name = name
             self._inbox.name_store(name)
 
@@ -147,6 +142,6 @@ class _Forwarder:
     def _report(self, error: Exception, questions: list[Question]) -> None:
         for question in questions:
             question.finish(NoReply(str(error), sent=False))
-        if not self._has_warned:
-            self._has_warned = True
+        if not self.is_failing:
+            self.is_failing = True
             log.warning("What this machine's clients enqueue waits in the state folder: %s", error)

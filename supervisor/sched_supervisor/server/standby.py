@@ -111,7 +111,10 @@ class Standby:
                 refuse(incoming, TryAgain(self.reason))
             case request if self._relay and self.sees_leader and not requests.can_wait_in_inbox(request):
                 self._relay.ask(incoming)
-            case _:  # Its client leaves an enqueue in the folder's inbox, which the relay empties.
+            case _ if self._relay and self.sees_leader and self._relay.is_forwarding:
+                # Its client leaves it in the folder's inbox. Given a cause, it would warn as of an outage.
+                refuse(incoming, TryAgain(""))
+            case _:
                 refuse(incoming, TryAgain(self.reason))
 
     def on_pool_event(self, event: PoolEvent) -> None:

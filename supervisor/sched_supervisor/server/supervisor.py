@@ -22,6 +22,7 @@ from sched_worker.system.state_folder import StateFolder
 
 from .blocking import BlockingCalls
 from .config import Config
+from .forwarding import forward_rest
 from .leading.commands import CommandRouter
 from .leading.leader import Leader
 from .listeners.buffers import Buffers
@@ -47,14 +48,14 @@ _LAST_CALL_SECONDS = 5.0
 log = logging.getLogger("sched")
 
 
-def serve(config: Config) -> int:
+def serve(config: Config, process: Process) -> int:
     """Run a supervisor that has this process to itself. Returns the exit code."""
     start_log(config.log_format, config.log_level)
     try:
         with ExitStack() as resources:
-            Supervisor(config, Process(), resources).run()
+            Supervisor(config, process, resources).run()
     except (CannotStart, LockError, StoreError, OSError) as error:
-        log.error("%s", error)
+        process.report_failure(error)
         return 1
     log.info("Stopped.")
     return 0
@@ -82,6 +83,7 @@ class Supervisor:
         log.info("State folder: %s", folder.path)
         self._standby = Standby(config.store, folder.path, group)
         store = self._standby.try_to_lead()
+        resources.callback(forward_rest, folder.path, config.store)
         dashboard = dashboard_of(config)
         self._alerts = alerts_of(config)
 

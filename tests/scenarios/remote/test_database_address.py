@@ -196,12 +196,25 @@ def test_a_put_is_stored_once_and_names_the_store(empty_store):
     assert [(inbox.store(),)] == sql(empty_store, name)
 
 
+def test_a_put_gives_up_at_its_deadline_and_says_that_it_may_land(empty_store):
+    inbox = link_to(empty_store, "").inbox
+    with psycopg.connect(empty_store) as blocker:
+        blocker.execute("LOCK TABLE sched.inbox")
+        waits = inbox.put(new_request_id(), b"request", monotonic() + 1)
+        _, _, seconds = next(waits)
+        assert seconds <= 1
+        wait_until(lambda: sql(empty_store, f"{CONNECTIONS} AND wait_event_type = 'Lock'") == [(1,)])
+        with pytest.raises(NoReply, match="did not reply") as raised:
+            in_thread(waits)
+    assert raised.value.sent
+
+
 def test_a_database_that_has_never_held_a_store_is_named_and_left_empty(postgres_url):
-    client = Client(postgres_url, timeout=2)
-    for call in client.status, lambda: client.enqueue("jobs.echo"):
-        with pytest.raises(Unreachable, match="never held a store") as raised:
-            call()
-        assert not raised.value.may_have_landed
+    link = link_to(postgres_url, "")
+    for waits in link.exchange(b"", monotonic() + TIMEOUT), link.inbox.put(new_request_id(), b""):
+        with pytest.raises(NoReply, match="never held a store") as raised:
+            in_thread(waits)
+        assert not raised.value.sent
     assert sql(postgres_url, "SELECT to_regnamespace('sched')") == [(None,)]
 
 
@@ -250,13 +263,13 @@ def test_a_url_is_taken_as_other_libraries_write_it(empty_store, form):
     ("spoil", "error", "cause"),
     [
         (lambda url: url.replace(PASSWORD, f"{PASSWORD}-not"), Forbidden, "password authentication failed"),
-        (lambda url: f"{url}_absent", Unreachable, "does not exist"),
+        (lambda url: f"{url}_absent", NoReply, "does not exist"),
         (lambda url: url.replace(PASSWORD, f"a@{PASSWORD}"), ValueError, "%40 for @"),
     ],
 )
 def test_a_wrong_url_is_reported_without_its_password(postgres_url, spoil, error, cause):
     with pytest.raises(error, match=cause) as raised:
-        Client(spoil(postgres_url), timeout=2).status()
+        in_thread(link_to(spoil(postgres_url), "").exchange(b"", monotonic() + TIMEOUT))
     assert PASSWORD not in str(raised.value)
 
 

@@ -10,11 +10,13 @@ import pytest
 
 from sched_jobs import Client, Unreachable
 from sched_jobs.inbox.postgres import STORE_NAME
-from sched_protocol.locations import INBOX, INBOX_STORE
+from sched_protocol.locations import INBOX, INBOX_STORE, OWNER_SOCKET
 from sched_protocol.requests import Declared, Enqueue, FindRequest
 from sched_protocol.wire import encode_request, new_request_id
 from tests.harness import TIMEOUT, wait_until
 from tests.scenarios.remote.cluster import free_port
+
+WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
 
 
 @pytest.fixture
@@ -45,7 +47,7 @@ def value_of(url, query):
 
 
 def test_runs_are_enqueued_read_and_cancelled_as_on_the_leaders_machine(
-    leader, standby, traces, postgres_url
+    leader, standby, traces, postgres_url, caplog
 ):
     client = standby.client
     assert client.enqueue("jobs.where").result(TIMEOUT) == leader.pid
@@ -56,6 +58,7 @@ def test_runs_are_enqueued_read_and_cancelled_as_on_the_leaders_machine(
     assert run.wait(TIMEOUT).state == "cancelled"
     assert standby.sched("run", "jobs.echo", "7", "--wait").stdout == "7\n"
     assert [each["job"] for each in standby.json("runs")] == ["jobs.echo", "jobs.tick", "jobs.where"]
+    assert not caplog.records
 
     assert client.status().pid == standby.pid
     with pytest.raises(Unreachable, match="administer on the leader's machine"):
@@ -80,12 +83,11 @@ def test_what_is_enqueued_while_the_database_is_down_follows_in_order(leader, st
 
 
 def test_a_standby_that_was_killed_in_mid_forward_repeats_no_run(leader, standby, postgres_url):
-    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclusiveLock'"
     with closing(sqlite3.connect(standby.state / INBOX, timeout=TIMEOUT)) as folder:
         with psycopg.connect(postgres_url) as blocker:
             blocker.execute("LOCK TABLE sched.inbox IN SHARE MODE")
             run = standby.client.enqueue("jobs.echo", 1)
-            wait_until(lambda: value_of(postgres_url, waiting))
+            wait_until(lambda: value_of(postgres_url, WAITING))
             folder.execute("BEGIN EXCLUSIVE")  # The row will be committed, and cannot be removed.
         wait_until(leader.client.runs)
         standby.kill()
@@ -96,6 +98,19 @@ def test_a_standby_that_was_killed_in_mid_forward_repeats_no_run(leader, standby
     wait_until(lambda: left_in_folder(standby) == 0)
     assert standby.client.enqueue("jobs.echo", 2).result(TIMEOUT) == 2
     assert len(leader.client.runs()) == 2
+
+
+def test_a_standby_that_stops_leaves_nothing_in_its_folder(leader, standby, postgres_url):
+    with psycopg.connect(postgres_url) as blocker:
+        blocker.execute("LOCK TABLE sched.inbox IN SHARE MODE")
+        standby.client.enqueue("jobs.echo", 1)
+        wait_until(lambda: value_of(postgres_url, WAITING))
+        standby.client.enqueue("jobs.echo", 2)
+        standby.process.terminate()
+        wait_until(lambda: not (standby.state / OWNER_SOCKET).exists())
+    assert standby.wait_for_exit() == 0
+    assert left_in_folder(standby) == 0
+    wait_until(lambda: len(leader.client.runs()) == 2)
 
 
 def test_clients_go_on_through_the_standbys_takeover(leader, standby, traces, postgres_url):

@@ -18,6 +18,7 @@ from sched_protocol.durations import format_duration
 from sched_protocol.errors import SchedError
 from sched_supervisor.cli.options.connection import listens
 from sched_supervisor.server.config import Config
+from sched_supervisor.server.forwarding import forward_rest
 from sched_supervisor.server.hosted.messages import (
     STOP,
     STOP_NOW,
@@ -101,6 +102,9 @@ class Keeper:
             else:
                 backoff = _FIRST_BACKOFF
                 self._wait()
+        # The host may have enqueued after the last supervisor had gone. One that listens will see to that.
+        if self.ready.done() and not listens(self._config.state):
+            forward_rest(self._config.state, self._config.store)
 
     def _serve_if_none_does(self) -> None:
         state = self._config.state

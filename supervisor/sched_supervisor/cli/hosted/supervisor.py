@@ -12,8 +12,6 @@ from msgspec.structs import replace
 from sched_jobs import transport
 from sched_jobs.net.retry import RetryingTransport
 from sched_protocol.environment import variables
-from sched_protocol.postgres_urls import postgres_url
-from sched_supervisor.cli.options.settings import project_settings
 from sched_supervisor.server.hosted.messages import HOST_SCRIPT
 from sched_supervisor.server.startup import CannotStart
 from sched_worker.messages import MARK
@@ -76,7 +74,8 @@ class Supervisor:
         self._blocks.append((None, resources))
         if _is_loading_jobs() or not isinstance(transport.default(), RetryingTransport):
             return None
-        keeper = Keeper(self._config, self._direct_clients(resources), self._folder)
+        resources.enter_context(variables({"SCHED_STATE": self._config.state, "SCHED_ADDRESS": None}))
+        keeper = Keeper(self._config, os.environ | {HOST_SCRIPT: _script() or ""}, self._folder)
         self._blocks[-1] = keeper, resources
         return keeper
 
@@ -91,17 +90,6 @@ class Supervisor:
                 resources.callback(keeper.close)
                 keeper.stop()
                 yield keeper
-
-    def _direct_clients(self, resources: ExitStack) -> dict[str, str]:
-        """Point this process's clients at the supervisor, and return the environment for that."""
-        shared = postgres_url(self._config.store or "")
-        named = os.environ.get("SCHED_ADDRESS") or project_settings().get("address")
-        address = str(named) if named and shared else None
-        resources.enter_context(variables({"SCHED_STATE": self._config.state, "SCHED_ADDRESS": address}))
-        inherited = os.environ | {HOST_SCRIPT: _script() or ""}
-        # The leader of a shared store may be in another container, now or later.
-        resources.enter_context(variables({"SCHED_ADDRESS": address or shared}))
-        return inherited
 
 
 def _script() -> str | None:

@@ -2,18 +2,13 @@
 
 import os
 import sys
-from contextlib import ExitStack
 
 import msgspec
 import psutil
 
-from sched_supervisor.server.startup import CannotStart
-from sched_supervisor.server.supervisor import Supervisor
-from sched_supervisor.store import StoreError
-from sched_worker.system.log import start_log
-from sched_worker.system.pid_lock import LockError, LockHeld
+from sched_supervisor.server.supervisor import serve
 
-from .messages import HOSTED_ARGS, Failed, FolderTaken, HostedArgs
+from .messages import HOSTED_ARGS, HostedArgs
 from .process import HostedProcess
 
 _CHILDREN_SECONDS = 5.0
@@ -21,22 +16,11 @@ _CHILDREN_SECONDS = 5.0
 
 
 def main(args: HostedArgs) -> int:
-    log = start_log(args.config.log_format, args.config.log_level)
     _export_path(args.path)
-    process = HostedProcess(args.host)
     try:
-        with ExitStack() as resources:
-            Supervisor(args.config, process, resources).run()
-    except LockHeld:
-        process.report(FolderTaken())
-        return 1
-    except (CannotStart, LockError, StoreError, OSError) as error:
-        process.report(Failed(str(error).encode(errors="backslashreplace").decode()))
-        return 1
+        return serve(args.config, HostedProcess(args.host))
     finally:
         psutil.wait_procs(psutil.Process().children(), _CHILDREN_SECONDS)
-    log.info("Stopped.")
-    return 0
 
 
 def _export_path(path: list[str]) -> None:

@@ -12,8 +12,9 @@ from sched_protocol.wire import encode, frame
 from sched_supervisor.server.process import Process
 from sched_worker.pool.signals import SignalHandler
 from sched_worker.pool.workers.manager import WorkerManager
+from sched_worker.system.pid_lock import LockHeld
 
-from .messages import STOP_NOW, Ready, Report
+from .messages import STOP_NOW, Failed, FolderTaken, Ready, Report
 
 _CHECK_SECONDS = 0.2
 _PR_SET_CHILD_SUBREAPER = 36
@@ -29,9 +30,9 @@ class HostedProcess(Process):
         self._has_reported_ready = False
         _adopt_orphans()
 
-    def report(self, report: Report) -> None:
-        with suppress(OSError):  # The host may be gone.
-            self._channel.sendall(frame(encode(report)))
+    def report_failure(self, error: Exception) -> None:
+        cause = str(error).encode(errors="backslashreplace").decode()
+        self._report(FolderTaken() if isinstance(error, LockHeld) else Failed(cause))
 
     def handle_signals(
         self, manager: WorkerManager, grace: float, on_stop: Callable[[], None]
@@ -54,7 +55,11 @@ class HostedProcess(Process):
         """A standby has its role before its workers have booted."""
         if self._has_a_role and self._manager.is_serving and not self._has_reported_ready:
             self._has_reported_ready = True
-            self.report(Ready())
+            self._report(Ready())
+
+    def _report(self, report: Report) -> None:
+        with suppress(OSError):  # The host may be gone.
+            self._channel.sendall(frame(encode(report)))
 
     def _on_signal(self, number: int) -> None:
         """A signal to the process group also makes the host ask for a stop, which must not count as two."""

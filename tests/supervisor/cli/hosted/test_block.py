@@ -5,13 +5,14 @@ import os
 from contextlib import asynccontextmanager
 
 import psutil
+import psycopg
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 
 from sched_jobs import AsyncClient, Client, job
 from sched_supervisor import CannotStart, Supervisor
-from tests.harness import wait_until
+from tests.harness import TIMEOUT, wait_until
 from tests.postgres import PASSWORD
 
 
@@ -158,14 +159,45 @@ def test_on_postgres_a_second_container_stands_by_and_no_command_line_has_the_pa
     new_host, postgres_url
 ):
     other, host = new_host("other"), new_host()
-    other.start("jobs", workers=0, env={"SCHED_STORE": postgres_url})
+    other.start("jobs", workers=1, env={"SCHED_STORE": postgres_url})
     with pytest.raises(CannotStart, match="absent"), Supervisor("absent", workers=1, store=postgres_url):
         pytest.fail("the block ran")
     with Supervisor("jobs", workers=1, store=postgres_url):
-        assert host.client.status().standby
-        assert Client().status().pid == other.pid
+        assert Client().status().standby
+        run = Client().using(delay="1h").enqueue("jobs.add", 1, 2)
+        assert other.client.show(run.id).job == "jobs.add"
         assert PASSWORD not in str([process.cmdline() for process in host.processes()])
         other.stop()
         host.serving()
+        assert Client().delete(run.id)
         assert Client().enqueue("jobs.add", 1, 2).result() == 3
     assert host.processes() == []
+
+
+def test_on_postgres_an_enqueue_outlasts_the_database(host, postgres_url, postgres_server):
+    with Supervisor("jobs", workers=1, store=postgres_url):
+        postgres_server.stop(crash=True)
+        run = Client().enqueue("jobs.add", 1, 2)
+        postgres_server.start()
+        assert run.result(TIMEOUT) == 3
+
+
+def test_on_postgres_an_exit_takes_to_the_store_what_was_enqueued_after_the_last_supervisor(
+    host, postgres_url
+):
+    host.start("jobs", workers=0, env={"SCHED_STORE": postgres_url})
+    host.python("""
+        import atexit, time, jobs
+        from sched_jobs import Client
+        from sched_supervisor import Supervisor
+        from sched_supervisor.cli.options.connection import listens
+
+        block = Supervisor("jobs", socket_group="no-such-group").__enter__()  # It cannot take over.
+        atexit.register(block.__exit__)
+        Client().stop()
+        while listens(".sched"):
+            time.sleep(0.01)
+        jobs.add.enqueue(1, 2)
+    """)
+    with psycopg.connect(postgres_url) as connection:
+        assert connection.execute("SELECT count(*) FROM sched.inbox").fetchall() == [(1,)]

@@ -1,5 +1,6 @@
 """The PostgreSQL link reaches the leader through its store, so it needs neither a key nor an open port."""
 
+from math import inf
 from time import monotonic
 
 from sched_jobs.net.io import Waits
@@ -32,19 +33,15 @@ class PostgresInbox:
     def __init__(self, server: Server) -> None:
         self._server = server
 
-    def put(self, request_id: bytes, message: bytes) -> Waits[None]:
+    def put(self, request_id: bytes, message: bytes, deadline: float = inf) -> Waits[None]:
         """Commit the request to the store's inbox, unless it is there already. Raises NoReply."""
-        return self.put_all([(request_id, message)])
-
-    def put_all(self, rows: list[tuple[bytes, bytes]]) -> Waits[None]:
+        deadline = min(deadline, monotonic() + PEER_TIMEOUT + len(message) / _SLOWEST_BYTES_A_SECOND)
         with PendingResult() as pending:
-            put = Put(pending.finish, rows)
-            deadline = monotonic() + PEER_TIMEOUT + put.size / _SLOWEST_BYTES_A_SECOND
-            yield from _carry(self._server, put, pending, deadline)
+            yield from _carry(self._server, Put(pending.finish, message, request_id), pending, deadline)
 
     def store(self) -> str | None:
         """The store's name, as this process last saw it."""
-        return carrier_to(self._server).store
+        return carrier_to(self._server).session.store
 
 
 def _carry(server: Server, errand: Errand, pending: PendingResult, deadline: float) -> Waits[bytes]:
