@@ -1,4 +1,4 @@
-"""A command may use the store while no supervisor runs. A supervisor that starts meanwhile waits for it."""
+"""A command may use a SQLite store while no supervisor runs. One that starts meanwhile waits for it."""
 
 import fcntl
 import os
@@ -24,7 +24,7 @@ def folder_gate(path: str) -> Iterator[None]:
 
 @contextmanager
 def offline_store(url: str | None, state: str) -> Iterator[Store]:
-    """Open or create the store as a supervisor would. Raises LockHeld or NotLeader if one has it."""
+    """Open or create the store as a supervisor would. Raises LockHeld if one has it."""
     with folder_gate(state), ExitStack() as held:
         folder = StateFolder(state)
         held.callback(folder.release)

@@ -26,7 +26,7 @@ class RemoteAccess:
         self._revision: int | None = None
         self._key_reader = None
         if url := postgres_url(config.store or ""):
-            from sched_supervisor.store.postgres.leadership import StandbyKeyReader
+            from sched_supervisor.store.postgres.keys import StandbyKeyReader
 
             self._key_reader = StandbyKeyReader(url)
 
@@ -39,10 +39,10 @@ class RemoteAccess:
 
     def follow(self, state: EngineState) -> None:
         """Call this between turns, when what the store holds is committed."""
-        if state.keys.revision != self._revision and not state.store_error:
+        if (revision := state.keys.revision) != self._revision and not state.store_error:
             with suppress(StoreError):  # The engine will meet it too.
                 self._admit(state.keys.keyring)
-                self._revision = state.keys.revision
+                self._revision = revision
         if state.store_error and self._key_reader:  # Another may have taken over by now.
             self.listener.announce(NotLeading(str(state.store_error).rstrip(".")))
         else:

@@ -202,7 +202,11 @@ class Supervisor:
         from .listeners.database import DatabaseListener
 
         assert isinstance(store.database, Postgres)
-        return DatabaseListener(self._services, store.database.questions)
+        return DatabaseListener(self._services, store.database.questions, self._on_keys)
+
+    def _on_keys(self) -> None:
+        if self._leader:
+            self._leader.state.keys.revision += 1
 
     def _submit(self, incoming: IncomingRequest | Report) -> None:
         """All that the listeners receive passes here, so this is where requests are authorised."""

@@ -1,14 +1,19 @@
 import json
 import os
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from sched_protocol.errors import Forbidden
 from sched_protocol.remote.keys import Key, new_secret
-from sched_protocol.requests import ListKeys, RevokeKey
+from sched_protocol.requests import AddKey, ListKeys, RevokeKey
 from sched_supervisor.server.offline import offline_store
+from sched_supervisor.store import open_store
+from sched_supervisor.store.postgres.keys import KeyEditor
 from tests.harness import is_alive, wait_until
 
 
@@ -97,11 +102,46 @@ def test_a_key_command_that_cannot_be_right_makes_no_store(machine):
     assert not (host.state / "sched.db").exists()
 
 
-def test_a_key_command_leaves_the_store_of_another_machines_leader_alone(machine, postgres_url):
-    machine().listen("--store", postgres_url)
-    refused = machine().sched("keys", "add", "shop", "--role", "client", "--store", postgres_url, check=False)
-    assert refused.returncode == 1
-    assert "Run this on its machine" in refused.stderr
+def test_keys_that_are_changed_in_postgres_reach_the_leader_on_another_machine(machine, dial, postgres_url):
+    leader = machine().listen("--store", postgres_url)
+    elsewhere = machine()
+    key = elsewhere.sched("keys", "add", "shop", "--role", "client", "--store", postgres_url).stdout
+
+    def is_admitted():
+        with suppress(Forbidden):
+            return dial(key, leader).status().pid == leader.pid
+
+    wait_until(is_admitted)
+    elsewhere.sched("keys", "revoke", "shop", "--store", postgres_url)
+    wait_until(lambda: not is_admitted())
+    assert "Standing by" not in leader.log
+    assert not elsewhere.state.exists()
+
+
+def test_only_a_new_key_makes_a_store_in_postgres_and_no_command_takes_the_lead(machine, postgres_url):
+    host = machine()
+    host.env["SCHED_STORE"] = postgres_url
+    assert host.json("keys", "list") == []
+    assert "no key of that name" in host.sched("keys", "revoke", "shop", check=False).stderr
+    with psycopg.connect(postgres_url, autocommit=True) as database:
+        assert database.execute("SELECT to_regnamespace('sched')").fetchall() == [(None,)]
+        host.sched("keys", "add", "shop", "--role", "client")
+        assert database.execute("SELECT epoch FROM sched.leader").fetchall() == [(0,)]
+        database.execute("UPDATE sched.leader SET format = 1")
+    assert "older release" in host.sched("keys", "revoke", "shop", check=False).stderr
+
+
+def test_key_commands_and_a_supervisor_may_all_be_the_first_in_a_database(postgres_url):
+    def add(name):
+        with closing(KeyEditor(postgres_url)) as editor:
+            editor.create_store()
+            return editor.answer(AddKey(name, "client", os.urandom(32)), 0.0)
+
+    with ThreadPoolExecutor(5) as threads:
+        start = threads.submit(open_store, postgres_url, "")
+        server_keys = set(threads.map(add, "abcd"))
+    start.result().close()
+    assert len(server_keys) == 1
 
 
 def test_revoking_cuts_off_those_who_are_connected_and_nobody_else(leader, machine, dial, traces):

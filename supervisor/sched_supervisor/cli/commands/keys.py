@@ -14,7 +14,7 @@ from sched_supervisor.cli.output.text import note, say, table
 from sched_supervisor.cli.output.wording import in_full
 
 store_option = click.option(
-    "--store", metavar="URL", help="The store to use while no supervisor runs.  [SCHED_STORE]"
+    "--store", metavar="URL", help="The store to use if no supervisor runs here.  [SCHED_STORE]"
 )
 
 

@@ -1,7 +1,9 @@
-"""A request about keys goes to the supervisor or, while none runs, straight to its store."""
+"""A request about keys goes to the supervisor or, if none runs here, straight to its store."""
 
 import os
 import time
+from contextlib import closing
+from importlib.util import find_spec
 from typing import Any, cast
 
 from sched_protocol.requests import AddKey, ListKeys, Request, RevokeKey
@@ -9,7 +11,7 @@ from sched_protocol.wire import Unreadable, decode_request, encode_request
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 from sched_supervisor.server.offline import offline_store
-from sched_supervisor.store import NotLeader, StoreError
+from sched_supervisor.store import StoreError
 from sched_supervisor.store.location import DEFAULT_FILE, MEMORY, postgres_url, sqlite_path
 from sched_supervisor.store.tables.keys import KeyTables
 from sched_worker.system.pid_lock import LockHeld
@@ -22,16 +24,17 @@ _POLL_SECONDS = 0.05
 
 
 def ask_about_keys(request: KeyRequest, store: str | None) -> Any:
+    _check_request(request)
     where = address()
     deadline = time.monotonic() + patience()
-    while is_local(where) and not listens(where):
+    while postgres_url(store or "") or (is_local(where) and not listens(where)):
+        location = store or store_setting()
         try:
-            return _ask_store(request, store or store_setting(), where)
+            url = postgres_url(location or "")
+            return _ask_postgres(request, url) if url else _ask_sqlite(request, location, where)
         except LockHeld as error:  # Its supervisor is about to listen, or to exit.
             if time.monotonic() > deadline:
                 raise Failure(f"{error} It does not listen.", Exit.UNREACHABLE) from None
-        except NotLeader as error:
-            raise Failure(f"{error} Run this on its machine, or with its address and an admin key.") from None
         except (StoreError, OSError) as error:
             raise Failure(str(error)) from None
         time.sleep(_POLL_SECONDS)
@@ -40,21 +43,37 @@ def ask_about_keys(request: KeyRequest, store: str | None) -> Any:
     return connect().request(cast(Request[Any], request))
 
 
-def _ask_store(request: KeyRequest, url: str | None, folder: str) -> Any:
-    _check_request(request)
-    _check_folder(url, folder)
-    if not postgres_url(url or ""):
-        path = sqlite_path(url or os.path.join(folder, DEFAULT_FILE))
-        if not (isinstance(request, AddKey) or os.path.exists(path)):
-            note(f"No supervisor is running, and there is no store at {path}.")
-            return [] if isinstance(request, ListKeys) else False
-        if path == MEMORY:
-            raise Failure("A store in memory keeps keys only while its supervisor runs. Start that first.")
-    with offline_store(url, folder) as store:
+def _ask_postgres(request: KeyRequest, url: str) -> Any:
+    if find_spec("psycopg") is None:
+        raise Failure("A PostgreSQL store needs psycopg: pip install 'psycopg[binary]'")
+    from sched_supervisor.store.postgres.keys import KeyEditor
+
+    with closing(KeyEditor(url)) as editor:
+        if not (isinstance(request, AddKey) or editor.has_store()):
+            return _without_store(request, editor.label)
+        is_new = editor.create_store()
+        answer = editor.answer(request, time.time())
+    note(f"This used the {'new ' * is_new}store {editor.label}.")
+    return answer
+
+
+def _ask_sqlite(request: KeyRequest, location: str | None, folder: str) -> Any:
+    _check_folder(location, folder)
+    path = sqlite_path(location or os.path.join(folder, DEFAULT_FILE))
+    if not (isinstance(request, AddKey) or os.path.exists(path)):
+        return _without_store(request, path)
+    if path == MEMORY:
+        raise Failure("A store in memory keeps keys only while its supervisor runs. Start that first.")
+    with offline_store(location, folder) as store:
         answer = KeyTables(store.database).answer(request, time.time())
         store.commit()
     note(f"No supervisor is running, so this used the {'new ' * store.is_new}store {store.label}.")
     return answer
+
+
+def _without_store(request: KeyRequest, label: str) -> Any:
+    note(f"There is no store at {label}.")
+    return [] if isinstance(request, ListKeys) else False
 
 
 def _check_request(request: KeyRequest) -> None:
@@ -65,11 +84,11 @@ def _check_request(request: KeyRequest) -> None:
         raise Failure(str(error), Exit.USAGE) from None
 
 
-def _check_folder(url: str | None, folder: str) -> None:
+def _check_folder(location: str | None, folder: str) -> None:
     if not os.path.isdir(folder):
         return
     if os.geteuid() == 0 and os.stat(folder).st_uid != 0:
         raise Failure(f"Run this as the owner of {folder}, whose supervisor could not open root's files.")
     names = os.listdir(folder)
-    if not url and "workers" in names and DEFAULT_FILE not in names:
+    if not location and "workers" in names and DEFAULT_FILE not in names:
         raise Failure(f"The supervisor of {folder} keeps its store elsewhere. Name that with --store.")

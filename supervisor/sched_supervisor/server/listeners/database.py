@@ -3,16 +3,18 @@
 import logging
 import threading
 from collections import deque
+from collections.abc import Callable
 from contextlib import closing
 from functools import partial
 from time import monotonic
 
-from sched_jobs.net.postgres.questions import BATCH_BYTES, BATCH_ROWS
+from sched_jobs.net.postgres.questions import BATCH_BYTES, BATCH_ROWS, CHANNEL
 from sched_protocol.errors import TryAgain
 from sched_protocol.remote.messages import Call
 from sched_protocol.wire import Reply, encode
 from sched_supervisor.server.handover import Doorbell, Handover
 from sched_supervisor.store import StoreError
+from sched_supervisor.store.postgres.keys import KEYS_CHANNEL
 from sched_supervisor.store.postgres.questions import Asked, QuestionSession, QuestionTable
 
 from .buffers import SMALL_BYTES
@@ -32,7 +34,9 @@ log = logging.getLogger("sched")
 class DatabaseListener:
     """It serves for one term. What it leaves unanswered stays in the table, for the next leader."""
 
-    def __init__(self, services: ListenerServices, table: QuestionTable) -> None:
+    def __init__(self, services: ListenerServices, table: QuestionTable, on_keys: Callable[[], None]) -> None:
+        """It calls `on_keys` when the keys may have been changed behind the leader's back."""
+        self._on_keys = on_keys
         self._buffers = services.buffers
         self._table = table
         self._calls = RemoteCalls(services, self._send)
@@ -96,6 +100,7 @@ class DatabaseListener:
                 self._doorbell.wait(_RECONNECT_SECONDS)
 
     def _serve(self, session: QuestionSession) -> None:
+        self._handover.post(self._on_keys)  # Nobody was listening until now.
         sweep_at = 0.0
         may_have_questions = False
         while self._is_open or self._replies:
@@ -105,7 +110,10 @@ class DatabaseListener:
                 may_have_questions = True
             if self._replies:
                 self._write_replies(session)
-            may_have_questions |= session.was_notified()
+            channels = session.notified()
+            if KEYS_CHANNEL in channels:
+                self._handover.post(self._on_keys)
+            may_have_questions |= CHANNEL in channels
             if may_have_questions and self._wants_more and self._is_open:
                 if may_have_questions := bool(batch := session.take()):
                     self._wants_more = False

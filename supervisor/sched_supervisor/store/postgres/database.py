@@ -1,9 +1,7 @@
 """In PostgreSQL, writes are held back, and travel with the next read or with the commit."""
 
-import re
 from contextlib import suppress
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 from sched_jobs.inbox.postgres import CHANNEL
@@ -16,6 +14,7 @@ from . import leadership
 from .address import Address
 from .inbox import InboxTable
 from .questions import QuestionTable
+from .session import translate
 
 _MOST_HELD = 500
 _REPLAN_ROWS = 1000
@@ -45,14 +44,14 @@ class Postgres:
             raise
 
     def read(self, sql: str, *values: Any) -> list[Row]:
-        return self._run(_translate(sql), *values)
+        return self._run(translate(sql), *values)
 
     def write(self, sql: str, *values: Any) -> None:
         if not self._writing:
             self._writing = True
             self._session.held += [("BEGIN", ()), (leadership.FENCE, (self._term.epoch, self._term.table))]
         if len(self._session.held) < _MOST_HELD:
-            self._session.held.append((_translate(sql), values))
+            self._session.held.append((translate(sql), values))
         else:
             self.read(sql, *values)
         self._count_rows(1)
@@ -123,12 +122,6 @@ class Postgres:
         except StoreError:
             self.inbox.disconnect()
             raise
-
-
-@lru_cache(maxsize=512)
-def _translate(sql: str) -> str:
-    numbers = count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql.replace(" IN ?", " = ANY(?)"))
 
 
 @lru_cache(maxsize=256)

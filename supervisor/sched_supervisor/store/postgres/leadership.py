@@ -14,7 +14,6 @@ from sched_jobs.net.postgres.server import PEER_TIMEOUT
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import migrations, schema
 from sched_supervisor.store.database import NotLeader
-from sched_supervisor.store.tables.keys import Keyring, read_keyring
 
 from .address import Address
 from .session import DEPOSED, Session, closing_on_failure, deposed, open_session
@@ -31,6 +30,8 @@ TABLE = "to_regclass('runs')::oid::bigint"
 """It changes when a dump is restored."""
 FENCE = f"SELECT fence(CASE WHEN {TABLE} = $2 THEN $1::bigint END)"
 """It fails unless the epoch and the table are those of the given term."""
+BEGIN_ALONE = [("BEGIN", ()), (f"SELECT pg_advisory_xact_lock({LOCK_NAMESPACE}, 0)", ())]
+"""Transactions that begin so take turns."""
 
 _MIGRATION_SECONDS = 3600.0
 _TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCK_NAMESPACE}, 1)"
@@ -79,15 +80,8 @@ def take_over(address: Address) -> tuple[Session, Term, bool]:
         raise NotLeader(f"Another supervisor leads the store {address.label}.")
     del _standing_by[address.url]
     with closing_on_failure(session):
-        ((is_new,),) = session.run("SELECT to_regclass('leader') IS NULL")
-        if is_new:
-            session.run_together([CREATE_INBOX, *schema.statements(TYPES), *_LEADER])
-        formats = session.run("SELECT format FROM leader")
-        if len(formats) != 1:
-            raise StoreError(f"The store {address.label} is damaged: its table `leader` must have one row.")
-        ((found,),) = formats
-        schema.check_format(address.label, found)
-        _migrate(session, found)
+        is_new = not has_store(session) and create_store(session)
+        _migrate(session, read_format(session, address.label))
         # It holds no records, so it is no part of the format.
         if session.run(f"SELECT 1 WHERE to_regclass('{questions.TABLE}') IS NULL"):
             session.run(questions.CREATE)
@@ -106,6 +100,29 @@ def resume(address: Address, term: Term) -> Session:
             cause = f"{address.label} has yet to notice that the last connection is gone."
             raise StoreError(cause, transient=True)
     return session
+
+
+def has_store(session: Session) -> bool:
+    return bool(session.run("SELECT 1 FROM pg_tables WHERE schemaname = $1 AND tablename = 'leader'", SCHEMA))
+
+
+def create_store(session: Session) -> bool:
+    """Returns False if another has done it meanwhile, as `sched keys` may without the lead."""
+    session.held += BEGIN_ALONE
+    if is_new := not has_store(session):
+        session.held += [(sql, ()) for sql in (CREATE_INBOX, *schema.statements(TYPES), *_LEADER)]
+    session.run("COMMIT")
+    return is_new
+
+
+def read_format(session: Session, label: str) -> int:
+    """Raises StoreError if it is newer than ours."""
+    formats = session.run(f"SELECT format FROM {SCHEMA}.leader")
+    if len(formats) != 1:
+        raise StoreError(f"The store {label} is damaged: its table `leader` must have one row.")
+    found: int = formats[0][0]
+    schema.check_format(label, found)
+    return found
 
 
 def _migrate(session: Session, found: int) -> None:
@@ -137,23 +154,3 @@ def _lock(session: Session) -> bool:
     if not locked:
         session.run(_EVICT, timeout=PEER_TIMEOUT)
     return bool(locked)
-
-
-class StandbyKeyReader:
-    """A standby reads the keys without the leader's lock, so that it can admit peers too."""
-
-    def __init__(self, url: str) -> None:
-        self._address = Address(url)
-        self._session: Session | None = None
-
-    def keyring(self) -> Keyring:
-        """Raises StoreError."""
-        if self._session is None or not self._session.is_open:
-            self._session = Session(self._address)
-            self._session.run(f"SET search_path = {SCHEMA}", timeout=PEER_TIMEOUT)
-        session = self._session
-        return read_keyring(lambda sql: session.run(sql, timeout=PEER_TIMEOUT))
-
-    def close(self) -> None:
-        if self._session:
-            self._session.close()

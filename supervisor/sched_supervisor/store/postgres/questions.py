@@ -6,6 +6,7 @@ from typing import NamedTuple
 from sched_jobs.net.postgres.questions import BATCH_ROWS, CHANNEL, TABLE, fitting
 
 from .address import Address
+from .keys import KEYS_CHANNEL
 from .session import Session, closing_on_failure, open_session
 
 # A row that is locked is being deleted by its client. Waiting for that could end in a deadlock.
@@ -40,14 +41,14 @@ class QuestionSession:
         self._taker = os.urandom(8)
         self._session: Session = open_session(table.address)
         with closing_on_failure(self._session):
-            self._session.run(f"LISTEN {CHANNEL}")
+            self._session.run_together(f"LISTEN {channel}" for channel in (CHANNEL, KEYS_CHANNEL))
 
     def fileno(self) -> int:
-        """It becomes readable when a client asks."""
+        """It becomes readable when a client asks, or `sched keys` has changed the keys."""
         return self._session.fileno()
 
-    def was_notified(self) -> bool:
-        return self._session.was_notified()
+    def notified(self) -> set[str]:
+        return self._session.notified()
 
     def take(self) -> list[Asked]:
         return sorted(map(Asked._make, self._session.run(_TAKE, self._taker, self._epoch)))

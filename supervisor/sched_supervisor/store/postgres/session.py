@@ -1,7 +1,10 @@
 """A session is one of a supervisor's connections. It holds statements back, to send them together."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import psycopg
@@ -67,14 +70,14 @@ class Session(Pipeline):
         self.held += [(sql, ()) for sql in ("BEGIN", *statements)]
         self.run("COMMIT", timeout=timeout)
 
-    def was_notified(self) -> bool:
-        """Whether a NOTIFY has come since the last call."""
+    def notified(self) -> set[str]:
+        """The channels on which a NOTIFY has come since the last call."""
         try:
             self._link.consume_input()
         except psycopg.Error as error:
             self.close()
             raise self._failure(error) from None
-        return bool([*iter(self._link.notifies, None)])
+        return {each.relname.decode() for each in iter(self._link.notifies, None)}
 
     def _failure(self, error: psycopg.Error | OSError) -> StoreError:
         if isinstance(error, OSError) or self._connection.closed:
@@ -84,6 +87,13 @@ class Session(Pipeline):
         transient = (error.sqlstate or "08").startswith(_TRANSIENT)
         kind = DiskFull if isinstance(error, psycopg.errors.DiskFull) else StoreError
         return kind(f"The store {self._label} cannot be used: {first_line(error)}.", transient=transient)
+
+
+@lru_cache(maxsize=512)
+def translate(sql: str) -> str:
+    """The tables' SQL, with PostgreSQL's placeholders."""
+    numbers = count(1)
+    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql.replace(" IN ?", " = ANY(?)"))
 
 
 def deposed(label: str) -> NotLeader:

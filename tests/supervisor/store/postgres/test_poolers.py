@@ -12,7 +12,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sched_supervisor.store import StoreError
 from sched_supervisor.store.postgres.address import Address
 from sched_supervisor.store.postgres.inbox import InboxTable
-from sched_supervisor.store.postgres.leadership import StandbyKeyReader
+from sched_supervisor.store.postgres.keys import StandbyKeyReader
 from sched_supervisor.store.postgres.pooler import is_shared
 from sched_supervisor.store.postgres.session import open_session
 from tests.harness import TIMEOUT, wait_until
