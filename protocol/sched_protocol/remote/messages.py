@@ -88,7 +88,7 @@ def read_addresses(text: str) -> tuple[str, ...]:
     addresses = []
     for word in text.replace(",", " ").split() or [text]:
         if not ((match := _ADDRESS.fullmatch(word)) and 0 < int(match[2]) < 2**16):
-            shown = "one with a password in it" if "@" in word else quoted(word)
+            shown = "one with a password in it" if "@" in word or "password=" in text else quoted(word)
             raise ValueError(f"a supervisor's address is tcp://HOST:PORT, not {shown}")
         addresses.append(f"tcp://{match[1]}:{int(match[2])}")
     return tuple(dict.fromkeys(addresses))

@@ -4,13 +4,13 @@ import os
 import re
 
 from sched_protocol.postgres_urls import postgres_url as postgres_url
+from sched_protocol.postgres_urls import refuse_if_miswritten
 from sched_supervisor.core.store import StoreError
 
 MEMORY = ":memory:"
 DEFAULT_FILE = "sched.db"
 
 _URL = re.compile(r"\s*([a-z][a-z0-9+.-]*)://(.*?)\s*", re.IGNORECASE | re.DOTALL)
-_MISWRITTEN_URL = re.compile(r"(^|\s|/)(postgres(ql)?:|(host|dbname|password)\s*=)", re.IGNORECASE)
 
 
 def sqlite_path(location: str) -> str:
@@ -21,8 +21,11 @@ def sqlite_path(location: str) -> str:
             # Only the scheme is repeated, as the rest may hold a password.
             raise StoreError(f"A store is a path, sqlite:///PATH or postgresql://..., not {url[1]}://...")
         path = url[2]
-    elif _MISWRITTEN_URL.search(location):
-        raise StoreError("Name a PostgreSQL store by a URL: postgresql://USER:PASSWORD@HOST:PORT/DATABASE")
+    else:
+        try:
+            refuse_if_miswritten(location)
+        except ValueError as error:
+            raise StoreError(str(error)) from None
     if not path.strip("/") or "\0" in path:
         raise StoreError(f"The store {location!r} names no file.")
     return MEMORY if path.lstrip("/") == MEMORY else os.path.realpath(os.path.expanduser(path))

@@ -15,8 +15,8 @@ from sched_jobs.net.links import link_to
 from sched_jobs.net.retry import NoReply
 from sched_protocol.requests import ChangeRuns, GetRun, Selector
 from sched_protocol.wire import decode_reply, encode_request, new_request_id
-from sched_supervisor.store import open_store
-from tests.harness import TIMEOUT, wait_until
+from sched_supervisor.store import StoreError, open_store
+from tests.harness import TIMEOUT, program, wait_until
 from tests.pgbouncer import running_pgbouncer
 from tests.postgres import PASSWORD
 
@@ -271,6 +271,39 @@ def test_a_wrong_url_is_reported_without_its_password(postgres_url, spoil, error
     with pytest.raises(error, match=cause) as raised:
         in_thread(link_to(spoil(postgres_url), "").exchange(b"", monotonic() + TIMEOUT))
     assert PASSWORD not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        "postgresql:/shop:hunter2@/app",
+        "postgresql+asyncpg:shop:hunter2@/app",
+        "dbname=app password=hunter2",
+        "jdbc:postgresql:///app?password=hunter2",
+        '"postgresql:///app?password=hunter2"',
+    ],
+)
+def test_a_miswritten_url_is_not_taken_for_a_path_which_errors_would_repeat(address, tmp_path):
+    advice = "Name a PostgreSQL store by a URL: postgresql://USER:PASSWORD@HOST:PORT/DATABASE"
+    with pytest.raises(ValueError, match=f"^{advice}$"):
+        link_to(address, str(tmp_path))
+    with pytest.raises(StoreError, match=f"^{advice}$"):
+        open_store(address, str(tmp_path))
+
+
+@pytest.mark.parametrize(
+    ("command", "address"),
+    [
+        (("sched", "status"), "dbname=app password=hunter2"),
+        (("sched-worker",), "postgres:///?password=hunter2"),
+    ],
+)
+def test_a_command_that_cannot_use_an_address_keeps_its_password(machine, command, address):
+    host = machine()
+    host.env["SCHED_ADDRESS"] = address
+    refused = host.run(program(command[0]), *command[1:], check=False)
+    assert refused.returncode == 2
+    assert "hunter2" not in refused.stderr
 
 
 def test_without_psycopg_the_error_says_what_to_install(monkeypatch):

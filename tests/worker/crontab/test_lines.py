@@ -112,6 +112,7 @@ def test_a_command_inherits_neither_secrets_nor_what_the_users_code_sets(supervi
     env = {
         "TZ": "Asia/Tokyo",
         "SCHED_STORE": "",
+        "SCHED_ADDRESS": "postgresql://shop:secret@/app",
         "SCHED_KEY": "k",
         "SCHED_NOTIFY": "",
         "SCHED_WEB_TOKEN": "t",

@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 
 from sched_protocol.errors import SchedError
-from sched_protocol.postgres_urls import postgres_url
+from sched_protocol.postgres_urls import postgres_url, refuse_if_miswritten
 
 from .retry import Link
 from .unix import UnixLink
@@ -18,6 +18,7 @@ def link_to(address: str, base: str) -> Link:
         from .postgres.link import PostgresLink
 
         return PostgresLink(url)
+    refuse_if_miswritten(address)
     if "://" in address:
         from .tcp import TcpLink
 

@@ -3,6 +3,8 @@
 import os
 import pwd
 
+from sched_protocol.postgres_urls import postgres_url
+
 _SECRETS = {"SCHED_STORE", "SCHED_KEY", "SCHED_NOTIFY", "SCHED_WEB_TOKEN"}
 
 
@@ -15,7 +17,7 @@ class Environment:
             self.home = given_home
         self._working_directory = os.getcwd()
         # A command could print the supervisor's secrets into the history.
-        harmless = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+        harmless = {name: value for name, value in os.environ.items() if not _is_secret(name, value)}
         promised = {"SHELL": "/bin/sh", "HOME": self.home, "LOGNAME": user, "USER": user}
         self._variables = {"PATH": os.defpath} | harmless | promised
 
@@ -29,6 +31,10 @@ class Environment:
 
 def can_enter(folder: str) -> bool:
     return os.path.isdir(folder) and os.access(folder, os.X_OK)
+
+
+def _is_secret(name: str, value: str) -> bool:
+    return name in _SECRETS or (name == "SCHED_ADDRESS" and postgres_url(value) is not None)
 
 
 def _account() -> tuple[str, str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sched_protocol.locations import DEFAULT_STATE, OWNER_SOCKET, socket_path
+from sched_protocol.postgres_urls import refuse_if_miswritten
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 
@@ -47,6 +48,7 @@ def address() -> str:
     """A state folder or the addresses of remote supervisors. The project's file is read only if need be."""
     for source in _flag, _variable, lambda name: project_settings().get(name):
         if found := source("address") or source("state"):
+            refuse_if_miswritten(str(found))
             return os.path.expanduser(str(found))
     return DEFAULT_STATE
 

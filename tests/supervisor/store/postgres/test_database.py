@@ -233,7 +233,9 @@ def test_a_transfer_is_refused_while_either_store_is_in_use_or_the_target_has_wo
 
 
 def _contents(store):
-    columns = dict.fromkeys(schema.TABLES, "*") | {"meta": "idempotency_clock"}
+    # A takeover sets the fingerprint, and gives the newest idempotency records more time.
+    lasting = {"meta": "idempotency_clock", "idempotency": "request_id, answer"}
+    columns = dict.fromkeys(schema.TABLES, "*") | lasting
     return {
         table: set(store.database.read(f"SELECT {names} FROM {table}")) for table, names in columns.items()
     }
