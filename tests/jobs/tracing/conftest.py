@@ -19,13 +19,14 @@ def sentry():
         def capture_envelope(self, envelope):
             inbox.add(envelope)
 
-    def start(monitors=True, **options):
+    def start(monitors=True, send_arguments=False, **options):
+        integration = SchedIntegration(monitors=monitors, send_arguments=send_arguments)
         sentry_sdk.init(
             dsn="http://key@127.0.0.1/1",
             transport=InMemory,
             release="1",
             default_integrations=False,
-            integrations=[SchedIntegration(monitors=monitors), LoggingIntegration(event_level=logging.ERROR)],
+            integrations=[integration, LoggingIntegration(event_level=logging.ERROR)],
             **options,
         )
         if SchedIntegration.identifier not in tracers.tracers:  # The SDK does this for the first test only.

@@ -9,6 +9,8 @@ from opentelemetry.sdk.trace import Span, Tracer, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import SpanKind, StatusCode
+from sqlalchemy import NullPool, create_engine
+from sqlalchemy.orm import Session
 
 from sched_jobs import RetryAfter, UnknownJob, context, every, job
 from sched_jobs.client.enqueue_hooks import Enqueuing, hooked, hooks
@@ -16,6 +18,7 @@ from sched_jobs.opentelemetry import instrument, uninstrument
 from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES
 from sched_protocol.requests import check_enqueue
 from sched_protocol.values import pack_meta
+from tests.harness import TIMEOUT
 
 
 class Tracing:
@@ -114,6 +117,20 @@ def test_one_trace_has_the_retries_followers_failure_handlers_and_jobs_that_jobs
         assert (span.status.status_code, span.attributes["error.type"]) == (StatusCode.ERROR, "KeyError")
         assert span.attributes["messaging.sched.attempt"] == attempt
         assert ["declined" in event.attributes["exception.stacktrace"] for event in span.events] == [True]
+
+
+def test_a_run_keeps_its_trace_through_a_commit_and_an_outage(supervisor, otel):
+    supervisor.serve("from sched_jobs import *\nshow = job(name='show')(lambda: context().meta)", workers=1)
+    supervisor.stop()
+    engine = create_engine("sqlite://", poolclass=NullPool)
+    with Session(engine) as session, session.begin(), otel.span("request") as request:
+        run = supervisor.client.using(connection=session).enqueue("show")
+    supervisor.restart()
+
+    [send] = otel.named("send")
+    ids = [f"{request.get_span_context().trace_id:032x}", f"{send.context.span_id:016x}"]
+    assert run.result(TIMEOUT)["traceparent"].split("-")[1:3] == ids
+    assert "messaging.message.id" not in send.attributes
 
 
 def test_a_scheduled_run_starts_a_trace_of_its_own_whatever_is_current_or_was_left_behind(sched, otel):

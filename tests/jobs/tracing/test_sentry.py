@@ -4,13 +4,15 @@ import asyncio
 import logging
 import sys
 from dataclasses import dataclass
+from uuid import uuid4
 
 import pytest
 import sentry_sdk
 
-from sched_jobs import Fail, Retry, RetryAfter, context, every, job
+from sched_jobs import AsyncClient, Fail, Retry, RetryAfter, context, every, job
 from sched_jobs.sentry import SchedIntegration
 from sched_supervisor import Scheduler
+from tests.harness import TIMEOUT
 from tests.jobs.tracing.sentry_inbox import exception_of
 
 IS_RELEASE_2 = sentry_sdk.VERSION.startswith("2.")
@@ -42,16 +44,47 @@ def test_each_failed_attempt_is_an_unhandled_error_with_its_run(sched, sentry):
         assert (error["mechanism"]["type"], error["mechanism"]["handled"]) == ("sched", False)
 
 
-@pytest.mark.parametrize("is_allowed", [False, True])
-def test_arguments_and_meta_are_sent_only_if_the_sdk_allows_it(sched, sentry, is_allowed):
-    option = {"send_default_pii": is_allowed} if IS_RELEASE_2 else {"data_collection": {"queues": is_allowed}}
-    inbox = sentry(**option)
-    job(name="mail")(lambda to, cc: 1 / 0).using(meta={"user": "7"}).enqueue("ann", cc="bob")
+@pytest.mark.parametrize("send_arguments", [False, True])
+def test_arguments_and_meta_are_sent_only_on_request_even_as_local_variables(sched, sentry, send_arguments):
+    inbox = sentry(send_arguments=send_arguments, attach_stacktrace=True)
+    private = to, cc, user = [uuid4().hex for _ in range(3)]  # Events have this file's lines.
+
+    @job(name="mail")
+    def mail(to, cc):
+        meta = context().meta
+        sentry_sdk.capture_message("Sending.")
+        log.error("No answer.", stack_info=True)
+        raise KeyError(len(meta)) from OSError()
+
+    mail.using(meta={"user": user}).enqueue(to, cc=cc)
     sched.drain()
 
-    extra = inbox.events[0].get("extra", {})
-    sent = [extra.get("sched.args"), extra.get("sched.kwargs"), extra.get("sched.meta", {}).get("user")]
-    assert sent == ([["ann"], {"cc": "bob"}, "7"] if is_allowed else [None] * 3)
+    assert [[text in str(event) for text in private] for event in inbox.events] == [[send_arguments] * 3] * 3
+    message, _, error = inbox.events
+    assert "mail" in [frame["function"] for frame in message["threads"]["values"][0]["stacktrace"]["frames"]]
+    if send_arguments:
+        assert (error["extra"]["sched.args"], error["extra"]["sched.kwargs"]) == ([to], {"cc": cc})
+        assert exception_of(error)["stacktrace"]["frames"][-1]["vars"]["to"] == repr(to)
+
+
+@pytest.mark.parametrize("is_logged", [False, True])
+@pytest.mark.parametrize(("kind", "tags"), [(Fail, ["yes"]), (KeyError, ["yes"]), (OSError, ["no", "yes"])])
+def test_an_error_that_ends_its_run_early_is_tagged_as_the_last(sched, sentry, kind, tags, is_logged):
+    inbox = sentry()
+
+    @job(name="ship", retry=Retry(attempts=2, on=OSError))
+    def ship():
+        try:
+            raise kind("no")
+        except kind:
+            if is_logged:
+                log.exception("Shipping failed.")
+            raise
+
+    ship.enqueue()
+    sched.advance("1h")
+
+    assert [event["tags"]["sched.last_attempt"] for event in inbox.events] == tags
 
 
 def test_retry_after_is_never_an_event_even_if_logged_or_grouped_and_nor_is_a_clean_exit(sched, sentry):
@@ -165,6 +198,22 @@ def test_the_requests_trace_goes_on_through_retries_and_followers(sched, sentry)
     assert [span.data["messaging.message.retry.count"] for span in attempts] == [0, 1, 0]
     assert {span.trace for span in attempts} == {parent.trace_id}
     assert [event["contexts"]["trace"]["span_id"] for event in inbox.events] == [attempts[0].id]
+
+
+def test_enqueues_that_overlap_are_each_a_child_of_the_request(supervisor, sentry):
+    inbox = sentry(traces_sample_rate=1.0)
+    supervisor.serve("from sched_jobs import job\nship = job(name='ship')(lambda: None)", workers=1)
+    client = AsyncClient(str(supervisor.state), timeout=TIMEOUT)
+
+    async def view():
+        await asyncio.gather(*(client.enqueue("ship") for _ in range(3)))
+        await client.enqueue("ship")
+
+    with request() as parent:
+        asyncio.run(view())
+    sentry_sdk.flush()
+
+    assert [span.parent for span in inbox.spans("queue.publish")] == [parent.span_id] * 4
 
 
 def test_without_spans_an_error_still_has_the_trace_of_its_request(sched, sentry):

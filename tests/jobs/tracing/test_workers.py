@@ -99,7 +99,7 @@ def test_an_attempt_that_dies_with_the_only_worker_is_reported_once(
         assert span["start_time"][:19] == attempt.started_at.isoformat()[:19]
 
 
-def test_a_timeout_is_one_event_however_the_job_takes_it(supervisor, inbox):
+def test_a_timeout_is_one_event_and_one_span_however_the_job_takes_it(supervisor, inbox):
     supervisor.serve(JOBS, workers=1)
     names = ["gives_way", "is_cancelled", "leaves_a_thread"]
     for name in names:
@@ -107,11 +107,12 @@ def test_a_timeout_is_one_event_however_the_job_takes_it(supervisor, inbox):
     enqueue(supervisor, "fails").wait(TIMEOUT)  # It follows the report of the last one.
     supervisor.stop()
 
-    *timeouts, _ = {event["event_id"]: event for event in inbox.events}.values()
+    *timeouts, _ = inbox.events
     assert [event["fingerprint"] for event in timeouts] == [
         ["sched", "JobTimedOut", f"jobs.{n}"] for n in names
     ]
     assert [exception_of(event)["stacktrace"]["frames"][0]["function"] for event in timeouts] == names
+    assert [span["name"] for span in spans(supervisor)].count("process jobs.leaves_a_thread") == 1
 
 
 def test_a_cancel_that_kills_is_no_error(supervisor, inbox):

@@ -26,15 +26,18 @@ class SchedIntegration(Integration):
 
     `monitors` says which schedules check in. True means those in the jobs' code. A function is given the
     job's name and the schedule's, and returns whether it does, or settings for its monitor.
+
+    Only with `send_arguments` do an attempt's events have its arguments, its meta and local variables.
     """
 
     identifier = "sched"
 
-    def __init__(self, *, monitors: Monitors = True) -> None:
+    def __init__(self, *, monitors: Monitors = True, send_arguments: bool = False) -> None:
         if not (isinstance(monitors, bool) or callable(monitors)):
             raise TypeError(
                 f"monitors must be True, False or a function of job and schedule, not {quoted(monitors)}"
             )
+        self.send_arguments = send_arguments
         self.check_ins = CheckIns(monitors)
 
     @staticmethod
@@ -51,7 +54,8 @@ class _Tracer:
         if _integration() is None:
             yield
             return
-        with spans.publishing(enqueue):
+        # Asyncio tasks share their scope, and would leave each other's spans as the current one.
+        with sentry_sdk.new_scope(), spans.publishing(enqueue):
             yield
 
     @contextmanager
@@ -60,7 +64,7 @@ class _Tracer:
             yield
             return
         with sentry_sdk.isolation_scope() as scope, spans.processing(attempt):
-            events.describe_run(scope, attempt)
+            events.describe_run(scope, attempt, integration.send_arguments)
             with integration.check_ins.around(attempt):
                 yield
                 events.report_failure(attempt)

@@ -55,7 +55,7 @@ class CheckIns:
         if (settings := self._settings(attempt.job, details.schedule)) is None:
             return None
         try:
-            monitor = monitor_for(attempt.spec, details.schedule, details.rule)
+            monitor = monitor_for(attempt.definition.spec, details.schedule, details.rule)
         except ValueError as error:
             _warn_once(f"Sentry cannot monitor {attempt.job}: {error}.")
             return None

@@ -4,9 +4,9 @@ import re
 from asyncio import CancelledError
 from functools import partial
 from typing import Any
-from uuid import NAMESPACE_OID, uuid5
 
 import sentry_sdk
+from sentry_sdk.utils import current_stacktrace
 
 from sched_jobs.attempt import RetryAfter
 from sched_jobs.endings import decisive
@@ -23,14 +23,12 @@ _FRAME = re.compile(r'^  File "(.+)", line (\d+),? in (.+)$', re.MULTILINE)
 """It matches a line of `traceback`'s, and one of `faulthandler`'s."""
 
 
-def describe_run(scope: sentry_sdk.Scope, attempt: TracedAttempt) -> None:
+def describe_run(scope: sentry_sdk.Scope, attempt: TracedAttempt, send_arguments: bool) -> None:
     task = attempt.task
-    is_last = attempt.is_final if attempt.is_lost else attempt.context.is_last_attempt
     tags = {
         "job": task.job,
         "run_id": task.run,
         "attempt": task.attempt,
-        "last_attempt": "yes" if is_last else "no",
         "queue": task.details and task.details.queue,
         "schedule": task.details and task.details.schedule,
     }
@@ -39,6 +37,7 @@ def describe_run(scope: sentry_sdk.Scope, attempt: TracedAttempt) -> None:
             scope.set_tag(f"sched.{name}", str(value))
     scope.clear_breadcrumbs()
     scope.add_event_processor(partial(_process, attempt))
+    scope.add_event_processor(partial(_add_arguments, attempt) if send_arguments else _drop_variables)
 
 
 def report_failure(attempt: TracedAttempt) -> None:
@@ -67,10 +66,27 @@ def _process(attempt: TracedAttempt, event: Any, hint: Any) -> Any:
             event["exception"]["values"][-1]["mechanism"].update(_MECHANISM)
     elif event.get("logger") in _DJANGO_LOGGERS:
         return None
-    if _may_send_arguments():
-        context = attempt.context
-        call = {} if attempt.is_lost else {"sched.args": context.args, "sched.kwargs": context.kwargs}
-        event.setdefault("extra", {}).update(call | {"sched.meta": context.meta})
+    event.setdefault("tags", {})["sched.last_attempt"] = "yes" if attempt.is_last(error) else "no"
+    return event
+
+
+def _add_arguments(attempt: TracedAttempt, event: Any, hint: Any) -> Any:
+    context = attempt.context
+    call = {} if attempt.is_lost else {"sched.args": context.args, "sched.kwargs": context.kwargs}
+    event.setdefault("extra", {}).update(call | {"sched.meta": context.meta})
+    return event
+
+
+def _drop_variables(event: Any, hint: Any) -> Any:
+    """The arguments are local variables of the job, and of whatever it passes them to."""
+    __tracebackhide__ = True
+    if sentry_sdk.get_client().options["attach_stacktrace"] and not event.keys() & {"exception", "threads"}:
+        # The SDK would add this after the last processor, with its variables.
+        event["threads"] = {"values": [{"stacktrace": current_stacktrace(), "current": True}]}
+    for part in "exception", "threads":
+        for each in event.get(part, {}).get("values", ()):
+            for frame in (each.get("stacktrace") or {}).get("frames", ()):
+                frame.pop("vars", None)
     return event
 
 
@@ -78,28 +94,16 @@ def _exception_of(hint: Any) -> BaseException | None:
     return hint["exc_info"][1] if hint and hint.get("exc_info") else None
 
 
-def _may_send_arguments() -> bool:
-    """Newer SDKs have `data_collection`, which those of release 2 derive from `send_default_pii`."""
-    options = sentry_sdk.get_client().options
-    return bool((options.get("data_collection") or {}).get("queues", options.get("send_default_pii")))
-
-
 def _event_without_exception(attempt: TracedAttempt, outcome: Outcome) -> Any:
-    task = attempt.task
     title = _TITLES.get(outcome.ending, "WorkerDied")
     exception: dict[str, Any] = {"type": title, "value": outcome.error, "mechanism": dict(_MECHANISM)}
     if frames := _frames(outcome.traceback or ""):
         exception["stacktrace"] = {"frames": frames}
-    event = {
+    return {
         "level": "error",
         "exception": {"values": [exception]},
-        "fingerprint": ["sched", title, task.job],  # Where a job is stopped differs from run to run.
+        "fingerprint": ["sched", title, attempt.job],  # Where a job is stopped differs from run to run.
     }
-    if task.details:
-        # A worker may be killed just after it has told of a timeout. Sentry drops the second event by its id.
-        identity = f"{task.job} {task.run} {task.attempt} {task.details.due_at}"
-        event["event_id"] = uuid5(NAMESPACE_OID, identity).hex
-    return event
 
 
 def _frames(stack: str) -> list[dict[str, Any]]:

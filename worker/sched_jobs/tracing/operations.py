@@ -1,12 +1,13 @@
 """A tracer is shown two operations, an enqueue and an attempt, in the terms of the messaging conventions."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from sched_jobs.attempt import Context
+from sched_jobs.attempt import Context, Fail
 from sched_jobs.client.enqueue_hooks import Enqueuing
-from sched_protocol.jobs import JobSpec
+from sched_jobs.define.job import Job
+from sched_jobs.endings import decisive, is_retryable
 from sched_protocol.pool.messages import Outcome, Task
 
 Attributes = dict[str, str | int]
@@ -50,14 +51,14 @@ class TracedEnqueue(Struct):
 
 class TracedAttempt(Struct):
     task: Task
-    spec: JobSpec
+    definition: Job[..., Any]
     context: Context
     started_at: float
     outcome: Outcome | None = None
     """It is set before the tracer's block is left. A lost attempt has it from the start."""
-    exception: BaseException | None = None
     is_final: bool = False
     """Whether the run ends with this attempt. It is set with the outcome."""
+    exception: BaseException | None = None
 
     @property
     def job(self) -> str:
@@ -89,6 +90,15 @@ class TracedAttempt(Struct):
             return None
         kind = self.outcome.ending if self.exception is None else _class_of(self.exception)
         return Failure(kind, self.outcome.error or "", self.exception)
+
+    def is_last(self, error: BaseException | None) -> bool:
+        """Whether the run has ended with this attempt or, while that goes on, would if it raised this."""
+        if self.outcome:
+            return self.is_final
+        if error is None or self.context.is_last_attempt:
+            return self.context.is_last_attempt
+        cause = decisive(error, retry_on := self.definition.retry_on)
+        return isinstance(cause, Fail) or not (isinstance(error, retry_on) or is_retryable(cause, retry_on))
 
     def end(self, outcome: Outcome, exception: BaseException | None) -> None:
         self.outcome = outcome

@@ -70,13 +70,24 @@ class Attempt:
         """Call the job on this thread. An awaitable, as from a decorated `async def`, goes to `complete`."""
         return copy_context().run(self._run_traced, complete) if tracers else self._run(complete)
 
-    async def arun(self) -> Outcome:
+    def arun(self) -> Coroutine[Any, Any, Outcome]:
         """Await an `async def` job. Give it an asyncio task of its own, which `halt` cancels."""
-        if not tracers:
-            return await self._arun()
-        with trace_attempt(traced := self._as_traced()):
-            traced.end(outcome := await self._arun(), self.exception)
-        return outcome
+        return self.traced(self.arun_untraced())
+
+    async def arun_untraced(self) -> Outcome:
+        try:
+            self._enter()
+            result = None
+            with ExitStack() as stack:
+                self._enter_hooks(stack)
+                result = await self._await(self._job.function(*self.context.args, **self.context.kwargs))
+        except BaseException as error:
+            return self._outcome(error=error)
+        return self._outcome(result)
+
+    def traced(self, work: Coroutine[Any, Any, Outcome]) -> Coroutine[Any, Any, Outcome]:
+        """Show the tracers this work, which awaits `arun_untraced`, as the attempt."""
+        return self._await_traced(work) if tracers else work
 
     def halt(self, ending: Halt, stack: str | None = None) -> None:
         """Ask the job to stop, from any thread. However it then ends, this is the ending."""
@@ -102,23 +113,17 @@ class Attempt:
             traced.end(outcome := self._run(complete), self.exception)
         return outcome
 
+    async def _await_traced(self, work: Awaitable[Outcome]) -> Outcome:
+        with trace_attempt(traced := self._as_traced()):
+            traced.end(outcome := await work, self.exception)
+        return outcome
+
     def _as_traced(self) -> TracedAttempt:
-        return TracedAttempt(self.task, self._job.spec, self.context, self.started_at)
+        return TracedAttempt(self.task, self._job, self.context, self.started_at)
 
     def _run(self, complete: Complete) -> Outcome:
         try:
             result = copy_context().run(self._call, complete)
-        except BaseException as error:
-            return self._outcome(error=error)
-        return self._outcome(result)
-
-    async def _arun(self) -> Outcome:
-        try:
-            self._enter()
-            result = None
-            with ExitStack() as stack:
-                self._enter_hooks(stack)
-                result = await self._await(self._job.function(*self.context.args, **self.context.kwargs))
         except BaseException as error:
             return self._outcome(error=error)
         return self._outcome(result)

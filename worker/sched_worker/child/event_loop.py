@@ -8,6 +8,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
+from sched_protocol.pool.messages import Outcome
 from sched_worker.system.patching import wrap
 
 from .attempt import Attempt
@@ -105,6 +106,12 @@ class AsyncRunner:
         task.add_done_callback(lambda _: self._stop_if_done())
         self.run_until(task.done)
         return task.result()
+
+    def arun(
+        self, attempt: Attempt, subprocesses: "Subprocesses | None" = None
+    ) -> Coroutine[Any, Any, Outcome]:
+        """Tracers hear of its end only after its last part's. Else a kill for that would be a second end."""
+        return attempt.traced(self.execute(attempt, attempt.arun_untraced(), subprocesses))
 
     async def execute(
         self, attempt: Attempt, work: Awaitable[_T], subprocesses: "Subprocesses | None" = None

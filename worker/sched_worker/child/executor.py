@@ -68,7 +68,8 @@ class Executor:
     def execute_alone(self, task: Task) -> Outcome:
         attempt = self.begin(task)
         if task.job in self.async_jobs:
-            return self.complete(attempt, attempt.arun())  # type: ignore[no-any-return]
+            runner = self.async_runner()
+            return runner.complete(runner.arun(attempt))
         return attempt.run(self.complete)
 
     def complete(self, attempt: Attempt, work: Coroutine[Any, Any, Any]) -> Any:
@@ -100,10 +101,8 @@ class Executor:
         for start in range(0, len(attempts), _REPORTS_PER_FLUSH):
             for lost in attempts[start : start + _REPORTS_PER_FLUSH]:
                 task, outcome = lost.task, lost.outcome
-                spec = self._jobs[task.job].spec
-                attempt = TracedAttempt(
-                    task, spec, Context(task), outcome.started_at, outcome, is_final=lost.is_final
-                )
+                job = self._jobs[task.job]
+                attempt = TracedAttempt(task, job, Context(task), outcome.started_at, outcome, lost.is_final)
                 with tracers.trace_attempt(attempt):
                     pass
             tracers.flush()

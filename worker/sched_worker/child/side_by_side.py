@@ -88,7 +88,7 @@ class SideBySide:
         try:
             attempt = self._executor.begin(task)
             subprocesses = Subprocesses(task.run, self._output.capture)
-            self._report(await self._runner.execute(attempt, attempt.arun(), subprocesses))
+            self._report(await self._runner.arun(attempt, subprocesses))
         finally:
             self._forget(task)
 
