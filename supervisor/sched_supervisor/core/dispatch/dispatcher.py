@@ -12,7 +12,7 @@ from sched_supervisor.core.state import State
 from sched_supervisor.core.state.lanes import Route
 from sched_supervisor.core.state.workers import Window, WorkerRecord
 
-from .details import Rules, details_of, rules_of
+from .details import add_details
 from .lost_attempts import LostAttempts
 from .policy import LanePolicy
 from .ready_runs import Fetched, ReadyRuns
@@ -38,7 +38,7 @@ class Dispatcher:
         self._clock = state.clock
         self._batch_runs = batch_runs
         self._new_round = partial(ReadyRuns, state, policy, space)
-        self._rules_of = partial(rules_of, state)
+        self._add_details = partial(add_details, state)
         self.lost = LostAttempts(state)
         self.durations: dict[str, float] = {}
         """How long each job's recent runs took."""
@@ -82,8 +82,10 @@ class Dispatcher:
         self.has_more = ready.is_spent
         self._limits.save()
         endings = self._endings_of(run for runs in given.values() for run in runs if run.attempts > 1)
-        rules = self._rules_of(run for worker, runs in given.items() if worker.is_traced for run in runs)
-        return [self._command(worker, runs, endings, rules) for worker, runs in given.items() if runs]
+        commands = {worker: self._command(worker, runs, endings) for worker, runs in given.items() if runs}
+        if traced := [worker for worker in commands if worker.is_traced]:
+            self._add_details([(task, w.runs[task.run]) for w in traced for task in commands[w].tasks])
+        return [*commands.values()]
 
     def _endings_of(self, repeated: Iterable[RunRecord]) -> Endings:
         may_retry = [run.id for run in repeated if self._catalog.spec(run.job).retry.attempts > 1]
@@ -231,9 +233,7 @@ class Dispatcher:
             worker.window.use(len(runs), fetched.size, self._clock.monotonic)
         worker.hold(runs)
 
-    def _command(
-        self, worker: WorkerRecord, runs: list[RunRecord], endings: Endings, rules: Rules
-    ) -> Execute:
+    def _command(self, worker: WorkerRecord, runs: list[RunRecord], endings: Endings) -> Execute:
         attempts = RunColumns(attempts=[run.attempts for run in runs])
         self._transitions.move(runs, "running", attempts, worker=worker.id, started_at=self._clock.wall)
         specs = {job: self._catalog.spec(job) for job in {run.job for run in runs}}
@@ -247,7 +247,6 @@ class Dispatcher:
                 timeout=run.timeout or specs[run.job].timeout,
                 meta=run.meta,
                 retries_left=specs[run.job].retry.attempts - 1,
-                details=details_of(run, rules) if worker.is_traced else None,
             )
             for run in runs
         ]

@@ -5,7 +5,6 @@ They wait only in memory. A report is worth no write to the store, where the run
 
 from collections import defaultdict, deque
 from functools import partial
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,22 +13,19 @@ from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
 
-from .details import details_of, rules_of
+from .details import add_details
 
 MOST_WAITING = 100
 """For each job and queue, only the latest so many wait for a worker."""
 
 
-class _Lost(NamedTuple):
-    run: RunRecord
-    outcome: Outcome
-    is_final: bool
+_Waiting = deque[tuple[LostAttempt, RunRecord]]
 
 
 class LostAttempts:
     def __init__(self, state: State) -> None:
         self._state = state
-        self._waiting = defaultdict[tuple[str, str], deque[_Lost]](partial(deque, maxlen=MOST_WAITING))
+        self._waiting = defaultdict[tuple[str, str], _Waiting](partial(deque, maxlen=MOST_WAITING))
         self._last_suspected: str | None = None
 
     def note(self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, is_final: bool) -> None:
@@ -39,8 +35,12 @@ class LostAttempts:
         if outcome.ending == "suspected":
             is_news = self._last_suspected != worker.id
             self._last_suspected = worker.id
+        elif outcome.ending == "interrupted" and run.cancelling:  # Its pool was gone before the cancel came.
+            outcome = replace(outcome, ending="cancelled")
         if is_news or is_final:
-            self._waiting[run.job, run.queue].append(_Lost(replace(run, call=None), outcome, is_final))
+            task = Task(run.id, outcome.attempt, run.job, b"", run.scheduled_for, meta=run.meta)
+            lost = LostAttempt(task, outcome, is_final)
+            self._waiting[run.job, run.queue].append((lost, replace(run, call=None)))
 
     def hand_out(self) -> list[ReportLost]:
         """Only idle workers are asked, as a report waits for the network. A replacement starts as one."""
@@ -55,11 +55,6 @@ class LostAttempts:
                 commands.append(self._command(idle, self._waiting.pop((job, queue))))
         return commands
 
-    def _command(self, worker: WorkerRecord, lost: deque[_Lost]) -> ReportLost:
-        rules = rules_of(self._state, (each.run for each in lost))
-        attempts = []
-        for run, outcome, is_final in lost:
-            task = Task(run.id, outcome.attempt, run.job, b"", run.scheduled_for, meta=run.meta)
-            task.details = details_of(run, rules)
-            attempts.append(LostAttempt(task, outcome, is_final))
-        return ReportLost(worker.id, attempts)
+    def _command(self, worker: WorkerRecord, waiting: _Waiting) -> ReportLost:
+        add_details(self._state, [(lost.task, run) for lost, run in waiting])
+        return ReportLost(worker.id, [lost for lost, _ in waiting])

@@ -55,6 +55,19 @@ def test_a_worker_that_dies_with_many_runs_makes_few_reports(rig, ending, count)
     assert len(reports(rig)) == count
 
 
+def test_a_run_that_was_cancelled_on_a_dead_pool_is_reported_as_cancelled(rig):
+    rig.boot(JobSpec("job"), workers=0)
+    add_traced(rig, "dies")
+    run = rig.enqueue("job")
+    rig.turn()
+    rig.change("cancel", run)
+    lose(rig, "dies", "interrupted")
+    add_traced(rig, "new")
+
+    [report] = rig.core.dispatcher.dispatch()
+    assert [(lost.outcome.ending, lost.is_final) for lost in report.attempts] == [("cancelled", True)]
+
+
 def test_workers_without_a_tracer_get_neither_details_nor_reports(rig):
     rig.boot(JobSpec("job"), workers=2)
     rig.enqueue("job")
