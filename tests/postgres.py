@@ -20,6 +20,7 @@ PASSWORD = "s3cret-of-the-store"
 
 _SETTINGS = {
     "unix_socket_directories": "",
+    "max_prepared_transactions": 2,
     "shared_buffers": "32MB",
     "fsync": "off",  # the tests end processes, not the machine
 }

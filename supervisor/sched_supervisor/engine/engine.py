@@ -61,7 +61,7 @@ class Engine:
         if state.store_error:
             self._clock.defer_step(clock_step)  # until a turn can store it
             clock_step = 0.0
-            self._inbox_reader.notify()  # Notifications are dropped too.
+            self._inbox_reader.look()  # Notifications are dropped too.
             if read_only := self._recovery.retry(pending):
                 return read_only
 
@@ -107,7 +107,7 @@ class Engine:
         if left <= 0 or (left <= _KEEP_ALIVE_SECONDS / 2 and not inputs and self.state.core.wait(True) > 0):
             self._next_keep_alive = self._clock.monotonic + _KEEP_ALIVE_SECONDS
             self._store.keep_alive()
-            self._inbox_reader.notify()  # A client may die between its write and its notification.
+            self._inbox_reader.look()  # A client may die between its write and its notification.
         self._store.tidy()
 
     def _take_in(self, inputs: Sequence[TurnInput], clock_step: float, result: TurnResult) -> None:

@@ -3,7 +3,7 @@
 A new kind of request needs a class in `sched_protocol.requests` and a case in `RequestHandler._perform`.
 """
 
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from msgspec import Raw
@@ -195,7 +195,7 @@ class RequestHandler:
             case requests.ListWorkers():
                 return views.workers(core)
             case requests.ListProblems():
-                return list(islice(state.problems(), requests.CHUNK))
+                return list(islice(chain(state.problems(), self._inbox_reader.problems()), requests.CHUNK))
             case requests.ReadMeters():
                 return state.metrics.jobs
             case requests.Explain():

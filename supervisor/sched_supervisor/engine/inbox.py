@@ -3,14 +3,15 @@
 The clients count on these requests, and are not there to receive a refusal, so none is ever dropped.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from math import inf
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from sched_protocol.errors import InvalidArguments, InvalidRequest, Refused, StoreFailed, TryAgain, UnknownJob
-from sched_protocol.requests import Enqueue, Options, PutSchedule, RemoveSchedule
+from sched_protocol.records import Problem
+from sched_protocol.requests import Enqueue, PutSchedule, RemoveSchedule
 from sched_protocol.text import storable
 from sched_protocol.wire import Unreadable, decode_request, encode, time_of
 from sched_supervisor.core.store import StoreError
@@ -23,6 +24,11 @@ from .turn import TurnResult
 _LOOK_UPS = 25
 """A request with a unique key, parents or a schedule costs round trips of its own, so a turn takes few."""
 _RETRY_SECONDS = 0.1
+_BEHIND_SECONDS = 2.0
+"""Sent enqueues give way to the folder's inbox for this long at most, while it cannot be read or emptied."""
+_STUCK_SECONDS = 30.0
+_REFUSAL_SECONDS = 600.0
+"""The health tells of an inbox that has been stuck for so long, and of a refusal for so long after it."""
 
 
 class _Taken(Struct):
@@ -32,22 +38,29 @@ class _Taken(Struct):
     done: list[bytes] = []
     refusals: dict[bytes, str] = {}
     has_more: bool = False
-    must_wait: bool = False
+    hold_up: str | None = None
+    """This says why the rest must wait."""
 
     def remove(self) -> None:
         if (self.done or self.refusals) and not self.inbox.remove(self.done, self.refusals):
-            self.must_wait = True
+            self.hold_up = "what was taken cannot be removed"
 
 
 class InboxReader:
     def __init__(self, state: EngineState, inboxes: Sequence[Inbox], submissions: Submissions) -> None:
         self._state = state
+        self._clock = state.clock
         self._inboxes = inboxes
         self._submissions = submissions
-        self._due_at = dict.fromkeys(inboxes, -inf)
+        self._due_at: dict[Inbox, float] = {}
+        self._behind_until = -inf
         self._taken: list[_Taken] = []
+        self._stuck: dict[Inbox, tuple[float, str]] = {}
+        self._last_refusal = -inf, ""
         self._bugs: dict[bytes, str] = {}
         """A request that has voided a turn is refused in the next."""
+        for inbox in inboxes:
+            self.notify(inbox)
 
     @property
     def deadline(self) -> float:
@@ -55,39 +68,63 @@ class InboxReader:
 
     @property
     def is_behind(self) -> bool:
-        """Whether a request that was sent now would overtake those that its client has left in the folder."""
-        return bool(self._taken) and any(each.has_more and not each.inbox.is_in_store for each in self._taken)
+        """Whether a request that was sent now could overtake those that its client has left in the folder."""
+        return self._clock.monotonic < self._behind_until
 
     @property
     def settled(self) -> list[bytes]:
         """The ids of the requests that this turn has performed or refused."""
         return [request_id for each in self._taken for request_id in (*each.done, *each.refusals)]
 
-    def notify(self, inbox: Inbox | None = None) -> None:
-        """Have the next turn read this inbox, or all."""
-        self._due_at.update(dict.fromkeys([inbox] if inbox else self._inboxes, -inf))
+    def problems(self) -> Iterator[Problem]:
+        now = self._clock.monotonic
+        causes = [
+            f"An inbox is stuck: {why}" for since, why in self._stuck.values() if now > since + _STUCK_SECONDS
+        ]
+        if now < self._last_refusal[0] + _REFUSAL_SECONDS:
+            causes.append(self._last_refusal[1])
+        if causes:
+            yield Problem("store", "inbox", " ".join(f"{cause.rstrip('.')}." for cause in causes))
+
+    def notify(self, inbox: Inbox) -> None:
+        """The inbox has something, or has more."""
+        self._due_at[inbox] = -inf
+        if not inbox.is_in_store:
+            self._behind_until = self._clock.monotonic + _BEHIND_SECONDS
+
+    def look(self) -> None:
+        """Have this turn read every inbox, in case a notification was lost."""
+        self._due_at = dict.fromkeys(self._inboxes, -inf)
 
     def take(self, result: TurnResult) -> None:
         self._taken = []
         for inbox in self._inboxes if self._due_at else ():
-            if self._due_at.get(inbox, inf) <= self._state.clock.monotonic:
+            if self._due_at.get(inbox, inf) <= self._clock.monotonic:
                 self._taken.append(taken := self._take_chunk(inbox, result))
                 if inbox.is_in_store:
                     taken.remove()
+                elif not taken.has_more:
+                    self._behind_until = -inf
 
     def after_commit(self) -> None:
         """Until now, a failure would leave each inbox due and whole."""
+        now = self._clock.monotonic
         for taken in self._taken:
-            if not taken.inbox.is_in_store:
+            inbox = taken.inbox
+            if not inbox.is_in_store:
                 taken.remove()
-            if taken.must_wait:
-                self._due_at[taken.inbox] = self._state.clock.monotonic + _RETRY_SECONDS
-            elif not taken.has_more:
-                del self._due_at[taken.inbox]
+            del self._due_at[inbox]
+            since, _ = self._stuck.pop(inbox, (now, ""))
+            if taken.hold_up:
+                self._stuck[inbox] = since, taken.hold_up
+                if now < since + _BEHIND_SECONDS or self.is_behind:  # Later, the regular look will do.
+                    self._due_at[inbox] = now + _RETRY_SECONDS
+            elif taken.has_more:
+                self.notify(inbox)
 
     def _take_chunk(self, inbox: Inbox, result: TurnResult) -> _Taken:
-        rows, has_more = inbox.read()
-        taken = _Taken(inbox, has_more=has_more)
+        rows, has_more, failure = inbox.read()
+        taken = _Taken(inbox, has_more=has_more or bool(failure), hold_up=failure)
         store = self._state.store
         request_ids = [request_id for request_id, _ in rows]
         answers = store.idempotency.get_many(request_ids)
@@ -104,9 +141,10 @@ class InboxReader:
                     self._perform(request_id, request, answers.get(request_id))
             except Refused as refusal:
                 if self._may_pass(refusal):  # The requests behind it wait too, so that the order holds.
-                    return replace(taken, has_more=False, must_wait=True)
+                    return replace(taken, has_more=False, hold_up=str(refusal))
                 taken.refusals[request_id] = storable(f"{type(refusal).__name__}: {refusal}")
                 result.warnings.append(f"A request stays in the inbox, as it was refused: {refusal}")
+                self._last_refusal = self._clock.monotonic, result.warnings[-1]
             else:
                 taken.done.append(request_id)
         return taken
@@ -115,27 +153,21 @@ class InboxReader:
         """There is an `answer` if the request was sent too, and has taken effect."""
         store = self._state.store
         if answer is not None:
-            if type(request) is Enqueue:
-                self._note_runs(request_id, msgpack.decode(answer), len(request.calls))
+            if type(request) is Enqueue and isinstance(first := msgpack.decode(answer), int):
+                store.receipts.add(request_id, range(first, first + len(request.calls)))
             return
         if bug := self._bugs.get(request_id):
             raise Refused(f"internal error: {bug}")
         if type(request) is Enqueue:
-            age = max(self._state.clock.wall - time_of(request_id), 0.0)
-            request = replace(request, options=replace(_aged(request.options, age), receipt=request_id))
+            request = replace(request, options=replace(request.options, receipt=request_id))
         try:
-            store.idempotency.add(request_id, encode(self._submissions.perform(request)))
+            age = max(self._clock.wall - time_of(request_id), 0.0)
+            store.idempotency.add(request_id, encode(self._submissions.perform(request, age)))
         except (Refused, StoreError):
             raise
         except Exception as error:
             self._bugs[request_id] = repr(error)
             raise
-
-    def _note_runs(self, request_id: bytes, first: object, count: int) -> None:
-        store = self._state.store
-        # A receipt is deleted with its last run, so it must not come after that.
-        if isinstance(first, int) and store.runs.stages([first + count - 1]):
-            store.receipts.add(request_id, range(first, first + count))
 
     def _may_pass(self, refusal: Refused) -> bool:
         """Room may be made on the disk, and the workers that are booting may have the job."""
@@ -159,12 +191,3 @@ def _needs_look_ups(request: Submission) -> bool:
     if type(request) is not Enqueue:
         return True
     return bool(request.options.unique or request.options.after or request.options.after_refs)
-
-
-def _aged(options: Options, age: float) -> Options:
-    """Durations count from the call, as they would have if it had been answered."""
-    return replace(
-        options,
-        delay=options.delay and max(options.delay - age, 0.0),
-        unique_for=options.unique_for and max(options.unique_for - age, 0.0),
-    )

@@ -24,11 +24,12 @@ class Submissions:
         self._state = state
         self._inboxes = inboxes
 
-    def perform(self, request: Submission) -> Any:
+    def perform(self, request: Submission, age: float = 0.0) -> Any:
+        """`age` is how long it has waited in an inbox."""
         core = self._state.core
         match request:
             case Enqueue():
-                first = self._enqueue(request)
+                first = self._enqueue(request, age)
                 self._state.refusals.note_accepted(request)
                 return first
             case PutSchedule():
@@ -46,10 +47,10 @@ class Submissions:
             raise REFUSALS[kind](cause) if kind in REFUSALS else Refused(refusal)
         return None
 
-    def _enqueue(self, request: Enqueue) -> int:
+    def _enqueue(self, request: Enqueue, age: float) -> int:
         receipt = request.options.receipt
         try:
-            first = self._state.core.admission.enqueue(self._with_parents(request))
+            first = self._state.core.admission.enqueue(self._with_parents(request), age)
         except UnknownRun as refusal:
             if receipt is None:
                 raise
@@ -71,7 +72,9 @@ class Submissions:
             try:
                 self._refusal_of(request_id)
             except StillInInbox:
-                raise TryAgain("after= names a run that is still in an inbox") from None
+                # Inboxes go by request id, so waiting for a later one would block them for good.
+                if request.options.receipt is None or request_id < request.options.receipt:
+                    raise TryAgain("after= names a run that is still in an inbox") from None
             ref = f"{request_id.hex()}-{place}"
             raise UnknownRun(f"after= names run {ref}, which was not committed or is not in the history")
         return replace(request, options=replace(request.options, after=(*ids,)))

@@ -6,6 +6,7 @@ import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from time import time
 
 from sched_jobs.inbox.folder import FAILURES, transaction
 from sched_protocol.locations import INBOX, INBOX_FIFO, INBOX_STORE
@@ -15,9 +16,11 @@ from .sqlite.disk import sync_path
 
 _LOCK_SECONDS = 0.05
 """A client may be frozen while it has the file, and must not hold a turn up for longer than this."""
+_COARSEST_FILE_TIME = 2.0
+"""Two changes that are closer than this may leave the file with the same time."""
 _CREATE = """
     PRAGMA auto_vacuum = FULL;
-    CREATE TABLE IF NOT EXISTS inbox (token BLOB NOT NULL UNIQUE, request BLOB NOT NULL, refusal TEXT)"""
+    CREATE TABLE IF NOT EXISTS inbox (token BLOB PRIMARY KEY, request BLOB NOT NULL, refusal TEXT)"""
 
 log = logging.getLogger("sched")
 
@@ -54,7 +57,7 @@ def _prepare(folder: str, group: int | None) -> None:
 
 
 class FolderInbox:
-    """Its methods never fail. A file that is busy or damaged counts as empty, and is tried again later."""
+    """Its methods never fail. A file that is busy or damaged gives no rows, and is tried again later."""
 
     is_in_store = False
 
@@ -63,6 +66,7 @@ class FolderInbox:
         # It is open for writing too, or it would be readable for good once a client had closed it.
         self.fd = os.open(os.path.join(folder, INBOX_FIFO), os.O_RDWR | os.O_NONBLOCK)
         self._error: str | None = None
+        self._empty_since: float | None = None
 
     def name_store(self, name: str) -> None:
         """Say which store the inbox feeds, so that clients can tell it from an application's database."""
@@ -75,13 +79,19 @@ class FolderInbox:
             os.read(self.fd, 2**16)
 
     def read(self) -> Chunk:
-        with self._reporting(), transaction(self._folder, _LOCK_SECONDS) as inbox:
-            rows, has_more = read_chunk(lambda sql, *values: inbox.execute(sql, values).fetchall(), "rowid")
+        with self._reporting():
+            # A supervisor that froze with the file locked would shut clients out, so it locks seldom.
+            if (changed_at := os.stat(os.path.join(self._folder, INBOX)).st_mtime) == self._empty_since:
+                return Chunk([], False)
+            with transaction(self._folder, _LOCK_SECONDS) as inbox:
+                chunk = read_chunk(lambda sql, *values: inbox.execute(sql, values).fetchall())
             rows = [
-                row for row in rows if all(type(value) is bytes for value in row)
+                row for row in chunk.rows if all(type(value) is bytes for value in row)
             ]  # SQLite takes any type.
-            return Chunk(rows, has_more and bool(rows))
-        return Chunk([], False)
+            if not rows and abs(time() - changed_at) > _COARSEST_FILE_TIME:
+                self._empty_since = changed_at
+            return Chunk(rows, chunk.has_more and bool(rows))
+        return Chunk([], False, self._error or "another process has it locked")
 
     def remove(self, request_ids: Collection[bytes], refusals: Mapping[bytes, str] = {}) -> bool:
         """If it fails, the requests are read again. Their ids keep them from taking effect twice."""

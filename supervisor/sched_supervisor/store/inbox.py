@@ -15,6 +15,8 @@ class Chunk(NamedTuple):
     rows: list[tuple[bytes, bytes]]
     """Each has a request id and a message. The oldest is first."""
     has_more: bool
+    failure: str | None = None
+    """This says why the inbox could not be read."""
 
 
 class Inbox(Protocol):
@@ -33,9 +35,9 @@ class Inbox(Protocol):
         """It is empty for a request that has yet to be taken, and None for one that is not here."""
 
 
-def read_chunk(read: Callable[..., list[Any]], order: str) -> Chunk:
-    """`read` runs a query with its values."""
-    waiting = f"FROM inbox WHERE refusal IS NULL ORDER BY {order} LIMIT ?"
+def read_chunk(read: Callable[..., list[Any]]) -> Chunk:
+    """`read` runs a query with its values. A follower has a later request id than its parents."""
+    waiting = "FROM inbox WHERE refusal IS NULL ORDER BY token LIMIT ?"
     sizes = [size for (size,) in read(f"SELECT length(request) {waiting}", _CHUNK + 1)]
     count = min(bisect_left(list(accumulate(sizes)), _CHUNK_BYTES) + 1, _CHUNK, len(sizes))
     return Chunk(read(f"SELECT token, request {waiting}", count) if count else [], count < len(sizes))

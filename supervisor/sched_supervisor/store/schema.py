@@ -71,8 +71,8 @@ TABLES = {
     "pauses": "scope {text}, name {text}, PRIMARY KEY (scope, name)",
     "idempotency": "request_id {bytes} PRIMARY KEY, given_at {real} NOT NULL, answer {bytes} NOT NULL",
     "receipts": """
-        request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL,
-        run {integer} NOT NULL  -- the request's last run, with which the row is deleted
+        request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL, last_run {integer} NOT NULL,
+        run {integer} NOT NULL  -- the newest of them that has not been deleted
     """,
     "server_key": "secret {bytes} NOT NULL",
     "peer_keys": """

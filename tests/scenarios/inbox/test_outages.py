@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
@@ -28,7 +29,7 @@ from sched_jobs import (
 from sched_jobs.define.job import make_job
 from sched_jobs.inbox.folder import InboxWriter
 from sched_protocol import wire
-from sched_protocol.requests import Declared, Enqueue, Options, SetPaused
+from sched_protocol.requests import Declared, Enqueue, FindRequest, Options, SetPaused
 from sched_protocol.values import pack_call
 from tests.harness import TIMEOUT, wait_until
 
@@ -205,6 +206,7 @@ def test_a_refused_request_is_kept_and_told_to_its_handle_and_blocks_no_other(st
         *["InvalidRequest"] * 2,
     ]
     assert "A request stays in the inbox" in stopped.log
+    assert [(each.kind, each.subject) for each in stopped.client.health()] == [("store", "inbox")]
 
 
 def test_a_mistake_that_needs_no_supervisor_to_see_is_refused_at_once(stopped):
@@ -241,14 +243,61 @@ def test_the_command_prints_a_ref_if_no_supervisor_comes(stopped):
     assert stopped.client.get(ref).result(TIMEOUT) == "typed"
 
 
-def test_a_receipt_goes_with_its_run(stopped):
-    run = stopped.client.enqueue("jobs.note", 1)
+def test_a_receipt_stays_for_as_long_as_any_of_its_runs(host, store):
+    host.start("jobs", *store, workers=1).kill()
+    first, second, last = (run.ref for run in host.client.enqueue_many("jobs.note", [(1,), (2,), (3,)]))
+    host.restart().client.get(last).result(TIMEOUT)
+
+    host.client.delete(second, last)
+    assert host.client.show(first).result == 1
+    host.client.delete(first)
+
+    assert host.client.request(FindRequest(bytes.fromhex(first[:32]))) is None
+
+
+def test_a_unique_window_is_judged_at_the_time_of_the_call(host):
+    host.start("jobs", workers=1)
+    first = host.client.using(unique="key", unique_for=0.2).enqueue("jobs.note", "first")
+    in_window = int(first.wait(TIMEOUT).enqueued_at.timestamp() * 1e9 + 1e8).to_bytes(8) + os.urandom(8)
+    host.kill()
+    repeat = leave(host, call("repeat", unique="key", unique_for=0.2), in_window)
+    wait_until(lambda: time.time() > wire.time_of(in_window) + 0.2)
+
+    host.restart()
+
+    assert repeat.id == first.id
+
+
+def test_a_follower_that_claims_to_be_older_than_its_parent_blocks_nothing(stopped):
+    early, late = wire.new_request_id(), wire.new_request_id()
+    follower = leave(stopped, call("follower", after_refs=((late, 0),)), early)
+    parent = leave(stopped, call("parent"), late)
+
     stopped.restart()
-    run.result(TIMEOUT)
-    run.delete()
-    stopped.stop()
-    with closing(sqlite3.connect(stopped.state / "sched.db")) as store:
-        assert store.execute("SELECT * FROM receipts").fetchall() == []
+
+    assert (parent.result(TIMEOUT), follower.status().state) == ("parent", "cancelled")
+
+
+def test_a_fork_during_another_threads_write_leaves_the_child_able_to_write(stopped):
+    printed = stopped.python("""
+        import os, threading
+        from sched_jobs import Client
+        client = Client(timeout=30)
+        client.enqueue("jobs.note", 0)
+
+        def keep_enqueueing():
+            while True:
+                client.enqueue("jobs.note", 0)
+
+        threading.Thread(target=keep_enqueueing, daemon=True).start()
+        for _ in range(10):
+            if not (pid := os.fork()):
+                client.enqueue("jobs.note", 1)
+                os._exit(0)
+            print(os.waitpid(pid, 0)[1], flush=True)
+        os._exit(0)
+    """)
+    assert printed.split() == ["0"] * 10
 
 
 def test_a_client_that_holds_the_inbox_or_a_damaged_file_holds_up_no_other(stopped):

@@ -137,14 +137,46 @@ def test_a_store_that_nobody_reads_any_more_is_not_written_to(here, postgres_url
     assert inbox_rows(postgres_url) == 0
 
 
-def test_a_store_that_is_led_is_written_to_whatever_an_old_folder_says(here, new_supervisor, postgres_url):
-    here.start("jobs", workers=0).stop()
-    other = new_supervisor().serve((here.folder / "jobs.py").read_text(), "--store", postgres_url, workers=1)
+def test_a_store_of_another_supervisor_in_the_same_database_is_not_written_to(
+    here, new_supervisor, postgres_url
+):
+    here.start("jobs", workers=1)
+    other = new_supervisor().serve("", "--store", postgres_url, workers=0)
 
     with psycopg.connect(postgres_url) as connection:
-        ref = note.using(connection=connection).enqueue("led").ref
+        run = note.using(connection=connection).enqueue("ours")
 
-    assert other.client.get(ref).result(TIMEOUT) == "led"
+    assert run.result(TIMEOUT) == "ours"
+    assert other.client.runs() == []
+
+
+@pytest.mark.parametrize("is_away", [False, True])
+def test_a_follower_that_is_committed_first_waits_for_its_parent(here, engine, is_away):
+    here.start("jobs", workers=1)
+    if is_away:
+        here.kill()
+    with Session(engine) as outer, Session(engine) as inner:
+        parent = note.using(connection=outer).enqueue("parent")
+        child = note.using(connection=inner, after=parent).enqueue("child")
+        inner.commit()
+        outer.commit()
+    if is_away:
+        here.restart()
+
+    assert child.result(TIMEOUT) == "child"
+    assert here.lines("notes") == ["parent", "child"]
+
+
+def test_a_two_phase_commit_sends_its_runs_afterwards(here, postgres_url):
+    here.start("jobs", "--store", postgres_url, workers=1)
+    engine = sqlalchemy.create_engine(
+        postgres_url.replace("://", "+psycopg://"), poolclass=sqlalchemy.NullPool
+    )
+
+    with Session(engine, twophase=True) as session, session.begin():
+        run = note.using(connection=session).enqueue("prepared")
+
+    assert run.result(TIMEOUT) == "prepared"
 
 
 def test_a_commit_during_an_outage_keeps_its_runs_and_their_order(here, engine):
@@ -204,11 +236,12 @@ def test_a_commit_that_fails_sends_nothing(sched, postgres_url, name):
 def test_a_commit_that_postgresql_turns_into_a_rollback_sends_nothing(sched, postgres_url, name):
     async def enqueue():
         async with connected(name, postgres_url) as library:
-            await library.begin()
-            await library.enqueue(note, "lost")
-            with pytest.raises(Exception, match="division by zero"):
-                await library.execute("SELECT 1 / 0")
-            await library.commit()
+            for _ in range(2):
+                await library.begin()
+                await library.enqueue(note, "lost")
+                with pytest.raises(Exception, match="division by zero"):
+                    await library.execute("SELECT 1 / 0")
+                await library.commit()
 
     asyncio.run(enqueue())
     assert sched.runs() == []
@@ -219,8 +252,11 @@ def test_in_autocommit_mode_a_run_is_sent_at_once(sched, postgres_url, engine):
         note.using(connection=connection).enqueue("raw")
     with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         note.using(connection=connection).enqueue("sqlalchemy")
+    options = {"connect_args": {"autocommit": True}, "poolclass": sqlalchemy.NullPool}
+    with Session(sqlalchemy.create_engine(postgres_url.replace("://", "+psycopg://"), **options)) as session:
+        note.using(connection=session).enqueue("its driver")
 
-    assert texts(sched.client) == ["raw", "sqlalchemy"]
+    assert texts(sched.client) == ["raw", "sqlalchemy", "its driver"]
 
 
 def test_the_applications_own_notifications_still_arrive_and_ours_do_not(sched, postgres_url):

@@ -1,7 +1,7 @@
 """Until a client has learnt a run's id, the run goes by the request that made it."""
 
 import re
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from sched_protocol.errors import SchedError, UnknownRun
 from sched_protocol.requests import RUN_REF, FindRequest
@@ -17,13 +17,15 @@ class NotCommitted(SchedError):
 class Receipt:
     """The handles of one enqueue share its receipt, so that one question finds all their ids."""
 
-    __slots__ = ("ids", "request_id", "state")
+    __slots__ = ("followers", "ids", "request_id", "state")
 
     def __init__(self, request_id: bytes) -> None:
         self.request_id = request_id
         self.ids: range | None = None
         self.state: Literal["sent", "held", "in_transaction"] = "sent"
         """A held request is sent by this process after a commit. One in a transaction is a row of it."""
+        self.followers: dict[Any, bool] = {}
+        """These submissions were committed while this one was held, and are sent after it."""
 
 
 class Pending(NamedTuple):

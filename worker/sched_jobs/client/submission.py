@@ -33,22 +33,30 @@ class Submission(Generic[Answer]):
             check_enqueue(request.calls, count, options.unique, pack_meta(options.meta))
 
     def send(self) -> None:
-        request = self._ready_request()
-        remote = self.remote
-        self._note(
-            remote.submit(self.receipt.request_id, request) if remote else self.transport.request(request)
-        )
+        due: list[Submission[Any]] = [self]
+        for each in due:
+            if not each._awaits_parent():
+                request = each._ready_request()
+                remote = each.remote
+                answer = (
+                    remote.submit(each.receipt.request_id, request)
+                    if remote
+                    else each.transport.request(request)
+                )
+                due += each._note(answer)
 
     async def asend(self) -> None:
-        request = self._ready_request()
-        remote = self.remote
-        self._note(
-            await (
-                remote.asubmit(self.receipt.request_id, request)
-                if remote
-                else self.transport.arequest(request)
-            )
-        )
+        due: list[Submission[Any]] = [self]
+        for each in due:
+            if not each._awaits_parent():
+                request = each._ready_request()
+                remote = each.remote
+                answer = (
+                    remote.asubmit(each.receipt.request_id, request)
+                    if remote
+                    else each.transport.arequest(request)
+                )
+                due += each._note(await answer)
 
     def hold(self) -> None:
         """It will be sent after a commit, when a refusal comes too late. So it is checked now."""
@@ -66,6 +74,16 @@ class Submission(Generic[Answer]):
         self.receipt.state = "in_transaction"
         return self.receipt.request_id, message
 
+    def _awaits_parent(self) -> bool:
+        """A parent's transaction may commit after this one's. If it never does, this run is not needed."""
+        for run in self._parents if self.receipt.state == "held" else ():
+            if isinstance(run, Pending) and (parent := run.receipt).state == "held":
+                parent.followers[self] = True
+                # If another thread has sent the parent meanwhile, whoever pops the follower sends it.
+                if parent.state == "held" or not parent.followers.pop(self, False):
+                    return True
+        return False
+
     def _ready_request(self) -> Request[Answer]:
         """A parent may have got its id since the call. The supervisor looks the others up."""
         request = self._request
@@ -73,18 +91,21 @@ class Submission(Generic[Answer]):
             return request
         ids = dict.fromkeys(run_id for run in self._parents if (run_id := known_id(run)) is not None)
         pending = [run for run in self._parents if isinstance(run, Pending) and known_id(run) is None]
-        if self.receipt.state != "held" and any(run.receipt.state == "held" for run in pending):
+        if any(run.receipt.state == "held" for run in pending):
             raise NotCommitted(
                 "after= names a run that awaits a commit, so enqueue this one in the same way."
             )
         refs = dict.fromkeys((run.receipt.request_id, run.place) for run in pending)
         return replace(self._request, options=replace(request.options, after=(*ids,), after_refs=(*refs,)))
 
-    def _note(self, answer: Answer | None) -> None:
+    def _note(self, answer: Answer | None) -> "list[Submission[Any]]":
+        """Returns the submissions that have waited for this one."""
         self.answer = answer
+        receipt = self.receipt
         if type(self._request) is Enqueue and isinstance(answer, int):
-            self.receipt.ids = range(answer, answer + len(self._request.calls))
-        self.receipt.state = "sent"
+            receipt.ids = range(answer, answer + len(self._request.calls))
+        receipt.state = "sent"
+        return [each for each in list(receipt.followers) if receipt.followers.pop(each, False)]
 
 
 def _request_id_after(parents: Sequence[int | Pending]) -> bytes:

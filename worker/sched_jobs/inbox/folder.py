@@ -12,7 +12,8 @@ from urllib.parse import quote
 from sched_protocol.locations import INBOX, INBOX_FIFO, disk_room
 
 _LOCK_SECONDS = 1.0
-_LONGEST_PAUSE = 0.002
+_LONGEST_PAUSE = 0.004
+_PAUSE_HALVED_AFTER = 0.01
 
 # The socket's group may write the folder's files but not make any, so the journal must never be deleted.
 # SQLite deletes one that a crash has left unless it finds it in exclusive mode. A WAL would be deleted too.
@@ -27,28 +28,42 @@ _BEGIN = """
 FAILURES = sqlite3.Error, OSError
 
 
+# A child would inherit SQLite's own record of a lock, and find the file locked for good.
+_in_use = threading.Lock()
+os.register_at_fork(before=_in_use.acquire, after_in_parent=_in_use.release, after_in_child=_in_use.release)
+_random = random.SystemRandom()  # Forked web workers must not pause in step.
+
+
 @contextmanager
 def transaction(folder: str, timeout: float) -> Iterator[sqlite3.Connection]:
     """Have the inbox to oneself. No connection is kept, so none is open during a fork or an idle spell."""
-    deadline = monotonic() + timeout
-    while (connection := _try_to_begin(os.path.join(folder, INBOX), monotonic() >= deadline)) is None:
-        sleep(random.SystemRandom().uniform(0, _LONGEST_PAUSE))  # SQLite's own pauses grow to 100 ms.
-    with closing(connection):
-        yield connection
-        connection.commit()
+    uri = f"file:{quote(os.fsencode(os.path.join(folder, INBOX)))}?mode=rw"
+    start = monotonic()
+    while True:
+        with _in_use, closing(sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None)) as connection:
+            if _begin(connection, is_last_try=monotonic() >= start + timeout):
+                yield connection
+                connection.commit()
+                return
+        sleep(_pause(monotonic() - start, timeout))
 
 
-def _try_to_begin(path: str, is_last_try: bool) -> sqlite3.Connection | None:
-    uri = f"file:{quote(os.fsencode(path))}?mode=rw"
-    connection = sqlite3.connect(uri, uri=True, timeout=0, isolation_level=None)
+def _begin(connection: sqlite3.Connection, is_last_try: bool) -> bool:
     try:
         connection.executescript(_BEGIN)
     except sqlite3.Error as error:
-        connection.close()
         if is_last_try or error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
             raise
-        return None
-    return connection
+        return False
+    return True
+
+
+def _pause(waited: float, timeout: float) -> float:
+    """SQLite's own pauses grow, which favours the newest. These favour who has waited, or has little time."""
+    longest = min(
+        _LONGEST_PAUSE / (1 + waited / _PAUSE_HALVED_AFTER), _LONGEST_PAUSE * timeout / _LOCK_SECONDS
+    )
+    return _random.uniform(0, longest)
 
 
 class _Batch:
@@ -66,6 +81,8 @@ class InboxWriter:
         self._changed = threading.Condition()
         self._next = _Batch()
         self._is_writing = False
+        self._yields_until = 0.0
+        """After it has had to wait for the file, it lets another process have the next turn."""
 
     def put(self, request_id: bytes, message: bytes) -> None:
         """The request is on disk when this returns. Raises one of FAILURES."""
@@ -84,9 +101,13 @@ class InboxWriter:
 
     def _write(self, batch: _Batch) -> None:
         try:
+            sleep(max(self._yields_until - monotonic(), 0))
+            start = monotonic()
             with transaction(self._folder, _LOCK_SECONDS) as inbox:
+                has_waited = monotonic() - start > _LONGEST_PAUSE / 2
                 inbox.executemany("INSERT OR IGNORE INTO inbox (token, request) VALUES (?, ?)", batch.rows)
             batch.error = None
+            self._yields_until = monotonic() + has_waited * _LONGEST_PAUSE / 2
             self._notify()
         except FAILURES as error:
             batch.error = error

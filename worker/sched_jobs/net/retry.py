@@ -126,7 +126,6 @@ class RetryingTransport:
         link = self._link
         message = encode_request(request_id, request)
         deadline = start + self._time_for(request)
-        one_try = _RELOAD_TIMEOUT if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
         patience = _patience_for(request) if inbox else "full"
         in_doubt = False
         delay = 0.0
@@ -136,9 +135,9 @@ class RetryingTransport:
             failure = None
             try:
                 if not (inbox and link.prefers_inbox):
-                    now = monotonic()
-                    until = deadline if patience == "full" else min(deadline, now + _LONGEST_OFFER)
-                    reply = yield from link.exchange(message, max(until, now + one_try), patience)
+                    reply = yield from link.exchange(
+                        message, self._end_of_try(request, deadline, patience), patience
+                    )
                     return decode_reply(reply).answer_to(request)
             except NoReply as lost:
                 cause = str(lost)
@@ -188,6 +187,15 @@ class RetryingTransport:
                 self._link.address,
                 cause,
             )
+
+    def _end_of_try(self, request: Request[Any], deadline: float, patience: Patience) -> float:
+        now = monotonic()
+        if patience != "full":
+            deadline = min(deadline, now + _LONGEST_OFFER)
+        return max(
+            deadline,
+            now + (_RELOAD_TIMEOUT if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)),
+        )
 
     def _time_for(self, request: Request[Any]) -> float:
         if type(request) is FindRequest and request.timeout is not None:

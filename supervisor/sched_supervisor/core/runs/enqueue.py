@@ -22,19 +22,23 @@ class Admission:
         self._followers = followers
         self._space = space
 
-    def enqueue(self, request: Enqueue) -> int:
-        """Returns the id of the first run."""
+    def enqueue(self, request: Enqueue, age: float = 0.0) -> int:
+        """Returns the id of the first run. Durations count from the call, which was `age` seconds ago."""
         options = request.options
         meta = pack_meta(options.meta)
         size = check_enqueue(request.calls, len(options.after), options.unique, meta)
         self._space.require(size + len(request.calls) * ROW_BYTES)
         parents = self._followers.statuses(options.after) if options.after else {}
         spec = self._catalog.accept(request.job, request.origin).spec
-        if options.unique and (holder := self._key_holder(spec.name, options.unique, request.calls[0])):
+        now = self._clock.wall
+        # Without a window, a run that began since the call may have missed what the caller committed.
+        asked_at = now - age if options.unique_for else now
+        if options.unique and (
+            holder := self._key_holder(spec.name, options.unique, request.calls[0], asked_at)
+        ):
             return holder
 
-        now = self._clock.wall
-        due_at = now + (options.delay or 0) if options.at is None else options.at
+        due_at = now + max((options.delay or 0) - age, 0) if options.at is None else options.at
         worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
         stage: Stage = "delayed" if due_at > now else "ready"
         template = RunRecord(
@@ -54,7 +58,7 @@ class Admission:
         self._transitions.add(runs, alike=True)
         if options.unique:
             self._store.unique_keys.hold(
-                spec.name, options.unique, runs[0].id, now + (options.unique_for or 0)
+                spec.name, options.unique, runs[0].id, asked_at + (options.unique_for or 0)
             )
         if parents:
             self._store.dependencies.add([run.id for run in runs], parents)
@@ -62,11 +66,11 @@ class Admission:
                 self._followers.review(runs)
         return runs[0].id
 
-    def _key_holder(self, job: str, key: str, call: bytes) -> int | None:
+    def _key_holder(self, job: str, key: str, call: bytes, at: float) -> int | None:
         if (held := self._store.unique_keys.holder(job, key)) is None:
             return None
         run_id, until = held
-        if until > self._clock.wall:
+        if until > at:
             return run_id
         stage = self._store.runs.stages([run_id]).get(run_id)
         if stage == "held":  # It may never run, so it cannot stand in for a call that may fit.

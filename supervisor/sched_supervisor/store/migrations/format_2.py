@@ -98,7 +98,8 @@ _REASONS = [
     END WHERE stage IN ('skipped', 'cancelled') AND stage <> 'ready'""",
 ]
 _RECEIPTS = """CREATE TABLE receipts (
-    request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL, run {integer} NOT NULL)"""
+    request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL, last_run {integer} NOT NULL,
+    run {integer} NOT NULL)"""
 
 
 def statements(is_postgres: bool) -> list[str]:

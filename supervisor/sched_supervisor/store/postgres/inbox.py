@@ -36,7 +36,7 @@ class InboxTable:
 
     def read(self) -> Chunk:
         self._drain()
-        return read_chunk(self._database.read, "token")
+        return read_chunk(self._database.read)
 
     def remove(self, request_ids: Collection[bytes], refusals: Mapping[bytes, str] = {}) -> bool:
         self._database.write("DELETE FROM inbox WHERE token IN ?", list(request_ids))

@@ -12,6 +12,7 @@ from sched_supervisor.store.database import Columns, Database, Row, add_rows, ch
 from sched_supervisor.store.schema import DELAYED, ID_KEY, NOT_READY, OPEN_SLOT, READY, SIZE
 
 from .counts import Group, RunCountsTable
+from .receipts import forget_runs
 
 INLINE_BYTES = 2048
 """Longer arguments are stored apart, so that moving a run does not rewrite them."""
@@ -25,7 +26,7 @@ _FIELDS = (
     *("timeout", "schedule", "scheduled_for", "meta"),
 )
 _NEW_COLUMNS = (*_FIELDS, "sort_priority", "enqueued_at")
-_PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys", "receipts")
+_PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys")
 """The tables whose rows go when their run does."""
 
 _SHIFTED_ROWS = 5000
@@ -146,6 +147,7 @@ class RunTable:
             self.has_deleted = True
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
+            forget_runs(self._database, ids)
             for group, members in _groups(runs):
                 self._count(group, members, -1)
             self._counts_table.note_change(0)  # The last id must outlive its row.

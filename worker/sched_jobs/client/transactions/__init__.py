@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from sched_jobs.client.submission import Submission
-from sched_jobs.inbox.postgres import FIND_STORE, LOCK_NAMESPACE, PUT
+from sched_jobs.inbox.postgres import FIND_STORE, PUT
 
 from .driver import AsyncDriver, Driver, Row, Statement, Statements, Transaction
 
@@ -21,10 +21,6 @@ _MODULES = {
     "psycopg2": "raw",
     "asyncpg": "raw",
 }
-
-_IS_LED = f"""SELECT EXISTS (SELECT FROM pg_locks JOIN pg_database ON database = pg_database.oid
-    WHERE datname = current_database() AND locktype = 'advisory' AND granted
-    AND (classid, objid, objsubid) = ({LOCK_NAMESPACE}, 1, 2))"""
 
 
 def join(connection: object, submission: Submission[Any]) -> None:
@@ -42,7 +38,7 @@ async def ajoin(connection: object, submission: Submission[Any]) -> None:
 
 
 def _plan(submission: Submission[Any], transaction: Transaction) -> Statements:
-    if submission.remote and transaction.is_postgres and (yield from _is_store(submission.remote.store())):
+    if submission.remote and transaction.can_use_inbox and (yield from _is_store(submission.remote.store())):
         yield PUT, submission.as_row()
     else:
         submission.hold()
@@ -50,12 +46,11 @@ def _plan(submission: Submission[Any], transaction: Transaction) -> Statements:
 
 
 def _is_store(expected: str | None) -> Generator[Statement, Row, bool]:
-    """The database may hold a store that nobody reads any more, as a copy of another database does."""
+    """The database may hold another store than the client's, as a copy of a database does."""
+    if expected == "":
+        return False
     (name,) = yield FIND_STORE, ()
-    if name is None or expected in (None, name):
-        return name is not None
-    (is_led,) = yield _IS_LED, ()
-    return bool(is_led)
+    return name is not None and expected in (None, name)
 
 
 def _driver_of(connection: object) -> Driver | AsyncDriver:

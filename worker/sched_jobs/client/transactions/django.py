@@ -14,7 +14,7 @@ from .driver import Driver, Row, Statements
 class Django(Driver):
     def __init__(self, connection: Any) -> None:
         self._connection = connection
-        self.is_postgres = connection.vendor == "postgresql"
+        self.can_use_inbox = connection.vendor == "postgresql"
 
     def fetch(self, sql: str, values: tuple[bytes, ...]) -> Row:
         with self._connection.cursor() as cursor:

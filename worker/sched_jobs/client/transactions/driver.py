@@ -15,7 +15,8 @@ Statements: TypeAlias = Generator[Statement, Row, None]
 
 
 class Transaction(Protocol):
-    is_postgres: bool
+    can_use_inbox: bool
+    """Whether it could add a row to a store's inbox, and notify the leader."""
 
     def send_after_commit(self, submission: Submission[Any]) -> Statements:
         """Have it sent as soon as all that the connection has done so far is committed, or never."""
@@ -26,7 +27,7 @@ Plan: TypeAlias = Callable[[Transaction], Statements]
 
 
 class Driver(ABC):
-    is_postgres = True
+    can_use_inbox = True
 
     @abstractmethod
     def fetch(self, sql: str, values: tuple[bytes, ...]) -> Row: ...

@@ -79,7 +79,7 @@ class Psycopg(_Psycopg, Driver):
 
 
 class AsyncPsycopg(_Psycopg, AsyncDriver):
-    is_postgres = True
+    can_use_inbox = True
 
     async def run(self, plan: Plan) -> None:
         await arun(plan(self), self._fetch)
@@ -123,7 +123,7 @@ class Psycopg2(Driver):
 
 
 class Asyncpg(AsyncDriver):
-    is_postgres = True
+    can_use_inbox = True
 
     def __init__(self, connection: Any) -> None:
         self._connection = connection

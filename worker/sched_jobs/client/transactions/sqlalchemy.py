@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, event, text
+from sqlalchemy import Connection, TwoPhaseTransaction, event, text
 from sqlalchemy.exc import UnboundExecutionError
 from sqlalchemy.orm import Session, SessionTransaction
 
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession
 
 _KEY = "sched_held"
+_PROBE = "sched_probed_by"
 _sending: set[asyncio.Task[None]] = set()
 """A loop keeps only weak references to its tasks."""
 
@@ -138,16 +139,29 @@ def _follow_connection(connection: Connection, held: _Held) -> None:
         setattr(connection, name, partial(commit, getattr(connection, name)))
 
 
+def _connection_of(owner: Session | Connection) -> Connection | None:
+    try:
+        return owner.connection() if isinstance(owner, Session) else owner
+    except UnboundExecutionError:  # It has a database for each table, and no default one.
+        return None
+
+
+def _autocommits(connection: Connection) -> bool:
+    in_driver = getattr(connection.connection.dbapi_connection, "autocommit", False)
+    return in_driver is True or connection._is_autocommit_isolation()
+
+
 class Sync(Driver):
     def __init__(self, owner: Session | Connection, is_async: bool = False) -> None:
         self._owner = owner
         self._is_async = is_async
-        self._connection: Connection | None
-        try:
-            self._connection = owner.connection() if isinstance(owner, Session) else owner
-        except UnboundExecutionError:  # It has a database for each table, and no default one.
-            self._connection = None
-        self.is_postgres = self._connection is not None and self._connection.dialect.name == "postgresql"
+        self._connection = connection = _connection_of(owner)
+        self._is_postgres = connection is not None and connection.dialect.name == "postgresql"
+        # PostgreSQL cannot prepare a transaction that has notified.
+        is_two_phase = connection is not None and isinstance(
+            connection.get_transaction(), TwoPhaseTransaction
+        )
+        self.can_use_inbox = self._is_postgres and not is_two_phase
 
     def fetch(self, sql: str, values: tuple[bytes, ...]) -> Row:
         assert self._connection
@@ -165,11 +179,12 @@ class Sync(Driver):
         held.is_async = self._is_async
         held.submissions.append(submission)
         connection = self._connection
-        if connection and connection._is_autocommit_isolation():
+        if connection and _autocommits(connection):
             held.committed()
             held.end()
-        elif connection and self.is_postgres and len(held.submissions) == 1:
-            event.listen(connection, "commit", held.drop_if_failed, once=True)
+        elif connection and self._is_postgres and vars(connection).get(_PROBE) is not held:
+            vars(connection)[_PROBE] = held
+            event.listen(connection, "commit", held.drop_if_failed)
         yield from ()
 
 

@@ -1,0 +1,131 @@
+"""The engine with a real inbox file, on a virtual clock."""
+
+import sqlite3
+from contextlib import closing, contextmanager
+from random import Random
+
+import pytest
+
+from sched_jobs.inbox.folder import InboxWriter
+from sched_protocol.errors import TryAgain
+from sched_protocol.requests import Declared, Enqueue, GetRun, ListProblems
+from sched_protocol.wire import encode_request, new_request_id
+from sched_supervisor.core.clock import Now
+from sched_supervisor.core.core import Settings
+from sched_supervisor.core.runs.enqueue import Admission
+from sched_supervisor.engine import Engine, Identity, IncomingRequest
+from sched_supervisor.engine.turn import InboxNotified
+from sched_supervisor.store import open_store
+from sched_supervisor.store.folder_inbox import open_folder_inbox
+
+NOON = 1_800_000_000.0
+
+
+class Rig:
+    def __init__(self, folder, store, inbox):
+        self._folder = folder
+        self._inbox = inbox
+        self._news = []
+        self.seconds = 0.0
+        self.engine = Engine(
+            store, Settings(), Identity(1, "host", "local.1"), self.now, Random(0), folder_inbox=inbox
+        )
+
+    @property
+    def now(self):
+        return Now(NOON + self.seconds, self.seconds)
+
+    def leave(self, *calls, notify=True):
+        for call in calls:
+            request_id = new_request_id()
+            InboxWriter(self._folder).put(request_id, encode_request(request_id, enqueue(call)))
+        self._news += [InboxNotified(self._inbox)] * notify
+
+    def ask(self, request):
+        inputs = [*self._news, IncomingRequest(None, new_request_id(), request)]
+        self._news = []
+        ((_, reply),) = self.engine.turn(inputs, self.now).replies
+        return reply.answer_to(request)
+
+    @contextmanager
+    def locked(self):
+        with closing(sqlite3.connect(f"{self._folder}/inbox.db", isolation_level=None)) as holder:
+            holder.execute("BEGIN EXCLUSIVE")
+            yield
+
+
+@pytest.fixture
+def rig(tmp_path):
+    with (
+        closing(open_store(":memory:", "")) as store,
+        closing(open_folder_inbox(str(tmp_path), None)) as inbox,
+    ):
+        yield Rig(str(tmp_path), store, inbox)
+
+
+def enqueue(call):
+    return Enqueue("mail", [call], Declared())
+
+
+def test_a_backlog_is_taken_in_bounded_turns_and_before_what_is_sent(rig):
+    rig.leave(*[b"small"] * 201, bytes(2**20), bytes(2**20))
+
+    for _ in range(2):
+        with pytest.raises(TryAgain, match="earlier requests"):
+            rig.ask(enqueue(b"sent"))
+        assert rig.engine.wait(rig.now) == 0
+
+    assert rig.ask(enqueue(b"sent")) == 204
+
+
+def test_what_is_sent_does_not_overtake_an_inbox_that_is_busy(rig):
+    rig.leave(b"left")
+    with rig.locked():
+        for rig.seconds in 0.0, 0.05, 0.2:
+            with pytest.raises(TryAgain):
+                rig.ask(enqueue(b"sent"))
+
+    rig.seconds = 0.4
+
+    assert rig.ask(enqueue(b"sent")) == 2
+
+
+def test_an_inbox_that_stays_locked_holds_nothing_up_and_is_told_of(rig):
+    rig.leave(b"left")
+    with rig.locked():
+        assert rig.ask(ListProblems()) == []
+        rig.seconds = 3
+        assert rig.ask(enqueue(b"sent")) == 1
+        rig.seconds = 31
+        assert [each.text for each in rig.ask(ListProblems())] == [
+            "An inbox is stuck: another process has it locked."
+        ]
+
+    rig.seconds = 32
+
+    assert rig.ask(GetRun(2)).packed_call == b"left"
+    assert rig.ask(ListProblems()) == []
+
+
+def test_a_request_whose_client_died_before_notifying_is_found(rig):
+    assert rig.ask(enqueue(b"sent")) == 1
+    rig.leave(b"left", notify=False)
+    rig.seconds = 1
+
+    assert rig.ask(GetRun(2)).packed_call == b"left"
+
+
+def test_a_request_that_meets_a_bug_is_set_aside(rig, monkeypatch):
+    admit = Admission.enqueue
+    monkeypatch.setattr(
+        Admission,
+        "enqueue",
+        lambda self, request, age: 1 / 0 if b"bad" in request.calls else admit(self, request),
+    )
+    rig.leave(b"bad", b"good")
+    assert isinstance(rig.engine.turn([], rig.now).failure, ZeroDivisionError)
+
+    rig.seconds = 1
+
+    assert "ZeroDivisionError" in rig.engine.turn([], rig.now).warnings[0]
+    assert rig.ask(GetRun(1)).packed_call == b"good"
