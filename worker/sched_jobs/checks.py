@@ -68,7 +68,11 @@ def schedule(value: object) -> Schedule:
 def _django_zone() -> str | None:
     """In a Django project the local zone is TIME_ZONE, which the supervisor has no way to read."""
     settings = getattr(sys.modules.get("django.conf"), "settings", None)
-    return zone_name(settings.TIME_ZONE or None) if settings is not None and settings.configured else None
+    if settings is None or not settings.configured:
+        return None
+    # A program that calls configure() only to use templates, say, has not chosen Django's default zone.
+    is_chosen = settings.SETTINGS_MODULE or settings.is_overridden("TIME_ZONE")
+    return zone_name(settings.TIME_ZONE or None) if is_chosen else None
 
 
 def several(value: Any) -> tuple[Any, ...]:

@@ -47,3 +47,15 @@ def test_the_fixture_follows_time_zone(unopened_site):
             print(sched.client.schedules("before_setup")[0].rule)
     """
     assert site.python(source) == "daily 09:00 America/Chicago\n"
+
+
+def test_settings_that_are_configured_by_hand_count_only_if_they_name_a_zone(unopened_site):
+    source = """
+        from django.conf import settings
+        from sched_jobs import daily, job
+        settings.configure()
+        print(job(daily("09:00"), name="a")(lambda: None).spec.schedule)
+        settings.TIME_ZONE = "Asia/Tokyo"
+        print(job(daily("09:00"), name="b")(lambda: None).spec.schedule)
+    """
+    assert unopened_site.python(source) == "daily 09:00\ndaily 09:00 Asia/Tokyo\n"
