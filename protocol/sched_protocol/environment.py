@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 UNDER_TEST = "SCHED_UNDER_TEST"
-"""A test sets it for its subprocesses, to the address that its own environment names, which may be empty."""
+"""A test sets it for its subprocesses, to keep them from the address that its own environment names."""
 
 
 @contextmanager

@@ -49,7 +49,7 @@ def use(transport: _T) -> Iterator[_T]:
 def default(timeout: Duration | None = None) -> Transport:
     if _in_use and (overrides := [*_in_use.values()]):
         return overrides[-1]
-    return _sandbox().transport() if is_isolated() else configured(timeout)
+    return _sandbox() if is_isolated() else configured(timeout)
 
 
 def configured(timeout: Duration | None = None) -> Transport:
@@ -72,14 +72,10 @@ def read_timeout(timeout: Duration, field: str) -> float:
     return seconds
 
 
-class _Sandbox(Protocol):
-    def transport(self) -> Transport: ...
-
-
-def _sandbox() -> _Sandbox:
+def _sandbox() -> Transport:
     """It holds an engine, and so lives in a layer above this one. Only tests load it."""
-    sandbox: _Sandbox = import_module("sched_supervisor.testing.sandbox").sandbox
-    return sandbox
+    transport: Transport = import_module("sched_supervisor.testing.sandbox").sandbox.sched().transport
+    return transport
 
 
 @lru_cache(maxsize=16)

@@ -1,7 +1,7 @@
 """This pytest plugin provides the `sched` fixture and its marker, and tells the sandbox where tests begin.
 
 pytest loads it into every suite of the environment. So it keeps to what pytest 7.2 and pluggy 1.0 have, and
-imports the engine only for a test that asks for the fixture or has Django.
+imports the engine only for a test that asks for the fixture, or has both Django and `sched_jobs`.
 """
 
 import sys
@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import pytest
+
+from .latecomers import announcements
 
 if TYPE_CHECKING:
     from .pytest_item import SandboxedItem
@@ -33,15 +35,19 @@ def pytest_pycollect_makemodule(module_path: Path, parent: pytest.Collector) -> 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if "sched" in getattr(item, "fixturenames", ()) or "django.conf" in sys.modules:
+    if "sched" in getattr(item, "fixturenames", ()) or {"django.conf", "sched_jobs"} <= sys.modules.keys():
         _sandboxed(item)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_fixture_setup(request: pytest.FixtureRequest) -> None:
     """Fixtures of wider scopes come first, and what they enqueue belongs to no one test."""
-    if request.scope == "function" and _RUNNING in request.config.stash:
+    if request.scope != "function":
+        return
+    if _RUNNING in request.config.stash:
         request.config.stash[_RUNNING].begin()
+    elif "django.conf" in sys.modules:
+        announcements[:] = [lambda: _sandboxed(request.node).begin()]
 
 
 @pytest.hookimpl(trylast=True)
@@ -53,6 +59,7 @@ def pytest_runtest_call(item: pytest.Item) -> None:
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_teardown(item: pytest.Item) -> Iterator[None]:
+    announcements.clear()
     with ExitStack() as after_fixtures:
         if running := item.config.stash.get(_RUNNING, None):
             del item.config.stash[_RUNNING]
@@ -73,5 +80,6 @@ def _sandboxed(item: pytest.Item) -> "SandboxedItem":
 
     stash = item.config.stash
     if _RUNNING not in stash:
+        announcements.clear()
         stash[_RUNNING] = SandboxedItem(item, stash[_TEST_FILES])
     return stash[_RUNNING]

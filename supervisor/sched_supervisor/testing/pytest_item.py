@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from sched_jobs.isolation import isolate_subprocesses, isolated
+from sched_jobs.isolation import django_is_testing, isolated
 
 from .sandbox import sandbox
 from .sched import ImplicitSched, Sched
@@ -22,9 +22,10 @@ class SandboxedItem:
         self._has_begun = False
         self._has_fixture = False
         self._cleanup = ExitStack()
-        isolate_subprocesses()
         if "sched" in getattr(item, "fixturenames", ()):
             self._expect_fixture()
+        elif django_is_testing():
+            self._cleanup.enter_context(isolated())
 
     def begin(self) -> None:
         if not self._has_begun:

@@ -5,8 +5,8 @@ from threading import RLock
 from unittest import TestCase
 
 from sched_jobs.isolation import is_isolated, isolate_subprocesses
-from sched_jobs.transport import Transport
 
+from .latecomers import announcements
 from .sched import ImplicitSched, Sched, entered
 from .scope import FixtureScope, running_case
 
@@ -20,11 +20,10 @@ class Sandbox:
         self._case: TestCase | None = None
         self._sched: Sched | None = None
 
-    def transport(self) -> Transport:
-        return self.sched().transport
-
     def sched(self) -> Sched:
         with self._lock:
+            if announcements:
+                announcements.pop()()
             if self._case or not self._make:  # The pytest plugin announces its tests, and unittest cannot.
                 self._follow_unittest()
             if self._sched is None:

@@ -4,11 +4,11 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from inspect import unwrap
 from pathlib import Path
-from traceback import walk_stack
 from typing import Any
 from unittest import TestCase
 
 from sched_jobs.define.registry import registry
+from sched_jobs.isolation import stacks
 
 
 class FixtureScope:
@@ -45,8 +45,7 @@ class FixtureScope:
 def running_case() -> tuple[TestCase | None, list[str]]:
     """The unittest case that any thread is running, with the names of the functions that it is inside."""
     # The caller may be a live server's thread, or the event loop of an async test.
-    for top in sys._getframe(), *sys._current_frames().values():
-        frames = [frame for frame, _ in walk_stack(top)]
+    for frames in stacks():
         for frame in frames:
             if frame.f_code is TestCase.run.__code__:
                 return frame.f_locals["self"], [each.f_code.co_qualname for each in frames]

@@ -14,12 +14,16 @@ def run_pytest(folder, **files):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True).stdout
 
 
-def test_a_session_that_never_uses_the_fixture_imports_none_of_the_engine(tmp_path):
+def test_a_session_that_never_uses_the_package_imports_none_of_it_even_with_django(tmp_path):
     test = """
-        import sys
-        def test_it():
-            ours = {name.partition("sched_")[2] for name in sys.modules if name.startswith("sched_")}
-            assert ours == {"supervisor", "supervisor.testing", "supervisor.testing.plugin"}
+        import os, sys
+        import django.conf, django.test.utils
+        django.conf.settings.configure()
+        django.test.utils.setup_test_environment()
+        def test_it(tmp_path):
+            ours = {name.rpartition(".")[2] for name in sys.modules if name.startswith("sched_")}
+            assert ours == {"sched_supervisor", "testing", "plugin", "latecomers"}
+            assert "SCHED_UNDER_TEST" not in os.environ
     """
     assert "1 passed" in run_pytest(tmp_path, test_idle=test)
 
