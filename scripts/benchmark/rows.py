@@ -16,6 +16,7 @@ class Metric:
 
 RATE = Metric("per_second", "runs/s", higher_is_better=True)
 P50 = Metric("p50_ms", "ms")
+P99 = Metric("p99_ms", "ms")
 DURATION = Metric("ms", "ms")
 MEMORY = Metric("mib", "MiB")
 CPU = Metric("cpu_percent", "% of a core")

@@ -1,6 +1,6 @@
 """Ours alone, through each interface and feature. Where the job itself sets a limit, the title gives it."""
 
-from benchmark.rows import P50, RATE, Row
+from benchmark.rows import P50, P99, RATE, Row
 from benchmark.trials import Trial
 
 
@@ -18,6 +18,15 @@ def _command(*arguments):
     )
 
 
+def _outage(title, sync_delay=None, **settings):
+    return Row(
+        "outage", f"`enqueue` {title}, p99", P99, Trial("ours", "application.outage", settings, sync_delay)
+    )
+
+
+_THROUGH_DATABASE = Trial("ours-postgres", "application.through_database", {"runs": 3000})
+_IN_THE_STORE = Trial("ours-postgres", "application.transactions", {"runs": 2000})
+
 ROWS = [
     _case("sync", "`enqueue`", "throughput.single", runs=10_000),
     _case("sync", "`enqueue_many`", "throughput.bulk", runs=100_000),
@@ -25,6 +34,20 @@ ROWS = [
     _case("asyncio", "`aenqueue`, 1 task", "wide.asyncio_calls", runs=5000, tasks=1),
     _case("asyncio", "`aenqueue`, 100 tasks", "wide.asyncio_calls", runs=10_000, tasks=100),
     _case("asyncio", "`aenqueue_many`", "wide.asyncio_bulk", runs=100_000),
+    _outage("with the supervisor killed", how="SIGKILL", samples=1000),
+    _outage("with the supervisor frozen", how="SIGSTOP", samples=200),
+    _outage("with it killed, and 2 ms syncs", 0.002, how="SIGKILL", samples=200),
+    _outage("likewise, from 4 processes without a pause", 0.002, how="SIGKILL", samples=100, clients=4),
+    _case("outage", "A start with 20,000 enqueues in the inbox", "application.backlog", runs=20_000),
+    _case(
+        "transactions",
+        "SQLAlchemy transactions, sent after the commit",
+        "application.transactions",
+        runs=5000,
+    ),
+    Row("transactions", "SQLAlchemy transactions, in the store's database", RATE, _IN_THE_STORE),
+    Row("address", "`enqueue` to a `postgresql://` address", RATE, _THROUGH_DATABASE),
+    Row("address", "`enqueue().result()` likewise, p50", P50, _THROUGH_DATABASE),
     _command("--help"),
     _command("status"),
     _command("runs"),

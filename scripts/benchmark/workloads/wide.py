@@ -20,7 +20,7 @@ def _timed(rig, runs, submit, **options):
     return timed(rig, runs, submit)
 
 
-def _durations(call, samples):
+def durations(call, samples):
     for _ in range(samples):
         began = time.perf_counter()
         call()
@@ -83,13 +83,13 @@ def asyncio_bulk(rig, runs):
 
 def round_trip(rig, samples):
     rig.warm_up()
-    return percentiles(_durations(lambda: varied.perform.enqueue("count").result(timeout=30), samples))
+    return percentiles(durations(lambda: varied.perform.enqueue("count").result(timeout=30), samples))
 
 
 def command(rig, arguments, samples):
     """The whole life of a `sched` command, its interpreter's start included."""
     rig.warm_up()
-    return percentiles(_durations(lambda: sched(*arguments), samples))
+    return percentiles(durations(lambda: sched(*arguments), samples))
 
 
 def embedded(rig, jobs, ticks):
@@ -112,4 +112,4 @@ def fixture(rig):
     """A whole pytest process."""
     test = Path(varied.__file__).with_name("yearly.py")
     command = [sys.executable, "-m", "pytest", "-c", os.devnull, "-p", "no:cacheprovider", test]
-    return percentiles(_durations(lambda: subprocess.run(command, check=True, capture_output=True), 1))
+    return percentiles(durations(lambda: subprocess.run(command, check=True, capture_output=True), 1))

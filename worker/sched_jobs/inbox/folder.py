@@ -20,6 +20,7 @@ _PAUSE_HALVED_AFTER = 0.01
 _BEGIN = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = TRUNCATE;
+    PRAGMA locking_mode = NORMAL;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA trusted_schema = OFF;
