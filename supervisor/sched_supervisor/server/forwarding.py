@@ -3,20 +3,17 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing, suppress
-from typing import TYPE_CHECKING
 
+from sched_jobs.net.postgres.server import Server
+from sched_jobs.net.postgres.session import ClientSession
 from sched_jobs.net.retry import NoReply
 from sched_protocol.errors import Forbidden
-from sched_protocol.postgres_urls import postgres_url
 from sched_supervisor.store.folder_inbox import FolderInbox
-
-if TYPE_CHECKING:
-    from sched_jobs.net.postgres.session import ClientSession
 
 log = logging.getLogger("sched")
 
 
-def forward(source: FolderInbox, target: "ClientSession", is_stopped: Callable[[], bool]) -> None:
+def forward(source: FolderInbox, target: ClientSession, is_stopped: Callable[[], bool]) -> None:
     """Move chunks until none is left or the file is busy. Raises NoReply or Forbidden."""
     while not is_stopped() and (chunk := source.read()).rows:
         with target.failures():
@@ -26,16 +23,11 @@ def forward(source: FolderInbox, target: "ClientSession", is_stopped: Callable[[
             return
 
 
-def forward_rest(folder: str, store: str | None) -> None:
+def forward_rest(folder: str, url: str) -> None:
     """Call this before an exit. The folder may go with its container, while the other supervisors go on.
 
     It leaves no thread or connection behind, as the caller may be a host that goes on.
     """
-    if not (url := postgres_url(store or "")):
-        return
-    from sched_jobs.net.postgres.server import Server
-    from sched_jobs.net.postgres.session import ClientSession
-
     target = ClientSession(Server(url, "sched-supervisor"))
     try:
         with suppress(FileNotFoundError), closing(FolderInbox(folder)) as source, closing(target):

@@ -81,6 +81,13 @@ class Standby:
             self._relay = None
             relay.close()
 
+    def forward_rest(self) -> None:
+        """At the exit, move what is in the folder's inbox to where the other supervisors find it."""
+        if url := postgres_url(self._url or ""):
+            from .forwarding import forward_rest
+
+            forward_rest(self._folder, url)
+
     def withdraw(self, incoming: IncomingRequest) -> None:
         if self._relay:
             self._relay.withdraw(incoming)

@@ -22,7 +22,6 @@ from sched_worker.system.state_folder import StateFolder
 
 from .blocking import BlockingCalls
 from .config import Config
-from .forwarding import forward_rest
 from .leading.commands import CommandRouter
 from .leading.leader import Leader
 from .listeners.buffers import Buffers
@@ -83,7 +82,7 @@ class Supervisor:
         log.info("State folder: %s", folder.path)
         self._standby = Standby(config.store, folder.path, group)
         store = self._standby.try_to_lead()
-        resources.callback(forward_rest, folder.path, config.store)
+        resources.callback(self._standby.forward_rest)
         dashboard = dashboard_of(config)
         self._alerts = alerts_of(config)
 

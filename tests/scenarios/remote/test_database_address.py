@@ -209,6 +209,18 @@ def test_a_put_gives_up_at_its_deadline_and_says_that_it_may_land(empty_store):
     assert raised.value.sent
 
 
+def test_a_question_keeps_its_place_while_puts_fail(empty_store):
+    link = link_to(empty_store, "")
+    sql(empty_store, "ALTER TABLE sched.inbox ADD CHECK (false)")
+    with ThreadPoolExecutor() as threads:
+        reply = threads.submit(in_thread, link.exchange(b"question", monotonic() + TIMEOUT))
+        wait_until(lambda: questions(empty_store))
+        with pytest.raises(NoReply, match="violates check constraint"):
+            in_thread(link.inbox.put(new_request_id(), b"request"))
+        sql(empty_store, "UPDATE sched.questions SET reply = 'reply'")
+        assert reply.result() == b"reply"
+
+
 def test_a_database_that_has_never_held_a_store_is_named_and_left_empty(postgres_url):
     link = link_to(postgres_url, "")
     for waits in link.exchange(b"", monotonic() + TIMEOUT), link.inbox.put(new_request_id(), b""):

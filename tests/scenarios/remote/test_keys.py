@@ -112,10 +112,10 @@ def test_keys_that_are_changed_in_postgres_reach_the_leader_on_another_machine(m
             return dial(key, leader).status().pid == leader.pid
 
     wait_until(is_admitted)
-    elsewhere.sched("keys", "revoke", "shop", "--store", postgres_url)
+    assert not elsewhere.state.exists()
+    elsewhere.stand_by("--store", postgres_url).sched("keys", "revoke", "shop", "--store", postgres_url)
     wait_until(lambda: not is_admitted())
     assert "Standing by" not in leader.log
-    assert not elsewhere.state.exists()
 
 
 def test_only_a_new_key_makes_a_store_in_postgres_and_no_command_takes_the_lead(machine, postgres_url):

@@ -16,9 +16,9 @@ from msgspec.structs import replace
 from sched_jobs import Client, Unreachable
 from sched_protocol.durations import format_duration
 from sched_protocol.errors import SchedError
+from sched_protocol.postgres_urls import postgres_url
 from sched_supervisor.cli.options.connection import listens
 from sched_supervisor.server.config import Config
-from sched_supervisor.server.forwarding import forward_rest
 from sched_supervisor.server.hosted.messages import (
     STOP,
     STOP_NOW,
@@ -102,9 +102,15 @@ class Keeper:
             else:
                 backoff = _FIRST_BACKOFF
                 self._wait()
-        # The host may have enqueued after the last supervisor had gone. One that listens will see to that.
-        if self.ready.done() and not listens(self._config.state):
-            forward_rest(self._config.state, self._config.store)
+        if self.ready.done():
+            self._forward_rest()
+
+    def _forward_rest(self) -> None:
+        """The host may have enqueued after the last supervisor had gone. One that listens sees to that."""
+        if (url := postgres_url(self._config.store or "")) and not listens(self._config.state):
+            from sched_supervisor.server.forwarding import forward_rest
+
+            forward_rest(self._config.state, url)
 
     def _serve_if_none_does(self) -> None:
         state = self._config.state

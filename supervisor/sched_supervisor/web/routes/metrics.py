@@ -22,7 +22,7 @@ from sched_protocol.records import (
     WorkerInfo,
     WorkerState,
 )
-from sched_supervisor.web.queries import client_of
+from sched_supervisor.web.queries import client_of, leader_status
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _JOB = "job_name"  # Prometheus sets a label "job" of its own
@@ -47,9 +47,10 @@ class _Scrape(Collector):
 
 async def metrics(request: Request) -> Response:
     client = client_of(request)
+    status = await leader_status(client)
     jobs = await client.jobs()
     scrape = _Scrape(
-        _of_supervisor(await client.status(), await client.health()),
+        _of_supervisor(status, await client.health()),
         _of_meters(await client.meters(), jobs),
         _of_jobs(jobs),
         _of_queues(await client.queues()),

@@ -74,7 +74,7 @@ class ClientSession:
         self.close()
         cause = first_line(error).rstrip(".")
         match error:
-            case CannotConnect(is_refusal=True):
+            case CannotConnect(is_refusal=True) if not sent:  # A refusal would deny that it may have landed.
                 return Forbidden(f"Cannot connect to {self._server.label}: {error}")
             case psycopg.errors.InsufficientPrivilege():
                 return Forbidden(
