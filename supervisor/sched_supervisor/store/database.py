@@ -24,7 +24,12 @@ class NotLeader(StoreError):
     """Another supervisor leads this store."""
 
 
-class Database(Protocol):
+class Statements(Protocol):
+    def read(self, sql: str, *values: Any) -> list[Row]: ...
+    def write(self, sql: str, *values: Any) -> None: ...
+
+
+class Database(Statements, Protocol):
     """A database runs the tables' SQL, which takes `?` for a value and `IN ?` for a collection.
 
     The writes since the last commit form one transaction. A write may be held back, and then fails at a
@@ -45,8 +50,6 @@ class Database(Protocol):
 
     @property
     def inbox(self) -> Inbox | None: ...
-    def read(self, sql: str, *values: Any) -> list[Row]: ...
-    def write(self, sql: str, *values: Any) -> None: ...
     def insert(self, table: str, same: Fields, each: Columns) -> None:
         """`each` needs one column at least, which gives the number of rows."""
 

@@ -40,7 +40,9 @@ def transfer(source: str | os.PathLike[str], target: str) -> int:
         ((fingerprint,),) = old.execute("SELECT fingerprint FROM meta")
         is_copy |= fingerprint not in (None, store_file.fingerprint(path))
         new = held.enter_context(closing(open_database(target)))
-        if any(new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "schedules", "jobs")):
+        if any(
+            new.read(f"SELECT 1 FROM {table} LIMIT 1") for table in ("runs", "schedules", "jobs", "peer_keys")
+        ):
             raise StoreError(f"The store {new.label} is not empty. It was left as it is.")
         for table in schema.TABLES:
             names = tuple(schema.columns(table))

@@ -238,7 +238,8 @@ def test_only_the_id_needs_a_supervisor_and_a_loop_does_not_wait_for_it(stopped)
 
 
 def test_the_command_prints_a_ref_if_no_supervisor_comes(stopped):
-    ref = stopped.sched("run", "jobs.note", '"typed"', "--timeout", "50ms").stdout.strip()
+    stopped.env["SCHED_TIMEOUT"] = "50ms"
+    ref = stopped.sched("run", "jobs.note", '"typed"').stdout.strip()
     stopped.restart()
     assert stopped.client.get(ref).result(TIMEOUT) == "typed"
 

@@ -1,6 +1,6 @@
 """A submission is a request that can do without its answer, and so can wait for a commit or in an inbox."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Generic
 
 from msgspec.structs import replace
@@ -33,30 +33,18 @@ class Submission(Generic[Answer]):
             check_enqueue(request.calls, count, options.unique, pack_meta(options.meta))
 
     def send(self) -> None:
-        due: list[Submission[Any]] = [self]
-        for each in due:
-            if not each._awaits_parent():
-                request = each._ready_request()
-                remote = each.remote
-                answer = (
-                    remote.submit(each.receipt.request_id, request)
-                    if remote
-                    else each.transport.request(request)
-                )
-                due += each._note(answer)
+        for each, request in self._due():
+            if each.remote:
+                each._note(each.remote.submit(each.receipt.request_id, request))
+            else:
+                each._note(each.transport.request(request))
 
     async def asend(self) -> None:
-        due: list[Submission[Any]] = [self]
-        for each in due:
-            if not each._awaits_parent():
-                request = each._ready_request()
-                remote = each.remote
-                answer = (
-                    remote.asubmit(each.receipt.request_id, request)
-                    if remote
-                    else each.transport.arequest(request)
-                )
-                due += each._note(await answer)
+        for each, request in self._due():
+            if each.remote:
+                each._note(await each.remote.asubmit(each.receipt.request_id, request))
+            else:
+                each._note(await each.transport.arequest(request))
 
     def hold(self) -> None:
         """It will be sent after a commit, when a refusal comes too late. So it is checked now."""
@@ -73,6 +61,15 @@ class Submission(Generic[Answer]):
         check_readable(message)
         self.receipt.state = "in_transaction"
         return self.receipt.request_id, message
+
+    def _due(self) -> "Iterator[tuple[Submission[Any], Request[Any]]]":
+        """This one with its request, unless it must wait, and then those that have waited for it."""
+        due: list[Submission[Any]] = [self]
+        for each in due:
+            if not each._awaits_parent():
+                yield each, each._ready_request()
+                if followers := each.receipt.followers:
+                    due += [follower for follower in list(followers) if followers.pop(follower, False)]
 
     def _awaits_parent(self) -> bool:
         """A parent's transaction may commit after this one's. If it never does, this run is not needed."""
@@ -98,14 +95,11 @@ class Submission(Generic[Answer]):
         refs = dict.fromkeys((run.receipt.request_id, run.place) for run in pending)
         return replace(self._request, options=replace(request.options, after=(*ids,), after_refs=(*refs,)))
 
-    def _note(self, answer: Answer | None) -> "list[Submission[Any]]":
-        """Returns the submissions that have waited for this one."""
+    def _note(self, answer: Answer | None) -> None:
         self.answer = answer
-        receipt = self.receipt
         if type(self._request) is Enqueue and isinstance(answer, int):
-            receipt.ids = range(answer, answer + len(self._request.calls))
-        receipt.state = "sent"
-        return [each for each in list(receipt.followers) if receipt.followers.pop(each, False)]
+            self.receipt.ids = range(answer, answer + len(self._request.calls))
+        self.receipt.state = "sent"
 
 
 def _request_id_after(parents: Sequence[int | Pending]) -> bytes:

@@ -19,7 +19,8 @@ class LocalInbox:
         self._writers: dict[int, InboxWriter] = {}
         """Each process has its own, as a fork may catch a lock."""
 
-    def put(self, request_id: bytes, message: bytes) -> Waits[None]:
+    def put(self, request_id: bytes, message: bytes, deadline: float) -> Waits[None]:
+        """It needs no deadline, as it waits a second at most for the file."""
         # Only a supervisor makes the file, so a wrong path stays an error.
         if not os.path.exists(os.path.join(self._folder, INBOX)):
             raise NoReply("", sent=False)

@@ -52,7 +52,7 @@ Patience = Literal["full", "unless_stopped", "while_busy"]
 class Inbox(Protocol):
     """An inbox keeps requests on disk until a supervisor takes them."""
 
-    def put(self, request_id: bytes, message: bytes) -> Waits[None]:
+    def put(self, request_id: bytes, message: bytes, deadline: float) -> Waits[None]:
         """Raise NoReply if the request is not known to be stored. Its cause is empty if there is no inbox."""
 
     def store(self) -> str | None:
@@ -135,9 +135,8 @@ class RetryingTransport:
             failure = None
             try:
                 if not (inbox and link.prefers_inbox):
-                    reply = yield from link.exchange(
-                        message, self._end_of_try(request, deadline, patience), patience
-                    )
+                    until = self._end_of_try(request, deadline, patience)
+                    reply = yield from link.exchange(message, until, patience)
                     return decode_reply(reply).answer_to(request)
             except NoReply as lost:
                 cause = str(lost)
@@ -155,7 +154,9 @@ class RetryingTransport:
                     failure = refusal
             if inbox and (failure is None or _follows_commit(request)):
                 try:
-                    yield from self._leave(inbox, request_id, message, cause)
+                    check_readable(message)
+                    yield from inbox.put(request_id, message, self._end_of_try(request, deadline))
+                    self._warn_of_outage(cause)
                     return None
                 except NoReply as lost:
                     cause = "; ".join(filter(None, [cause.rstrip("."), str(lost)]))
@@ -175,27 +176,19 @@ class RetryingTransport:
                 raise self._unreachable(request, monotonic() - start, cause, in_doubt)
             delay = min(2 * delay or _FIRST_PAUSE, _LONGEST_PAUSE)
 
-    def _leave(self, inbox: Inbox, request_id: bytes, message: bytes, cause: str) -> Waits[None]:
-        check_readable(message)
-        yield from inbox.put(request_id, message)
+    def _warn_of_outage(self, cause: str) -> None:
+        """There is no cause where the inbox is the usual way, as on a standby's machine."""
         if cause and monotonic() >= self._warned_at + _WARNING_SECONDS:
             import logging
 
             self._warned_at = monotonic()
-            logging.getLogger("sched").warning(
-                "Enqueues wait in the inbox of %s until its supervisor takes them: %s",
-                self._link.address,
-                cause,
-            )
+            text = "Enqueues wait in the inbox of %s until its supervisor takes them: %s"
+            logging.getLogger("sched").warning(text, self._link.address, cause)
 
-    def _end_of_try(self, request: Request[Any], deadline: float, patience: Patience) -> float:
+    def _end_of_try(self, request: Request[Any], deadline: float, patience: Patience = "full") -> float:
         now = monotonic()
-        if patience != "full":
-            deadline = min(deadline, now + _LONGEST_OFFER)
-        return max(
-            deadline,
-            now + (_RELOAD_TIMEOUT if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)),
-        )
+        shortest = _RELOAD_TIMEOUT if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
+        return max(now + shortest, deadline if patience == "full" else min(deadline, now + _LONGEST_OFFER))
 
     def _time_for(self, request: Request[Any]) -> float:
         if type(request) is FindRequest and request.timeout is not None:

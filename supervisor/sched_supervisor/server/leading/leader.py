@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from random import Random
 from time import monotonic, time
 
@@ -51,20 +52,16 @@ class Leader:
         self._router = router
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
         settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes)
-        with blocking:
-            group = None if config.socket_group is None else group_id(config.socket_group)
-            inbox = open_folder_inbox(os.path.abspath(config.state), group)
-            try:
-                now = Now(time(), monotonic())
-                self._engine = Engine(store, settings, identity, now, Random(), config.lease, inbox)
-                self.state = self._engine.state
-                endings = fence_previous_leader(store, pool.folder, self.state.core.workers.by_id)
-                if inbox:
-                    inbox.name_store(store.name())
-            except BaseException:
-                if inbox:
-                    inbox.close()
-                raise
+        group = None if config.socket_group is None else group_id(config.socket_group)
+        with blocking, ExitStack() as on_failure:
+            if inbox := open_folder_inbox(os.path.abspath(config.state), group):
+                on_failure.callback(inbox.close)
+                inbox.name_store(store.name())
+            now = Now(time(), monotonic())
+            self._engine = Engine(store, settings, identity, now, Random(), config.lease, inbox)
+            self.state = self._engine.state
+            endings = fence_previous_leader(store, pool.folder, self.state.core.workers.by_id)
+            on_failure.pop_all()
         self._batching = Batching()
         self._run_logger = RunLogger(self.state, self._reactor, blocking)
         self._outage = Outage(self.state, blocking, router, stop)

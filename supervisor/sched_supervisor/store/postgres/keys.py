@@ -1,13 +1,13 @@
 """The keys of a PostgreSQL store can be read and changed without the lead."""
 
-from typing import Any, cast
+from typing import Any
 
 from sched_jobs.inbox.postgres import SCHEMA
 from sched_jobs.net.postgres.server import PEER_TIMEOUT
 from sched_protocol.requests import AddKey, ListKeys, RevokeKey
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import schema
-from sched_supervisor.store.database import Database, Row
+from sched_supervisor.store.database import Row
 from sched_supervisor.store.tables.keys import Keyring, KeyTables, read_keyring
 
 from .address import Address
@@ -37,13 +37,12 @@ class KeyEditor:
         self._session.held += BEGIN_ALONE
         if read_format(self._session, self.label) < schema.FORMAT:  # Its leader would miss the change.
             raise StoreError(f"The store {self.label} is of an older release. Upgrade its supervisors first.")
-        answer = KeyTables(cast(Database, self)).answer(request, now)
+        answer = KeyTables(self).answer(request, now)
         self.write(f"NOTIFY {KEYS_CHANNEL}")
         self._session.run("COMMIT")
         return answer
 
     def read(self, sql: str, *values: Any) -> list[Row]:
-        """This and `write` are all that the key tables need of a Database."""
         return self._session.run(translate(sql), *values)
 
     def write(self, sql: str, *values: Any) -> None:

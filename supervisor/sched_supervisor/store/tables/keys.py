@@ -8,7 +8,7 @@ from sched_protocol.records import KeyInfo, Role, to_datetime
 from sched_protocol.remote.keys import new_secret, public_half
 from sched_protocol.requests import AddKey, ListKeys, RevokeKey
 from sched_protocol.text import quoted
-from sched_supervisor.store.database import Database, Row
+from sched_supervisor.store.database import Row, Statements
 
 
 class Keyring(NamedTuple):
@@ -19,7 +19,7 @@ class Keyring(NamedTuple):
 
 
 class KeyTables:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Statements) -> None:
         self._database = database
         self.revision = 0
         """It rises whenever the keyring may have changed."""

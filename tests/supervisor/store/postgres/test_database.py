@@ -232,6 +232,17 @@ def test_a_transfer_is_refused_while_either_store_is_in_use_or_the_target_has_wo
         transfer(source.label, url)
 
 
+def test_a_transfer_does_not_replace_keys_that_were_added_before_the_first_start(source, store, url):
+    store.database.insert(
+        "peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["early"]}
+    )
+    store.commit()
+    store.close()
+    source.close()
+    with pytest.raises(StoreError, match="not empty"):
+        transfer(source.label, url)
+
+
 def _contents(store):
     # A takeover sets the fingerprint, and gives the newest idempotency records more time.
     lasting = {"meta": "idempotency_clock", "idempotency": "request_id, answer"}
