@@ -1,11 +1,24 @@
 import itertools
+from collections import defaultdict
 from contextlib import ExitStack
 
 import pytest
 
+from sched_jobs.client import enqueue_hooks
+from sched_jobs.define.registry import registry
 from tests.harness import Supervisor
 
 pytest_plugins = ["pytester", "tests.postgres"]
+
+
+@pytest.fixture(autouse=True)
+def _forget_hooks_defined_by_the_test(monkeypatch):
+    """A Scheduler, or a real transport, would call them in a later test."""
+    hooks = defaultdict(list, {kind: [*each] for kind, each in registry._hooks.items()})
+    monkeypatch.setattr(registry, "_hooks", hooks)
+    earlier = [*enqueue_hooks.hooks]
+    yield
+    enqueue_hooks.hooks[:] = earlier
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from typing import NoReturn
 from sched_jobs import Client, Event, Refused, UnknownJob, Unreachable
 from sched_jobs.client.events import Subscription
 from sched_protocol.durations import MINUTE, format_duration
-from sched_protocol.records import Reason, RunState
+from sched_protocol.records import Problem, Reason, RunState
 from sched_protocol.requests import CHUNK
 
 from .delivery import Endpoint
@@ -24,6 +24,7 @@ _MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_stalled")
 """A pause is somebody's wish, so the slots that it costs are no news."""
 _TITLES = {
     "store": ("The store refuses writes", "The store takes writes again"),
+    "inbox": ("Enqueues are not getting out of an inbox", "The inboxes have no new trouble"),
     "boot": ("Workers cannot boot on {}", "Workers boot again on {}"),
     "no_worker": (
         "{} is not running: no worker has it, in a form that fits",
@@ -74,7 +75,9 @@ class Watcher:
         return self._incidents.due(time.monotonic())
 
     def _find_conditions(self) -> Conditions:
-        problems: Conditions = {(found.kind, found.subject): found.text for found in self._client.health()}
+        problems: Conditions = {
+            (_kind_of(found), found.subject): found.text for found in self._client.health()
+        }
         if any(kind == "store" for kind, _ in problems):  # it hides the others, which are not over for that
             return {key: text for key, text in self._conditions.items() if key != _STALLED} | problems
         return problems | self._starved()
@@ -161,3 +164,8 @@ class Watcher:
             elif key in self._conditions:  # seen twice, so more than a worker being replaced
                 self._incidents.record(key, Notice(bad, conditions[key]), time.monotonic(), lasting=True)
         self._conditions = conditions
+
+
+def _kind_of(problem: Problem) -> str:
+    """An inbox's problem travels as the store's, since clients of 0.1.0 cannot read a new kind."""
+    return "inbox" if (problem.kind, problem.subject) == ("store", "inbox") else problem.kind

@@ -138,7 +138,7 @@ class RequestHandler:
         core = state.core
         match request := incoming.request:
             case requests.Enqueue() | requests.PutSchedule() | requests.RemoveSchedule():
-                if self._inbox_reader.is_behind:
+                if incoming.is_local and self._inbox_reader.is_behind:
                     raise TryAgain("earlier requests are being taken from the inbox")
                 return self._submissions.perform(request)
             case requests.FindRequest():

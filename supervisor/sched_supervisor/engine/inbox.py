@@ -84,7 +84,7 @@ class InboxReader:
         if now < self._last_refusal[0] + _REFUSAL_SECONDS:
             causes.append(self._last_refusal[1])
         if causes:
-            yield Problem("store", "inbox", " ".join(f"{cause.rstrip('.')}." for cause in causes))
+            yield Problem("store", "inbox", "\n".join(causes))
 
     def notify(self, inbox: Inbox) -> None:
         """The inbox has something, or has more."""
@@ -141,7 +141,12 @@ class InboxReader:
                     self._perform(request_id, request, answers.get(request_id))
             except Refused as refusal:
                 if self._may_pass(refusal):  # The requests behind it wait too, so that the order holds.
-                    return replace(taken, has_more=False, hold_up=str(refusal))
+                    is_brief = not isinstance(
+                        refusal, StoreFailed
+                    )  # On a full disk, a sender should be told.
+                    if is_brief:
+                        self.notify(inbox)
+                    return replace(taken, has_more=is_brief, hold_up=str(refusal))
                 taken.refusals[request_id] = storable(f"{type(refusal).__name__}: {refusal}")
                 result.warnings.append(f"A request stays in the inbox, as it was refused: {refusal}")
                 self._last_refusal = self._clock.monotonic, result.warnings[-1]

@@ -20,6 +20,8 @@ class IncomingRequest(Struct, eq=False):
     request: Request[Any]
     admin: bool = True
     """Whether its client may administer. The server checks this before the engine sees the request."""
+    is_local: bool = False
+    """Whether its client has the state folder, and so may have left earlier requests in its inbox."""
     until: float | None = None
     """When its wait is over, once it has begun."""
     is_abandoned: bool = False

@@ -83,6 +83,7 @@ class FolderInbox:
             # A supervisor that froze with the file locked would shut clients out, so it locks seldom.
             if (changed_at := os.stat(os.path.join(self._folder, INBOX)).st_mtime) == self._empty_since:
                 return Chunk([], False)
+            self._restore_journal()
             with transaction(self._folder, _LOCK_SECONDS) as inbox:
                 chunk = read_chunk(lambda sql, *values: inbox.execute(sql, values).fetchall())
             rows = [
@@ -111,6 +112,14 @@ class FolderInbox:
 
     def close(self) -> None:
         os.close(self.fd)
+
+    def _restore_journal(self) -> None:
+        """Other SQLite programs delete it at their commits, and the socket's group cannot make one."""
+        path = os.path.join(self._folder, INBOX)
+        with suppress(OSError), open(f"{path}-journal", "xb") as journal:
+            like = os.stat(path)
+            os.fchmod(journal.fileno(), like.st_mode)
+            os.fchown(journal.fileno(), -1, like.st_gid)
 
     @contextmanager
     def _reporting(self) -> Iterator[None]:

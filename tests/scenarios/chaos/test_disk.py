@@ -4,8 +4,10 @@ import errno
 import os
 import signal
 import subprocess
+import sys
 from contextlib import ExitStack
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 
@@ -36,6 +38,7 @@ def mount(host):
                 "--preserve-credentials",
                 f"--wd={host.folder}",
             ]
+            host.enter = enter
             host.state = Path(f"/proc/{holder.pid}/root{host.state}")
             return host.start("jobs", *args, prefix=enter)
 
@@ -242,3 +245,23 @@ def test_runs_go_on_finishing_on_a_disk_that_stays_full(cramped):
     client.resume()
 
     wait_until(lambda: len(set(noted(cramped))) == 10_000)
+
+
+def test_an_inbox_stops_growing_while_the_store_can_still_take_it_in(cramped):
+    source = """
+        from sched_jobs import Client, Unreachable
+        client = Client(".sched", timeout=0.05)
+        try:
+            while True:
+                print(client.enqueue("note", 1, bytes(50_000)).ref)
+        except Unreachable as error:
+            print(error)
+    """
+    cramped.kill()
+    *refs, refusal = cramped.run(*cramped.enter, sys.executable, "-c", dedent(source)).stdout.splitlines()
+    assert "its disk is too full" in refusal
+
+    cramped.restart()
+
+    assert len(refs) > 10
+    assert cramped.client.get(refs[-1]).wait(TIMEOUT).state == "succeeded"

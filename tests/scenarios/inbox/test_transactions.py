@@ -11,7 +11,7 @@ from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
-from sched_jobs import InvalidRequest, NotCommitted, daily
+from sched_jobs import InvalidRequest, NotCommitted, UnknownJob, daily
 from sched_jobs.define.job import make_job
 from sched_supervisor.store import open_store
 from tests.harness import TIMEOUT, wait_until
@@ -165,6 +165,21 @@ def test_a_follower_that_is_committed_first_waits_for_its_parent(here, engine, i
 
     assert child.result(TIMEOUT) == "child"
     assert here.lines("notes") == ["parent", "child"]
+
+
+def test_a_follower_that_is_refused_after_the_commit_costs_no_other(here, engine):
+    here.start("jobs", workers=1)
+    with Session(engine) as outer, Session(engine) as inner:
+        parent = note.using(connection=outer).enqueue("parent")
+        misspelt = here.client.using(connection=inner, after=parent).enqueue("jobs.nose")
+        sibling = note.using(connection=inner, after=parent).enqueue("sibling")
+        inner.commit()
+        with pytest.raises(UnknownJob):
+            outer.commit()
+
+    assert sibling.result(TIMEOUT) == "sibling"
+    with pytest.raises(UnknownJob):
+        misspelt.status()
 
 
 def test_a_two_phase_commit_sends_its_runs_afterwards(here, postgres_url):

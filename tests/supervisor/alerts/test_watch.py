@@ -111,6 +111,13 @@ def test_a_store_that_refuses_writes_is_reported_and_so_is_its_return(supervisor
     assert notified(watcher, "The store takes writes again").good
 
 
+def test_a_request_that_was_refused_in_the_inbox_is_reported(supervisor):
+    supervisor.serve(JOBS, workers=1).kill()
+    supervisor.client.enqueue("jobs.tock")
+    watcher = watch.Watcher(supervisor.restart().client)
+    assert "no job named jobs.tock" in notified(watcher, "Enqueues are not getting out of an inbox").body
+
+
 def test_workers_that_cannot_boot_are_reported_with_the_cause_and_so_is_their_return(supervisor):
     watcher = watch.Watcher(supervisor.serve(JOBS, workers=1).client)
     broken = supervisor.write("broken", "")

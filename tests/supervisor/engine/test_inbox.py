@@ -8,7 +8,7 @@ import pytest
 
 from sched_jobs.inbox.folder import InboxWriter
 from sched_protocol.errors import TryAgain
-from sched_protocol.requests import Declared, Enqueue, GetRun, ListProblems
+from sched_protocol.requests import ChangeRuns, Declared, Enqueue, GetRun, ListProblems, Options, Selector
 from sched_protocol.wire import encode_request, new_request_id
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
@@ -35,14 +35,16 @@ class Rig:
     def now(self):
         return Now(NOON + self.seconds, self.seconds)
 
-    def leave(self, *calls, notify=True):
+    def leave(self, *calls, notify=True, called_at=None):
         for call in calls:
-            request_id = new_request_id()
-            InboxWriter(self._folder).put(request_id, encode_request(request_id, enqueue(call)))
+            request_id = int(called_at * 1e9).to_bytes(8) + bytes(8) if called_at else new_request_id()
+            InboxWriter(self._folder).put(
+                request_id, encode_request(request_id, enqueue(call) if isinstance(call, bytes) else call)
+            )
         self._news += [InboxNotified(self._inbox)] * notify
 
-    def ask(self, request):
-        inputs = [*self._news, IncomingRequest(None, new_request_id(), request)]
+    def ask(self, request, is_local=True):
+        inputs = [*self._news, IncomingRequest(None, new_request_id(), request, is_local=is_local)]
         self._news = []
         ((_, reply),) = self.engine.turn(inputs, self.now).replies
         return reply.answer_to(request)
@@ -90,6 +92,39 @@ def test_what_is_sent_does_not_overtake_an_inbox_that_is_busy(rig):
     assert rig.ask(enqueue(b"sent")) == 2
 
 
+def test_a_client_of_another_machine_does_not_wait_for_the_folders_backlog(rig):
+    rig.leave(*[b"small"] * 201)
+    assert rig.ask(enqueue(b"sent"), is_local=False) == 201
+
+
+def test_nothing_overtakes_a_request_that_waits_for_the_workers_to_boot(rig):
+    rig.leave(Enqueue("new", [b"by name"], {(0, ()): None}))
+    for rig.seconds in 0, 1, 5, 60:
+        with pytest.raises(TryAgain):
+            rig.ask(enqueue(b"sent"))
+
+
+def test_a_call_is_no_repeat_of_one_that_came_long_after_it(rig):
+    unique = Enqueue("mail", [b"call"], Declared(), Options(unique="key", unique_for=1))
+    rig.seconds = 3
+    rig.ask(ChangeRuns("cancel", Selector(ids=(rig.ask(unique),))))
+    rig.seconds = 5
+    rig.leave(unique, called_at=NOON)
+
+    assert rig.ask(GetRun(2)).state == "queued"
+
+
+def test_a_journal_that_another_program_has_deleted_is_put_back(rig, tmp_path):
+    (tmp_path / "inbox.db").chmod(0o660)
+    with closing(sqlite3.connect(tmp_path / "inbox.db")) as connection, connection:
+        connection.execute("INSERT INTO inbox VALUES (x'00', x'00', 'refused')")
+    assert not (tmp_path / "inbox.db-journal").exists()
+
+    rig.ask(ListProblems())
+
+    assert (tmp_path / "inbox.db-journal").stat().st_mode & 0o777 == 0o660
+
+
 def test_an_inbox_that_stays_locked_holds_nothing_up_and_is_told_of(rig):
     rig.leave(b"left")
     with rig.locked():
@@ -98,7 +133,7 @@ def test_an_inbox_that_stays_locked_holds_nothing_up_and_is_told_of(rig):
         assert rig.ask(enqueue(b"sent")) == 1
         rig.seconds = 31
         assert [each.text for each in rig.ask(ListProblems())] == [
-            "An inbox is stuck: another process has it locked."
+            "An inbox is stuck: another process has it locked"
         ]
 
     rig.seconds = 32

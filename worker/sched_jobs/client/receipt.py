@@ -17,13 +17,15 @@ class NotCommitted(SchedError):
 class Receipt:
     """The handles of one enqueue share its receipt, so that one question finds all their ids."""
 
-    __slots__ = ("followers", "ids", "request_id", "state")
+    __slots__ = ("error", "followers", "ids", "request_id", "state")
 
     def __init__(self, request_id: bytes) -> None:
         self.request_id = request_id
         self.ids: range | None = None
         self.state: Literal["sent", "held", "in_transaction"] = "sent"
         """A held request is sent by this process after a commit. One in a transaction is a row of it."""
+        self.error: SchedError | None = None
+        """This is why it could not be sent after its commit."""
         self.followers: dict[Any, bool] = {}
         """These submissions were committed while this one was held, and are sent after it."""
 
@@ -66,5 +68,5 @@ def find_id(run: int | Pending, timeout: float | None = None) -> Steps[int]:
     if (run_id := known_id(run)) is not None:
         return run_id
     if receipt.state == "sent":
-        raise UnknownRun.named(str(run))
+        raise receipt.error or UnknownRun.named(str(run))
     raise NotCommitted("This run was enqueued in a transaction that has not committed, so it has no id.")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from sched_jobs.net.retry import RetryingTransport
 from sched_jobs.transport import Transport
+from sched_protocol.errors import SchedError
 from sched_protocol.requests import Answer, Enqueue, Request, check_enqueue
 from sched_protocol.values import pack_meta
 from sched_protocol.wire import check_readable, encode_request, new_request_id
@@ -34,17 +35,23 @@ class Submission(Generic[Answer]):
 
     def send(self) -> None:
         for each, request in self._due():
-            if each.remote:
-                each._note(each.remote.submit(each.receipt.request_id, request))
-            else:
-                each._note(each.transport.request(request))
+            try:
+                if each.remote:
+                    each.answer = each.remote.submit(each.receipt.request_id, request)
+                else:
+                    each.answer = each.transport.request(request)
+            except SchedError as error:
+                each.receipt.error = error
 
     async def asend(self) -> None:
         for each, request in self._due():
-            if each.remote:
-                each._note(await each.remote.asubmit(each.receipt.request_id, request))
-            else:
-                each._note(await each.transport.arequest(request))
+            try:
+                if each.remote:
+                    each.answer = await each.remote.asubmit(each.receipt.request_id, request)
+                else:
+                    each.answer = await each.transport.arequest(request)
+            except SchedError as error:
+                each.receipt.error = error
 
     def hold(self) -> None:
         """It will be sent after a commit, when a refusal comes too late. So it is checked now."""
@@ -63,13 +70,16 @@ class Submission(Generic[Answer]):
         return self.receipt.request_id, message
 
     def _due(self) -> "Iterator[tuple[Submission[Any], Request[Any]]]":
-        """This one with its request, unless it must wait, and then those that have waited for it."""
+        """This one unless it must wait, then those that have waited for it. It raises any error last."""
         due: list[Submission[Any]] = [self]
+        error = None
         for each in due:
             if not each._awaits_parent():
                 yield each, each._ready_request()
-                if followers := each.receipt.followers:
-                    due += [follower for follower in list(followers) if followers.pop(follower, False)]
+                due += each._note_sent()
+                error = error or each.receipt.error
+        if error:
+            raise error
 
     def _awaits_parent(self) -> bool:
         """A parent's transaction may commit after this one's. If it never does, this run is not needed."""
@@ -95,11 +105,14 @@ class Submission(Generic[Answer]):
         refs = dict.fromkeys((run.receipt.request_id, run.place) for run in pending)
         return replace(self._request, options=replace(request.options, after=(*ids,), after_refs=(*refs,)))
 
-    def _note(self, answer: Answer | None) -> None:
-        self.answer = answer
-        if type(self._request) is Enqueue and isinstance(answer, int):
-            self.receipt.ids = range(answer, answer + len(self._request.calls))
-        self.receipt.state = "sent"
+    def _note_sent(self) -> "list[Submission[Any]]":
+        """Returns the submissions that have waited for this one."""
+        receipt = self.receipt
+        if type(self._request) is Enqueue and isinstance(self.answer, int):
+            receipt.ids = range(self.answer, self.answer + len(self._request.calls))
+        receipt.state = "sent"
+        followers = receipt.followers
+        return [each for each in list(followers) if followers.pop(each, False)] if followers else []
 
 
 def _request_id_after(parents: Sequence[int | Pending]) -> bytes:

@@ -119,9 +119,9 @@ class InboxWriter:
                 self._changed.notify_all()
 
     def _require_room(self, size: int) -> None:
-        """The store may be on this disk, and needs the reserve to work its queue off."""
+        """The store may be on this disk, and needs room to take the inbox in beside its reserve."""
         free, reserve = disk_room(self._folder)
-        if free - size < reserve:
+        if free - 2 * (size + os.path.getsize(os.path.join(self._folder, INBOX))) < reserve:
             raise OSError("its disk is too full")
 
     def _notify(self) -> None:

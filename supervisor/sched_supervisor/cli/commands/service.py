@@ -79,8 +79,9 @@ def _condition(current: Status) -> str:
 def health(as_json: bool) -> None:
     """Exit 0 if all is well, or say what is wrong. For probes.
 
-    It fails when the loop has stalled, the store refuses writes, workers cannot boot, runs have no worker
-    whose code fits them, or a schedule is kept from firing. A job in a crash loop is only a warning.
+    It fails when the loop has stalled, the store refuses writes, an inbox is in trouble, workers cannot
+    boot, runs have no worker whose code fits them, or a schedule is kept from firing. A job in a crash loop
+    is only a warning.
     """
     problems = connect(timeout=PROBE_TIMEOUT).health()
     serious = [problem for problem in problems if problem.kind != "crash_loop"]

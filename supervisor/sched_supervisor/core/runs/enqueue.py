@@ -31,11 +31,8 @@ class Admission:
         parents = self._followers.statuses(options.after) if options.after else {}
         spec = self._catalog.accept(request.job, request.origin).spec
         now = self._clock.wall
-        # Without a window, a run that began since the call may have missed what the caller committed.
-        asked_at = now - age if options.unique_for else now
-        if options.unique and (
-            holder := self._key_holder(spec.name, options.unique, request.calls[0], asked_at)
-        ):
+        called_at = now - age
+        if options.unique and (holder := self._key_holder(spec.name, options.unique, request, called_at)):
             return holder
 
         due_at = now + max((options.delay or 0) - age, 0) if options.at is None else options.at
@@ -57,22 +54,23 @@ class Admission:
         runs = [replace(template, call=call) for call in request.calls]
         self._transitions.add(runs, alike=True)
         if options.unique:
-            self._store.unique_keys.hold(
-                spec.name, options.unique, runs[0].id, asked_at + (options.unique_for or 0)
-            )
+            until = called_at + (options.unique_for or 0)
+            self._store.unique_keys.hold(spec.name, options.unique, runs[0].id, until)
         if parents:
             self._store.dependencies.add([run.id for run in runs], parents)
             if worst > ParentStatus.UNFINISHED:
                 self._followers.review(runs)
         return runs[0].id
 
-    def _key_holder(self, job: str, key: str, call: bytes, at: float) -> int | None:
+    def _key_holder(self, job: str, key: str, request: Enqueue, called_at: float) -> int | None:
         if (held := self._store.unique_keys.holder(job, key)) is None:
             return None
         run_id, until = held
-        if until > at:
+        window = request.options.unique_for or 0
+        # A request that has waited in an inbox counts as a repeat if the two calls were within one window.
+        if until > self._clock.wall or abs(until - window - called_at) < window:
             return run_id
         stage = self._store.runs.stages([run_id]).get(run_id)
         if stage == "held":  # It may never run, so it cannot stand in for a call that may fit.
-            return run_id if self._store.runs.call_of(run_id) == call else None
+            return run_id if self._store.runs.call_of(run_id) == request.calls[0] else None
         return run_id if stage in QUEUED else None

@@ -138,7 +138,7 @@ class UnixConnection:
 
     def _submit(self, message: bytes) -> None:
         try:
-            incoming = self._incoming = IncomingRequest(self, *decode_request(message), self._admin)
+            incoming = self._incoming = IncomingRequest(self, *decode_request(message), self._admin, True)
         except Unreadable as unreadable:
             self.reply(unreadable.reply)
             return
