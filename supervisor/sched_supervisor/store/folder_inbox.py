@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from time import time
 
-from sched_jobs.inbox.folder import FAILURES, transaction
+from sched_protocol.inbox.folder import FAILURES, transaction
 from sched_protocol.locations import INBOX, INBOX_FIFO, INBOX_STORE
 
 from .inbox import Chunk, read_chunk

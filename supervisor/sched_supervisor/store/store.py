@@ -4,7 +4,7 @@ import os
 import time
 from importlib.util import find_spec
 
-from sched_jobs.inbox.postgres import STORE_NAME
+from sched_protocol.inbox.postgres import STORE_NAME
 from sched_supervisor.core.store import Room, StoreError
 
 from .database import Database, read_value

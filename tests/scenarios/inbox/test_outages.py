@@ -27,8 +27,8 @@ from sched_jobs import (
     transport,
 )
 from sched_jobs.define.job import make_job
-from sched_jobs.inbox.folder import InboxWriter
 from sched_protocol import wire
+from sched_protocol.inbox.folder import InboxWriter
 from sched_protocol.requests import Declared, Enqueue, FindRequest, Options, SetPaused
 from sched_protocol.values import pack_call
 from tests.harness import TIMEOUT, wait_until
@@ -319,7 +319,7 @@ def test_a_client_that_holds_the_inbox_or_a_damaged_file_holds_up_no_other(stopp
 AS_MEMBER = f"""
 import os, sys, encodings.idna, logging
 from sched_jobs import Client
-from sched_jobs.inbox import folder
+from sched_protocol.inbox import folder
 client = Client(sys.argv[1], timeout=1)
 os.setgroups([]), os.setgid({STRANGER}), os.setuid({STRANGER})
 if sys.argv[2] == "crash":

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 from sched_jobs import Client, Unreachable
-from sched_jobs.inbox.postgres import STORE_NAME
+from sched_protocol.inbox.postgres import STORE_NAME
 from sched_protocol.locations import INBOX, INBOX_STORE, OWNER_SOCKET
 from sched_protocol.requests import Declared, Enqueue, FindRequest
 from sched_protocol.wire import encode_request, new_request_id

@@ -6,8 +6,8 @@ from random import Random
 
 import pytest
 
-from sched_jobs.inbox.folder import InboxWriter
 from sched_protocol.errors import TryAgain
+from sched_protocol.inbox.folder import InboxWriter
 from sched_protocol.requests import ChangeRuns, Declared, Enqueue, GetRun, ListProblems, Options, Selector
 from sched_protocol.wire import encode_request, new_request_id
 from sched_supervisor.core.clock import Now

@@ -10,7 +10,7 @@ from .io import Waits, off_loop
 from .retry import NoReply
 
 if TYPE_CHECKING:
-    from sched_jobs.inbox.folder import InboxWriter
+    from sched_protocol.inbox.folder import InboxWriter
 
 
 class LocalInbox:
@@ -24,7 +24,7 @@ class LocalInbox:
         # Only a supervisor makes the file, so a wrong path stays an error.
         if not os.path.exists(os.path.join(self._folder, INBOX)):
             raise NoReply("", sent=False)
-        from sched_jobs.inbox.folder import FAILURES, InboxWriter
+        from sched_protocol.inbox.folder import FAILURES, InboxWriter
 
         writer = self._writers.setdefault(os.getpid(), InboxWriter(self._folder))
         try:

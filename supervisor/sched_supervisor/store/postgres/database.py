@@ -4,8 +4,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
-from sched_jobs.inbox.postgres import CHANNEL
 from sched_jobs.net.postgres.server import PEER_TIMEOUT
+from sched_protocol.inbox.postgres import CHANNEL
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import schema
 from sched_supervisor.store.database import Columns, Fields, NotLeader, Row

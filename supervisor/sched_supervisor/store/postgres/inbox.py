@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 import psycopg
 
-from sched_jobs.inbox.postgres import CHANNEL
+from sched_protocol.inbox.postgres import CHANNEL
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store.database import Database, read_value
 from sched_supervisor.store.inbox import Chunk, read_chunk

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from sched_jobs.inbox.postgres import SCHEMA
 from sched_jobs.net.postgres.server import PEER_TIMEOUT
+from sched_protocol.inbox.postgres import SCHEMA
 from sched_protocol.requests import AddKey, ListKeys, RevokeKey
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import schema

@@ -8,9 +8,9 @@ from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
-from sched_jobs.inbox.postgres import CREATE_INBOX, LOCK_NAMESPACE, SCHEMA
 from sched_jobs.net.postgres import questions
 from sched_jobs.net.postgres.server import PEER_TIMEOUT
+from sched_protocol.inbox.postgres import CREATE_INBOX, LOCK_NAMESPACE, SCHEMA
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store import migrations, schema
 from sched_supervisor.store.database import NotLeader

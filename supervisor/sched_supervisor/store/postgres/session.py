@@ -9,9 +9,9 @@ from typing import Any
 
 import psycopg
 
-from sched_jobs.inbox.postgres import SCHEMA
 from sched_jobs.net.postgres.pipeline import Pipeline, Statement
 from sched_jobs.net.postgres.server import PEER_TIMEOUT, first_line
+from sched_protocol.inbox.postgres import SCHEMA
 from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store.database import NotLeader, Row
 

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 import psycopg
 
 from sched_jobs import Client, Unreachable
-from sched_jobs.inbox.postgres import SCHEMA
+from sched_protocol.inbox.postgres import SCHEMA
 from sched_supervisor.store.location import DEFAULT_FILE
 from tests.harness import TIMEOUT, wait_until
 

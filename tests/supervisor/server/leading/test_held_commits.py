@@ -6,7 +6,7 @@ import psycopg
 import pytest
 
 from sched_jobs import Client, Unreachable
-from sched_jobs.inbox.postgres import SCHEMA
+from sched_protocol.inbox.postgres import SCHEMA
 from sched_protocol.locations import INBOX
 from sched_supervisor.store.postgres.session import DEPOSED
 from tests.harness import TIMEOUT, wait_until

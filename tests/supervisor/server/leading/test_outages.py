@@ -14,7 +14,7 @@ import psycopg
 import pytest
 
 from sched_jobs import Client, Unreachable
-from sched_jobs.inbox.postgres import CHANNEL
+from sched_protocol.inbox.postgres import CHANNEL
 from tests.harness import TIMEOUT, is_alive, wait_until
 from tests.supervisor.server.leading.outages import Proxy, blocked_statement, locked_file
 from tests.supervisor.server.steps import endings, open_gate, started

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from sched_jobs.inbox.postgres import SCHEMA
+from sched_protocol.inbox.postgres import SCHEMA
 from sched_protocol.limits import MIB
 from sched_protocol.requests import Declared, Enqueue, GetRun, GetStatus
 from sched_protocol.values import pack_call

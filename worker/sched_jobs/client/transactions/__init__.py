@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from sched_jobs.client.submission import Submission
-from sched_jobs.inbox.postgres import FIND_STORE, PUT
+from sched_protocol.inbox.postgres import FIND_STORE, PUT
 
 from .driver import AsyncDriver, Driver, Row, Statement, Statements, Transaction
 

@@ -1,6 +1,6 @@
 """Clients leave their requests in the table `questions`, and the leader writes each one's reply beside it."""
 
-from sched_jobs.inbox.postgres import SCHEMA
+from sched_protocol.inbox.postgres import SCHEMA
 from sched_protocol.limits import MESSAGE_BYTES, MIB
 
 TABLE = f"{SCHEMA}.questions"

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import psycopg
 
-from sched_jobs.inbox.postgres import FIND_STORE, PUT, SCHEMA
 from sched_jobs.net.retry import NoReply
 from sched_protocol.errors import Forbidden
+from sched_protocol.inbox.postgres import FIND_STORE, PUT, SCHEMA
 
 from .pipeline import Pipeline, Row, Statement
 from .questions import TABLE
