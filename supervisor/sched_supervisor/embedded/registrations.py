@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
-from queue import SimpleQueue
+from queue import Queue
 from random import Random
 from typing import Any, TypedDict
 
@@ -122,7 +122,7 @@ class Registrations:
             self.renew_token(name)
             self.changed.set()
 
-    def post(self, request: Request[Any]) -> SimpleQueue[Reply]:
+    def post(self, request: Request[Any]) -> Queue[Reply]:
         with self.engine() as engine:
             if request.once:
                 self.changed.set()

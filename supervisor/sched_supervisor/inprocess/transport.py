@@ -1,7 +1,7 @@
 """These functions take a Client's requests straight into an engine in this process."""
 
 from collections.abc import Callable
-from queue import Empty, SimpleQueue
+from queue import Empty, Queue
 from typing import Any
 
 from msgspec.structs import replace
@@ -13,9 +13,9 @@ from sched_supervisor.engine import IncomingRequest
 from .engine import InProcessEngine
 
 
-def post(engine: InProcessEngine, request: Request[Any]) -> SimpleQueue[Reply]:
+def post(engine: InProcessEngine, request: Request[Any]) -> Queue[Reply]:
     """The reply is there on return, unless the request waits for something."""
-    replies = SimpleQueue[Reply]()
+    replies = Queue[Reply]()
     try:
         # Decoding is what checks a request's limits.
         request_id, checked = decode_request(encode_request(new_request_id(), request))
@@ -31,7 +31,7 @@ def post(engine: InProcessEngine, request: Request[Any]) -> SimpleQueue[Reply]:
 class DirectTransport:
     """This transport waits in real time, while another thread drives the engine."""
 
-    def __init__(self, submit: Callable[[Request[Any]], SimpleQueue[Reply]]) -> None:
+    def __init__(self, submit: Callable[[Request[Any]], Queue[Reply]]) -> None:
         self._submit = submit
 
     def request(self, request: Request[Answer]) -> Answer:

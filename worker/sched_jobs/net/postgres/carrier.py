@@ -7,9 +7,9 @@ ages.
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
-from queue import Empty, SimpleQueue
 from time import monotonic, sleep
 from typing import TypeVar
 
@@ -72,7 +72,9 @@ class Carrier(threading.Thread):
     def __init__(self, server: Server) -> None:
         super().__init__(name="sched-link", daemon=True)
         self.session = ClientSession(server)
-        self._news: SimpleQueue[None] = SimpleQueue()  # Unlike an Event, it is safe in a signal handler.
+        # It is released for news. An Event is not safe in a signal handler, and SimpleQueue.get() waits for
+        # ever in Python 3.11 and 3.12 if its timeout passes as it begins.
+        self._news = threading.Lock()
         self._unsent: dict[Errand, bool] = {}
         self._putting: list[Put] = []
         self._asked: dict[bytes, Question] = {}
@@ -83,7 +85,8 @@ class Carrier(threading.Thread):
 
     def submit(self, errand: Errand) -> None:
         self._unsent[errand] = True
-        self._news.put(None)
+        with suppress(RuntimeError):  # There is news already.
+            self._news.release()
 
     def withdraw(self, errand: Errand) -> bool:
         """Returns whether it may have been sent."""
@@ -99,13 +102,8 @@ class Carrier(threading.Thread):
     def _wait(self) -> None:
         is_idle = not (self._unsent or self._asked)
         timeout = _IDLE_SECONDS if is_idle else 0 if self._unsent else max(self._look_at - monotonic(), 0)
-        try:
-            self._news.get(timeout=timeout)
-        except Empty:
-            if is_idle:
-                self.session.close()
-        while not self._news.empty():
-            self._news.get()
+        if not self._news.acquire(timeout=timeout) and is_idle:
+            self.session.close()
 
     def _attempt(self, step: Callable[[], None], kind: type[Errand]) -> None:
         """A role may be allowed one kind of errand and not the other, so they fail apart."""
