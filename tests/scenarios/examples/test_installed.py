@@ -71,7 +71,8 @@ def git_url(source, project):
     run(*git, "init")
     run(*git, "add", ".")
     run(*git, "commit", "--no-gpg-sign", "--message", "All")
-    dependency = f"sched-supervisor @ git+{source.as_uri()}@{run(*git, 'rev-parse', 'HEAD').strip()}"
+    url = source.as_uri().replace("file://", "file://localhost")  # Older pips want a host in a requirement.
+    dependency = f"sched-supervisor @ git+{url}@{run(*git, 'rev-parse', 'HEAD').strip()}"
     settings = project / "pyproject.toml"
     text = settings.read_text().replace('"sched-supervisor"', f'"{dependency}"')
     settings.write_text(f"{text}\n[tool.hatch.metadata]\nallow-direct-references = true\n")
