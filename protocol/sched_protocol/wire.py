@@ -91,10 +91,10 @@ def decode_request(message: bytes) -> tuple[bytes, Request[Any]]:
         raise Unreadable(request_id, f"the request is not valid: {error}") from None
 
 
-def check_readable(message: bytes) -> None:
-    """A client checks this itself if it will not be there for the supervisor's refusal."""
+def check_readable(message: bytes) -> Request[Any]:
+    """Decode a request where no reply will carry a refusal. Raises InvalidRequest."""
     try:
-        decode_request(message)
+        return decode_request(message)[1]
     except Unreadable as error:
         raise InvalidRequest(str(error)) from None
 

@@ -6,7 +6,6 @@ LOCK_NAMESPACE = int.from_bytes(b"schd")
 """This is the first key of all our advisory locks."""
 
 CREATE_INBOX = f"""DO $$ BEGIN
-    PERFORM pg_advisory_xact_lock({LOCK_NAMESPACE}, 0);
     -- Even with IF NOT EXISTS, CREATE SCHEMA needs a right that the schema's owner may lack.
     IF NOT EXISTS (SELECT FROM pg_namespace WHERE nspname = '{SCHEMA}') THEN CREATE SCHEMA {SCHEMA}; END IF;
     CREATE TABLE IF NOT EXISTS {SCHEMA}.inbox (token bytea PRIMARY KEY, request bytea NOT NULL, refusal text);

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from sched_protocol.errors import InvalidArguments, InvalidRequest, Refused, StoreFailed, TryAgain, UnknownJob
 from sched_protocol.records import Problem
-from sched_protocol.requests import Enqueue, PutSchedule, RemoveSchedule
+from sched_protocol.requests import Enqueue
 from sched_protocol.text import storable
-from sched_protocol.wire import Unreadable, decode_request, encode, time_of
+from sched_protocol.wire import check_readable, encode, time_of
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store.inbox import Inbox
 
@@ -141,9 +141,8 @@ class InboxReader:
                     self._perform(request_id, request, answers.get(request_id))
             except Refused as refusal:
                 if self._may_pass(refusal):  # The requests behind it wait too, so that the order holds.
-                    is_brief = not isinstance(
-                        refusal, StoreFailed
-                    )  # On a full disk, a sender should be told.
+                    # On a full disk, a sender should be told rather than made to wait.
+                    is_brief = not isinstance(refusal, StoreFailed)
                     if is_brief:
                         self.notify(inbox)
                     return replace(taken, has_more=is_brief, hold_up=str(refusal))
@@ -183,11 +182,7 @@ class InboxReader:
 
 def _read(message: bytes) -> Submission:
     """Anybody who may enqueue can write to an inbox, so nothing else is taken from one."""
-    try:
-        _, request = decode_request(message)
-    except Unreadable as error:
-        raise InvalidRequest(str(error)) from None
-    if not isinstance(request, Enqueue | PutSchedule | RemoveSchedule):
+    if not isinstance(request := check_readable(message), Submission):
         raise InvalidRequest(f"{type(request).__name__} cannot wait in an inbox")
     return request
 

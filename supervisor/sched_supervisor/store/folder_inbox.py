@@ -86,9 +86,8 @@ class FolderInbox:
             self._restore_journal()
             with transaction(self._folder, _LOCK_SECONDS) as inbox:
                 chunk = read_chunk(lambda sql, *values: inbox.execute(sql, values).fetchall())
-            rows = [
-                row for row in chunk.rows if all(type(value) is bytes for value in row)
-            ]  # SQLite takes any type.
+            # SQLite takes any type in any column.
+            rows = [row for row in chunk.rows if all(type(value) is bytes for value in row)]
             if not rows and abs(time() - changed_at) > _COARSEST_FILE_TIME:
                 self._empty_since = changed_at
             return Chunk(rows, chunk.has_more and bool(rows))

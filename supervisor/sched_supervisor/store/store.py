@@ -90,7 +90,7 @@ class Store:
 
     def name(self) -> str:
         """Applications tell by this whether a connection of theirs leads to the store."""
-        return read_value(self.database, str, f"SELECT {STORE_NAME}") or "" if self.shared else ""
+        return (read_value(self.database, str, f"SELECT {STORE_NAME}") or "") if self.shared else ""
 
     def swap_leader_location(self, location: bytes) -> bytes:
         """Record where the leader of a `shared` store runs. Returns what the one before it recorded."""

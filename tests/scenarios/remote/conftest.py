@@ -36,6 +36,11 @@ def leader(machine):
 
 
 @pytest.fixture
+def store(postgres_url):
+    return "--store", postgres_url, "--lease", "1h"
+
+
+@pytest.fixture
 def dial(monkeypatch):
     def client(key, *supervisors, timeout=TIMEOUT):
         monkeypatch.setenv("SCHED_KEY", key)

@@ -39,11 +39,6 @@ def wait_for_a_long_poll(url):
 
 
 @pytest.fixture
-def store(postgres_url):
-    return "--store", postgres_url, "--lease", "1h"
-
-
-@pytest.fixture
 def leader(machine, store):
     return machine().start("jobs", *store, workers=1)
 

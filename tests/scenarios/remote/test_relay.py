@@ -20,11 +20,6 @@ WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted AND mode = 'RowExclus
 
 
 @pytest.fixture
-def store(postgres_url):
-    return "--store", postgres_url, "--lease", "1h"
-
-
-@pytest.fixture
 def leader(machine, store):
     return machine().start("jobs", *store, workers=1)
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from typing import Any, cast
 
 from sched_protocol.requests import AddKey, ListKeys, Request, RevokeKey
-from sched_protocol.wire import Unreadable, decode_request, encode_request
+from sched_protocol.wire import check_readable, encode_request
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 from sched_supervisor.server.offline import offline_store
@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.05
 
 
 def ask_about_keys(request: KeyRequest, store: str | None) -> Any:
-    _check_request(request)
+    check_readable(encode_request(b"", request))  # There may be no supervisor to check it.
     where = address()
     deadline = time.monotonic() + patience()
     while postgres_url(store or "") or (is_local(where) and not listens(where)):
@@ -74,14 +74,6 @@ def _ask_sqlite(request: KeyRequest, location: str | None, folder: str) -> Any:
 def _without_store(request: KeyRequest, label: str) -> Any:
     note(f"There is no store at {label}.")
     return [] if isinstance(request, ListKeys) else False
-
-
-def _check_request(request: KeyRequest) -> None:
-    """A supervisor checks a request's fields as it decodes them."""
-    try:
-        decode_request(encode_request(b"", request))
-    except Unreadable as error:
-        raise Failure(str(error), Exit.USAGE) from None
 
 
 def _check_folder(location: str | None, folder: str) -> None:
