@@ -51,6 +51,17 @@ def is_alive(pid):
         return False
 
 
+def processes_in(folder):
+    """The other processes that work in the folder, whoever their parents are by now."""
+    found = []
+    for pid in set(psutil.pids()) - {os.getpid()}:
+        # For a process that is exiting, psutil 7.0 lets a FileNotFoundError through.
+        with suppress(psutil.Error, OSError):
+            if (process := psutil.Process(pid)).cwd() == str(folder.resolve()) and is_alive(pid):
+                found.append(process)
+    return found
+
+
 class Supervisor:
     """`folder` is its working directory, where jobs can leave files. It can be started again and again."""
 

@@ -12,7 +12,7 @@ from threading import Timer
 import click
 import psutil
 
-from tests.harness import Supervisor, is_alive, wait_until
+from tests.harness import Supervisor, is_alive, processes_in, wait_until
 
 from .scratch import scratch_supervisor
 from .verdict import Verdict, judge
@@ -119,13 +119,13 @@ class Storm:
         wait_until(is_done, timeout=600, what="the runs to finish")
         failed = {self._numbers[run.id] for run in supervisor.client.runs(state="failed")}
         total = sum(supervisor.client.status().runs.values())
-        strays = [process for process in self._processes() if process.name() == "sleep"]
+        strays = [process for process in processes_in(supervisor.folder) if _is_sleep(process)]
         supervisor.stop()
         self._read_log()
         verdict = judge(supervisor.lines("evidence"), self._kinds, failed, self._killed)
         if total != len(self._kinds):
             verdict.faults["the store has another number of runs"].append(total)
-        for process in {*strays, *self._processes()}:
+        for process in {*strays, *processes_in(supervisor.folder)}:
             verdict.faults["process left over"].append(process.pid)
             with suppress(psutil.NoSuchProcess):
                 process.kill()
@@ -133,10 +133,12 @@ class Storm:
             verdict.faults["traceback in the supervisor's log"].append(complaint)
         return verdict
 
-    def _processes(self) -> list[psutil.Process]:
-        """All that the storm has started work in its folder."""
-        folder = str(self._supervisor.folder.resolve())
-        return [process for process in psutil.process_iter(["cwd"]) if process.info["cwd"] == folder]
+
+def _is_sleep(process: psutil.Process) -> bool:
+    try:
+        return process.name() == "sleep"
+    except psutil.NoSuchProcess:
+        return False
 
 
 def _thaw(process: psutil.Process) -> None:

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -7,7 +6,7 @@ import psutil
 import pytest
 
 from sched_jobs import Client, Unreachable
-from tests.harness import Supervisor, is_alive, wait_until
+from tests.harness import Supervisor, processes_in, wait_until
 
 JOBS = """
 import os, time
@@ -61,13 +60,7 @@ class Host(Supervisor):
         self.write("release", "")
 
     def processes(self):
-        """All that work in the folder, whoever their parents are by now."""
-        found = []
-        for pid in set(psutil.pids()) - {os.getpid()}:
-            with suppress(psutil.Error, OSError):
-                if (process := psutil.Process(pid)).cwd() == str(self.folder) and is_alive(pid):
-                    found.append(process)
-        return found
+        return processes_in(self.folder)
 
     def close(self):
         for process in self.processes():
