@@ -13,6 +13,8 @@ from .text import clip
 from .values import shape_of
 
 Name = Annotated[str, Meta(min_length=1, max_length=NAME_CHARACTERS, pattern=r"^[^\x00]*$")]
+ScheduleName = Annotated[str, Meta(max_length=NAME_CHARACTERS, pattern=r"^[^\x00]*$")]
+"""The schedule in a job's code has the empty name."""
 Priority = Annotated[int, Meta(gt=-(2**31), lt=2**31)]
 Seconds = Annotated[float, Meta(ge=0, le=1e11)]
 Instant = Annotated[float, Meta(ge=0, le=LATEST_TIME)]
@@ -67,6 +69,16 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     """A slot counts as on time for this long, even if it passed before the schedule could fire."""
     on_failure: Name | None = None
     """This job is enqueued with the id of each run that fails for good."""
+
+
+class SlotOptions(Struct, frozen=True, omit_defaults=True):
+    """A stored schedule gives each of its runs these options of `using()`."""
+
+    priority: Priority | None = None
+    queue: Name | None = None
+    timeout: Seconds | None = None
+    limit_key: Name | None = None
+    meta: dict[str, str] | None = None
 
 
 def parameters_of(signature: Signature) -> Parameters:

@@ -5,7 +5,7 @@ from typing import Any, Literal, overload
 
 from msgspec import Struct
 
-from .jobs import JobSpec
+from .jobs import JobSpec, SlotOptions
 from .schedules import Schedule
 from .values import unpack, unpack_call
 
@@ -149,6 +149,9 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     anchor: datetime
     next_at: datetime | None
     packed_call: bytes
+    options: SlotOptions = SlotOptions()
+    paused: bool = False
+    """Paused by itself, whether or not its job or its queue is."""
 
 
 class SlotInfo(Struct, frozen=True):

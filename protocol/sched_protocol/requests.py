@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar
 from msgspec import Meta, Struct
 
 from .errors import InvalidRequest
-from .jobs import DEFAULT_QUEUE, Id, Instant, Name, Priority, Seconds, Shape
+from .jobs import DEFAULT_QUEUE, Id, Instant, Name, Priority, ScheduleName, Seconds, Shape, SlotOptions
 from .limits import DEPENDENCIES, ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS, VALUE_BYTES
 from .records import (
     Event,
@@ -197,6 +197,7 @@ class PutSchedule(Request[ScheduleInfo], frozen=True):
     rule: Schedule
     call: PackedCall
     origin: Origin
+    options: SlotOptions = SlotOptions()
 
 
 class RemoveSchedule(Request[bool], frozen=True):
@@ -248,6 +249,15 @@ class SetPaused(Request[None], frozen=True):
     paused: bool
     job: Name | None = None
     queue: Name | None = None
+
+
+class SetSchedulePaused(Request[None], frozen=True):
+    """It is not a field of SetPaused, which an older supervisor would ignore, and pause the whole job."""
+
+    once = admin = True
+    paused: bool
+    job: Name
+    schedule: ScheduleName
 
 
 class CancelJob(Request[bool], frozen=True):

@@ -1,7 +1,9 @@
 """The job admin serves the requests that pause, resume, schedule or cancel a job."""
 
 from sched_protocol.errors import InvalidRequest
-from sched_protocol.requests import PutSchedule, SetPaused
+from sched_protocol.requests import PutSchedule, SetPaused, SetSchedulePaused
+from sched_protocol.text import quoted
+from sched_protocol.values import pack_meta
 
 from .model import ScheduleState, Scope
 from .retention.space import DiskSpace
@@ -31,15 +33,26 @@ class JobAdmin:
             self._lanes.regroup()
             self._schedule_runner.resume()
 
+    def set_schedule_paused(self, request: SetSchedulePaused) -> None:
+        job = self._catalog.find(request.job).spec.name
+        if not (found := self._schedules.get(job, [request.schedule])):
+            which = f"named {quoted(request.schedule)}" if request.schedule else "in its code"
+            raise InvalidRequest(f"{job} has no schedule {which}")
+        self._schedules.set_paused(found[0], request.paused)
+        if not request.paused:
+            self._schedule_runner.resume()
+
     def put_schedule(self, request: PutSchedule) -> ScheduleState:
-        self._space.require(len(request.call))
+        self._space.require(len(request.call) + len(pack_meta(request.options.meta) or b""))
         try:
             request.rule.validate()
         except ValueError as error:
             raise InvalidRequest(str(error)) from None
         spec = self._catalog.accept(request.job, request.origin).spec
         stored = next(iter(self._schedules.get(spec.name, [request.name])), None)
-        return self._schedule_runner.put(spec, request.name, request.rule, request.call, stored)
+        return self._schedule_runner.put(
+            spec, request.name, request.rule, request.call, stored, request.options
+        )
 
     def cancel(self, name: str) -> bool:
         if job := self._catalog.get(name):

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypedDict
 
 from msgspec import Struct, field
 
-from sched_protocol.jobs import JobSpec
+from sched_protocol.jobs import JobSpec, SlotOptions
 from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import Ending, Reason, RunState
 from sched_protocol.schedules import Schedule
@@ -170,6 +170,8 @@ class ScheduleState(Struct):
     resumed_at: float = 0.0
     skip: int | None = None
     """The skipped run that covers its latest slot, which the next skip may extend."""
+    paused: bool = False
+    options: SlotOptions = SlotOptions()
 
     @property
     def key(self) -> tuple[str, str]:

@@ -194,6 +194,10 @@ class ScheduleStore(Protocol):
         """Of the schedules with these jobs and names, those that have no next slot."""
 
     def broken(self, limit: int) -> list[ScheduleState]: ...
+    def paused(self, job: str, limit: int) -> list[ScheduleState]: ...
+    def parked_queues(self, job: str, limit: int) -> list[str]:
+        """The queues that the job's parked schedules name in their options."""
+
     def page(
         self, job: str | None, after: tuple[str, str], limit: int, calls: bool = True
     ) -> list[ScheduleState]: ...
@@ -213,8 +217,13 @@ class ScheduleStore(Protocol):
     def park(self, schedules: Sequence[ScheduleState]) -> None:
         """Leave them out of `due` and `next_due`."""
 
-    def unpark(self, jobs: Collection[str], now: float, limit: int) -> int:
-        """Returns how many it found."""
+    def unpark(self, jobs: Mapping[str, str], paused_queues: Collection[str], now: float, limit: int) -> int:
+        """Let go of those that no pause holds, given the queue of each job that is not paused.
+
+        Returns how many it found.
+        """
+
+    def set_paused(self, schedule: ScheduleState, paused: bool) -> None: ...
 
     def last_seen(self) -> float | None: ...
     def clock_steps(self) -> list[ClockStep]:

@@ -162,6 +162,8 @@ class RequestHandler:
                 ended = sum(run.stage == "cancelled" for run in core.store.runs.get(incoming.stopped))
                 changed = core.run_admin.apply(request)
                 return requests.Changed(changed.count + ended, changed.cursor)
+            case requests.SetSchedulePaused():
+                return core.job_admin.set_schedule_paused(request)
             case requests.SetPaused():
                 return core.job_admin.set_paused(request)
             case requests.CancelJob():

@@ -62,7 +62,8 @@ TABLES = {
     "schedules": """
         job {text}, name {text}, parked {flag} NOT NULL, next_at {real}, anchor {real} NOT NULL,
         seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer},
-        rule {bytes}, call {bytes} NOT NULL,
+        rule {bytes}, call {bytes} NOT NULL, paused {flag} NOT NULL DEFAULT FALSE, options {bytes},
+        queue {text},  -- that of its options, for a resume to go by
         PRIMARY KEY (job, name)""",
     "clock_steps": """
         number {integer} PRIMARY KEY, seconds {real} NOT NULL, noticed_at {real} NOT NULL,
@@ -113,6 +114,7 @@ _INDEXES = {
     "schedules_by_key": f"schedules (({SCHEDULE_KEY}))",
     "schedules_by_time": "schedules (parked, next_at, job, name)",
     "schedules_by_job": "schedules (job, next_at, name)",
+    "schedules_paused": "schedules (job, name) WHERE paused",
     "schedules_broken": "schedules (job, name) WHERE rule IS NULL",
 }
 

@@ -64,7 +64,7 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     named = {name: client.get(run) for name, run in released.named.items()}
 
     now = contents(client)
-    assert now["schedules"] == released.schedules
+    assert now["schedules"] == [each | {"options": {}, "paused": False} for each in released.schedules]
     reasons = {int(run): details["status"].pop("reason") for run, details in now["runs"].items()}
     assert all(details["status"].pop("meta") == {} for details in now["runs"].values())
     assert reasons[released.named["dropped"]] == "cancelled_on_request"
@@ -148,7 +148,9 @@ def test_a_kill_at_any_step_of_a_migration_leaves_a_store_that_opens_whole(relea
         finally:
             die()"""
     steps = len(
-        migrations.statements(1, dict.fromkeys(["integer", "real", "text", "bytes"], ""), is_postgres=True)
+        migrations.statements(
+            1, dict.fromkeys(["integer", "real", "text", "bytes", "flag"], ""), is_postgres=True
+        )
     )
     for step in [*range(0, steps, 6), steps]:
         killed = subprocess.run([sys.executable, "-c", script, released.url, str(step)])

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sched_jobs import checks
 from sched_jobs.values.signature import TypedSignature
 from sched_protocol.errors import InvalidArguments, InvalidRequest
-from sched_protocol.jobs import JobSpec, Shape
+from sched_protocol.jobs import JobSpec, Shape, SlotOptions
 from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES, MIB
 from sched_protocol.requests import (
     Declared,
@@ -73,14 +73,19 @@ class CallEncoder:
         return EncodedCalls(self.name, packed, self._declared or shapes, self.signature)
 
     def put_schedule(
-        self, name: str | int, rule: Schedule, args: Sequence[Any], kwargs: Mapping[str, Any] | None
+        self,
+        name: str | int,
+        rule: Schedule,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any] | None,
+        options: SlotOptions,
     ) -> PutSchedule:
         name = checks.key(name, "the schedule's name")
         rule = checks.schedule(rule)
         if not isinstance(args, tuple | list):
             raise InvalidArguments(f"args must be a tuple, such as ({quoted(args)},)")
         encoded = self.one(tuple(args), dict(kwargs or {}))
-        return PutSchedule(self.name, name, rule, encoded.calls[0], encoded.origin)
+        return PutSchedule(self.name, name, rule, encoded.calls[0], encoded.origin, options)
 
     def remove_schedule(self, name: str | int) -> RemoveSchedule:
         return RemoveSchedule(self.name, checks.key(name, "the schedule's name"))

@@ -131,14 +131,21 @@ class _Client(Connected):
         return list_slots(job, count, start)
 
     @operation
-    def pause(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
-        """Start no more runs of a job, of a queue or, with neither, of anything."""
-        return _set_paused(True, job, queue)
+    def pause(
+        self, job: str | None = None, *, queue: str | None = None, schedule: str | int | None = None
+    ) -> Steps[None]:
+        """Start no more runs of a job, of a queue or, with neither, of anything.
+
+        With a job and a `schedule`, only that schedule stops making runs. The one in the code is named "".
+        """
+        return _set_paused(True, job, queue, schedule)
 
     @operation
-    def resume(self, job: str | None = None, *, queue: str | None = None) -> Steps[None]:
+    def resume(
+        self, job: str | None = None, *, queue: str | None = None, schedule: str | int | None = None
+    ) -> Steps[None]:
         """Undo the `pause` that had the same arguments."""
-        return _set_paused(False, job, queue)
+        return _set_paused(False, job, queue, schedule)
 
     @operation
     def reload(self) -> Steps[None]:
@@ -151,10 +158,15 @@ class _Client(Connected):
         return send(requests.Stop())
 
 
-def _set_paused(paused: bool, job: str | None, queue: str | None) -> Steps[None]:
+def _set_paused(paused: bool, job: str | None, queue: str | None, schedule: str | int | None) -> Steps[None]:
     job = checks.optional_name(job, "job")
     queue = checks.optional_name(queue, "queue")
-    return send(requests.SetPaused(paused, job, queue))
+    if schedule is None:
+        return send(requests.SetPaused(paused, job, queue))
+    if job is None or queue is not None:
+        raise ValueError("schedule goes with the name of its job, and with no queue")
+    name = "" if schedule == "" else checks.key(schedule, "schedule")
+    return send(requests.SetSchedulePaused(paused, job, name))
 
 
 class Client(_Client, Blocking):
@@ -180,7 +192,7 @@ class Client(_Client, Blocking):
         kwargs: Mapping[str, Any] | None = None,
     ) -> records.ScheduleInfo:
         """Store a schedule, in place of any of the job's that has the same name."""
-        request = CallEncoder(job).put_schedule(name, rule, args, kwargs)
+        request = CallEncoder(job).put_schedule(name, rule, args, kwargs, self._options.for_slots())
         return self._options.change(self._transport(), request) or expected_info(request)
 
     def unschedule(self, job: str, name: str | int) -> bool | None:
@@ -218,7 +230,7 @@ class AsyncClient(_Client, Awaiting):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> records.ScheduleInfo:
-        request = CallEncoder(job).put_schedule(name, rule, args, kwargs)
+        request = CallEncoder(job).put_schedule(name, rule, args, kwargs, self._options.for_slots())
         return await self._options.achange(self._transport(), request) or expected_info(request)
 
     async def unschedule(self, job: str, name: str | int) -> bool | None:

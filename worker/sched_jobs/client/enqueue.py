@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from sched_jobs import checks
 from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, positive_seconds, seconds
+from sched_protocol.jobs import SlotOptions
 from sched_protocol.limits import PARENT_RUNS
 from sched_protocol.records import ScheduleInfo, to_datetime
 from sched_protocol.requests import (
@@ -68,6 +69,7 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "connection": lambda value, field: value,
     "on_commit": lambda value, field: bool(value),
 }
+_OF_THE_REQUEST = ("connection", "on_commit")
 
 
 class EnqueueOptions:
@@ -113,6 +115,16 @@ class EnqueueOptions:
                 submission = await self._asubmit(self._enqueue(transport, encoded, options))
                 enqueuing.first_id = submission.answer
         return _handles(AsyncRun, submission, encoded)
+
+    def for_slots(self) -> SlotOptions:
+        """The options that a schedule gives its runs."""
+        given = {field: value for field, value in self._given.items() if field not in _OF_THE_REQUEST}
+        if refused := [field for field in given if field not in SlotOptions.__struct_fields__]:
+            raise ValueError(
+                f"a schedule cannot take {' or '.join(refused)}, as its rule decides when it has a run."
+                f" It takes {', '.join(SlotOptions.__struct_fields__)}"
+            )
+        return SlotOptions(**given)
 
     def change(self, transport: Transport, request: Request[Answer]) -> Answer | None:
         """Put or remove a schedule. There is no answer if the request waits for a commit or in an inbox."""
@@ -171,6 +183,7 @@ def expected_info(request: PutSchedule) -> ScheduleInfo:
         anchor=to_datetime(now),
         next_at=to_datetime(request.rule.first_slot(now)),
         packed_call=request.call,
+        options=request.options,
     )
 
 

@@ -30,7 +30,7 @@ class Enqueuer(Generic[P, R]):
         self._options = options
 
     def using(self, **options: Unpack[RunOptions]) -> "Enqueuer[P, R]":
-        """Options for the runs that are enqueued through the returned object."""
+        """Options for the runs that are enqueued or scheduled through the returned object."""
         return Enqueuer(self._encoder, self._options.changed(options))
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Run[R]:
@@ -47,6 +47,21 @@ class Enqueuer(Generic[P, R]):
     async def aenqueue_many(self, calls: Iterable[Arguments]) -> list[AsyncRun[R]]:
         return await self._options.asend(transport.default(), self._encoder.many(calls))
 
+    def schedule(
+        self,
+        name: str | int,
+        rule: Schedule,
+        args: Sequence[Any] = (),
+        kwargs: Mapping[str, Any] | None = None,
+    ) -> ScheduleInfo:
+        """Store a schedule of this job, in place of any that has the same name."""
+        request = self._encoder.put_schedule(name, rule, args, kwargs, self._options.for_slots())
+        return self._options.change(transport.default(), request) or expected_info(request)
+
+    def unschedule(self, name: str | int) -> bool | None:
+        """Remove a schedule that `schedule()` stored. Returns whether it existed, or None if that waits."""
+        return self._options.change(transport.default(), self._encoder.remove_schedule(name))
+
 
 class Job(Enqueuer[P, R]):
     """A job is a function that can be enqueued. Calling it calls the function, here and now."""
@@ -62,21 +77,6 @@ class Job(Enqueuer[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
-
-    def schedule(
-        self,
-        name: str | int,
-        rule: Schedule,
-        args: Sequence[Any] = (),
-        kwargs: Mapping[str, Any] | None = None,
-    ) -> ScheduleInfo:
-        """Store a schedule of this job, in place of any that has the same name."""
-        request = self._encoder.put_schedule(name, rule, args, kwargs)
-        return self._options.change(transport.default(), request) or expected_info(request)
-
-    def unschedule(self, name: str | int) -> bool | None:
-        """Remove a schedule that `schedule()` stored. Returns whether it existed, or None if that waits."""
-        return self._options.change(transport.default(), self._encoder.remove_schedule(name))
 
     def __reduce__(self) -> str:
         """Pickle by reference, as a function does, so that `multiprocessing` and `copy` take it."""

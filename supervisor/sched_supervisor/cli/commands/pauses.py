@@ -1,4 +1,4 @@
-"""`sched pause` holds back a job, a queue or everything, and `sched resume` lets it go."""
+"""`sched pause` holds back a job, a schedule, a queue or everything, and `sched resume` lets it go."""
 
 import click
 
@@ -14,26 +14,31 @@ _JOBS_SHOWN = 10
 scope_options = together(
     click.argument("job", required=False, shell_complete=complete_job),
     click.option("--queue", metavar="NAME", shell_complete=complete_queue, help="A queue instead of a job."),
+    click.option(
+        "--schedule", metavar="NAME", help='Only this schedule of the job. The one in its code is "".'
+    ),
 )
 
 
 @click.command()
 @scope_options
-def pause(job: str | None, queue: str | None) -> None:
+def pause(job: str | None, queue: str | None, schedule: str | None) -> None:
     """Start no more runs of a job, of a queue or of anything.
 
     Running jobs finish, and enqueues are still taken. A pause survives a restart.
+    A paused schedule makes no more runs, and those that it has made go on.
 
     \b
     Examples:
       sched pause
       sched pause reports.nightly
+      sched pause reports.weekly --schedule tenant-7
       sched pause --queue mail
     """
-    scope = _scope(job, queue)
+    scope = _scope(job, queue, schedule)
     client = connect(wait=True)
     known = [each.name for each in client.queues()] if queue else []
-    client.pause(job, queue=queue)
+    client.pause(job, queue=queue, schedule=schedule)
     say(f"Paused {scope}.")
     if queue and queue not in known:
         note(one_line(f"No job uses that queue yet. The queues are: {', '.join(known)}."))
@@ -41,14 +46,14 @@ def pause(job: str | None, queue: str | None) -> None:
 
 @click.command()
 @scope_options
-def resume(job: str | None, queue: str | None) -> None:
-    """Undo the pause of a job, of a queue or of everything.
+def resume(job: str | None, queue: str | None, schedule: str | None) -> None:
+    """Undo the pause of a job, of a schedule, of a queue or of everything.
 
     Each pause is undone by itself: a job that was paused by name stays so after a plain `sched resume`.
     """
-    scope = _scope(job, queue)
+    scope = _scope(job, queue, schedule)
     client = connect(wait=True)
-    client.resume(job, queue=queue)
+    client.resume(job, queue=queue, schedule=schedule)
     say(f"Resumed {scope}.")
     jobs = [client.why(job).job] if job else client.jobs()
     held = [each.name for each in jobs if each.state == "paused" and queue in (None, each.spec.queue)]
@@ -57,7 +62,11 @@ def resume(job: str | None, queue: str | None) -> None:
         note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
 
 
-def _scope(job: str | None, queue: str | None) -> str:
+def _scope(job: str | None, queue: str | None, schedule: str | None) -> str:
     if job is not None and queue is not None:
         raise click.UsageError("Name a job or a queue, not both.")
+    if schedule is not None:
+        if job is None:
+            raise click.UsageError("Name the job that has the schedule.")
+        return one_line(f"the schedule {schedule or 'in the code'} of {job}")
     return one_line(job or (f"queue {queue}" if queue else "everything"))

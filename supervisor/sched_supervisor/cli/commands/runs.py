@@ -10,9 +10,9 @@ from sched_jobs import MISSED, Event, Run, RunFailed, Unreachable
 from sched_protocol import values
 from sched_protocol.records import RUNS_CHANNEL, AttemptInfo, Progress, RunStatus
 from sched_protocol.text import one_line, plural
-from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
+from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import complete_job, complete_queue
+from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
@@ -33,12 +33,9 @@ _DATA_CHARACTERS = 1000
 @click.option("--for", "scheduled_for", type=INSTANT, help="Make up this slot: the job sees it as its own.")
 @click.option("--delay", type=DURATION, help="Start no sooner than this from now.")
 @click.option("--at", type=INSTANT, help="Start no sooner than this.")
-@click.option("--queue", metavar="NAME", shell_complete=complete_queue, help="Instead of the job's queue.")
-@click.option("--priority", type=int, metavar="N", help="Higher goes first.")
-@click.option("--timeout", type=DURATION, help="End an attempt that takes longer.")
+@run_options
 @click.option("--unique", metavar="KEY", help="If a run with this key is queued, take that one.")
 @click.option("--unique-for", type=DURATION, help="Likewise if one was enqueued this recently.")
-@click.option("--limit-key", metavar="KEY", help="Apply the job's concurrency and rate to this key.")
 @click.option("--after", type=RUN, multiple=True, help="A run that must succeed first. Repeatable.")
 @json_option
 def run(job: str, arguments: tuple[str, ...], wait: bool, as_json: bool, **options: Any) -> None:

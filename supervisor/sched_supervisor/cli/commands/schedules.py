@@ -1,11 +1,14 @@
 """`sched schedule` manages the schedules that are stored at run time."""
 
+from typing import Any
+
 import click
+from msgspec import to_builtins
 
 from sched_protocol import values
 from sched_protocol.schedules import parse_schedule
 from sched_protocol.text import one_line, quoted
-from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
+from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import ZONE
@@ -29,8 +32,11 @@ def schedule() -> None:
 @click.argument("expr")
 @call_argument
 @click.option("--tz", type=ZONE, help="The schedule's zone.  [default: the supervisor's]")
+@run_options
 @json_option
-def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | None, as_json: bool) -> None:
+def add(
+    job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | None, as_json: bool, **options: Any
+) -> None:
     """Store a schedule, in place of any of the job's that has the same name.
 
     EXPR is an interval, a time of day, a cron expression or a datetime.
@@ -45,13 +51,16 @@ def add(job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | No
     args, kwargs = read_call(arguments)
     client = connect(wait=True)
     zone = client.status().zone  # It is asked first, so that a failure leaves nothing in an inbox.
-    stored = client.schedule(job, name, rule, args, kwargs)
+    stored = client.using(**options).schedule(job, name, rule, args, kwargs)
     if as_json:
         print_json(stored)
         return
     meaning = rule.in_zone(zone).describe()
     say(one_line(f"Stored the schedule {stored.name} of {stored.job}: {meaning}."))
-    say(f"Next at {in_full(stored.next_at)}." if stored.next_at else "No slot is coming.")
+    if stored.paused:
+        say("It is still paused.")
+    else:
+        say(f"Next at {in_full(stored.next_at)}." if stored.next_at else "No slot is coming.")
 
 
 @schedule.command()
@@ -85,9 +94,10 @@ def list_schedules(job: str | None, job_option: str | None, as_json: bool) -> No
             each.job,
             each.name or "(code)",
             each.rule or "cannot be read",
-            local(each.next_at),
+            "paused" if each.paused else local(each.next_at),
+            ", ".join(f"{name}={value}" for name, value in to_builtins(each.options).items()),
             values.show_call(each.packed_call, _ARGUMENT_CHARACTERS),
         )
         for each in found
     )
-    table(("JOB", "NAME", "SCHEDULE", "NEXT", "ARGUMENTS"), rows, "There are no schedules.")
+    table(("JOB", "NAME", "SCHEDULE", "NEXT", "OPTIONS", "ARGUMENTS"), rows, "There are no schedules.")

@@ -59,6 +59,8 @@ def _schedule_line(schedule: ScheduleInfo, zone: str | None) -> str:
     if schedule.rule is None:
         return f"{name}It cannot be read, and has stopped."
     coming = f"Next at {in_full(schedule.next_at)}." if schedule.next_at else "No slot is due."
+    if schedule.paused:
+        coming = "It is paused."
     return f"{name}{schedule.rule.in_zone(zone).describe()}. {coming}"
 
 

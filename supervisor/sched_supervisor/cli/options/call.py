@@ -1,4 +1,4 @@
-"""A job's arguments are typed on the command line as JSON, and read here."""
+"""A call is typed on the command line as arguments in JSON, and as flags for the options of its runs."""
 
 import json
 from collections.abc import Iterable
@@ -8,10 +8,23 @@ import click
 
 from sched_protocol.text import quoted
 
+from .selection import complete_queue
+from .settings import together
+from .types import DURATION
+
 TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 """Context settings under which `-5` is an argument, and not an unknown flag."""
 
 call_argument = click.argument("arguments", nargs=-1, metavar="[JSON_ARG | NAME=JSON_ARG]...")
+run_options = together(
+    click.option(
+        "--queue", metavar="NAME", shell_complete=complete_queue, help="Instead of the job's queue."
+    ),
+    click.option("--priority", type=int, metavar="N", help="Higher goes first."),
+    click.option("--timeout", type=DURATION, help="End an attempt that takes longer."),
+    click.option("--limit-key", metavar="KEY", help="Apply the job's concurrency and rate to this key."),
+)
+"""An enqueue and a schedule both take these."""
 
 
 def read_call(words: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:

@@ -46,11 +46,15 @@ def _pauses(core: Core, job: JobRecord) -> Iterator[str]:
     for queue in _queues(core, job):
         if Scope("queue", queue) in pauses:
             yield f"Queue {queue} is paused: `sched resume --queue {quote(queue)}` lets it go on."
+    paused = core.store.schedules.paused(name, _SHOWN)
+    for schedule in paused:
+        command = f"sched resume {quote(name)} --schedule {quote(schedule.name)}"
+        yield f"The schedule {schedule.name or 'in the code'} is paused: `{command}` lets it go on."
     if core.catalog.paused(name, job.spec.queue):
-        slots = [schedule.next_at for schedule in core.store.schedules.soonest(name, 1)]
-        if any(slot is not None and slot <= core.clock.wall for slot in slots):
-            missed = job.spec.missed
-            yield f'Slots have passed in the pause. When it ends, {_CATCH_UP[missed]} (missed="{missed}").'
+        paused = core.store.schedules.soonest(name, 1)
+    if any(each.next_at is not None and each.next_at <= core.clock.wall for each in paused):
+        missed = job.spec.missed
+        yield f'Slots have passed in the pause. When it ends, {_CATCH_UP[missed]} (missed="{missed}").'
 
 
 def _lack_of_workers(core: Core, job: JobRecord) -> Iterator[str]:
@@ -98,4 +102,5 @@ def _waits(core: Core, job: JobRecord) -> Iterator[str]:
 
 def _queues(core: Core, job: JobRecord) -> list[str]:
     counts = core.store.runs.counts.by_job.get(job.spec.name, ())
-    return sorted({job.spec.queue} | {queue for queue, stage in counts if stage in QUEUED})
+    parked = core.store.schedules.parked_queues(job.spec.name, _SHOWN)
+    return sorted({job.spec.queue, *parked} | {queue for queue, stage in counts if stage in QUEUED})

@@ -105,6 +105,8 @@ def schedule_info(schedule: ScheduleState) -> ScheduleInfo:
         anchor=to_datetime(schedule.anchor),
         next_at=to_datetime(schedule.next_at),
         packed_call=schedule.call,
+        options=schedule.options,
+        paused=schedule.paused,
     )
 
 
@@ -125,7 +127,7 @@ def slot_page(core: Core, request: requests.ListSlots) -> requests.SlotPage:
 
 
 def _first_slot(schedule: ScheduleState, start: float | None) -> Slot | None:
-    if (rule := schedule.rule) is None:
+    if (rule := schedule.rule) is None or schedule.paused:
         return None
     try:
         # A rule that has gone bad raises here, and has no more slots.

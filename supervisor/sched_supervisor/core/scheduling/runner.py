@@ -4,11 +4,12 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
-from sched_protocol.jobs import JobSpec, misfit_of
+from sched_protocol.jobs import JobSpec, SlotOptions, misfit_of
 from sched_protocol.limits import MIB
 from sched_protocol.records import Reason
 from sched_protocol.requests import CHUNK
 from sched_protocol.schedules import Schedule
+from sched_protocol.values import pack_meta
 from sched_supervisor.core.model import UNSTORED, RunRecord, ScheduleState
 from sched_supervisor.core.stages import QUEUED, UNFINISHED, Stage
 from sched_supervisor.core.state import State
@@ -18,6 +19,7 @@ from .slots import DueSlotsCache, MissedSlots, carried_over, follows_rule, misse
 
 CODE_SCHEDULE = ""
 """The schedule in a job's code has this name."""
+_NO_OPTIONS = SlotOptions()
 _MOST_RUNS = 5000
 """A turn stops firing once it has made this many, which only catching up can reach."""
 _MOST_BYTES = 16 * MIB
@@ -47,10 +49,17 @@ class ScheduleRunner:
         """By job and name, why stored schedules' arguments do not fit the job's parameters."""
 
     def put(
-        self, spec: JobSpec, name: str, rule: Schedule, call: bytes, schedule: ScheduleState | None
+        self,
+        spec: JobSpec,
+        name: str,
+        rule: Schedule,
+        call: bytes,
+        schedule: ScheduleState | None,
+        options: SlotOptions = _NO_OPTIONS,
     ) -> ScheduleState:
         """Add a schedule, or replace the stored one. If its rule is unchanged, it keeps its place in time."""
         now = self._clock.wall
+        paused = schedule is not None and schedule.paused
         if schedule is not None:
             self._clock_steps.revise_now(schedule)
             if schedule.call != call:
@@ -64,9 +73,9 @@ class ScheduleRunner:
             first = rule.first_slot(start)
             schedule = ScheduleState(spec.name, name, rule, call, anchor=start, next_at=first, seen_at=now)
             self._clock_steps.exempt_schedule(schedule)
-        elif schedule.call == call:
+        elif schedule.call == call and schedule.options == options:
             return schedule
-        schedule.call = call
+        schedule.call, schedule.options, schedule.paused = call, options, paused
         self._schedules.put(schedule)
         self.check_fit(schedule)
         self._expect(schedule.next_at)
@@ -108,8 +117,9 @@ class ScheduleRunner:
 
     def resume(self) -> None:
         catalog = self._catalog
-        free = [name for name, job in catalog.jobs.items() if not catalog.paused(name, job.spec.queue)]
-        self.is_resuming = self._schedules.unpark(free, self._clock.wall, _MOST_RUNS) == _MOST_RUNS
+        jobs = {name: job.spec.queue for name, job in catalog.jobs.items() if not catalog.paused(name, "")}
+        queues = {scope.name for scope in catalog.pauses if scope.kind == "queue"}
+        self.is_resuming = self._schedules.unpark(jobs, queues, self._clock.wall, _MOST_RUNS) == _MOST_RUNS
         self.find_next_due()
 
     def find_next_due(self) -> None:
@@ -124,9 +134,10 @@ class ScheduleRunner:
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
         cache = DueSlotsCache(noticed, awake_since)
         fired = []
-        parked = []
         new_runs: list[RunRecord] = []
         due = self._schedules.due(noticed, CHUNK, _MOST_BYTES)
+        self._schedules.park([schedule for schedule in due if self._is_paused(schedule)])
+        due = [schedule for schedule in due if not self._is_paused(schedule)]
         size = 0
         self._load_skips(due)
         last_trip = self._store.round_trips + _MOST_ROUND_TRIPS
@@ -134,17 +145,13 @@ class ScheduleRunner:
             if self._store.round_trips >= last_trip:
                 break
             spec = self._catalog.spec(job)
-            if self._catalog.paused(job, spec.queue):
-                parked += schedules
-                continue
             unfinished = self._unfinished(job, [schedule.name for schedule in schedules])
             for schedule in schedules:
                 if len(new_runs) < _MOST_RUNS and size < _MOST_BYTES:
                     runs = self._fire(spec, schedule, unfinished.get(schedule.name, []), cache)
                     new_runs += runs
-                    size += len(runs) * len(schedule.call)
+                    size += sum(len(schedule.call) + len(run.meta or b"") for run in runs)
                     fired.append(schedule)
-        self._schedules.park(parked)
         self._schedules.advance(fired)
         self._transitions.add(new_runs)
         self.find_next_due()
@@ -168,6 +175,10 @@ class ScheduleRunner:
                 may_restart += [(job, name) for name in of_job]
         for job, schedules in _by_job(self._schedules.stopped(may_restart)).items():
             self._restart(job, {each.name: each for each in schedules if each.counts_from_finish})
+
+    def _is_paused(self, schedule: ScheduleState) -> bool:
+        queue = schedule.options.queue or self._catalog.spec(schedule.job).queue
+        return schedule.paused or self._catalog.paused(schedule.job, queue)
 
     def _restart(self, job: str, schedules: dict[str, ScheduleState]) -> None:
         for name in self._unfinished(job, schedules):
@@ -286,16 +297,20 @@ class ScheduleRunner:
 
 
 def _run_for(spec: JobSpec, schedule: ScheduleState, slot: float, stage: Stage) -> RunRecord:
+    options = schedule.options
     return RunRecord(
         id=UNSTORED,
         job=spec.name,
-        queue=spec.queue,
-        priority=spec.priority,
+        queue=options.queue or spec.queue,
+        priority=spec.priority if options.priority is None else options.priority,
         stage=stage,
         due_at=slot,
         call=schedule.call,
         schedule=schedule.name,
         scheduled_for=slot,
+        limit_key=options.limit_key or "",
+        timeout=options.timeout,
+        meta=pack_meta(options.meta),
     )
 
 

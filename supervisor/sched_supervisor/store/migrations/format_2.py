@@ -97,6 +97,12 @@ _REASONS = [
         WHEN error = 'cancelled on request' THEN 'cancelled_on_request'
     END WHERE stage IN ('skipped', 'cancelled') AND stage <> 'ready'""",
 ]
+_SCHEDULE_OPTIONS = [
+    "ALTER TABLE schedules ADD COLUMN paused {flag} NOT NULL DEFAULT FALSE",
+    "ALTER TABLE schedules ADD COLUMN options {bytes}",
+    "ALTER TABLE schedules ADD COLUMN queue {text}",
+    "CREATE INDEX schedules_paused ON schedules (job, name) WHERE paused",
+]
 _RECEIPTS = """CREATE TABLE receipts (
     request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL, last_run {integer} NOT NULL,
     run {integer} NOT NULL)"""
@@ -106,6 +112,7 @@ def statements(is_postgres: bool) -> list[str]:
     first = [*_SQLITE, *_NAMES, *_META]
     if is_postgres:
         first = [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
+    first += _SCHEDULE_OPTIONS
     receipts = [
         _RECEIPTS + ("" if is_postgres else " WITHOUT ROWID"),
         "CREATE INDEX receipts_by_run ON receipts (run)",

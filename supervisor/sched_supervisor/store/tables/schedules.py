@@ -1,7 +1,7 @@
 """These tables hold the schedules, how far each has come, and the clock steps under way."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from operator import attrgetter
@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import msgpack
 
+from sched_protocol.jobs import SlotOptions
 from sched_protocol.schedules import Schedule
 from sched_supervisor.core.model import ClockStep, ScheduleState
 from sched_supervisor.store.database import Columns, Database, change, check_key, put, read_value
@@ -19,6 +20,9 @@ from .runs import INLINE_BYTES
 _PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip")
 _CALL = {True: "call", False: "NULL"}
 _SMALL_CALL = f"CASE WHEN length(call) <= {INLINE_BYTES} THEN call END"
+_SIZE = "length(call) + coalesce(length(options), 0)"
+_NO_OPTIONS = SlotOptions()
+_decode_options = msgpack.Decoder(SlotOptions).decode
 _decode_rule = msgpack.Decoder(Schedule).decode
 
 
@@ -27,10 +31,13 @@ class ScheduleTable:
         self._database = database
 
     def put(self, schedule: ScheduleState) -> None:
+        options = schedule.options
         check_key(self._database, schedule.job, schedule.name)
+        check_key(self._database, schedule.job, options.queue or "", options.limit_key or "")
         rule = None if schedule.rule is None else msgpack.encode(schedule.rule)
         fields = {name: getattr(schedule, name) for name in _PROGRESS}
-        fields |= {"rule": rule, "call": schedule.call, "parked": False}
+        fields |= {"rule": rule, "call": schedule.call, "parked": False, "queue": options.queue}
+        fields["options"] = None if options == _NO_OPTIONS else msgpack.encode(options)
         put(self._database, "schedules", {"job": schedule.job, "name": schedule.name}, fields)
 
     def advance(self, schedules: Sequence[ScheduleState]) -> None:
@@ -63,6 +70,14 @@ class ScheduleTable:
     def broken(self, limit: int) -> list[ScheduleState]:
         return self._select("rule IS NULL ORDER BY job, name LIMIT ?", limit)
 
+    def paused(self, job: str, limit: int) -> list[ScheduleState]:
+        return self._select("paused AND job = ? ORDER BY name LIMIT ?", job, limit, call="NULL")
+
+    def parked_queues(self, job: str, limit: int) -> list[str]:
+        parked = "parked = TRUE AND job || '' = ? AND queue IS NOT NULL"
+        rows = self._database.read(f"SELECT DISTINCT queue FROM schedules WHERE {parked} LIMIT ?", job, limit)
+        return [queue for (queue,) in rows]
+
     def page(
         self, job: str | None, after: tuple[str, str], limit: int, calls: bool = True
     ) -> list[ScheduleState]:
@@ -84,16 +99,23 @@ class ScheduleTable:
 
     def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
         schedules = self._select(
-            "job = ? AND next_at IS NOT NULL ORDER BY next_at, name LIMIT ?", job, limit, call=_CALL[calls]
+            "job = ? AND next_at IS NOT NULL AND NOT paused ORDER BY next_at, name LIMIT ?",
+            job,
+            limit,
+            call=_CALL[calls],
         )
         if missing := limit - len(schedules):
             schedules += self._select(
-                "job = ? AND next_at IS NULL ORDER BY name LIMIT ?", job, missing, call=_CALL[calls]
+                "job = ? AND (next_at IS NULL OR paused) ORDER BY name LIMIT ?",
+                job,
+                missing,
+                call=_CALL[calls],
             )
         return schedules
 
     def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
-        query = "SELECT job, count(*), min(next_at) FROM schedules WHERE job IN ? GROUP BY job"
+        soonest = "min(CASE WHEN NOT paused THEN next_at END)"
+        query = f"SELECT job, count(*), {soonest} FROM schedules WHERE job IN ? GROUP BY job"
         return {job: (count, next_at) for job, count, next_at in self._database.read(query, jobs)}
 
     def next_due(self) -> float | None:
@@ -103,7 +125,7 @@ class ScheduleTable:
 
     def due(self, now: float, limit: int, max_bytes: int) -> list[ScheduleState]:
         earliest = "parked = FALSE AND next_at <= ? ORDER BY next_at, job, name LIMIT ?"
-        sizes = self._database.read(f"SELECT length(call) FROM schedules WHERE {earliest}", now, limit)
+        sizes = self._database.read(f"SELECT {_SIZE} FROM schedules WHERE {earliest}", now, limit)
         fitting = bisect_right(list(accumulate(size for (size,) in sizes)), max_bytes)
         return self._select(earliest, now, min(fitting + 1, limit))
 
@@ -111,14 +133,19 @@ class ScheduleTable:
         if schedules:
             change(self._database, "schedules", _columns(schedules, "job", "name"), {"parked": True}, {})
 
-    def unpark(self, jobs: Collection[str], now: float, limit: int) -> int:
+    def unpark(self, jobs: Mapping[str, str], paused_queues: Collection[str], now: float, limit: int) -> int:
+        in_open_queues = [job for job, queue in jobs.items() if queue not in paused_queues]
         # Joined to an empty text, the job cannot lure the planner into reading all of its schedules.
-        parked = "parked = TRUE AND job || '' IN ?"
+        free = "CASE WHEN queue IS NULL THEN job || '' IN ? ELSE job || '' IN ? AND NOT (queue IN ?) END"
+        parked = f"parked = TRUE AND NOT paused AND {free}"
         query = f"SELECT job, name FROM schedules WHERE {parked} ORDER BY next_at LIMIT ?"
-        if rows := self._database.read(query, jobs, limit):
+        if rows := self._database.read(query, in_open_queues, [*jobs], [*paused_queues], limit):
             keys = {"job": [job for job, _ in rows], "name": [name for _, name in rows]}
             change(self._database, "schedules", keys, {"parked": False, "resumed_at": now}, {})
         return len(rows)
+
+    def set_paused(self, schedule: ScheduleState, paused: bool) -> None:
+        change(self._database, "schedules", _columns([schedule], "job", "name"), {"paused": paused}, {})
 
     def last_seen(self) -> float | None:
         return read_value(self._database, float, "SELECT max(seen_at) FROM schedules")
@@ -145,11 +172,20 @@ class ScheduleTable:
         return sorted((each for each in schedules if each.key in keys), key=attrgetter("key"))
 
     def _select(self, condition: str, *values: Any, call: str = "call") -> list[ScheduleState]:
-        columns = ", ".join(("job", "name", "rule", call, *_PROGRESS))
+        columns = ", ".join(("job", "name", "rule", call, *_PROGRESS, "paused", "options"))
         rows = self._database.read(f"SELECT {columns} FROM schedules WHERE {condition}", *values)
-        return [
-            ScheduleState(job, name, _rule(rule), call or b"", *rest) for job, name, rule, call, *rest in rows
-        ]
+        return list(map(_schedule, rows))
+
+
+def _schedule(row: Sequence[Any]) -> ScheduleState:
+    job, name, rule, call, *progress, paused, options = row
+    schedule = ScheduleState(job, name, _rule(rule), call or b"", *progress)
+    schedule.paused = bool(paused)
+    try:
+        schedule.options = _decode_options(options) if options else _NO_OPTIONS
+    except ValueError:  # It stops, rather than run outside its queue or its limit.
+        schedule.rule = None
+    return schedule
 
 
 def _columns(schedules: Sequence[ScheduleState], *names: str) -> Columns:

@@ -25,6 +25,19 @@ def test_a_schedule_is_added_replaced_previewed_and_removed(cli, listing):
     assert "runs when it is enqueued" in cli("next", "jobs.send").stdout
 
 
+def test_a_schedule_takes_options_and_is_paused_by_itself(cli, listing):
+    cli("schedule", "add", "jobs.send", "t7", "1h", '"a"', "--queue", "bulk", "--limit-key", "7")
+    assert "Paused the schedule t7 of jobs.send" in cli("pause", "jobs.send", "--schedule", "t7").stdout
+    (stored,) = listing("schedule", "list", "jobs.send")
+    assert (stored["options"]["queue"], stored["paused"]) == ("bulk", True)
+    assert "paused  queue=bulk, limit_key=7" in cli("schedule", "list", "jobs.send").stdout
+    assert "sched resume jobs.send --schedule t7" in cli("why", "jobs.send").stdout
+    cli("resume", "jobs.send", "--schedule", "t7")
+    assert not listing("schedule", "list", "jobs.send")[0]["paused"]
+    assert "no schedule named 't8'" in cli("pause", "jobs.send", "--schedule", "t8", code=2).stderr
+    cli("schedule", "remove", "jobs.send", "t7")
+
+
 def test_a_bad_schedule_is_not_stored(cli, listing):
     assert "hour" in cli("schedule", "add", "jobs.echo", "x", "0 25 * * *", code=2).stderr
     assert "'to'" in cli("schedule", "add", "jobs.send", "x", "1h", code=2).stderr

@@ -59,7 +59,9 @@ CALLS = {
     "advance": lambda s: s.schedules.advance([schedule(name="7", next_at=1.0), schedule(name="8")]),
     "park": lambda s: (
         s.schedules.park([schedule(name="7"), schedule(name="8")]),
-        s.schedules.unpark(["mail"], NOW, 5),
+        s.schedules.unpark({"mail": "default"}, ["bulk"], NOW, 5),
+        s.schedules.paused("mail", 5),
+        s.schedules.parked_queues("mail", 5),
     ),
     "remove a schedule": lambda s: s.schedules.remove("mail", "7"),
     "idempotency": lambda s: (s.idempotency.get(b"1"), s.idempotency.age(1)),

@@ -38,7 +38,7 @@ def test_schedules_fall_due_in_order_and_advance(schedules):
 def test_a_parked_schedule_is_not_due_until_its_job_resumes(schedules):
     schedules.park(schedules.due(NOW + 2, 9, 99))
     assert (schedules.next_due(), names(schedules.due(NOW + 9, 9, 99))) == (NOW + 3, ["a"])
-    assert schedules.unpark(["a"], NOW + 5, 9) == 1
+    assert schedules.unpark({"a": "default"}, [], NOW + 5, 9) == 1
     assert [(schedule.name, schedule.resumed_at) for schedule in schedules.due(NOW + 9, 9, 99)] == [
         ("y", NOW + 5),
         ("", 0),
