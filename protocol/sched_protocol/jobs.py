@@ -70,6 +70,11 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     on_failure: Name | None = None
     """This job is enqueued with the id of each run that fails for good."""
 
+    @property
+    def first_name(self) -> str:
+        """The name that chooses the values of `H`, so that a rename moves no slot."""
+        return self.aliases[0] if self.aliases else self.name
+
 
 class SlotOptions(Struct, frozen=True, omit_defaults=True):
     """A stored schedule gives each of its runs these options of `using()`."""

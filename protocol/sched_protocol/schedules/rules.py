@@ -58,6 +58,10 @@ class Rule(Struct, frozen=True, tag=True):
         """The same schedule, with this zone in place of the local one."""
         return self
 
+    def spread_by(self, *names: str) -> Self:
+        """The same schedule, with each `H` replaced by the value that these names choose."""
+        return self
+
     def carried_over(self, earlier: "Rule | None", slot: float, now: float) -> float | None:
         """If this is `earlier` with a zone in place of the local one, the slot that stands for its next."""
         return None
@@ -204,6 +208,9 @@ class Cron(Rule, frozen=True):
 
     def in_zone(self, name: str | None) -> Self:
         return self if self.tz or not name else replace(self, tz=name)
+
+    def spread_by(self, *names: str) -> Self:
+        return replace(self, expr=cron_rule.spread(self.expr, names))
 
     def carried_over(self, earlier: Rule | None, slot: float, now: float) -> float | None:
         if not self.tz or earlier != replace(self, tz=None):

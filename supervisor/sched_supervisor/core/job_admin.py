@@ -50,9 +50,8 @@ class JobAdmin:
             raise InvalidRequest(str(error)) from None
         spec = self._catalog.accept(request.job, request.origin).spec
         stored = next(iter(self._schedules.get(spec.name, [request.name])), None)
-        return self._schedule_runner.put(
-            spec, request.name, request.rule, request.call, stored, request.options
-        )
+        rule = request.rule.spread_by(spec.first_name, request.name)
+        return self._schedule_runner.put(spec, request.name, rule, request.call, stored, request.options)
 
     def cancel(self, name: str) -> bool:
         if job := self._catalog.get(name):

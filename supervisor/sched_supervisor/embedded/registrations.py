@@ -104,7 +104,7 @@ class Registrations:
         with self.engine() as engine:
             spec = replace(
                 made.spec,
-                schedule=schedule,
+                schedule=schedule and schedule.spread_by(name),
                 queue=HOST_QUEUE if function is None else OWN_QUEUE,
                 priority=-self._order.setdefault(name, next(self._next_in_order)),
                 concurrency=1,

@@ -176,12 +176,13 @@ def _handles(kind: type[_H], submission: Submission[int], encoded: EncodedCalls)
 def expected_info(request: PutSchedule) -> ScheduleInfo:
     """What the supervisor would say of a new schedule, for when it has yet to be asked."""
     now = time()
+    rule = request.rule.spread_by(request.job, request.name)
     return ScheduleInfo(
         job=request.job,
         name=request.name,
-        rule=request.rule,
+        rule=rule,
         anchor=to_datetime(now),
-        next_at=to_datetime(request.rule.first_slot(now)),
+        next_at=to_datetime(rule.first_slot(now)),
         packed_call=request.call,
         options=request.options,
     )

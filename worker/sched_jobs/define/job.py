@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
+from msgspec.structs import replace
+
 from sched_jobs import checks, transport
 from sched_jobs.client.calls import Arguments, CallEncoder
 from sched_jobs.client.enqueue import DEFAULT_OPTIONS, EnqueueOptions, RunOptions, expected_info
@@ -112,4 +114,6 @@ def make_job(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
                 f"{error}. A schedule in @job passes no arguments: "
                 "give them defaults, or use the job's schedule(name, rule, args=...)"
             ) from None
+    if spec.schedule:
+        spec = replace(spec, schedule=spec.schedule.spread_by(spec.first_name))
     return Job(function, spec, retry)

@@ -12,6 +12,7 @@ from sched_protocol.durations import DAY, YEAR
 from sched_protocol.schedules.zones import FIRST_INSTANT, LAST_INSTANT, clock_changes, offset_at
 from sched_protocol.text import quoted
 
+from .hashing import spread as spread
 from .syntax import Pattern, parse
 from .wall_clock import count_matches, first_match
 
