@@ -37,8 +37,12 @@ Reason = Literal[
     "cancelled_on_request",
     "parent_did_not_succeed",
     "arguments_do_not_fit",
+    "expired",
 ]
 """Why a slot was skipped, or a run held or cancelled. Code goes by this, and people by the run's error."""
+
+REVISION = 2
+"""It rises when requests gain a field that an earlier supervisor would do harm by ignoring."""
 
 RUNS_CHANNEL = "runs"
 """Carries the life cycle of every run."""
@@ -94,6 +98,10 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     progress: Progress | None
     reason: str | None = None
     """A `Reason`. It is typed as text, so that a client can read those of a later release."""
+    limit_key: str | None = None
+    unique: str | None = None
+    expires_at: datetime | None = None
+    """It is cancelled if it has not started by then."""
 
     @property
     def finished(self) -> bool:
@@ -204,6 +212,8 @@ class Status(Struct, frozen=True, kw_only=True):
     """The zone of schedules that name none, if it leads and the zone has a name."""
     standby: str | None = None
     """Why it does not lead, if it is standing by."""
+    revision: int = 1
+    """The `REVISION` of its release."""
 
 
 Role = Literal["worker", "client", "admin"]

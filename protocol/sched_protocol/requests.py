@@ -56,6 +56,15 @@ class Request(Struct, Generic[Answer], tag=True, array_like=True, frozen=True):
     admin: ClassVar[bool] = False
 
 
+class Debounce(Struct, frozen=True, array_like=True):
+    quiet: Seconds
+    """The run is due once no call has come for this long."""
+    longest: Seconds
+    """It is due this long after its first call, whatever comes."""
+    called_at: float = 0.0
+    """This is on the client's clock. It only tells whether a call was overtaken while it was in an inbox."""
+
+
 class Options(Struct, frozen=True, omit_defaults=True):
     delay: Seconds | None = None
     at: Instant | None = None
@@ -71,6 +80,9 @@ class Options(Struct, frozen=True, omit_defaults=True):
     after_refs: Annotated[tuple[RunRef, ...], Meta(max_length=PARENT_RUNS)] = ()
     receipt: RequestId | None = None
     """It is set if the caller has gone on without an answer. `FindRequest` then finds the runs by it."""
+    expires_in: Seconds | None = None
+    expires_at: Instant | None = None
+    debounce: Debounce | None = None
 
 
 class Declared(Struct, frozen=True, array_like=True):
@@ -115,11 +127,13 @@ class GetRun(Request[RunStatus], frozen=True):
     """How long to wait for the run to finish."""
 
 
-class FindRun(Request[int], frozen=True):
-    """This asks for the id of the job's last run that had this unique key."""
+class FindRun(Request[int | None], frozen=True):
+    """This asks for the id of the job's newest run that has this unique key."""
 
     job: Name
     unique: Name
+    or_none: bool = False
+    """Without this, the request is refused if there is no such run."""
 
 
 class FindRequest(Request[tuple[int, int] | None], frozen=True):
@@ -133,12 +147,16 @@ class FindRequest(Request[tuple[int, int] | None], frozen=True):
     """The client gives up on an absent supervisor after this long, if that is sooner than usual."""
 
 
-class Selector(Struct, frozen=True, omit_defaults=True):
+class Selector(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A filter of a later release is refused, as ignoring it would select too many runs."""
+
     ids: Annotated[tuple[Id, ...], Meta(max_length=CHUNK)] | None = None
     job: Name | None = None
     queue: Name | None = None
     state: RunState | None = None
     since: Instant | None = None
+    limit_key: Name | None = None
+    schedule: ScheduleName | None = None
 
 
 class RunPage(Struct, frozen=True):

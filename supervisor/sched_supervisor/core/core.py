@@ -1,7 +1,6 @@
 """Core wires the parts of the state machine together, and `advance` gives the order of a turn's work."""
 
 from collections.abc import Callable
-from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from .retention.pruning import Pruner
 from .retention.space import DiskSpace
 from .retention.trimming import Trimmer
 from .runs.admin import RunAdmin
+from .runs.debounce import Debouncer
 from .runs.enqueue import Admission
 from .runs.followers import Followers
 from .runs.misfits import Misfits
@@ -61,7 +61,7 @@ class Core:
         self.pruner = Pruner(state, prune, keep_runs=settings.keep_runs, keep_for=settings.keep_for)
         self.trimmer = Trimmer(state, prune, keep_bytes=settings.keep_bytes, keep_for=settings.keep_for)
         self.space = DiskSpace(state, self.trimmer)
-        self.admission = Admission(state, self.followers, self.space)
+        self.admission = Admission(state, self.followers, self.space, Debouncer(state, self.clock_steps))
         self.dispatcher = Dispatcher(state, policy, self.space, batch_runs=settings.batch_runs)
         outcomes = Outcomes(state, random, self.misfits, self.dispatcher.measure, self.dispatcher.lost.note)
         self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.run_admin)
@@ -101,6 +101,8 @@ class Core:
             self.schedule_runner.resume()
         self.misfits.step()
         self.transitions.promote_due()
+        self.transitions.expire_due()
+        self.followers.announce_finished()  # An expired run must make way for its schedule's next.
         for gate in self.limits.expire():
             self.lanes.reopen(gate)
         if self.space.held and self.space.release():
@@ -116,9 +118,9 @@ class Core:
         """Seconds until `advance` has something to do."""
         if self.has_more or (awake and self.dispatcher.has_more):
             return 0.0
-        wait = inf
+        wait = self.transitions.next_expiry - self.clock.wall
         if self.transitions.next_due is not None:
-            wait = self.transitions.next_due - self.clock.wall
+            wait = min(wait, self.transitions.next_due - self.clock.wall)
         if awake and self.schedule_runner.next_due is not None:
             wait = min(wait, self.schedule_runner.next_due - self.clock.wall)
         if self.lanes.held and self.limits.deadline is not None:

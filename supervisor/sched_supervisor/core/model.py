@@ -63,6 +63,9 @@ class RunRecord(Struct, gc=False):
     schedule: str | None = None
     scheduled_for: float | None = None
     meta: bytes | None = None
+    expires_at: float | None = None
+    expires_in: float | None = None
+    """If the expiry was given as this length of time, it moves with the clock when that is set back."""
     size: int = 0
     """The bytes of its arguments, metadata, result, output and errors in the store."""
     # Known only while it is running:
@@ -82,11 +85,31 @@ class RunRecord(Struct, gc=False):
     def rank(self) -> Rank:
         return -self.priority, self.id
 
+    def is_expired(self, now: float) -> bool:
+        """A run that has started once is seen through, so its retries do not expire."""
+        return self.expires_at is not None and self.expires_at <= now and not self.attempts
+
+
+class UniqueKey(NamedTuple):
+    """This is a run's unique key, with how far the debouncing of its calls has come."""
+
+    run: int
+    until: float
+    """The run holds the key until then, even if it is no longer queued."""
+    name: str | None
+    """None if it was stored in format 1, which kept only a digest."""
+    slack: float | None = None
+    """Further calls can put the run off by this much. Unlike a deadline, it outlasts a clock step."""
+    called_at: float | None = None
+    """When the call with the run's arguments was made, on its client's clock."""
+
 
 class RunFields(TypedDict, total=False):
     """These are the stored fields that a change can set, to one value for all of its runs."""
 
     due_at: float
+    expires_at: None
+    expires_in: None
     alone: bool
     cancelling: bool
     worker: str | None

@@ -22,7 +22,7 @@ TRANSITIONS: dict[Stage, set[Stage]] = {
     "waiting": {"ready", "delayed", "cancelled", "abandoned"},
     "delayed": {"ready", "held", "failed", "cancelled"},
     "held": {"ready", "delayed", "cancelled"},
-    "ready": {"running", "cancelled"},
+    "ready": {"running", "delayed", "cancelled"},
     "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed", "held"},
     "failed": {"ready"},
     "dead": {"ready"},

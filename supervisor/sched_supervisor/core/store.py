@@ -20,6 +20,7 @@ from .model import (
     RunRecord,
     ScheduleState,
     Scope,
+    UniqueKey,
 )
 from .stages import Stage
 
@@ -72,6 +73,9 @@ class RunStore(Protocol):
     def add(self, runs: Sequence[RunRecord], now: float, alike: bool = False) -> None:
         """Store new runs, and give them consecutive ids that were never used."""
 
+    def replace(self, old: RunRecord, new: RunRecord) -> None:
+        """Rewrite a queued run, arguments and all, and clear its error."""
+
     def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         """Change the stage, with fields that have one value for all and fields that have one for each."""
 
@@ -97,8 +101,12 @@ class RunStore(Protocol):
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]: ...
     def next_due(self) -> float | None: ...
     def due(self, now: float, limit: int) -> list[RunRecord]: ...
+    def next_expiry(self) -> float:
+        """It is infinite if no queued run can expire."""
+
+    def expired(self, now: float, limit: int) -> list[RunRecord]: ...
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
-        """Move the runs that wait for a length of time, but not those that wait for a time of day.
+        """Move the delays and expiries that are a length of time, but not those that are a time of day.
 
         It looks at a bounded number of the runs with ids below this. Returns where to go on, or 0 at the end.
         """
@@ -114,7 +122,12 @@ class DependencyStore(Protocol):
     def has_cascades(self) -> bool:
         """Whether `next_followers` may have work."""
 
-    def add(self, runs: Sequence[int], parents: Mapping[int, ParentStatus]) -> None: ...
+    def add(self, runs: Sequence[int], parents: Mapping[int, ParentStatus], any_end: bool = False) -> None:
+        """With `any_end`, a parent counts as having succeeded once it has finished or is deleted."""
+
+    def awaited(self, run: int, limit: int) -> dict[int, bool]:
+        """The newest parents whose end has not reached the run, each with its `any_end`."""
+
     def announce(self, parents: Collection[int], status: ParentStatus) -> None:
         """Begin a cascade: `next_followers` will bring the status to the followers of these runs."""
 
@@ -135,10 +148,11 @@ class DependencyStore(Protocol):
 
 
 class UniqueKeyStore(Protocol):
-    def holder(self, job: str, key: str) -> tuple[int, float] | None:
-        """The last run with this unique key, and until when it keeps it."""
+    def holder(self, job: str, key: str) -> UniqueKey | None:
+        """The key as its newest run has it."""
 
-    def hold(self, job: str, key: str, run: int, until: float) -> None: ...
+    def of_runs(self, runs: Collection[int]) -> list[UniqueKey]: ...
+    def hold(self, job: str, key: UniqueKey) -> None: ...
     def rename(self, old: str, new: str) -> None: ...
 
 

@@ -70,7 +70,7 @@ class Engine:
         try:
             self._maintain_store(inputs)
             self._take_in(inputs, clock_step, result)
-            self._inbox_reader.take(result)
+            self._inbox_reader.take(result, pending)
             for incoming in pending:
                 self._handler.serve(incoming, result)
             self._advance(fire, dispatch, result)

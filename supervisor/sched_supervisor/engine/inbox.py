@@ -9,17 +9,26 @@ from math import inf
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
-from sched_protocol.errors import InvalidArguments, InvalidRequest, Refused, StoreFailed, TryAgain, UnknownJob
+from sched_protocol.errors import (
+    InvalidArguments,
+    InvalidRequest,
+    Refused,
+    StoreFailed,
+    TryAgain,
+    UnknownJob,
+    UnknownRun,
+)
 from sched_protocol.records import Problem
-from sched_protocol.requests import Enqueue
+from sched_protocol.requests import Enqueue, FindRun
 from sched_protocol.text import storable
 from sched_protocol.wire import check_readable, encode, time_of
+from sched_supervisor.core.queries import views
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store.inbox import Inbox
 
 from .state import EngineState
 from .submissions import Submission, Submissions
-from .turn import TurnResult
+from .turn import IncomingRequest, TurnResult
 
 _LOOK_UPS = 25
 """A request with a unique key, parents or a schedule costs round trips of its own, so a turn takes few."""
@@ -38,8 +47,13 @@ class _Taken(Struct):
     done: list[bytes] = []
     refusals: dict[bytes, str] = {}
     has_more: bool = False
+    is_emptied: bool = False
     hold_up: str | None = None
     """This says why the rest must wait."""
+
+    def has_left(self, request_id: bytes) -> bool:
+        """Whether a request from before this one may still be waiting."""
+        return not self.is_emptied and max([*self.done, *self.refusals], default=b"") < request_id
 
     def remove(self) -> None:
         if (self.done or self.refusals) and not self.inbox.remove(self.done, self.refusals):
@@ -96,7 +110,23 @@ class InboxReader:
         """Have this turn read every inbox, in case a notification was lost."""
         self._due_at = dict.fromkeys(self._inboxes, -inf)
 
-    def take(self, result: TurnResult) -> None:
+    def find_run(self, request: FindRun, request_id: bytes) -> int | None:
+        """The newest run with a key is known only once the enqueues before the question have been taken.
+
+        If that may take long, a run that is in the store will do.
+        """
+        run = views.run_with_key(self._state.core, request.job, request.unique)
+        behind = [each for each in self._taken if each.has_left(request_id)]
+        is_stuck = all(self._is_stuck(each.inbox) for each in behind)
+        if behind and not (run and is_stuck):
+            raise TryAgain(behind[0].hold_up or "earlier requests are being taken from the inbox")
+        if run is None and not request.or_none:
+            raise UnknownRun(f"No run of {request.job} in the history has that unique key.")
+        return run
+
+    def take(self, result: TurnResult, pending: Sequence[IncomingRequest]) -> None:
+        if any(type(incoming.request) is FindRun for incoming in pending):
+            self.look()  # The question may have overtaken the notification of its run.
         self._taken = []
         for inbox in self._inboxes if self._due_at else ():
             if self._due_at.get(inbox, inf) <= self._clock.monotonic:
@@ -151,7 +181,11 @@ class InboxReader:
                 self._last_refusal = self._clock.monotonic, result.warnings[-1]
             else:
                 taken.done.append(request_id)
+        taken.is_emptied = not taken.has_more
         return taken
+
+    def _is_stuck(self, inbox: Inbox) -> bool:
+        return inbox in self._stuck and self._clock.monotonic > self._stuck[inbox][0] + _BEHIND_SECONDS
 
     def _perform(self, request_id: bytes, request: Submission, answer: bytes | None) -> None:
         """There is an `answer` if the request was sent too, and has taken effect."""

@@ -5,7 +5,7 @@ from random import Random
 from typing import NamedTuple
 
 from sched_protocol.errors import Refused
-from sched_protocol.records import Problem, Status, to_datetime
+from sched_protocol.records import REVISION, Problem, Status, to_datetime
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.core import Core, Settings
 from sched_supervisor.core.dispatch.details import local_zone_name
@@ -72,6 +72,7 @@ class EngineState:
             workers=sum(worker.is_serving for worker in self.core.workers.by_id.values()),
             runs=self.core.store.runs.counts.states(),
             zone=local_zone_name(),
+            revision=REVISION,
         )
 
     def problems(self) -> Iterator[Problem]:

@@ -14,7 +14,7 @@ from sched_jobs.net.postgres.session import ClientSession
 from sched_jobs.net.retry import NoReply
 from sched_jobs.transport import DEFAULT_TIMEOUT
 from sched_protocol.errors import Forbidden, InDoubt, TryAgain
-from sched_protocol.requests import FindRequest, Request
+from sched_protocol.requests import FindRequest, FindRun, Request
 from sched_protocol.wire import decode_reply, encode_request
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.store.folder_inbox import FolderInbox
@@ -133,11 +133,16 @@ class _Forwarder:
     def _submit(self, request: Request[Any], question: Question) -> None:
         if question.is_withdrawn:
             return
-        # A busy file reads as empty, and the leader would say that it has never heard of the request.
-        if type(request) is FindRequest and self._inbox.refusal_of(request.request_id) == "":
+        if self._may_have_answer_to(request):
             self._waiting.append((request, question))
         else:
             self._carrier.submit(question)
+
+    def _may_have_answer_to(self, request: Request[Any]) -> bool:
+        """Nothing is forwarded from a busy file, and the leader would say that there is no such run."""
+        if type(request) is FindRequest:
+            return self._inbox.refusal_of(request.request_id) == ""
+        return type(request) is FindRun and self._inbox.read().failure is not None
 
     def _report(self, error: Exception, questions: list[Question]) -> None:
         for question in questions:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from sched_protocol import requests
 from sched_protocol.errors import TryAgain
 from sched_protocol.pool.messages import PoolEvent, Reloaded
-from sched_protocol.records import Problem, Status, to_datetime
+from sched_protocol.records import REVISION, Problem, Status, to_datetime
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.engine.handler import reload_reply
 from sched_supervisor.store import NotLeader, Store, StoreError, open_store
@@ -144,4 +144,5 @@ class Standby:
             workers=0,
             runs={},
             standby=cause,
+            revision=REVISION,
         )

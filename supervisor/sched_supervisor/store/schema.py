@@ -41,7 +41,10 @@ TABLES = {
         call {bytes},
         result {bytes},
         reason {text},
-        meta {bytes}""",
+        meta {bytes},
+        expires_at {real},
+        expires_in {real}  -- the duration that gave expires_at, if one did
+    """,
     "calls": "run {integer} PRIMARY KEY, call {bytes} NOT NULL",
     "sizes": "run {integer} PRIMARY KEY, bytes {integer} NOT NULL",  # of a run's rows in the other tables
     "attempts": """
@@ -52,12 +55,15 @@ TABLES = {
         run {integer}, attempt {integer}, position {integer}, chunk {bytes} NOT NULL,
         PRIMARY KEY (run, attempt, position)""",
     "dependencies": """
-        parent {integer}, run {integer}, status {integer} NOT NULL DEFAULT 1, PRIMARY KEY (parent, run)""",
+        parent {integer}, run {integer}, status {integer} NOT NULL DEFAULT 1,
+        any_end {flag} NOT NULL DEFAULT FALSE,  -- whether the parent only has to finish, in whichever way
+        PRIMARY KEY (parent, run)""",
     "retired_followers": "run {integer} PRIMARY KEY",
     "cascades": "parent {integer} PRIMARY KEY, status {integer} NOT NULL, last_run {integer} NOT NULL",
     "unique_keys": """
-        job {text}, digest {bytes}, run {integer} NOT NULL, until {real} NOT NULL,
-        PRIMARY KEY (job, digest)""",
+        job {text}, digest {bytes}, run {integer}, until {real} NOT NULL,
+        name {text}, slack {real}, called_at {real},
+        PRIMARY KEY (job, digest, run)""",
     "rate_marks": "until {real} NOT NULL, job {text} NOT NULL, limit_key {text} NOT NULL",
     "schedules": """
         job {text}, name {text}, parked {flag} NOT NULL, next_at {real}, anchor {real} NOT NULL,
@@ -88,6 +94,7 @@ NOT_READY = "stage <> 'ready'"
 DELAYED = "stage = 'delayed'"
 OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 """It names no stage, so that starting a run leaves its index alone."""
+EXPIRING = "expires_at IS NOT NULL AND attempts = 0 AND finished_at IS NULL"
 
 # Each of these expressions is in one index alone, so a query that uses it leaves the planner no choice.
 # Given plain columns and stale statistics, PostgreSQL will walk a primary key from end to end.
@@ -95,6 +102,8 @@ ID_KEY = "id + 0"
 RUN_KEY = "run + 0"
 PARENT_KEY = "parent + 0"
 SCHEDULE_KEY = "job || name"
+LIMIT_KEY = "nullif(limit_key, '')"
+SCHEDULE_NAME = "schedule || ''"
 
 SIZE = (
     "coalesce(length(call), 0) + coalesce(length(result), 0) + coalesce(length(meta), 0)"
@@ -107,8 +116,11 @@ _INDEXES = {
     "runs_by_stage": f"runs (stage, job, ({ID_KEY})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
+    "runs_by_expiry": f"runs (expires_at, id) WHERE {EXPIRING}",
+    "runs_of_limit_key": f"runs (({LIMIT_KEY}), ({ID_KEY})) WHERE {LIMIT_KEY} IS NOT NULL",
+    "runs_of_schedule": f"runs (({SCHEDULE_NAME}), ({ID_KEY})) WHERE {SCHEDULE_NAME} IS NOT NULL",
     "dependencies_by_run": f"dependencies (({RUN_KEY}), status, ({PARENT_KEY}))",
-    "unique_keys_by_run": "unique_keys (run)",
+    "unique_keys_by_run": f"unique_keys (({RUN_KEY}))",
     "receipts_by_run": "receipts (run)",
     "rate_marks_by_time": "rate_marks (until)",
     "schedules_by_key": f"schedules (({SCHEDULE_KEY}))",

@@ -140,9 +140,17 @@ class Sched:
             raise ValueError(f"{when} is before the virtual time, {self.now}: give an earlier one as start=")
         return self._run_until(end)
 
-    def runs(self, job: JobLike | None = None, *, state: RunState | None = None) -> list[RunStatus]:
+    def runs(
+        self,
+        job: JobLike | None = None,
+        *,
+        state: RunState | None = None,
+        limit_key: str | int | None = None,
+        schedule: str | int | None = None,
+    ) -> list[RunStatus]:
         """The history, oldest first, with arguments and results."""
-        found = self.client.runs(job=job.name if isinstance(job, Job) else job, state=state)
+        name = job.name if isinstance(job, Job) else job
+        found = self.client.runs(job=name, state=state, limit_key=limit_key, schedule=schedule)
         return [self._engine.run_status(run.id) for run in reversed(found)]
 
     def events(self, channel: str = "*") -> list[Event]:

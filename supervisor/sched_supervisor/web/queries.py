@@ -17,7 +17,7 @@ from sched_protocol.text import quoted
 
 T = TypeVar("T")
 
-FILTERS = ("state", "job", "queue", "since")
+FILTERS = ("state", "job", "queue", "since", "limit_key", "schedule")
 _SEARCH_SECONDS = 1.0
 
 
@@ -52,7 +52,7 @@ def choice(request: Request, field: str, options: Mapping[str, T], default: str)
 
 
 def selector_of(query: Mapping[str, str]) -> Selector:
-    fields: dict[str, object] = {name: query[name] for name in ("job", "queue", "state") if query.get(name)}
+    fields: dict[str, object] = {name: query[name] for name in FILTERS if query.get(name)}
     if query.get("since"):
         try:
             fields["since"] = max(time.time() - seconds(query["since"], "since"), 0.0)

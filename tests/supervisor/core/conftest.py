@@ -10,3 +10,10 @@ def rig():
     rig = Rig()
     with closing(rig.store):
         yield rig
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_rig(request):
+    rig = Rig(request.getfixturevalue("postgres_url") if request.param == "postgres" else ":memory:")
+    with closing(rig.store):
+        yield rig

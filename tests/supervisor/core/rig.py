@@ -14,8 +14,8 @@ START = 1_800_000_000.0
 class Rig:
     """What a test does takes place in one turn, until it calls `turn`."""
 
-    def __init__(self):
-        self.store = open_store(":memory:", "")
+    def __init__(self, url=":memory:"):
+        self.store = open_store(url, "")
         self.clock = Clock(Now(START, 0.0))
 
     def boot(self, *specs, workers=1, threads=1, **settings):
@@ -41,9 +41,9 @@ class Rig:
     def worker(self, name):
         return self.core.workers.get_or_add(f"{name}@pool")
 
-    def enqueue(self, job, count=1, call=b"", **options):
+    def enqueue(self, job, count=1, call=b"", age=0.0, **options):
         """Returns the first run's id."""
-        return self.core.admission.enqueue(Enqueue(job, [call] * count, Declared(), Options(**options)))
+        return self.core.admission.enqueue(Enqueue(job, [call] * count, Declared(), Options(**options)), age)
 
     def change(self, action, *runs):
         return self.core.run_admin.apply(ChangeRuns(action, Selector(ids=runs))).count

@@ -18,7 +18,7 @@ from sched_protocol.text import quoted
 from .calls import Arguments, CallEncoder
 from .enqueue import DEFAULT_OPTIONS, RunOptions, expected_info
 from .events import AsyncSubscription, Subscription
-from .queries import ChangeOptions, Filter, change_runs, list_all, list_runs, list_slots
+from .queries import ChangeOptions, Filter, change_runs, find_run, list_all, list_runs, list_slots
 from .run import AsyncRun, Run, RunLike, read_output, read_run, read_status
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
 
@@ -203,6 +203,11 @@ class Client(_Client, Blocking):
         """Make a handle on a run. Its methods raise UnknownRun if the run is not in the history."""
         return Run(read_run(run_id), self._transport())
 
+    def find(self, job: str, key: str | int) -> Run[Any] | None:
+        """The job's newest run that was enqueued with this `unique` key, if the history has one."""
+        run = self._perform(find_run([job], key))
+        return None if run is None else self.get(run)
+
     def events(
         self, channel: str = RUNS_CHANNEL, *, names: str | Iterable[str] = (), timeout: Duration | None = None
     ) -> Subscription:
@@ -238,6 +243,10 @@ class AsyncClient(_Client, Awaiting):
 
     def get(self, run_id: RunLike) -> AsyncRun[Any]:
         return AsyncRun(read_run(run_id), self._transport())
+
+    async def find(self, job: str, key: str | int) -> AsyncRun[Any] | None:
+        run = await self._perform(find_run([job], key))
+        return None if run is None else self.get(run)
 
     def events(
         self, channel: str = RUNS_CHANNEL, *, names: str | Iterable[str] = (), timeout: Duration | None = None

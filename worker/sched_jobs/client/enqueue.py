@@ -15,6 +15,7 @@ from sched_protocol.limits import PARENT_RUNS
 from sched_protocol.records import ScheduleInfo, to_datetime
 from sched_protocol.requests import (
     Answer,
+    Debounce,
     Enqueue,
     Options,
     PutSchedule,
@@ -30,6 +31,9 @@ from .submission import Submission
 
 _H = TypeVar("_H", bound=Handle[Any])
 
+_QUIET_PERIODS = 10
+"""By default, `debounce_max` is so many times `debounce`."""
+
 
 class RunOptions(TypedDict, total=False):
     delay: Duration | None
@@ -40,6 +44,9 @@ class RunOptions(TypedDict, total=False):
     timeout: Duration | None
     unique: str | int | None
     unique_for: Duration | None
+    debounce: Duration | None
+    debounce_max: Duration | None
+    expires: Duration | datetime | None
     limit_key: str | int | None
     after: RunLike | Iterable[RunLike] | None
     meta: Mapping[str, str] | None
@@ -54,6 +61,27 @@ def _parents(value: Any, field: str) -> tuple[int | Pending, ...]:
     return tuple(map(read_run, runs))
 
 
+def _expiry(value: Any, field: str) -> dict[str, float]:
+    if isinstance(value, datetime):
+        return {"expires_at": checks.instant(value, field)}
+    return {"expires_in": positive_seconds(value, field)}
+
+
+def _debounce(given: dict[str, Any]) -> Debounce | None:
+    if (quiet := given.get("debounce")) is None:
+        if "debounce_max" in given:
+            raise ValueError("debounce_max needs a quiet period: give debounce too")
+        return None
+    if "unique" not in given:
+        raise ValueError("debounce needs a key, to tell which enqueues belong together: give unique too")
+    for other in "delay", "at", "unique_for":
+        if other in given:
+            raise ValueError(f"give debounce or {other}, not both")
+    if (longest := given.get("debounce_max", quiet * _QUIET_PERIODS)) < quiet:
+        raise ValueError("debounce_max cannot be shorter than debounce")
+    return Debounce(quiet, longest)
+
+
 _READERS: dict[str, Callable[[Any, str], Any]] = {
     "delay": seconds,
     "at": checks.instant,
@@ -63,6 +91,9 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "timeout": positive_seconds,
     "unique": checks.key,
     "unique_for": seconds,
+    "debounce": positive_seconds,
+    "debounce_max": positive_seconds,
+    "expires": _expiry,
     "limit_key": checks.key,
     "after": _parents,
     "meta": read_meta,
@@ -81,7 +112,9 @@ class EnqueueOptions:
         if "unique_for" in given and "unique" not in given:
             raise ValueError("unique_for needs a key: give unique too")
         self._given = given
-        fields = dict(given)
+        fields: dict[str, Any] = given | {"debounce": _debounce(given)}
+        fields.pop("debounce_max", None)
+        fields |= fields.pop("expires", {})
         self._parents: tuple[int | Pending, ...] = fields.pop("after", ())
         self._connection = fields.pop("connection", None)
         self._on_commit: bool = fields.pop("on_commit", True)
@@ -140,6 +173,8 @@ class EnqueueOptions:
         return Enqueuing(transport, encoded.job, queue, len(encoded.calls), meta, size=size)
 
     def _enqueue(self, transport: Transport, encoded: EncodedCalls, options: Options) -> Submission[int]:
+        if options.debounce:
+            options = replace(options, debounce=replace(options.debounce, called_at=time()))
         return Submission(
             transport, Enqueue(encoded.job, encoded.calls, encoded.origin, options), self._parents
         )
@@ -170,7 +205,7 @@ def _handles(kind: type[_H], submission: Submission[int], encoded: EncodedCalls)
     receipt = submission.receipt
     runs = receipt.ids or [Pending(receipt, place) for place in range(len(encoded.calls))]
     transport = submission.transport
-    return [kind(run, transport, encoded.signature) for run in runs]
+    return [kind(run, transport, encoded.signature, True) for run in runs]
 
 
 def expected_info(request: PutSchedule) -> ScheduleInfo:

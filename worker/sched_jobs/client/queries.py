@@ -10,8 +10,19 @@ from msgspec.structs import replace
 
 from sched_jobs import checks
 from sched_protocol.durations import Duration, seconds, timestamp
-from sched_protocol.records import RunInfo, RunState, SlotInfo
-from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, ListSlots, Request, Selector
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.records import REVISION, RunInfo, RunState, SlotInfo
+from sched_protocol.requests import (
+    CHUNK,
+    Action,
+    ChangeRuns,
+    FindRun,
+    GetStatus,
+    ListRuns,
+    ListSlots,
+    Request,
+    Selector,
+)
 from sched_protocol.schedules.zones import check_instant
 
 from .receipt import find_id
@@ -24,6 +35,9 @@ class Filter(TypedDict, total=False):
     queue: str | None
     state: RunState | None
     since: Duration | datetime | None
+    limit_key: str | int | None
+    schedule: str | int | None
+    """The schedule in a job's code has an empty name."""
 
 
 class ChangeOptions(Filter, total=False):
@@ -56,6 +70,15 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
     return runs
 
 
+def find_run(names: Iterable[str], key: str | int) -> Steps[int | None]:
+    """A job's former names are tried too, as the workers may not have been deployed yet."""
+    key = checks.key(key, "the unique key")
+    for name in names:
+        if run := (yield from send(FindRun(checks.name(name, "job"), key, or_none=True))):
+            return run
+    return None
+
+
 def list_slots(job: str, count: int, start: datetime | None) -> Steps[list[SlotInfo]]:
     instant = None if start is None else check_instant(timestamp(start, "start"), "start")
     request = ListSlots(checks.name(job, "job"), start=instant)
@@ -86,9 +109,13 @@ def change_runs(
         ids = tuple(dict.fromkeys(found))
         selectors = [replace(selector, ids=ids[start : start + CHUNK]) for start in range(0, len(ids), CHUNK)]
     elif selector == Selector():
-        raise ValueError(f"name the runs to {action}, or select them by job, queue, state or since")
+        raise ValueError(f"name the runs to {action}, or select them by: {', '.join(Filter.__annotations__)}")
     else:
         selectors = [selector]
+    # The first release would ignore these filters, and change every run.
+    is_by_tenant = selector.limit_key is not None or selector.schedule is not None
+    if is_by_tenant and (yield from send(GetStatus())).revision < REVISION:
+        raise InvalidRequest("the supervisor is too old to select by limit_key or schedule: upgrade it")
     count = 0
     for selector in selectors:
         cursor = None
@@ -104,6 +131,8 @@ def change_runs(
 
 def _selector(where: Filter, now: float) -> Selector:
     state = where.get("state")
+    limit_key = where.get("limit_key")
+    schedule = where.get("schedule")
     if (since := where.get("since")) is not None:
         since = timestamp(since, "since") if isinstance(since, datetime) else now - seconds(since, "since")
     return Selector(
@@ -111,4 +140,6 @@ def _selector(where: Filter, now: float) -> Selector:
         queue=checks.optional_name(where.get("queue"), "queue"),
         state=None if state is None else checks.choice(state, "state", RunState),
         since=None if since is None else max(0.0, since),
+        limit_key=None if limit_key is None else checks.key(limit_key, "limit_key"),
+        schedule=schedule if schedule is None or schedule == "" else checks.key(schedule, "schedule"),
     )

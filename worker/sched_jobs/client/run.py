@@ -50,15 +50,20 @@ class ResultUnavailable(SchedError):
 class Handle(Connected, Generic[R_co]):
     """A handle stands for one run, with the operations that Run and AsyncRun share."""
 
-    __slots__ = ("_run", "_signature")
+    __slots__ = ("_is_own", "_run", "_signature")
 
     def __init__(
-        self, run: int | Pending, transport: Transport, signature: TypedSignature | None = None
+        self,
+        run: int | Pending,
+        transport: Transport,
+        signature: TypedSignature | None = None,
+        is_own: bool = False,
     ) -> None:
-        """Only a handle that an enqueue has returned has a `signature`."""
+        """A handle that came from the job has its `signature`. One that an enqueue returned `is_own`."""
         self._run = run
         self._via = transport
         self._signature = signature
+        self._is_own = is_own
 
     @property
     def id(self) -> int:
@@ -126,7 +131,7 @@ class Handle(Connected, Generic[R_co]):
     def _wait(self, timeout: Duration | None) -> Steps[RunStatus]:
         in_job = current.get() is not None
         # Its own child is refused even if that happens to be done, so that the mistake shows every time.
-        if not (in_job and self._signature):
+        if not (in_job and self._is_own):
             patience = None if timeout is None else seconds(timeout, "timeout") + _LATE_ID_SECONDS
             run_id = yield from find_id(self._run, patience)
             for wait in self._polls(0 if in_job else timeout):

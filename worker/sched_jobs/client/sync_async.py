@@ -35,6 +35,16 @@ def perform(transport: Transport, steps: Steps[T]) -> T:
         return value
 
 
+async def aperform(transport: Transport, steps: Steps[T]) -> T:
+    answer = None
+    try:
+        while True:
+            answer = await transport.arequest(steps.send(answer))
+    except StopIteration as end:
+        value: T = end.value
+        return value
+
+
 class Connected:
     __slots__ = ("_via",)
     _via: Transport
@@ -77,14 +87,7 @@ class Awaiting(Connected):
     __slots__ = ()
 
     async def _perform(self, steps: Steps[T]) -> T:
-        transport = self._transport()
-        answer = None
-        try:
-            while True:
-                answer = await transport.arequest(steps.send(answer))
-        except StopIteration as end:
-            value: T = end.value
-            return value
+        return await aperform(self._transport(), steps)
 
     async def _follow(self, steps: Stream[T]) -> AsyncIterator[T]:
         transport = self._transport()

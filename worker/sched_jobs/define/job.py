@@ -9,7 +9,9 @@ from msgspec.structs import replace
 from sched_jobs import checks, transport
 from sched_jobs.client.calls import Arguments, CallEncoder
 from sched_jobs.client.enqueue import DEFAULT_OPTIONS, EnqueueOptions, RunOptions, expected_info
+from sched_jobs.client.queries import find_run
 from sched_jobs.client.run import AsyncRun, Run
+from sched_jobs.client.sync_async import aperform, perform
 from sched_protocol.errors import InvalidArguments
 from sched_protocol.jobs import JobSpec, Sharing, check_call
 from sched_protocol.records import ScheduleInfo
@@ -79,6 +81,17 @@ class Job(Enqueuer[P, R]):
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
         return self.function(*args, **kwargs)
+
+    def find(self, key: str | int) -> Run[R] | None:
+        """The newest run that was enqueued with this `unique` key, if the history has one."""
+        via = transport.default()
+        run = perform(via, find_run((self.name, *self.spec.aliases), key))
+        return None if run is None else Run(run, via, self.typed_signature)
+
+    async def afind(self, key: str | int) -> AsyncRun[R] | None:
+        via = transport.default()
+        run = await aperform(via, find_run((self.name, *self.spec.aliases), key))
+        return None if run is None else AsyncRun(run, via, self.typed_signature)
 
     def __reduce__(self) -> str:
         """Pickle by reference, as a function does, so that `multiprocessing` and `copy` take it."""

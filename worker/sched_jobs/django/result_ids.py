@@ -13,7 +13,6 @@ from typing import Any
 from sched_jobs.client.client import Client
 from sched_jobs.client.run import Run
 from sched_protocol.errors import UnknownRun
-from sched_protocol.requests import FindRun
 
 
 def new(job: str) -> str:
@@ -24,7 +23,9 @@ def find(result_id: str) -> Run[Any]:
     """Raises UnknownRun."""
     client = Client()
     if early := re.fullmatch(r"([0-9a-f]{12})-[0-9a-f]{24}", result_id):
-        return client.get(client.request(FindRun(_job_with(early[1]), result_id)))
+        if run := client.find(_job_with(early[1]), result_id):
+            return run
+        raise UnknownRun.named(result_id)
     return client.get(result_id)
 
 

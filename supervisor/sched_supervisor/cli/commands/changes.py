@@ -37,6 +37,7 @@ def cancel(**options: Any) -> None:
     Examples:
       sched cancel 41 42
       sched cancel --job mail.send --state queued --dry-run
+      sched cancel --limit-key tenant-7
     """
     _change("cancel", **options)
 
@@ -71,7 +72,8 @@ def _change(action: Action, runs: tuple[int | str, ...], dry_run: bool, **where:
     filtered = any(value is not None for value in where.values())
     if not runs and not filtered:
         raise click.UsageError(
-            f"Name the runs to {action}, or select them by --job, --queue, --state or --since."
+            f"Name the runs to {action}, or select them by --job, --queue, --state, --since, --limit-key"
+            " or --schedule."
         )
     client = connect(wait=True)
     rule = _RULES[action]

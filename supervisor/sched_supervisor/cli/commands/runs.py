@@ -1,4 +1,4 @@
-"""`sched run` enqueues a run, and `sched show`, `logs` and `events` follow what becomes of runs."""
+"""`sched run` enqueues a run, and `sched find`, `show`, `logs` and `events` follow runs."""
 
 from itertools import groupby, islice
 from textwrap import indent
@@ -13,7 +13,8 @@ from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
-from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
+from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, SINCE, count
+from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, note, say
@@ -36,6 +37,9 @@ _DATA_CHARACTERS = 1000
 @run_options
 @click.option("--unique", metavar="KEY", help="If a run with this key is queued, take that one.")
 @click.option("--unique-for", type=DURATION, help="Likewise if one was enqueued this recently.")
+@click.option("--debounce", type=DURATION, help="With --unique: start after this long with no enqueue.")
+@click.option("--debounce-max", type=DURATION, help="Or after this long.  [default: ten times --debounce]")
+@click.option("--expires", type=SINCE, metavar="DURATION|DATETIME", help="Cancel it unless started by then.")
 @click.option("--after", type=RUN, multiple=True, help="A run that must succeed first. Repeatable.")
 @json_option
 def run(job: str, arguments: tuple[str, ...], wait: bool, as_json: bool, **options: Any) -> None:
@@ -96,6 +100,27 @@ def _print_outcome(status: RunStatus, as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("job", shell_complete=complete_job)
+@click.argument("key")
+@json_option
+def find(job: str, key: str, as_json: bool) -> None:
+    """Print the id of a job's newest run with a unique key.
+
+    \b
+    Example:
+      sched show "$(sched find search.reindex product-7)"
+    """
+    client = connect()
+    if (handle := client.find(job, key)) is None:
+        client.why(job)  # A misspelt name raises, with a suggestion.
+        raise Failure(f"No run of {job} in the history has that unique key.")
+    if as_json:
+        print_json(handle.status())
+    else:
+        say(str(handle.id))
+
+
+@click.command()
 @click.argument("run", type=RUN)
 @json_option
 def show(run: int | str, as_json: bool) -> None:
@@ -120,11 +145,14 @@ def show(run: int | str, as_json: bool) -> None:
             "Reason" if status.state == "skipped" else "Error": status.error,
             "Progress": progress(status.progress),
             "Queue": status.queue + (f", priority {status.priority}" if status.priority else ""),
+            "Limit key": status.limit_key,
+            "Unique key": status.unique,
             "Schedule": status.schedule,
             "Slot": _slots(status),
             "Waits for": first_few(parents, _PARENTS_SHOWN),
             "Enqueued": in_full(status.enqueued_at),
             "Due": in_full(status.due_at) if status.state == "queued" and not parents else None,
+            "Expires": None if status.attempts else in_full(status.expires_at),
             "Finished": in_full(status.finished_at),
         }
     )

@@ -40,4 +40,6 @@ filter_options = together(
         help=f"Only runs in this state: {', '.join(get_args(RunState))}.",
     ),
     click.option("--since", type=SINCE, help="Only recent runs: of the last 90m, say, or since a datetime."),
+    click.option("--limit-key", metavar="KEY", help="Only runs with this limit key."),
+    click.option("--schedule", metavar="NAME", help="Only this schedule's runs. The one in the code is ''."),
 )

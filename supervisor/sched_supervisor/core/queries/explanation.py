@@ -1,22 +1,25 @@
 """An explanation says in plain words what holds a job, for `sched why`."""
 
+from collections import Counter
 from collections.abc import Iterator
+from math import inf
 from shlex import quote
 
 from sched_protocol.durations import format_duration
 from sched_protocol.records import Explanation
-from sched_protocol.requests import Selector
+from sched_protocol.requests import CHUNK, Selector
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import Gate, JobRecord, Scope
 from sched_supervisor.core.scheduling.slots import CATCH_UP_SLOTS
-from sched_supervisor.core.stages import QUEUED
+from sched_supervisor.core.stages import QUEUED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 
 from .health import describe_held, describe_running, describe_unfit_schedules
 from .views import job_infos, schedule_info
 
 _SHOWN = 10
+_DEBOUNCED: tuple[Stage, ...] = ("delayed", "waiting")
 _CATCH_UP = {
     "latest": "the latest will run",
     "skip": "none will run",
@@ -94,10 +97,48 @@ def _waits(core: Core, job: JobRecord) -> Iterator[str]:
     yield from filter(
         None, [describe_held(core, job.spec.name), describe_unfit_schedules(core, job.spec.name)]
     )
-    if delayed := counts.count(job.spec.name, {"delayed"}):
-        yield f"It has {plural(delayed, 'run')} queued for later, by a delay or a retry."
-    if waiting := counts.count(job.spec.name, {"waiting"}):
+    debounced = [*_debounced(core, job.spec.name)]
+    yield from (text for _, text in debounced)
+    shown = Counter(stage for stage, _ in debounced)
+    if delayed := counts.count(job.spec.name, {"delayed"}) - shown["delayed"]:
+        causes = "a delay, a retry or debounce" if debounced else "a delay or a retry"
+        yield f"It has {plural(delayed, 'run')} queued for later, by {causes}."
+    if waiting := counts.count(job.spec.name, {"waiting"}) - shown["waiting"]:
         yield f"It has {plural(waiting, 'run')} waiting for other runs to finish."
+    yield from _expiries(core, job.spec.name)
+
+
+def _debounced(core: Core, job: str) -> Iterator[tuple[Stage, str]]:
+    """Describe those among the job's oldest queued runs that debouncing holds."""
+    store = core.store
+    stages: list[Stage] = [stage for stage in _DEBOUNCED if store.runs.counts.count(job, {stage})]
+    runs = {run.id: run for stage in stages for run in store.runs.page(job, stage, 0, CHUNK)}
+    for key in [key for key in store.unique_keys.of_runs(runs) if key.slack is not None][:_SHOWN]:
+        run = runs[key.run]
+        subject = f"Run {run.id} (key {key.name})"
+        if run.stage == "waiting":
+            awaited = store.dependencies.awaited(run.id, _SHOWN)
+            if earlier := next((parent for parent, any_end in awaited.items() if any_end), None):
+                yield run.stage, f"{subject} waits for run {earlier}, which has the same key, to finish."
+        elif not (run.attempts and store.history.count_endings([run.id])):
+            left = run.due_at - core.clock.wall
+            times = (
+                f"in {_rounded(left)} if no more enqueues come, and in {_rounded(left + (key.slack or 0))}"
+            )
+            yield run.stage, f"{subject} is debounced: it is due {times} at the latest."
+
+
+def _expiries(core: Core, job: str) -> Iterator[str]:
+    if core.transitions.next_expiry < inf:
+        ids, _ = core.store.search.scan(Selector(job=job, state="queued"), None, CHUNK)
+        runs = core.store.runs.get(ids)
+        if expiries := [(run.expires_at, run.id) for run in runs if run.expires_at and not run.attempts]:
+            at, run_id = min(expiries)
+            yield f"Run {run_id} is cancelled unless it starts within {_rounded(at - core.clock.wall)}."
+
+
+def _rounded(seconds: float) -> str:
+    return format_duration(max(round(seconds, 1), 0))
 
 
 def _queues(core: Core, job: JobRecord) -> list[str]:

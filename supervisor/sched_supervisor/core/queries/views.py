@@ -39,6 +39,12 @@ def run_status(core: Core, run_id: int) -> RunStatus:
     raise UnknownRun.named(run_id)
 
 
+def run_with_key(core: Core, name: str, key: str) -> int | None:
+    job = core.catalog.get(name)
+    held = core.store.unique_keys.holder(job.spec.name if job else name, key)
+    return held.run if held else None
+
+
 def run_page(core: Core, request: requests.ListRuns) -> requests.RunPage:
     ids, cursor = core.store.search.scan(request.selector, request.before, request.limit)
     return requests.RunPage(core.store.history.describe(ids), cursor)

@@ -66,6 +66,7 @@ class RunAdmin:
         ids = [run.id for run in runs]
         now = self._clock.wall
         self._store.history.reset_endings(ids)
+        self._lift_expiries([run for run in runs if run.is_expired(now)])
         self._store.dependencies.waive_deleted(ids)
         worst = self._store.dependencies.worst_parents(ids)
         blocked = {run for run, (_, status) in worst.items() if status is not ParentStatus.SUCCEEDED}
@@ -89,6 +90,12 @@ class RunAdmin:
     def prune(self, ids: list[int]) -> None:
         self._followers.announce_finished()  # A run's followers must learn of its end before it goes.
         self._transitions.delete(self._store.runs.get(ids))
+
+    def _lift_expiries(self, runs: Sequence[RunRecord]) -> None:
+        """Whoever retries a run that is past its expiry wants it all the same."""
+        for run in runs:
+            run.expires_at = None
+        self._store.runs.update([run.id for run in runs], expires_at=None, expires_in=None)
 
     def _keep_cancelled(self, runs: Sequence[RunRecord]) -> None:
         """Those that were cancelled only because of a parent must now stay so at its retry."""

@@ -39,6 +39,7 @@ class ClockSteps:
         if step.schedules_after is None:
             step.runs_below = self._run_store.shift_delays(-step.seconds, step.runs_below, step.exempt_runs)
             self._transitions.find_next_due()
+            self._transitions.find_next_expiry()
         self._schedules.save_clock_step(step)
         if step.is_done:
             self.pending.remove(step)

@@ -7,7 +7,7 @@ from typing import Unpack
 from sched_protocol.pool.messages import Outcome
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import Gate, Lane, Milestone, RunChange, RunColumns, RunFields, RunRecord
-from sched_supervisor.core.stages import STATE_OF, TRANSITIONS, UNFINISHED, Stage
+from sched_supervisor.core.stages import QUEUED, STATE_OF, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.store import StoreProtocol
 
 from .lanes import Lanes
@@ -22,6 +22,7 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "held": "held",
 }
 """These are the stages in which a move can end or hold a run. A skipped run is made so, and never moved."""
+_EXPIRED = RunFields(error="it expired before it could start", reason="expired", cancelling=True)
 _NO_COLUMNS: RunColumns = {}
 _stage_of = attrgetter("stage")
 
@@ -34,6 +35,10 @@ class Transitions:
         self._clock = clock
         self.next_due = store.runs.next_due()
         """No delayed run is due before this."""
+        self.next_expiry = store.runs.next_expiry()
+        """No queued run expires before this."""
+        self._in_the_way: list[RunRecord] = []
+        """A round of dispatch has met these expired runs, and left their lanes."""
         self.changes: list[RunChange] = []
         self.finished: list[RunRecord] = []
         """These runs have yet to be announced to their followers and schedules."""
@@ -66,15 +71,14 @@ class Transitions:
             return
         origins = set(map(_stage_of, runs))
         for origin in origins:
-            if stage not in TRANSITIONS[origin]:
-                raise AssertionError(f"a run cannot go from {origin} to {stage}")
+            _check_step(origin, stage)
         changes_state = STATE_OF[runs[0].stage] != STATE_OF[stage]
         if stage not in UNFINISHED:
             self.finished += runs
             if changes_state and "finished_at" not in each:
                 same["finished_at"] = self._clock.wall
         self._run_store.move(runs, stage, same, each)
-        if stage in ("ready", "delayed"):
+        if stage in QUEUED:
             self._track(runs)
         if "running" in origins and self._lanes.held:
             for gate in {Gate(run.job, run.limit_key) for run in runs}:
@@ -84,6 +88,13 @@ class Transitions:
         elif changes_state or stage == "held":
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
+
+    def replace(self, old: RunRecord, new: RunRecord) -> None:
+        """Give a queued run the arguments, options and time of a later call."""
+        if new.stage != old.stage:
+            _check_step(old.stage, new.stage)
+        self._run_store.replace(old, new)
+        self._track([new])
 
     def rename(self, runs: Sequence[RunRecord], job: str) -> None:
         self._run_store.rename(runs, job)
@@ -116,14 +127,51 @@ class Transitions:
     def find_next_due(self) -> None:
         self.next_due = self._run_store.next_due()
 
+    def expire_due(self) -> None:
+        """Cancel the expired runs that hold up a lane, and a chunk of the others."""
+        now = self._clock.wall
+        if in_the_way := self._in_the_way:
+            self._in_the_way = []
+            self._track(in_the_way)
+            runs = self._run_store.get([run.id for run in in_the_way])
+            self.move(
+                [run for run in runs if run.stage in QUEUED and run.is_expired(now)], "cancelled", **_EXPIRED
+            )
+        if self._has_expired():
+            self.move(self._run_store.expired(now, _CHUNK), "cancelled", **_EXPIRED)
+            self.find_next_expiry()
+
+    def find_next_expiry(self) -> None:
+        self.next_expiry = self._run_store.next_expiry()
+
+    def unexpired(self, ready: list[RunRecord]) -> list[RunRecord]:
+        """Cut a lane's ready runs short at the first that has expired. The next turn offers the lane again.
+
+        Cancelling many takes many turns, in which other runs must go on starting, and none of these.
+        """
+        if self._has_expired() and (expired := [run for run in ready if run.is_expired(self._clock.wall)]):
+            self._in_the_way += expired
+            return ready[: ready.index(expired[0])]
+        return ready
+
+    def _has_expired(self) -> bool:
+        return self.next_expiry <= self._clock.wall
+
     def _emit_started(self, runs: Sequence[RunRecord]) -> None:
         if runs:
             self.changes.append(RunChange("started", runs))
 
     def _track(self, runs: Sequence[RunRecord]) -> None:
-        """Have ready runs dispatched, and delayed ones woken."""
+        """Have ready runs dispatched, delayed ones woken, and any cancelled at its expiry."""
         for run in runs:
+            if run.expires_at is not None and not run.attempts:
+                self.next_expiry = min(self.next_expiry, run.expires_at)
             if run.stage == "ready":
                 self._lanes.offer(Lane(run.job, run.queue, run.limit_key, run.alone), (-run.priority, run.id))
             elif run.stage == "delayed" and (self.next_due is None or run.due_at < self.next_due):
                 self.next_due = run.due_at
+
+
+def _check_step(origin: Stage, stage: Stage) -> None:
+    if stage not in TRANSITIONS[origin]:
+        raise AssertionError(f"a run cannot go from {origin} to {stage}")

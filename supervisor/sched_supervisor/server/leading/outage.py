@@ -96,6 +96,8 @@ def _selects(request: requests.ChangeRuns, run: RunRecord) -> bool:
         and (selector.ids is None or run.id in selector.ids)
         and selector.job in (None, run.job)
         and selector.queue in (None, run.queue)
+        and selector.limit_key in (None, run.limit_key)
+        and selector.schedule in (None, run.schedule)
         and selector.state in (None, "running")
         and (request.before is None or run.id < request.before)
     )

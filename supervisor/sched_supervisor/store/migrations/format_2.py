@@ -69,6 +69,7 @@ _DEPENDENCIES = [
     """UPDATE dependencies SET status = CASE (SELECT stage FROM runs WHERE id = dependencies.parent)
         WHEN 'succeeded' THEN 0 WHEN 'skipped' THEN 3 WHEN 'cancelled' THEN 4 WHEN 'failed' THEN 5
         WHEN 'dead' THEN 7 ELSE 1 END""",
+    "ALTER TABLE dependencies ADD COLUMN any_end {flag} NOT NULL DEFAULT FALSE",
     "DROP INDEX needs_by_run",
     "CREATE INDEX dependencies_by_run ON dependencies ((run + 0), status, (parent + 0))",
     # Only its error shows why a follower was cancelled. All but those that a parent still holds stay so.
@@ -106,6 +107,32 @@ _SCHEDULE_OPTIONS = [
 _RECEIPTS = """CREATE TABLE receipts (
     request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL, last_run {integer} NOT NULL,
     run {integer} NOT NULL)"""
+_RUNS = [
+    "ALTER TABLE runs ADD COLUMN meta {bytes}",
+    "ALTER TABLE runs ADD COLUMN expires_at {real}",
+    "ALTER TABLE runs ADD COLUMN expires_in {real}",
+    "CREATE INDEX runs_by_expiry ON runs (expires_at, id)"
+    " WHERE expires_at IS NOT NULL AND attempts = 0 AND finished_at IS NULL",
+    "CREATE INDEX runs_of_limit_key ON runs ((nullif(limit_key, '')), (id + 0))"
+    " WHERE nullif(limit_key, '') IS NOT NULL",
+    "CREATE INDEX runs_of_schedule ON runs ((schedule || ''), (id + 0)) WHERE schedule || '' IS NOT NULL",
+]
+
+
+def _unique_keys(narrow: str) -> list[str]:
+    """The table gets another primary key, which SQLite cannot alter."""
+    return [
+        "CREATE TABLE old_keys AS SELECT * FROM unique_keys",
+        "DROP TABLE unique_keys",
+        """CREATE TABLE unique_keys (
+            job {text}, digest {bytes}, run {integer}, until {real} NOT NULL,
+            name {text}, slack {real}, called_at {real},
+            PRIMARY KEY (job, digest, run))"""
+        + narrow,
+        "INSERT INTO unique_keys (job, digest, run, until) SELECT job, digest, run, until FROM old_keys",
+        "DROP TABLE old_keys",
+        "CREATE INDEX unique_keys_by_run ON unique_keys ((run + 0))",
+    ]
 
 
 def statements(is_postgres: bool) -> list[str]:
@@ -113,8 +140,6 @@ def statements(is_postgres: bool) -> list[str]:
     if is_postgres:
         first = [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
     first += _SCHEDULE_OPTIONS
-    receipts = [
-        _RECEIPTS + ("" if is_postgres else " WITHOUT ROWID"),
-        "CREATE INDEX receipts_by_run ON receipts (run)",
-    ]
-    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, "ALTER TABLE runs ADD COLUMN meta {bytes}"]
+    narrow = "" if is_postgres else " WITHOUT ROWID"
+    receipts = [_RECEIPTS + narrow, "CREATE INDEX receipts_by_run ON receipts (run)"]
+    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *_RUNS, *_unique_keys(narrow)]

@@ -12,6 +12,7 @@ from sched_supervisor.store.database import Database, Row, change
 from sched_supervisor.store.schema import PARENT_KEY, RUN_KEY
 
 _PRUNED_ROWS = 2000
+_ROWS = "SELECT parent, run, any_end FROM dependencies"
 _WORST = f"FROM dependencies WHERE {RUN_KEY} = runs.id + 0 ORDER BY status DESC, {PARENT_KEY} DESC LIMIT 1"
 
 
@@ -40,7 +41,7 @@ class DependencyTables:
         self.has_cascades = cascades is not None
         self._has_retired = retired is not None
 
-    def add(self, runs: Sequence[int], parents: Mapping[int, ParentStatus]) -> None:
+    def add(self, runs: Sequence[int], parents: Mapping[int, ParentStatus], any_end: bool = False) -> None:
         self._newest = max(self._newest, *runs)
         ordered = sorted(parents)
         rows = {
@@ -48,7 +49,14 @@ class DependencyTables:
             "run": [*runs] * len(ordered),
             "status": [int(parents[parent]) for parent in ordered for _ in runs],
         }
-        self._database.insert("dependencies", {}, rows)
+        self._database.insert("dependencies", {"any_end": any_end}, rows)
+
+    def awaited(self, run: int, limit: int) -> dict[int, bool]:
+        unfinished = f"{RUN_KEY} = ? AND status = {ParentStatus.UNFINISHED:d}"
+        query = (
+            f"SELECT parent, any_end FROM dependencies WHERE {unfinished} ORDER BY {PARENT_KEY} DESC LIMIT ?"
+        )
+        return dict(self._database.read(query, run, limit)) if run <= self._newest else {}
 
     def announce(self, parents: Collection[int], status: ParentStatus) -> None:
         if ids := [parent for parent in parents if parent < self._newest]:
@@ -68,13 +76,13 @@ class DependencyTables:
         served, rows = self._next_rows(cascades, limit)
         statuses = {cascade.parent: cascade.status for cascade in served}
         if rows:
-            parents, runs = map(list, zip(*rows, strict=True))
-            each = {"status": [statuses[parent] for parent in parents]}
+            parents, runs, _ = map(list, zip(*rows, strict=True))
+            each = {"status": [_as_seen(statuses[parent], any_end) for parent, _, any_end in rows]}
             change(self._database, "dependencies", {"parent": parents, "run": runs}, {}, each)
         done = list(statuses)
         self._served = done[-1] if done else 0
         if len(rows) == limit:
-            self._served, last_run = rows[-1]
+            self._served, last_run, _ = rows[-1]
             self._database.write("UPDATE cascades SET last_run = ? WHERE parent = ?", last_run, self._served)
             done = [parent for parent in done if parent < self._served]
         if done:
@@ -82,7 +90,7 @@ class DependencyTables:
         if is_all and len(done) == len(cascades):
             self.has_cascades = False
             self._served = 0
-        return {run for _, run in rows}
+        return {run for _, run, _ in rows}
 
     def worst_parents(self, runs: Collection[int]) -> dict[int, tuple[int, ParentStatus]]:
         query = f"SELECT id, (SELECT parent {_WORST}), (SELECT status {_WORST}) FROM runs WHERE id IN ?"
@@ -123,11 +131,15 @@ class DependencyTables:
         if not cascades:
             return [], []
         if fresh := list(takewhile(lambda cascade: not cascade.last_run, cascades)):
-            query = "SELECT parent, run FROM dependencies WHERE parent IN ? ORDER BY parent, run LIMIT ?"
+            query = f"{_ROWS} WHERE parent IN ? ORDER BY parent, run LIMIT ?"
             return fresh, self._database.read(query, [cascade.parent for cascade in fresh], limit)
         first = cascades[0]
-        query = "SELECT parent, run FROM dependencies WHERE parent = ? AND run > ? ORDER BY run LIMIT ?"
+        query = f"{_ROWS} WHERE parent = ? AND run > ? ORDER BY run LIMIT ?"
         return [first], self._database.read(query, first.parent, first.last_run, limit)
 
     def _followers_among(self, runs: Collection[int]) -> list[int]:
         return [run for run in runs if run <= self._newest]
+
+
+def _as_seen(status: int, any_end: bool) -> int:
+    return int(ParentStatus.SUCCEEDED) if any_end and status != ParentStatus.UNFINISHED else status

@@ -12,7 +12,7 @@ from sched_protocol.values import unpack_meta
 from sched_supervisor.core.model import Endings, ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, Row, put
-from sched_supervisor.store.schema import PARENT_KEY, RUN_KEY
+from sched_supervisor.store.schema import LIMIT_KEY, PARENT_KEY, RUN_KEY
 
 from .runs import RunTable
 
@@ -20,8 +20,9 @@ SHOWN_ATTEMPTS = 200
 SHOWN_PARENTS = 1000
 
 _PLAIN = ("id", "job", "queue", "attempts", "error", "reason", "worker", "schedule")
-_TIMES = ("enqueued_at", "due_at", "started_at", "finished_at", "scheduled_for", "last_slot")
-_INFO = ", ".join(("stage", "-sort_priority", "coalesce(slots, 1)", "progress", *_PLAIN, *_TIMES))
+_TIMES = ("enqueued_at", "due_at", "started_at", "finished_at", "scheduled_for", "last_slot", "expires_at")
+_KEYS = (LIMIT_KEY, f"(SELECT name FROM unique_keys WHERE {RUN_KEY} = runs.id + 0)")
+_INFO = ", ".join(("stage", "-sort_priority", "coalesce(slots, 1)", "progress", *_KEYS, *_PLAIN, *_TIMES))
 
 _decode_progress = msgpack.Decoder(Progress).decode
 
@@ -132,11 +133,13 @@ def _attempt(number: int, worker: str, ending: Ending, start: float, end: float,
 
 
 def _info(row: Row) -> dict[str, Any]:
-    stage, priority, slots, progress, *rest = row
+    stage, priority, slots, progress, limit_key, unique, *rest = row
     return {
         "state": STATE_OF[stage],
         "priority": priority,
         "slots": slots,
+        "limit_key": limit_key,
+        "unique": unique,
         "progress": progress and _decode_progress(progress),
         **dict(zip(_PLAIN, rest, strict=False)),
         **dict(zip(_TIMES, map(to_datetime, rest[len(_PLAIN) :]), strict=True)),

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
+from math import inf
 from operator import attrgetter
 from typing import Any, Unpack, cast
 
@@ -9,7 +10,16 @@ from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRe
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key, read_value
-from sched_supervisor.store.schema import DELAYED, ID_KEY, NOT_READY, OPEN_SLOT, READY, SIZE
+from sched_supervisor.store.schema import (
+    DELAYED,
+    EXPIRING,
+    ID_KEY,
+    NOT_READY,
+    OPEN_SLOT,
+    READY,
+    RUN_KEY,
+    SIZE,
+)
 
 from .counts import Group, RunCountsTable
 from .receipts import forget_runs
@@ -19,14 +29,14 @@ INLINE_BYTES = 2048
 
 _RUN = (
     "id, job, queue, -sort_priority, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
-    f" schedule, scheduled_for, meta, {SIZE}"
+    f" schedule, scheduled_for, meta, expires_at, expires_in, {SIZE}"
 )
 _FIELDS = (
     *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
-    *("timeout", "schedule", "scheduled_for", "meta"),
+    *("timeout", "schedule", "scheduled_for", "meta", "expires_at", "expires_in"),
 )
 _NEW_COLUMNS = (*_FIELDS, "sort_priority", "enqueued_at")
-_PARTS = ("calls", "sizes", "attempts", "outputs", "unique_keys")
+_PARTS = ("calls", "sizes", "attempts", "outputs")
 """The tables whose rows go when their run does."""
 
 _SHIFTED_ROWS = 5000
@@ -93,9 +103,7 @@ class RunTable:
             run.id = run_id
             run.size = len(run.call or b"")
             if run.size > INLINE_BYTES:
-                self._database.write("INSERT INTO calls (run, call) VALUES (?, ?)", run_id, run.call)
-                self._database.write("INSERT INTO sizes (run, bytes) VALUES (?, ?)", run_id, run.size)
-                run.call = None
+                self._store_call_apart(run)
             if run.meta:
                 run.size += len(run.meta)
         if alike and len(runs) > 1:
@@ -107,6 +115,22 @@ class RunTable:
         for group in [runs] if alike else [[*members] for _, members in groupby(runs, _kind_of)]:
             self._count(_group_of(group[0]), group, +1)
             self._note_ready(group[:1])
+
+    def replace(self, old: RunRecord, new: RunRecord) -> None:
+        check_key(self._database, new.job, new.queue, new.limit_key)
+        if old.call is None:
+            length = "(SELECT length(call) FROM calls WHERE calls.run = sizes.run)"
+            self._database.write(f"UPDATE sizes SET bytes = bytes - {length} WHERE run = ?", old.id)
+            self._database.write("DELETE FROM calls WHERE run = ?", old.id)
+        if len(new.call or b"") > INLINE_BYTES:
+            self._store_call_apart(new)
+        fields = dict(zip(_FIELDS, _fields_of(new), strict=True))
+        fields |= {"sort_priority": -new.priority, "error": None, "reason": None}
+        change(self._database, "runs", {"id": [fields.pop("id")]}, fields, {})
+        self._counts_table.note_change(old.id)
+        self._count(_group_of(old), [old], -1)
+        self._count(_group_of(new), [new], +1)
+        self._note_ready([new])
 
     def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         if not runs:
@@ -134,12 +158,7 @@ class RunTable:
     def grow(self, run: RunRecord, size: int) -> None:
         """Count this many more bytes that an unfinished run has in other tables."""
         run.size += size
-        self._database.write(
-            "INSERT INTO sizes (run, bytes) VALUES (?, ?)"
-            " ON CONFLICT (run) DO UPDATE SET bytes = sizes.bytes + excluded.bytes",
-            run.id,
-            size,
-        )
+        self._add_size(run.id, size)
 
     def delete(self, runs: Sequence[RunRecord]) -> None:
         if ids := _ids(runs):
@@ -147,6 +166,7 @@ class RunTable:
             self.has_deleted = True
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
+            self._database.write(f"DELETE FROM unique_keys WHERE {RUN_KEY} IN ?", ids)
             forget_runs(self._database, ids)
             for group, members in _groups(runs):
                 self._count(group, members, -1)
@@ -209,7 +229,8 @@ class RunTable:
         job, queue, key, alone = lane
         rows = self._database.read(
             "SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
-            f" {SIZE} FROM runs WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
+            f" expires_at, {SIZE} FROM runs"
+            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
             " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
             *lane,
             *self._scan_from.get(lane, _BEFORE_ALL),
@@ -221,7 +242,7 @@ class RunTable:
                 id=run_id,
                 job=job,
                 queue=queue,
-                priority=-sort_priority,
+                priority=-order,
                 stage="ready",
                 due_at=due_at,
                 call=call,
@@ -232,9 +253,10 @@ class RunTable:
                 schedule=schedule,
                 scheduled_for=slot,
                 meta=meta,
+                expires_at=expiry,
                 size=size,
             )
-            for run_id, sort_priority, due_at, call, attempts, timeout, schedule, slot, meta, size in rows
+            for run_id, order, due_at, call, attempts, timeout, schedule, slot, meta, expiry, size in rows
         ]
         if runs and not offset:
             if len(self._scan_from) >= _MOST_SCAN_HINTS:
@@ -251,18 +273,29 @@ class RunTable:
     def due(self, now: float, limit: int) -> list[RunRecord]:
         return self._select(f"{DELAYED} AND due_at <= ? ORDER BY due_at, id LIMIT ?", now, limit)
 
+    def next_expiry(self) -> float:
+        query = f"SELECT expires_at FROM runs WHERE {EXPIRING} ORDER BY expires_at LIMIT 1"
+        expiry = read_value(self._database, float, query)
+        return inf if expiry is None else expiry
+
+    def expired(self, now: float, limit: int) -> list[RunRecord]:
+        return self._select(f"{EXPIRING} AND expires_at <= ? ORDER BY expires_at, id LIMIT ?", now, limit)
+
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
-        if not any(self.counts.by_stage[stage] for stage in ("delayed", "waiting", "held")):
+        has_delays = any(self.counts.by_stage[stage] for stage in ("delayed", "waiting", "held"))
+        if not has_delays and self.next_expiry() == inf:
             return 0
         rows = self._database.read(
             "SELECT id, stage || '' IN ('delayed', 'waiting', 'held')"
-            " AND (scheduled_for IS NULL OR scheduled_for <> due_at)"
+            " AND (scheduled_for IS NULL OR scheduled_for <> due_at),"
+            " expires_in IS NOT NULL AND finished_at IS NULL"
             " FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?",
             below,
             _SHIFTED_ROWS,
         )
-        if ids := [run for run, counts_a_length in rows if counts_a_length and run not in exempt]:
-            self._database.write("UPDATE runs SET due_at = due_at + ? WHERE id IN ?", seconds, ids)
+        for place, column in enumerate(("due_at", "expires_at"), 1):
+            if ids := [row[0] for row in rows if row[place] and row[0] not in exempt]:
+                self._database.write(f"UPDATE runs SET {column} = {column} + ? WHERE id IN ?", seconds, ids)
         return rows[-1][0] if len(rows) == _SHIFTED_ROWS else 0
 
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
@@ -278,6 +311,19 @@ class RunTable:
                 runs = [run for run in runs if run.stage != "delayed"]
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
         return sorted(runs, key=attrgetter("id"))
+
+    def _store_call_apart(self, run: RunRecord) -> None:
+        self._database.write("INSERT INTO calls (run, call) VALUES (?, ?)", run.id, run.call)
+        self._add_size(run.id, len(run.call or b""))
+        run.call = None
+
+    def _add_size(self, run: int, size: int) -> None:
+        self._database.write(
+            "INSERT INTO sizes (run, bytes) VALUES (?, ?)"
+            " ON CONFLICT (run) DO UPDATE SET bytes = sizes.bytes + excluded.bytes",
+            run,
+            size,
+        )
 
     def _note_ready(self, runs: Iterable[RunRecord]) -> None:
         """Call for each run that turns ready, unless it was called for one before it in its lane."""

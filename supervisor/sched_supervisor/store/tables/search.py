@@ -9,7 +9,7 @@ from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import FinishedRun
 from sched_supervisor.store.database import Database
-from sched_supervisor.store.schema import ID_KEY, SIZE
+from sched_supervisor.store.schema import ID_KEY, LIMIT_KEY, RUN_KEY, SCHEDULE_NAME, SIZE
 
 from .runs import in_stage
 
@@ -34,10 +34,14 @@ class RunSearch:
         if selector.ids is not None:
             named = sorted({run for run in selector.ids if run < before}, reverse=True)
             return _chunk(self._matching(selector, named), limit, None)
+        for column, name in (SCHEDULE_NAME, selector.schedule), (LIMIT_KEY, selector.limit_key):
+            if name:
+                index = f"{column} IS NOT NULL AND {column} = ? AND {ID_KEY} < ? ORDER BY {ID_KEY} DESC"
+                return self._scan(selector, limit, index, name, before)
         ranges = self._index_ranges(selector)
         if ranges is None:
-            return self._scan_table(selector, before, limit)
-        filtered = selector.queue is not None or selector.since is not None
+            return self._scan(selector, limit, "id < ? ORDER BY id DESC", before)
+        filtered = selector != Selector(job=selector.job, state=selector.state)
         size = max(limit, CHUNK) if filtered else limit
         ids = self._from_indexes(ranges, before, "DESC", size + 1)
         cursor = ids[size - 1] if len(ids) > size else None
@@ -48,7 +52,7 @@ class RunSearch:
         ids = self._from_indexes([(stage, job) for stage in sorted(stages)], after, "ASC", CHUNK)
         query = (
             f"SELECT id, enqueued_at, finished_at, {SIZE},"
-            " (SELECT 1 FROM unique_keys WHERE run = id AND until > ? LIMIT 1) IS NOT NULL"
+            f" (SELECT 1 FROM unique_keys WHERE {RUN_KEY} = id + 0 AND until > ? LIMIT 1) IS NOT NULL"
             " OR (SELECT 1 FROM dependencies WHERE parent = id LIMIT 1) IS NOT NULL"
             " FROM runs WHERE id IN ? ORDER BY id"
         )
@@ -88,11 +92,12 @@ class RunSearch:
             ids += [run for (run,) in rows]
         return sorted(ids, reverse=order == "DESC")[:limit]
 
-    def _scan_table(self, selector: Selector, before: int, limit: int) -> Found:
+    def _scan(self, selector: Selector, limit: int, index: str, *bounds: Any) -> Found:
+        """Test a stretch of the runs that an index has within these bounds."""
         condition, values = _condition(selector)
         size = SCAN_ROWS if values else limit + 1
-        query = f"SELECT id, {condition} FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?"
-        rows = self._database.read(query, *values, before, size)
+        query = f"SELECT id, {condition} FROM runs WHERE {index} LIMIT ?"
+        rows = self._database.read(query, *values, *bounds, size)
         cursor = rows[-1][0] if len(rows) == size else None
         return _chunk([run for run, matches in rows if matches], limit, cursor)
 
@@ -111,6 +116,8 @@ def _condition(selector: Selector) -> tuple[str, list[Any]]:
     tests = {
         "job = ?": selector.job,
         "queue = ?": selector.queue,
+        "limit_key = ?": selector.limit_key,
+        "schedule = ?": selector.schedule,
         "stage IN ?": selector.state and _stages(selector),
         f"{_LAST_ACTIVE} >= ?": selector.since,
     }

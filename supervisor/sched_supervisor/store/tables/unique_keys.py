@@ -1,25 +1,35 @@
-"""This table says which run holds each unique key of a job."""
+"""This table has the unique key of each run that was given one. The newest run with a key holds it."""
 
+from collections.abc import Collection
+
+from sched_supervisor.core.model import UniqueKey
 from sched_supervisor.store.database import Database, put
+from sched_supervisor.store.schema import RUN_KEY
+
+_KEY = "SELECT run, until, name, slack, called_at FROM unique_keys"
 
 
 class UniqueKeyTable:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def holder(self, job: str, key: str) -> tuple[int, float] | None:
-        query = "SELECT run, until FROM unique_keys WHERE job = ? AND digest = ?"
+    def holder(self, job: str, key: str) -> UniqueKey | None:
+        query = f"{_KEY} WHERE job = ? AND digest = ? ORDER BY run DESC LIMIT 1"
         rows = self._database.read(query, job, _digest(key))
-        return rows[0] if rows else None
+        return UniqueKey(*rows[0]) if rows else None
 
-    def hold(self, job: str, key: str, run: int, until: float) -> None:
-        put(self._database, "unique_keys", {"job": job, "digest": _digest(key)}, {"run": run, "until": until})
+    def of_runs(self, runs: Collection[int]) -> list[UniqueKey]:
+        rows = self._database.read(f"{_KEY} WHERE {RUN_KEY} IN ?", runs) if runs else []
+        return sorted(UniqueKey(*row) for row in rows)
+
+    def hold(self, job: str, key: UniqueKey) -> None:
+        assert key.name is not None
+        fields = key._asdict()
+        place = {"job": job, "digest": _digest(key.name), "run": fields.pop("run")}
+        put(self._database, "unique_keys", place, fields)
 
     def rename(self, old: str, new: str) -> None:
-        """Where both jobs hold a key, the new job's run keeps it."""
-        taken = "SELECT digest FROM unique_keys WHERE job = ?"
-        sql = f"UPDATE unique_keys SET job = ? WHERE job = ? AND digest NOT IN ({taken})"
-        self._database.write(sql, new, old, new)
+        self._database.write("UPDATE unique_keys SET job = ? WHERE job = ?", new, old)
 
 
 def _digest(key: str) -> bytes:

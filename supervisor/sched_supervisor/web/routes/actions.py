@@ -94,7 +94,7 @@ async def _run_now(client: AsyncClient, query: QueryParams, form: QueryParams) -
 
 async def _run_again(client: AsyncClient, query: QueryParams, form: QueryParams) -> Response:
     old = await client.show(run_id(query.get("run", "")))
-    client = client.using(queue=old.queue, priority=old.priority, meta=old.meta)
+    client = client.using(queue=old.queue, priority=old.priority, limit_key=old.limit_key, meta=old.meta)
     run = await client.enqueue(old.job, *old.args, **old.kwargs)
     return _done(f"Queued run {run.id}.", f"/runs/{run.id}")
 

@@ -9,7 +9,7 @@ from starlette.responses import JSONResponse, RedirectResponse, Response, Stream
 from sched_jobs import AsyncClient
 from sched_protocol.jobs import Id
 from sched_protocol.records import AttemptInfo, RunState, RunStatus
-from sched_protocol.requests import ReadOutput
+from sched_protocol.requests import ReadOutput, Selector
 from sched_protocol.text import printable
 from sched_supervisor.formatting import between
 from sched_supervisor.web.queries import (
@@ -53,7 +53,7 @@ async def runs(request: Request) -> Response:
         before=before,
         filters={name: query.get(name, "") for name in FILTERS},
         states=get_args(RunState),
-        counts=None if selector.queue or selector.since is not None else counts,
+        counts=counts if selector == Selector(job=selector.job, state=selector.state) else None,
         queues=[queue.name for queue in await client.queues()],
     )
 

@@ -1,10 +1,11 @@
 """No call may look at more rows because the store holds more. Work is counted, not timed."""
 
 import pytest
+from msgspec.structs import replace
 
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.requests import Selector
-from sched_supervisor.core.model import Lane, ParentStatus
+from sched_supervisor.core.model import Lane, ParentStatus, UniqueKey
 from sched_supervisor.store import schema
 from sched_supervisor.store.tables import dependencies, search
 from tests.supervisor.store.samples import NOW, add, finish, ids, schedule
@@ -32,7 +33,11 @@ CALLS = {
         [s.dependencies.next_followers(5) for _ in range(4)],
     ),
     "retire": lambda s: (s.dependencies.retire([3, FAN_IN]), s.dependencies.prune()),
-    "keys": lambda s: s.unique_keys.holder("mail", "k"),
+    "keys": lambda s: (s.unique_keys.holder("mail", "k"), s.unique_keys.of_runs([99, 100])),
+    "a key with many runs": lambda s: s.unique_keys.holder("mail", "busy"),
+    "awaited": lambda s: (s.dependencies.awaited(FAN_IN, 5), s.dependencies.awaited(FAN_IN - 1, 5)),
+    "expiry": lambda s: (s.runs.next_expiry(), s.runs.expired(NOW, 5), s.runs.expired(NOW + 9, 5)),
+    "replace": lambda s: [s.runs.replace(run, replace(run, call=bytes(3000))) for run in s.runs.get([5])],
     "attempts": lambda s: (
         s.history.count_endings([1, 5]),
         s.history.reset_endings([1]),
@@ -44,6 +49,10 @@ CALLS = {
     "list a rare job": lambda s: s.search.scan(Selector(job="rare"), None, 5),
     "list a state": lambda s: s.search.scan(Selector(state="failed"), None, 5),
     "list both": lambda s: s.search.scan(Selector(job="mail", state="succeeded", since=NOW), None, 5),
+    "list a busy tenant": lambda s: s.search.scan(Selector(limit_key="busy", state="failed"), None, 5),
+    "list a busy schedule": lambda s: s.search.scan(Selector(job="mail", schedule="busy"), None, 5),
+    "list a rare tenant": lambda s: s.search.scan(Selector(limit_key="rare"), None, 5),
+    "list a rare schedule": lambda s: s.search.scan(Selector(schedule="rare"), None, 5),
     "prune": lambda s: s.search.finished("mail", 0, NOW),
     "get schedules": lambda s: (s.schedules.get("mail", ["7", "8"]), s.schedules.stopped([("mail", "7")])),
     "schedules in code": lambda s: s.schedules.in_code(["mail", "rare"]),
@@ -106,15 +115,16 @@ def test_a_drained_lane_is_not_read_again_from_its_start(store):
 
 
 def _fill(store):
-    add(store, MANY, stage="succeeded")
+    add(store, MANY, stage="succeeded", limit_key="busy")
     add(store, MANY, schedule="busy")
-    add(store, MANY, stage="delayed", due_at=NOW + 1)
+    add(store, MANY, stage="delayed", due_at=NOW + 1, expires_at=NOW + 2)
     store.dependencies.add(ids(add(store, MANY, stage="waiting")), {7: ParentStatus.UNFINISHED})
     store.dependencies.add([FAN_IN], dict.fromkeys(range(8, MANY), ParentStatus.SUCCEEDED))
     (writer,) = store.runs.get([9])
     for number in range(MANY):
         store.schedules.put(schedule(name=str(number)))
-        store.unique_keys.hold("mail", str(number), 99 + number, NOW)
+        store.unique_keys.hold("mail", UniqueKey(99 + number, NOW, str(number)))
+        store.unique_keys.hold("mail", UniqueKey(MANY + 99 + number, NOW, "busy"))
         store.history.add_attempt(writer, "w", Outcome(99 + number, 1, "raised", NOW, NOW))
         store.history.add_output(writer, OutputWritten(1 if number > 2990 else 9, 1, number, "text"))
         store.idempotency.add(b"%d" % number, b"")

@@ -6,7 +6,7 @@ from sched_protocol.records import OutputChunk, Progress
 from sched_protocol.requests import Selector
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.counts import ROW_BYTES
-from sched_supervisor.core.model import ParentStatus
+from sched_supervisor.core.model import ParentStatus, UniqueKey
 from sched_supervisor.core.retention.pruning import oldest_first
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store import schema
@@ -119,7 +119,7 @@ def test_a_jobs_history_shows_which_runs_hold_a_key_or_have_a_follower(store):
     for stage in ("succeeded", "failed", "dead", "abandoned", "succeeded", "cancelled", "succeeded"):
         finish(store, add(store), stage)
     finish(store, add(store, job="other"))
-    store.unique_keys.hold("mail", "key", 5, NOW + 10)
+    store.unique_keys.hold("mail", UniqueKey(5, NOW + 10, "key"))
     store.dependencies.add(
         ids(add(store, stage="waiting")), {6: ParentStatus.CANCELLED, 7: ParentStatus.SUCCEEDED}
     )
@@ -159,7 +159,7 @@ def test_deleting_a_run_leaves_nothing_of_it(store):
     store.history.add_attempt(doomed, "w", Outcome(1, 1, "raised", NOW, NOW))
     store.history.add_output(doomed, OutputWritten(1, 1, 1, "text"))
     store.dependencies.add([1], {0: ParentStatus.SUCCEEDED})
-    store.unique_keys.hold("mail", "key", 1, NOW)
+    store.unique_keys.hold("mail", UniqueKey(1, NOW, "key"))
     store.dependencies.retire([1])
     store.runs.delete([doomed])
     assert not store.dependencies.prune()

@@ -1,11 +1,12 @@
+from sched_supervisor.core.model import UniqueKey
 from tests.supervisor.store.samples import NOW
 
 
 def test_a_unique_key_belongs_to_its_last_holder_within_one_job(store):
     key = "".join(map(chr, range(0x1F300, 0x1F300 + 500)))
-    store.unique_keys.hold("mail", key, 1, NOW)
-    store.unique_keys.hold("mail", key, 2, NOW + 1)
-    assert store.unique_keys.holder("mail", key) == (2, NOW + 1)
+    store.unique_keys.hold("mail", UniqueKey(1, NOW, key))
+    store.unique_keys.hold("mail", UniqueKey(2, NOW + 1, key))
+    assert store.unique_keys.holder("mail", key) == UniqueKey(2, NOW + 1, key)
     assert store.unique_keys.holder("other", key) is None
 
 

@@ -4,7 +4,7 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from sched_supervisor.core.model import Lane
+from sched_supervisor.core.model import Lane, UniqueKey
 from sched_supervisor.core.stages import TRANSITIONS
 from sched_supervisor.store.tables.runs import INLINE_BYTES
 from tests.supervisor.store.samples import NOW, add, counts, finish, ids, run
@@ -148,14 +148,14 @@ def test_a_rename_takes_runs_keys_and_rates_along(store):
     finish(store, add(store, job="old"))
     add(store)
     assert ids(store.runs.ready(MAIL, 0, 9)) == [4]
-    store.unique_keys.hold("old", "k", 1, NOW)
+    store.unique_keys.hold("old", UniqueKey(1, NOW, "k"))
     store.rate_log.add([("old", "", NOW + 1)], NOW)
     store.runs.rename(store.runs.of_job("old", 9), "mail")
     store.unique_keys.rename("old", "mail")
     store.rate_log.rename("old", "mail")
     assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 4]
     assert counts(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
-    assert store.unique_keys.holder("mail", "k") == (1, NOW)
+    assert store.unique_keys.holder("mail", "k") == UniqueKey(1, NOW, "k")
     assert store.rate_log.starts(NOW) == [("mail", "", NOW + 1)]
 
 
