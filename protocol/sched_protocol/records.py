@@ -34,6 +34,7 @@ Reason = Literal[
     "schedule_edited",
     "schedule_removed",
     "schedule_broken",
+    "left_out",
     "cancelled_on_request",
     "parent_did_not_succeed",
     "arguments_do_not_fit",
@@ -167,6 +168,12 @@ class SlotInfo(Struct, frozen=True):
     schedule: str
     """The name of the schedule: "" for the one in the job's code."""
     rule: Schedule
+
+
+class BackfilledSlot(Struct, frozen=True):
+    at: datetime
+    run: int | None
+    """The id of the run that makes it up. None in a dry run."""
 
 
 class QueueInfo(Struct, frozen=True, kw_only=True):

@@ -9,6 +9,7 @@ from .errors import InvalidRequest
 from .jobs import DEFAULT_QUEUE, Id, Instant, Name, Priority, ScheduleName, Seconds, Shape, SlotOptions
 from .limits import DEPENDENCIES, ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS, VALUE_BYTES
 from .records import (
+    BackfilledSlot,
     Event,
     Explanation,
     JobInfo,
@@ -258,6 +259,23 @@ class ListSlots(Request[SlotPage], frozen=True):
         # With a grid, each slot that is given costs a step of every schedule that was read.
         if self.grid and (self.limit > _GRID_SLOTS or self.start is not None or self.after):
             raise ValueError(f"a grid goes with a limit of {_GRID_SLOTS} at most, and with no start or after")
+
+
+class BackfillPage(Struct, frozen=True):
+    slots: list[BackfilledSlot]
+    cursor: float | None
+    """The `start` of the next request, or None at the end."""
+
+
+class Backfill(Request[BackfillPage], frozen=True):
+    """This queues a run for each past slot of a schedule from `start` to `end`, a chunk at a time."""
+
+    once = True
+    job: Name
+    start: Instant
+    end: Instant
+    schedule: Name | None = None
+    dry_run: bool = False
 
 
 class SetPaused(Request[None], frozen=True):

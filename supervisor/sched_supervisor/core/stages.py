@@ -19,7 +19,7 @@ Stage = Literal[
 ]
 
 TRANSITIONS: dict[Stage, set[Stage]] = {
-    "waiting": {"ready", "delayed", "cancelled", "abandoned"},
+    "waiting": {"ready", "delayed", "cancelled", "abandoned", "skipped"},
     "delayed": {"ready", "held", "failed", "cancelled"},
     "held": {"ready", "delayed", "cancelled"},
     "ready": {"running", "delayed", "cancelled"},

@@ -15,6 +15,7 @@ from sched_protocol.requests import Answer, Request
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
+from .backfill import backfill_slots
 from .calls import Arguments, CallEncoder
 from .enqueue import DEFAULT_OPTIONS, RunOptions, expected_info
 from .events import AsyncSubscription, Subscription
@@ -129,6 +130,19 @@ class _Client(Connected):
     ) -> Steps[list[records.SlotInfo]]:
         """Like `next`, with the schedule of each slot. With `start`, it looks ahead from then."""
         return list_slots(job, count, start)
+
+    @operation
+    def backfill(
+        self,
+        job: str,
+        start: datetime,
+        end: datetime,
+        *,
+        schedule: str | int | None = None,
+        dry_run: bool = False,
+    ) -> Steps[list[records.BackfilledSlot]]:
+        """Queue a run for each past slot from `start` to `end`, both included, in order."""
+        return backfill_slots(job, start, end, schedule, dry_run)
 
     @operation
     def pause(

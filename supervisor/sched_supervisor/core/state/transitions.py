@@ -19,9 +19,10 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "dead": "failed",
     "cancelled": "cancelled",
     "abandoned": "cancelled",
+    "skipped": "skipped",
     "held": "held",
 }
-"""These are the stages in which a move can end or hold a run. A skipped run is made so, and never moved."""
+"""These are the stages in which a move can end or hold a run."""
 _EXPIRED = RunFields(error="it expired before it could start", reason="expired", cancelling=True)
 _NO_COLUMNS: RunColumns = {}
 _stage_of = attrgetter("stage")

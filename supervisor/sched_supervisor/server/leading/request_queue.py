@@ -54,6 +54,8 @@ def _rows_of(request: requests.Request[Any]) -> int:
             return len(request.calls) * (1 + len(request.options.after) + len(request.options.after_refs))
         case requests.ChangeRuns(selector=requests.Selector(ids=tuple(ids))):
             return len(ids)
+        case requests.Backfill():
+            return _TURN_ROWS  # The size of its arguments is not known here, so it shares no turn.
         case requests.ListRuns() | requests.ListSchedules():
             return request.limit
         case requests.GetRun() | requests.ReadOutput() | requests.ReadEvents() | requests.ReadMeters():
