@@ -17,7 +17,7 @@ _COMMANDS = [
     ("Look", "listings", ["jobs", "queues", "workers", "runs"]),
     ("Look", "why", ["why"]),
     ("Look", "next_slots", ["next"]),
-    ("Runs", "runs", ["run", "show", "logs", "events"]),
+    ("Runs", "runs", ["run", "find", "show", "logs", "events"]),
     ("Runs", "call", ["call"]),
     ("Runs", "changes", ["cancel", "retry", "delete"]),
     ("Schedules", "schedules", ["schedule"]),

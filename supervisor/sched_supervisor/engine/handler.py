@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Raw
 
 from sched_protocol import requests
-from sched_protocol.errors import InvalidRequest, Refused, ReloadFailed, StoreFailed, TryAgain, UnknownRun
+from sched_protocol.errors import InvalidRequest, Refused, ReloadFailed, StoreFailed, TryAgain
 from sched_protocol.pool.messages import OutputWritten, Reloaded
 from sched_protocol.wire import Reply, encode
 from sched_supervisor.core.queries import explanation, views
@@ -179,9 +179,7 @@ class RequestHandler:
             case requests.GetStatus():
                 return state.status()
             case requests.FindRun():
-                if held := core.store.unique_keys.holder(request.job, request.unique):
-                    return held[0]
-                raise UnknownRun(f"No run of {request.job} in the history has that unique key.")
+                return self._inbox_reader.find_run(request, incoming.request_id)
             case requests.ListRuns():
                 return views.run_page(core, request)
             case requests.ListCalls():
