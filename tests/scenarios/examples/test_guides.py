@@ -15,7 +15,9 @@ def blocks(page, language):
     return "\n".join(documented(page, language))
 
 
-@pytest.mark.parametrize(("page", "jobs"), [("jobs.md",) * 2, ("client.md", "jobs.md"), ("values.md",) * 2])
+@pytest.mark.parametrize(
+    ("page", "jobs"), [("jobs.md",) * 2, ("client.md", "jobs.md"), ("values.md",) * 2, ("tenants.md",) * 2]
+)
 def test_the_examples_do_what_the_page_shows(supervisor, page, jobs):
     supervisor.serve(blocks(jobs, "python"), workers=1)
     session = supervisor.write("session.txt", blocks(page, "pycon"))

@@ -11,7 +11,7 @@ import pytest
 from sched_jobs import Client, Unreachable
 from sched_protocol.inbox.postgres import STORE_NAME
 from sched_protocol.locations import INBOX, INBOX_STORE, OWNER_SOCKET
-from sched_protocol.requests import Declared, Enqueue, FindRequest
+from sched_protocol.requests import Declared, Enqueue, FindRequest, Options
 from sched_protocol.wire import encode_request, new_request_id
 from tests.harness import TIMEOUT, wait_until
 from tests.scenarios.remote.cluster import free_port
@@ -128,14 +128,19 @@ def test_a_run_is_not_called_unknown_while_its_row_cannot_be_forwarded(leader, s
     client = Client(str(standby.state), timeout=2)
     with closing(sqlite3.connect(standby.state / INBOX, timeout=TIMEOUT)) as folder:
         request_id = new_request_id()
-        message = encode_request(request_id, Enqueue("jobs.echo", [b"\x92\x90\x80"], Declared()))
+        message = encode_request(
+            request_id, Enqueue("jobs.echo", [b"\x92\x90\x80"], Declared(), Options(unique="k"))
+        )
         folder.execute("INSERT INTO inbox (token, request) VALUES (?, ?)", (request_id, message))
         folder.execute("PRAGMA locking_mode = EXCLUSIVE")  # The file stays busy after the commit.
         folder.commit()
         with pytest.raises(Unreachable):
             client.request(FindRequest(request_id))
+        with pytest.raises(Unreachable):
+            client.find("jobs.echo", "k")
     first, _ = standby.client.request(FindRequest(request_id))
     assert leader.client.show(first).job == "jobs.echo"
+    assert standby.client.find("jobs.echo", "k").id == first
 
 
 def test_the_dashboard_gives_no_totals_on_a_standby(leader, machine, store):

@@ -8,7 +8,16 @@ import pytest
 
 from sched_protocol.errors import TryAgain
 from sched_protocol.inbox.folder import InboxWriter
-from sched_protocol.requests import ChangeRuns, Declared, Enqueue, GetRun, ListProblems, Options, Selector
+from sched_protocol.requests import (
+    ChangeRuns,
+    Declared,
+    Enqueue,
+    FindRun,
+    GetRun,
+    ListProblems,
+    Options,
+    Selector,
+)
 from sched_protocol.wire import encode_request, new_request_id
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
@@ -164,3 +173,33 @@ def test_a_request_that_meets_a_bug_is_set_aside(rig, monkeypatch):
 
     assert "ZeroDivisionError" in rig.engine.turn([], rig.now).warnings[0]
     assert rig.ask(GetRun(1)).packed_call == b"good"
+
+
+def keyed(key):
+    return Enqueue("mail", [b""], Declared(), Options(unique=key))
+
+
+def test_a_run_is_found_by_its_key_though_no_notification_has_told_of_it(rig):
+    assert rig.ask(FindRun("mail", "k", or_none=True)) is None
+    rig.leave(keyed("k"), notify=False)
+    assert rig.ask(FindRun("mail", "k", or_none=True)) == 1
+
+
+def test_a_search_by_key_waits_for_the_requests_before_it_and_for_no_others(rig):
+    rig.leave(*[keyed(str(number)) for number in range(30)])
+    for number in range(100):
+        rig.leave(keyed(f"later {number}"), called_at=2 * NOON + number)
+
+    with pytest.raises(TryAgain, match="earlier requests"):
+        rig.ask(FindRun("mail", "29", or_none=True))
+    assert rig.ask(FindRun("mail", "29", or_none=True)) == 30
+
+
+def test_while_an_inbox_is_stuck_a_search_by_key_finds_old_runs_and_denies_none(rig):
+    run = rig.ask(keyed("old"))
+    rig.leave(keyed("new"))
+    with rig.locked():
+        for rig.seconds in 0.0, 3.0:
+            with pytest.raises(TryAgain):
+                rig.ask(FindRun("mail", "new", or_none=True))
+        assert rig.ask(FindRun("mail", "old")) == run
