@@ -84,6 +84,8 @@ class SlotOptions(Struct, frozen=True, omit_defaults=True):
     timeout: Seconds | None = None
     limit_key: Name | None = None
     meta: dict[str, str] | None = None
+    expires: Seconds | None = None
+    """It counts from the time at which a slot's run is due."""
 
 
 def parameters_of(signature: Signature) -> Parameters:

@@ -62,6 +62,7 @@ def _parents(value: Any, field: str) -> tuple[int | Pending, ...]:
 
 
 def _expiry(value: Any, field: str) -> dict[str, float]:
+    """The field of `Options` that it gives."""
     if isinstance(value, datetime):
         return {"expires_at": checks.instant(value, field)}
     return {"expires_in": positive_seconds(value, field)}
@@ -157,6 +158,9 @@ class EnqueueOptions:
                 f"a schedule cannot take {' or '.join(refused)}, as its rule decides when it has a run."
                 f" It takes {', '.join(SlotOptions.__struct_fields__)}"
             )
+        if self._options.expires_at is not None:
+            raise ValueError("a schedule's expires counts from each slot, so it must be a duration")
+        given["expires"] = self._options.expires_in
         return SlotOptions(**given)
 
     def change(self, transport: Transport, request: Request[Answer]) -> Answer | None:

@@ -13,7 +13,7 @@ from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
-from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, SINCE, count
+from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
@@ -39,7 +39,6 @@ _DATA_CHARACTERS = 1000
 @click.option("--unique-for", type=DURATION, help="Likewise if one was enqueued this recently.")
 @click.option("--debounce", type=DURATION, help="With --unique: start after this long with no enqueue.")
 @click.option("--debounce-max", type=DURATION, help="Or after this long.  [default: ten times --debounce]")
-@click.option("--expires", type=SINCE, metavar="DURATION|DATETIME", help="Cancel it unless started by then.")
 @click.option("--after", type=RUN, multiple=True, help="A run that must succeed first. Repeatable.")
 @json_option
 def run(job: str, arguments: tuple[str, ...], wait: bool, as_json: bool, **options: Any) -> None:

@@ -10,7 +10,7 @@ from sched_protocol.text import quoted
 
 from .selection import complete_queue
 from .settings import together
-from .types import DURATION
+from .types import DURATION, SINCE
 
 TAKES_NEGATIVE_NUMBERS = {"ignore_unknown_options": True}
 """Context settings under which `-5` is an argument, and not an unknown flag."""
@@ -22,6 +22,9 @@ run_options = together(
     ),
     click.option("--priority", type=int, metavar="N", help="Higher goes first."),
     click.option("--timeout", type=DURATION, help="End an attempt that takes longer."),
+    click.option(
+        "--expires", type=SINCE, metavar="DURATION|DATETIME", help="Cancel it unless started by then."
+    ),
     click.option("--limit-key", metavar="KEY", help="Apply the job's concurrency and rate to this key."),
 )
 """An enqueue and a schedule both take these."""

@@ -311,6 +311,7 @@ def _run_for(spec: JobSpec, schedule: ScheduleState, slot: float, stage: Stage) 
         limit_key=options.limit_key or "",
         timeout=options.timeout,
         meta=pack_meta(options.meta),
+        expires_at=None if options.expires is None else slot + options.expires,
     )
 
 
