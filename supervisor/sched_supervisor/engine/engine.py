@@ -60,10 +60,10 @@ class Engine:
         pending = [incoming for incoming in inputs if type(incoming) is IncomingRequest]
         if state.store_error:
             self._clock.defer_step(clock_step)  # until a turn can store it
-            clock_step = 0.0
             self._inbox_reader.look()  # Notifications are dropped too.
             if read_only := self._recovery.retry(pending):
                 return read_only
+            clock_step = self._clock.move_to(now)
 
         result = TurnResult()
         committing = False

@@ -116,9 +116,11 @@ class InboxReader:
         If that may take long, a run that is in the store will do.
         """
         run = views.run_with_key(self._state.core, request.job, request.unique)
+        if run is None and (error := self._state.store_error):  # No inbox is taken meanwhile.
+            raise type(error)(*error.args)
         behind = [each for each in self._taken if each.has_left(request_id)]
         is_stuck = all(self._is_stuck(each.inbox) for each in behind)
-        if behind and not (run and is_stuck):
+        if behind and not (run and (is_stuck or self._state.store_error)):
             raise TryAgain(behind[0].hold_up or "earlier requests are being taken from the inbox")
         if run is None and not request.or_none:
             raise UnknownRun(f"No run of {request.job} in the history has that unique key.")

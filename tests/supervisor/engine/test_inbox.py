@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from sched_protocol.errors import TryAgain
+from sched_protocol.errors import StoreFailed, TryAgain
 from sched_protocol.inbox.folder import InboxWriter
 from sched_protocol.requests import (
     ChangeRuns,
@@ -24,7 +24,7 @@ from sched_supervisor.core.core import Settings
 from sched_supervisor.core.runs.enqueue import Admission
 from sched_supervisor.engine import Engine, Identity, IncomingRequest
 from sched_supervisor.engine.turn import InboxNotified
-from sched_supervisor.store import open_store
+from sched_supervisor.store import Store, StoreError, open_store
 from sched_supervisor.store.folder_inbox import open_folder_inbox
 
 NOON = 1_800_000_000.0
@@ -203,3 +203,35 @@ def test_while_an_inbox_is_stuck_a_search_by_key_finds_old_runs_and_denies_none(
             with pytest.raises(TryAgain):
                 rig.ask(FindRun("mail", "new", or_none=True))
         assert rig.ask(FindRun("mail", "old")) == run
+
+
+@contextmanager
+def failing_commits(monkeypatch):
+    def fail(store):
+        raise StoreError("I/O error")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "commit", fail)
+        yield
+
+
+def test_a_search_by_key_denies_no_run_that_a_failed_turn_has_left_in_the_inbox(rig, monkeypatch):
+    rig.leave(keyed("k"))
+    with failing_commits(monkeypatch):
+        rig.engine.turn([], rig.now)
+    with pytest.raises(StoreFailed):
+        rig.ask(FindRun("mail", "k", or_none=True))
+
+    rig.seconds = 1.0
+
+    assert rig.ask(FindRun("mail", "k", or_none=True)) == 1
+
+
+def test_a_clock_that_is_set_back_during_a_store_error_expires_nothing_early(rig, monkeypatch):
+    with failing_commits(monkeypatch):
+        rig.engine.turn([], rig.now)
+    rig.leave(Enqueue("mail", [b""], Declared(), Options(expires_in=60)), called_at=NOON - 3600)
+
+    [change] = rig.engine.turn([], Now(NOON - 3599, 1.0)).changes
+
+    assert change.milestone == "queued"

@@ -77,6 +77,8 @@ class Outcomes:
             run.attempts -= 1
         self._undispatch([run for run in runs if not run.cancelling], stage, why or {})
         self._undispatch([run for run in runs if run.cancelling], "cancelled", CANCELLED)
+        if any(run.expires_at for run in runs):  # A clock step may have moved those in the store.
+            self._transitions.find_next_expiry()
 
     def abandon(self, worker: WorkerRecord, cause: str) -> None:
         """The worker is dead, and nobody saw how far it had come.

@@ -165,3 +165,13 @@ def test_why_tells_of_the_next_expiry(rig):
     for seconds in 600, 90:
         rig.enqueue("remind", delay=3600, expires_in=seconds)
     assert explain(rig.core, "remind").holds[-1] == "Run 2 is cancelled unless it starts within 1m30s."
+
+
+def test_a_run_that_was_in_a_batch_when_the_clock_was_set_back_still_expires(rig):
+    rig.boot(REMIND)
+    first = rig.enqueue("remind", 2, expires_in=10)
+    rig.turn()
+    rig.core.set_back(rig.clock.move_to(Now(START - 100, 0.0)))
+    rig.give_back(first + 1)
+    rig.turn(after=10)
+    assert rig.status(first + 1).reason == "expired"
