@@ -1,18 +1,22 @@
 """The model clients send each request again until it is answered, or leave an enqueue in the inbox."""
 
 from collections.abc import Callable
-from itertools import count
+from itertools import accumulate, count
 from typing import Any
+
+from msgspec.structs import replace
 
 from sched_protocol import requests
 from sched_protocol.errors import InDoubt, ReloadFailed, StoreFailed, TryAgain, UnknownJob, UnknownRun
+from sched_protocol.schedules import Every
+from sched_protocol.values import pack_call
 from sched_protocol.wire import Reply, encode_request
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.engine.turn import InboxNotified, TurnInput
 
 from .inbox import Inbox
-from .jobs import ENQUEUED
-from .observer import Broken, Observer
+from .jobs import DEBOUNCED, ENQUEUED, INTERVAL, LONGEST_QUIET, QUIET, TENANT, TENANT_OPTIONS
+from .observer import Broken, DebouncedCall, Observer
 from .world import World
 
 _RESEND_SECONDS = 1.0
@@ -28,27 +32,66 @@ class Clients:
         self._deliver = deliver
         self.unanswered: dict[bytes, tuple[requests.Request, Callable[[Any], object]]] = {}
         self._serial = count(1)
+        self._schedule_pauses: list[requests.SetSchedulePaused] = []
+        """It has the request while the schedule is stored, and no pause of it is under way."""
+
+    @property
+    def are_done(self) -> bool:
+        return not (self.unanswered or self._observer.is_tenant_paused)
 
     def enqueue(self) -> None:
         world = self._world
         random = world.random
         spec = ENQUEUED[random.choice(("quick", "quick", *ENQUEUED))]
+        if spec.name == DEBOUNCED:
+            self.burst()
+            return
         size = random.randint(
             1, {"quick": 12, "awaits": 4, "rated": 4, "flaky": 3, "single": 2}.get(spec.name, 1)
         )
         calls = [b"call %d" % next(self._serial) for _ in range(size)]
         parents = tuple(self._some_runs(2)) if world.chance(0.2) else ()
-        options = requests.Options(delay=random.choice((None, None, None, 0.7)), after=parents)
+        expiry = self._draw_expiry(calls) if world.chance(0.25) else {}
+        options = requests.Options(delay=random.choice((None, None, None, 0.7)), after=parents, **expiry)
         self._observer.parents |= dict.fromkeys(calls, parents)
 
         def acknowledged(first: int) -> None:
             world.record("acknowledged", f"{size} of {spec.name} from {first}, after {parents}")
             for run, call in enumerate(calls, first):
-                if self._observer.acknowledged.setdefault(run, call) != call:
-                    raise Broken(f"run {run} was acknowledged, then lost, and its id was used again")
+                self._acknowledge(run, call)
 
         origin = requests.Declared(spec.queue, spec.priority)
         self._request(requests.Enqueue(spec.name, calls, origin, options), acknowledged)
+
+    def burst(self) -> None:
+        random = self._world.random
+        key = random.choice("ab")
+        for pause in accumulate(random.uniform(0, 1.3 * QUIET) for _ in range(random.randint(1, 6))):
+            self._world.after(pause, self._debounce, key)
+
+    def add_schedule(self) -> None:
+        call = pack_call((), {})
+        self._request(
+            requests.PutSchedule(TENANT, TENANT, Every(INTERVAL), call, requests.Declared(), TENANT_OPTIONS),
+            lambda _: self._schedule_pauses.append(requests.SetSchedulePaused(True, TENANT, TENANT)),
+        )
+
+    def pause_schedule_a_while(self) -> None:
+        """One pause ends before the next begins, so that it is known when the schedule is paused."""
+        if not self._schedule_pauses:
+            return
+        pause = self._schedule_pauses.pop()
+
+        def paused(_: None) -> None:
+            self._world.record("schedule paused")
+            self._observer.is_tenant_paused = True
+            self._world.after(self._world.random.uniform(0, 2.5 * INTERVAL), resume)
+
+        def resume() -> None:
+            self._observer.is_tenant_paused = False
+            self._request(replace(pause, paused=False), lambda _: self._schedule_pauses.append(pause))
+
+        self._request(pause, paused)
 
     def cancel(self) -> None:
         runs = self._some_runs(3)
@@ -72,6 +115,37 @@ class Clients:
 
     def reload(self) -> None:
         self._request(requests.Reload())
+
+    def _debounce(self, key: str) -> None:
+        world = self._world
+        call = b"call %d" % next(self._serial)
+        self._observer.parents[call] = ()
+        made = self._observer.debounced[call] = DebouncedCall(key, world.monotonic)
+
+        def acknowledged(run: int) -> None:
+            world.record("joined" if run in self._observer.acknowledged else "debounced", f"{call} as {run}")
+            made.run, made.answered_at = run, world.monotonic
+            self._acknowledge(run, call)
+
+        options = requests.Options(unique=key, debounce=requests.Debounce(QUIET, LONGEST_QUIET, made.made_at))
+        self._request(requests.Enqueue(DEBOUNCED, [call], requests.Declared(), options), acknowledged)
+
+    def _draw_expiry(self, calls: list[bytes]) -> dict[str, float]:
+        world = self._world
+        now = world.now
+        seconds = world.random.choice((0.01, 0.4, 2.0))
+        if world.chance(0.5):
+            self._observer.expiries |= dict.fromkeys(calls, lambda: world.wall >= now.wall + seconds)
+            return {"expires_at": now.wall + seconds}
+        self._observer.expiries |= dict.fromkeys(
+            calls, lambda: world.has_lasted(seconds, now.monotonic, world.monotonic)
+        )
+        return {"expires_in": seconds}
+
+    def _acknowledge(self, run: int, call: bytes) -> None:
+        subject = self._observer.subject
+        if subject(self._observer.acknowledged.setdefault(run, call)) != subject(call):
+            raise Broken(f"run {run} was acknowledged, then lost, and its id was used again")
 
     def _change(self, action: requests.Action, runs: list[int]) -> None:
         self._world.record(action, runs)

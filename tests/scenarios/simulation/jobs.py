@@ -3,7 +3,7 @@
 from math import inf
 from random import Random
 
-from sched_protocol.jobs import JobSpec, Rate, RetryPolicy
+from sched_protocol.jobs import JobSpec, Rate, RetryPolicy, SlotOptions
 from sched_protocol.records import Ending
 from sched_protocol.schedules import Cron, Every
 
@@ -11,6 +11,12 @@ from .world import LEASE
 
 INTERVAL = 2.0
 CRON_SECONDS = 3
+QUIET = 0.5
+LONGEST_QUIET = 1.2
+DEBOUNCED = "debounced"
+TENANT = "tenant"
+"""This job's schedule is stored by a client, under the same name and with these options."""
+TENANT_OPTIONS = SlotOptions(priority=2, limit_key="tenant", expires=0.8)
 
 ENQUEUED = {
     spec.name: spec
@@ -26,6 +32,7 @@ ENQUEUED = {
         JobSpec("hangs", timeout=0.5, stop_grace=0.2),
         JobSpec("added"),
         JobSpec("changed"),
+        JobSpec(DEBOUNCED, retry=RetryPolicy(attempts=2, backoff=0.6)),
     )
 }
 ADDED = "added"
@@ -46,6 +53,7 @@ def releases(random: Random) -> tuple[list[JobSpec], list[JobSpec]]:
         for name, rule in (
             ("interval", Every(INTERVAL)),
             ("cron", Cron(f"*/{CRON_SECONDS} * * * * *", "UTC")),
+            (TENANT, None),
         )
     ]
     second = [*ENQUEUED.values(), *scheduled]
@@ -62,6 +70,8 @@ def draw_attempt(job: str, random: Random) -> tuple[float, Ending]:
             return inf, "succeeded"
         case "flaky":
             return 0.0005, "raised" if roll < 0.5 else "deferred" if roll < 0.6 else "succeeded"
+        case "debounced":
+            return 1.5 * roll, random.choice(("raised", "succeeded", "succeeded"))
         case "slow" if roll < 0.4:
             return 2 * LEASE, "succeeded"  # long enough to outlast a supervisor or a lease
         case "slow" | "once" | "single" | "awaits":

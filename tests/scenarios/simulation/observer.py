@@ -1,12 +1,15 @@
 """The observer sees what really happens to each run, from inside the jobs and never from the store."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from math import inf
 
 from sched_protocol.pool.messages import Task
 from sched_protocol.records import Ending
 
-from .jobs import ENQUEUED
+from .jobs import DEBOUNCED, ENQUEUED
+from .world import World
 
 
 class Broken(AssertionError):
@@ -29,16 +32,36 @@ class ObservedRun:
     cancelled: bool = False
     retries: int = 0
     """How many an operator asked for."""
+    first_start: tuple[float, bytes] | None = None
+    """When that was, on the monotonic clock, and with which arguments."""
+    last_call: bytes | None = None
+
+
+@dataclass
+class DebouncedCall:
+    key: str
+    made_at: float
+    answered_at: float = inf
+    run: int | None = None
 
 
 class Observer:
-    def __init__(self) -> None:
+    def __init__(self, world: World) -> None:
+        self.world = world
         self.runs: defaultdict[int, ObservedRun] = defaultdict(ObservedRun)
         self.acknowledged: dict[int, bytes] = {}
         """The arguments of each run."""
         self.parents: dict[bytes, tuple[int, ...]] = {}
         """The key is the arguments of the run that follows them."""
-        self._executing: dict[int, str] = {}
+        self.debounced: dict[bytes, DebouncedCall] = {}
+        self.expiries: dict[bytes, Callable[[], bool]] = {}
+        """By a run's arguments, whether its expiry has come."""
+        self.is_tenant_paused = False
+        self._executing: dict[int, Task] = {}
+
+    def subject(self, call: bytes | None) -> bytes | str | None:
+        """A run keeps this for life: its arguments or, as later calls replace those, its key."""
+        return self.debounced[call].key if call in self.debounced else call
 
     def start(self, task: Task) -> None:
         run = task.run
@@ -56,9 +79,15 @@ class Observer:
         if spec and spec.on_crash == "fail":
             require(seen.starts <= seen.retries, f"run {run} is at-most-once, and was repeated")
         if spec and spec.concurrency:
-            others = list(self._executing.values()).count(task.job)
+            others = sum(other.job == task.job for other in self._executing.values())
             require(others < spec.concurrency, f"run {run} passed the concurrency limit of {task.job}")
-        self._executing[run] = task.job
+        for other in self._executing.values() if task.job == DEBOUNCED else ():
+            is_same_key = self.subject(self.runs[other.run].last_call) == self.subject(task.call)
+            is_retried = seen.retries or self.runs[other.run].retries
+            require(is_retried or not is_same_key, f"runs {other.run} and {run} of one key execute at once")
+        self._executing[run] = task
+        seen.first_start = seen.first_start or (self.world.monotonic, task.call)
+        seen.last_call = task.call
         seen.starts += 1
 
     def end(self, task: Task, ending: Ending) -> None:

@@ -33,7 +33,8 @@ def check_turn(disk: Disk, observer: Observer, core: Core, result: TurnResult, w
     running = {run: worker for run, stage, _, _, worker, _ in rows if stage == "running"}
     held = {run: worker.id for worker in core.workers.by_id.values() for run in worker.runs}
     require(running == held, f"the store has {running} running, and the core has {held}")
-    _check_no_idle_worker(core, rows)
+    if core.transitions.next_expiry > core.clock.wall:  # An expired run holds up its lane for one turn.
+        _check_no_idle_worker(core, rows)
     for run, stage, *_, due_at in rows:
         if stage == "delayed":
             require(core.clock.wall + wait <= due_at + 1e-3, f"the engine sleeps past the time of run {run}")
@@ -42,7 +43,10 @@ def check_turn(disk: Disk, observer: Observer, core: Core, result: TurnResult, w
 def check_acknowledged(disk: Disk, observer: Observer) -> None:
     calls = dict(disk.read("SELECT id, call FROM runs WHERE schedule IS NULL"))
     for run, call in observer.acknowledged.items():
-        require(calls.get(run) == call, f"run {run} was acknowledged, then lost")
+        require(
+            observer.subject(calls.get(run)) == observer.subject(call),
+            f"run {run} was acknowledged, then lost",
+        )
     require(len(set(calls.values())) == len(calls), "one request was enqueued twice")
 
 
@@ -73,8 +77,8 @@ def check_end(disk: Disk, observer: Observer, core: Core) -> None:
 
 def _check_requeued_at_once(disk: Disk, run: int) -> None:
     waits = disk.read(
-        "SELECT 1 FROM runs JOIN attempts ON run = id WHERE id = ? AND stage = 'delayed' GROUP BY ending"
-        f" HAVING ending IN {_DEATHS} AND count(*) = 1 AND max(number) = max(runs.attempts)",
+        "SELECT 1 FROM runs JOIN attempts ON run = id WHERE id = ? AND stage = 'delayed' AND NOT forgiven"
+        f" GROUP BY ending HAVING ending IN {_DEATHS} AND count(*) = 1 AND max(number) = max(runs.attempts)",
         run,
     )
     require(not waits, f"run {run} has to wait after its worker's first death")
@@ -90,12 +94,12 @@ def _check_no_idle_worker(core: Core, rows: list[tuple]) -> None:
 
 
 def _check_statuses(disk: Disk, observer: Observer) -> None:
-    rows = disk.read("SELECT id, job, stage, attempts, call FROM runs WHERE schedule IS NULL")
+    rows = disk.read("SELECT id, job, stage, attempts, call, reason FROM runs WHERE schedule IS NULL")
     stages = {run: stage for run, _, stage, *_ in rows}
     interrupted = Counter(
         run for (run,) in disk.read("SELECT run FROM attempts WHERE ending = 'interrupted'")
     )
-    for run, job, stage, attempts, call in rows:
+    for run, job, stage, attempts, call, reason in rows:
         seen = observer.runs[run]
         spec = ENQUEUED[job]
         require(
@@ -109,7 +113,7 @@ def _check_statuses(disk: Disk, observer: Observer) -> None:
             )
             died = spec.on_crash == "fail" and (interrupted[run] or seen.endings["crashed"])
             require(tried or died, f"run {run} failed without cause")
-        elif stage in ("cancelled", "abandoned"):
+        elif stage in ("cancelled", "abandoned") and reason != "expired":  # `tenants` judges those.
             orphan = any(stages[parent] in _STOPPED for parent in observer.parents[call])
             require(seen.cancelled or orphan, f"run {run} was cancelled without cause")
         if seen.starts:
@@ -119,12 +123,12 @@ def _check_statuses(disk: Disk, observer: Observer) -> None:
 
 def _check_slots(disk: Disk, now: float) -> None:
     schedules = disk.read("SELECT job, anchor, next_at FROM schedules")
-    require(len(schedules) == 2, "a schedule was lost")
+    require(len(schedules) == 3, "a schedule was lost")
     for job, anchor, next_at in schedules:
         rows = disk.read(
             "SELECT stage, coalesce(slots, 1), error, scheduled_for FROM runs WHERE job = ?", job
         )
-        if job == "interval":
+        if job != "cron":
             due = round((next_at - anchor) / INTERVAL) - 1
             require(now < next_at <= now + 2 * INTERVAL, "the interval schedule has fallen silent")
         else:

@@ -5,7 +5,7 @@ from itertools import count
 from sched_supervisor.store import StoreError
 from sched_worker.pool.accounting.handle import WorkerHandle
 
-from . import promises
+from . import promises, tenants
 from .clients import Clients
 from .disk import Killed
 from .jobs import releases
@@ -23,7 +23,7 @@ _FAULTS = 30
 class Scenario:
     def __init__(self, seed: int) -> None:
         self.world = World(seed)
-        self._observer = Observer()
+        self._observer = Observer(self.world)
         self._code, self._next_code = releases(self.world.random)
         self._supervisor = Supervisor(self.world, self._observer, lambda: self._code)
         self._clients = Clients(self.world, self._observer, self._supervisor.deliver, self._supervisor.inbox)
@@ -50,6 +50,7 @@ class Scenario:
             f"it never recovered: runs {left} and requests {self._clients.unanswered} are left",
         )
         promises.check_end(disk, self._observer, engine.state.core)
+        tenants.check_end(disk, self._observer)
 
     def close(self) -> None:
         self._supervisor.disk.close()
@@ -60,7 +61,7 @@ class Scenario:
             not engine
             or engine.state.store_error
             or not engine.state.status().workers
-            or self._clients.unanswered
+            or not self._clients.are_done
         ):
             return False
         return engine.state.status().ready and not promises.outstanding(
@@ -86,11 +87,14 @@ class Scenario:
             clients.cancel,
             clients.retry,
             clients.pause_a_while,
+            clients.pause_schedule_a_while,
+            clients.burst,
         ]
         if world.chance(0.6):
             self._start_remote()
             kinds += [self._cut_off_remote, self._start_remote]
         kinds = random.sample(kinds, random.randint(2, len(kinds)))
+        clients.add_schedule()
         enqueues = [random.uniform(0, _STORM_SECONDS - 1) for _ in range(_ENQUEUES)]
         for at in enqueues:
             world.after(at, clients.enqueue)

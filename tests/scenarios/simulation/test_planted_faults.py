@@ -1,18 +1,24 @@
 """The simulation can fail: each of these faults in the real code breaks a promise within a few seeds."""
 
+from math import inf
+
 import pytest
+from msgspec.structs import replace
 
 from sched_supervisor.core.dispatch.dispatcher import Dispatcher
 from sched_supervisor.core.model import ParentStatus
-from sched_supervisor.core.runs import outcomes
+from sched_supervisor.core.runs import debounce, outcomes
+from sched_supervisor.core.runs.debounce import Debouncer
 from sched_supervisor.core.runs.misfits import Misfits
 from sched_supervisor.core.runs.outcomes import Outcomes
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
+from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.state.workers import WorkerRecord, WorkerRegistry
 from sched_supervisor.core.worker_events import WorkerEvents
 from sched_supervisor.engine import pool_sessions
 from sched_supervisor.store import Store
+from sched_supervisor.store.tables import runs as run_table
 from sched_supervisor.store.tables.dependencies import DependencyTables
 from sched_supervisor.store.tables.idempotency import IdempotencyTable
 from sched_worker.pool.accounting import assignments
@@ -168,6 +174,46 @@ def find_no_lost_run_in_an_audit(patch):
     patch(Auditor, "find_lost", lambda *_: [])
 
 
+def keep_the_first_arguments_of_a_burst(patch):
+    patch(Debouncer, "_join", lambda *_: None)
+
+
+def leave_the_quiet_period_as_it_was(patch):
+    put = Transitions.replace
+    patch(Transitions, "replace", lambda self, old, new: put(self, old, replace(new, due_at=old.due_at)))
+
+
+def put_a_debounced_run_off_for_ever(patch):
+    times = Debouncer._times
+    patch(Debouncer, "_times", lambda *args: (times(*args)[0], times(*args)[0] + 1000))
+
+
+def start_a_debounced_run_beside_the_one_before(patch):
+    patch(debounce, "UNFINISHED", frozenset())
+
+
+def dispatch_runs_that_have_yet_to_be_cancelled_for_their_expiry(patch):
+    patch(Transitions, "unexpired", lambda transitions, ready: ready)
+
+
+def forget_the_later_expiries(patch):
+    patch(Transitions, "find_next_expiry", lambda transitions: setattr(transitions, "next_expiry", inf))
+
+
+def expire_runs_that_have_started(patch):
+    patch(run_table, "EXPIRING", "expires_at IS NOT NULL AND finished_at IS NULL AND stage <> 'running'")
+
+
+def fire_a_paused_schedule(patch):
+    is_paused = ScheduleRunner._is_paused
+    patch(ScheduleRunner, "_is_paused", lambda runner, state: is_paused(runner, replace(state, paused=False)))
+
+
+def drop_a_schedules_options(patch):
+    put = ScheduleRunner.put
+    patch(ScheduleRunner, "put", lambda *args: put(*args[:6]))
+
+
 @pytest.mark.parametrize(
     ("plant", "complaint"),
     [
@@ -195,6 +241,15 @@ def find_no_lost_run_in_an_audit(patch):
         (leave_a_stalled_batch_with_its_worker, "waited in a batch"),
         (spare_a_worker_that_ignores_a_halt, "never recovered"),
         (find_no_lost_run_in_an_audit, "never recovered"),
+        (keep_the_first_arguments_of_a_burst, "the arguments of its last call"),
+        (leave_the_quiet_period_as_it_was, "started in its quiet period"),
+        (put_a_debounced_run_off_for_ever, "past its longest wait"),
+        (start_a_debounced_run_beside_the_one_before, "of one key execute at once"),
+        (dispatch_runs_that_have_yet_to_be_cancelled_for_their_expiry, "dispatched after its expiry"),
+        (forget_the_later_expiries, "sleeps past the expiry"),
+        (expire_runs_that_have_started, "expired after it had started"),
+        (fire_a_paused_schedule, "a schedule that is paused"),
+        (drop_a_schedules_options, "lacks the options"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

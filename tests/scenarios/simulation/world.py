@@ -44,6 +44,10 @@ class World:
             action(*args)
         self.monotonic = end
 
+    def has_lasted(self, seconds: float, since: float, until: float) -> bool:
+        """Whether it may seem so between two monotonic times. A leap of the clock counts as time."""
+        return until - since >= seconds - 1e-3 or "clock set ahead" in self.happened
+
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
 
