@@ -282,8 +282,8 @@ class RunTable:
         return self._select(f"{EXPIRING} AND expires_at <= ? ORDER BY expires_at, id LIMIT ?", now, limit)
 
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
-        has_delays = any(self.counts.by_stage[stage] for stage in ("delayed", "waiting", "held"))
-        if not has_delays and self.next_expiry() == inf:
+        may_wait = any(self.counts.by_stage[stage] for stage in ("delayed", "waiting", "held", "running"))
+        if not may_wait and self.next_expiry() == inf:
             return 0
         rows = self._database.read(
             "SELECT id, stage || '' IN ('delayed', 'waiting', 'held')"
