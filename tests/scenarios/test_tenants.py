@@ -1,5 +1,6 @@
 """Debounced and expiring runs, through a real outage and a real failover, from Python and from `sched`."""
 
+import psycopg
 import pytest
 
 from sched_jobs import transport
@@ -60,3 +61,17 @@ def test_a_standby_goes_on_with_the_leaders_debouncing_and_expiries(new_supervis
     assert new.client.get(late).wait(TIMEOUT).reason == "expired"
     assert [each["id"] for each in new.json("runs", "--limit-key", "tenant-7")] == [run["id"]]
     assert new.lines("notes") == ["last"]
+
+
+def test_a_transactions_enqueues_join_and_are_found_once_it_has_committed(supervisor, postgres_url):
+    client = supervisor.serve(JOBS.format(""), "--store", postgres_url, workers=1).client
+    quiet = client.using(unique="k", debounce="1h")
+    with psycopg.connect(postgres_url) as slow, psycopg.connect(postgres_url) as quick:
+        quiet.using(connection=slow).enqueue("jobs.note", "overtaken")
+        for text in "first", "last":
+            quiet.using(connection=quick).enqueue("jobs.note", text)
+        assert client.find("jobs.note", "k") is None
+        for connection in quick, slow:
+            connection.commit()
+            assert client.find("jobs.note", "k").status().args == ("last",)
+    assert len(client.runs()) == 1

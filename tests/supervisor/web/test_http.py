@@ -99,6 +99,21 @@ def test_a_bulk_change_takes_all_that_match_and_no_others(site):
     assert spared.status().state == "queued"
 
 
+def test_a_runs_page_leads_to_its_tenants_runs_which_can_be_cancelled_together(site):
+    later = site.client.using(delay="1h")
+    run = later.using(limit_key="<b>&", unique="<i>", expires="2h").enqueue("jobs.echo", 0)
+    spared = later.using(limit_key="other").enqueue("jobs.echo", 0)
+
+    page = site.http.get(f"/runs/{run.id}").text
+    assert "<dd>&lt;i&gt;</dd>" in page
+    assert "<dt>Expires</dt>" in page
+    link = unescape(re.search(r'<dt>Limit key</dt><dd><a href="([^"]+)"', page)[1])
+    listing = site.http.get(f"{link}&state=queued").text
+    assert re.findall(r'name="run" value="(\d+)"', listing) == [str(run.id)]
+    site.http.post(unescape(re.search(r'"(/actions/cancel\?[^"]+)"', listing)[1]))
+    assert (run.status().state, spared.status().state) == ("cancelled", "queued")
+
+
 def test_running_again_keeps_the_arguments(site):
     first = site.finished("jobs.echo", {"day": date(2030, 1, 2)})
     location = site.http.post(f"/actions/again?run={first.id}").json()["location"]

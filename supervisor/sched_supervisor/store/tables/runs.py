@@ -238,14 +238,14 @@ class RunTable:
             offset,
         )
         runs = [
-            RunRecord(
-                id=run_id,
-                job=job,
-                queue=queue,
-                priority=-order,
-                stage="ready",
-                due_at=due_at,
-                call=call,
+            RunRecord(  # With over 15 keywords, Python would build a dict for each run.
+                run_id,
+                job,
+                queue,
+                -order,
+                "ready",
+                due_at,
+                call,
                 limit_key=key,
                 attempts=attempts,
                 alone=alone,

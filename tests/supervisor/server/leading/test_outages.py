@@ -78,12 +78,14 @@ def test_a_cancel_stops_its_run_at_once_and_is_acknowledged_afterwards(host, out
     assert endings(run) == ["cancelled"]
 
 
-def test_a_cancel_that_stopped_a_run_never_says_that_it_had_no_effect(running):
-    other, run = running.client.enqueue("jobs.gated"), running.client.enqueue("jobs.stubborn")
+@pytest.mark.parametrize("where", [{"job": "jobs.stubborn"}, {"limit_key": "tenant"}], ids=str)
+def test_a_cancel_that_stopped_a_run_never_says_that_it_had_no_effect(running, where):
+    other = running.client.enqueue("jobs.gated")
+    run = running.client.using(limit_key="tenant").enqueue("jobs.stubborn")
     started(running, 2)
     with locked_file(running):
         with pytest.raises(Unreachable, match="may have taken effect"):
-            Client(str(running.state), timeout=3).cancel(job="jobs.stubborn")
+            Client(str(running.state), timeout=3).cancel(**where)
         wait_until(lambda: len(running.lines("boots")) == 3)
     assert run.wait(TIMEOUT).state == "cancelled"
     open_gate(running)
