@@ -84,11 +84,34 @@ def test_weekdays_count_from_sunday(weekday, name):
         ("*/2 * L1,L5", [27]),
         ("L June Wednesday", [4, 11, 18, 25, 30]),
         ("2-2/5,*/90 * *", [1, 2]),
+        ("? * sat", [7, 14]),
+        ("5/10 * ?", [5, 15, 25]),
+        ("1W,14W,22W,25W * ?", [2, 13, 23, 25]),
+        ("L-3,LW * *", [27, 30]),
+        ("* * 5L,SUNL", [27, 29]),
+        ("15W * tue#1", [3, 16]),
     ],
 )
 def test_day_fields_pick_these_days_of_june_2025(fields, days):
     slots = following(cron(f"0 22 {fields}", "UTC"), "2025-06-01T00:00Z", len(days))
     assert slots == [f"2025-06-{day:02}T22:00:00+00:00" for day in days]
+
+
+@pytest.mark.parametrize(
+    ("day", "after", "dates"),
+    [
+        ("1W", "2025-02-15", ["2025-03-03", "2025-04-01"]),
+        ("LW", "2025-08-01", ["2025-08-29", "2025-09-30"]),
+        ("31W", "2025-08-01", ["2025-08-29", "2025-10-31"]),
+        ("31W", "2027-04-01", ["2027-05-31"]),
+        ("L-3", "2028-02-01", ["2028-02-26", "2028-03-28"]),
+        ("L-28", "2027-01-05", ["2027-03-03"]),
+        ("L-3W", "2027-03-01", ["2027-03-29", "2027-04-27"]),
+    ],
+)
+def test_a_day_never_leaves_its_month_and_a_month_without_it_has_no_slot(day, after, dates):
+    slots = following(cron(f"0 9 {day} * ?", "UTC"), f"{after}T00:00Z", len(dates))
+    assert slots == [f"{each}T09:00:00+00:00" for each in dates]
 
 
 def test_30_february_points_to_jobs_without_a_schedule():
@@ -109,21 +132,25 @@ def test_a_wildcard_that_only_names_skipped_times_is_refused():
 @pytest.mark.parametrize(
     ("expr", "message"),
     [
-        ("5/10 * * * *", "minute.*'5-59/10'"),
         ("0 22-2 * * *", "hour.*backwards"),
         ("0 0 * * fri-mon", "weekday.*backwards"),
         ("0 0 * nov-feb *", "month.*backwards"),
-        ("0 0 12 ? * 2", "day of the month.*0 is Sunday"),
-        ("0 0 15W * *", "working day"),
-        ("0 0 LW * *", "working day"),
-        ("0 0 L-3 * *", "last day"),
-        ("0 0 $ * *", "last day"),
-        ("0 0 * * 5L", "'L5'"),
         ("0 0 * * L", "weekday"),
+        ("0 0 32W * *", "day of the month must be 1 to 31"),
+        ("0 0 1-15W * *", "day of the month"),
+        ("0 0 W * *", "day of the month"),
+        ("0 0 L-31 * *", "after 'L-' must be 0 to 30"),
+        ("0 0 L-30 2 *", "never fires"),
+        ("0 0 30W 2 *", "never fires"),
+        ("0 0 * * 8L", "weekday"),
+        ("0 0 ? * 8", "weekday must be 0 to 7"),
+        ("0 0 ?,1 * *", "day of the month"),
+        ("0/0 * * * *", "step of zero"),
+        ("60/5 * * * *", "minute must be 0 to 59"),
+        ("0 0 0 1 1 * 1 1", "found 8"),
         ("0 0 1-L * *", "day of the month"),
         ("0 0 * * 1-5#2", "weekday"),
         ("0 0 * * 1#0", "weekday"),
-        ("H * * * *", "minute.*hashed"),
         ("R(0-30) * * * *", "random"),
         ("0~30 * * * *", "random"),
         ("*-5 * * * *", "minute"),
@@ -132,8 +159,6 @@ def test_a_wildcard_that_only_names_skipped_times_is_refused():
         ("1_0 * * * *", "minute"),
         ("\N{ARABIC-INDIC DIGIT FIVE} * * * *", "minute"),
         ("60 0 0 * * *", "second"),
-        ("0 0 1 1 * 2030", "month|weekday"),
-        ("0 0 0 1 1 * 2030", "found 7"),
         ("@reboot", "on_boot"),
         ("1," * 1000 + "1 * * * *", "longer than"),
         (None, "must be text"),
@@ -151,12 +176,16 @@ def test_forms_on_which_crons_disagree_are_refused_by_name(expr, message):
         ("* 2 * * *", True),
         ("0 */2 * * *", True),
         ("@HOURLY", True),
+        ("0/15 2 * * *", True),
+        ("0 H/2 * * *", True),
+        ("H H * * *", False),
+        ("0 H(0-7)/2 * * *", False),
         ("0 0-23 * * *", False),
         ("0,*/5 2 * * *", False),
         ("* 30 2 * * *", False),
     ],
 )
-def test_only_a_starred_minute_or_hour_follows_the_wall_clock(expr, follows):
+def test_only_a_star_or_an_open_step_in_the_minute_or_hour_follows_the_wall_clock(expr, follows):
     assert cron(expr).follows_wall_clock is follows
 
 
@@ -174,6 +203,13 @@ def test_only_a_starred_minute_or_hour_follows_the_wall_clock(expr, follows):
         ("*/25 * * * *", "At 0, 25, and 50 minutes past the hour"),
         ("9,39 4 * * *", "At 04:09 and 04:39"),
         ("@hourly", "Every hour"),
+        ("0 0/5 * * * ?", "Every 5 minutes"),
+        ("0 9 ? * FRIL", "At 09:00, on the last Friday of the month"),
+        ("0 9 LW * ?", "At 09:00, on the last weekday of the month"),
+        ("0 9 15W * ?", "At 09:00, on the weekday nearest day 15 of the month"),
+        ("0 9 L-3 * ?", "At 09:00, 3 days before the last day of the month"),
+        ("0 9 L-1W * ?", "At 09:00, on the weekday nearest 1 day before the last day of the month"),
+        ("0 9 1W * sun", "At 09:00, on the first weekday of the month, or on Sunday"),
     ],
 )
 def test_the_description_says_what_the_slots_do(expr, english):

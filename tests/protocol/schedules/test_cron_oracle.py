@@ -4,8 +4,10 @@ The oracle shares no code with the product. It does not even parse: each express
 """
 
 import random
+import re
 from calendar import monthrange
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -43,7 +45,7 @@ MONTHS = dict(
 WEEKDAYS = dict(enumerate(["sun", "MON", "Tue", "wed", "thu", "friday", "sat"]))
 
 
-def random_field(rng, low, high, likely, names=None, extras=()):
+def random_field(rng, low, high, likely, names=None, extras=(), open_steps=True):
     """A field's text and its values. They lean towards `likely`, so that slots land on the clock change."""
 
     def word(number):
@@ -59,6 +61,7 @@ def random_field(rng, low, high, likely, names=None, extras=()):
                 (f"{word(first)}-{word(last)}", range(first, last + 1)),
                 (f"{word(first)}-{word(last)}/{step}", range(first, last + 1, step)),
                 (f"*/{step}", range(low, high + 1, step)),
+                *([(f"{word(first)}/{step}", range(first, high + 1, step))] if open_steps else []),
                 *extras,
             ]
         )
@@ -69,23 +72,61 @@ def random_field(rng, low, high, likely, names=None, extras=()):
     return ",".join(text for text, _ in items), {value for _, values in items for value in values}
 
 
+def stood_in_for(day, weekday, length):
+    """The days of the month whose nearest working day this is."""
+    if weekday in (0, 6):
+        return []
+    days = [day]
+    if weekday == 5:  # Its Saturday, and a Sunday that ends the month.
+        days += [day + 1] + [day + 2] * (day + 2 == length)
+    if weekday == 1:  # Its Sunday, and a Saturday that starts the month.
+        days += [day - 1] + [1] * (day == 3)
+    return [each for each in days if 1 <= each <= length]
+
+
 class Oracle:
     def __init__(self, rng, near, with_seconds=False):
         weekday, week = near.isoweekday() % 7, rng.choice([(near.day + 6) // 7, rng.randint(1, 5)])
         nth = [(f"{weekday}#{week}", [(weekday, week)]), (f"L{weekday}", [(weekday, "last")])]
-        second, self.seconds = random_field(rng, 0, 59, 0) if with_seconds else ("", {0})
-        minute, self.minutes = random_field(rng, 0, 59, near.minute)
-        hour, self.hours = random_field(rng, 0, 23, near.hour)
-        day, self.days = random_field(rng, 1, 31, near.day, extras=[("L", ["last"])])
-        month, self.months = random_field(rng, 1, 12, near.month, MONTHS)
-        weekday, self.weekdays = random_field(rng, 0, 7, weekday, WEEKDAYS, nth)
+        # With seconds, the forms that Debian's cron lacks are refused if both day fields are restricted.
+        is_extended = rng.random() < 0.6
+        has_one_day_field = is_extended and (with_seconds or rng.random() < 0.3)
+        before_last = monthrange(near.year, near.month)[1] - near.day
+        back, target = (
+            rng.choice([before_last, rng.randint(0, 30)]),
+            rng.choice([near.day, 1, 28, 29, 30, 31]),
+        )
+        dates = [("L", [("last", 0)])]
+        if is_extended:
+            nth.append((f"{weekday}L", [(weekday, "last")]))
+            dates += [
+                (f"L-{back}", [("last", back)]),
+                (f"{target}W", [("near", target)]),
+                ("LW", [("near", ("last", 0))]),
+                (f"L-{back}W", [("near", ("last", back))]),
+            ]
+        field = partial(random_field, rng, open_steps=is_extended)
+        second, self.seconds = field(0, 59, 0) if with_seconds else ("", {0})
+        minute, self.minutes = field(0, 59, near.minute)
+        hour, self.hours = field(0, 23, near.hour)
+        day, self.days = field(1, 31, near.day, extras=dates)
+        month, self.months = field(1, 12, near.month, MONTHS)
+        weekday, self.weekdays = field(0, 7, weekday, WEEKDAYS, nth, open_steps=False)
+        anything = "*" if re.search(r"(?i)[a-z].*/", month) else "?"  # Quartz ignores the step of a name.
+        if has_one_day_field and day != "*":
+            weekday, self.weekdays = anything, set(range(7))
+        elif has_one_day_field and weekday.isalpha():
+            day = anything
         self.expr = f"{second} {minute} {hour} {day} {month} {weekday}"
-        self.wildcard = "*" in (minute[0], hour[0])
-        self.both_days = "*" in (day[0], weekday[0])
+        self.wildcard = any(re.match(r"\*|\d+/", text) for text in (minute, hour))
+        self.both_days = day[0] in "*?" or weekday[0] in "*?"
 
     def matches_day(self, day):
         length, weekday = monthrange(day.year, day.month)[1], day.isoweekday() % 7
-        by_date = day.day in self.days or (day.day == length and "last" in self.days)
+        names = {day.day, ("last", length - day.day)}
+        for target in stood_in_for(day.day, weekday, length):
+            names |= {("near", target), ("near", ("last", length - target))}
+        by_date = bool(names & self.days)
         ways = {weekday, day.isoweekday(), (weekday, (day.day + 6) // 7)}
         if day.day + 7 > length:
             ways.add((weekday, "last"))

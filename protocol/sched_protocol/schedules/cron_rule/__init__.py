@@ -13,11 +13,10 @@ from sched_protocol.schedules.zones import FIRST_INSTANT, LAST_INSTANT, clock_ch
 from sched_protocol.text import quoted
 
 from .hashing import spread as spread
-from .syntax import Pattern, parse
-from .wall_clock import count_matches, first_match
+from .pattern import Pattern, parse
+from .wall_clock import LONGEST_WAIT_YEARS, count_matches, first_match
 
-_HORIZON = 50 * YEAR
-"""This is longer than the longest wait, which is 40 years for a 29 February on a given weekday."""
+_HORIZON = LONGEST_WAIT_YEARS * YEAR
 _CALENDAR_CYCLE = int(28 * YEAR)
 """Dates fall on the same weekdays again after this, so longer spans are estimated from one cycle."""
 _PRESENT_RULES = datetime(2030, 1, 1, tzinfo=UTC).timestamp()

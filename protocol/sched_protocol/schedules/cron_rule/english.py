@@ -4,19 +4,21 @@ cron-descriptor words each part from the parsed values. The parts are joined her
 restricted day fields by a rule of its own.
 """
 
-from collections.abc import Sequence
-from itertools import groupby
-
 from cron_descriptor import ExpressionDescriptor, Options  # type: ignore[import-untyped]
 
-from .syntax import LAST, Days, Pattern
+from sched_protocol.text import plural
+
+from .pattern import LAST, Days, Pattern
+from .syntax import listed
 
 _OPTIONS = Options(locale_code="en_US", use_24hour_time_format=True, six_field_expression_has_seconds=True)
 _MOST_TIMES_LISTED = 6
 
 
 def describe(pattern: Pattern) -> str:
-    return ", ".join(part for part in (_time(pattern), _days(pattern.days), _months(pattern.days)) if part)
+    example = "for example: a job's name chooses each H" if pattern.is_example else ""
+    parts = _time(pattern), _days(pattern.days), _months(pattern.days), example
+    return ", ".join(part for part in parts if part)
 
 
 def _time(pattern: Pattern) -> str:
@@ -32,25 +34,38 @@ def _time(pattern: Pattern) -> str:
 
 
 def _days(days: Days) -> str:
-    dates = [day for day in days.of_month if day != LAST]
+    dates = [day for day in days.of_month if day > 0]
     nth = [f"{day}L" if week == LAST else f"{day}#{week}" for day, week in days.nth_weekdays]
     by_date = []
     by_weekday = []
     if len(dates) < 31:
-        items = [_ranges(dates), "L" if LAST in days.of_month else ""]
-        by_date = [_worded(f"{item} * *") for item in items if item]
+        by_date = [_worded(f"{listed(dates)} * *")] if dates else []
+        by_date += [
+            f"{'on ' if day == LAST else ''}{_day(day)} of the month" for day in days.of_month if day < 0
+        ]
+        by_date += [f"on {_weekday_near(day)} of the month" for day in days.weekdays_near]
     if len(days.weekdays) < 7:
-        items = [_ranges(days.weekdays), *nth]
+        items = [listed(days.weekdays), *nth]
         by_weekday = ["on " + _worded(f"* * {item}").removeprefix("on ") for item in items if item]
     if days.either:
         return ", or ".join(by_date + by_weekday) if by_date and by_weekday else ""
     return ", but only ".join(" or ".join(ways) for ways in (by_date, by_weekday) if ways)
 
 
+def _day(day: int) -> str:
+    if day > 0:
+        return f"day {day}"
+    return "the last day" if day == LAST else f"{plural(LAST - day, 'day')} before the last day"
+
+
+def _weekday_near(day: int) -> str:
+    return {1: "the first weekday", LAST: "the last weekday"}.get(day) or f"the weekday nearest {_day(day)}"
+
+
 def _months(days: Days) -> str:
     if len(days.months) == 12:
         return ""
-    return "only in " + _worded(f"* {_ranges(days.months)} *").removeprefix("in ")
+    return "only in " + _worded(f"* {listed(days.months)} *").removeprefix("in ")
 
 
 def _worded(date_fields: str) -> str:
@@ -63,12 +78,4 @@ def _cycle(values: tuple[int, ...], size: int) -> str:
     step, uneven = divmod(size, len(values))
     if len(values) > 1 and not uneven and values == tuple(range(0, size, step)):
         return "*" if step == 1 else f"*/{step}"
-    return _ranges(values)
-
-
-def _ranges(values: Sequence[int]) -> str:
-    items = []
-    for _, consecutive in groupby(enumerate(values), lambda pair: pair[1] - pair[0]):
-        run = [str(value) for _, value in consecutive]
-        items += [f"{run[0]}-{run[-1]}"] if len(run) > 2 else run
-    return ",".join(items)
+    return listed(values)

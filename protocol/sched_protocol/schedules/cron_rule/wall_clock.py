@@ -4,65 +4,60 @@ A reading is a naive date and time, held as whole seconds since 1970-01-01 00:00
 """
 
 from bisect import bisect_left
-from contextlib import suppress
 from copy import copy
-from datetime import date, timedelta
+from datetime import MAXYEAR, date, timedelta
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from sched_protocol.durations import DAY, HOUR, MINUTE
 
-from .syntax import LAST, Days, Pattern
+from .pattern import LAST, Days, Pattern
+from .syntax import listed
 
 if TYPE_CHECKING:
     from croniter import croniter
 
 
-def first_match(pattern: Pattern, start: int) -> int | None:
-    """The first match at or after `start`, or None if 50 years bring none."""
-    from croniter import CroniterBadDateError
+_EPOCH = date(1970, 1, 1)
+LONGEST_WAIT_YEARS = 50
+"""This is longer than the longest wait, which is 40 years for a 29 February on a given weekday."""
 
-    matches = []
-    for walker in _walkers(pattern):
-        with suppress(CroniterBadDateError):
-            # A croniter keeps its position, so threads cannot share one.
-            matches.append(int(copy(walker).get_next(float, start_time=start - 1)))
-    return min(matches, default=None)
+
+def first_match(pattern: Pattern, start: int) -> int | None:
+    """The first match at or after `start`, or None if none ever comes."""
+    # A croniter keeps its position, so threads cannot share one.
+    walker = copy(_time_walker(pattern.seconds, pattern.minutes, pattern.hours))
+    reading = int(walker.get_next(float, start_time=start - 1))
+    today = _EPOCH + timedelta(days=reading // DAY)
+    day = _first_matching_day(pattern.days, today)
+    if day is None:
+        return None
+    earliest = pattern.hours[0] * HOUR + pattern.minutes[0] * MINUTE + pattern.seconds[0]
+    return reading if day == today else (day - _EPOCH).days * DAY + earliest
 
 
 @lru_cache(maxsize=4096)
-def _walkers(pattern: Pattern) -> list["croniter"]:
-    """One croniter for each way in which a day can match.
-
-    Its own either-or rule is not Debian's, and it cannot mix plain weekdays with `#` and `L`.
-    """
+def _time_walker(seconds: tuple[int, ...], minutes: tuple[int, ...], hours: tuple[int, ...]) -> "croniter":
+    """croniter finds only the time of day. It lacks `LW` and `L-3`, and Debian's either-or rule."""
     from croniter import croniter
 
-    days = pattern.days
-    of_month = _listed(days.of_month, 31)
-    weekdays = [f"L{day}" if week == LAST else f"{day}#{week}" for day, week in days.nth_weekdays]
-    if days.weekdays:
-        weekdays.append(_listed(days.weekdays, 7))
-    ways = [("*" if days.either else of_month, weekday) for weekday in weekdays]
-    if days.either:
-        ways.append((of_month, "*"))
-    time = f"{_listed(pattern.seconds, 60)} {_listed(pattern.minutes, 60)} {_listed(pattern.hours, 24)}"
-    months = _listed(days.months, 12)
-    return [
-        croniter(f"{time} {day} {months} {weekday}", 0, day_or=False, second_at_beginning=True)
-        for day, weekday in ways
-    ]
+    return croniter(f"{listed(seconds)} {listed(minutes)} {listed(hours)} * * *", 0, second_at_beginning=True)
 
 
-def _listed(values: tuple[int, ...], size: int) -> str:
-    if len(values) - (LAST in values) == size:
-        return "*"
-    return ",".join("L" if value == LAST else str(value) for value in values)
+def _first_matching_day(days: Days, start: date) -> date | None:
+    for year in range(start.year, min(start.year + LONGEST_WAIT_YEARS, MAXYEAR)):
+        for month in days.months:
+            for day in (
+                _matching_days(days, year, month) if (year, month) >= (start.year, start.month) else ()
+            ):
+                if (found := date(year, month, day)) >= start:
+                    return found
+    return None
 
 
 def count_matches(pattern: Pattern, start: int, stop: int) -> int:
     """How many matches lie from `start` to just before `stop`. It costs a step a month, not a match."""
-    first, last = (date(1970, 1, 1) + timedelta(days=reading // DAY) for reading in (start, stop))
+    first, last = (_EPOCH + timedelta(days=reading // DAY) for reading in (start, stop))
     count = _matches_earlier_in_month(pattern, last, stop % DAY)
     count -= _matches_earlier_in_month(pattern, first, start % DAY)
     matches_a_day = len(pattern.hours) * len(pattern.minutes) * len(pattern.seconds)
@@ -96,7 +91,10 @@ def _matching_days(days: Days, year: int, month: int) -> tuple[int, ...]:
 
 @lru_cache(maxsize=4096)
 def _days_in_month_shaped(days: Days, first_weekday: int, length: int) -> tuple[int, ...]:
-    by_date = {length if day == LAST else day for day in days.of_month}
+    by_date = set(_dates(days.of_month, length))
+    workdays = [day for day in range(1, length + 1) if 1 <= (first_weekday + day - 1) % 7 <= 5]
+    for target in _dates(days.weekdays_near, length):
+        by_date.add(min((abs(day - target), day) for day in workdays)[1])
     by_weekday: set[int] = set()
     for weekday in range(7):
         dates = range(1 + (weekday - first_weekday) % 7, length + 1, 7)
@@ -109,3 +107,8 @@ def _days_in_month_shaped(days: Days, first_weekday: int, length: int) -> tuple[
         )
     matching = by_date | by_weekday if days.either else by_date & by_weekday
     return tuple(day for day in range(1, length + 1) if day in matching)
+
+
+def _dates(days: tuple[int, ...], length: int) -> list[int]:
+    """The dates of those of the days that a month of this length has."""
+    return [day if day > 0 else length + 1 + day for day in days if abs(day) <= length]
