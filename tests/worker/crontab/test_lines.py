@@ -240,6 +240,24 @@ def test_a_reload_keeps_the_names_of_moved_lines_and_refuses_a_bad_file(supervis
     assert output(run(client, "echo new")) == "new\n"
 
 
+def test_a_line_keeps_the_history_and_the_slot_that_it_had_under_its_former_name(supervisor):
+    former = "crontab.cd-srv-backup-3ffca085"
+    supervisor.write(
+        "former.py",
+        f"from sched_jobs import cron, job\njob(cron('30 2 * * *'), name={former!r})(lambda: None)",
+    )
+    client = supervisor.start("former.py", workers=1).client
+    earlier = client.enqueue(former)
+    earlier.wait(TIMEOUT)
+    (schedule,) = client.schedules()
+    supervisor.stop()
+
+    client = start(supervisor, "30 2 * * * cd /srv && ./backup")
+    assert [job.name for job in client.jobs()] == ["crontab.backup-3ffca085"]
+    assert earlier.id in [each.id for each in client.runs(job="crontab.backup-3ffca085")]
+    assert [each.anchor for each in client.schedules()] == [schedule.anchor]
+
+
 def test_reboot_runs_at_each_start_and_not_at_a_reload(supervisor):
     client = start(supervisor, "@reboot echo $$ >> pids")
     wait_until(lambda: client.runs(state="succeeded"))

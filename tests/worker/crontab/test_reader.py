@@ -85,9 +85,17 @@ def test_a_percent_sign_starts_the_input_and_all_else_is_the_command(read, writt
     assert (line.command, line.stdin) == (command, stdin)
 
 
-@pytest.mark.parametrize("when", ["09,39 * * * *", "5-55/10 * * * *", "0 0 L * *", "@weekly", "@HOURLY"])
+@pytest.mark.parametrize(
+    "when", ["09,39 * * * *", "5-55/10 * * * *", "0 0 L * *", "0/5 * LW * ?", "@weekly", "@HOURLY"]
+)
 def test_times_are_those_of_cron(read, when):
     assert read(f"{when} run").lines[0].schedule == cron(when)
+
+
+def test_the_command_chooses_the_values_of_h(read):
+    first, other, moved = (line.schedule for line in read("H H * * * a\nH H * * * b\nX=1\nH H * * * a").lines)
+    assert first == moved != other
+    assert "H" not in first.expr
 
 
 def test_cron_tz_is_the_zone_of_the_schedules_below_and_tz_is_not(read):
@@ -116,8 +124,8 @@ def test_settings_that_do_less_than_expected_are_noticed(read):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("~ * * * * run", "random values"),
-        ("0 0 $ * * run", "as 'L'"),
+        ("~ * * * * run", "is random, and would change at each start: write 'H * * * *'"),
+        ("0 0 $ * * run", "write '0 0 L * *'"),
         ("0 0 * * * -n run", "flags such as '-n'"),
         ("-0 0 * * * run", "minute"),
         ("61 * * * * run", "minute must be 0 to 59"),
@@ -129,6 +137,8 @@ def test_settings_that_do_less_than_expected_are_noticed(read):
         ("@every 5m run", "the macros are"),
         ("0 0 12 * * * run", "sixth time field"),
         ("0 0 12 * * MON-FRI run", "sixth time field"),
+        ("0 0 12 ? * MON#2 run", "sixth time field"),
+        ("0 9 * * ? * run", "sixth time field"),
         ("17 * * * * root cd /", "'root' is a user"),
         ("17 * * * * nobody /srv/run", "'nobody' is a user"),
         ("export A=1", "expected NAME=value"),

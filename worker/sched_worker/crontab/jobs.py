@@ -1,9 +1,6 @@
 """Each line of a crontab is a job without parameters, so that no request can supply a command."""
 
-import os
-import re
 from collections import Counter
-from hashlib import sha256
 
 from sched_jobs.define.job import Job
 from sched_jobs.define.registry import registry
@@ -13,6 +10,7 @@ from sched_worker.config import CRONTAB_QUEUE, BootError, Code
 
 from .copies import crontab_contents
 from .environment import Environment
+from .names import names_of
 from .reader import Line, parse_crontab
 from .shell import run_command
 
@@ -36,20 +34,13 @@ def define_crontab_jobs(code: Code, notices: list[str]) -> None:
     # Lines that differ only in their settings are numbered by those, and so not by their places.
     seen = Counter[str]()
     for line in sorted(lines, key=lambda line: sorted(line.environment.items())):
-        name = _name_of(line)
+        name, former = names_of(line)
         seen[name] += 1
-        _define(line, name if seen[name] == 1 else f"{name}-{seen[name]}", environment)
+        number = "" if seen[name] == 1 else f"-{seen[name]}"
+        _define(line, name + number, () if former == name else (former + number,), environment)
 
 
-def _name_of(line: Line) -> str:
-    """A few words of the command, for people, and a digest of what the line does and when."""
-    plain = [os.path.basename(word) for word in line.command.split() if "=" not in word]
-    words = "-".join(re.findall(r"[A-Za-z0-9]+", " ".join(plain))[:3])[:30]
-    identity = ascii((str(line.schedule).lower(), line.command, line.stdin))
-    return f"crontab.{words or 'line'}-{sha256(identity.encode()).hexdigest()[:8]}"
-
-
-def _define(line: Line, name: str, environment: Environment) -> None:
+def _define(line: Line, name: str, aliases: tuple[str, ...], environment: Environment) -> None:
     async def run_line() -> None:
         settings = line.environment
         await run_command(
@@ -59,6 +50,7 @@ def _define(line: Line, name: str, environment: Environment) -> None:
     spec = JobSpec(
         name,
         line.schedule,
+        aliases=aliases,
         missed="skip",
         overlap="allow",
         on_crash="fail",

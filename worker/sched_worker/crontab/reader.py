@@ -1,6 +1,5 @@
 """The reader parses a user crontab as cron does. docs/crontab.md lists the forms."""
 
-import pwd
 import re
 import shutil
 from typing import NamedTuple
@@ -10,9 +9,10 @@ from sched_protocol.schedules.zones import zone_in_variable
 from sched_protocol.text import quoted
 
 from .copies import content_of
+from .user_column import check_user_column
 
 _SETTING = re.compile(r"""(?P<quote>["']?)(?P<name>[^\W\d][\w.-]*)(?P=quote)\s*=\s*(?P<value>.*)""")
-_SIXTH_FIELD = re.compile(r"[\d*?][\d*?,/-]*|((sun|mon|tue|wed|thu|fri|sat)[,-]?)+", re.IGNORECASE)
+_SIXTH_FIELD = re.compile(r"([\d*?][\d*?,/-]*|((sun|mon|tue|wed|thu|fri|sat)[,-]?)+)(L|#\d)?", re.IGNORECASE)
 
 
 class Line(NamedTuple):
@@ -47,10 +47,14 @@ def parse_crontab(path: str, content: bytes) -> Crontab:
                 value = _unquoted(setting["value"])
                 _check_setting(name, value)
                 environment = environment | {name: value}
-                if notice := _notice(name, value):
-                    crontab.notices.append(f"{path}, line {number}: {notice}")
+                notice = _notice(name, value)
             elif line and not line.startswith("#"):
                 crontab.lines.append(_read_line(line, environment))
+                notice = check_user_column(crontab.lines[-1].command, environment.get("PATH"))
+            else:
+                continue
+            if notice:
+                crontab.notices.append(f"{path}, line {number}: {notice}")
         except ValueError as error:
             refusals.append(f"{path}, line {number}: {error}")
     if refusals:
@@ -95,9 +99,10 @@ def _read_line(line: str, environment: dict[str, str]) -> Line:
         raise ValueError("expected NAME=value, or five time fields (or a macro such as @daily) and a command")
     when = " ".join(words[:count])
     tz = zone_in_variable(value) if (value := environment.get("CRON_TZ")) else None
-    schedule = AtStart() if when.lower() == "@reboot" else cron(when, tz)
     command, *stdin = _split_at_percent_signs(words[count])
     _check_command(command, environment)
+    # The line's name depends on its times, so its command chooses the values of H.
+    schedule = AtStart() if when.lower() == "@reboot" else cron(when, tz).spread_by(command)
     text = "\n".join(stdin)
     return Line(schedule, command, text.removesuffix("\n") + "\n" if text else "", environment)
 
@@ -119,22 +124,7 @@ def _check_command(command: str, environment: dict[str, str]) -> None:
         raise ValueError("there is no command before the %")
     if first.startswith("-"):
         raise ValueError(f"flags such as {quoted(first)} are not supported: remove it")
-    if not rest or shutil.which(first, path=environment.get("PATH")):
-        return
-    if _SIXTH_FIELD.fullmatch(first):
+    if rest and _SIXTH_FIELD.fullmatch(first) and not shutil.which(first, path=environment.get("PATH")):
         raise ValueError(
             f"{quoted(first)} is a sixth time field, but a crontab has five: no seconds, no year"
         )
-    # Some users share their name with a program, such as mail, so it takes a command after the name to tell.
-    if _is_user(first) and (first == "root" or rest[0] == "cd" or "/" in rest[0] or shutil.which(rest[0])):
-        raise ValueError(
-            f"{quoted(first)} is a user, as in /etc/crontab: remove it, as lines run as the supervisor's user"
-        )
-
-
-def _is_user(name: str) -> bool:
-    try:
-        pwd.getpwnam(name)
-    except KeyError:
-        return False
-    return True
