@@ -13,7 +13,7 @@ from sched_protocol.errors import (
     Unreachable,
 )
 from sched_protocol.records import Event, RunInfo, RunStatus
-from sched_protocol.schedules import Schedule, cron, daily, every, once
+from sched_protocol.schedules import Schedule, cron, daily, every, holidays, once, weekends
 from sched_protocol.values import UnsupportedValue
 
 from .attempt import CancelToken, Context, Fail, RetryAfter, context
@@ -61,10 +61,12 @@ __all__ = [
     "cron",
     "daily",
     "every",
+    "holidays",
     "job",
     "on_boot",
     "on_enqueue",
     "on_shutdown",
     "once",
     "register_type",
+    "weekends",
 ]

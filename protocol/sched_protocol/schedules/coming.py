@@ -5,7 +5,7 @@ from heapq import heapify, heappop, heappush
 from math import inf, nextafter
 from typing import NamedTuple
 
-from .rules import Schedule
+from .kinds import Schedule
 from .zones import LAST_INSTANT
 
 

@@ -2,13 +2,19 @@
 
 import re
 from datetime import UTC, datetime, time, tzinfo
+from typing import TypeAlias, Unpack, overload
 
 from sched_protocol.durations import Duration, positive_seconds, timestamp
 from sched_protocol.text import quoted
 
 from . import cron_rule
-from .rules import Cron, Daily, Every, Once, Schedule
+from .calendars import Calendar
+from .calendars.options import CalendarOptions, with_calendar
+from .kinds import Schedule
+from .rules import Cron, Daily, Every, Once
 from .zones import zone, zone_name
+
+Zone: TypeAlias = str | tzinfo | None
 
 _KINDS = {
     "once": r"\d{4}-\d\d-\d\d.*",
@@ -18,30 +24,60 @@ _KINDS = {
 }
 
 
-def every(duration: Duration, run_at_start: bool = False, after_finish: bool = False) -> Every:
-    """Run at a fixed interval, or with `after_finish` at that long after each run ends."""
+@overload
+def every(duration: Duration, run_at_start: bool = False, after_finish: bool = False) -> Every: ...
+@overload
+def every(
+    duration: Duration,
+    run_at_start: bool = False,
+    after_finish: bool = False,
+    *,
+    tz: Zone = None,
+    **calendar: Unpack[CalendarOptions],
+) -> Every | Calendar: ...
+def every(
+    duration: Duration,
+    run_at_start: bool = False,
+    after_finish: bool = False,
+    *,
+    tz: Zone = None,
+    **calendar: Unpack[CalendarOptions],
+) -> Every | Calendar:
+    """Run at a fixed interval, or with `after_finish` at that long after each run ends.
+
+    `tz` is the zone of the days in `skip`.
+    """
     schedule = Every(positive_seconds(duration, "interval"), bool(run_at_start), bool(after_finish))
     schedule.validate()
-    return schedule
+    return with_calendar(schedule, zone_name(tz), calendar)
 
 
-def daily(at: str | time, tz: str | tzinfo | None = None) -> Daily:
+@overload
+def daily(at: str | time, tz: Zone = None) -> Daily: ...
+@overload
+def daily(at: str | time, tz: Zone = None, **calendar: Unpack[CalendarOptions]) -> Daily | Calendar: ...
+def daily(at: str | time, tz: Zone = None, **calendar: Unpack[CalendarOptions]) -> Daily | Calendar:
     """Run once a day at "HH:MM" or "HH:MM:SS", also on the days when the clocks change."""
     match = re.fullmatch(r"([01]?[0-9]|2[0-3]):([0-5][0-9])(?::([0-5][0-9]))?", str(at).strip())
     if not match or getattr(at, "tzinfo", None):
         raise ValueError(f"daily time must be from '00:00' to '23:59', with any zone in tz, not {quoted(at)}")
     hour, minute, second = map(int, match.groups("0"))
-    return Daily(f"{second or ''} {minute} {hour} * * *".lstrip(), zone_name(tz))
+    schedule = Daily(f"{second or ''} {minute} {hour} * * *".lstrip(), zone_name(tz))
+    return with_calendar(schedule, schedule.tz, calendar)
 
 
-def cron(expr: str, tz: str | tzinfo | None = None) -> Cron:
+@overload
+def cron(expr: str, tz: Zone = None) -> Cron: ...
+@overload
+def cron(expr: str, tz: Zone = None, **calendar: Unpack[CalendarOptions]) -> Cron | Calendar: ...
+def cron(expr: str, tz: Zone = None, **calendar: Unpack[CalendarOptions]) -> Cron | Calendar:
     """Run by a cron expression of five fields, or six with the second first."""
     if not isinstance(expr, str):
         raise ValueError(f"cron expression must be text such as '30 2 * * *', not {quoted(expr)}")
     schedule = Cron(" ".join(expr.split()), zone_name(tz))
     # The local zone that counts is the supervisor's, which may not be this process's.
     cron_rule.check(schedule.expr, zone(schedule.tz) if schedule.tz else UTC)
-    return schedule
+    return with_calendar(schedule, schedule.tz, calendar)
 
 
 def once(at: datetime) -> Once:
@@ -51,7 +87,7 @@ def once(at: datetime) -> Once:
     return schedule
 
 
-def parse_schedule(text: str, tz: str | tzinfo | None = None) -> Schedule:
+def parse_schedule(text: str, tz: Zone = None, **calendar: Unpack[CalendarOptions]) -> Schedule:
     """Read a schedule from a command line: an interval, a time of day, a cron expression or a datetime.
 
     The word "every", "daily", "cron" or "once" may come first. A zone may come last, in place of `tz`.
@@ -67,13 +103,15 @@ def parse_schedule(text: str, tz: str | tzinfo | None = None) -> Schedule:
     tz = zone_name(tz)
     match kind or _kind_of(text):
         case "every":
-            return every(text)
+            return every(text, tz=tz, **calendar)
         case "daily":
-            return daily(text, tz)
+            return daily(text, tz, **calendar)
+        case "once" if any(calendar.values()):
+            raise ValueError("a single datetime takes no skip, shift, start, end or jitter")
         case "once":
             return once(parse_datetime(with_zone, tz))
         case _:
-            return cron(text, tz)
+            return cron(text, tz, **calendar)
 
 
 def _kind_of(text: str) -> str:

@@ -6,7 +6,7 @@ a bad stored row affects only itself: its methods raise ValueError. Instants are
 
 from datetime import UTC, datetime, timedelta, tzinfo
 from math import ceil, floor
-from typing import ClassVar, Self, TypeAlias
+from typing import Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,7 +17,7 @@ from . import cron_rule
 from .zones import FIRST_INSTANT, LAST_INSTANT, ClockChange, check_instant, zone
 
 SHORTEST_INTERVAL = 0.001
-_MICROSECONDS = 1_000_000
+MICROSECONDS = 1_000_000
 _WILDCARD_CLOCK_STEP = MINUTE
 _FIXED_CLOCK_STEP = 25 * HOUR
 """After a step back of more than this, a schedule follows the new clock, even through slots it has fired."""
@@ -36,8 +36,20 @@ class Span(Struct, frozen=True):
 class Rule(Struct, frozen=True, tag=True):
     """This is the base of all schedules, with the answers that most of them share."""
 
-    counts_real_time: ClassVar[bool] = False
-    """Whether its slots are measured from its anchor, rather than read from a clock."""
+    @property
+    def plain(self) -> "Rule":
+        """The rule without its calendar."""
+        return self
+
+    @property
+    def longest_delay(self) -> float:
+        """Its jitter."""
+        return 0.0
+
+    @property
+    def counts_real_time(self) -> bool:
+        """Whether its slots are measured from its anchor, rather than read from a clock."""
+        return False
 
     @property
     def fires_at_start(self) -> bool:
@@ -70,11 +82,21 @@ class Rule(Struct, frozen=True, tag=True):
         """The schedule for a loop that wakes only this often."""
         return self
 
+    def next_slot(self, after: float, anchor: float) -> float | None:
+        """The first slot strictly later than `after`."""
+        raise NotImplementedError
+
+    def excludes(self, instant: float) -> str | None:
+        """Why its calendar allows no slot at that instant, if it does not."""
+        return None
+
     def has_slot(self, slot: float, anchor: float) -> bool:
         """Whether a slot that it named earlier still is one. A zone's rules may have changed since."""
         return True
 
-    def set_back(self, next_at: float, anchor: float, now: float, seconds: float) -> tuple[float, float]:
+    def set_back(
+        self, next_at: float, anchor: float, now: float, seconds: float
+    ) -> tuple[float | None, float]:
         """The next slot and the anchor, after the clock has been set back by `seconds` to `now`."""
         return next_at, anchor
 
@@ -93,7 +115,9 @@ class Every(Rule, frozen=True):
     run_at_start: bool = False
     after_finish: bool = False
 
-    counts_real_time = True
+    @property
+    def counts_real_time(self) -> bool:
+        return True
 
     @property
     def fires_at_start(self) -> bool:
@@ -118,7 +142,6 @@ class Every(Rule, frozen=True):
         return now if self.run_at_start else self.next_slot(now, now)
 
     def next_slot(self, after: float, anchor: float) -> float | None:
-        """The first slot strictly later than `after`."""
         return self._slot(self._number_at(after, anchor) + 1, anchor)
 
     def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
@@ -133,7 +156,9 @@ class Every(Rule, frozen=True):
         ticks = max(ceil(round(self.interval / tick, 9)), 1)
         return replace(self, interval=ticks * tick)
 
-    def set_back(self, next_at: float, anchor: float, now: float, seconds: float) -> tuple[float, float]:
+    def set_back(
+        self, next_at: float, anchor: float, now: float, seconds: float
+    ) -> tuple[float | None, float]:
         """It keeps its pace."""
         anchor -= seconds
         return self._slot(self._number_at(next_at - seconds - self.interval / 2, anchor) + 1, anchor), anchor
@@ -152,7 +177,7 @@ class Every(Rule, frozen=True):
     def _slot(self, number: int, anchor: float) -> float:
         if number == 0:
             return anchor  # Unrounded: it is the slot that `run_at_start` has already fired.
-        return (_microseconds(anchor) + number * _microseconds(self.interval)) / _MICROSECONDS
+        return (_microseconds(anchor) + number * _microseconds(self.interval)) / MICROSECONDS
 
     def _number_at(self, instant: float, anchor: float) -> int:
         """The number of the last slot at or before `instant`."""
@@ -181,7 +206,9 @@ class AtStart(Every, frozen=True):
     def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
         return Once(first).span(first, until, anchor, keep)
 
-    def set_back(self, next_at: float, anchor: float, now: float, seconds: float) -> tuple[float, float]:
+    def set_back(
+        self, next_at: float, anchor: float, now: float, seconds: float
+    ) -> tuple[float | None, float]:
         return next_at - seconds, anchor - seconds
 
     def describe(self) -> str:
@@ -251,19 +278,10 @@ class Cron(Rule, frozen=True):
     def has_slot(self, slot: float, anchor: float) -> bool:
         return self.next_slot(slot - 1, anchor) == slot
 
-    def set_back(self, next_at: float, anchor: float, now: float, seconds: float) -> tuple[float, float]:
-        """It repeats no slot, unless it would fall silent."""
-        first = self.next_slot(now, anchor)
-        if first is None or first >= next_at:
-            return next_at, anchor
-        if self.follows_wall_clock:
-            would_fall_silent = seconds > _WILDCARD_CLOCK_STEP and self.next_slot(first, anchor) != next_at
-        else:
-            would_fall_silent = seconds > _FIXED_CLOCK_STEP
-        never_fired = self.next_slot(anchor, anchor) == next_at
-        if would_fall_silent or never_fired:
-            return first, min(anchor, now)  # The slots from here on will count as fired.
-        return next_at, anchor
+    def set_back(
+        self, next_at: float, anchor: float, now: float, seconds: float
+    ) -> tuple[float | None, float]:
+        return follow_clock_back(self, next_at, anchor, now, seconds, not self.follows_wall_clock)
 
     def describe_clock_change(self, change: ClockChange) -> str:
         # In UTC, instants are the readings of a clock that never changes.
@@ -333,11 +351,25 @@ class Once(Rule, frozen=True):
         return datetime.fromtimestamp(self.at, UTC).isoformat() if in_range else str(self.at)
 
 
-Schedule: TypeAlias = Every | AtStart | Cron | Daily | Once
+def follow_clock_back(
+    rule: Rule, next_at: float | None, anchor: float, now: float, seconds: float, is_fixed: bool
+) -> tuple[float | None, float]:
+    """A rule that reads a clock repeats no slot, unless it would fall silent."""
+    first = rule.next_slot(now, anchor)
+    if first is None or (next_at is not None and first >= next_at):
+        return next_at, anchor
+    if is_fixed:
+        would_fall_silent = seconds > _FIXED_CLOCK_STEP
+    else:
+        would_fall_silent = seconds > _WILDCARD_CLOCK_STEP and rule.next_slot(first, anchor) != next_at
+    never_fired = rule.next_slot(anchor, anchor) == next_at
+    if would_fall_silent or never_fired:
+        return first, min(anchor, now)  # The slots from here on will count as fired.
+    return next_at, anchor
 
 
 def _microseconds(seconds: float) -> int:
-    return round(seconds * _MICROSECONDS)
+    return round(seconds * MICROSECONDS)
 
 
 def _time_of_day(reading: float) -> str:
