@@ -12,6 +12,7 @@ from sched_protocol import requests
 from sched_protocol.errors import InvalidRequest, Refused, ReloadFailed, StoreFailed, TryAgain
 from sched_protocol.pool.messages import OutputWritten, Reloaded
 from sched_protocol.wire import Reply, encode
+from sched_supervisor.core.backfill import backfill
 from sched_supervisor.core.queries import explanation, views
 from sched_supervisor.core.store import StoreError
 
@@ -164,6 +165,8 @@ class RequestHandler:
                 return requests.Changed(changed.count + ended, changed.cursor)
             case requests.SetSchedulePaused():
                 return core.job_admin.set_schedule_paused(request)
+            case requests.Backfill():
+                return backfill(core, request)
             case requests.SetPaused():
                 return core.job_admin.set_paused(request)
             case requests.CancelJob():

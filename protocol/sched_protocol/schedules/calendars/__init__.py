@@ -19,7 +19,7 @@ from sched_protocol.schedules.rules import (
 )
 from sched_protocol.schedules.zones import FIRST_INSTANT, LAST_INSTANT, ClockChange, check_instant, zone
 
-from .days import DaysOff
+from .days import DaysOff, UnknownHolidays
 from .stretches import Days, Shift, Stretch, just_after, just_before, on_every_day, span_of
 
 _HORIZON = 50 * YEAR
@@ -88,6 +88,15 @@ class Calendar(Rule, frozen=True, omit_defaults=True):
 
     def rounded_up(self, tick: float) -> Self:
         return replace(self, rule=self.rule.rounded_up(tick))
+
+    def why_unknown(self) -> str | None:
+        """Why this process cannot look up its holidays, if it cannot."""
+        try:
+            for place in self.skip.holidays if self.skip else ():
+                place.validate()
+        except UnknownHolidays as error:
+            return str(error)
+        return None
 
     def without_holidays(self) -> Self:
         return replace(self, skip=replace(self.skip, holidays=())) if self.skip else self

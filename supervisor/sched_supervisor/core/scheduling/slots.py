@@ -2,18 +2,25 @@
 
 from collections.abc import Hashable
 from contextlib import suppress
+from math import inf
+from random import Random
 from typing import NamedTuple
 
+from sched_protocol.durations import YEAR
 from sched_protocol.jobs import JobSpec, Missed
 from sched_protocol.records import Reason
-from sched_protocol.schedules import Schedule
+from sched_protocol.schedules import Calendar, Schedule
 from sched_supervisor.core.model import ScheduleState
 
 CATCH_UP_SLOTS = 1000
 _LATE = 10.0
 """A slot that is noticed later than this was missed."""
-_JITTER = 0.1
+_TOGETHER = 0.1
 """Several slots that fall due within this are all on time."""
+_MOST_COUNTED = 10 * YEAR
+"""Days off are counted one by one, so a turn stops firing once it has counted through this much time."""
+_LEAST_DELAY = 1e-5
+"""A float of the present time can tell this from no delay."""
 _ERRORS: dict[Reason, str] = {
     "missed_while_down": 'missed while the supervisor was down (missed="{}")',
     "missed_while_paused": 'missed while paused (missed="{}")',
@@ -26,6 +33,7 @@ _ERRORS: dict[Reason, str] = {
     "schedule_edited": "the schedule was edited before it could fire",
     "schedule_removed": "the schedule was removed before it could fire",
     "schedule_broken": "the schedule has stopped: {}",
+    "left_out": "its calendar has since left it out: {}",
 }
 
 
@@ -49,12 +57,17 @@ class DueSlots(NamedTuple):
 
 
 class DueSlotsCache:
-    """The cache works out what is due at one instant. Calendar schedules that are alike share the answer."""
+    """The cache works out what is due at one instant. Schedules that are alike share the answer."""
 
     def __init__(self, now: float, awake_since: float) -> None:
         self._now = now
         self._awake_since = awake_since
         self._known: dict[Hashable, DueSlots] = {}
+        self._counted = 0.0
+
+    @property
+    def is_spent(self) -> bool:
+        return self._counted > _MOST_COUNTED
 
     def due(self, spec: JobSpec, schedule: ScheduleState, first: float) -> DueSlots:
         """Apply the job's `missed` policy to the slots from `first` on. ValueError: the rule is bad."""
@@ -68,10 +81,16 @@ class DueSlotsCache:
     def _work_out(self, spec: JobSpec, schedule: ScheduleState, first: float) -> DueSlots:
         now = self._now
         rule = _rule_of(schedule)
+        # Since the slot was named, the calendar may have been edited or a new holiday become known.
+        if cause := rule.excludes(first):
+            left_out = MissedSlots(first, first, 1, "left_out", cause)
+            return DueSlots([], rule.next_slot(first, schedule.anchor), left_out)
+        if isinstance(rule, Calendar) and rule.skip:
+            self._counted += now - first
         on_time_from = min(max(now - _LATE, self._awake_since, schedule.resumed_at), now - spec.slot_window)
         slots = [first]
         following = rule.next_slot(first, schedule.anchor)
-        if first >= on_time_from and (following is None or following > now or now - first <= _JITTER):
+        if first >= on_time_from and (following is None or following > now or now - first <= _TOGETHER):
             while following is not None and following <= now:
                 slots.append(following)
                 following = rule.next_slot(following, schedule.anchor)
@@ -91,11 +110,22 @@ class DueSlotsCache:
         return DueSlots(slots, rule.next_slot(now, schedule.anchor), missed, catching_up=spec.missed == "all")
 
 
+def delay_of(schedule: ScheduleState, slot: float, following: float | None, jitter: float) -> float:
+    """A slot's jitter, which is the same whenever it is asked for, and ends before the following slot."""
+    longest = min(jitter, inf if following is None else following - slot)
+    return max(Random(f"{schedule.job}\0{schedule.name}\0{slot:.3f}").random() * longest, _LEAST_DELAY)
+
+
+def provisional(rule: Schedule) -> Schedule:
+    """The rule, less the holidays that cannot be looked up. Each slot is checked again before it fires."""
+    return rule.without_holidays() if isinstance(rule, Calendar) and rule.why_unknown() else rule
+
+
 def missed_until(schedule: ScheduleState, now: float, reason: Reason, policy: Missed) -> MissedSlots | None:
     """All the slots that are overdue."""
     if schedule.next_at is not None and schedule.next_at <= now:
         with suppress(ValueError):
-            rule = _rule_of(schedule)
+            rule = provisional(_rule_of(schedule))
             until = schedule.next_at if rule.counts_from_finish else now
             span = rule.span(schedule.next_at, until, schedule.anchor, 1)
             return MissedSlots(schedule.next_at, span.latest[-1], span.count, reason, policy)
@@ -109,10 +139,17 @@ def follows_rule(schedule: ScheduleState, rule: Schedule) -> bool:
 
 
 def carried_over(schedule: ScheduleState, rule: Schedule, now: float) -> float | None:
-    """The next slot of a schedule that only gains a zone, and so keeps its place in time."""
+    """The next slot of a schedule that keeps its place, as it only gains a zone or its calendar changes."""
+    earlier, slot = schedule.rule, schedule.next_at
+    if earlier is None or slot is None:
+        return None
     with suppress(ValueError):  # The local zone may be unknown.
-        if schedule.next_at is not None:
-            return rule.carried_over(schedule.rule, schedule.next_at, now)
+        known = provisional(rule)
+        if (moved := known.carried_over(provisional(earlier), slot, now)) is not None:
+            return moved
+        has_same_pace = rule.plain == earlier.plain and rule.counts_real_time == earlier.counts_real_time
+        if has_same_pace and (rule != earlier or known.excludes(slot)):
+            return slot if slot <= now else known.next_slot(now, schedule.anchor)
     return None
 
 
@@ -124,11 +161,13 @@ def set_back(spec: JobSpec, schedule: ScheduleState, now: float, seconds: float)
         return False  # It has done nothing in the time that is taken back.
     schedule.seen_at = now
     schedule.resumed_at -= seconds
-    if schedule.next_at is not None:
-        with suppress(ValueError):  # A bad rule is reported when it falls due.
-            schedule.next_at, schedule.anchor = _rule_of(schedule).set_back(
-                schedule.next_at, schedule.anchor, now - spec.slot_window, seconds
-            )
+    with suppress(ValueError):  # A bad rule is reported when it falls due.
+        rule = provisional(_rule_of(schedule))
+        step = schedule.anchor, now - spec.slot_window, seconds
+        if schedule.next_at is not None:
+            schedule.next_at, schedule.anchor = rule.set_back(schedule.next_at, *step)
+        elif isinstance(rule, Calendar) and not rule.counts_from_finish:
+            schedule.next_at, schedule.anchor = rule.set_back(None, *step)
     return True
 
 
