@@ -21,6 +21,7 @@ _COMMANDS = [
     ("Runs", "call", ["call"]),
     ("Runs", "changes", ["cancel", "retry", "delete"]),
     ("Schedules", "schedules", ["schedule"]),
+    ("Schedules", "backfill", ["backfill"]),
     ("Schedules", "pauses", ["pause", "resume"]),
     ("Supervisor", "service", ["status", "health", "reload", "stop"]),
     ("Supervisor", "store", ["backup", "migrate"]),

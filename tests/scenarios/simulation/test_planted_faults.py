@@ -11,7 +11,7 @@ from sched_supervisor.core.runs import debounce, outcomes
 from sched_supervisor.core.runs.debounce import Debouncer
 from sched_supervisor.core.runs.misfits import Misfits
 from sched_supervisor.core.runs.outcomes import Outcomes
-from sched_supervisor.core.scheduling.runner import ScheduleRunner
+from sched_supervisor.core.scheduling.firing import Firing
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
 from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.state.workers import WorkerRecord, WorkerRegistry
@@ -94,7 +94,7 @@ def back_off_after_a_first_death(patch):
 
 
 def skip_slots_in_silence(patch):
-    patch(ScheduleRunner, "_skip", lambda *_: None)
+    patch(Firing, "_skip", lambda *_: None)
 
 
 def overlook_idle_workers(patch):

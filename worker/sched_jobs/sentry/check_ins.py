@@ -66,7 +66,7 @@ class CheckIns:
             following = details.rule.next_slot(slot, slot)
             if following is not None and following <= attempt.started_at:
                 return None
-        return monitor._replace(config=monitor.config | settings)
+        return monitor._replace(settings=settings)
 
     def _settings(self, job: str, schedule: str) -> dict[str, Any] | None:
         """None if the schedule is not to be monitored."""
@@ -83,7 +83,8 @@ class CheckIns:
 def _send(monitor: Monitor, attempt: TracedAttempt, status: str, duration: float | None = None) -> None:
     """The id comes from the run, as another worker may have to close what this one opens."""
     check_in_id = uuid5(NAMESPACE_OID, f"{monitor.slug} {attempt.task.run} {attempt.task.scheduled_for}").hex
-    config: Any = monitor.config
+    now = attempt.outcome.finished_at if attempt.outcome else attempt.started_at
+    config: Any = monitor.config_at(attempt.task.scheduled_for or now, now)
     capture_checkin(monitor.slug, check_in_id, status, duration, config)
 
 

@@ -7,7 +7,8 @@ from zlib import crc32
 
 from sched_protocol.durations import DAY, HOUR, MINUTE
 from sched_protocol.jobs import JobSpec
-from sched_protocol.schedules import AtStart, Cron, Every, Schedule
+from sched_protocol.schedules import AtStart, Calendar, Cron, Every, Schedule
+from sched_protocol.schedules.calendars.stretches import just_before
 from sched_protocol.schedules.cron_rule import pattern_of
 from sched_protocol.schedules.cron_rule.syntax import MACROS, MONTH, WEEKDAY, Field
 
@@ -17,6 +18,8 @@ _MARGIN_MINUTES = 2
 _USUAL_RUNTIME_MINUTES = 30
 _MOST_MINUTES = 28 * 24 * 60
 """These two are Sentry's default for a run's length, and its limit for that and for the margin."""
+_NO_ZONE = "the supervisor's time zone has no name. Set TZ, or give the schedule a tz"
+_NEVER = {"type": "interval", "value": 100, "unit": "year"}
 
 
 class Monitor(NamedTuple):
@@ -24,28 +27,63 @@ class Monitor(NamedTuple):
     config: dict[str, Any]
     is_heartbeat: bool
     """Whether it is told only of the ends of runs, and at most once a minute."""
+    calendar: Calendar | None = None
+    """The rule, if it has days off or an end, of which Sentry cannot be told."""
+    settings: dict[str, Any] | None = None
+    """The user's, which replace ours."""
+
+    def config_at(self, slot: float, now: float) -> dict[str, Any]:
+        """With a calendar, each check-in of a slot's run tells Sentry how long to wait for the next."""
+        wait: dict[str, Any] = {}
+        if rule := self.calendar:
+            anchor = now if rule.counts_from_finish else slot
+            if self.is_heartbeat and not rule.counts_from_finish:
+                now = just_before((now // MINUTE + 1) * MINUTE)  # The rest of this minute's runs say nothing.
+            following = rule.next_slot(max(slot, now), anchor)
+            # In another zone, Sentry's days and hours would follow the clock changes.
+            wait = {
+                "schedule": _NEVER if following is None else _interval(following - slot),
+                "timezone": "UTC",
+            }
+        return self.config | wait | (self.settings or {})
 
 
 def monitor_for(spec: JobSpec, schedule: str, rule: Schedule) -> Monitor | None:
     """None if the rule does not recur. Raises ValueError if Sentry cannot be told when it does."""
-    config: dict[str, Any] = {"checkin_margin": _MARGIN_MINUTES}
+    config: dict[str, Any] = {}
     if runtime := _longest_run(spec):
         config["max_runtime"] = runtime
+    delay = ceil(rule.longest_delay / MINUTE)
+    calendar = _calendar_of(rule)
+    rule = rule.rule if isinstance(rule, Calendar) else rule
     if isinstance(rule, Cron):
         if rule.tz is None:
-            raise ValueError("the supervisor's time zone has no name. Set TZ, or give the schedule a tz")
+            raise ValueError(_NO_ZONE)
         config |= {"schedule": {"type": "crontab", "value": _crontab(rule.expr)}, "timezone": rule.tz}
         is_heartbeat = len(pattern_of(rule.expr).seconds) > 1
     elif isinstance(rule, Every) and not isinstance(rule, AtStart):
         config["schedule"] = _interval(rule.interval)
         is_heartbeat = rule.interval < MINUTE or rule.after_finish
         if rule.after_finish:  # From one end to the next is the interval and a run.
-            config["checkin_margin"] = min(
-                _MARGIN_MINUTES + (runtime or _USUAL_RUNTIME_MINUTES), _MOST_MINUTES
-            )
+            delay += runtime or _USUAL_RUNTIME_MINUTES
     else:
         return None
-    return Monitor(_slug(f"{spec.name}.{schedule}" if schedule else spec.name), config, is_heartbeat)
+    config["checkin_margin"] = min(_MARGIN_MINUTES + delay, _MOST_MINUTES)
+    return Monitor(
+        _slug(f"{spec.name}.{schedule}" if schedule else spec.name), config, is_heartbeat, calendar
+    )
+
+
+def _calendar_of(rule: Schedule) -> Calendar | None:
+    if not isinstance(rule, Calendar) or (rule.skip is None and rule.end is None):
+        return None
+    if rule.skip and rule.tz is None:
+        raise ValueError(_NO_ZONE)
+    if rule.shift and rule.counts_real_time:
+        raise ValueError("a worker cannot tell where its interval's slots are shifted to. Give it a start")
+    if cause := rule.why_unknown():
+        raise ValueError(cause)
+    return rule
 
 
 def _slug(name: str) -> str:

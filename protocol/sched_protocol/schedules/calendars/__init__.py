@@ -195,19 +195,17 @@ class Calendar(Rule, frozen=True, omit_defaults=True):
         return self.next_slot(min(overdue, now + _ROUNDING), anchor - seconds), anchor - seconds
 
     def describe_clock_change(self, change: ClockChange) -> str | None:
-        around = change.at - abs(change.after - change.before), change.at
-        if isinstance(self.rule, Every):
-            return (
-                None
-                if self.end is not None and self.end < change.at
-                else self.rule.describe_clock_change(change)
-            )
-        if all(map(self.excludes, around)):
+        step = abs(change.after - change.before)
+        start, stop = self._bounded(change.at - step, change.at + step)
+        if start >= stop or self.why_unknown():
             return None
+        if isinstance(self.rule, Every):
+            return self.rule.describe_clock_change(change)
+        if self.excludes(start) and self.excludes(change.at):
+            return "That day is left out."
         # The day may have received the slots of another.
-        slot = self.next_slot(around[0] - 1, change.at)
-        fires = slot is not None and slot <= 2 * change.at - around[0]
-        return (self._times if fires else self.rule).describe_clock_change(change)
+        slot = self.next_slot(just_before(start), change.at)
+        return (self._times if slot is not None and slot < stop else self.rule).describe_clock_change(change)
 
     def describe(self) -> str:
         return ", ".join([self.rule.describe(), *self._clauses()])

@@ -9,15 +9,18 @@ from itertools import islice
 import click
 from msgspec.structs import replace
 
+from sched_jobs import Client
 from sched_protocol.durations import YEAR
 from sched_protocol.records import SlotInfo, to_datetime
-from sched_protocol.schedules import Schedule, parse_schedule
+from sched_protocol.schedules import Calendar, CalendarOptions, Schedule, parse_schedule
 from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_protocol.schedules.zones import check_instant, clock_changes, zone
 from sched_protocol.text import one_line
+from sched_supervisor.cli.options.calendar import calendar_options
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import INSTANT, ZONE, count
+from sched_supervisor.cli.output.calendar import left_out_lines
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import say
 from sched_supervisor.formatting import relative
@@ -30,12 +33,18 @@ _CHANGES_SHOWN = 4
 @click.argument("words", nargs=-1, required=True, metavar="JOB | EXPR", shell_complete=complete_job)
 @click.option("--count", "-n", "wanted", type=count(1), default=5, show_default=True, help="How many slots.")
 @click.option("--tz", type=ZONE, help="The zone of an expression, or in which to show a job's slots.")
-@click.option("--from", "start", type=INSTANT, help="Look ahead from then instead of now.")
+@click.option("--from", "since", type=INSTANT, help="Look ahead from then instead of now.")
+@calendar_options
 @json_option
 def next_slots(
-    words: tuple[str, ...], wanted: int, tz: str | None, start: datetime | None, as_json: bool
+    words: tuple[str, ...],
+    wanted: int,
+    tz: str | None,
+    since: datetime | None,
+    calendar: CalendarOptions,
+    as_json: bool,
 ) -> None:
-    """Preview the slots of a job or an expression, with clock changes.
+    """Preview the slots of a job or an expression, with days off and clock changes.
 
     An expression needs no supervisor. Quote it, or the shell will expand its stars.
 
@@ -45,26 +54,34 @@ def next_slots(
       sched next '30 2 * * MON-FRI' --tz Europe/Berlin
       sched next 'daily 02:30 America/New_York' --from 2030-03-08T00:00Z
       sched next 'every 90m' -n 20
+      sched next '0 17 L * *' --skip weekends,holidays:GB --shift previous
     """
     text = " ".join(words).strip()
-    after = check_instant(start.timestamp(), "--from") if start else time.time()
+    after = check_instant(since.timestamp(), "--from") if since else time.time()
     if re.fullmatch(_MEANT_AS_EXPRESSION, text):
-        rule = parse_schedule(text, tz)
+        rule = parse_schedule(text, tz, **calendar)
         rule.validate()
         rules = {"": rule}
         slots = _of_rule(rule, after, wanted)
+        anchors = {"": after}
         local_zone: str | None = str(rule.own_zone)
+    elif calendar:
+        raise click.UsageError(
+            f"--{next(iter(calendar))} goes with an expression. A job has its own calendar."
+        )
     else:
         client = connect()
         local_zone = client.status().zone
-        slots = [replace(s, rule=s.rule.in_zone(local_zone)) for s in client.slots(text, wanted, start=start)]
+        slots = [replace(s, rule=s.rule.in_zone(local_zone)) for s in client.slots(text, wanted, start=since)]
         rules = {slot.schedule: slot.rule for slot in slots}
         if not slots:
             rules = {s.name: s.rule.in_zone(local_zone) for s in client.why(text).schedules if s.rule}
+        anchors = _anchors(client, text, rules, after)
     if as_json:
         print_array(replace(slot, at=_shown(slot, tz)) for slot in slots)
     elif rules:
         _print(rules, slots, tz, after, local_zone)
+        _print_left_out(rules, slots, after, anchors)
     else:
         say(one_line(f"{text} has no coming slot. It runs when it is enqueued."))
 
@@ -73,6 +90,14 @@ def _of_rule(rule: Schedule, after: float, count: int) -> list[SlotInfo]:
     first = rule.next_slot(after, after)
     slots = coming_slots([] if first is None else [Slot(first, "", rule, after)])
     return [SlotInfo(to_datetime(slot.at), "", rule) for slot in islice(slots, count)]
+
+
+def _anchors(client: Client, job: str, rules: dict[str, Schedule], after: float) -> dict[str, float]:
+    """Which days off an interval would have fired on depends on when it was stored."""
+    anchors = dict.fromkeys(rules, after)
+    if any(isinstance(rule, Calendar) and rule.counts_real_time for rule in rules.values()):
+        anchors |= {schedule.name: schedule.anchor.timestamp() for schedule in client.schedules(job)}
+    return anchors
 
 
 def _shown(slot: SlotInfo, tz: str | None) -> datetime:
@@ -88,7 +113,7 @@ def _print(
         in_zone = f" (local time, {local_zone or 'at the supervisor'})" if name in local else ""
         say(one_line(f"{name}{': ' if name else ''}{rule.describe()}{in_zone}"))
     say()
-    has_fractions = any((rule.next_slot(0, 0) or 0) % 1 for rule in rules.values())
+    has_fractions = any((rule.plain.next_slot(0, 0) or 0) % 1 for rule in rules.values())
     for slot in slots:
         at = _shown(slot, tz)
         stamp = at.isoformat(" ", "milliseconds" if has_fractions else "seconds")
@@ -102,9 +127,24 @@ def _print(
         say("\n" + "\n".join(effects))
 
 
+def _print_left_out(
+    rules: dict[str, Schedule], slots: list[SlotInfo], after: float, anchors: dict[str, float]
+) -> None:
+    last = slots[-1].at.timestamp() if slots else after
+    lines = [
+        line
+        for name, rule in rules.items()
+        for line in left_out_lines(name, rule, after, last, anchors[name])
+    ]
+    if lines:
+        say("\nLeft out:")
+        for line in lines:
+            say(f"  {one_line(line)}")
+
+
 def _effects(rule: Schedule, tz: str | None, after: float, last: float) -> Iterator[str]:
     """A schedule that reads a clock is warned of a year's changes, even if the slots shown end sooner."""
-    until = max(last, after + YEAR) if rule.own_zone else last
+    until = max(last, after + YEAR) if rule.plain.own_zone else last
     for change in islice(clock_changes(rule.own_zone or zone(tz), after, until), _CHANGES_SHOWN):
         if effect := rule.describe_clock_change(change):
             yield f"{str(change).capitalize()}. {effect}"

@@ -1,11 +1,15 @@
 """`sched why` explains what a job is doing, and what holds it back."""
 
+import time
+
 import click
 
+from sched_protocol.durations import DAY
 from sched_protocol.records import Explanation, JobInfo, RunInfo, ScheduleInfo
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
+from sched_supervisor.cli.output.calendar import left_out_lines
 from sched_supervisor.cli.output.json import json_option, print_json
 from sched_supervisor.cli.output.text import say
 from sched_supervisor.cli.output.wording import in_full, remark, requested_at, took
@@ -23,7 +27,10 @@ def why(job: str, as_json: bool) -> None:
         print_json(explanation)
         return
     say(one_line(_headline(explanation.job)))
-    _section("Schedules", _schedule_lines(explanation, client.status().zone))
+    zone = client.status().zone
+    _section("Schedules", _schedule_lines(explanation, zone))
+    if left_out := [line for schedule in explanation.schedules for line in _left_out(schedule, zone)]:
+        _section("Left out, from a week ago to the next slot", left_out)
     _section("Now", explanation.holds or ["Nothing holds it back."])
     _section("Recent runs, newest first", [_run_line(run) for run in explanation.recent] or ["None."])
 
@@ -62,6 +69,16 @@ def _schedule_line(schedule: ScheduleInfo, zone: str | None) -> str:
     if schedule.paused:
         coming = "It is paused."
     return f"{name}{schedule.rule.in_zone(zone).describe()}. {coming}"
+
+
+def _left_out(schedule: ScheduleInfo, zone: str | None) -> list[str]:
+    if schedule.rule is None:
+        return []
+    now, anchor = time.time(), schedule.anchor.timestamp()
+    until = max(now, schedule.next_at.timestamp()) if schedule.next_at else now
+    return left_out_lines(
+        schedule.name, schedule.rule.in_zone(zone), max(now - 7 * DAY, anchor), until, anchor
+    )
 
 
 def _run_line(run: RunInfo) -> str:
