@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sched_jobs import Retry, RetryAfter, context, cron, daily, every, job, once
+from sched_jobs import Retry, RetryAfter, context, cron, daily, every, job, once, weekends
 from sched_jobs.sentry.monitors import monitor_for
 from sched_protocol.jobs import JobSpec, RetryPolicy
 from sched_protocol.schedules import AtStart, Cron
@@ -168,3 +168,41 @@ def test_slugs_are_ones_that_sentry_keeps_as_they_are_and_tell_names_apart():
 
     assert len(slugs) == len(names)
     assert all(re.fullmatch(r"(?!\d+$)[a-z0-9][a-z0-9_-]{1,49}", slug) for slug in slugs)
+
+
+def waits(inbox):
+    """In minutes, how long each closing check-in tells Sentry to wait."""
+    schedules = [each["monitor_config"]["schedule"] for each in inbox.check_ins if each["status"] == "ok"]
+    lengths = {"minute": 1, "hour": 60, "day": 1440, "year": 525_600}
+    return [schedule["value"] * lengths[schedule["unit"]] for schedule in schedules]
+
+
+def test_sentry_is_told_to_wait_over_the_days_off_and_after_the_end(sched, sentry):
+    inbox = sentry()
+    scheduled(sched, daily("08:00", "UTC", skip=weekends(), end=datetime(2030, 1, 8, tzinfo=UTC)))
+    sched.advance("10d")
+
+    assert [wait / 1440 for wait in waits(inbox)] == [1, 1, 1, 3, 36_500]
+
+
+def test_the_last_heartbeat_before_a_day_off_waits_for_the_next_open_day(sched, sentry):
+    inbox = sentry()
+    start = datetime(2030, 1, 4, 23, 58, tzinfo=UTC)
+    scheduled(sched, every("20s", tz="UTC", skip=weekends(), start=start))
+    sched.advance("5d")
+
+    assert waits(inbox) == [1, 2 * 1440 + 1]
+
+
+def test_jitter_widens_the_margin(sched, sentry):
+    inbox = sentry()
+    scheduled(sched, daily("08:00", "UTC", jitter="10m30s"))
+    sched.advance("1d")
+
+    config = inbox.check_ins[0]["monitor_config"]
+    assert (config["checkin_margin"], config["schedule"]["value"]) == (13, "0 8 * * *")
+
+
+def test_an_interval_whose_shifted_slots_cannot_be_foreseen_gets_no_monitor():
+    with pytest.raises(ValueError, match="Give it a start"):
+        monitor_for(JobSpec("job"), "", every("5h", tz="UTC", skip=weekends(), shift="next"))

@@ -212,6 +212,7 @@ print(*set(sys.modules) - before)
     assert "sched_protocol.values" in loaded
     assert not {*loaded} & {
         "croniter",
+        "holidays",
         "tzlocal",
         "cron_descriptor",
         "zoneinfo",

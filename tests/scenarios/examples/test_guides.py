@@ -16,7 +16,14 @@ def blocks(page, language):
 
 
 @pytest.mark.parametrize(
-    ("page", "jobs"), [("jobs.md",) * 2, ("client.md", "jobs.md"), ("values.md",) * 2, ("tenants.md",) * 2]
+    ("page", "jobs"),
+    [
+        ("jobs.md",) * 2,
+        ("client.md", "jobs.md"),
+        ("values.md",) * 2,
+        ("tenants.md",) * 2,
+        ("calendars.md",) * 2,
+    ],
 )
 def test_the_examples_do_what_the_page_shows(supervisor, page, jobs):
     supervisor.serve(blocks(jobs, "python"), workers=1)

@@ -12,6 +12,7 @@ from sched_supervisor.core.runs.debounce import Debouncer
 from sched_supervisor.core.runs.misfits import Misfits
 from sched_supervisor.core.runs.outcomes import Outcomes
 from sched_supervisor.core.scheduling.firing import Firing
+from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
 from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.state.workers import WorkerRecord, WorkerRegistry

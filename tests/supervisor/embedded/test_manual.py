@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from sched_jobs import UnknownJob, cron, every, once
+from sched_jobs import UnknownJob, cron, every, once, weekends
 from sched_supervisor import Scheduler
 
 
@@ -153,3 +153,20 @@ def test_one_tick_names_every_job_that_is_due(scheduler):
         scheduler.add_scheduled_job(name, cron("0 * * * *", tz="UTC"))
     assert scheduler.tick_at(3600) == names
     assert scheduler.running_count() == 600
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        cron("0 0 * * *", "UTC", skip=weekends(), jitter="1h"),
+        every("1d", run_at_start=True, tz="UTC", skip=weekends(), jitter="1h"),
+    ],
+    ids=str,
+)
+def test_a_tick_names_a_job_only_on_an_open_day_and_after_its_jitter(scheduler, rule):
+    saturday = datetime(2030, 1, 5, tzinfo=UTC).timestamp()
+    scheduler.tick_at(saturday)
+    scheduler.add_scheduled_job("report", rule)
+
+    ticks = [scheduler.tick_at(saturday + hours * 3600) for hours in (0, 1, 24, 25, 48, 49)]
+    assert ticks == [[], [], [], [], [], ["report"]]

@@ -264,7 +264,7 @@ class Calendar(Rule, frozen=True, omit_defaults=True):
             probe = replace(probe, rule=Every(HOUR))  # Its anchor is not known, so any open day will do.
         earliest = min(_CHECKED_FROM, inf if self.end is None else self.end - _HORIZON)
         after = just_before(earliest if self.start is None else self.start)
-        # The local zone that counts is the supervisor's, so a slot in any zone will do.
-        zones = _OFFSETS if self.start is not None and self.end is not None else ["UTC"]
+        # The local zone that counts is the supervisor's, so between close bounds any zone's slot will do.
+        zones = _OFFSETS if self.end is not None and self.end - after < YEAR else ["UTC"]
         if all(each.next_slot(after, after) is None for each in {*map(probe.in_zone, zones)}):
             raise ValueError(f"the schedule has no slot: {self}")

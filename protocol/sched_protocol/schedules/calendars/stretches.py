@@ -73,7 +73,7 @@ class Days:
             firsts = [each.within(start, stop).first() for each in self._of_day(day)]
             if slots := [slot for slot in firsts if slot is not None]:
                 return min(slots)
-            day += 1
+            day = self._nearest_open(day, 1) or day + _FARTHEST_SHIFT
         return None
 
     def stretches(self, start: float, stop: float) -> list[Stretch]:
@@ -83,6 +83,8 @@ class Days:
 
     def days_off(self, start: float, stop: float) -> Iterator[int]:
         """The days off that would have had a slot in that time, or whose slots move into it."""
+        if self._step > 0 and self.reason(day := self.day_of(start)):
+            start = _midnight(self._tz, (self._nearest_open(day, -1) or day - 1) + 1)
         while (slot := self._source.within(start, inf).first()) is not None:
             day = self.day_of(slot)
             if slot >= stop and (self._step >= 0 or _midnight(self._tz, self.landing(day) or day) >= stop):

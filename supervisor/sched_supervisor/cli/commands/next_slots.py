@@ -80,8 +80,7 @@ def next_slots(
     if as_json:
         print_array(replace(slot, at=_shown(slot, tz)) for slot in slots)
     elif rules:
-        _print(rules, slots, tz, after, local_zone)
-        _print_left_out(rules, slots, after, anchors)
+        _print(rules, slots, tz, after, local_zone, anchors)
     else:
         say(one_line(f"{text} has no coming slot. It runs when it is enqueued."))
 
@@ -105,7 +104,12 @@ def _shown(slot: SlotInfo, tz: str | None) -> datetime:
 
 
 def _print(
-    rules: dict[str, Schedule], slots: list[SlotInfo], tz: str | None, after: float, local_zone: str | None
+    rules: dict[str, Schedule],
+    slots: list[SlotInfo],
+    tz: str | None,
+    after: float,
+    local_zone: str | None,
+    anchors: dict[str, float],
 ) -> None:
     """`local_zone` is None for a supervisor whose zone has no name, and whose clock changes are unknown."""
     local = {name for name, rule in rules.items() if rule.in_zone("UTC") != rule}
@@ -122,15 +126,13 @@ def _print(
         say("  No slot is coming.")
         return
     last = slots[-1].at.timestamp()
+    _print_left_out(rules, after, last, anchors)
     known = [rule for name, rule in rules.items() if local_zone or name not in local]
     if effects := dict.fromkeys(text for rule in known for text in _effects(rule, tz, after, last)):
         say("\n" + "\n".join(effects))
 
 
-def _print_left_out(
-    rules: dict[str, Schedule], slots: list[SlotInfo], after: float, anchors: dict[str, float]
-) -> None:
-    last = slots[-1].at.timestamp() if slots else after
+def _print_left_out(rules: dict[str, Schedule], after: float, last: float, anchors: dict[str, float]) -> None:
     lines = [
         line
         for name, rule in rules.items()

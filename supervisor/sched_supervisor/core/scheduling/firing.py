@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from math import inf
 
+from msgspec.structs import replace
+
 from sched_protocol.jobs import JobSpec
 from sched_protocol.records import Reason
 from sched_protocol.schedules import UnknownHolidays
@@ -76,9 +78,7 @@ class Firing:
                 must_wait = unfinished and spec.overlap != "allow"
                 run = _run_for(spec, schedule, slot, "waiting" if must_wait else "ready")
                 if jitter and not (must_wait and due.catching_up):
-                    run.due_at += delay_of(schedule, slot, following, jitter)
-                    if not must_wait and run.due_at > self._clock.wall:
-                        run.stage = "delayed"
+                    self._delay(run, delay_of(schedule, slot, following, jitter))
                 new_runs.append(run)
                 unfinished.append(run)
                 schedule.skip = None
@@ -90,7 +90,8 @@ class Firing:
 
     def make_up(self, spec: JobSpec, schedule: ScheduleState, slots: list[float]) -> list[RunRecord]:
         """Queue runs for past slots, which line up as those of a catch-up do."""
-        runs = [_run_for(spec, schedule, slot, "waiting") for slot in slots]
+        # An expiry counts from the slot, and would cancel them all.
+        runs = [replace(_run_for(spec, schedule, slot, "waiting"), expires_at=None) for slot in slots]
         if spec.overlap == "allow":
             free = runs
         else:
@@ -148,6 +149,13 @@ class Firing:
             for run in self._store.runs.unfinished_of(job, names):
                 unfinished.setdefault(run.schedule or "", []).append(run)
         return unfinished
+
+    def _delay(self, run: RunRecord, seconds: float) -> None:
+        run.due_at += seconds
+        if run.expires_at is not None:
+            run.expires_at += seconds
+        if run.stage == "ready" and run.due_at > self._clock.wall:
+            run.stage = "delayed"
 
     def _replace_retries(self, unfinished: list[RunRecord]) -> list[RunRecord]:
         if retries := [run for run in unfinished if run.stage == "delayed" and run.attempts]:

@@ -1,0 +1,106 @@
+"""A backfill makes up the slots of a past range. The clock starts at noon on a Monday."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from sched_jobs import InvalidRequest, UnknownJob, daily, every, weekends
+from sched_protocol.durations import DAY, HOUR
+from sched_protocol.jobs import JobSpec
+from sched_protocol.requests import CHUNK, Backfill
+from tests.supervisor.core.scheduling.rig import NOON
+
+WORKING_DAYS = daily("12:00", "UTC", skip=weekends(), jitter="1h")
+
+
+def at(seconds):
+    return datetime.fromtimestamp(NOON + seconds, UTC)
+
+
+def test_the_slots_run_in_order_and_one_at_a_time_across_a_failure_and_a_restart(rig):
+    rig.boot(JobSpec("job", WORKING_DAYS))
+    rig.slow.add("job")
+    made = rig.client.backfill("job", at(-4 * DAY), at(0))
+    rig.work()
+    assert [slot.at for slot in made] == [at(-4 * DAY), at(-3 * DAY), at(0)]
+    assert [task.run for task in rig.running] == [made[0].run]
+
+    rig.failing.add("job")
+    rig.finish()
+    rig.failing.clear()
+    rig.slow.clear()
+    rig.restart()
+    rig.advance("1m")
+    assert [rig.client.show(slot.run).state for slot in made] == ["failed", "succeeded", "succeeded"]
+    assert rig.slots() == sorted(rig.slots())
+    assert rig.client.next("job", 1) == [at(DAY)]
+
+
+@pytest.mark.parametrize(("overlap", "running"), [("skip", 1), ("allow", 4)])
+def test_the_runs_wait_for_a_running_slot_unless_overlap_is_allowed(rig, overlap, running):
+    rig.boot(JobSpec("job", every("1h"), overlap=overlap))
+    rig.slow.add("job")
+    rig.advance("1h")
+    rig.client.backfill("job", at(-3 * HOUR), at(-HOUR))
+    rig.work()
+
+    assert len(rig.running) == running
+
+
+def test_a_dry_run_queues_nothing_and_the_range_stops_at_the_present(rig):
+    rig.boot(JobSpec("job", every("1h")))
+    slots = rig.client.backfill("job", at(-HOUR), at(DAY), dry_run=True)
+
+    assert ([(slot.at, slot.run) for slot in slots], rig.client.runs()) == (
+        [(at(-HOUR), None), (at(0), None)],
+        [],
+    )
+
+
+def test_a_stored_schedule_gives_its_arguments_and_options(rig):
+    rig.boot(JobSpec("job"))
+    rig.client.using(queue="bulk", expires="1m").schedule("job", 7, WORKING_DAYS, args=(7,))
+    for schedule in (None, 7):
+        [slot] = rig.client.backfill("job", at(-3 * DAY), at(-DAY), schedule=schedule)
+        run = rig.client.show(slot.run)
+        assert (run.schedule, run.args, run.queue, run.scheduled_for) == ("7", (7,), "bulk", at(-3 * DAY))
+        rig.work()
+        assert rig.client.show(slot.run).state == "succeeded"
+
+
+def test_a_long_range_goes_a_chunk_at_a_time_with_no_slot_twice(rig):
+    rig.boot(JobSpec("job", every("100ms")))
+    assert len(rig.client.request(Backfill("job", NOON - 120, NOON, dry_run=True)).slots) == CHUNK
+    made = rig.client.backfill("job", at(-120), at(0))
+
+    assert [slot.at for slot in made] == [at(number / 10) for number in range(-1200, 1)]
+    assert [slot.run for slot in made] == list(range(1, 1202))
+
+
+def test_large_arguments_make_the_chunks_smaller(rig):
+    rig.boot(JobSpec("job"))
+    rig.client.schedule("job", "large", every("1s"), args=(bytes(2**20),))
+    assert len(rig.client.request(Backfill("job", NOON - 120, NOON, dry_run=True)).slots) == 15
+
+
+@pytest.mark.parametrize(
+    ("job", "start", "end", "schedule", "message"),
+    [
+        ("often", -DAY, 0, None, "86,401 slots, and the limit is 10,000"),
+        ("often", 0, -1, None, "ends before it starts"),
+        ("often", 1, 2, None, "in the future"),
+        ("often", -1, 0, "other", "no schedule named 'other'"),
+        ("paced", -1, 0, None, "no fixed slots"),
+        ("plain", -1, 0, None, "has no schedule"),
+        ("several", -1, 0, None, "name one, such as 'a'"),
+        ("ofen", -1, 0, None, "often"),
+    ],
+)
+def test_a_bad_backfill_is_refused_whole(rig, job, start, end, schedule, message):
+    paced = JobSpec("paced", every(1, after_finish=True))
+    rig.boot(JobSpec("often", every(1)), paced, JobSpec("plain"), JobSpec("several"))
+    for name in "ab":
+        rig.client.schedule("several", name, every(1))
+    with pytest.raises((InvalidRequest, UnknownJob), match=message):
+        rig.client.backfill(job, at(start), at(end), schedule=schedule)
+    assert rig.client.runs() == []
