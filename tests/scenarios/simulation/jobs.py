@@ -1,16 +1,21 @@
 """A simulated deployment has these jobs, whose attempts end by chance."""
 
+from datetime import date
 from math import inf
 from random import Random
 
 from sched_protocol.jobs import JobSpec, Rate, RetryPolicy, SlotOptions
 from sched_protocol.records import Ending
-from sched_protocol.schedules import Cron, Every
+from sched_protocol.schedules import Cron, Every, cron
 
 from .world import LEASE
 
 INTERVAL = 2.0
 CRON_SECONDS = 3
+CALENDAR = "calendar"
+_DAY_OFF = date(2027, 1, 14)
+"""It ends at MIDNIGHT."""
+_JITTER = 1.5 * CRON_SECONDS
 QUIET = 0.5
 LONGEST_QUIET = 1.2
 DEBOUNCED = "debounced"
@@ -54,6 +59,7 @@ def releases(random: Random) -> tuple[list[JobSpec], list[JobSpec]]:
             ("interval", Every(INTERVAL)),
             ("cron", Cron(f"*/{CRON_SECONDS} * * * * *", "UTC")),
             (TENANT, None),
+            (CALENDAR, cron(f"*/{CRON_SECONDS} * * * * *", tz="Etc/GMT+8", skip=[_DAY_OFF], jitter=_JITTER)),
         )
     ]
     second = [*ENQUEUED.values(), *scheduled]
@@ -72,6 +78,8 @@ def draw_attempt(job: str, random: Random) -> tuple[float, Ending]:
             return 0.0005, "raised" if roll < 0.5 else "deferred" if roll < 0.6 else "succeeded"
         case "debounced":
             return 1.5 * roll, random.choice(("raised", "succeeded", "succeeded"))
+        case "calendar":
+            return 5 * roll if roll > 0.6 else 0.0002, "succeeded"  # Some outlast the next slot.
         case "slow" if roll < 0.4:
             return 2 * LEASE, "succeeded"  # long enough to outlast a supervisor or a lease
         case "slow" | "once" | "single" | "awaits":

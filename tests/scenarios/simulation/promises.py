@@ -13,7 +13,7 @@ from sched_supervisor.engine import TurnResult
 from sched_supervisor.store.schema import SIZE
 
 from .disk import Disk
-from .jobs import ADDED, CHANGED, CRON_SECONDS, ENQUEUED, INTERVAL
+from .jobs import ADDED, CALENDAR, CHANGED, CRON_SECONDS, ENQUEUED, INTERVAL
 from .observer import Broken, Observer, require
 
 __all__ = ["Broken", "check_acknowledged", "check_end", "check_turn", "outstanding"]
@@ -122,7 +122,7 @@ def _check_statuses(disk: Disk, observer: Observer) -> None:
 
 
 def _check_slots(disk: Disk, now: float) -> None:
-    schedules = disk.read("SELECT job, anchor, next_at FROM schedules")
+    schedules = disk.read("SELECT job, anchor, next_at FROM schedules WHERE job <> ?", CALENDAR)
     require(len(schedules) == 3, "a schedule was lost")
     for job, anchor, next_at in schedules:
         rows = disk.read(

@@ -5,7 +5,7 @@ from itertools import count
 from sched_supervisor.store import StoreError
 from sched_worker.pool.accounting.handle import WorkerHandle
 
-from . import promises, tenants
+from . import calendars, promises, tenants
 from .clients import Clients
 from .disk import Killed
 from .jobs import releases
@@ -51,6 +51,7 @@ class Scenario:
         )
         promises.check_end(disk, self._observer, engine.state.core)
         tenants.check_end(disk, self._observer)
+        calendars.check_end(disk, self.world)
 
     def close(self) -> None:
         self._supervisor.disk.close()

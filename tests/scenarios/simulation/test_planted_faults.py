@@ -11,8 +11,10 @@ from sched_supervisor.core.runs import debounce, outcomes
 from sched_supervisor.core.runs.debounce import Debouncer
 from sched_supervisor.core.runs.misfits import Misfits
 from sched_supervisor.core.runs.outcomes import Outcomes
+from sched_supervisor.core.scheduling import firing
 from sched_supervisor.core.scheduling.firing import Firing
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
+from sched_supervisor.core.scheduling.slots import delay_of
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
 from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.state.workers import WorkerRecord, WorkerRegistry
@@ -27,6 +29,7 @@ from sched_worker.pool.accounting.assignments import Assignments
 from sched_worker.pool.accounting.audit import Auditor
 from sched_worker.pool.accounting.halts import Halts
 from sched_worker.pool.accounting.pickup import PickupWatch
+from tests.scenarios.simulation import jobs
 from tests.scenarios.simulation.inbox import Inbox
 from tests.scenarios.simulation.observer import Broken
 from tests.scenarios.simulation.scenario import simulate
@@ -215,6 +218,36 @@ def drop_a_schedules_options(patch):
     patch(ScheduleRunner, "put", lambda *args: put(*args[:6]))
 
 
+def fire_on_a_day_off(patch):
+    put = ScheduleRunner.put
+    patch(
+        ScheduleRunner,
+        "put",
+        lambda runner, spec, name, rule, *rest: put(runner, spec, name, rule.plain, *rest),
+    )
+
+
+def let_jitter_pass_the_next_slot(patch):
+    patch(
+        firing, "delay_of", lambda schedule, slot, following, jitter: delay_of(schedule, slot, None, jitter)
+    )
+
+
+def let_jitter_bring_a_run_forward(patch):
+    patch(firing, "delay_of", lambda *args: -delay_of(*args))
+
+
+def drop_a_slot_that_jitter_has_put_in_line(patch):
+    fire = Firing.fire
+
+    def without_those_that_wait(self, spec, *args):
+        return [
+            run for run in fire(self, spec, *args) if run.stage != "waiting" or spec.name != jobs.CALENDAR
+        ]
+
+    patch(Firing, "fire", without_those_that_wait)
+
+
 @pytest.mark.parametrize(
     ("plant", "complaint"),
     [
@@ -251,6 +284,10 @@ def drop_a_schedules_options(patch):
         (expire_runs_that_have_started, "expired after it had started"),
         (fire_a_paused_schedule, "a schedule that is paused"),
         (drop_a_schedules_options, "lacks the options"),
+        (fire_on_a_day_off, "is for a day off"),
+        (let_jitter_pass_the_next_slot, "passes the next slot"),
+        (let_jitter_bring_a_run_forward, "due before their slots"),
+        (drop_a_slot_that_jitter_has_put_in_line, "each slot of the calendar once"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -9,7 +9,9 @@ from random import Random
 from sched_supervisor.core.clock import Now
 from sched_worker.system.reactor import Timer
 
-EPOCH = 1_800_000_000.0
+MIDNIGHT = 1_800_000_000.0
+"""A day ends then in the zone Etc/GMT+8."""
+EPOCH = MIDNIGHT - 6
 LEASE = 4.0
 
 

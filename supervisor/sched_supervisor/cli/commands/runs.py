@@ -151,7 +151,7 @@ def show(run: int | str, as_json: bool) -> None:
             "Waits for": first_few(parents, _PARENTS_SHOWN),
             "Enqueued": in_full(status.enqueued_at),
             "Due": in_full(status.due_at) if status.state == "queued" and not parents else None,
-            "Expires": None if status.attempts else in_full(status.expires_at),
+            "Expires": None if status.attempts or status.state == "skipped" else in_full(status.expires_at),
             "Finished": in_full(status.finished_at),
         }
     )
