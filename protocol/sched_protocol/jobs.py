@@ -47,6 +47,14 @@ class Rate(Struct, frozen=True):
     period: Seconds
 
 
+class SharedLimit(Struct, frozen=True, omit_defaults=True):
+    """The runs of all jobs that have a limit of this name count together, for each limit key."""
+
+    name: Name
+    concurrency: Annotated[int, Meta(ge=1)] | None = None
+    rate: Rate | None = None
+
+
 class JobSpec(Struct, frozen=True, omit_defaults=True):
     name: Name
     schedule: Schedule | None = None
@@ -69,6 +77,7 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     """A slot counts as on time for this long, even if it passed before the schedule could fire."""
     on_failure: Name | None = None
     """This job is enqueued with the id of each run that fails for good."""
+    limits: tuple[SharedLimit, ...] = ()
 
     @property
     def first_name(self) -> str:

@@ -23,7 +23,7 @@ from .client.receipt import NotCommitted
 from .client.run import AsyncRun, ResultUnavailable, Run, RunFailed
 from .define.decorators import around_run, job, on_boot, on_enqueue, on_shutdown
 from .define.job import Job
-from .define.options import Retry
+from .define.options import Limit, Retry
 from .values.registered import register_type
 
 __all__ = [
@@ -39,6 +39,7 @@ __all__ = [
     "InvalidArguments",
     "InvalidRequest",
     "Job",
+    "Limit",
     "NotCommitted",
     "Refused",
     "ReloadFailed",

@@ -1,6 +1,5 @@
 """Core wires the parts of the state machine together, and `advance` gives the order of a turn's work."""
 
-from collections.abc import Callable
 from random import Random
 from typing import NamedTuple
 
@@ -9,8 +8,6 @@ from sched_protocol.limits import HISTORY_BYTES
 from .clock import Clock
 from .definitions import Definitions
 from .dispatch.dispatcher import BATCH_RUNS, Dispatcher
-from .dispatch.policy import LanePolicy, OldestFirst
-from .dispatch.ready_runs import NO_ROOM
 from .job_admin import JobAdmin
 from .retention import KEEP_FOR, KEEP_RUNS
 from .retention.pruning import Pruner
@@ -34,15 +31,13 @@ class Settings(NamedTuple):
     keep_for: float = KEEP_FOR
     keep_bytes: int = HISTORY_BYTES
     batch_runs: int = BATCH_RUNS
-    lane_policy: Callable[[], LanePolicy] = OldestFirst
 
 
 class Core:
     """The core is the state machine. It can be rebuilt from the store and the pools' snapshots."""
 
     def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
-        policy = settings.lane_policy()
-        state = State(store, clock, policy.place)
+        state = State(store, clock)
         self.store = store
         self.clock = clock
         self.catalog = state.catalog
@@ -62,8 +57,8 @@ class Core:
         self.trimmer = Trimmer(state, prune, keep_bytes=settings.keep_bytes, keep_for=settings.keep_for)
         self.space = DiskSpace(state, self.trimmer)
         self.admission = Admission(state, self.followers, self.space, Debouncer(state, self.clock_steps))
-        self.dispatcher = Dispatcher(state, policy, self.space, batch_runs=settings.batch_runs)
-        outcomes = Outcomes(state, random, self.misfits, self.dispatcher.measure, self.dispatcher.lost.note)
+        self.dispatcher = Dispatcher(state, self.space, batch_runs=settings.batch_runs)
+        outcomes = Outcomes(state, random, self.misfits, self.dispatcher.lost.note)
         self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.run_admin)
         self.job_admin = JobAdmin(state, self.schedule_runner, self.space)
 
@@ -103,10 +98,8 @@ class Core:
         self.transitions.promote_due()
         self.transitions.expire_due()
         self.followers.announce_finished()  # An expired run must make way for its schedule's next.
-        for gate in self.limits.expire():
-            self.lanes.reopen(gate)
-        if self.space.held and self.space.release():
-            self.lanes.reopen(NO_ROOM)
+        self.limits.expire()
+        self.space.release()
         if awake_since is not None:
             self.schedule_runner.fire(awake_since)
         self.pruner.step()

@@ -15,6 +15,8 @@ class RunCounts:
     def __init__(self) -> None:
         self.by_job: defaultdict[str, dict[tuple[str, Stage], int]] = defaultdict(dict)
         self.by_stage: defaultdict[Stage, int] = defaultdict(int)
+        self._by_job_and_stage: dict[tuple[str, Stage], int] = {}
+        """A job may have very many queues, so its totals are kept too."""
         self.sizes: dict[tuple[str, str, Stage], int] = {}
         """The sum of the runs' sizes by job, queue and stage, for the stages that can be pruned."""
         self.history_bytes = 0
@@ -26,6 +28,8 @@ class RunCounts:
         self.by_stage[stage] += count
         if total := counts.pop(key, 0) + count:
             counts[key] = total
+        if total := self._by_job_and_stage.pop((job, stage), 0) + count:
+            self._by_job_and_stage[job, stage] = total
         if stage in PRUNABLE:
             self.history_bytes += count * ROW_BYTES + size
             if total := self.sizes.pop((job, queue, stage), 0) + size:
@@ -34,11 +38,12 @@ class RunCounts:
     def clear(self) -> None:
         self.by_job.clear()
         self.by_stage.clear()
+        self._by_job_and_stage.clear()
         self.sizes.clear()
         self.history_bytes = 0
 
     def count(self, job: str, stages: Collection[Stage]) -> int:
-        return sum(count for (_, stage), count in self.by_job.get(job, {}).items() if stage in stages)
+        return sum([self._by_job_and_stage.get((job, stage), 0) for stage in stages])
 
     def history_bytes_of(self, job: str) -> int:
         sizes = (self.sizes.get((job, *group), 0) for group in self.by_job.get(job, ()))

@@ -12,7 +12,7 @@ from .runs.misfits import Misfits
 from .scheduling.runner import CODE_SCHEDULE, ScheduleRunner
 from .state import State
 
-_routing = attrgetter("queue", "sharing", "concurrency", "rate")
+_routing = attrgetter("queue", "sharing", "concurrency", "rate", "limits")
 _RENAMED_RUNS = 2000
 _NO_ARGUMENTS = pack_call((), {})
 
@@ -23,6 +23,7 @@ class Definitions:
         self._catalog = state.catalog
         self._workers = state.workers
         self._lanes = state.lanes
+        self._limits = state.limits
         self._transitions = state.transitions
         self._schedule_runner = schedule_runner
         self._misfits = misfits
@@ -54,7 +55,10 @@ class Definitions:
         for name in sorted(self._jobs_in[defined.code_id] - names):
             self._withdraw(name, defined.code_id)
         self._jobs_in[defined.code_id] = names
+        for name in sorted(names & self._limits.crash_loops.held):
+            self._limits.end_crash_loop(name)
         if rerouted:
+            self._limits.recount(self._workers.running())
             self._lanes.regroup()
             self._schedule_runner.resume()  # A job may have left a paused queue.
 
@@ -66,6 +70,7 @@ class Definitions:
             running = {run.id for run in self._workers.running() if run.job == old}
             self._transitions.rename([run for run in self._store.runs.get(running) if run.job == old], new)
             self._workers.rename(old, new)
+            self._limits.recount(self._workers.running())
             self._transitions.rename(self._store.runs.of_job(old, _RENAMED_RUNS), new)
         if old in self._catalog.jobs or not self._store.runs.counts.by_job[old]:
             del self.renaming[old]
@@ -113,7 +118,7 @@ class Definitions:
             self._catalog.set_paused(Scope("job", new), True)
         self._store.schedules.rename(old, new)
         self._store.unique_keys.rename(old, new)
-        self._store.rate_log.rename(old, new)
+        self._limits.rename(old, new)
         self._transitions.rename(self._store.runs.open_slots(old), new)  # The next slot must see them.
         self.renaming = {old: new} | self.renaming
         self.rename_runs()

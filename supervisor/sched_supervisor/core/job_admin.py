@@ -30,7 +30,8 @@ class JobAdmin:
             scope = Scope("queue", request.queue)
         self._catalog.set_paused(scope, request.paused)
         if not request.paused:
-            self._lanes.regroup()
+            for gate in [gate for gate in self._lanes.held if gate.kind == "pause"]:
+                self._lanes.reopen(gate)
             self._schedule_runner.resume()
 
     def set_schedule_paused(self, request: SetSchedulePaused) -> None:

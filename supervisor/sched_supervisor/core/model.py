@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from enum import IntEnum
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple, Protocol, TypedDict
 
 from msgspec import Struct, field
 
@@ -28,13 +28,18 @@ class Lane(NamedTuple):
     queue: str
     limit_key: str
     alone: bool
+    is_slot: bool
 
 
 class Gate(Struct, frozen=True, order=True, gc=False):
-    """The runs of one gate count together against their job's concurrency and rate."""
+    """A gate is what held lanes wait for."""
 
-    job: str
-    limit_key: str
+    kind: Literal["job", "limit", "crash_loop", "pause", "disk"]
+    """The first two are a job's own concurrency and rate, and a shared limit."""
+    name: str
+    """It is the job's name, unless the limit is shared."""
+    key: str = ""
+    """It is the limit key or, for a pause, the queue."""
 
 
 class Scope(Struct, frozen=True, gc=False):
@@ -42,6 +47,13 @@ class Scope(Struct, frozen=True, gc=False):
 
     kind: Literal["all", "job", "queue"]
     name: str
+
+
+class TakeProtocol(Protocol):
+    """Runs that were drawn from a lane together tell this what became of them."""
+
+    def settle(self, seconds: Sequence[float]) -> None: ...
+    def refund(self) -> None: ...
 
 
 class RunRecord(Struct, gc=False):
@@ -76,10 +88,12 @@ class RunRecord(Struct, gc=False):
     """How many slots were skipped because of this attempt."""
     output_is_cut: bool = False
     """Its latest output found no room on the disk."""
+    take: TakeProtocol | None = None
+    """It is None if the run was dispatched before a restart."""
 
     @property
     def lane(self) -> Lane:
-        return Lane(self.job, self.queue, self.limit_key, self.alone)
+        return Lane(self.job, self.queue, self.limit_key, self.alone, self.schedule is not None)
 
     @property
     def rank(self) -> Rank:

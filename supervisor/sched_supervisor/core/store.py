@@ -11,6 +11,7 @@ from .counts import RunCounts
 from .model import (
     ClockStep,
     Endings,
+    Gate,
     JobRecord,
     Lane,
     ParentStatus,
@@ -157,10 +158,10 @@ class UniqueKeyStore(Protocol):
 
 
 class RateLogStore(Protocol):
-    def starts(self, now: float) -> list[tuple[str, str, float]]:
-        """Job, limit key and expiry of each start that still counts against a rate, oldest first."""
+    def starts(self, now: float) -> list[tuple[Gate, float]]:
+        """The gate and the expiry of each start that still counts against a rate, oldest first."""
 
-    def add(self, starts: Sequence[tuple[str, str, float]], now: float) -> None: ...
+    def add(self, starts: Sequence[tuple[Gate, float]], now: float) -> None: ...
     def rename(self, old: str, new: str) -> None: ...
 
 

@@ -17,6 +17,8 @@ class WorkerEvents:
         self._history = state.store.history
         self._workers = state.workers
         self._lanes = state.lanes
+        self._crash_loops = state.limits.crash_loops
+        self._clock = state.clock
         self._outcomes = outcomes
         self._space = space
         self._clock_steps = steps
@@ -34,10 +36,13 @@ class WorkerEvents:
                 worker.window = Window()
             case messages.WorkerStarted():
                 worker.profile = event
+                worker.booting_since = self._clock.monotonic
+                if worker.jobs is not None:  # Its queues may have changed.
+                    self._set_jobs(worker, worker.jobs)
             case messages.WorkerReady():
                 worker.is_traced = event.is_traced
-                if self._workers.set_jobs(worker, event.jobs):
-                    self._lanes.regroup()
+                self._crash_loops.boot_seconds = self._clock.monotonic - worker.booting_since
+                self._set_jobs(worker, event.jobs)
             case messages.WorkerDraining():
                 worker.draining = True
             case messages.WorkerBlocked():
@@ -77,6 +82,10 @@ class WorkerEvents:
         for worker in self._workers.of_pool(pool):
             self._outcomes.abandon(worker, cause)
             del self._workers.by_id[worker.id]
+
+    def _set_jobs(self, worker: WorkerRecord, jobs: frozenset[str]) -> None:
+        if self._workers.set_jobs(worker, jobs):
+            self._lanes.regroup()
 
     def _remove(self, worker: WorkerRecord) -> None:
         self._take_back_all_but(worker, [])

@@ -243,7 +243,7 @@ class PoolSessions:
         session.is_open = False
         self._to_answer.pop(pool, None)
         for worker in self._core.workers.of_pool(pool):
-            worker.profile = worker.jobs = None
+            worker.profile = worker.kind = None
 
     def _supersede_those_before(self, successor: str) -> None:
         for pool, session in self._sessions.items():

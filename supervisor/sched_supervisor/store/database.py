@@ -132,14 +132,6 @@ def put(database: Database, table: str, key: Fields, fields: Fields) -> None:
     )
 
 
-def replace(
-    database: Database, table: str, keys: Collection[str], names: tuple[str, ...], rows: Collection[Row]
-) -> None:
-    """Put these rows in the place of all that have one of the keys in the first column named."""
-    database.write(f"DELETE FROM {table} WHERE {names[0]} IN ?", keys)
-    add_rows(database, table, names, rows)
-
-
 def _factor(same: Fields, each: Columns) -> tuple[dict[str, Any], dict[str, Sequence[Any]]]:
     """Treat columns whose values are all equal as single values, which cost nothing for each row."""
     constant = dict(same)

@@ -64,7 +64,10 @@ TABLES = {
         job {text}, digest {bytes}, run {integer}, until {real} NOT NULL,
         name {text}, slack {real}, called_at {real},
         PRIMARY KEY (job, digest, run)""",
-    "rate_marks": "until {real} NOT NULL, job {text} NOT NULL, limit_key {text} NOT NULL",
+    "rate_marks": """
+        until {real} NOT NULL, job {text} NOT NULL, limit_key {text} NOT NULL,
+        kind {text} NOT NULL DEFAULT 'job'  -- or 'limit', if `job` has the name of a shared limit
+    """,
     "schedules": """
         job {text}, name {text}, parked {flag} NOT NULL, next_at {real}, anchor {real} NOT NULL,
         seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer},
@@ -92,6 +95,7 @@ _NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency",
 READY = "stage = 'ready'"
 NOT_READY = "stage <> 'ready'"
 DELAYED = "stage = 'delayed'"
+IS_SLOT = "(CASE WHEN schedule IS NULL THEN 0 ELSE 1 END)"
 OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 """It names no stage, so that starting a run leaves its index alone."""
 EXPIRING = "expires_at IS NOT NULL AND attempts = 0 AND finished_at IS NULL"
@@ -112,7 +116,7 @@ SIZE = (
 """The bytes of a run's arguments, metadata, result, output and errors."""
 
 _INDEXES = {
-    "runs_by_lane": f"runs (job, queue, limit_key, alone, sort_priority, id) WHERE {READY}",
+    "runs_by_lane": f"runs (job, queue, limit_key, alone, {IS_SLOT}, sort_priority, id) WHERE {READY}",
     "runs_by_stage": f"runs (stage, job, ({ID_KEY})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",

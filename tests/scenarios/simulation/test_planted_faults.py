@@ -102,12 +102,12 @@ def skip_slots_in_silence(patch):
 
 
 def overlook_idle_workers(patch):
-    routes = Dispatcher._routes
+    start = Dispatcher._start
 
-    def only_while_none_is_busy(self, worker):
-        return [] if any(self._workers.running()) else routes(self, worker)
+    def only_while_none_is_busy(self, *args, **options):
+        return [] if any(self._workers.running()) else start(self, *args, **options)
 
-    patch(Dispatcher, "_routes", only_while_none_is_busy)
+    patch(Dispatcher, "_start", only_while_none_is_busy)
 
 
 def trust_reports_on_runs_that_never_were(patch):

@@ -10,6 +10,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
+from sched_supervisor.core.model import Gate
 from sched_supervisor.core.store import StoreLost
 from sched_supervisor.store import NotLeader, StoreError, schema
 from sched_supervisor.store import store as store_module
@@ -139,7 +140,7 @@ def test_a_store_works_in_a_database_that_publishes_all_its_tables(opener, postg
         connection.execute("CREATE PUBLICATION everything FOR ALL TABLES")
     store = opener(postgres_url)
     store.runs.delete(finish(store, add(store, 3))[1:])
-    store.rate_log.add([("mail", "", NOW + 1)], NOW)
+    store.rate_log.add([(Gate("job", "mail", ""), NOW + 1)], NOW)
     store.commit()
     assert counts(store) == {("mail", "default", "succeeded"): 1}
     for table in ("leader", *schema.TABLES):

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypedDict
 from sched_jobs import checks
 from sched_protocol.durations import Duration, format_duration, parse_rate, positive_seconds, seconds
 from sched_protocol.errors import InvalidArguments
-from sched_protocol.jobs import JobSpec, Missed, OnCrash, Overlap, Rate, RetryPolicy, check_call
+from sched_protocol.jobs import JobSpec, Missed, OnCrash, Overlap, Rate, RetryPolicy, SharedLimit, check_call
 from sched_protocol.text import quoted
 
 _DEFAULT = RetryPolicy()
@@ -46,6 +46,25 @@ class Retry:
         return f"Retry(attempts={policy.attempts}, backoff={first!r}, max_backoff={longest!r}, on=[{kinds}])"
 
 
+class Limit:
+    """A Limit is a concurrency and a rate that jobs share. It applies to each `limit_key` apart.
+
+    Limits are told apart by name, so other processes and later deploys count against the same one.
+    """
+
+    def __init__(self, name: str, *, rate: str | None = None, concurrency: int | None = None) -> None:
+        if rate is None and concurrency is None:
+            raise ValueError("a Limit needs a rate, a concurrency or both")
+        self.spec = SharedLimit(
+            checks.name(name, "the limit's name"),
+            None if concurrency is None else checks.whole(concurrency, "concurrency"),
+            None if rate is None else _rate(rate, "rate"),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Limit {self.spec.name}>"
+
+
 class Handler(Protocol):
     """This is a job that takes a run's id."""
 
@@ -68,6 +87,7 @@ class JobOptions(TypedDict, total=False):
     priority: int
     concurrency: int | None
     rate: str | None
+    limit: Limit | Iterable[Limit] | None
     check_arguments: bool
     on_failure: Handler | None
 
@@ -75,7 +95,10 @@ class JobOptions(TypedDict, total=False):
 def read_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """The options that were given, checked and in the form that JobSpec has them. `retry` stays a Retry."""
     given = checks.given(options, _READERS, "@job")
-    return {field: _READERS[field](value, field) for field, value in given.items()}
+    fields = {field: _READERS[field](value, field) for field, value in given.items()}
+    if "limit" in fields:
+        fields["limits"] = fields.pop("limit")
+    return fields
 
 
 def _aliases(value: Any, field: str) -> tuple[str, ...]:
@@ -86,6 +109,20 @@ def _retry(value: Any, field: str) -> Retry:
     if isinstance(value, Retry):
         return value
     return Retry(checks.whole(value, f"{field}, unless it is a Retry, counts all attempts and"))
+
+
+def _rate(value: Any, field: str) -> Rate:
+    return Rate(*parse_rate(value, field))
+
+
+def _limits(value: Any, field: str) -> tuple[SharedLimit, ...]:
+    limits = checks.several(value)
+    if not all(isinstance(limit, Limit) for limit in limits):
+        raise ValueError(f'{field} must be a Limit, such as Limit("api", rate="10/s"), not {quoted(value)}')
+    specs = tuple(dict.fromkeys(limit.spec for limit in limits))
+    if len({spec.name for spec in specs}) < len(specs):
+        raise ValueError(f"{field} has two different limits of one name")
+    return specs
 
 
 def _handler(value: Any, field: str) -> str:
@@ -111,7 +148,8 @@ _READERS: dict[str, Callable[[Any, str], Any]] = {
     "queue": checks.name,
     "priority": checks.priority,
     "concurrency": checks.whole,
-    "rate": lambda value, field: Rate(*parse_rate(value, field)),
+    "rate": _rate,
+    "limit": _limits,
     "on_failure": _handler,
     "check_arguments": lambda value, field: bool(value),
 }

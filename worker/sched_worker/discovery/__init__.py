@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from sched_jobs import checks
 from sched_jobs.define.job import Job
 from sched_jobs.define.registry import Hook, HookKind, registry
+from sched_protocol.jobs import SharedLimit
 from sched_worker.config import BootError, Code
 
 from .sources import Source, call_setup, import_sources
@@ -53,8 +54,10 @@ def discover(code: Code, ignored: Container[int] = (), threads: int = 1) -> Prog
     sources = _in_boot_order(list(import_sources(code.modules, notices)))
     _settle_zones(job for job in registry.jobs() if job not in crontab_jobs)
     _check_green_threads(threads)
+    jobs = _by_name(job for job in registry.jobs() if id(job) not in ignored)
+    _check_limits(jobs.values())
     return Program(
-        jobs=_by_name(job for job in registry.jobs() if id(job) not in ignored),
+        jobs=jobs,
         boot=_sorted_hooks("boot", sources),
         shutdown=_sorted_hooks("shutdown", sources)[::-1],
         notices=notices,
@@ -72,6 +75,18 @@ def _check_green_threads(threads: int) -> None:
     """Such a thread runs only while the others yield, so one run could hold up all the rest."""
     if (monkey := sys.modules.get("gevent.monkey")) and monkey.is_module_patched("threading") and threads > 1:
         raise BootError("gevent has patched threading, which --threads cannot work with: use more --workers")
+
+
+def _check_limits(jobs: Iterable[Job[..., Any]]) -> None:
+    first_uses: dict[str, tuple[SharedLimit, str]] = {}
+    for job in jobs:
+        for limit in job.spec.limits:
+            known, other = first_uses.setdefault(limit.name, (limit, job.name))
+            if known != limit:
+                raise BootError(
+                    f"{other} and {job.name} have different limits with the name {limit.name!r}. "
+                    "Make one Limit, and give it to both"
+                )
 
 
 def _in_boot_order(sources: list[Source]) -> list[Source]:

@@ -3,32 +3,29 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from sched_protocol.jobs import JobSpec, Sharing
+from sched_protocol.jobs import Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import Execute, ReportLost, Task
 from sched_supervisor.core.model import Endings, RunColumns, RunRecord, count_failures
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state import State
-from sched_supervisor.core.state.lanes import Route
+from sched_supervisor.core.state.order import SHARINGS, Route
 from sched_supervisor.core.state.workers import Window, WorkerRecord
 
 from .details import add_details
+from .durations import BATCH_SECONDS, Durations
 from .lost_attempts import LostAttempts
-from .policy import LanePolicy
 from .ready_runs import Fetched, ReadyRuns
 
-BATCH_SECONDS = 0.008
-"""Short runs go out together, up to this much measured work. The pool takes a batch back if it stalls."""
 BATCH_RUNS = 256
 BATCH_BYTES = MIB
-_UNMEASURED_SECONDS = BATCH_SECONDS / 64
 _LONGEST_DRAIN = 60.0
 
 _Given = dict[WorkerRecord, list[RunRecord]]
 
 
 class Dispatcher:
-    def __init__(self, state: State, policy: LanePolicy, space: DiskSpace, batch_runs: int) -> None:
+    def __init__(self, state: State, space: DiskSpace, batch_runs: int) -> None:
         self._history = state.store.history
         self._catalog = state.catalog
         self._workers = state.workers
@@ -37,29 +34,22 @@ class Dispatcher:
         self._transitions = state.transitions
         self._clock = state.clock
         self._batch_runs = batch_runs
-        self._new_round = partial(ReadyRuns, state, policy, space)
+        self.durations = Durations()
+        self._new_round = partial(ReadyRuns, state, self.durations, space)
         self._add_details = partial(add_details, state)
         self.lost = LostAttempts(state)
-        self.durations: dict[str, float] = {}
-        """How long each job's recent runs took."""
-        self._unmeasured = _UNMEASURED_SECONDS
-        """A guess for a job that has not run yet: how long the first runs of others have lately taken."""
         self.has_more = False
         """Whether the last round reached a bound, so that the next is due at once."""
         self._passed_over: set[WorkerRecord] = set()
         """The workers that such a round did not come to. They go first, so that no queue starves."""
+        self._begun: set[WorkerRecord] = set()
+        """The idle workers that this round has given runs."""
 
     @property
     def has_backlog(self) -> bool:
         """Right after a dispatch: whether runs are left that lack only a free worker."""
-        return any(
-            _takes(worker, route) for route in self._lanes.routes for worker in self._workers.by_id.values()
-        )
-
-    def measure(self, job: str, seconds: float) -> None:
-        if job not in self.durations:
-            self._unmeasured = (self._unmeasured + min(seconds, BATCH_SECONDS)) / 2
-        self.durations[job] = (self.durations.get(job, seconds) + seconds) / 2
+        kinds = {worker.kind for worker in self._workers.by_id.values() if worker.takes_runs}
+        return any(kind and self._lanes.order.first(kind) for kind in kinds)
 
     def dispatch(self) -> list[ReportLost | Execute]:
         return [*self.lost.hand_out(), *self._hand_out_runs()]
@@ -69,11 +59,12 @@ class Dispatcher:
             next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs
         )
         workers = [w for w in self._workers.by_id.values() if w.takes_runs and (w.shared or not w.runs)]
-        if not workers or not self._lanes.routes:
+        if not workers or not self._lanes.order:
             self.has_more = False
             return []
         ready = self._new_round()
         given: _Given = {}
+        self._begun.clear()
         first = [worker for worker in workers if worker in self._passed_over]
         for group in first, [worker for worker in workers if worker not in self._passed_over]:
             if group and not ready.is_spent:
@@ -98,15 +89,14 @@ class Dispatcher:
         for worker in idle:
             if ready.is_spent:
                 return
-            routes = self._routes(worker)
+            sharings: Sequence[Sharing] = SHARINGS
             if worker is idle[-1] and self._is_spare(worker):
                 spare = worker
-                routes = self._left_over(routes, ready)
-            given[worker] = self._start(worker, routes, ready, last=worker is idle[-1])
+                sharings = self._left_over(worker, ready)
+            given[worker] = self._start(worker, sharings, ready, last=worker is idle[-1])
         self._fill(workers, ready, given)
         if spare and not spare.runs:  # It takes what the others had no room for after all.
-            routes = self._left_over(self._routes(spare), ready)
-            given[spare] = self._start(spare, routes, ready, last=True)
+            given[spare] = self._start(spare, self._left_over(spare, ready), ready, last=True)
             self._fill([spare], ready, given)
 
     def _fill(self, workers: list[WorkerRecord], ready: ReadyRuns, given: _Given) -> None:
@@ -125,62 +115,62 @@ class Dispatcher:
             portion *= 2
 
     def _start(
-        self, worker: WorkerRecord, routes: list[Route], ready: ReadyRuns, last: bool
+        self, worker: WorkerRecord, sharings: Sequence[Sharing], ready: ReadyRuns, last: bool
     ) -> list[RunRecord]:
         """Give an idle worker its first run and, if that is short, the short ones that follow it."""
         batch: list[RunRecord] = []
         seconds = BATCH_SECONDS
         bytes_left = BATCH_BYTES
+        measured = self.durations.measured
         # A run of unknown length may be long, so none is put behind it while another worker is idle.
-        unmeasured = self._unmeasured if last else BATCH_SECONDS
+        unmeasured = self.durations.unmeasured if last else BATCH_SECONDS
 
-        def wanted(spec: JobSpec, route: Route) -> int:
-            if route.sharing == "alone" or _places(worker, route.sharing):
+        def wanted(job: str, sharing: Sharing) -> int:
+            if sharing == "alone" or worker.places(sharing):
                 return 0 if batch else 1
-            fitting = int(seconds / max(self.durations.get(spec.name, unmeasured), 1e-6))
+            fitting = int(seconds / max(measured.get(job, unmeasured), 1e-6))
             return min(fitting if batch else max(fitting, 1), self._batch_runs - len(batch))
 
-        while seconds > 0 and bytes_left > 0 and (fetched := ready.fetch(routes, wanted, bytes_left)):
-            runs, route, size = fetched
+        while (
+            seconds > 0 and bytes_left > 0 and (fetched := ready.fetch(worker, sharings, wanted, bytes_left))
+        ):
+            runs, sharing, size = fetched
             batch += runs
-            self._assign(worker, fetched, shared=bool(_places(worker, route.sharing)))
-            if worker.shared or route.sharing == "alone":
+            self._begun.add(worker)
+            self._assign(worker, fetched, shared=bool(worker.places(sharing)))
+            if worker.shared or sharing == "alone":
                 break
-            seconds -= len(runs) * self.durations.get(runs[0].job, unmeasured)
+            seconds -= len(runs) * measured.get(runs[0].job, unmeasured)
             bytes_left -= size
         return batch
 
     def _add(self, worker: WorkerRecord, ready: ReadyRuns, portion: int) -> list[RunRecord]:
         """Give more runs to a worker that is executing some side by side."""
-        routes = self._routes(worker)
-        if not (routes and worker.window.is_open) or self._must_drain(worker, routes, ready):
+        if not worker.window.is_open or self._must_drain(worker, ready):
             return []
         room = self._room(worker)
         added: list[RunRecord] = []
 
-        def wanted(_: JobSpec, route: Route) -> int:
-            return min(room[route.sharing], portion - len(added), worker.window.runs)
+        def wanted(_: str, sharing: Sharing) -> int:
+            return min(room[sharing], portion - len(added), worker.window.runs)
 
         while len(added) < portion and worker.window.is_open:
-            open_routes = [route for route in routes if room[route.sharing] > 0]
-            fetched = ready.fetch(open_routes, wanted, worker.window.size)
+            sharings = [sharing for sharing in SHARINGS if room[sharing] > 0]
+            fetched = ready.fetch(worker, sharings, wanted, worker.window.size)
             if not fetched:
                 break
-            runs, route, _ = fetched
-            room[route.sharing] -= len(runs)
+            runs, sharing, _ = fetched
+            room[sharing] -= len(runs)
             added.extend(runs)
             self._assign(worker, fetched, shared=True)
         return added
-
-    def _routes(self, worker: WorkerRecord) -> list[Route]:
-        return [route for route in self._lanes.routes if _takes(worker, route)]
 
     def _room(self, worker: WorkerRecord) -> dict[Sharing, int]:
         counts = worker.job_counts()
         on_loop = sum(count for job, count in counts.items() if self._catalog.spec(job).sharing == "async")
         return {
-            "async": _places(worker, "async") - on_loop,
-            "sync": _places(worker, "sync") - (len(worker.runs) - on_loop),
+            "async": worker.places("async") - on_loop,
+            "sync": worker.places("sync") - (len(worker.runs) - on_loop),
             "alone": 0,
         }
 
@@ -188,31 +178,37 @@ class Dispatcher:
         """Whether the last idle worker should be kept for jobs that need a worker to themselves."""
         if not any(other.shared and other.runs for other in self._workers.by_id.values()):
             return False
-        return any(not _places(worker, self._catalog.spec(job).sharing) for job in worker.jobs or ())
+        return not all(map(worker.places, self._catalog.sharings(worker.jobs or frozenset())))
 
-    def _left_over(self, routes: list[Route], ready: ReadyRuns) -> list[Route]:
-        return [route for route in routes if not self._can_join_others(route, ready)]
+    def _left_over(self, spare: WorkerRecord, ready: ReadyRuns) -> list[Sharing]:
+        """The sharings whose next runs no busy worker has room for."""
+        firsts = filter(None, [ready.first(spare, [sharing]) for sharing in SHARINGS])
+        return [first.route.sharing for first in firsts if not self._can_join_others(first.route, ready)]
 
     def _can_join_others(self, route: Route, ready: ReadyRuns) -> bool:
         return any(
             other.window.opens_soon(self._clock.monotonic)
             and _takes(other, route)
             and self._room(other)[route.sharing] > 0
-            and not self._must_drain(other, self._routes(other), ready)
+            and not self._must_drain(other, ready)
             for other in self._workers.by_id.values()
             if other.shared and other.runs
         )
 
-    def _must_drain(self, worker: WorkerRecord, routes: Sequence[Route], ready: ReadyRuns) -> bool:
+    def _must_drain(self, worker: WorkerRecord, ready: ReadyRuns) -> bool:
         """Whether the most urgent run needs an empty worker, and no other is in sight.
 
         Waiting is no use behind a run that has already been executing for long.
         """
-        if (first := ready.first(routes)) is None:
+        if (first := ready.first(worker, SHARINGS)) is None:
             return False
         route = first.route
-        if _places(worker, route.sharing):
+        if worker.places(route.sharing):
             return False
+        if worker in self._begun:  # Its runs will hold it in any case, so it takes more that are as urgent.
+            next_shared = ready.first(worker, [sharing for sharing in SHARINGS if worker.places(sharing)])
+            if next_shared and next_shared.entry.head[0] == first.entry.head[0]:
+                return False
         rivals = [other for other in self._workers.by_id.values() if _takes(other, route)]
         if any(not (other.shared and other.runs) for other in rivals):
             return False
@@ -258,12 +254,4 @@ class Dispatcher:
 
 
 def _takes(worker: WorkerRecord, route: Route) -> bool:
-    return worker.takes_runs and worker.jobs in route.job_sets and worker.serves(route.queue)
-
-
-def _places(worker: WorkerRecord, sharing: Sharing) -> int:
-    """How many such runs the worker executes side by side; 0 if each needs it empty."""
-    if worker.profile is None or sharing == "alone":
-        return 0
-    places = worker.profile.async_limit if sharing == "async" else worker.profile.threads
-    return places if places > 1 else 0
+    return worker.takes_runs and worker.kind in route.kinds

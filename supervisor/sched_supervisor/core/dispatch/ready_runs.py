@@ -2,19 +2,23 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from math import inf
 from operator import attrgetter
 from typing import NamedTuple
 
-from sched_protocol.jobs import JobSpec
+from sched_protocol.jobs import Sharing
 from sched_protocol.limits import MIB
 from sched_supervisor.core.model import Gate, Lane, Rank, RunRecord
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state import State
-from sched_supervisor.core.state.lanes import Candidate, Route
+from sched_supervisor.core.state.limits import UNLIMITED
+from sched_supervisor.core.state.order import Candidate
+from sched_supervisor.core.state.workers import WorkerRecord
 
-from .policy import LanePolicy
+from .durations import Durations
+from .take import Take
 
 ROUND_READS = 64
 """Each is a round trip to the store: for a chunk of a lane, or for arguments that are stored apart."""
@@ -23,10 +27,8 @@ LOCAL_ROUND_READS = 1024
 ROUND_ROWS = 4096
 ROUND_BYTES = 8 * MIB
 ROUND_STEPS = 10_000
-"""Setting a lane aside, or drawing from it, takes a step for each route that was searched."""
+"""Setting a lane aside, or drawing from it, takes a step."""
 _FETCH_RUNS = 1024
-NO_ROOM = "no room"
-_PAUSE = "pause"
 _rank_of = attrgetter("rank")
 
 
@@ -41,7 +43,7 @@ class _Read:
 
 class Fetched(NamedTuple):
     runs: list[RunRecord]
-    route: Route
+    sharing: Sharing
     size: int
     """Their arguments take this many bytes."""
 
@@ -49,13 +51,13 @@ class Fetched(NamedTuple):
 class ReadyRuns:
     """This reads ready runs for one round. It is spent at any bound, which the last fetch may pass."""
 
-    def __init__(self, state: State, policy: LanePolicy, space: DiskSpace) -> None:
+    def __init__(self, state: State, durations: Durations, space: DiskSpace) -> None:
         self._run_store = state.store.runs
         self._transitions = state.transitions
         self._lanes = state.lanes
         self._catalog = state.catalog
         self._limits = state.limits
-        self._policy = policy
+        self._durations = durations
         self._space = space
         self._reads: defaultdict[Lane, _Read] = defaultdict(_Read)
         self._reads_left = ROUND_READS if self._run_store.is_remote else LOCAL_ROUND_READS
@@ -67,61 +69,73 @@ class ReadyRuns:
     def is_spent(self) -> bool:
         return min(self._reads_left, self._rows_left, self._bytes_left, self._steps_left) <= 0
 
-    def first(self, routes: Sequence[Route]) -> Candidate | None:
-        """The most urgent lane on these routes that no pause, limit or lack of room holds."""
-        while not self.is_spent and (first := self._lanes.first(routes)):
-            lane = first.lane
-            route = first.route
+    def first(self, worker: WorkerRecord, sharings: Collection[Sharing]) -> Candidate | None:
+        """The worker's next lane that no pause, limit or lack of room holds."""
+        while worker.kind and (first := self._lanes.order.first(worker.kind, sharings)) and not self.is_spent:
+            lane = first.entry.lane
             if (lane.queue, "ready") not in self._run_store.counts.by_job.get(lane.job, ()):
-                self._lanes.take(route)  # Its runs have gone, as the run counts show without a read.
-            elif self._catalog.paused(lane.job, lane.queue):
-                self._lanes.hold(route, _PAUSE)
-            elif self._space.holds(lane.job):
-                self._lanes.hold(route, NO_ROOM)
-            elif self._limits.room(self._catalog.spec(lane.job), lane.limit_key) <= 0:
-                self._lanes.hold(route, Gate(lane.job, lane.limit_key))
+                self._lanes.move_head(first.entry, None)  # The counts show that its runs have gone.
+            elif gate := self._closed_gate(lane):
+                self._lanes.hold(first, gate)
             else:
                 return first
-            self._steps_left -= len(routes)
+            self._steps_left -= 1
         return None
 
     def fetch(
-        self, routes: Sequence[Route], wanted: Callable[[JobSpec, Route], int], max_bytes: int
+        self,
+        worker: WorkerRecord,
+        sharings: Collection[Sharing],
+        wanted: Callable[[str, Sharing], int],
+        max_bytes: int,
     ) -> Fetched | None:
-        """The next runs in order that come from one lane, as many as are wanted of it.
+        """The next runs in order that come from one lane, as many as are wanted of its job.
 
-        Only the last of them may pass `max_bytes`. They must be given to a worker before the next fetch.
+        Only the last of them may pass `max_bytes`. They must be given to the worker before the next fetch.
         """
-        while first := self.first(routes):
-            lane = first.lane
-            spec = self._catalog.spec(lane.job)
-            allowed = min(self._limits.room(spec, lane.limit_key), self._space.startable(lane.job))
-            count = min(wanted(spec, first.route), allowed, _FETCH_RUNS)
+        while first := self.first(worker, sharings):
+            lane, sharing = first.entry.lane, first.route.sharing
+            bounds = self._limits.bounds(lane.job, lane.limit_key)
+            allowed = min(map(self._limits.room, bounds), default=UNLIMITED)
+            count = min(wanted(lane.job, sharing), allowed, self._space.startable(lane.job), _FETCH_RUNS)
             if count <= 0:
                 return None
-            self._lanes.take(first.route)
-            self._steps_left -= len(routes)
-            rival = self._lanes.first(routes)
-            count, last = self._policy.share(first, rival, count) if rival else (count, None)
-            runs, size = self._take(lane, count, last, max_bytes)
+            if count > 1 and self._lanes.order.is_untried(first):
+                count = 1
+            self._steps_left -= 1
+            runs, size, head = self._draw(lane, count, first.entry.head, max_bytes)
             if runs:
-                self._limits.spend(spec, lane.limit_key, runs)
-                return Fetched(runs, first.route, size)
+                self._limits.spend(bounds, runs)
+                take = Take(self._lanes, self._durations, first, len(runs), head, worker.places(sharing) or 1)
+                for run in runs:
+                    run.take = take
+                for bound in bounds if lane.is_slot else ():
+                    self._lanes.note_slot_passed(bound.gate)
+                return Fetched(runs, sharing, size)
+            self._lanes.move_head(first.entry, head)
         return None
 
-    def _take(self, lane: Lane, count: int, last: Rank | None, max_bytes: int) -> tuple[list[RunRecord], int]:
+    def _closed_gate(self, lane: Lane) -> Gate | None:
+        if self._catalog.paused(lane.job, lane.queue):
+            return Gate("pause", lane.job, lane.queue)
+        if self._space.holds(lane.job):
+            return Gate("disk", lane.job)
+        for bound in self._limits.bounds(lane.job, lane.limit_key):
+            if self._limits.room(bound) <= 0:
+                return bound.gate
+        return None
+
+    def _draw(
+        self, lane: Lane, count: int, head: Rank, max_bytes: int
+    ) -> tuple[list[RunRecord], int, Rank | None]:
+        """Runs of the head's priority, the size of their arguments, and the lane's next head."""
         read = self._read(lane, count + 1)
         start = read.taken
-        end = min(read.taken + count, len(read.runs))
-        if last:
-            end = bisect_right(read.runs, last, start, end, key=_rank_of)
+        end = bisect_right(read.runs, (head[0], inf), start, min(start + count, len(read.runs)), key=_rank_of)
         runs, size = self._with_calls(read.runs[start:end], min(max_bytes, self._bytes_left))
         self._bytes_left -= size
-        self._policy.note_taken(lane, runs)
         read.taken += len(runs)
-        if read.taken < len(read.runs):
-            self._lanes.offer(lane, read.runs[read.taken].rank)
-        return runs, size
+        return runs, size, read.runs[read.taken].rank if read.taken < len(read.runs) else None
 
     def _with_calls(self, runs: list[RunRecord], max_bytes: int) -> tuple[list[RunRecord], int]:
         """The first of these that the bounds allow, with their arguments fetched, and the size of those."""

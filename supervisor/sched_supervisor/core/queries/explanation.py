@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from math import inf
 from shlex import quote
 
@@ -10,10 +11,11 @@ from sched_protocol.records import Explanation
 from sched_protocol.requests import CHUNK, Selector
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import Gate, JobRecord, Scope
+from sched_supervisor.core.model import JobRecord, Scope
 from sched_supervisor.core.scheduling.slots import CATCH_UP_SLOTS
 from sched_supervisor.core.stages import QUEUED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
+from sched_supervisor.core.state.limits import Bound
 
 from .health import describe_held, describe_running, describe_unfit_schedules
 from .views import job_infos, schedule_info
@@ -80,14 +82,27 @@ def _limits(core: Core, job: JobRecord) -> Iterator[str]:
     running = [run for run in core.workers.running() if run.job == spec.name]
     for run in sorted(running, key=lambda run: -run.blocked_slots)[:_SHOWN]:
         yield describe_running(core, run)
-    keys = [gate.limit_key for gate in core.lanes.held if isinstance(gate, Gate) and gate.job == spec.name]
-    for key in keys[:_SHOWN]:
-        scope = f" for key {key}" if key else ""
-        if spec.concurrency and sum(run.limit_key == key for run in running) >= spec.concurrency:
-            yield f"It is at its concurrency limit of {spec.concurrency}{scope}."
-        elif spec.rate:
-            period = format_duration(spec.rate.period)
-            yield f"It is at its rate limit of {spec.rate.count} in {period}{scope}."
+    if spec.name in core.limits.crash_loops.held:
+        pause = format_duration(round(core.limits.crash_loops.rate.period, 2))
+        yield (
+            f"Its runs keep killing their workers, so only one starts every {pause},"
+            " until a worker outlives one or the code is reloaded."
+        )
+    names = {("job", spec.name), *(("limit", limit.name) for limit in spec.limits)}
+    gates = (gate for gate in core.lanes.held if (gate.kind, gate.name) in names)
+    for gate in islice(gates, _SHOWN):
+        [bound] = (each for each in core.limits.bounds(spec.name, gate.key) if each.gate == gate)
+        if core.limits.room(bound) <= 0:
+            yield _describe_bound(core, bound)
+
+
+def _describe_bound(core: Core, bound: Bound) -> str:
+    gate = bound.gate
+    subject = "It is at its" if gate.kind == "job" else f"The limit {gate.name}, which it shares, is at its"
+    scope = f" for key {gate.key}" if gate.key else ""
+    if bound.rate is None or (bound.concurrency and core.limits.running[gate] >= bound.concurrency):
+        return f"{subject} concurrency limit of {bound.concurrency}{scope}."
+    return f"{subject} rate limit of {bound.rate.count} in {format_duration(bound.rate.period)}{scope}."
 
 
 def _waits(core: Core, job: JobRecord) -> Iterator[str]:

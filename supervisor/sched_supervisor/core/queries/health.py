@@ -76,7 +76,7 @@ def _is_hung(core: Core, run: RunRecord) -> bool:
     """Whether it keeps its schedule from firing, for far longer than usual, with no end in sight."""
     spec = core.catalog.spec(run.job)
     elapsed = core.clock.wall - run.started_at
-    usual = core.dispatcher.durations.get(run.job, 0.0)
+    usual = core.dispatcher.durations.measured.get(run.job, 0.0)
     if run.timeout or spec.timeout or elapsed <= _HUNG_TIMES_USUAL * usual:
         return False
     slots = run.blocked_slots

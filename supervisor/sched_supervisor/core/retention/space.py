@@ -13,7 +13,7 @@ from sched_protocol.limits import MIB
 from sched_protocol.pool.backlog import outcome_size
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.text import clip
-from sched_supervisor.core.model import RunRecord
+from sched_supervisor.core.model import Gate, RunRecord
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.limits import UNLIMITED
 from sched_supervisor.core.state.workers import WorkerRecord
@@ -37,6 +37,7 @@ class DiskSpace:
         self._store = state.store
         self._catalog = state.catalog
         self._workers = state.workers
+        self._lanes = state.lanes
         self._clock = state.clock
         self._trimmer = trimmer
         self._trimmed_at: float | None = None
@@ -85,11 +86,12 @@ class DiskSpace:
         )
         return -_lacking(room, expected, _RESULTS_LEAVE) // (_WRITES * size)
 
-    def release(self) -> bool:
-        """Returns whether any job that was held has room again."""
-        freed = {job for job in self.held if self.startable(job) > 0}
-        self.held -= freed
-        return bool(freed)
+    def release(self) -> None:
+        """Let the held jobs go on that have room again."""
+        for job in sorted(self.held):
+            if self.startable(job) > 0:
+                self.held.remove(job)
+                self._lanes.reopen(Gate("disk", job))
 
     def fit_outcomes(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> Sequence[Outcome]:
         """The outcomes, without the results, tracebacks and long errors that there is no room for."""

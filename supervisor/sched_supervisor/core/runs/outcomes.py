@@ -5,7 +5,14 @@ from random import Random
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
-from sched_supervisor.core.model import Endings, RunColumns, RunFields, RunRecord, count_failures
+from sched_supervisor.core.model import (
+    Endings,
+    RunColumns,
+    RunFields,
+    RunRecord,
+    TakeProtocol,
+    count_failures,
+)
 from sched_supervisor.core.stages import Stage
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
@@ -14,6 +21,7 @@ from .misfits import Misfits, unfit
 
 CANCELLED = RunFields(error="cancelled on request", reason="cancelled_on_request", cancelling=True)
 _UNCOUNTED = ("succeeded", "deferred", "cancelled", "unfit")
+_SURVIVED = ("raised", "gave_up", "deferred")
 _REQUEUE_BACKOFF = 0.1
 _LONGEST_REQUEUE_BACKOFF = 30.0
 
@@ -24,7 +32,6 @@ class Outcomes:
         state: State,
         random: Random,
         misfits: Misfits,
-        measure: Callable[[str, float], None],
         note_lost: Callable[[WorkerRecord, RunRecord, Outcome, bool], None],
     ) -> None:
         self._history = state.store.history
@@ -34,7 +41,6 @@ class Outcomes:
         self._clock = state.clock
         self._random = random
         self._misfits = misfits
-        self._measure = measure
         self._note_lost = note_lost
 
     def settle(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> None:
@@ -42,14 +48,14 @@ class Outcomes:
         endings = self._history.count_endings(repeated)
         runs = []
         successes = []
-        durations: dict[str, list[float]] = {}
+        durations: dict[TakeProtocol | None, list[float]] = {}
         for outcome in outcomes:
             if outcome.ending == "unfit":
                 self._misfits.note_refusal(worker)
                 self.take_back(worker, [(outcome.run, outcome.attempt)], "held", unfit(outcome.error))
             elif run := worker.release(outcome.run, outcome.attempt):
                 worker.attempts += 1
-                durations.setdefault(run.job, []).append(outcome.finished_at - outcome.started_at)
+                seconds = outcome.finished_at - outcome.started_at
                 if outcome.ending == "succeeded":
                     runs.append(run)
                     successes.append(outcome)
@@ -58,10 +64,13 @@ class Outcomes:
                     runs = []
                     successes = []
                     endings[run.id, outcome.ending] += 1
+                    seconds += self._note_crash(run, outcome)
                     self._retry_or_end(worker, run, outcome, endings)
+                durations.setdefault(run.take, []).append(seconds)
         self._succeed(runs, successes)
-        for job, seconds in durations.items():
-            self._measure(job, max(sum(seconds) / len(seconds), 0.0))
+        for take, reported in durations.items():
+            if take:
+                take.settle(reported)
 
     def take_back(
         self,
@@ -75,6 +84,8 @@ class Outcomes:
         self._limits.refund(runs)
         for run in runs:
             run.attempts -= 1
+            if run.take:
+                run.take.refund()
         self._undispatch([run for run in runs if not run.cancelling], stage, why or {})
         self._undispatch([run for run in runs if run.cancelling], "cancelled", CANCELLED)
         if any(run.expires_at for run in runs):  # A clock step may have moved those in the store.
@@ -102,6 +113,15 @@ class Outcomes:
     def _is_async(self, run: RunRecord) -> bool:
         return self._catalog.spec(run.job).sharing == "async"
 
+    def _note_crash(self, run: RunRecord, outcome: Outcome) -> float:
+        """Follow the job's crashes in a row. Returns the workers' time that replacing this one will take."""
+        if outcome.ending in _SURVIVED:
+            self._limits.end_crash_loop(run.job)
+        if outcome.ending != "crashed":
+            return 0.0
+        self._limits.crash_loops.note_crash(run.job, run.id)
+        return self._limits.crash_loops.boot_seconds
+
     def _succeed(self, runs: list[RunRecord], outcomes: list[Outcome]) -> None:
         self._transitions.note_started(runs)
         each: RunColumns = {
@@ -113,6 +133,7 @@ class Outcomes:
         self._transitions.move(runs, "succeeded", each, outcomes)
         for job in {run.job for run in runs}:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
+            self._limits.end_crash_loop(job)
 
     def _retry_or_end(self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, endings: Endings) -> None:
         self._transitions.note_started([run])

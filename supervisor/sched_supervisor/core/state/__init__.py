@@ -1,29 +1,30 @@
 """The parts of the core share one State. Each takes from it, in its constructor, what it uses."""
 
-from collections.abc import Callable
-
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Lane, Rank
+from sched_supervisor.core.model import Lane
 from sched_supervisor.core.store import StoreProtocol
 
 from .catalog import Catalog
-from .lanes import Lanes, Place, Route
+from .lanes import Lanes
 from .limits import Limits
+from .order import Route
 from .transitions import Transitions
 from .workers import WorkerRegistry
 
 
 class State:
-    def __init__(self, store: StoreProtocol, clock: Clock, place_of: Callable[[Lane, Rank], Place]) -> None:
+    def __init__(self, store: StoreProtocol, clock: Clock) -> None:
         self.store = store
         self.clock = clock
         self.catalog = Catalog(store.jobs)
         self.workers = WorkerRegistry(store.runs.running())
-        self.lanes = Lanes(self._route_of, place_of)
+        self.lanes = Lanes(self._route_of)
+        self.limits = Limits(store.rate_log, self.catalog, self.lanes, clock)
+        self.limits.recount(self.workers.running())
         self.lanes.reset(store.runs.heads())
-        self.limits = Limits(store.rate_log, self.workers, clock)
-        self.transitions = Transitions(store, self.lanes, clock)
+        self.transitions = Transitions(store, self.lanes, self.limits, clock)
 
-    def _route_of(self, lane: Lane) -> Route:
-        sharing = "alone" if lane.alone else self.catalog.spec(lane.job).sharing
-        return Route(lane.queue, sharing, tuple(jobs for jobs in self.workers.job_sets if lane.job in jobs))
+    def _route_of(self, lane: Lane, is_slot: bool) -> Route:
+        is_alone = lane.alone or lane.job in self.limits.crash_loops.held
+        kinds = tuple([kind for kind in self.workers.kinds if kind.takes(lane.job, lane.queue)])
+        return Route(kinds, "alone" if is_alone else self.catalog.spec(lane.job).sharing, is_slot)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from sched_protocol.errors import UnknownJob
-from sched_protocol.jobs import JobSpec, check_call
+from sched_protocol.jobs import JobSpec, Sharing, check_call
 from sched_protocol.records import RunState
 from sched_protocol.requests import Declared, Origin
 from sched_protocol.text import suggestion
@@ -20,11 +20,18 @@ class Catalog:
         self.pauses = store.pauses()
         self._unsaved: dict[str, JobRecord] = {}
         self._aliases: dict[str, str] = {}
+        self._sharings: dict[frozenset[str], set[Sharing]] = {}
         self._learn_aliases(self.jobs.values())
 
     def spec(self, name: str) -> JobSpec:
         job = self.jobs.get(name)
         return job.spec if job else JobSpec(name)
+
+    def sharings(self, jobs: frozenset[str]) -> set[Sharing]:
+        """The ways in which these jobs occupy a worker. It is remembered, as there may be very many jobs."""
+        if jobs not in self._sharings:
+            self._sharings[jobs] = {self.spec(job).sharing for job in jobs}
+        return self._sharings[jobs]
 
     def get(self, name: str) -> JobRecord | None:
         return self.jobs.get(name) or self.jobs.get(self._aliases.get(name, ""))
@@ -53,6 +60,7 @@ class Catalog:
     def put(self, spec: JobSpec) -> JobRecord:
         job = self.jobs.setdefault(spec.name, JobRecord(spec))
         job.spec = spec
+        self._sharings.clear()
         self._learn_aliases([job])
         self.touch(job)
         return job

@@ -1,93 +1,108 @@
-"""The lanes know where the most urgent ready run is. Only each lane's first rank is kept in memory."""
+"""The lanes know which ready runs wait, and for what. Only each lane's first rank is kept in memory."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable
-from heapq import heappop, heappush
-from typing import NamedTuple
+from itertools import count
+from operator import itemgetter
 
-from msgspec import Struct
-
-from sched_protocol.jobs import Sharing
 from sched_supervisor.core.model import Gate, Lane, Rank
 
-Place = tuple[float, ...]
-"""The lane policy gives each lane a place in line. The smallest goes first."""
-
-
-class Route(NamedTuple):
-    """A route groups the lanes that the same workers can take, so that none has to look past a lane."""
-
-    queue: str
-    sharing: Sharing
-    job_sets: tuple[frozenset[str], ...]
-
-
-class Candidate(Struct, gc=False):
-    """This is the lane that is first on some routes."""
-
-    place: Place
-    head: Rank
-    lane: Lane
-    route: Route
+from .line import Line
+from .order import Candidate, Charge, Entry, Order, Route
 
 
 class Lanes:
-    def __init__(self, route_of: Callable[[Lane], Route], place_of: Callable[[Lane, Rank], Place]) -> None:
+    def __init__(self, route_of: Callable[[Lane, bool], Route]) -> None:
         self._route_of = route_of
-        self._place_of = place_of
-        self._heads: dict[Lane, Rank] = {}
-        """No run of the lane ranks before this, though the run itself may be gone."""
-        self.routes: dict[Route, list[tuple[Place, Rank, Lane]]] = {}
-        """Each is a heap. An entry whose rank is no longer its lane's head is stale."""
-        self.held: defaultdict[Gate | str, set[Lane]] = defaultdict(set)
-        """The lanes that are set aside, by the gate or the other cause that holds them."""
+        self._entries: dict[Lane, Entry] = {}
+        self._next_number = count().__next__
+        self.order = Order()
+        self.held: dict[Gate, dict[Route, Line[Entry]]] = {}
+        """The lanes that wait at each gate. They pass one at a time, so a long line costs nothing."""
 
     def reset(self, heads: Iterable[tuple[Lane, Rank]]) -> None:
-        self._heads = dict(heads)
+        by_age = sorted(heads, key=itemgetter(1))
+        self._entries = {lane: Entry(lane, head, self._next_number()) for lane, head in by_age}
         self.regroup()
 
     def regroup(self) -> None:
-        """Look at every lane afresh: jobs, pauses or workers have changed."""
-        self.routes.clear()
+        """Look at every lane afresh: jobs or workers have changed."""
+        self.order = Order()
         self.held.clear()
-        for lane in self._heads:
-            self._push(lane)
+        for entry in self._entries.values():
+            entry.seat = entry.held_at = None
+            self._enter(entry)
 
     def offer(self, lane: Lane, rank: Rank) -> None:
-        head = self._heads.get(lane)
-        if head is None or rank < head:
-            self._heads[lane] = rank
-            self._push(lane)
+        if (entry := self._entries.get(lane)) is None:
+            entry = self._entries[lane] = Entry(lane, rank, self._next_number())
+            self._enter(entry)
+        elif rank < entry.head:
+            self.move_head(entry, rank)
 
-    def first(self, routes: Iterable[Route]) -> Candidate | None:
-        best = None
-        for route in routes:
-            while heap := self.routes.get(route):
-                place, head, lane = heap[0]
-                if self._heads.get(lane) == head:
-                    if best is None or place < best.place:
-                        best = Candidate(place, head, lane, route)
-                    break
-                heappop(heap)
-            else:
-                self.routes.pop(route, None)
-        return best
+    def take(self, first: Candidate, seconds: float, head: Rank | None) -> Charge:
+        """Charge the lane that `first` named for runs that are expected to last so long, and move it on."""
+        entry = first.entry
+        charge = self.order.charge(first, seconds)
+        entry.since = self._next_number()
+        if entry.counts_as_slot:
+            entry.counts_as_slot = False
+            self.order.remove(entry)
+        self.move_head(entry, head)
+        return charge
 
-    def take(self, route: Route) -> None:
-        """Forget the lane that `first` named. Offer it again if it has more."""
-        _, _, lane = heappop(self.routes[route])
-        del self._heads[lane]
+    def correct(self, charge: Charge, seconds: float) -> None:
+        self.order.correct(charge, seconds, self._entries.get(charge.lane))
 
-    def hold(self, route: Route, gate: Gate | str) -> None:
-        """Set aside the lane that `first` named, until the gate reopens."""
-        _, _, lane = heappop(self.routes[route])
-        self.held[gate].add(lane)
+    def move_head(self, entry: Entry, head: Rank | None) -> None:
+        """With no head, the lane is forgotten."""
+        if head is None:
+            del self._entries[entry.lane]
+            self.order.remove(entry)
+        else:
+            entry.head = head
+            self._enter(entry)
+        self._leave_gate(entry)
 
-    def reopen(self, gate: Gate | str) -> None:
-        for lane in self.held.pop(gate, ()):
-            if lane in self._heads:
-                self._push(lane)
+    def hold(self, first: Candidate, gate: Gate) -> None:
+        """Set aside the lane that `first` named, until it is the first at the gate and that reopens."""
+        entry = first.entry
+        self.order.remove(entry)
+        held_at = gate, first.route._replace(is_slot=entry.lane.is_slot)
+        if entry.held_at != held_at:
+            self._leave_gate(entry)
+            entry.held_at = held_at
+            lines = self.held.setdefault(gate, {})
+            lines.setdefault(held_at[1], Line()).put(entry, (entry.head[0], entry.since))
 
-    def _push(self, lane: Lane) -> None:
-        head = self._heads[lane]
-        heappush(self.routes.setdefault(self._route_of(lane), []), (self._place_of(lane, head), head, lane))
+    def reopen(self, gate: Gate) -> None:
+        """Let the first lane of each route try the gate. When that lane has moved on, the next follows."""
+        for line in self.held.get(gate, {}).values():
+            if (entry := line.first()[2]).seat is None:
+                self._enter(entry)
+
+    def note_slot_passed(self, gate: Gate) -> None:
+        """A lane that loses the gate's room to a slot counts as one itself, or slots could always take it."""
+        for route, line in self.held.get(gate, {}).items():
+            if not (route.is_slot or (entry := line.first()[2]).counts_as_slot):
+                entry.counts_as_slot = True
+                self.order.remove(entry)
+                self._enter(entry)
+
+    def _enter(self, entry: Entry) -> None:
+        if entry.seat:
+            self.order.update(entry)
+        else:
+            self.order.add(entry, self._route_of(entry.lane, entry.lane.is_slot or entry.counts_as_slot))
+
+    def _leave_gate(self, entry: Entry) -> None:
+        if entry.held_at is None:
+            return
+        gate, route = entry.held_at
+        entry.held_at = None
+        lines = self.held[gate]
+        lines[route].remove(entry)
+        if not lines[route]:
+            del lines[route]
+        if not lines:
+            del self.held[gate]
+        self.reopen(gate)

@@ -1,4 +1,4 @@
-"""The limits hold each job to its concurrency and its rate, across all workers."""
+"""The limits hold runs to a concurrency and a rate, across all workers: their job's, and shared ones."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,90 +6,148 @@ from heapq import heappop, heappush
 
 from msgspec import Struct
 
-from sched_protocol.jobs import JobSpec
+from sched_protocol.jobs import Rate
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import UNSTORED, Gate, RunRecord
+from sched_supervisor.core.model import Gate, RunRecord
 from sched_supervisor.core.store import RateLogStore
 
-from .workers import WorkerRegistry, adjust
+from .catalog import Catalog
+from .crash_loops import CrashLoops
+from .lanes import Lanes
+from .workers import adjust
 
 UNLIMITED = 2**31
 
-_Attempt = tuple[int, int]
+
+class Bound(Struct, gc=False):
+    """This is what one gate allows."""
+
+    gate: Gate
+    concurrency: int | None
+    rate: Rate | None
 
 
 class _Start(Struct, order=True, gc=False):
     expires_at: float
     gate: Gate
-    attempt: _Attempt
+    counts: bool = True
 
 
 class Limits:
-    """Limits count runs against concurrency and rates. Each start counts against a rate for one period."""
+    """Each start counts against a rate for one period. A gate is reopened whenever it gains room."""
 
-    def __init__(self, rate_log: RateLogStore, workers: WorkerRegistry, clock: Clock) -> None:
+    def __init__(self, rate_log: RateLogStore, catalog: Catalog, lanes: Lanes, clock: Clock) -> None:
         self._rate_log = rate_log
-        self._workers = workers
+        self._catalog = catalog
+        self._lanes = lanes
         self._clock = clock
-        self._counts: Counter[Gate] = Counter()
-        self._starts: dict[_Attempt, _Start] = {}
-        """The starts that still count."""
+        self.crash_loops = CrashLoops()
+        self.running: Counter[Gate] = Counter()
+        self._gates_of: dict[int, list[Gate]] = {}
+        """Where each running run is counted, if anywhere."""
+        self._started: Counter[Gate] = Counter()
+        self._starts_of: dict[int, list[_Start]] = {}
+        """It has the rated runs that workers hold, which may yet be refunded."""
         self._expiries: list[_Start] = []
         """A heap, in which a refunded start stays until it comes to the top."""
-        self._unsaved: list[tuple[str, str, float]] = []
-        for number, (job, key, until) in enumerate(rate_log.starts(clock.wall)):
-            self._add(Gate(job, key), until - clock.wall, (UNSTORED, number))
+        self._unsaved: list[tuple[Gate, float]] = []
+        for gate, until in rate_log.starts(clock.wall):
+            self._add_start(gate, until - clock.wall)
 
     @property
     def deadline(self) -> float | None:
         """When the next start stops counting, on the monotonic clock."""
-        while self._expiries:
-            first = self._expiries[0]
-            if self._starts.get(first.attempt) is first:
-                return first.expires_at
+        while self._expiries and not self._expiries[0].counts:
             heappop(self._expiries)
-        return None
+        return self._expiries[0].expires_at if self._expiries else None
 
-    def room(self, spec: JobSpec, key: str) -> int:
+    def bounds(self, job: str, key: str) -> list[Bound]:
+        spec = self._catalog.spec(job)
+        bounds = [Bound(Gate("limit", each.name, key), each.concurrency, each.rate) for each in spec.limits]
+        if spec.concurrency or spec.rate:
+            bounds.insert(0, Bound(Gate("job", job, key), spec.concurrency, spec.rate))
+        if job in self.crash_loops.held:
+            bounds.insert(0, Bound(Gate("crash_loop", job), None, self.crash_loops.rate))
+        return bounds
+
+    def room(self, bound: Bound) -> int:
         room = UNLIMITED
-        if spec.concurrency:
-            room = spec.concurrency - self._workers.count(spec.name, key)
-        if spec.rate:
-            room = min(room, spec.rate.count - self._counts[Gate(spec.name, key)])
+        if bound.concurrency:
+            room = bound.concurrency - self.running[bound.gate]
+        if bound.rate:
+            room = min(room, bound.rate.count - self._started[bound.gate])
         return room
 
-    def spend(self, spec: JobSpec, key: str, runs: Sequence[RunRecord]) -> None:
+    def spend(self, bounds: Sequence[Bound], runs: Sequence[RunRecord]) -> None:
         """Count the next attempts of these runs, which they are about to be given."""
-        if spec.rate:
-            gate = Gate(spec.name, key)
-            for run in runs:
-                self._add(gate, spec.rate.period, (run.id, run.attempts + 1))
-            self._unsaved += [(spec.name, key, self._clock.wall + spec.rate.period)] * len(runs)
+        for bound in bounds:
+            self._occupy(bound, runs)
+            if rate := bound.rate:
+                for run in runs:
+                    start = self._add_start(bound.gate, rate.period)
+                    self._starts_of.setdefault(run.id, []).append(start)
+                if bound.gate.kind != "crash_loop":
+                    self._unsaved += [(bound.gate, self._clock.wall + rate.period)] * len(runs)
 
     def refund(self, runs: Iterable[RunRecord]) -> None:
-        """Stop counting these attempts, which never started."""
+        """Stop counting the starts of these runs, which never began."""
         for run in runs:
-            if (run.id, run.attempts) in self._starts:
-                self._remove((run.id, run.attempts))
+            for start in self._starts_of.pop(run.id, ()):
+                self._remove_start(start)
 
-    def expire(self) -> set[Gate]:
-        """Returns the gates that have gained room with time."""
-        opened = set()
+    def release(self, runs: Iterable[RunRecord]) -> None:
+        """These runs are no longer running."""
+        if not (self._gates_of or self._starts_of):
+            return
+        for run in runs:
+            self._starts_of.pop(run.id, None)
+            for gate in self._gates_of.pop(run.id, ()):
+                adjust(self.running, gate, -1)
+                self._lanes.reopen(gate)
+
+    def recount(self, running: Iterable[RunRecord]) -> None:
+        """Count the running runs afresh, as their jobs' names or limits may have changed."""
+        self.running.clear()
+        self._gates_of.clear()
+        for run in running:
+            for bound in self.bounds(run.job, run.limit_key):
+                self._occupy(bound, [run])
+
+    def rename(self, old: str, new: str) -> None:
+        self._rate_log.rename(old, new)
+        for start in self._expiries:
+            if start.counts and (start.gate.kind, start.gate.name) == ("job", old):
+                adjust(self._started, start.gate, -1)
+                start.gate = Gate("job", new, start.gate.key)
+                self._started[start.gate] += 1
+
+    def end_crash_loop(self, job: str) -> None:
+        if self.crash_loops.clear(job):
+            self._lanes.reopen(Gate("crash_loop", job))
+
+    def expire(self) -> None:
         while (deadline := self.deadline) is not None and deadline <= self._clock.monotonic:
-            opened.add(self._remove(heappop(self._expiries).attempt))
-        return opened
+            self._remove_start(heappop(self._expiries))
 
     def save(self) -> None:
         if self._unsaved:
             self._rate_log.add(self._unsaved, self._clock.wall)
             self._unsaved = []
 
-    def _add(self, gate: Gate, period: float, attempt: _Attempt) -> None:
-        self._counts[gate] += 1
-        start = self._starts[attempt] = _Start(self._clock.monotonic + period, gate, attempt)
-        heappush(self._expiries, start)
+    def _occupy(self, bound: Bound, runs: Sequence[RunRecord]) -> None:
+        if bound.concurrency:
+            self.running[bound.gate] += len(runs)
+            for run in runs:
+                self._gates_of.setdefault(run.id, []).append(bound.gate)
 
-    def _remove(self, attempt: _Attempt) -> Gate:
-        gate = self._starts.pop(attempt).gate
-        adjust(self._counts, gate, -1)
-        return gate
+    def _add_start(self, gate: Gate, period: float) -> _Start:
+        start = _Start(self._clock.monotonic + period, gate)
+        self._started[gate] += 1
+        heappush(self._expiries, start)
+        return start
+
+    def _remove_start(self, start: _Start) -> None:
+        if start.counts:
+            start.counts = False
+            adjust(self._started, start.gate, -1)
+            self._lanes.reopen(start.gate)

@@ -6,11 +6,12 @@ from typing import Unpack
 
 from sched_protocol.pool.messages import Outcome
 from sched_supervisor.core.clock import Clock
-from sched_supervisor.core.model import Gate, Lane, Milestone, RunChange, RunColumns, RunFields, RunRecord
+from sched_supervisor.core.model import Milestone, RunChange, RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import QUEUED, STATE_OF, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.store import StoreProtocol
 
 from .lanes import Lanes
+from .limits import Limits
 
 _CHUNK = 1000
 _MILESTONE_OF: dict[Stage, Milestone] = {
@@ -29,10 +30,11 @@ _stage_of = attrgetter("stage")
 
 
 class Transitions:
-    def __init__(self, store: StoreProtocol, lanes: Lanes, clock: Clock) -> None:
+    def __init__(self, store: StoreProtocol, lanes: Lanes, limits: Limits, clock: Clock) -> None:
         self._run_store = store.runs
         self._dependencies = store.dependencies
         self._lanes = lanes
+        self._limits = limits
         self._clock = clock
         self.next_due = store.runs.next_due()
         """No delayed run is due before this."""
@@ -81,9 +83,8 @@ class Transitions:
         self._run_store.move(runs, stage, same, each)
         if stage in QUEUED:
             self._track(runs)
-        if "running" in origins and self._lanes.held:
-            for gate in {Gate(run.job, run.limit_key) for run in runs}:
-                self._lanes.reopen(gate)
+        if "running" in origins:
+            self._limits.release(runs)
         if stage == "running":
             self._emit_started([run for run in runs if not run.in_line])
         elif changes_state or stage == "held":
@@ -168,7 +169,7 @@ class Transitions:
             if run.expires_at is not None and not run.attempts:
                 self.next_expiry = min(self.next_expiry, run.expires_at)
             if run.stage == "ready":
-                self._lanes.offer(Lane(run.job, run.queue, run.limit_key, run.alone), (-run.priority, run.id))
+                self._lanes.offer(run.lane, run.rank)
             elif run.stage == "delayed" and (self.next_due is None or run.due_at < self.next_due):
                 self.next_due = run.due_at
 

@@ -1,11 +1,12 @@
 """The worker registry knows the workers of all pools, and the runs that each holds."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
 
+from sched_protocol.jobs import Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import WorkerStarted, pool_of
 from sched_protocol.records import WorkerState
@@ -16,8 +17,18 @@ WINDOW_BYTES = 4 * MIB
 CONFIRMATION_SECONDS = 0.5
 """A worker that has not confirmed by then is taken to be blocked."""
 
-_KeyCounts = dict[str, Counter[str]]
-"""For some jobs, how many runs are running with each limit key."""
+
+@dataclass(eq=False, slots=True)
+class WorkerKind:
+    """Workers of one kind can take the same runs."""
+
+    jobs: frozenset[str]
+    queues: frozenset[str] | None
+    """None means all but the excluded ones."""
+    excluded: frozenset[str]
+
+    def takes(self, job: str, queue: str) -> bool:
+        return job in self.jobs and _serves(self.queues, self.excluded, queue)
 
 
 @dataclass(slots=True)
@@ -56,11 +67,9 @@ class Window:
 class WorkerRecord:
     id: str
     pool: str
-    _key_counts: _KeyCounts
-    """They are shared with the registry, and each worker adjusts them as its runs come and go."""
     profile: WorkerStarted | None = None
     """None while it is known only from the store: its pool has yet to report."""
-    jobs: frozenset[str] | None = None
+    kind: WorkerKind | None = None
     """None until it has booted."""
     is_traced: bool = False
     draining: bool = False
@@ -73,11 +82,17 @@ class WorkerRecord:
     window: Window = field(default_factory=Window)
     memory: int = 0
     attempts: int = 0
+    booting_since: float = 0.0
+    """It is on the monotonic clock."""
     _job_counts: Counter[str] | None = None
 
     @property
+    def jobs(self) -> frozenset[str] | None:
+        return self.kind.jobs if self.kind else None
+
+    @property
     def is_serving(self) -> bool:
-        return self.jobs is not None and not self.draining
+        return self.kind is not None and not self.draining
 
     @property
     def takes_runs(self) -> bool:
@@ -102,11 +117,14 @@ class WorkerRecord:
         return "busy" if self.runs or self.is_blocked else "idle"
 
     def serves(self, queue: str) -> bool:
-        if self.profile is None:
-            return False
-        if self.profile.queues is None:
-            return queue not in self.profile.excluded
-        return queue in self.profile.queues
+        return self.profile is not None and _serves(self.profile.queues, self.profile.excluded, queue)
+
+    def places(self, sharing: Sharing) -> int:
+        """How many such runs it executes side by side; 0 if each needs it empty."""
+        if self.profile is None or sharing == "alone":
+            return 0
+        places = self.profile.async_limit if sharing == "async" else self.profile.threads
+        return places if places > 1 else 0
 
     def holds(self, run_id: int, attempt: int) -> bool:
         """Whether it has that very attempt. A report on any other is stale."""
@@ -116,15 +134,15 @@ class WorkerRecord:
     def hold(self, runs: Sequence[RunRecord]) -> None:
         for run in runs:
             self.runs[run.id] = run
-            if self._key_counts or self._job_counts:
-                self._count(run, 1)
+            if self._job_counts:
+                adjust(self._job_counts, run.job, 1)
 
     def release(self, run_id: int, attempt: int) -> RunRecord | None:
         if not self.holds(run_id, attempt):
             return None
         run = self.runs.pop(run_id)
-        if self._key_counts or self._job_counts:
-            self._count(run, -1)
+        if self._job_counts:
+            adjust(self._job_counts, run.job, -1)
         return run
 
     def job_counts(self) -> Counter[str]:
@@ -132,35 +150,30 @@ class WorkerRecord:
         self._job_counts = self._job_counts or Counter(run.job for run in self.runs.values())
         return self._job_counts
 
-    def _count(self, run: RunRecord, change: int) -> None:
-        if self._job_counts:
-            adjust(self._job_counts, run.job, change)
-        if (keys := self._key_counts.get(run.job)) is not None:
-            adjust(keys, run.limit_key, change)
-
 
 class WorkerRegistry:
     def __init__(self, running: list[tuple[str, RunRecord]]) -> None:
         self.by_id: dict[str, WorkerRecord] = {}
-        self.job_sets: list[frozenset[str]] = []
-        """The distinct sets of jobs that workers have. Workers with equal sets share one object."""
-        self._key_counts: _KeyCounts = {}
+        self.kinds: list[WorkerKind] = []
         for worker_id, run in running:
             run.call = None  # Its worker has the arguments.
             self.get_or_add(worker_id).hold([run])
 
     def get_or_add(self, worker_id: str) -> WorkerRecord:
         if worker_id not in self.by_id:
-            self.by_id[worker_id] = WorkerRecord(worker_id, pool_of(worker_id), self._key_counts)
+            self.by_id[worker_id] = WorkerRecord(worker_id, pool_of(worker_id))
         return self.by_id[worker_id]
 
     def set_jobs(self, worker: WorkerRecord, jobs: frozenset[str]) -> bool:
-        """Returns whether the job sets changed."""
-        worker.jobs = next((known for known in self.job_sets if known == jobs), None)
-        if worker.jobs is not None:
+        """Returns whether the kinds changed."""
+        queues, excluded = (worker.profile.queues, worker.profile.excluded) if worker.profile else ([], [])
+        traits = jobs, None if queues is None else frozenset(queues), frozenset(excluded)
+        worker.kind = next((k for k in self.kinds if (k.jobs, k.queues, k.excluded) == traits), None)
+        if worker.kind:
             return False
-        worker.jobs = jobs
-        self.job_sets = list(dict.fromkeys(w.jobs for w in self.by_id.values() if w.jobs is not None))
+        worker.kind = WorkerKind(*traits)
+        in_use = {each.jobs for each in self.by_id.values()}
+        self.kinds = [*(kind for kind in self.kinds if kind.jobs in in_use), worker.kind]
         return True
 
     def holder(self, run_id: int) -> WorkerRecord | None:
@@ -169,12 +182,6 @@ class WorkerRegistry:
     def running(self) -> Iterator[RunRecord]:
         for worker in self.by_id.values():
             yield from worker.runs.values()
-
-    def count(self, job: str, limit_key: str) -> int:
-        """How many such runs are running. A job is counted only from when it is first asked about."""
-        if job not in self._key_counts:
-            self._key_counts[job] = Counter(run.limit_key for run in self.running() if run.job == job)
-        return self._key_counts[job][limit_key]
 
     def count_by_pool(self) -> dict[str, int]:
         """How many runs are running in each pool."""
@@ -187,7 +194,6 @@ class WorkerRegistry:
         for run in self.running():
             if run.job == old:
                 run.job = new
-        self._key_counts.clear()
         for worker in self.by_id.values():
             worker._job_counts = None
 
@@ -202,3 +208,7 @@ def adjust(counts: Counter[Any], key: Hashable, change: int) -> None:
     counts[key] += change
     if not counts[key]:
         del counts[key]
+
+
+def _serves(queues: Container[str] | None, excluded: Container[str], queue: str) -> bool:
+    return queue not in excluded if queues is None else queue in queues

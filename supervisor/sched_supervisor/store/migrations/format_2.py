@@ -98,6 +98,12 @@ _REASONS = [
         WHEN error = 'cancelled on request' THEN 'cancelled_on_request'
     END WHERE stage IN ('skipped', 'cancelled') AND stage <> 'ready'""",
 ]
+_FAIRNESS = [
+    "DROP INDEX runs_by_lane",
+    "CREATE INDEX runs_by_lane ON runs (job, queue, limit_key, alone,"
+    " (CASE WHEN schedule IS NULL THEN 0 ELSE 1 END), sort_priority, id) WHERE stage = 'ready'",
+    "ALTER TABLE rate_marks ADD COLUMN kind {text} NOT NULL DEFAULT 'job'",
+]
 _SCHEDULE_OPTIONS = [
     "ALTER TABLE schedules ADD COLUMN paused {flag} NOT NULL DEFAULT FALSE",
     "ALTER TABLE schedules ADD COLUMN options {bytes}",
@@ -139,7 +145,7 @@ def statements(is_postgres: bool) -> list[str]:
     first = [*_SQLITE, *_NAMES, *_META]
     if is_postgres:
         first = [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
-    first += _SCHEDULE_OPTIONS
+    first += [*_FAIRNESS, *_SCHEDULE_OPTIONS]
     narrow = "" if is_postgres else " WITHOUT ROWID"
     receipts = [_RECEIPTS + narrow, "CREATE INDEX receipts_by_run ON receipts (run)"]
     return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *_RUNS, *_unique_keys(narrow)]

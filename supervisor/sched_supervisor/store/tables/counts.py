@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 
 from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import Stage
-from sched_supervisor.store.database import Database, replace
+from sched_supervisor.store.database import Database, add_rows
 from sched_supervisor.store.schema import SIZE
 
 Group = tuple[str, str, Stage]
 """A job, a queue and a stage."""
 
+_KEY = ("job", "queue", "stage")
 _UNCOUNTED = 1000
 _ID_EPOCH = datetime(2026, 1, 1, tzinfo=UTC).timestamp()
 _IDS_SKIPPED_BLINDLY = 10**10
@@ -96,12 +97,13 @@ class RunCountsTable:
         self._must_save = False
 
     def _save(self) -> None:
-        jobs = {job for job, _, _ in self._unsaved}
+        if groups := sorted(self._unsaved):
+            self._database.delete("run_counts", dict(zip(_KEY, zip(*groups, strict=True), strict=True)))
         rows = [
             (job, queue, stage, count, self.counts.sizes.get((job, queue, stage), 0))
-            for job in jobs
-            for (queue, stage), count in self.counts.by_job[job].items()
+            for job, queue, stage in groups
+            if (count := self.counts.by_job[job].get((queue, stage)))
         ]
-        replace(self._database, "run_counts", jobs, ("job", "queue", "stage", "runs", "bytes"), rows)
+        add_rows(self._database, "run_counts", (*_KEY, "runs", "bytes"), rows)
         if self.last_id != self._counted_to:
             self._database.write("UPDATE run_counts_mark SET counted_to = ?", self.last_id)

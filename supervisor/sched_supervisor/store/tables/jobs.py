@@ -7,7 +7,7 @@ from msgspec import msgpack
 
 from sched_protocol.jobs import JobSpec
 from sched_supervisor.core.model import JobRecord, Scope
-from sched_supervisor.store.database import Database, put, replace
+from sched_supervisor.store.database import Database, add_rows, put
 
 _decode_job = msgpack.Decoder(JobRecord).decode
 
@@ -21,7 +21,8 @@ class JobTables:
 
     def save(self, jobs: Collection[JobRecord]) -> None:
         records = {job.spec.name: msgpack.encode(job) for job in jobs}
-        replace(self._database, "jobs", records, ("name", "record"), records.items())
+        self._database.write("DELETE FROM jobs WHERE name IN ?", records)
+        add_rows(self._database, "jobs", ("name", "record"), records.items())
 
     def remove(self, name: str) -> None:
         self._database.write("DELETE FROM jobs WHERE name = ?", name)

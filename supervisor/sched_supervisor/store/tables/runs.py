@@ -14,6 +14,7 @@ from sched_supervisor.store.schema import (
     DELAYED,
     EXPIRING,
     ID_KEY,
+    IS_SLOT,
     NOT_READY,
     OPEN_SLOT,
     READY,
@@ -43,17 +44,18 @@ _SHIFTED_ROWS = 5000
 
 _size_of = attrgetter("size")
 _fields_of = attrgetter(*_FIELDS)
-_kind_of = attrgetter("job", "queue", "stage", "limit_key", "alone", "priority")
+_kind_of = attrgetter("lane", "stage", "priority")
 _group_of = attrgetter("job", "queue", "stage")
 
 
-_LANE = ("job", "queue", "limit_key", "alone")
+_LANE = {"job": "job", "queue": "queue", "limit_key": "limit_key", "alone": "alone", "is_slot": IS_SLOT}
+"""These are the columns of the lanes' index, by the names that `head` gives them."""
 _BEFORE_ALL = (-(2**63), 0)
 _MOST_SCAN_HINTS = 1000
 
 
 def _first_run(condition: str, depth: int) -> str:
-    order = ", ".join((*_LANE[depth:], "sort_priority", "id"))
+    order = ", ".join((*[*_LANE.values()][depth:], "sort_priority", "id"))
     return f"(SELECT id FROM runs WHERE {READY}{condition} ORDER BY {order} LIMIT 1)"
 
 
@@ -62,14 +64,15 @@ def _next_head() -> str:
 
     Given a comparison of whole rows, SQLite would walk the lane. So each column is tried in turn.
     """
-    tries = []
-    for depth in reversed(range(len(_LANE))):
-        within = "".join(f" AND {name} = head.{name}" for name in _LANE[:depth])
-        tries.append(_first_run(f"{within} AND {_LANE[depth]} > head.{_LANE[depth]}", depth))
+    tries: list[str] = []
+    within = ""
+    for depth, (name, column) in enumerate(_LANE.items()):
+        tries.insert(0, _first_run(f"{within} AND {column} > head.{name}", depth))
+        within += f" AND {column} = head.{name}"
     return f"coalesce({', '.join(tries)})"
 
 
-_HEAD = ", ".join(f"runs.{name}" for name in (*_LANE, "sort_priority", "id"))
+_HEAD = f"runs.job, runs.queue, runs.limit_key, runs.alone, {IS_SLOT} AS is_slot, runs.sort_priority, runs.id"
 _HEADS = f"""WITH RECURSIVE head AS (
         SELECT {_HEAD} FROM runs WHERE id = {_first_run("", 0)}
         UNION ALL SELECT {_HEAD} FROM head CROSS JOIN runs WHERE runs.id = {_next_head()}
@@ -221,18 +224,18 @@ class RunTable:
 
     def heads(self) -> list[tuple[Lane, Rank]]:
         return [
-            (Lane(job, queue, key, bool(alone)), (sort_priority, run_id))
-            for job, queue, key, alone, sort_priority, run_id in self._database.read(_HEADS)
+            (Lane(job, queue, key, bool(alone), bool(is_slot)), (sort_priority, run_id))
+            for job, queue, key, alone, is_slot, sort_priority, run_id in self._database.read(_HEADS)
         ]
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
-        job, queue, key, alone = lane
+        job, queue, key, alone, is_slot = lane
         rows = self._database.read(
             "SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
             f" expires_at, {SIZE} FROM runs"
-            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ?"
+            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ? AND {IS_SLOT} = ?"
             " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
-            *lane,
+            *(job, queue, key, alone, int(is_slot)),
             *self._scan_from.get(lane, _BEFORE_ALL),
             limit,
             offset,

@@ -58,7 +58,7 @@ def test_runs_that_take_no_time_at_all_are_still_batched(rig):
     rig.boot(A)
     measure(rig, "a", 1.0)
     for _ in range(1050):
-        rig.core.dispatcher.measure("a", 0.0)
+        rig.core.dispatcher.durations.measure("a", 0.0)
     rig.enqueue("a", 5)
 
     assert len(rig.turn()["w1"]) == 5

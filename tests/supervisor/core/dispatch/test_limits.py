@@ -1,4 +1,10 @@
-from sched_protocol.jobs import JobSpec, Rate
+import pytest
+
+from sched_protocol.jobs import JobSpec, Rate, SharedLimit
+from sched_protocol.pool.messages import JobsDefined, WorkerGone
+from sched_protocol.requests import SetPaused
+from sched_supervisor.core.queries.explanation import explain
+from tests.supervisor.core.dispatch.load import Load, shares
 
 FREE = JobSpec("free")
 SINGLE = JobSpec("single", concurrency=1)
@@ -69,3 +75,106 @@ def test_a_returned_run_gives_back_its_own_place_in_the_window(rig):
 
     assert rig.work_off() == [returned]
     assert rig.wait() == 10
+
+
+def sharing(limit, *names, **options):
+    return [JobSpec(name, limits=(limit,), **options) for name in names]
+
+
+def test_a_shared_concurrency_counts_all_its_jobs_for_each_key_and_across_a_restart(rig):
+    rig.boot(*sharing(SharedLimit("api", concurrency=2), "a", "b"), FREE, workers=6)
+    for job in "abab":
+        rig.enqueue(job)
+    other_key, free = rig.enqueue("b", limit_key="y"), rig.enqueue("free")
+    assert sorted(run for [run] in rig.turn().values()) == [1, 2, other_key, free]
+
+    rig.restart()
+    rig.add_worker("new")
+
+    assert rig.turn() == {}
+    assert "The limit api, which it shares, is at its concurrency limit of 2." in explain(rig.core, "b").holds
+    rig.end(2)
+    assert rig.turn() == {"new": [3]}
+
+
+def test_a_shared_rate_outlasts_a_restart_and_is_apart_from_a_job_of_its_name(either_rig):
+    rig = either_rig
+    rig.boot(*sharing(SharedLimit("rated", rate=Rate(2, 10.0)), "a", "b"), RATED)
+    for job in "aba":
+        rig.enqueue(job)
+    assert rig.work_off() == [1, 2]
+
+    rig.restart()
+    rig.add_worker("w1")
+    own = rig.enqueue("rated")
+
+    assert rig.work_off() == [own]
+    assert explain(rig.core, "a").holds == [
+        "The limit rated, which it shares, is at its rate limit of 2 in 10s."
+    ]
+    assert rig.turn(after=10) == {"w1": [3]}
+
+
+def test_a_job_obeys_its_own_limit_beside_a_shared_one(rig):
+    limit = SharedLimit("api", concurrency=3)
+    rig.boot(*sharing(limit, "a", concurrency=1), *sharing(limit, "b"), workers=5)
+    rig.enqueue("a", 3)
+    rig.enqueue("b", 3)
+
+    assert sorted(run for [run] in rig.turn().values()) == [1, 4, 5]
+
+
+@pytest.mark.parametrize("limit", [{"concurrency": 1}, {"rate": Rate(1, 1.0)}])
+@pytest.mark.parametrize("quiet", ["sync", "async"])
+def test_jobs_take_turns_at_a_shared_limit(rig, limit, quiet):
+    limit = SharedLimit("api", **limit)
+    rig.boot(*sharing(limit, "noisy"), *sharing(limit, "quiet", sharing=quiet), workers=2)
+    load = Load(rig, noisy=0.5, quiet=0.5)
+    rig.enqueue("noisy", 100)
+    load.work(3.2)
+    rig.enqueue("quiet", 100)
+
+    assert shares(load.work(20), "job") == pytest.approx({"noisy": 0.5, "quiet": 0.5}, abs=0.06)
+
+
+def test_a_lane_with_no_worker_or_with_a_pause_keeps_no_other_from_a_limit(rig):
+    rig.boot(*sharing(SharedLimit("api", concurrency=1), "a", "b", "c"), workers=0)
+    rig.add_worker("general", queues=["default"])
+    rig.add_worker("mailer", queues=["default", "mail"])
+    running = rig.enqueue("a")
+    rig.turn()
+    rig.enqueue("a", queue="mail")
+    rig.enqueue("b")
+    free = rig.enqueue("c")
+    assert rig.turn() == {}
+
+    rig.core.worker_events.observe(rig.worker("mailer"), WorkerGone("mailer@pool"))
+    rig.core.job_admin.set_paused(SetPaused(True, "b"))
+    rig.end(running)
+
+    assert rig.work_off() == [free]
+
+
+def test_a_deploy_that_adds_a_limit_counts_the_runs_that_are_running(rig):
+    rig.boot(JobSpec("a"), JobSpec("b"), workers=2)
+    rig.enqueue("a")
+    rig.turn()
+    rig.core.definitions.define(JobsDefined("code", sharing(SharedLimit("api", 1), "a", "b")), starting=False)
+    rig.enqueue("b")
+
+    assert rig.turn() == {}
+    rig.end(1)
+    assert rig.work_off() == [2]
+
+
+def test_a_renamed_job_keeps_the_starts_that_count_against_its_rate(rig):
+    rig.boot(RATED)
+    rig.enqueue("rated", 3)
+    rig.work_off()
+    rig.core.definitions.define(
+        JobsDefined("code", [JobSpec("new", rate=RATED.rate, aliases=("rated",))]), False
+    )
+    rig.add_worker("w2", jobs=["new"])
+
+    assert rig.turn(after=9) == {}
+    assert rig.turn(after=1) == {"w2": [3]}

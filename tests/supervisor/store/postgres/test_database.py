@@ -7,7 +7,7 @@ import pytest
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome, OutputWritten
-from sched_supervisor.core.model import ClockStep, JobRecord, ParentStatus, Scope, UniqueKey
+from sched_supervisor.core.model import ClockStep, Gate, JobRecord, ParentStatus, Scope, UniqueKey
 from sched_supervisor.store import NotLeader, StoreError, schema
 from sched_supervisor.store.postgres import leadership, session
 from sched_supervisor.store.transfer import transfer
@@ -196,7 +196,7 @@ def source(opener, tmp_path):
     source.dependencies.retire([2502])
     source.schedules.save_clock_step(ClockStep(1, 5.0, NOW, 9, None))
     source.unique_keys.hold("mail", UniqueKey(1, NOW, "key"))
-    source.rate_log.add([("mail", "", NOW + 1)], NOW)
+    source.rate_log.add([(Gate("job", "mail", ""), NOW + 1)], NOW)
     source.schedules.put(schedule())
     source.jobs.save([JobRecord(JobSpec("mail"))])
     source.jobs.set_paused(Scope("all", ""), True)

@@ -12,7 +12,7 @@ from tests.supervisor.store.samples import NOW, add, finish, ids, schedule
 
 MANY = 3000
 FAN_IN = 4 * MANY
-MAIL = Lane("mail", "default", "", False)
+MAIL = Lane("mail", "default", "", False, False)
 
 CALLS = {
     "start": lambda s: (s.reload(), s.runs.heads(), s.runs.running(), s.schedules.broken(5)),

@@ -1,4 +1,4 @@
-from sched_supervisor.core.model import UniqueKey
+from sched_supervisor.core.model import Gate, UniqueKey
 from tests.supervisor.store.samples import NOW
 
 
@@ -11,11 +11,14 @@ def test_a_unique_key_belongs_to_its_last_holder_within_one_job(store):
 
 
 def test_counted_starts_outlive_a_restart_and_go_when_they_expire(store, reopen):
-    store.rate_log.add([("a", "k", NOW + 9), ("b", "", NOW + 1), ("a", "k", NOW + 9)], NOW)
-    store.rate_log.add([("b", "", NOW + 5)], NOW + 2)
+    store.rate_log.add(
+        [(Gate("job", "a", "k"), NOW + 9), (Gate("job", "b", ""), NOW + 1), (Gate("job", "a", "k"), NOW + 9)],
+        NOW,
+    )
+    store.rate_log.add([(Gate("job", "b", ""), NOW + 5)], NOW + 2)
     store.commit()
     assert reopen(store).rate_log.starts(NOW) == [
-        ("b", "", NOW + 5),
-        ("a", "k", NOW + 9),
-        ("a", "k", NOW + 9),
+        (Gate("job", "b", ""), NOW + 5),
+        (Gate("job", "a", "k"), NOW + 9),
+        (Gate("job", "a", "k"), NOW + 9),
     ]

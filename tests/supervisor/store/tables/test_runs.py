@@ -4,12 +4,12 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from sched_supervisor.core.model import Lane, UniqueKey
+from sched_supervisor.core.model import Gate, Lane, UniqueKey
 from sched_supervisor.core.stages import TRANSITIONS
 from sched_supervisor.store.tables.runs import INLINE_BYTES
 from tests.supervisor.store.samples import NOW, add, counts, finish, ids, run
 
-MAIL = Lane("mail", "default", "", False)
+MAIL = Lane("mail", "default", "", False, False)
 AWKWARD = "'; DROP TABLE runs; -- \"{a,NULL}\\ ? $1 %s \n é 🙂"
 
 
@@ -149,14 +149,14 @@ def test_a_rename_takes_runs_keys_and_rates_along(store):
     add(store)
     assert ids(store.runs.ready(MAIL, 0, 9)) == [4]
     store.unique_keys.hold("old", UniqueKey(1, NOW, "k"))
-    store.rate_log.add([("old", "", NOW + 1)], NOW)
+    store.rate_log.add([(Gate("job", "old", ""), NOW + 1)], NOW)
     store.runs.rename(store.runs.of_job("old", 9), "mail")
     store.unique_keys.rename("old", "mail")
     store.rate_log.rename("old", "mail")
     assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 4]
     assert counts(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
     assert store.unique_keys.holder("mail", "k") == UniqueKey(1, NOW, "k")
-    assert store.rate_log.starts(NOW) == [("mail", "", NOW + 1)]
+    assert store.rate_log.starts(NOW) == [(Gate("job", "mail", ""), NOW + 1)]
 
 
 @pytest.mark.parametrize("seed", range(3))
