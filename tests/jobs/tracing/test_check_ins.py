@@ -129,12 +129,20 @@ def test_a_mistake_in_the_choice_is_reported_beside_the_jobs_own_error(sched, se
         ("0 9 l january,JUL *", "0 9 L 1,7 *"),
         ("0 9 * * sat-sun", "0 9 * * 6-7"),
         ("0 9 * * Lfri,monday#2", "0 9 * * 5L,1#2"),
+        ("0 5/20 9 ? * FRIL", "5/20 9 * * 5L"),
+        ("0 9 LW * ?", "0 9 LW * *"),
     ],
 )
 def test_a_cron_expression_is_written_in_the_five_fields_that_sentry_reads(expr, value):
     monitor = monitor_for(JobSpec("report"), "", cron(expr, tz="UTC"))
 
     assert (monitor.config["schedule"], monitor.is_heartbeat) == ({"type": "crontab", "value": value}, False)
+
+
+@pytest.mark.parametrize("day", ["15W", "L-3"])
+def test_a_day_that_sentry_cannot_be_told_has_no_monitor(day):
+    with pytest.raises(ValueError, match=f"no day such as {day}"):
+        monitor_for(JobSpec("report"), "", cron(f"0 9 {day} * ?", tz="UTC"))
 
 
 @pytest.mark.parametrize(

@@ -115,9 +115,11 @@ def _interval(seconds: float) -> dict[str, Any]:
 
 def _crontab(expr: str) -> str:
     """Sentry has Debian's rules too, but no seconds, no full names, and "5L" for the last Friday."""
-    text = expr.strip().lower()
+    text = expr.strip().lower().replace("?", "*")
     minute, hour, day, month, weekday = MACROS.get(text, text).split()[-5:]
-    weekday = _in_numbers(re.sub(r"\bl(\w+)", r"\1L", weekday), WEEKDAY)
+    if re.search(r"l-|[0-9]w", day):
+        raise ValueError(f"its cron expressions have no day such as {day.upper()}")
+    weekday = _in_numbers(re.sub(r"\bl(\w+)|(\w+)l\b", r"\1\2L", weekday), WEEKDAY)
     weekday = re.sub(r"([1-6])-0+\b", r"\1-7", weekday)  # Sunday also ends the week.
     return " ".join([minute, hour, day.upper(), _in_numbers(month, MONTH), weekday])
 
