@@ -1,6 +1,7 @@
 """Calendars against an oracle that watches a wall clock tick, and judges each slot by itself."""
 
 import random
+import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -51,7 +52,7 @@ def cron_slots(rng, clock, is_off, step):
     minute = rng.choice(["*/15", "0", "30", "15,45"])
     oracle.minutes = {0, 15, 30, 45} if minute == "*/15" else set(map(int, minute.split(",")))
     _, hour, *days = oracle.expr.split()
-    oracle.wildcard = "*" in (minute[0], hour[0])
+    oracle.wildcard = any(re.match(r"\*|\d+/", text) for text in (minute, hour))
     tick = timedelta(seconds=TICK)
     slots = oracle.slots(clock.ticks, tick)
     receiving = set()

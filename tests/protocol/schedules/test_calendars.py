@@ -124,6 +124,17 @@ def test_a_bad_calendar_raises_where_it_is_written(write, message):
         write()
 
 
+def test_a_weekday_that_h_chooses_is_checked_once_it_is_chosen():
+    rule = cron("H 9 * * H", "UTC", skip=weekends())
+    days = set()
+    for number in range(40):
+        try:
+            days.add(f"{rule.spread_by(f'job{number}').next_after(FRIDAY):%a}")
+        except ValueError as error:
+            days.add(str(error).partition(":")[0])
+    assert days == {"Mon", "Tue", "Wed", "Thu", "Fri", "the schedule has no slot"}
+
+
 def test_a_misspelt_option_is_named():
     with pytest.raises(TypeError, match="no option 'jiter'"):
         daily("08:00", jiter=5)

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from sched_protocol.durations import DAY, HOUR, YEAR, format_duration, seconds, timestamp
+from sched_protocol.schedules.cron_rule import pattern_of
 from sched_protocol.schedules.rules import (
     SHORTEST_INTERVAL,
     Cron,
@@ -84,7 +85,11 @@ class Calendar(Rule, frozen=True, omit_defaults=True):
         return replace(self, tz=name, rule=self.rule.in_zone(name))
 
     def spread_by(self, *names: str) -> Self:
-        return replace(self, rule=self.rule.spread_by(*names))
+        """It raises ValueError if the values that are chosen leave no slot."""
+        spread = replace(self, rule=self.rule.spread_by(*names))
+        if spread != self:
+            spread._check_for_a_slot()
+        return spread
 
     def rounded_up(self, tick: float) -> Self:
         return replace(self, rule=self.rule.rounded_up(tick))
@@ -254,6 +259,8 @@ class Calendar(Rule, frozen=True, omit_defaults=True):
         return start, min(stop, _LATEST, inf if self.end is None else just_after(self.end))
 
     def _check_for_a_slot(self) -> None:
+        if isinstance(self.rule, Cron) and pattern_of(self.rule.expr).is_example:
+            return  # It is checked once a job's name has chosen its values.
         probe = self
         if isinstance(self.rule, Every) and self.counts_real_time:
             if self.skip and self.skip.weekdays and not self.shift and self.rule.interval % (7 * DAY) == 0:

@@ -9,6 +9,7 @@ import pytest
 from sched_jobs import InvalidRequest, cron, daily, every, holidays, weekends
 from sched_protocol.durations import DAY, HOUR, YEAR
 from sched_protocol.jobs import JobSpec
+from sched_protocol.requests import ListSlots
 from sched_protocol.schedules.calendars import days
 from sched_supervisor.core.clock import Now
 from tests.supervisor.core.scheduling.rig import NOON
@@ -65,6 +66,16 @@ def test_only_open_days_are_missed(rig, rule, missed, ran, skipped):
     rig.restart(after="13d")
 
     assert (days_of(rig), [count for _, _, count, _ in rig.skipped()]) == (ran, skipped)
+
+
+@pytest.mark.parametrize(
+    "rule", [every("1m", tz="UTC", skip=weekends()), cron("* * * * *", "UTC", skip=weekends())], ids=str
+)
+def test_the_timeline_has_no_coming_slot_on_a_day_off(rig, rule):
+    rig.boot(JobSpec("job", rule))
+    page = rig.client.request(ListSlots("job", 6, grid=(NOON - DAY / 2, DAY)))
+
+    assert [f"{slot.at:%a}" for slot in page.slots] == ["Mon", "Tue", "Wed", "Thu", "Fri", "Mon"]
 
 
 def test_long_outages_of_many_schedules_are_counted_over_several_turns(rig):
