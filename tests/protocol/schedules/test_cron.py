@@ -203,6 +203,7 @@ def test_only_a_star_or_an_open_step_in_the_minute_or_hour_follows_the_wall_cloc
         ("*/25 * * * *", "At 0, 25, and 50 minutes past the hour"),
         ("9,39 4 * * *", "At 04:09 and 04:39"),
         ("@hourly", "Every hour"),
+        ("3/5 * * * *", "Every 5 minutes, starting at 3 minutes past the hour"),
         ("0 0/5 * * * ?", "Every 5 minutes"),
         ("0 9 ? * FRIL", "At 09:00, on the last Friday of the month"),
         ("0 9 LW * ?", "At 09:00, on the last weekday of the month"),

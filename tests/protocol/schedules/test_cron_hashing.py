@@ -1,8 +1,9 @@
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sched_protocol.schedules import cron, daily, every
+from sched_protocol.schedules import cron, daily, every, weekends
 from sched_protocol.schedules.cron_rule import pattern_of
 
 NAMES = [f"shop.job{number}" for number in range(600)]
@@ -53,6 +54,13 @@ def test_each_field_is_chosen_on_its_own():
 @pytest.mark.parametrize("rule", [cron("0 0 * March THU"), cron("@hourly"), daily("02:30"), every("1h")])
 def test_a_schedule_without_h_stays_as_it_is(rule):
     assert rule.spread_by("reports.nightly") == rule
+
+
+def test_a_calendar_applies_to_the_chosen_times():
+    monday = datetime(2027, 1, 4, tzinfo=UTC)
+    plain = cron("H H * * *", tz="UTC").spread_by("reports.nightly")
+    on_weekdays = cron("H H * * *", tz="UTC", skip=[weekends()]).spread_by("reports.nightly")
+    assert on_weekdays.next_after(monday - timedelta(days=2)) == plain.next_after(monday)
 
 
 def test_until_a_name_has_chosen_the_description_says_that_the_times_are_an_example():

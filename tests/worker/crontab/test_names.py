@@ -42,6 +42,7 @@ def names(command):
         ("python3 -c 'print(1)'", "python3-c-print"),
         ("/usr/bin/uv cache prune", "uv-cache-prune"),
         ("cd /srv && echo alive > beat", "echo-alive"),
+        ("sh -c 'date >> beat'", "date"),
         ("echo tidy | /usr/bin/psql shop", "psql-shop"),
         ("A=1;", "line"),
         ("sudo", "sudo"),

@@ -62,7 +62,7 @@ def program_of(command: str) -> list[str]:
     for words in steps:
         if not _prepares(words) and not _prepares(launched := _launched(words)):
             return launched
-    return steps[-1] if steps else []
+    return _launched(steps[-1]) if steps else []
 
 
 def is_launcher(program: str) -> bool:

@@ -78,4 +78,6 @@ def _cycle(values: tuple[int, ...], size: int) -> str:
     step, uneven = divmod(size, len(values))
     if len(values) > 1 and not uneven and values == tuple(range(0, size, step)):
         return "*" if step == 1 else f"*/{step}"
+    if len(values) > _MOST_TIMES_LISTED and not uneven and values == tuple(range(values[0], size, step)):
+        return f"{values[0]}/{step}"
     return listed(values)
