@@ -9,9 +9,9 @@ from datetime import timedelta
 
 import pytest
 
-from sched_jobs import Retry, context, cron, every, job
+from sched_jobs import Limit, Retry, context, cron, every, job
 from sched_jobs.define.registry import registry
-from sched_protocol.jobs import JobSpec, Rate, RetryPolicy
+from sched_protocol.jobs import JobSpec, Rate, RetryPolicy, SharedLimit
 
 
 def greet(name, mark="!"):
@@ -71,6 +71,7 @@ def test_options_reach_the_spec():
         priority=-3,
         concurrency=2,
         rate="100/m",
+        limit=[Limit("api", rate="5/s"), Limit("disk", concurrency=1)],
     )(lambda: None)
     assert made.retry_on == (OSError, KeyError)
     assert made.spec == JobSpec(
@@ -87,6 +88,7 @@ def test_options_reach_the_spec():
         priority=-3,
         concurrency=2,
         rate=Rate(100, 60),
+        limits=(SharedLimit("api", rate=Rate(5, 1)), SharedLimit("disk", concurrency=1)),
         parameters=(),
     )
 
@@ -151,6 +153,8 @@ def test_one_decorator_can_make_many_jobs():
         ({"priority": 1.5}, "priority must be a whole number"),
         ({"priority": 2**31}, "priority must be a whole number"),
         ({"concurrency": 0}, "concurrency"),
+        ({"limit": "api"}, "limit must be a Limit, such as"),
+        ({"limit": [Limit("api", concurrency=1), Limit("api", concurrency=2)]}, "two different limits"),
         ({"rate": "fast"}, "rate must be a count"),
         ({"schedule": "30s"}, r"made by every\(\)"),
         ({"schedule": cron("* * * * *")}, "missing a required argument: 'name'.*passes no arguments"),
@@ -159,6 +163,15 @@ def test_one_decorator_can_make_many_jobs():
 def test_a_bad_option_is_refused_where_it_is_written(options, cause):
     with pytest.raises(ValueError, match=cause):
         job(**options)(greet)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [("api", {}, "needs a rate"), ("", {"rate": "1/s"}, "name"), ("api", {"concurrency": 0}, "concurrency")],
+)
+def test_a_bad_limit_is_refused_where_it_is_written(name, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        Limit(name, **options)
 
 
 @pytest.mark.parametrize(

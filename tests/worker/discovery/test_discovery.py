@@ -163,6 +163,15 @@ def test_an_import_error_stops_the_start_with_the_users_frames_alone(supervisor)
             ["a", "b"],
             ["two jobs have the name 'a.work'", "b.py:2 (as an alias)"],
         ),
+        (
+            {
+                name: "from sched_jobs import Limit\n"
+                + JOB.replace("@job", f"@job(limit=Limit('api', rate='{rate}'))")
+                for name, rate in (("a", "1/s"), ("b", "2/s"))
+            },
+            ["a", "b"],
+            ["a.work and b.work have different limits with the name 'api'"],
+        ),
     ],
 )
 def test_code_that_cannot_start_stops_the_supervisor_with_the_cause(supervisor, files, args, causes):

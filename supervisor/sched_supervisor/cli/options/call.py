@@ -25,7 +25,7 @@ run_options = together(
     click.option(
         "--expires", type=SINCE, metavar="DURATION|DATETIME", help="Cancel it unless started by then."
     ),
-    click.option("--limit-key", metavar="KEY", help="Apply the job's concurrency and rate to this key."),
+    click.option("--limit-key", metavar="KEY", help="Limits and fair shares go by this key."),
 )
 """An enqueue and a schedule both take these."""
 

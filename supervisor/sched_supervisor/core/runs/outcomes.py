@@ -119,7 +119,7 @@ class Outcomes:
             self._limits.end_crash_loop(run.job)
         if outcome.ending != "crashed":
             return 0.0
-        self._limits.crash_loops.note_crash(run.job, run.id)
+        self._limits.crash_loops.note_crash(run, self._clock.wall)
         return self._limits.crash_loops.boot_seconds
 
     def _succeed(self, runs: list[RunRecord], outcomes: list[Outcome]) -> None:

@@ -71,3 +71,13 @@ def test_one_run_that_keeps_crashing_does_not_hold_its_job(rig):
     rig.enqueue("poison", 3)
 
     assert len(given(rig)) == 3
+
+
+def test_runs_whose_workers_are_killed_together_all_go_again_at_once(rig):
+    rig.boot(GOOD, workers=4)
+    rig.enqueue("good", 4)
+    runs = given(rig)
+    rig.turn(after=1)
+    rig.end(*runs, ending="crashed")
+
+    assert given(rig) == runs
