@@ -45,13 +45,14 @@ class JobAdmin:
 
     def put_schedule(self, request: PutSchedule) -> ScheduleState:
         self._space.require(len(request.call) + len(pack_meta(request.options.meta) or b""))
+        known = self._catalog.get(request.job)
         try:
             request.rule.validate()
+            rule = request.rule.spread_by(known.spec.first_name if known else request.job, request.name)
         except ValueError as error:
             raise InvalidRequest(str(error)) from None
         spec = self._catalog.accept(request.job, request.origin).spec
         stored = next(iter(self._schedules.get(spec.name, [request.name])), None)
-        rule = request.rule.spread_by(spec.first_name, request.name)
         return self._schedule_runner.put(spec, request.name, rule, request.call, stored, request.options)
 
     def cancel(self, name: str) -> bool:

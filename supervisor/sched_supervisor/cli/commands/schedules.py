@@ -6,8 +6,9 @@ import click
 from msgspec import to_builtins
 
 from sched_protocol import values
-from sched_protocol.schedules import parse_schedule
+from sched_protocol.schedules import CalendarOptions, parse_schedule
 from sched_protocol.text import one_line, quoted
+from sched_supervisor.cli.options.calendar import calendar_options
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
@@ -32,10 +33,18 @@ def schedule() -> None:
 @click.argument("expr")
 @call_argument
 @click.option("--tz", type=ZONE, help="The schedule's zone.  [default: the supervisor's]")
+@calendar_options
 @run_options
 @json_option
 def add(
-    job: str, name: str, expr: str, arguments: tuple[str, ...], tz: str | None, as_json: bool, **options: Any
+    job: str,
+    name: str,
+    expr: str,
+    arguments: tuple[str, ...],
+    tz: str | None,
+    calendar: CalendarOptions,
+    as_json: bool,
+    **options: Any,
 ) -> None:
     """Store a schedule, in place of any of the job's that has the same name.
 
@@ -46,8 +55,9 @@ def add(
       sched schedule add mail.send tenant-7 08:00 '"a@example.org"' --tz Asia/Tokyo
       sched schedule add feeds.poll news 'every 5m' url='"https://example.org/feed"'
       sched schedule add reports.close year-end '0 18 31 12 *'
+      sched schedule add reports.send daily 08:00 --skip weekends,holidays:US --jitter 5m
     """
-    rule = parse_schedule(expr, tz)
+    rule = parse_schedule(expr, tz, **calendar)
     args, kwargs = read_call(arguments)
     client = connect(wait=True)
     zone = client.status().zone  # It is asked first, so that a failure leaves nothing in an inbox.

@@ -17,7 +17,7 @@ from sched_supervisor.core.stages import QUEUED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 from sched_supervisor.core.state.limits import Bound
 
-from .health import describe_held, describe_running, describe_unfit_schedules
+from .health import describe_held, describe_running, describe_stalled_schedules, describe_unfit_schedules
 from .views import job_infos, schedule_info
 
 _SHOWN = 10
@@ -109,14 +109,17 @@ def _waits(core: Core, job: JobRecord) -> Iterator[str]:
     counts = core.store.runs.counts
     if job.spec.name in core.space.blocked:
         yield "The store's disk has no room for its results."
-    yield from filter(
-        None, [describe_held(core, job.spec.name), describe_unfit_schedules(core, job.spec.name)]
-    )
+    for describe in (describe_held, describe_unfit_schedules, describe_stalled_schedules):
+        if text := describe(core, job.spec.name):
+            yield text
     debounced = [*_debounced(core, job.spec.name)]
     yield from (text for _, text in debounced)
     shown = Counter(stage for stage, _ in debounced)
     if delayed := counts.count(job.spec.name, {"delayed"}) - shown["delayed"]:
         causes = "a delay, a retry or debounce" if debounced else "a delay or a retry"
+        schedules = core.store.schedules.soonest(job.spec.name, _SHOWN, calls=False)
+        if any(each.rule and each.rule.longest_delay for each in schedules):
+            causes = f"jitter, {causes}"
         yield f"It has {plural(delayed, 'run')} queued for later, by {causes}."
     if waiting := counts.count(job.spec.name, {"waiting"}) - shown["waiting"]:
         yield f"It has {plural(waiting, 'run')} waiting for other runs to finish."

@@ -8,6 +8,7 @@ from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
+from sched_supervisor.core.scheduling.slots import provisional
 
 _BROKEN_SCHEDULES = 10
 _HUNG_SLOTS = 3
@@ -25,6 +26,9 @@ def problems(core: Core) -> Iterator[Problem]:
             yield Problem("no_worker", job, text)
     for job in core.schedule_runner.unfit:
         if text := describe_unfit_schedules(core, job):
+            yield Problem("schedule", job, text)
+    for job in core.schedule_runner.stalled:
+        if text := describe_stalled_schedules(core, job):
             yield Problem("schedule", job, text)
     for run in core.workers.running():
         if _is_hung(core, run):
@@ -52,6 +56,15 @@ def describe_unfit_schedules(core: Core, job: str) -> str | None:
     name, cause = next(iter(causes.items()))
     others = f" Nor do those of {len(causes) - 1:,} more." if len(causes) > 1 else ""
     return f"The schedule {name} of {job} cannot run, as its arguments do not fit {cause}.{others}"
+
+
+def describe_stalled_schedules(core: Core, job: str) -> str | None:
+    if job not in core.catalog.jobs or not (causes := core.schedule_runner.stalled.get(job)):
+        return None
+    name, cause = next(iter(causes.items()))
+    others = f" So {'is' if len(causes) == 2 else 'are'} {len(causes) - 1:,} more." if len(causes) > 1 else ""
+    schedule = f"The schedule {name or 'in the code'} of {job}"
+    return f"{schedule} is held until the supervisor is restarted and knows its holidays: {cause}.{others}"
 
 
 def _stranded(core: Core) -> Iterator[Problem]:
@@ -82,7 +95,9 @@ def _is_hung(core: Core, run: RunRecord) -> bool:
     slots = run.blocked_slots
     if run.schedule == CODE_SCHEDULE and spec.schedule and spec.schedule.counts_from_finish:
         # It skips nothing, and a long run is the very reason for such a schedule, so only the hour counts.
-        slots = min(spec.schedule.span(run.started_at, core.clock.wall, run.started_at, 0).count - 1, 1)
+        slots = min(
+            provisional(spec.schedule).span(run.started_at, core.clock.wall, run.started_at, 0).count - 1, 1
+        )
     return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
 
 

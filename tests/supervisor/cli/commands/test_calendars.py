@@ -78,3 +78,13 @@ def test_backfill_lists_the_slots_and_then_runs_them(cli, listing, served, store
     assert [slot["at"] for slot in slots] == [f"2025-06-0{day}T08:00:00+00:00" for day in (5, 6, 9)]
     assert [served.client.get(slot["run"]).result(TIMEOUT) for slot in slots] == [[(7,), {}]] * 3
     assert "no schedule named" in cli("backfill", "jobs.echo", *RANGE, "--schedule", "other", code=2).stderr
+
+
+def test_schedule_add_takes_a_calendar_beside_the_options_of_a_run(cli, served):
+    flags = "--tz=UTC", "--skip=weekends", "--shift=next", "--jitter=5m", "--queue=mail"
+    assert "except weekends" in cli("schedule", "add", "jobs.echo", "stored", "08:00", *flags).stdout
+    [stored] = served.client.schedules("jobs.echo")
+    served.client.unschedule("jobs.echo", "stored")
+
+    assert stored.rule == daily("08:00", "UTC", skip=weekends(), shift="next", jitter="5m")
+    assert stored.options.queue == "mail"

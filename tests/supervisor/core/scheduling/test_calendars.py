@@ -217,10 +217,13 @@ def test_without_the_package_a_schedule_neither_fires_nor_is_lost(rig, install, 
     rig.restart(JobSpec("job", GERMAN, missed="all"))
     rig.advance("8d")
     assert (rig.slots(), rig.skipped()) == ([], [])
+    [problem] = rig.client.health()
+    assert "pip install 'sched-supervisor[holidays]'" in problem.text
+    assert problem.text in rig.client.why("job").holds
 
     install()
     rig.restart()
-    assert days_of(rig) == [1, 2, 3, 4, 8]
+    assert (days_of(rig), rig.client.health()) == ([1, 2, 3, 4, 8], [])
 
 
 def test_without_the_package_a_new_schedule_is_refused(rig, install):
@@ -228,3 +231,9 @@ def test_without_the_package_a_new_schedule_is_refused(rig, install):
     install(missing=True)
     with pytest.raises(InvalidRequest, match=r"sched-supervisor\[holidays\]"):
         rig.client.schedule("job", "stored", GERMAN)
+
+
+def test_a_schedule_whose_h_falls_on_a_day_off_is_refused(rig):
+    rig.boot(JobSpec("job"))
+    with pytest.raises(InvalidRequest, match="has no slot"):
+        rig.client.schedule("job", "stored", cron("0 9 * * H(2-3)", skip=weekends("TUE", "WED")))

@@ -115,3 +115,10 @@ def test_jitter_makes_no_run_expire(rig):
     rig.advance("150m")
 
     assert rig.slots() == [3600, 7200]
+
+
+def test_why_names_jitter_as_a_cause_of_the_wait(rig):
+    rig.boot(JobSpec("job", every("1h", jitter="30m")))
+    rig.advance("1h")
+
+    assert rig.client.why("job").holds == ["It has 1 run queued for later, by jitter, a delay or a retry."]
