@@ -39,20 +39,24 @@ class Clients:
     def are_done(self) -> bool:
         return not (self.unanswered or self._observer.is_tenant_paused)
 
-    def enqueue(self) -> None:
+    def enqueue(self, job: str | None = None) -> None:
         world = self._world
         random = world.random
-        spec = ENQUEUED[random.choice(("quick", "quick", *ENQUEUED))]
+        spec = ENQUEUED[job or random.choice(("quick", "quick", *ENQUEUED))]
         if spec.name == DEBOUNCED:
             self.burst()
             return
         size = random.randint(
-            1, {"quick": 12, "awaits": 4, "rated": 4, "flaky": 3, "single": 2}.get(spec.name, 1)
+            1, {"quick": 12, "awaits": 4, "rated": 4, "flaky": 3, "single": 2, "quote": 3}.get(spec.name, 1)
         )
         calls = [b"call %d" % next(self._serial) for _ in range(size)]
         parents = tuple(self._some_runs(2)) if world.chance(0.2) else ()
+        key = random.choice((None, "a", "a")) if spec.limits else None
         expiry = self._draw_expiry(calls) if world.chance(0.25) else {}
-        options = requests.Options(delay=random.choice((None, None, None, 0.7)), after=parents, **expiry)
+        options = requests.Options(
+            delay=random.choice((None, None, None, 0.7)), after=parents, limit_key=key, **expiry
+        )
+        self._observer.limit_keys |= dict.fromkeys(calls, key)
         self._observer.parents |= dict.fromkeys(calls, parents)
 
         def acknowledged(first: int) -> None:
@@ -68,6 +72,11 @@ class Clients:
         key = random.choice("ab")
         for pause in accumulate(random.uniform(0, 1.3 * QUIET) for _ in range(random.randint(1, 6))):
             self._world.after(pause, self._debounce, key)
+
+    def crowd_the_shared_limits(self) -> None:
+        for spec in ENQUEUED.values():
+            if spec.limits:
+                self.enqueue(spec.name)
 
     def add_schedule(self) -> None:
         call = pack_call((), {})

@@ -4,7 +4,7 @@ from datetime import date
 from math import inf
 from random import Random
 
-from sched_protocol.jobs import JobSpec, Rate, RetryPolicy, SlotOptions
+from sched_protocol.jobs import JobSpec, Rate, RetryPolicy, SharedLimit, SlotOptions
 from sched_protocol.records import Ending
 from sched_protocol.schedules import Cron, Every, cron
 
@@ -22,6 +22,8 @@ DEBOUNCED = "debounced"
 TENANT = "tenant"
 """This job's schedule is stored by a client, under the same name and with these options."""
 TENANT_OPTIONS = SlotOptions(priority=2, limit_key="tenant", expires=0.8)
+GATEWAY = SharedLimit("gateway", concurrency=1)
+QUOTA = SharedLimit("quota", rate=Rate(2, 1.0))
 
 ENQUEUED = {
     spec.name: spec
@@ -37,6 +39,9 @@ ENQUEUED = {
         JobSpec("hangs", timeout=0.5, stop_grace=0.2),
         JobSpec("added"),
         JobSpec("changed"),
+        JobSpec("charge", limits=(GATEWAY,)),
+        JobSpec("refund", limits=(GATEWAY, QUOTA), queue="other"),
+        JobSpec("quote", limits=(QUOTA,)),
         JobSpec(DEBOUNCED, retry=RetryPolicy(attempts=2, backoff=0.6)),
     )
 }
@@ -78,6 +83,8 @@ def draw_attempt(job: str, random: Random) -> tuple[float, Ending]:
             return 0.0005, "raised" if roll < 0.5 else "deferred" if roll < 0.6 else "succeeded"
         case "debounced":
             return 1.5 * roll, random.choice(("raised", "succeeded", "succeeded"))
+        case "charge" | "refund":
+            return 0.8 * roll, "succeeded"
         case "calendar":
             return 5 * roll if roll > 0.6 else 0.0002, "succeeded"  # Some outlast the next slot.
         case "slow" if roll < 0.4:

@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from math import inf
 
+from msgspec.structs import replace
+
+from sched_protocol.jobs import SharedLimit
 from sched_protocol.pool.messages import Task
 from sched_protocol.records import Ending
 
@@ -56,6 +59,11 @@ class Observer:
         self.debounced: dict[bytes, DebouncedCall] = {}
         self.expiries: dict[bytes, Callable[[], bool]] = {}
         """By a run's arguments, whether its expiry has come."""
+        self.limit_keys: dict[bytes, str | None] = {}
+        self.dispatched_at: dict[tuple[int, int], float] = {}
+        """By run and attempt, for the jobs that have shared limits."""
+        self.rated_starts: defaultdict[tuple[SharedLimit, str | None], list[float]] = defaultdict(list)
+        """By limit and key, when the attempts that really started were dispatched."""
         self.is_tenant_paused = False
         self._executing: dict[int, Task] = {}
 
@@ -81,11 +89,13 @@ class Observer:
         if spec and spec.concurrency:
             others = sum(other.job == task.job for other in self._executing.values())
             require(others < spec.concurrency, f"run {run} passed the concurrency limit of {task.job}")
+        for limit in spec.limits if spec else ():
+            self._count_against(limit, task)
         for other in self._executing.values() if task.job == DEBOUNCED else ():
-            is_same_key = self.subject(self.runs[other.run].last_call) == self.subject(task.call)
+            is_same_key = self.subject(other.call) == self.subject(task.call)
             is_retried = seen.retries or self.runs[other.run].retries
             require(is_retried or not is_same_key, f"runs {other.run} and {run} of one key execute at once")
-        self._executing[run] = task
+        self._executing[run] = replace(task)  # Its pool drops the arguments.
         seen.first_start = seen.first_start or (self.world.monotonic, task.call)
         seen.last_call = task.call
         seen.starts += 1
@@ -102,3 +112,12 @@ class Observer:
         seen = self.runs[task.run]
         seen.endings[ending] += 1
         seen.may_repeat = True
+
+    def _count_against(self, limit: SharedLimit, task: Task) -> None:
+        key = self.limit_keys[task.call]
+        if limit.rate:
+            self.rated_starts[limit, key].append(self.dispatched_at[task.run, task.attempt])
+        if limit.concurrency:
+            sharing = {job for job, spec in ENQUEUED.items() if limit in spec.limits}
+            keys = [self.limit_keys[other.call] for other in self._executing.values() if other.job in sharing]
+            require(keys.count(key) < limit.concurrency, f"run {task.run} passed the shared concurrency")

@@ -89,6 +89,8 @@ def _check_no_idle_worker(core: Core, rows: list[tuple]) -> None:
     for job, queue in sorted({(job, queue) for _, stage, job, queue, *_ in rows if stage == "ready"}):
         spec = core.catalog.spec(job)
         is_rated = spec.rate or job in core.limits.crash_loops.held
+        if spec.limits:  # `shared_limits` judges those.
+            continue
         if not (is_rated or running[job] == spec.concurrency or core.catalog.paused(job, queue)):
             idle = [worker.id for worker in core.workers.able(job, queue) if worker.state == "idle"]
             require(not idle, f"a run of {job} waits while {idle} is idle")

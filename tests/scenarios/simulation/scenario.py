@@ -5,7 +5,7 @@ from itertools import count
 from sched_supervisor.store import StoreError
 from sched_worker.pool.accounting.handle import WorkerHandle
 
-from . import calendars, promises, tenants
+from . import calendars, promises, shared_limits, tenants
 from .clients import Clients
 from .disk import Killed
 from .jobs import releases
@@ -51,6 +51,7 @@ class Scenario:
         )
         promises.check_end(disk, self._observer, engine.state.core)
         tenants.check_end(disk, self._observer)
+        shared_limits.check_end(self._observer)
         calendars.check_end(disk, self.world)
 
     def close(self) -> None:
@@ -90,6 +91,7 @@ class Scenario:
             clients.pause_a_while,
             clients.pause_schedule_a_while,
             clients.burst,
+            clients.crowd_the_shared_limits,
         ]
         if world.chance(0.6):
             self._start_remote()

@@ -10,7 +10,7 @@ from sched_supervisor.core.core import Settings
 from sched_supervisor.engine import Engine, Identity, TurnInput, TurnResult
 from sched_supervisor.store import Store, StoreError
 
-from . import calendars, promises, tenants
+from . import calendars, promises, shared_limits, tenants
 from .disk import Disk, Killed
 from .inbox import Inbox
 from .observer import Observer
@@ -90,6 +90,7 @@ class Supervisor:
         if not self.engine.state.store_error:
             promises.check_turn(self.disk, self._observer, self.engine.state.core, result, wait)
             tenants.check_turn(self.disk, self._observer, result, wait)
+            shared_limits.check_turn(self.disk, self._observer, self.engine.state.core)
             calendars.check_turn(self.disk, self._world, result)
         self._send(result)
         self._wake(max(wait, _SHORTEST_SLEEP))

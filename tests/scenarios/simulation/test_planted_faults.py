@@ -24,6 +24,7 @@ from sched_supervisor.store import Store
 from sched_supervisor.store.tables import runs as run_table
 from sched_supervisor.store.tables.dependencies import DependencyTables
 from sched_supervisor.store.tables.idempotency import IdempotencyTable
+from sched_supervisor.store.tables.rate_log import RateLogTable
 from sched_worker.pool.accounting import assignments
 from sched_worker.pool.accounting.assignments import Assignments
 from sched_worker.pool.accounting.audit import Auditor
@@ -248,6 +249,24 @@ def drop_a_slot_that_jitter_has_put_in_line(patch):
     patch(Firing, "fire", without_those_that_wait)
 
 
+def count_a_shared_limit_for_each_job(patch):
+    bounds = Limits.bounds
+
+    def apart(self, job, key):
+        return [replace(each, gate=replace(each.gate, key=f"{job} {key}")) for each in bounds(self, job, key)]
+
+    patch(Limits, "bounds", apart)
+
+
+def count_a_shared_limit_for_all_keys(patch):
+    bounds = Limits.bounds
+    patch(Limits, "bounds", lambda self, job, key: bounds(self, job, ""))
+
+
+def forget_a_shared_rate_at_a_restart(patch):
+    patch(RateLogTable, "starts", lambda *_: [])
+
+
 @pytest.mark.parametrize(
     ("plant", "complaint"),
     [
@@ -288,6 +307,9 @@ def drop_a_slot_that_jitter_has_put_in_line(patch):
         (let_jitter_pass_the_next_slot, "passes the next slot"),
         (let_jitter_bring_a_run_forward, "due before their slots"),
         (drop_a_slot_that_jitter_has_put_in_line, "each slot of the calendar once"),
+        (count_a_shared_limit_for_each_job, "passed the shared concurrency"),
+        (count_a_shared_limit_for_all_keys, "its shared limit has room"),
+        (forget_a_shared_rate_at_a_restart, "the shared rate of"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
