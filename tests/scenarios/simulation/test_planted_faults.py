@@ -35,7 +35,7 @@ from tests.scenarios.simulation.inbox import Inbox
 from tests.scenarios.simulation.observer import Broken
 from tests.scenarios.simulation.scenario import simulate
 
-SEEDS = 200
+SEEDS = 600
 
 
 def acknowledge_before_the_commit(patch):
