@@ -17,7 +17,8 @@ Skipped: TypeAlias = DaysOff | date
 
 
 class CalendarOptions(TypedDict, total=False):
-    skip: Skipped | Iterable[Skipped] | None
+    skip: Skipped | Iterable[Skipped] | list[object] | None
+    """mypy takes a variable that holds both `weekends()` and a date for a `list[object]`."""
     shift: Shift | None
     start: datetime | None
     end: datetime | None
