@@ -29,6 +29,7 @@ class Watched:
         tz = ZoneInfo(name)
         instants = range(change - REACH, change + REACH, TICK)
         self.ticks = [(t, datetime.fromtimestamp(t, tz).replace(tzinfo=None)) for t in instants]
+        self.midnights = {instant for instant, wall in self.ticks if not (wall.hour or wall.minute)}
         self.dates, latest = {}, self.ticks[0][1].date()
         for instant, wall in self.ticks:
             latest = self.dates[instant // TICK] = max(latest, wall.date())
@@ -55,14 +56,21 @@ def cron_slots(rng, clock, is_off, step):
     oracle.wildcard = any(re.match(r"\*|\d+/", text) for text in (minute, hour))
     tick = timedelta(seconds=TICK)
     slots = oracle.slots(clock.ticks, tick)
+    fires_at_midnight = 0 in oracle.hours and 0 in oracle.minutes
+
+    def day_of(slot):
+        """A slot that a gap has pushed to midnight is still one of the day before."""
+        is_pushed = slot in clock.midnights and not fires_at_midnight
+        return clock.day(slot) - timedelta(days=is_pushed)
+
     receiving = set()
-    for day in {clock.day(slot) for slot in slots if step and is_off(clock.day(slot))}:
+    for day in {day_of(slot) for slot in slots if step and is_off(day_of(slot))}:
         while is_off(day):
             day += timedelta(days=step)
         receiving.add(day)
     oracle.matches_day = lambda day: True
-    moved = [slot for slot in oracle.slots(clock.ticks, tick) if clock.day(slot) in receiving]
-    kept = [slot for slot in slots if not is_off(clock.day(slot))]
+    moved = [slot for slot in oracle.slots(clock.ticks, tick) if day_of(slot) in receiving]
+    kept = [slot for slot in slots if not is_off(day_of(slot))]
     return Cron(" ".join([minute, hour, *days]), clock.name), {*kept, *moved}
 
 
@@ -118,3 +126,8 @@ def test_calendars_around_clock_changes_match_the_oracle(name):
 def test_a_calendar_around_a_skipped_day_matches_the_oracle():
     samoa_crosses_the_date_line = int(datetime(2011, 12, 30, 10, tzinfo=UTC).timestamp())
     check_around(random.Random(0), "Pacific/Apia", samoa_crosses_the_date_line, calendars=30)
+
+
+def test_calendars_around_a_day_whose_last_hour_is_skipped_match_the_oracle():
+    nuuk_skips_saturday_night = int(datetime(2027, 3, 28, 1, tzinfo=UTC).timestamp())
+    check_around(random.Random(0), "America/Nuuk", nuuk_skips_saturday_night, calendars=30)

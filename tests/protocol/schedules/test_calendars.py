@@ -162,3 +162,18 @@ def test_centuries_are_estimated():
         FRIDAY.timestamp(), FRIDAY.timestamp() + 700 * YEAR, 0, 1
     )
     assert (span.count, span.exact) == (pytest.approx(500 * 365.25, rel=0.01), False)
+
+
+@pytest.mark.parametrize(
+    ("expr", "off", "shift", "slot"),
+    [
+        ("30 23 * * FRI", "FRI", "next", "2027-03-28 00:00"),
+        ("30 23 * * SUN", "SUN", "previous", "2027-03-28 00:00"),
+        ("30 23 * * SAT", "SUN", None, "2027-03-28 00:00"),
+        ("30 23 * * SAT,SUN", "SAT", None, "2027-03-28 23:30"),
+    ],
+)
+def test_a_slot_in_a_skipped_last_hour_is_judged_by_its_own_day(expr, off, shift, slot):
+    rule = cron(expr, "America/Nuuk", skip=weekends(off), shift=shift)
+    found = rule.next_after(datetime(2027, 3, 25, tzinfo=UTC))
+    assert (f"{found:%Y-%m-%d %H:%M}", rule.excludes(found.timestamp())) == (slot, None)

@@ -12,6 +12,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from sched_protocol.durations import DAY
+from sched_protocol.schedules.cron_rule import pattern_of
 from sched_protocol.schedules.cron_rule.syntax import MACROS
 from sched_protocol.schedules.rules import MICROSECONDS, Cron, Every, Span
 
@@ -56,17 +57,19 @@ class Days:
 
     def day_of(self, instant: float) -> int:
         day = datetime.fromtimestamp(instant, self._tz).toordinal()
+        if instant < self._start_of(day):
+            return day - 1
         # Some clocks have gone back across midnight. The new day has begun all the same.
-        return day + 1 if instant >= _midnight(self._tz, day + 1) else day
+        return day + 1 if instant >= self._start_of(day + 1) else day
 
     def reason(self, day: int) -> str | None:
         return self._off.reason(date.fromordinal(day))
 
     def first_slot(self, start: float, stop: float) -> float | None:
         day = self.day_of(start)
-        while _midnight(self._tz, day) < stop:
+        while self._start_of(day) < stop:
             # This leaps over the days on which no slot can land.
-            coming = self._source.within(_midnight(self._tz, self._margin(day)), inf).first()
+            coming = self._source.within(self._start_of(self._margin(day)), inf).first()
             if coming is None:
                 return None
             day = max(day, self._margin(self.day_of(coming)))
@@ -84,20 +87,29 @@ class Days:
     def days_off(self, start: float, stop: float) -> Iterator[int]:
         """The days off that would have had a slot in that time, or whose slots move into it."""
         if self._step > 0 and self.reason(day := self.day_of(start)):
-            start = _midnight(self._tz, (self._nearest_open(day, -1) or day - 1) + 1)
+            start = self._start_of((self._nearest_open(day, -1) or day - 1) + 1)
         while (slot := self._source.within(start, inf).first()) is not None:
             day = self.day_of(slot)
-            if slot >= stop and (self._step >= 0 or _midnight(self._tz, self.landing(day) or day) >= stop):
+            if slot >= stop and (self._step >= 0 or self._start_of(self.landing(day) or day) >= stop):
                 return
             if self.reason(day):
                 yield day
             elif slot >= stop:
                 return
-            start = _midnight(self._tz, day + 1)
+            start = self._start_of(day + 1)
 
     def landing(self, day: int) -> int | None:
         """The open day to which the slots of a day off move."""
         return self._nearest_open(day, self._step) if self._step else None
+
+    def _start_of(self, day: int) -> float:
+        """If the clocks skip the end of a day, its last slot fires at midnight and is still that day's."""
+        midnight, rule = _midnight(self._tz, day), self._source.rule
+        if isinstance(rule, Cron) and _follows_gap(self._tz, day):
+            times = pattern_of(rule.expr)
+            if times.hours[0] or times.minutes[0] or times.seconds[0]:
+                return just_after(midnight)
+        return midnight
 
     def _nearest_open(self, day: int, step: int) -> int | None:
         others = range(day + step, day + step * (_FARTHEST_SHIFT + 1), step)
@@ -115,7 +127,7 @@ class Days:
     def _of_day(self, day: int) -> list[Stretch]:
         if self.reason(day):
             return []
-        start, stop = _midnight(self._tz, day), _midnight(self._tz, day + 1)
+        start, stop = self._start_of(day), self._start_of(day + 1)
         own = self._source.within(start, stop)
         if not self._step:
             return [own]
@@ -124,7 +136,7 @@ class Days:
         # All of a cron's days have the same times, so a day that receives slots fires as if it matched.
         neighbour = self._nearest_open(day, -self._step) or day - self._step * (_FARTHEST_SHIFT + 1)
         first, last = sorted((day, neighbour))
-        off = self._source.within(_midnight(self._tz, first + 1), _midnight(self._tz, last))
+        off = self._source.within(self._start_of(first + 1), self._start_of(last))
         return [own if off.first() is None else own._replace(rule=on_every_day(own.rule))]
 
     def _moved_onto(self, rule: Every, start: float, stop: float) -> Iterator[Stretch]:
@@ -143,7 +155,7 @@ class Days:
     def _parts_off(self, start: float, stop: float) -> Iterator[tuple[float, float]]:
         for day in range(self.day_of(start), self.day_of(just_before(stop)) + 1):
             if self.reason(day):
-                yield max(start, _midnight(self._tz, day)), min(stop, _midnight(self._tz, day + 1))
+                yield max(start, self._start_of(day)), min(stop, self._start_of(day + 1))
 
 
 def just_before(instant: float) -> float:
@@ -185,3 +197,10 @@ def _merged(stretches: Iterable[Stretch]) -> list[Stretch]:
 @lru_cache(maxsize=16_384)
 def _midnight(tz: tzinfo, day: int) -> float:
     return datetime.fromordinal(day).replace(tzinfo=tz).timestamp()
+
+
+@lru_cache(maxsize=16_384)
+def _follows_gap(tz: tzinfo, day: int) -> bool:
+    """Whether the clocks skip the end of the day before."""
+    last_reading = datetime.fromtimestamp(_midnight(tz, day) - 1, tz).replace(tzinfo=None)
+    return (datetime.fromordinal(day) - last_reading).total_seconds() > 1
