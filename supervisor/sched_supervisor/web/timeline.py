@@ -3,15 +3,19 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 from sched_jobs import AsyncClient
 from sched_protocol.durations import DAY, HOUR, MINUTE
-from sched_protocol.records import JobInfo, Reason, RunInfo, RunState
-from sched_protocol.requests import ListSlots, Selector
+from sched_protocol.records import JobInfo, Reason, RunInfo, RunState, ScheduleInfo
+from sched_protocol.requests import ListSchedules, ListSlots, Selector
+from sched_protocol.schedules import Every, Schedule
+from sched_protocol.schedules.calendars.stretches import just_before
+from sched_protocol.schedules.rules import SHORTEST_INTERVAL
 from sched_supervisor.formatting import local
 
 from .queries import find_runs
@@ -21,6 +25,10 @@ MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran",
 _MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_paused", "missed_while_stalled")
 _CHUNK = 200
 _CHUNKS = 5
+_SCHEDULES = 50
+"""A row follows the rules of this many schedules, as each costs a step for every cell."""
+_ROUNDING = SHORTEST_INTERVAL / 2
+"""A slot and its datetime differ by less than this."""
 _ALWAYS_SHOWN: tuple[RunState, ...] = ("failed", "skipped")
 """Runs in these states are looked for even if a job has too many runs to read them all."""
 
@@ -78,13 +86,20 @@ class Axis:
     def cells(self) -> list[Cell]:
         return [Cell(start, start > self._now, self._tick(start)) for start in self._starts]
 
-    def row(self, runs: Iterable[RunInfo], coming: Iterable[datetime], read_from: float) -> list[Cell]:
+    def row(
+        self,
+        runs: Iterable[RunInfo],
+        schedules: Iterable[ScheduleInfo],
+        coming: Iterable[datetime],
+        read_from: float,
+    ) -> list[Cell]:
+        by_name = {schedule.name: schedule for schedule in schedules}
         cells = self.cells()
         for cell in cells:
             cell.unread = cell.start + self._scale.step <= read_from
         for run in runs:
             mark = _mark(run)
-            for index, slots in self._slots_by_cell(run):
+            for index, slots in self._slots_by_cell(run, by_name.get(run.schedule or "")):
                 cells[index].counts[mark] += slots
                 cells[index].runs.setdefault(mark, run.id)
         for slot in coming:
@@ -99,17 +114,21 @@ class Axis:
     def _index(self, instant: float) -> int:
         return int((instant - self.start) // self._scale.step)
 
-    def _slots_by_cell(self, run: RunInfo) -> Iterator[tuple[int, int]]:
-        """The cells of a run, with its slots in each. A range's slots are taken as evenly spaced."""
+    def _slots_by_cell(self, run: RunInfo, schedule: ScheduleInfo | None) -> Iterator[tuple[int, int]]:
+        """The cells of a run, with its slots in each."""
         first = (run.scheduled_for or run.due_at).timestamp()
-        gap = (run.last_slot.timestamp() - first) / (run.slots - 1) if run.last_slot and run.slots > 1 else 0
-        if gap <= 0:
+        last = run.last_slot.timestamp() if run.last_slot and run.slots > 1 else first
+        if last <= first:
             if 0 <= self._index(first) < len(self._starts):
                 yield self._index(first), run.slots
             return
-        edges = [*self._starts, self._starts[-1] + self._scale.step]
-        passed = [min(max(-int((first - edge) // gap), 0), run.slots) for edge in edges]
-        yield from ((index, b - a) for index, (a, b) in enumerate(pairwise(passed)) if b > a)
+        rule, anchor = _rule_of_range(schedule, first, last, run.slots)
+        for index in range(max(self._index(first), 0), min(self._index(last) + 1, len(self._starts))):
+            start = self._starts[index]
+            slot = rule.next_slot(max(just_before(start), first - _ROUNDING), anchor)
+            until = min(just_before(start + self._scale.step), last + _ROUNDING)
+            if slot is not None and slot <= until:
+                yield index, rule.span(slot, until, anchor, 0).count
 
     def slots_request(self, job: str) -> ListSlots:
         """The request for one slot in each cell from the present one on."""
@@ -137,7 +156,9 @@ async def fetch_row(client: AsyncClient, axis: Axis, job: JobInfo) -> list[Cell]
                 older, _ = await _runs_since(client, selector, axis.start, oldest.id)
                 runs += older
     coming = [] if job.state == "paused" else (await client.request(axis.slots_request(job.name))).slots
-    return axis.row(runs, [slot.at for slot in coming], read_from)
+    has_ranges = any(run.slots > 1 for run in runs)
+    schedules = await client.request(ListSchedules(job.name, limit=_SCHEDULES)) if has_ranges else []
+    return axis.row(runs, schedules, [slot.at for slot in coming], read_from)
 
 
 async def _runs_since(
@@ -152,6 +173,19 @@ async def _runs_since(
         if before is None or (runs and runs[-1].enqueued_at.timestamp() < start):
             return runs, True
     return runs, False
+
+
+def _rule_of_range(
+    schedule: ScheduleInfo | None, first: float, last: float, slots: int
+) -> tuple[Schedule, float]:
+    """The rule and anchor that place a range's slots. If those are not known, the slots are evenly spaced."""
+    if schedule and (rule := schedule.rule):
+        anchor = schedule.anchor.timestamp()
+        with suppress(ValueError):  # Its zone or its holidays may be unknown.
+            ends = [(end, rule.next_slot(end - _ROUNDING, anchor) or inf) for end in (first, last)]
+            if all(slot < end + _ROUNDING for end, slot in ends):
+                return rule, anchor
+    return Every(max((last - first) / (slots - 1), SHORTEST_INTERVAL)), first
 
 
 def _mark(run: RunInfo) -> str:

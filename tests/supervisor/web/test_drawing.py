@@ -4,8 +4,9 @@ from itertools import islice
 
 import pytest
 
-from sched_protocol.records import RunInfo, to_datetime
-from sched_protocol.schedules import cron, every
+from sched_protocol.durations import DAY
+from sched_protocol.records import RunInfo, ScheduleInfo, to_datetime
+from sched_protocol.schedules import cron, every, weekends
 from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_supervisor.web import charts
 from sched_supervisor.web.sampler import Sample, Sampler
@@ -39,7 +40,7 @@ def row(runs=(), rule=None):
     request = axis.slots_request("job")
     firsts = [Slot(rule.next_slot(NOW, HOUR_START), "", rule, HOUR_START)] if rule else []
     coming = islice(coming_slots(firsts, grid=request.grid), request.limit)
-    return axis.row(runs, [to_datetime(slot.at) for slot in coming], axis.start)
+    return axis.row(runs, [], [to_datetime(slot.at) for slot in coming], axis.start)
 
 
 def marks(cells):
@@ -55,6 +56,26 @@ def test_ran_failed_skipped_and_missed_slots_have_marks_of_their_own():
         slot(5, NOW - 7200, "failed"),
     ]
     assert marks(row(runs)) == {-4: "ran", -3: "failed", -2: "skipped", -1: "missed"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "days_ago"),
+    [
+        (cron("0 8 * * MON-FRI", "UTC"), [7, 4, 3]),
+        (every("1d", tz="UTC", skip=weekends()), [7, 4, 3]),
+        (cron("0 9 * * *", "UTC"), [7, 5, 3]),  # It was edited since, and tells nothing.
+    ],
+    ids=str,
+)
+def test_a_range_of_missed_slots_leaves_the_weekend_empty(rule, days_ago):
+    friday = HOUR_START
+    axis = Axis(SCALES["7d"], friday)
+    missed = slot(1, friday - 7 * DAY, "skipped", "missed_while_down", 3, friday - 3 * DAY)
+    schedule = ScheduleInfo(
+        job="job", name="", rule=rule, anchor=to_datetime(friday - 9 * DAY), next_at=None, packed_call=b""
+    )
+    cells = axis.row([missed], [schedule], [], axis.start)
+    assert [(friday - cell.start) // DAY for cell in cells if cell.counts["missed"] == 1] == days_ago
 
 
 def test_one_failure_is_not_hidden_by_the_successes_beside_it():
