@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from sched_protocol.schedules import AtStart, Cron, cron
@@ -9,7 +10,7 @@ from sched_protocol.schedules.zones import zone_in_variable
 from sched_protocol.text import quoted
 
 from .copies import content_of
-from .user_column import check_user_column
+from .user_column import Verdict, judge_first_word
 
 _SETTING = re.compile(r"""(?P<quote>["']?)(?P<name>[^\W\d][\w.-]*)(?P=quote)\s*=\s*(?P<value>.*)""")
 _SIXTH_FIELD = re.compile(r"([\d*?][\d*?,/-]*|((sun|mon|tue|wed|thu|fri|sat)[,-]?)+)(L|#\d)?", re.IGNORECASE)
@@ -37,8 +38,10 @@ def parse_crontab(path: str, content: bytes) -> Crontab:
     text = content.decode("utf-8-sig", "surrogateescape")  # Other bytes reach the shell as they are.
     if "\0" in text:
         raise ValueError(f"the crontab {path} has NUL bytes, as UTF-16 does: save it as UTF-8")
-    crontab = Crontab([], [])
-    refusals = []
+    lines = []
+    notices: dict[int, str | None] = {}
+    refusals: dict[int, str] = {}
+    verdicts: dict[int, Verdict] = {}
     environment: dict[str, str] = {}
     for number, line in enumerate(map(str.strip, re.split(r"\r\n?|\n", text)), 1):
         try:
@@ -47,19 +50,25 @@ def parse_crontab(path: str, content: bytes) -> Crontab:
                 value = _unquoted(setting["value"])
                 _check_setting(name, value)
                 environment = environment | {name: value}
-                notice = _notice(name, value)
+                notices[number] = _notice(name, value)
             elif line and not line.startswith("#"):
-                crontab.lines.append(_read_line(line, environment))
-                notice = check_user_column(crontab.lines[-1].command, environment.get("PATH"))
-            else:
-                continue
-            if notice:
-                crontab.notices.append(f"{path}, line {number}: {notice}")
+                lines.append(_read_line(line, environment))
+                verdicts[number] = judge_first_word(lines[-1].command, environment)
         except ValueError as error:
-            refusals.append(f"{path}, line {number}: {error}")
+            refusals[number] = str(error)
+    is_user_crontab = any(verdict.shows_user_crontab for verdict in verdicts.values())
+    for number, verdict in verdicts.items():
+        try:
+            notices[number] = verdict.check(is_user_crontab)
+        except ValueError as error:
+            refusals[number] = str(error)
     if refusals:
-        raise ValueError("\n".join(refusals))
-    return crontab
+        raise ValueError("\n".join(_by_line(path, refusals)))
+    return Crontab(lines, _by_line(path, notices))
+
+
+def _by_line(path: str, remarks: Mapping[int, str | None]) -> list[str]:
+    return [f"{path}, line {number}: {text}" for number, text in sorted(remarks.items()) if text]
 
 
 def _unquoted(value: str) -> str:
