@@ -65,7 +65,7 @@ def add(
     if as_json:
         print_json(stored)
         return
-    meaning = rule.in_zone(zone).describe()
+    meaning = (stored.rule or rule).in_zone(zone).describe()
     say(one_line(f"Stored the schedule {stored.name} of {stored.job}: {meaning}."))
     if stored.paused:
         say("It is still paused.")

@@ -88,3 +88,11 @@ def test_schedule_add_takes_a_calendar_beside_the_options_of_a_run(cli, served):
 
     assert stored.rule == daily("08:00", "UTC", skip=weekends(), shift="next", jitter="5m")
     assert stored.options.queue == "mail"
+
+
+def test_schedule_add_reports_the_time_that_h_chose(cli, served):
+    said = cli("schedule", "add", "jobs.echo", "stored", "H H * * *", "--tz=UTC").stdout
+    [stored] = served.client.schedules("jobs.echo")
+    served.client.unschedule("jobs.echo", "stored")
+
+    assert f"At {stored.next_at:%H:%M} (UTC)." in said
