@@ -15,7 +15,7 @@ from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.engine.turn import InboxNotified, TurnInput
 
 from .inbox import Inbox
-from .jobs import DEBOUNCED, ENQUEUED, INTERVAL, LONGEST_QUIET, QUIET, TENANT, TENANT_OPTIONS
+from .jobs import CROWDED, DEBOUNCED, ENQUEUED, INTERVAL, LONGEST_QUIET, QUIET, TENANT, TENANT_OPTIONS
 from .observer import Broken, DebouncedCall, Observer
 from .world import World
 
@@ -39,19 +39,19 @@ class Clients:
     def are_done(self) -> bool:
         return not (self.unanswered or self._observer.is_tenant_paused)
 
-    def enqueue(self, job: str | None = None) -> None:
+    def enqueue(self, job: str | None = None, size: int | None = None, key: str | None = None) -> None:
         world = self._world
         random = world.random
         spec = ENQUEUED[job or random.choice(("quick", "quick", *ENQUEUED))]
         if spec.name == DEBOUNCED:
             self.burst()
             return
-        size = random.randint(
+        size = size or random.randint(
             1, {"quick": 12, "awaits": 4, "rated": 4, "flaky": 3, "single": 2, "quote": 3}.get(spec.name, 1)
         )
         calls = [b"call %d" % next(self._serial) for _ in range(size)]
         parents = tuple(self._some_runs(2)) if world.chance(0.2) else ()
-        key = random.choice((None, "a", "a")) if spec.limits else None
+        key = random.choice((None, "a", "a")) if spec.limits else key
         expiry = self._draw_expiry(calls) if world.chance(0.25) else {}
         options = requests.Options(
             delay=random.choice((None, None, None, 0.7)), after=parents, limit_key=key, **expiry
@@ -77,6 +77,13 @@ class Clients:
         for spec in ENQUEUED.values():
             if spec.limits:
                 self.enqueue(spec.name)
+
+    def flood(self) -> None:
+        """One tenant queues seconds of work, and others come while that lasts."""
+        self._world.record("flood")
+        self.enqueue(CROWDED, 40, "noisy")
+        for number in range(2):
+            self._world.after(self._world.random.uniform(0, 1), self.enqueue, CROWDED, 1, f"quiet {number}")
 
     def add_schedule(self) -> None:
         call = pack_call((), {})

@@ -19,6 +19,7 @@ _JITTER = 1.5 * CRON_SECONDS
 QUIET = 0.5
 LONGEST_QUIET = 1.2
 DEBOUNCED = "debounced"
+CROWDED = "crowded"
 TENANT = "tenant"
 """This job's schedule is stored by a client, under the same name and with these options."""
 TENANT_OPTIONS = SlotOptions(priority=2, limit_key="tenant", expires=0.8)
@@ -37,6 +38,7 @@ ENQUEUED = {
         JobSpec("awaits", sharing="async", queue="other"),
         JobSpec("poison", max_crashes=2),
         JobSpec("hangs", timeout=0.5, stop_grace=0.2),
+        JobSpec(CROWDED),
         JobSpec("added"),
         JobSpec("changed"),
         JobSpec("charge", limits=(GATEWAY,)),
@@ -85,6 +87,8 @@ def draw_attempt(job: str, random: Random) -> tuple[float, Ending]:
             return 1.5 * roll, random.choice(("raised", "succeeded", "succeeded"))
         case "charge" | "refund":
             return 0.8 * roll, "succeeded"
+        case "crowded":
+            return 0.1, "succeeded"
         case "calendar":
             return 5 * roll if roll > 0.6 else 0.0002, "succeeded"  # Some outlast the next slot.
         case "slow" if roll < 0.4:

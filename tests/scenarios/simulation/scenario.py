@@ -101,6 +101,8 @@ class Scenario:
         enqueues = [random.uniform(0, _STORM_SECONDS - 1) for _ in range(_ENQUEUES)]
         for at in enqueues:
             world.after(at, clients.enqueue)
+        if world.chance(0.25):
+            world.after(random.choice(enqueues), clients.flood)
         for _ in range(_FAULTS):  # close behind an enqueue, where there is most to lose
             delay = random.uniform(0, random.choice((0.002, 0.02, 1.0)))
             world.after(random.choice(enqueues) + delay, random.choice(kinds))

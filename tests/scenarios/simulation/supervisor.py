@@ -12,6 +12,7 @@ from sched_supervisor.store import Store, StoreError
 
 from . import calendars, promises, shared_limits, tenants
 from .disk import Disk, Killed
+from .fairness import Fairness
 from .inbox import Inbox
 from .observer import Observer
 from .pool import Folder, Pool, RemotePool
@@ -28,6 +29,7 @@ class Supervisor:
         self.disk = Disk(world)
         self.inbox = Inbox(world)
         self._folder = Folder()
+        self._fairness = Fairness(world)
         self.engine: Engine | None = None
         self.pool: Pool | None = None
         self.remotes: dict[str, RemotePool] = {}
@@ -92,6 +94,7 @@ class Supervisor:
             tenants.check_turn(self.disk, self._observer, result, wait)
             shared_limits.check_turn(self.disk, self._observer, self.engine.state.core)
             calendars.check_turn(self.disk, self._world, result)
+            self._fairness.check_turn(self.disk, self.engine.state.core, result)
         self._send(result)
         self._wake(max(wait, _SHORTEST_SLEEP))
 

@@ -16,6 +16,8 @@ from sched_supervisor.core.scheduling.firing import Firing
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.scheduling.slots import delay_of
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
+from sched_supervisor.core.state.order import Order
+from sched_supervisor.core.state.shares import Shares
 from sched_supervisor.core.state.transitions import Transitions
 from sched_supervisor.core.state.workers import WorkerRecord, WorkerRegistry
 from sched_supervisor.core.worker_events import WorkerEvents
@@ -267,6 +269,29 @@ def forget_a_shared_rate_at_a_restart(patch):
     patch(RateLogTable, "starts", lambda *_: [])
 
 
+def serve_the_oldest_run_first(patch):
+    update = Order.update
+
+    def by_age(self, entry):
+        entry.since = entry.head[1]
+        update(self, entry)
+
+    patch(Order, "update", by_age)
+    patch(Shares, "charge", lambda *_, **__: None)
+    patch(Shares, "correct", lambda *_: None)
+
+
+def start_a_newcomer_in_debt(patch):
+    join = Shares.join
+
+    def behind(self, member):
+        account = join(self, member)
+        account.used += 10 * (self.waiting - 1)
+        return account
+
+    patch(Shares, "join", behind)
+
+
 @pytest.mark.parametrize(
     ("plant", "complaint"),
     [
@@ -310,6 +335,8 @@ def forget_a_shared_rate_at_a_restart(patch):
         (count_a_shared_limit_for_each_job, "passed the shared concurrency"),
         (count_a_shared_limit_for_all_keys, "its shared limit has room"),
         (forget_a_shared_rate_at_a_restart, "the shared rate of"),
+        (serve_the_oldest_run_first, "starves behind"),
+        (start_a_newcomer_in_debt, "starves behind"),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

@@ -16,7 +16,7 @@ FAULTS = {
     *("halt: cancelled", "halt: timed_out", "halt ignored", "grace ran out", "batch lost", "outcomes lost"),
     *("died before recording an outcome", "died with outcomes in its journal"),
     *("died before taking up shared runs", "left in the inbox", "inbox not emptied"),
-    *("joined", "expired", "schedule paused", "jitter", "held by a shared limit"),
+    *("joined", "expired", "schedule paused", "jitter", "held by a shared limit", "flood", "passed over"),
 }
 
 
