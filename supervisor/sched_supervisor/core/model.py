@@ -78,6 +78,8 @@ class RunRecord(Struct, gc=False):
     expires_at: float | None = None
     expires_in: float | None = None
     """If the expiry was given as this length of time, it moves with the clock when that is set back."""
+    backfill: bool = False
+    """It makes up a past slot at a client's request, and gives way to the slots that fall due."""
     size: int = 0
     """The bytes of its arguments, metadata, result, output and errors in the store."""
     # Known only while it is running:
@@ -93,7 +95,8 @@ class RunRecord(Struct, gc=False):
 
     @property
     def lane(self) -> Lane:
-        return Lane(self.job, self.queue, self.limit_key, self.alone, self.schedule is not None)
+        is_slot = self.schedule is not None and not self.backfill
+        return Lane(self.job, self.queue, self.limit_key, self.alone, is_slot)
 
     @property
     def rank(self) -> Rank:

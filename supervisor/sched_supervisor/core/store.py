@@ -113,7 +113,10 @@ class RunStore(Protocol):
         """
 
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
-        """Oldest first. Of a backlog, it may give only the first `OLDEST_RUNS` and those that are delayed."""
+        """Oldest first. Of a backlog, it may give only the first `OLDEST_RUNS` and those that are delayed.
+
+        A schedule's backfill counts as a backlog of its own.
+        """
 
 
 class DependencyStore(Protocol):

@@ -43,7 +43,8 @@ TABLES = {
         reason {text},
         meta {bytes},
         expires_at {real},
-        expires_in {real}  -- the duration that gave expires_at, if one did
+        expires_in {real},  -- the duration that gave expires_at, if one did
+        backfill {flag} NOT NULL DEFAULT FALSE
     """,
     "calls": "run {integer} PRIMARY KEY, call {bytes} NOT NULL",
     "sizes": "run {integer} PRIMARY KEY, bytes {integer} NOT NULL",  # of a run's rows in the other tables
@@ -95,7 +96,7 @@ _NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency",
 READY = "stage = 'ready'"
 NOT_READY = "stage <> 'ready'"
 DELAYED = "stage = 'delayed'"
-IS_SLOT = "(CASE WHEN schedule IS NULL THEN 0 ELSE 1 END)"
+IS_SLOT = "(CASE WHEN schedule IS NULL OR backfill THEN 0 ELSE 1 END)"
 OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 """It names no stage, so that starting a run leaves its index alone."""
 EXPIRING = "expires_at IS NOT NULL AND attempts = 0 AND finished_at IS NULL"
@@ -119,7 +120,7 @@ _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, {IS_SLOT}, sort_priority, id) WHERE {READY}",
     "runs_by_stage": f"runs (stage, job, ({ID_KEY})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
-    "runs_by_schedule": f"runs (schedule, job, id) WHERE {OPEN_SLOT}",
+    "runs_by_schedule": f"runs (schedule, job, backfill, id) WHERE {OPEN_SLOT}",
     "runs_by_expiry": f"runs (expires_at, id) WHERE {EXPIRING}",
     "runs_of_limit_key": f"runs (({LIMIT_KEY}), ({ID_KEY})) WHERE {LIMIT_KEY} IS NOT NULL",
     "runs_of_schedule": f"runs (({SCHEDULE_NAME}), ({ID_KEY})) WHERE {SCHEDULE_NAME} IS NOT NULL",

@@ -24,6 +24,8 @@ class Firing:
 
     Jitter may have made the last run late. So a slot that would overlap gets an extra place in line, and is
     skipped only if that run outlasts the slot's own jitter.
+
+    A backfill takes none of the places. Its runs and those of the slots that fall due take turns.
     """
 
     def __init__(self, state: State) -> None:
@@ -59,6 +61,8 @@ class Firing:
             due = due._replace(slots=[first] if due.slots else [], missed=None if due.slots else due.missed)
         if due.missed:
             self._skip(spec, schedule, due.missed)
+        if spec.overlap == "allow":
+            unfinished = _without_backfill(unfinished)
         if due.slots and unfinished:
             unfinished = self._replace_retries(unfinished)
         new_runs = []
@@ -70,6 +74,7 @@ class Firing:
             held = None
         jitter = schedule.rule.longest_delay if schedule.rule else 0
         places = _AT_ONCE.get(spec.overlap, inf) + bool(jitter)
+        places += sum(run.backfill for run in unfinished)
         for slot, following in zip(due.slots, [*due.slots[1:], due.next_at], strict=False):
             if held:
                 detail = f"run {held.id} is held, as its arguments do not fit the job's code"
@@ -85,13 +90,16 @@ class Firing:
             else:
                 self._transitions.add(new_runs)  # The error names the run, which therefore needs its id.
                 new_runs = []
-                self._skip_overlap(spec, schedule, slot, unfinished[0])
+                self._skip_overlap(spec, schedule, slot, min(unfinished, key=_is_waiting))
         return new_runs
 
     def make_up(self, spec: JobSpec, schedule: ScheduleState, slots: list[float]) -> list[RunRecord]:
         """Queue runs for past slots, which line up as those of a catch-up do."""
         # An expiry counts from the slot, and would cancel them all.
-        runs = [replace(_run_for(spec, schedule, slot, "waiting"), expires_at=None) for slot in slots]
+        runs = [
+            replace(_run_for(spec, schedule, slot, "waiting"), expires_at=None, backfill=True)
+            for slot in slots
+        ]
         if spec.overlap == "allow":
             free = runs
         else:
@@ -101,30 +109,29 @@ class Firing:
         self._transitions.add(runs)
         return runs
 
-    def release(self, job: str, finished: dict[str, int]) -> None:
+    def release(self, job: str, finished: dict[str, RunRecord]) -> None:
         """Let go the runs that waited for these, which are given by the names of their schedules."""
         spec = self._catalog.spec(job)
-        lines = {
-            name: runs for name, runs in self.unfinished(job, finished).items() if runs[0].stage == "waiting"
-        }
+        lines = {name: runs for name, runs in self.unfinished(job, finished).items() if _is_at_rest(runs)}
         # Only a run with jitter is due later than its slot, and only such a run gets the extra place.
         place = _AT_ONCE.get(spec.overlap, 0)
         extras = {
             name: run
             for name, runs in lines.items()
-            for run in runs[place - 1 : place]
-            if run.due_at != run.scheduled_for
+            for run in _without_backfill(runs)[place - 1 : place]
+            if run.due_at != run.scheduled_for and not finished[name].backfill
         }
         for schedule in self._schedules.get(job, extras):
             run = extras[schedule.name]
             slot = run.scheduled_for or 0
             if schedule.rule and self._clock.wall > slot + schedule.rule.longest_delay:
-                missed = _overlap(spec, slot, finished[schedule.name])
+                missed = _overlap(spec, slot, finished[schedule.name].id)
                 self._transitions.move(
                     [run], "skipped", error=missed.error, reason="overlap", slots=1, last_slot=slot
                 )
                 lines[schedule.name].remove(run)
-        self._transitions.release([runs[0] for runs in lines.values() if runs and runs[0].stage == "waiting"])
+        heads = [_next_in_line(runs, finished[name]) for name, runs in lines.items() if runs]
+        self._transitions.release([run for run in heads if _is_waiting(run)])
 
     def cancel_held(self, job: str, names: list[str], reason: Reason) -> None:
         """Their arguments are no longer the schedule's, and would hold it for ever."""
@@ -180,6 +187,24 @@ class Firing:
             )
             schedule.skip = run.id
             self._skip_errors[run.id] = error
+
+
+def _is_waiting(run: RunRecord) -> bool:
+    return run.stage == "waiting"
+
+
+def _without_backfill(runs: list[RunRecord]) -> list[RunRecord]:
+    return [run for run in runs if not run.backfill]
+
+
+def _is_at_rest(line: list[RunRecord]) -> bool:
+    """Whether neither the first slot in line nor the first run of a backfill is under way."""
+    return all(map(_is_waiting, {run.backfill: run for run in reversed(line)}.values()))
+
+
+def _next_in_line(line: list[RunRecord], finished: RunRecord) -> RunRecord:
+    """The oldest goes next, but a slot waits for one run of a backfill at most."""
+    return min(line, key=lambda run: run.backfill and finished.backfill)
 
 
 def _run_for(spec: JobSpec, schedule: ScheduleState, slot: float, stage: Stage) -> RunRecord:

@@ -168,10 +168,10 @@ class ScheduleRunner:
 
     def follow_up(self, finished: Iterable[RunRecord]) -> None:
         """Start what waited for these runs: the schedule's next run, or its `after_finish` interval."""
-        names: defaultdict[str, dict[str, int]] = defaultdict(dict)
+        names: defaultdict[str, dict[str, RunRecord]] = defaultdict(dict)
         for run in finished:
             if run.schedule is not None:
-                names[run.job][run.schedule] = run.id
+                names[run.job][run.schedule] = run
         counts = self._store.runs.counts
         may_restart: list[tuple[str, str]] = []
         for job, of_job in names.items():

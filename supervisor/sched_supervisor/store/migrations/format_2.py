@@ -101,7 +101,7 @@ _REASONS = [
 _FAIRNESS = [
     "DROP INDEX runs_by_lane",
     "CREATE INDEX runs_by_lane ON runs (job, queue, limit_key, alone,"
-    " (CASE WHEN schedule IS NULL THEN 0 ELSE 1 END), sort_priority, id) WHERE stage = 'ready'",
+    " (CASE WHEN schedule IS NULL OR backfill THEN 0 ELSE 1 END), sort_priority, id) WHERE stage = 'ready'",
     "ALTER TABLE rate_marks ADD COLUMN kind {text} NOT NULL DEFAULT 'job'",
 ]
 _SCHEDULE_OPTIONS = [
@@ -117,6 +117,10 @@ _RUNS = [
     "ALTER TABLE runs ADD COLUMN meta {bytes}",
     "ALTER TABLE runs ADD COLUMN expires_at {real}",
     "ALTER TABLE runs ADD COLUMN expires_in {real}",
+    "ALTER TABLE runs ADD COLUMN backfill {flag} NOT NULL DEFAULT FALSE",
+    "DROP INDEX runs_by_schedule",
+    "CREATE INDEX runs_by_schedule ON runs (schedule, job, backfill, id)"
+    " WHERE schedule IS NOT NULL AND finished_at IS NULL",
     "CREATE INDEX runs_by_expiry ON runs (expires_at, id)"
     " WHERE expires_at IS NOT NULL AND attempts = 0 AND finished_at IS NULL",
     "CREATE INDEX runs_of_limit_key ON runs ((nullif(limit_key, '')), (id + 0))"
@@ -145,7 +149,7 @@ def statements(is_postgres: bool) -> list[str]:
     first = [*_SQLITE, *_NAMES, *_META]
     if is_postgres:
         first = [*_POSTGRES, *_NAMES, *_POSTGRES_NAMES, *_META, *_POSTGRES_META]
-    first += [*_FAIRNESS, *_SCHEDULE_OPTIONS]
+    first += _SCHEDULE_OPTIONS
     narrow = "" if is_postgres else " WITHOUT ROWID"
     receipts = [_RECEIPTS + narrow, "CREATE INDEX receipts_by_run ON receipts (run)"]
-    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *_RUNS, *_unique_keys(narrow)]
+    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *_RUNS, *_FAIRNESS, *_unique_keys(narrow)]

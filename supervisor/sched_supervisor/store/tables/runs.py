@@ -1,7 +1,7 @@
 """This table holds the runs. Reading the ready ones costs the same however many there are."""
 
 from collections.abc import Collection, Iterable, Sequence
-from itertools import groupby
+from itertools import groupby, product
 from math import inf
 from operator import attrgetter
 from typing import Any, Unpack, cast
@@ -30,11 +30,11 @@ INLINE_BYTES = 2048
 
 _RUN = (
     "id, job, queue, -sort_priority, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
-    f" schedule, scheduled_for, meta, expires_at, expires_in, {SIZE}"
+    f" schedule, scheduled_for, meta, expires_at, expires_in, backfill, {SIZE}"
 )
 _FIELDS = (
     *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
-    *("timeout", "schedule", "scheduled_for", "meta", "expires_at", "expires_in"),
+    *("timeout", "schedule", "scheduled_for", "meta", "expires_at", "expires_in", "backfill"),
 )
 _NEW_COLUMNS = (*_FIELDS, "sort_priority", "enqueued_at")
 _PARTS = ("calls", "sizes", "attempts", "outputs")
@@ -257,6 +257,7 @@ class RunTable:
                 scheduled_for=slot,
                 meta=meta,
                 expires_at=expiry,
+                backfill=not is_slot and schedule is not None,
                 size=size,
             )
             for run_id, order, due_at, call, attempts, timeout, schedule, slot, meta, expiry, size in rows
@@ -304,12 +305,16 @@ class RunTable:
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
         of_these = f"{OPEN_SLOT} AND job = ? AND schedule IN ?"
         # Ordered by id alone, PostgreSQL would walk the primary key.
-        oldest = f"{of_these} ORDER BY schedule, id LIMIT ?"
+        order = "ORDER BY schedule, backfill, id LIMIT ?"
         limit = OLDEST_RUNS * len(schedules)
-        runs = self._select(oldest, job, schedules, limit)
-        if len(runs) == limit:  # One schedule's backlog may hide the others.
-            if len(schedules) > 1:
-                runs = [run for name in schedules for run in self._select(oldest, job, [name], OLDEST_RUNS)]
+        runs = self._select(f"{of_these} {order}", job, schedules, limit)
+        if len(runs) == limit:  # One schedule's backlog may hide the others, and its backfill.
+            oldest = f"{of_these} AND backfill = ? {order}"
+            runs = [
+                run
+                for name, backfill in product(schedules, (False, True))
+                for run in self._select(oldest, job, [name], backfill, OLDEST_RUNS)
+            ]
             if self.counts.count(job, {"delayed"}):
                 runs = [run for run in runs if run.stage != "delayed"]
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
@@ -366,4 +371,5 @@ def _run(row: Sequence[Any]) -> RunRecord:
     run = RunRecord(*row)
     run.alone = bool(run.alone)
     run.cancelling = bool(run.cancelling)
+    run.backfill = bool(run.backfill)
     return run

@@ -104,3 +104,62 @@ def test_a_bad_backfill_is_refused_whole(rig, job, start, end, schedule, message
     with pytest.raises((InvalidRequest, UnknownJob), match=message):
         rig.client.backfill(job, at(start), at(end), schedule=schedule)
     assert rig.client.runs() == []
+
+
+@pytest.mark.parametrize("overlap", ["skip", "queue"])
+@pytest.mark.parametrize("jitter", [None, "1s"])
+def test_a_slot_that_falls_due_waits_for_one_run_of_the_backfill(rig, overlap, jitter):
+    rig.boot(JobSpec("job", every("1h", jitter=jitter), overlap=overlap))
+    rig.slow.add("job")
+    rig.client.backfill("job", at(-6 * HOUR), at(-HOUR))
+    for _ in range(8):
+        rig.advance("25m")
+        assert len(rig.running) == 1
+        rig.finish()
+
+    assert [slot / HOUR for slot in rig.slots()] == [-6, -5, -4, 1, -3, 2, -2, -1, 3]
+    assert rig.skipped() == []
+
+
+def test_slots_that_are_always_in_line_take_turns_with_the_backfill(rig):
+    rig.boot(JobSpec("job", every("1h"), overlap="queue"))
+    rig.slow.add("job")
+    rig.client.backfill("job", at(-6 * HOUR), at(-HOUR))
+    for _ in range(5):
+        rig.advance("2h")
+        rig.finish()
+
+    assert [slot < 0 for slot in rig.slots()] == [True, False] * 3
+
+
+def test_a_skipped_slot_names_the_run_of_the_backfill_that_is_in_the_way(rig):
+    rig.boot(JobSpec("job", every("1h")))
+    rig.slow.add("job")
+    [made] = rig.client.backfill("job", at(-HOUR), at(-HOUR))
+    rig.advance("3h")
+
+    assert rig.skipped() == [(2 * HOUR, 3 * HOUR, 2, f'run {made.run} had not finished (overlap="skip")')]
+    assert [problem.kind for problem in rig.client.health()] == ["hung"]
+
+
+def test_a_catch_up_during_a_backfill_runs_one_at_a_time_and_loses_nothing(rig):
+    spec = JobSpec("job", every("1h"), missed="all")
+    rig.boot(spec)
+    rig.slow.add("job")
+    rig.client.backfill("job", at(-5 * HOUR), at(-HOUR))
+    rig.restart(after="5h")
+    for _ in range(10):
+        assert len(rig.running) == 1
+        rig.finish()
+
+    assert [slot / HOUR for slot in rig.slots()] == [-5, 1, -4, 2, -3, 3, -2, 4, -1, 5]
+
+
+def test_with_overlap_allowed_a_slot_goes_before_a_backfill_that_waits_for_workers(rig):
+    rig.boot(JobSpec("job", every("1h"), overlap="allow", concurrency=1))
+    rig.slow.add("job")
+    rig.client.backfill("job", at(-6 * HOUR), at(-HOUR))
+    rig.advance("1h")
+    rig.finish()
+
+    assert rig.slots() == [-6 * HOUR, HOUR]
