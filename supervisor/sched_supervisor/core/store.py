@@ -156,6 +156,9 @@ class UniqueKeyStore(Protocol):
         """The key as its newest run has it."""
 
     def of_runs(self, runs: Collection[int]) -> list[UniqueKey]: ...
+    def superseded(self, runs: Collection[int]) -> set[int]:
+        """The debounced runs among these whose key's newest run is another, with the same limit key."""
+
     def hold(self, job: str, key: UniqueKey) -> None: ...
     def rename(self, old: str, new: str) -> None: ...
 

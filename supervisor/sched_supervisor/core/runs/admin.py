@@ -38,6 +38,10 @@ class RunAdmin:
         ids, cursor = self._store.search.scan(request.selector, request.before, CHUNK)
         selected = self._store.runs.get(ids)
         runs = [run for run in selected if run.stage in _APPLIES_TO[request.action]]
+        if request.action == "retry" and request.selector.ids is None:
+            # Their old arguments would run beside the newer ones, or after them.
+            superseded = self._store.unique_keys.superseded([run.id for run in runs])
+            runs = [run for run in runs if run.id not in superseded]
         if request.action == "delete" and (count := fitting(run.size for run in reversed(runs))) < len(runs):
             runs = runs[-count:]
             cursor = runs[0].id

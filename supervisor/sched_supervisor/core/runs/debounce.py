@@ -26,7 +26,7 @@ class Debouncer:
     ) -> bool:
         """Store the run of a call that was made `age` seconds ago. Returns False if it has joined another.
 
-        Either way it gets its id. It joins a queued run that waits for all that it would have to wait for.
+        Either way it gets its id.
         """
         held = self._store.unique_keys.holder(run.job, key)
         if held is None:
@@ -34,9 +34,7 @@ class Debouncer:
             return True
         [holder] = self._store.runs.get([held.run])
         awaited = self._store.dependencies.awaited(holder.id, len(parents) + CHUNK)
-        needed = [parent for parent, status in parents.items() if status is not ParentStatus.SUCCEEDED]
-        is_open = holder.stage in QUEUED and not holder.is_expired(self._clock.wall)
-        if is_open and all(parent in awaited and not awaited[parent] for parent in needed):
+        if self._can_stand_in(holder, run) and _follows_just(parents, awaited):
             run.id = holder.id
             # Clocks may differ or be set back, so only a call's time in an inbox can explain a later one.
             is_overtaken = held.called_at is not None and 0 < held.called_at - debounce.called_at <= age
@@ -48,6 +46,11 @@ class Debouncer:
         stages = self._store.runs.stages(earlier - parents.keys())
         self._add(run, key, debounce, [other for other, stage in stages.items() if stage in UNFINISHED], age)
         return True
+
+    def _can_stand_in(self, holder: RunRecord, run: RunRecord) -> bool:
+        """If two tenants happen on one key, the call of one must not wipe out that of the other."""
+        is_open = holder.stage in QUEUED and not holder.is_expired(self._clock.wall)
+        return is_open and holder.limit_key == run.limit_key
 
     def _add(self, run: RunRecord, key: str, debounce: Debounce, earlier: list[int], age: float) -> None:
         """It starts after the key's earlier runs, so that old arguments never have the last word."""
@@ -87,3 +90,10 @@ class Debouncer:
         now = self._clock.wall
         due_at = now + max(debounce.quiet - age, min(debounce.quiet, _SETTLE_SECONDS))
         return due_at, max(now + debounce.longest - age, due_at)
+
+
+def _follows_just(parents: Mapping[int, ParentStatus], awaited: Mapping[int, bool]) -> bool:
+    """Whether a run waits for a call's parents and for no others, whose failure would take the call along."""
+    needed = {parent for parent, status in parents.items() if status is not ParentStatus.SUCCEEDED}
+    followed = {parent for parent, any_end in awaited.items() if not any_end}
+    return needed <= followed <= parents.keys()

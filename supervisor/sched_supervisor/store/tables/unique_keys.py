@@ -7,6 +7,10 @@ from sched_supervisor.store.database import Database, put
 from sched_supervisor.store.schema import RUN_KEY
 
 _KEY = "SELECT run, until, name, slack, called_at FROM unique_keys"
+_IS_SUPERSEDED = """slack IS NOT NULL AND (SELECT limit_key FROM runs WHERE id = old.run) = (
+    SELECT limit_key FROM runs WHERE id = (
+        SELECT run FROM unique_keys WHERE job = old.job AND digest = old.digest AND run > old.run
+        ORDER BY run DESC LIMIT 1))"""
 
 
 class UniqueKeyTable:
@@ -21,6 +25,10 @@ class UniqueKeyTable:
     def of_runs(self, runs: Collection[int]) -> list[UniqueKey]:
         rows = self._database.read(f"{_KEY} WHERE {RUN_KEY} IN ?", runs) if runs else []
         return sorted(UniqueKey(*row) for row in rows)
+
+    def superseded(self, runs: Collection[int]) -> set[int]:
+        query = f"SELECT run FROM unique_keys AS old WHERE {RUN_KEY} IN ? AND {_IS_SUPERSEDED}"
+        return {run for (run,) in self._database.read(query, runs)} if runs else set()
 
     def hold(self, job: str, key: UniqueKey) -> None:
         assert key.name is not None

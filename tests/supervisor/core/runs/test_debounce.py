@@ -3,7 +3,7 @@
 import pytest
 
 from sched_protocol.jobs import JobSpec, RetryPolicy
-from sched_protocol.requests import Debounce
+from sched_protocol.requests import ChangeRuns, Debounce, Selector
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.queries.explanation import explain
 from tests.supervisor.core.rig import START
@@ -44,14 +44,14 @@ def test_keys_and_jobs_are_debounced_apart(rig):
 def test_the_last_call_gives_the_arguments_and_the_options(either_rig):
     rig = either_rig
     rig.boot(INDEX)
-    run = call(rig, b"a" * 5000, meta={"n": "1"}, expires_in=1, limit_key="old")
+    run = call(rig, b"a" * 5000, meta={"n": "1"}, expires_in=1)
     for arguments in b"small", b"b" * 4000, b"c" * 3000:
         call(rig, arguments, meta={"n": "2"}, queue="bulk", priority=3)
         assert rig.status(run).packed_call == arguments
 
     assert rig.turn(after=5) == {"w1": [run]}
     status = rig.status(run)
-    assert (status.meta, status.queue, status.priority, status.limit_key) == ({"n": "2"}, "bulk", 3, None)
+    assert (status.meta, status.queue, status.priority, status.expires_at) == ({"n": "2"}, "bulk", 3, None)
     rig.end(run)
     rig.store.commit()
     rig.store.reload()
@@ -162,7 +162,7 @@ def test_a_call_joins_only_a_run_that_waits_for_its_parents(rig):
     rig.boot(INDEX, JobSpec("parent"), workers=2)
     mother, father = (rig.enqueue("parent", delay=delay) for delay in (100, 200))
     first = call(rig, after=(mother,))
-    assert call(rig, after=(mother,)) == call(rig) == first
+    assert call(rig, after=(mother,)) == first
     second = call(rig, after=(father,))
     third = call(rig, after=(second,))
 
@@ -171,6 +171,43 @@ def test_a_call_joins_only_a_run_that_waits_for_its_parents(rig):
     assert rig.work_off() == [mother, first]
     rig.clock.move_to(Now(START + 200, 200))
     assert rig.work_off() == [father, second, third]
+
+
+def test_a_call_is_not_lost_with_the_parent_of_an_earlier_call(rig):
+    rig.boot(INDEX, JobSpec("parent"))
+    parent = rig.enqueue("parent")
+    first = call(rig, after=(parent,))
+    last = call(rig, b"last")
+    assert call(rig, b"last") == last
+    rig.turn()
+    rig.end(parent, ending="raised")
+
+    assert rig.turn(after=5) == {"w1": [last]}
+    assert rig.status(first).reason == "parent_did_not_succeed"
+
+
+def test_a_call_does_not_take_over_the_run_of_another_limit_key(rig):
+    rig.boot(INDEX)
+    runs = [call(rig, tenant.encode(), limit_key=tenant) for tenant in ("acme", "globex")]
+    assert call(rig, b"globex", limit_key="globex") == runs[1]
+    rig.clock.move_to(Now(START + 5, 5))
+
+    assert rig.work_off() == runs
+    assert [rig.status(run).packed_call for run in runs] == [b"acme", b"globex"]
+
+
+def test_a_retry_by_filter_leaves_out_the_runs_that_have_newer_arguments_after_them(either_rig):
+    rig = either_rig
+    rig.boot(INDEX)
+    runs = []
+    for options in {"limit_key": "other"}, {}, {}, {"unique": "j", "debounce": None}, {"unique": "j"}:
+        runs.append(call(rig, **options))
+        rig.clock.move_to(Now(rig.clock.wall + 5, rig.clock.monotonic + 5))
+        rig.work_off(ending="raised")
+
+    assert rig.core.run_admin.apply(ChangeRuns("retry", Selector(state="failed"))).count == 4
+    assert rig.states(*runs) == ["queued", "failed", "queued", "queued", "queued"]
+    assert rig.change("retry", runs[1]) == 1
 
 
 def test_the_quiet_period_counts_from_a_call_that_waited_in_an_inbox(rig):

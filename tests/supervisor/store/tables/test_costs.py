@@ -35,6 +35,7 @@ CALLS = {
     "retire": lambda s: (s.dependencies.retire([3, FAN_IN]), s.dependencies.prune()),
     "keys": lambda s: (s.unique_keys.holder("mail", "k"), s.unique_keys.of_runs([99, 100])),
     "a key with many runs": lambda s: s.unique_keys.holder("mail", "busy"),
+    "superseded": lambda s: s.unique_keys.superseded([99, MANY + 99]),
     "awaited": lambda s: (s.dependencies.awaited(FAN_IN, 5), s.dependencies.awaited(FAN_IN - 1, 5)),
     "expiry": lambda s: (s.runs.next_expiry(), s.runs.expired(NOW, 5), s.runs.expired(NOW + 9, 5)),
     "replace": lambda s: [s.runs.replace(run, replace(run, call=bytes(3000))) for run in s.runs.get([5])],
@@ -124,7 +125,7 @@ def _fill(store):
     for number in range(MANY):
         store.schedules.put(schedule(name=str(number)))
         store.unique_keys.hold("mail", UniqueKey(99 + number, NOW, str(number)))
-        store.unique_keys.hold("mail", UniqueKey(MANY + 99 + number, NOW, "busy"))
+        store.unique_keys.hold("mail", UniqueKey(MANY + 99 + number, NOW, "busy", slack=1.0))
         store.history.add_attempt(writer, "w", Outcome(99 + number, 1, "raised", NOW, NOW))
         store.history.add_output(writer, OutputWritten(1 if number > 2990 else 9, 1, number, "text"))
         store.idempotency.add(b"%d" % number, b"")
