@@ -133,11 +133,21 @@ def test_one_schedules_runs_are_listed_and_changed(sched, render):
     assert sched.client.delete(schedule="8") == 2
 
 
-def test_a_supervisor_that_would_ignore_the_filter_is_not_asked_to_change_runs(sched, render, monkeypatch):
+def test_a_supervisor_that_would_ignore_the_filter_is_not_asked_for_runs(sched, render, monkeypatch):
     run = render.enqueue(1)
     monkeypatch.setattr(state, "REVISION", 1)
-    with pytest.raises(InvalidRequest, match="too old"):
-        sched.client.cancel(limit_key=7)
+    for ask in sched.client.cancel, sched.client.runs:
+        with pytest.raises(InvalidRequest, match="too old"):
+            ask(limit_key=7)
+    assert run.status().state == "queued"
+
+
+@pytest.mark.parametrize("name", ["limit_key", "schedule"])
+def test_a_tenant_that_is_none_does_not_stand_for_every_tenant_in_a_change(sched, render, name):
+    run = render.using(limit_key=7).enqueue(1)
+    for change in sched.client.cancel, sched.client.retry, sched.client.delete:
+        with pytest.raises(ValueError, match=f"{name}=None would .* every tenant"):
+            change(job="render", **{name: None})
     assert run.status().state == "queued"
 
 

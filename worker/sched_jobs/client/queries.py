@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from heapq import nsmallest
 from operator import attrgetter
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from msgspec.structs import replace
 
@@ -29,18 +29,25 @@ from .receipt import find_id
 from .run import RunLike, read_run
 from .sync_async import Steps, T, send
 
+_TENANT_FILTERS = ("limit_key", "schedule")
 
-class Filter(TypedDict, total=False):
+
+class _CommonFilter(TypedDict, total=False):
     job: str | None
     queue: str | None
     state: RunState | None
     since: Duration | datetime | None
+
+
+class Filter(_CommonFilter, total=False):
     limit_key: str | int | None
     schedule: str | int | None
     """The schedule in a job's code has an empty name."""
 
 
-class ChangeOptions(Filter, total=False):
+class ChangeOptions(_CommonFilter, total=False):
+    limit_key: str | int
+    schedule: str | int
     dry_run: bool
     progress: Callable[[int], object] | None
     """It is called after each chunk, with the count so far."""
@@ -57,10 +64,10 @@ def list_all(page_after: Callable[[T | None], Request[list[T]]]) -> Steps[list[T
 
 
 def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
-    checks.given(where, Filter.__annotations__, "runs()")
-    selector = _selector(where, now)
+    selector = _selector(checks.given(where, Filter.__annotations__, "runs()"), now)
     cursor = None if before is None else (yield from find_id(read_run(before)))
     wanted = float("inf") if limit is None else checks.whole(limit, "limit", least=0)
+    yield from _check_supervisor_knows(selector)
     runs: list[RunInfo] = []
     while len(runs) < wanted:
         page = yield from send(ListRuns(selector, cursor, int(min(CHUNK, wanted - len(runs)))))
@@ -100,8 +107,11 @@ def list_slots(job: str, count: int, start: datetime | None) -> Steps[list[SlotI
 def change_runs(
     action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], how: ChangeOptions, now: float
 ) -> Steps[int]:
-    checks.given(how, ChangeOptions.__annotations__, f"{action}()")
-    selector = _selector(how, now)
+    given = checks.given(how, ChangeOptions.__annotations__, f"{action}()")
+    for name in _TENANT_FILTERS:
+        if name in how and name not in given:
+            raise ValueError(f"{name}=None would {action} the runs of every tenant: to do that, leave it out")
+    selector = _selector(given, now)
     if runs:
         found = []
         for run in [read_run(run) for named in runs for run in checks.several(named)]:
@@ -112,10 +122,7 @@ def change_runs(
         raise ValueError(f"name the runs to {action}, or select them by: {', '.join(Filter.__annotations__)}")
     else:
         selectors = [selector]
-    # The first release would ignore these filters, and change every run.
-    is_by_tenant = selector.limit_key is not None or selector.schedule is not None
-    if is_by_tenant and (yield from send(GetStatus())).revision < REVISION:
-        raise InvalidRequest("the supervisor is too old to select by limit_key or schedule: upgrade it")
+    yield from _check_supervisor_knows(selector)
     count = 0
     for selector in selectors:
         cursor = None
@@ -129,7 +136,14 @@ def change_runs(
     return count
 
 
-def _selector(where: Filter, now: float) -> Selector:
+def _check_supervisor_knows(selector: Selector) -> Steps[None]:
+    """The first release would ignore these filters, and select the runs of every tenant."""
+    is_by_tenant = any(getattr(selector, name) is not None for name in _TENANT_FILTERS)
+    if is_by_tenant and (yield from send(GetStatus())).revision < REVISION:
+        raise InvalidRequest("the supervisor is too old to select by limit_key or schedule: upgrade it")
+
+
+def _selector(where: dict[str, Any], now: float) -> Selector:
     state = where.get("state")
     limit_key = where.get("limit_key")
     schedule = where.get("schedule")

@@ -69,8 +69,8 @@ def delete(**options: Any) -> None:
 
 
 def _change(action: Action, runs: tuple[int | str, ...], dry_run: bool, **where: Any) -> None:
-    filtered = any(value is not None for value in where.values())
-    if not runs and not filtered:
+    where = {name: value for name, value in where.items() if value is not None}
+    if not runs and not where:
         raise click.UsageError(
             f"Name the runs to {action}, or select them by --job, --queue, --state, --since, --limit-key"
             " or --schedule."
@@ -82,11 +82,11 @@ def _change(action: Action, runs: tuple[int | str, ...], dry_run: bool, **where:
         count = getattr(client, action)(
             *runs, dry_run=dry_run, progress=lambda count: report(f"{verb} {count:,} so far"), **where
         )
-    if where["job"] and not count:
+    if "job" in where and not count:
         client.why(where["job"])  # A misspelt name raises, with a suggestion.
     say(f"{verb} {plural(count, 'run')}.")
     named = set(runs)
-    if count < len(named) and not filtered:
+    if count < len(named) and not where:
         if len(named) == 1:
             raise Failure(f"The state of run {runs[0]} is {client.show(runs[0]).state}, and {rule}.")
         raise Failure(f"That leaves out {plural(len(named) - count, 'run')}: {rule}.")

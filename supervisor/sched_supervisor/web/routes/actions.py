@@ -49,7 +49,7 @@ async def _body(request: Request) -> bytes:
 async def _change(action: Action, client: AsyncClient, query: QueryParams, form: QueryParams) -> Response:
     change = getattr(client, action)
     if query.get("state"):
-        count = await change(**{name: query.get(name) or None for name in FILTERS})
+        count = await change(**{name: query[name] for name in FILTERS if query.get(name)})
     elif ids := query.getlist("run") or form.getlist("run"):
         count = await change([run_id(text) for text in ids])
     else:
