@@ -67,7 +67,7 @@ class Store:
     def rollback(self) -> None:
         """Undo the turn, in the run counts too. Never fails."""
         self._counts_table.rollback()
-        self.runs.forget_scan_hints()
+        self.runs.lanes.forget_scan_hints()
 
     def reload(self) -> None:
         """Start afresh after a failure, which may have hidden a commit that did land."""

@@ -1,6 +1,6 @@
-"""This table holds the runs. Reading the ready ones costs the same however many there are."""
+"""This table holds the runs, and keeps their counts and lanes in step with each change."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import groupby, product
 from math import inf
 from operator import attrgetter
@@ -14,7 +14,6 @@ from sched_supervisor.store.schema import (
     DELAYED,
     EXPIRING,
     ID_KEY,
-    IS_SLOT,
     NOT_READY,
     OPEN_SLOT,
     READY,
@@ -23,6 +22,7 @@ from sched_supervisor.store.schema import (
 )
 
 from .counts import Group, RunCountsTable
+from .lanes import LaneIndex
 from .receipts import forget_runs
 
 INLINE_BYTES = 2048
@@ -48,38 +48,6 @@ _kind_of = attrgetter("lane", "stage", "priority")
 _group_of = attrgetter("job", "queue", "stage")
 
 
-_LANE = {"job": "job", "queue": "queue", "limit_key": "limit_key", "alone": "alone", "is_slot": IS_SLOT}
-"""These are the columns of the lanes' index, by the names that `head` gives them."""
-_BEFORE_ALL = (-(2**63), 0)
-_MOST_SCAN_HINTS = 1000
-
-
-def _first_run(condition: str, depth: int) -> str:
-    order = ", ".join((*[*_LANE.values()][depth:], "sort_priority", "id"))
-    return f"(SELECT id FROM runs WHERE {READY}{condition} ORDER BY {order} LIMIT 1)"
-
-
-def _next_head() -> str:
-    """The first run of the lane after that of the run `head`.
-
-    Given a comparison of whole rows, SQLite would walk the lane. So each column is tried in turn.
-    """
-    tries: list[str] = []
-    within = ""
-    for depth, (name, column) in enumerate(_LANE.items()):
-        tries.insert(0, _first_run(f"{within} AND {column} > head.{name}", depth))
-        within += f" AND {column} = head.{name}"
-    return f"coalesce({', '.join(tries)})"
-
-
-_HEAD = f"runs.job, runs.queue, runs.limit_key, runs.alone, {IS_SLOT} AS is_slot, runs.sort_priority, runs.id"
-_HEADS = f"""WITH RECURSIVE head AS (
-        SELECT {_HEAD} FROM runs WHERE id = {_first_run("", 0)}
-        UNION ALL SELECT {_HEAD} FROM head CROSS JOIN runs WHERE runs.id = {_next_head()}
-    ) SELECT * FROM head"""
-"""It leaps from lane to lane inside the database, so any number of them takes one round trip."""
-
-
 class RunTable:
     def __init__(self, database: Database, counts_table: RunCountsTable) -> None:
         self._database = database
@@ -88,9 +56,7 @@ class RunTable:
         self.is_remote = database.shared
         self.has_deleted = False
         """The store clears this when it has taken note of the space that was freed."""
-        self._scan_from: dict[Lane, Rank] = {}
-        """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
-        every run that has left, and a read from the start would have to pass them all."""
+        self.lanes = LaneIndex(database)
 
     @property
     def last_id(self) -> int:
@@ -117,7 +83,7 @@ class RunTable:
             add_rows(self._database, "runs", _NEW_COLUMNS, [_new_row(run, now) for run in runs])
         for group in [runs] if alike else [[*members] for _, members in groupby(runs, _kind_of)]:
             self._count(_group_of(group[0]), group, +1)
-            self._note_ready(group[:1])
+            self.lanes.note_ready(group[:1])
 
     def replace(self, old: RunRecord, new: RunRecord) -> None:
         check_key(self._database, new.job, new.queue, new.limit_key)
@@ -133,7 +99,7 @@ class RunTable:
         self._counts_table.note_change(old.id)
         self._count(_group_of(old), [old], -1)
         self._count(_group_of(new), [new], +1)
-        self._note_ready([new])
+        self.lanes.note_ready([new])
 
     def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         if not runs:
@@ -152,7 +118,7 @@ class RunTable:
         for (job, queue, _), members in groups:
             self._count((job, queue, stage), members, +1)
         if stage == "ready":
-            self._note_ready(runs)
+            self.lanes.note_ready(runs)
 
     def update(self, ids: list[int], **fields: Unpack[RunFields]) -> None:
         if ids:
@@ -197,7 +163,7 @@ class RunTable:
             self._count((job, queue, stage), members, +1)
         for run in runs:
             run.job = job
-        self._note_ready(run for run in runs if run.stage == "ready")
+        self.lanes.note_ready(run for run in runs if run.stage == "ready")
 
     def get(self, ids: Collection[int]) -> list[RunRecord]:
         return self._select("id IN ? ORDER BY id", ids) if ids else []
@@ -219,54 +185,11 @@ class RunTable:
         )
         return [(worker, _run(fields)) for worker, *fields in rows]
 
-    def forget_scan_hints(self) -> None:
-        self._scan_from.clear()
-
     def heads(self) -> list[tuple[Lane, Rank]]:
-        return [
-            (Lane(job, queue, key, bool(alone), bool(is_slot)), (sort_priority, run_id))
-            for job, queue, key, alone, is_slot, sort_priority, run_id in self._database.read(_HEADS)
-        ]
+        return self.lanes.heads()
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
-        job, queue, key, alone, is_slot = lane
-        rows = self._database.read(
-            "SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
-            f" expires_at, {SIZE} FROM runs"
-            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ? AND {IS_SLOT} = ?"
-            " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
-            *(job, queue, key, alone, int(is_slot)),
-            *self._scan_from.get(lane, _BEFORE_ALL),
-            limit,
-            offset,
-        )
-        runs = [
-            RunRecord(  # With over 15 keywords, Python would build a dict for each run.
-                run_id,
-                job,
-                queue,
-                -order,
-                "ready",
-                due_at,
-                call,
-                limit_key=key,
-                attempts=attempts,
-                alone=alone,
-                timeout=timeout,
-                schedule=schedule,
-                scheduled_for=slot,
-                meta=meta,
-                expires_at=expiry,
-                backfill=not is_slot and schedule is not None,
-                size=size,
-            )
-            for run_id, order, due_at, call, attempts, timeout, schedule, slot, meta, expiry, size in rows
-        ]
-        if runs and not offset:
-            if len(self._scan_from) >= _MOST_SCAN_HINTS:
-                self._scan_from.clear()
-            self._scan_from[lane] = runs[0].rank
-        return runs
+        return self.lanes.ready(lane, offset, limit)
 
     def next_due(self) -> float | None:
         if not self.counts.by_stage["delayed"]:
@@ -332,13 +255,6 @@ class RunTable:
             run,
             size,
         )
-
-    def _note_ready(self, runs: Iterable[RunRecord]) -> None:
-        """Call for each run that turns ready, unless it was called for one before it in its lane."""
-        if self._scan_from:
-            for run in runs:
-                if run.rank < self._scan_from.get(lane := run.lane, _BEFORE_ALL):
-                    self._scan_from[lane] = run.rank
 
     def _count(self, group: Group, runs: Sequence[RunRecord], sign: int) -> None:
         _, _, stage = group
