@@ -22,6 +22,16 @@ JOBS = """
     @job
     def poison():
         os._exit(3)
+
+    @job
+    def spoil():
+        note("spoil")
+        os.nice(1)
+
+    @job
+    def quick():
+        note("quick")
+        time.sleep(0.002)
 """
 
 
@@ -53,3 +63,15 @@ def test_a_job_that_keeps_killing_its_workers_is_held_back_and_others_run(superv
     client.enqueue_many("jobs.work", [("tenant",)] * 10)[-1].result(TIMEOUT)
 
     wait_until(lambda: supervisor.lines("notes").count("tick") >= ticks + 5)
+
+
+def test_a_job_that_spoils_each_worker_pays_for_the_boots(supervisor):
+    client = supervisor.serve(JOBS).client
+    client.pause()
+    client.enqueue_many("jobs.spoil", [()] * 1000)
+    last = client.enqueue_many("jobs.quick", [()] * 50)[-1]
+    client.resume()
+
+    last.result(TIMEOUT)
+
+    assert supervisor.lines("notes").count("spoil") < 20

@@ -45,6 +45,8 @@ class WorkerEvents:
                 self._set_jobs(worker, event.jobs)
             case messages.WorkerDraining():
                 worker.draining = True
+                if not worker.runs:
+                    self._outcomes.charge_replacement(worker)
             case messages.WorkerBlocked():
                 worker.is_blocked = event.is_blocked
             case messages.MemorySampled():

@@ -19,7 +19,8 @@ from .ready_runs import Fetched, ReadyRuns
 
 BATCH_RUNS = 256
 BATCH_BYTES = MIB
-_LONGEST_DRAIN = 60.0
+_SHORT_DRAIN = 60.0
+"""A worker is always given this long to finish a run, when another run needs it empty."""
 
 _Given = dict[WorkerRecord, list[RunRecord]]
 
@@ -42,8 +43,6 @@ class Dispatcher:
         """Whether the last round reached a bound, so that the next is due at once."""
         self._passed_over: set[WorkerRecord] = set()
         """The workers that such a round did not come to. They go first, so that no queue starves."""
-        self._begun: set[WorkerRecord] = set()
-        """The idle workers that this round has given runs."""
 
     @property
     def has_backlog(self) -> bool:
@@ -55,16 +54,13 @@ class Dispatcher:
         return [*self.lost.hand_out(), *self._hand_out_runs()]
 
     def _hand_out_runs(self) -> list[Execute]:
-        self._transitions.note_started(
-            next(iter(w.runs.values())) for w in self._workers.by_id.values() if w.runs
-        )
+        self._transitions.note_started(w.oldest_run for w in self._workers.by_id.values() if w.runs)
         workers = [w for w in self._workers.by_id.values() if w.takes_runs and (w.shared or not w.runs)]
         if not workers or not self._lanes.order:
             self.has_more = False
             return []
         ready = self._new_round()
         given: _Given = {}
-        self._begun.clear()
         first = [worker for worker in workers if worker in self._passed_over]
         for group in first, [worker for worker in workers if worker not in self._passed_over]:
             if group and not ready.is_spent:
@@ -136,7 +132,6 @@ class Dispatcher:
         ):
             runs, sharing, size = fetched
             batch += runs
-            self._begun.add(worker)
             self._assign(worker, fetched, shared=bool(worker.places(sharing)))
             if worker.shared or sharing == "alone":
                 break
@@ -196,24 +191,28 @@ class Dispatcher:
         )
 
     def _must_drain(self, worker: WorkerRecord, ready: ReadyRuns) -> bool:
-        """Whether the most urgent run needs an empty worker, and no other is in sight.
-
-        Waiting is no use behind a run that has already been executing for long.
-        """
+        """Whether the most urgent run needs an empty worker, and no other is in sight."""
         if (first := ready.first(worker, SHARINGS)) is None:
             return False
         route = first.route
         if worker.places(route.sharing):
             return False
-        if worker in self._begun:  # Its runs will hold it in any case, so it takes more that are as urgent.
+        if worker in ready.begun:  # Its runs will hold it in any case, so it takes more that are as urgent.
             next_shared = ready.first(worker, [sharing for sharing in SHARINGS if worker.places(sharing)])
             if next_shared and next_shared.entry.head[0] == first.entry.head[0]:
                 return False
         rivals = [other for other in self._workers.by_id.values() if _takes(other, route)]
         if any(not (other.shared and other.runs) for other in rivals):
             return False
-        recent = [other for other in rivals if self._clock.wall - other.busy_since < _LONGEST_DRAIN]
-        return worker is min(recent, key=lambda other: len(other.runs), default=None)
+        return worker is self._soonest_empty(rivals)
+
+    def _soonest_empty(self, workers: list[WorkerRecord]) -> WorkerRecord | None:
+        """Waiting is no use behind a run that has far outlasted all of its job's, as it may never end."""
+        ages = {worker: self._clock.wall - worker.oldest_run.started_at for worker in workers}
+        hopeful = [worker for worker in workers if ages[worker] < _SHORT_DRAIN] or [
+            each for each in workers if ages[each] < 2 * self.durations.longest.get(each.oldest_run.job, 0.0)
+        ]
+        return min(hopeful, key=lambda worker: len(worker.runs), default=None)
 
     def _assign(self, worker: WorkerRecord, fetched: Fetched, shared: bool) -> None:
         runs = fetched.runs

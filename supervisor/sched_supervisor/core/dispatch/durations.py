@@ -7,6 +7,7 @@ BATCH_SECONDS = 0.008
 class Durations:
     def __init__(self) -> None:
         self.measured: dict[str, float] = {}
+        self.longest: dict[str, float] = {}
         self.unmeasured = BATCH_SECONDS / 64
         """A guess for a job that has not run yet: how long the first runs of others have lately taken."""
 
@@ -17,3 +18,8 @@ class Durations:
         if job not in self.measured:
             self.unmeasured = (self.unmeasured + min(seconds, BATCH_SECONDS)) / 2
         self.measured[job] = (self.measured.get(job, seconds) + seconds) / 2
+        self.longest[job] = max(self.longest.get(job, 0.0), seconds)
+
+    def lengthen(self, job: str, seconds: float) -> None:
+        """The run that was measured last has cost this much more."""
+        self.measured[job] = self.expected(job) + seconds / 2

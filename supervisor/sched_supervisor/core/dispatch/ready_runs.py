@@ -57,6 +57,7 @@ class ReadyRuns:
         self._lanes = state.lanes
         self._catalog = state.catalog
         self._limits = state.limits
+        self._clock = state.clock
         self._durations = durations
         self._space = space
         self._reads: defaultdict[Lane, _Read] = defaultdict(_Read)
@@ -64,6 +65,8 @@ class ReadyRuns:
         self._rows_left = ROUND_ROWS
         self._bytes_left = ROUND_BYTES
         self._steps_left = ROUND_STEPS
+        self.begun: set[WorkerRecord] = set()
+        """The idle workers that this round has given runs."""
 
     @property
     def is_spent(self) -> bool:
@@ -77,7 +80,7 @@ class ReadyRuns:
                 self._lanes.move_head(first.entry, None)  # The counts show that its runs have gone.
             elif gate := self._closed_gate(lane):
                 self._lanes.hold(first, gate)
-            else:
+            elif not self._reroute(first):
                 return first
             self._steps_left -= 1
         return None
@@ -106,7 +109,11 @@ class ReadyRuns:
             runs, size, head = self._draw(lane, count, first.entry.head, max_bytes)
             if runs:
                 self._limits.spend(bounds, runs)
-                take = Take(self._lanes, self._durations, first, len(runs), head, worker.places(sharing) or 1)
+                worker.divide_time(self._clock.monotonic)
+                first.is_filler = worker.shared and worker in self.begun
+                if not worker.runs:
+                    self.begun.add(worker)
+                take = Take(self._lanes, self._durations, worker, first, len(runs), head)
                 for run in runs:
                     run.take = take
                 for bound in bounds if lane.is_slot else ():
@@ -114,6 +121,11 @@ class ReadyRuns:
                 return Fetched(runs, sharing, size)
             self._lanes.move_head(first.entry, head)
         return None
+
+    def _reroute(self, first: Candidate) -> bool:
+        """A crash loop changes the route of its job's lanes as it begins and ends. Returns whether it has."""
+        may_have = first.route.sharing == "alone" or first.entry.lane.job in self._limits.crash_loops.held
+        return may_have and self._lanes.reroute(first)
 
     def _closed_gate(self, lane: Lane) -> Gate | None:
         if self._catalog.paused(lane.job, lane.queue):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from sched_supervisor.core.model import Rank
 from sched_supervisor.core.state.lanes import Lanes
 from sched_supervisor.core.state.order import Candidate
+from sched_supervisor.core.state.workers import WorkerRecord
 
 from .durations import Durations
 
@@ -15,29 +16,42 @@ _LEAST_SECONDS = 20e-6
 class Take:
     """The expected time is charged at once, or a job would get every idle worker before it had paid for one.
 
-    A run that has one of several `places` in its worker costs only that part of its time.
+    Runs that execute side by side divide their worker's time. They are expected to fill its places.
     """
 
-    __slots__ = ("_charge", "_durations", "_expected", "_lanes", "_places")
+    __slots__ = ("_began", "_charge", "_durations", "_expected", "_is_shared", "_lanes", "_worker")
 
     def __init__(
-        self, lanes: Lanes, durations: Durations, first: Candidate, runs: int, head: Rank | None, places: int
+        self,
+        lanes: Lanes,
+        durations: Durations,
+        worker: WorkerRecord,
+        first: Candidate,
+        runs: int,
+        head: Rank | None,
     ) -> None:
         self._lanes = lanes
         self._durations = durations
-        self._places = places
-        self._expected = max(durations.expected(first.entry.lane.job), _LEAST_SECONDS)
-        self._charge = lanes.take(first, runs * self._expected / places, head)
+        places = worker.places(first.route.sharing)
+        self._worker = worker
+        self._is_shared = bool(places)
+        self._began = worker.seconds_per_run
+        self._expected = max(durations.expected(first.entry.lane.job), _LEAST_SECONDS) / (places or 1)
+        self._charge = lanes.take(first, runs * self._expected, head)
 
     def settle(self, seconds: Sequence[float]) -> None:
         """Some of the runs have ended after these times."""
-        mean = max(sum(seconds) / len(seconds), 0.0)
+        cost = mean = max(sum(seconds) / len(seconds), 0.0)
         self._durations.measure(self._charge.lane.job, mean)
-        self._correct(len(seconds) * (max(mean, _LEAST_SECONDS) - self._expected))
+        self._worker.charge_last_run = self._charge_more
+        if self._is_shared:
+            cost = min(self._worker.seconds_per_run - self._began, mean)
+        self._lanes.correct(self._charge, len(seconds) * (max(cost, _LEAST_SECONDS) - self._expected))
 
     def refund(self) -> None:
-        """One of the runs has come back without starting."""
-        self._correct(-self._expected)
+        """One of the runs has come back without starting, or was interrupted for no fault of its own."""
+        self._lanes.correct(self._charge, -self._expected)
 
-    def _correct(self, seconds: float) -> None:
-        self._lanes.correct(self._charge, seconds / self._places)
+    def _charge_more(self, seconds: float) -> None:
+        self._durations.lengthen(self._charge.lane.job, seconds)
+        self._lanes.correct(self._charge, seconds)

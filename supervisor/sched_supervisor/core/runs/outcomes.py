@@ -36,6 +36,7 @@ class Outcomes:
     ) -> None:
         self._history = state.store.history
         self._catalog = state.catalog
+        self._workers = state.workers
         self._limits = state.limits
         self._transitions = state.transitions
         self._clock = state.clock
@@ -48,14 +49,14 @@ class Outcomes:
         endings = self._history.count_endings(repeated)
         runs = []
         successes = []
-        durations: dict[TakeProtocol | None, list[float]] = {}
+        durations: dict[TakeProtocol, list[float]] = {}
+        worker.divide_time(self._clock.monotonic)
         for outcome in outcomes:
             if outcome.ending == "unfit":
                 self._misfits.note_refusal(worker)
                 self.take_back(worker, [(outcome.run, outcome.attempt)], "held", unfit(outcome.error))
             elif run := worker.release(outcome.run, outcome.attempt):
                 worker.attempts += 1
-                seconds = outcome.finished_at - outcome.started_at
                 if outcome.ending == "succeeded":
                     runs.append(run)
                     successes.append(outcome)
@@ -64,13 +65,23 @@ class Outcomes:
                     runs = []
                     successes = []
                     endings[run.id, outcome.ending] += 1
-                    seconds += self._note_crash(run, outcome)
+                    self._follow_crashes(run, outcome)
                     self._retry_or_end(worker, run, outcome, endings)
-                durations.setdefault(run.take, []).append(seconds)
+                if run.take and outcome.ending == "interrupted":
+                    run.take.refund()
+                elif run.take:
+                    durations.setdefault(run.take, []).append(outcome.finished_at - outcome.started_at)
         self._succeed(runs, successes)
         for take, reported in durations.items():
-            if take:
-                take.settle(reported)
+            take.settle(reported)
+        if worker.draining and durations:
+            self.charge_replacement(worker)
+
+    def charge_replacement(self, worker: WorkerRecord) -> None:
+        """The run that ended last has killed, spoiled or used up the worker, so it pays for the next boot."""
+        if worker.charge_last_run and not (worker.is_paid_for or self._workers.is_outdated(worker)):
+            worker.charge_last_run(self._limits.crash_loops.boot_seconds)
+        worker.is_paid_for = True
 
     def take_back(
         self,
@@ -80,6 +91,7 @@ class Outcomes:
         why: RunFields | None = None,
     ) -> None:
         """Requeue runs that never started, as if they had not been dispatched."""
+        worker.divide_time(self._clock.monotonic)
         runs = [run for attempt in attempts if (run := worker.release(*attempt))]
         self._limits.refund(runs)
         for run in runs:
@@ -113,14 +125,11 @@ class Outcomes:
     def _is_async(self, run: RunRecord) -> bool:
         return self._catalog.spec(run.job).sharing == "async"
 
-    def _note_crash(self, run: RunRecord, outcome: Outcome) -> float:
-        """Follow the job's crashes in a row. Returns the workers' time that replacing this one will take."""
+    def _follow_crashes(self, run: RunRecord, outcome: Outcome) -> None:
         if outcome.ending in _SURVIVED:
             self._limits.end_crash_loop(run.job)
-        if outcome.ending != "crashed":
-            return 0.0
-        self._limits.crash_loops.note_crash(run, self._clock.wall)
-        return self._limits.crash_loops.boot_seconds
+        elif outcome.ending == "crashed":
+            self._limits.crash_loops.note_crash(run, self._clock.wall)
 
     def _succeed(self, runs: list[RunRecord], outcomes: list[Outcome]) -> None:
         self._transitions.note_started(runs)

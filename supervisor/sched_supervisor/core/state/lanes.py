@@ -63,6 +63,14 @@ class Lanes:
             self._enter(entry)
         self._leave_gate(entry)
 
+    def reroute(self, first: Candidate) -> bool:
+        """Returns whether the lane's route has changed."""
+        route = self._route_of(first.entry.lane, first.route.is_slot)
+        if route != first.route:
+            self.order.remove(first.entry)
+            self.order.add(first.entry, route)
+        return route != first.route
+
     def hold(self, first: Candidate, gate: Gate) -> None:
         """Set aside the lane that `first` named, until it is the first at the gate and that reopens."""
         entry = first.entry

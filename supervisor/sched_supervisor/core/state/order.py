@@ -7,6 +7,7 @@ workers' time, and then that job's lane that has had least. Each kind of worker 
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from math import inf
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -81,6 +82,8 @@ class Candidate(Struct, gc=False):
     entry: Entry
     route: Route
     kind: WorkerKind
+    is_filler: bool = False
+    """It fills the places of a worker that has just begun, perhaps ahead of a job that needs one empty."""
 
 
 class Charge(Struct, gc=False):
@@ -160,7 +163,8 @@ class Order:
         group, lane_account = entry.seat
         jobs = self._jobs(first.kind, is_slot)
         job_account = group.accounts[jobs]
-        jobs.shares.charge(job_account, seconds, is_early=lane_account.is_new)
+        ahead = inf if first.is_filler else job_account.last if lane_account.is_new else 0.0
+        jobs.shares.charge(job_account, seconds, ahead)
         group.shares.charge(lane_account, seconds)
         demand = self._demands[first.kind]
         if rival := self._jobs(first.kind, not is_slot).first(SHARINGS):

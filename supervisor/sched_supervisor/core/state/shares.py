@@ -53,9 +53,9 @@ class Shares:
         account.is_waiting = False
         self.waiting -= 1
 
-    def charge(self, account: Account, seconds: float, is_early: bool = False) -> None:
-        """A take that `is_early` went ahead by the length of the member's last one."""
-        self._level = max(self._level, account.used - account.last if is_early else account.used)
+    def charge(self, account: Account, seconds: float, ahead: float = 0.0) -> None:
+        """The take may have gone so far `ahead` of its turn. The level must not leave the others behind."""
+        self._level = max(self._level, account.used - ahead)
         account.used = max(account.used, self._level) + seconds
         account.last = seconds
         if account.is_new:

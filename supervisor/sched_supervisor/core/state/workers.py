@@ -1,7 +1,7 @@
 """The worker registry knows the workers of all pools, and the runs that each holds."""
 
 from collections import Counter
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from math import inf
 from typing import Any
@@ -84,6 +84,13 @@ class WorkerRecord:
     attempts: int = 0
     booting_since: float = 0.0
     """It is on the monotonic clock."""
+    charge_last_run: Callable[[float], None] | None = None
+    """This charges so many more seconds for the run that it ended last."""
+    is_paid_for: bool = False
+    """Whether the cost of replacing it has been dealt with."""
+    seconds_per_run: float = 0.0
+    """This clock advances by the part of the worker's time that each of its runs gets."""
+    _divided_until: float = 0.0
     _job_counts: Counter[str] | None = None
 
     @property
@@ -104,9 +111,8 @@ class WorkerRecord:
         return self.pool, self.profile.generation if self.profile else None
 
     @property
-    def busy_since(self) -> float:
-        """When the oldest of its runs started."""
-        return next(iter(self.runs.values())).started_at
+    def oldest_run(self) -> RunRecord:
+        return next(iter(self.runs.values()))
 
     @property
     def state(self) -> WorkerState:
@@ -130,6 +136,12 @@ class WorkerRecord:
         """Whether it has that very attempt. A report on any other is stale."""
         run = self.runs.get(run_id)
         return run is not None and run.attempts == attempt
+
+    def divide_time(self, now: float) -> None:
+        """Bring `seconds_per_run` up to date, as must be done before the number of its runs changes."""
+        if self.runs:
+            self.seconds_per_run += (now - self._divided_until) / len(self.runs)
+        self._divided_until = now
 
     def hold(self, runs: Sequence[RunRecord]) -> None:
         for run in runs:
@@ -199,6 +211,11 @@ class WorkerRegistry:
 
     def of_pool(self, pool: str) -> list[WorkerRecord]:
         return [worker for worker in self.by_id.values() if worker.pool == pool]
+
+    def is_outdated(self, worker: WorkerRecord) -> bool:
+        """Whether a reload has begun since it started."""
+        own = worker.generation[1] or 0
+        return any((other.generation[1] or 0) > own for other in self.of_pool(worker.pool))
 
     def able(self, job: str, queue: str) -> list[WorkerRecord]:
         return [w for w in self.by_id.values() if w.is_serving and job in (w.jobs or ()) and w.serves(queue)]

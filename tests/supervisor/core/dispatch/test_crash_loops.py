@@ -55,6 +55,19 @@ def test_it_is_let_go_once_a_worker_outlives_one_of_its_runs(held, ending):
     assert len(given(held)) >= 3
 
 
+def test_an_async_job_that_is_let_go_fills_its_worker_again(rig):
+    rig.boot(JobSpec("poison", sharing="async", max_crashes=1))
+    for _ in range(3):
+        rig.enqueue("poison")
+        rig.end(*given(rig, after=1), ending="crashed")
+    rig.enqueue("poison", 10)
+    [probe] = given(rig)
+
+    rig.end(probe)
+
+    assert len(given(rig)) == 3
+
+
 def test_it_is_let_go_by_a_deploy(held):
     held.end(*given(held), ending="crashed")
     held.core.definitions.define(messages.JobsDefined("code", [POISON, GOOD]), starting=False)

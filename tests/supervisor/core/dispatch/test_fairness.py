@@ -2,10 +2,12 @@
 
 import sys
 from collections import Counter
+from itertools import pairwise
 
 import pytest
 
 from sched_protocol.jobs import JobSpec, SharedLimit
+from sched_protocol.pool import messages
 from sched_protocol.schedules import Every
 from sched_supervisor.core.state.shares import SLOTS_FIRST_SECONDS
 from tests.supervisor.core.dispatch.load import Load, shares
@@ -167,6 +169,70 @@ def test_one_worker_serves_both_an_async_backlog_at_full_width_and_a_sync_one(ri
     side_by_side = Counter(start.at for start in starts if start.job == "awaits")
     assert set(side_by_side.values()) == {3}
     assert 10 <= len(side_by_side) <= 30
+
+
+@pytest.mark.parametrize(("keys", "concurrency", "width"), [(1, None, 20), (100, None, 20), (1, 2, 2)])
+def test_an_async_job_has_half_of_one_worker_however_many_places_it_fills(rig, keys, concurrency, width):
+    boot(rig, A, JobSpec("awaits", sharing="async", concurrency=concurrency))
+    rig.worker("w1").profile.async_limit = 20
+    for key in range(keys):
+        rig.enqueue("awaits", 1000 // keys, limit_key=str(key))
+    rig.enqueue("a", 1000)
+
+    starts = Counter(start.job for start in Load(rig, a=0.1, awaits=1.0).work(30))
+
+    assert (starts["a"] * 0.1, starts["awaits"] / width) == pytest.approx((15, 15), abs=2)
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_a_worker_is_emptied_for_a_slot_behind_a_backlog_of_long_async_runs(rig, workers):
+    boot(rig, JobSpec("tick", Every(100.0)), JobSpec("awaits", sharing="async"), workers=workers)
+    lengths = {f"key{number}": 200.0 + 37 * number for number in range(5)}
+    for key in lengths:
+        rig.enqueue("awaits", 100, limit_key=key)
+
+    starts = Load(rig, tick=0.1, **lengths).work(3000)
+
+    ticks = [0, *(start.at for start in starts if start.job == "tick"), 3000]
+    assert max(later - earlier for earlier, later in pairwise(ticks)) < 2 * max(lengths.values())
+
+
+def test_no_worker_is_emptied_behind_a_run_that_may_never_end(rig):
+    boot(rig, A, JobSpec("awaits", sharing="async"))
+    rig.enqueue("awaits", 2)
+    rig.turn()
+    rig.end(2)
+    rig.enqueue("a", priority=1)
+    short = rig.enqueue("awaits")
+
+    assert (rig.turn(after=59), rig.turn(after=2)) == ({}, {"w1": [short]})
+
+
+def replace_worker(rig, old, new, generation=0):
+    """The new one takes a second to boot."""
+    worker = rig.worker(new)
+    started = messages.WorkerStarted(worker.id, 1, "host", 0, None, [], 1, 3, generation=generation)
+    rig.core.worker_events.observe(worker, started)
+    rig.clock.monotonic += 1
+    rig.core.worker_events.observe(worker, messages.WorkerReady(worker.id, frozenset("ab")))
+    rig.core.worker_events.observe(rig.worker(old), messages.WorkerDraining(rig.worker(old).id))
+
+
+@pytest.mark.parametrize("is_told_first", [True, False])
+@pytest.mark.parametrize(("generation", "runs_ahead"), [(0, 10), (1, 1)], ids=["spoiled", "reloaded"])
+def test_a_run_pays_for_a_boot_if_its_worker_must_be_replaced(rig, is_told_first, generation, runs_ahead):
+    boot(rig, A, B)
+    first = rig.enqueue("a", 2)
+    rig.enqueue("b", 100)
+    assert rig.turn() == {"w1": [first]}
+
+    if not is_told_first:
+        rig.end(first, took=0.01)
+    replace_worker(rig, "w1", "w2", generation)
+    if is_told_first:
+        rig.end(first, took=0.01)
+
+    assert Load(rig, a=0.01, b=0.11).starts_before(first + 1) == runs_ahead
 
 
 def test_slots_go_first_at_a_limit_and_cannot_keep_it_to_themselves(rig):
