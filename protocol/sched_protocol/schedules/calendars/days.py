@@ -89,9 +89,7 @@ def _look_up(place: Holidays, year: int | None) -> dict[date, str]:
     try:
         from holidays import country_holidays
     except ImportError:
-        raise UnknownHolidays(
-            f"{place} need the holidays package: pip install 'sched-supervisor[holidays]'"
-        ) from None
+        raise UnknownHolidays(f"{place} need the holidays package: pip install holidays") from None
     # The package takes any attribute of its own for a country, and this text may come from a store.
     if not re.fullmatch("[A-Z]{2,6}", place.country):
         raise UnknownHolidays(f"holidays() takes a code such as 'DE' or 'NYSE', not {quoted(place.country)}")

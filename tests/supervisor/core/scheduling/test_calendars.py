@@ -218,7 +218,7 @@ def test_without_the_package_a_schedule_neither_fires_nor_is_lost(rig, install, 
     rig.advance("8d")
     assert (rig.slots(), rig.skipped()) == ([], [])
     [problem] = rig.client.health()
-    assert "pip install 'sched-supervisor[holidays]'" in problem.text
+    assert "pip install holidays" in problem.text
     assert problem.text in rig.client.why("job").holds
 
     install()
@@ -229,7 +229,7 @@ def test_without_the_package_a_schedule_neither_fires_nor_is_lost(rig, install, 
 def test_without_the_package_a_new_schedule_is_refused(rig, install):
     rig.boot(JobSpec("job"))
     install(missing=True)
-    with pytest.raises(InvalidRequest, match=r"sched-supervisor\[holidays\]"):
+    with pytest.raises(InvalidRequest, match="pip install holidays"):
         rig.client.schedule("job", "stored", GERMAN)
 
 
