@@ -37,10 +37,15 @@ class SpareFile:
         self._path = store + SPARE_SUFFIX
         self._folder = os.path.dirname(store)
         self.size = min(_SPARE_BYTES, disk.space(self._folder).reserve)
+        self.margin = self.size // 4
+        """The store's file leaves this much of the disk free, for the WAL."""
 
     def release_if_needed(self) -> None:
-        """Free half of it at a time, as whatever has filled the disk may take that too."""
-        if disk.space(self._folder).free < self.size // 8:
+        """Free half of it at a time, as whatever has filled the disk may take that too.
+
+        It is needed before the margin is reached, or the store could neither grow nor get more room.
+        """
+        if disk.space(self._folder).free < 2 * self.margin:
             with suppress(OSError):
                 os.truncate(self._path, max(os.path.getsize(self._path) - self.size // 2, 0))
 
@@ -132,7 +137,7 @@ class FileSpace:
         free, reserve = disk.space(self._folder)
         pages = self._pragma("page_count")
         free += os.path.getsize(self._path) - pages * PAGE  # The next checkpoint takes the difference.
-        self._pragma(f"max_page_count = {min(pages + max(free - self._spare.size // 4, 0) // PAGE, 2**30)}")
+        self._pragma(f"max_page_count = {min(pages + max(free - self._spare.margin, 0) // PAGE, 2**30)}")
         return Room(free + self._pragma("freelist_count") * PAGE, reserve)
 
     def _pragma(self, text: str) -> int:
