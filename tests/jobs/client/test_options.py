@@ -107,7 +107,7 @@ def test_a_rate_applies_to_each_key_and_holds_up_no_other_job(sched, note, calls
     limited.using(limit_key="b").enqueue("b")
     job(name="free")(note).enqueue("free")
     sched.advance("1h")
-    assert calls == [("a", 0), ("a", 0), ("b", 0), ("free", 0), ("a", 60), ("a", 60), ("a", 120)]
+    assert calls == [("a", 0), ("b", 0), ("free", 0), ("a", 0), ("a", 60), ("a", 60), ("a", 120)]
 
 
 def test_retries_back_off_with_jitter_up_to_their_limit_and_every_attempt_is_kept(sched, note, calls):
