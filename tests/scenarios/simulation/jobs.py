@@ -20,6 +20,7 @@ QUIET = 0.5
 LONGEST_QUIET = 1.2
 DEBOUNCED = "debounced"
 CROWDED = "crowded"
+POISON = "poison"
 TENANT = "tenant"
 """This job's schedule is stored by a client, under the same name and with these options."""
 TENANT_OPTIONS = SlotOptions(priority=2, limit_key="tenant", expires=0.8)
@@ -36,7 +37,7 @@ ENQUEUED = {
         JobSpec("single", concurrency=1),
         JobSpec("rated", rate=Rate(3, 1.0)),
         JobSpec("awaits", sharing="async", queue="other"),
-        JobSpec("poison", max_crashes=2),
+        JobSpec(POISON, max_crashes=2),
         JobSpec("hangs", timeout=0.5, stop_grace=0.2),
         JobSpec(CROWDED),
         JobSpec("added"),

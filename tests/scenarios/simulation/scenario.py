@@ -8,7 +8,7 @@ from sched_worker.pool.accounting.handle import WorkerHandle
 from . import calendars, promises, shared_limits, tenants
 from .clients import Clients
 from .disk import Killed
-from .jobs import releases
+from .jobs import POISON, releases
 from .observer import Observer, require
 from .pool import Folder, Pool, RemotePool
 from .supervisor import Supervisor
@@ -103,6 +103,8 @@ class Scenario:
             world.after(at, clients.enqueue)
         if world.chance(0.25):
             world.after(random.choice(enqueues), clients.flood)
+        if world.chance(0.2):
+            world.after(random.choice(enqueues), clients.enqueue, POISON, 8)
         for _ in range(_FAULTS):  # close behind an enqueue, where there is most to lose
             delay = random.uniform(0, random.choice((0.002, 0.02, 1.0)))
             world.after(random.choice(enqueues) + delay, random.choice(kinds))

@@ -11,6 +11,7 @@ from sched_supervisor.engine import Engine, Identity, TurnInput, TurnResult
 from sched_supervisor.store import Store, StoreError
 
 from . import calendars, promises, shared_limits, tenants
+from .crash_loops import CrashLoop
 from .disk import Disk, Killed
 from .fairness import Fairness
 from .inbox import Inbox
@@ -30,6 +31,7 @@ class Supervisor:
         self.inbox = Inbox(world)
         self._folder = Folder()
         self._fairness = Fairness(world)
+        self._crash_loop = CrashLoop(world)
         self.engine: Engine | None = None
         self.pool: Pool | None = None
         self.remotes: dict[str, RemotePool] = {}
@@ -95,6 +97,7 @@ class Supervisor:
             shared_limits.check_turn(self.disk, self._observer, self.engine.state.core)
             calendars.check_turn(self.disk, self._world, result)
             self._fairness.check_turn(self.disk, self.engine.state.core, result)
+            self._crash_loop.check_turn(self.disk, self.engine.state.core, result)
         self._send(result)
         self._wake(max(wait, _SHORTEST_SLEEP))
 

@@ -5,6 +5,7 @@ from math import inf
 import pytest
 from msgspec.structs import replace
 
+from sched_protocol.jobs import Rate
 from sched_supervisor.core.dispatch.dispatcher import Dispatcher
 from sched_supervisor.core.model import ParentStatus
 from sched_supervisor.core.runs import debounce, outcomes
@@ -15,6 +16,7 @@ from sched_supervisor.core.scheduling import firing
 from sched_supervisor.core.scheduling.firing import Firing
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.scheduling.slots import delay_of
+from sched_supervisor.core.state.crash_loops import CrashLoops
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
 from sched_supervisor.core.state.order import Order
 from sched_supervisor.core.state.shares import Shares
@@ -269,6 +271,10 @@ def forget_a_shared_rate_at_a_restart(patch):
     patch(RateLogTable, "starts", lambda *_: [])
 
 
+def let_a_crash_loop_run_free(patch):
+    patch(CrashLoops, "rate", Rate(100, 1.0))
+
+
 def serve_the_oldest_run_first(patch):
     update = Order.update
 
@@ -335,6 +341,7 @@ def start_a_newcomer_in_debt(patch):
         (count_a_shared_limit_for_each_job, "passed the shared concurrency"),
         (count_a_shared_limit_for_all_keys, "its shared limit has room"),
         (forget_a_shared_rate_at_a_restart, "the shared rate of"),
+        (let_a_crash_loop_run_free, "keeps killing workers"),
         (serve_the_oldest_run_first, "starves behind"),
         (start_a_newcomer_in_debt, "starves behind"),
     ],

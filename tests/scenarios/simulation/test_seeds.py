@@ -17,6 +17,7 @@ FAULTS = {
     *("died before recording an outcome", "died with outcomes in its journal"),
     *("died before taking up shared runs", "left in the inbox", "inbox not emptied"),
     *("joined", "expired", "schedule paused", "jitter", "held by a shared limit", "flood", "passed over"),
+    "crashed while held back",
 }
 
 
