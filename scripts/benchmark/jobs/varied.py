@@ -5,11 +5,12 @@ import time
 
 from benchmark import probe
 from benchmark.adapters.ours import perform as perform
-from sched_jobs import Retry, context, job
+from sched_jobs import Limit, Retry, context, job
 
 no_op = job(name="no_op")(probe.count)
 one_at_a_time = job(name="one_at_a_time", concurrency=1)(probe.count)
 rate_limited = job(name="rate_limited", rate="2000/s")(probe.count)
+shared_limit = job(name="shared_limit", limit=Limit("shared", concurrency=100))(probe.count)
 at_most_once = job(name="at_most_once", on_crash="fail")(probe.count)
 with_timeout = job(name="with_timeout", timeout="1m")(probe.count)
 

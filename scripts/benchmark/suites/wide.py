@@ -63,6 +63,20 @@ ROWS = [
     _feature("concurrency", "`concurrency=1`", "one_at_a_time", 5000),
     _feature("rate", '`rate="2000/s"`', "rate_limited", 8000),
     _case("limit-keys", "`concurrency=1` for each of 1,000 keys", "wide.limit_keys", keys=1000, runs_each=5),
+    _feature("tenants", "With a shared `Limit` of 100 at once", "shared_limit", 20_000),
+    _case("tenants", "Debounced `enqueue`, on 100 keys", "tenants.debounced", calls=5000, keys=100),
+    *(
+        _case("tenants", f"Draining {keys:,} keys of {each:,}", "tenants.drain", keys=keys, runs_each=each)
+        for keys, each in ((10, 10_000), (1000, 100), (10_000, 1), (100_000, 1))
+    ),
+    _case(
+        "fairness",
+        "A slot beside 2,000 runs of 50 ms, p99",
+        "tenants.slots_beside_a_backlog",
+        P99,
+        seconds=10,
+    ),
+    _case("fairness", "A quiet tenant's run likewise, p99", "tenants.quiet_tenant", P99, samples=100),
     _feature("retries", "Two failures before each success", "third_time_lucky", 2000),
     _feature("at-most-once", '`on_crash="fail"`', "at_most_once", 5000),
     _feature("timeout", "With a timeout", "with_timeout", 20_000),

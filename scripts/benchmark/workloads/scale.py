@@ -68,13 +68,13 @@ def upkeep(rig, runs):
         began = time.time()
         chore()
         ended = time.time()
-        delays = _slot_delays(rig, began, ended)
+        delays = slot_delays(rig, began, ended)
         figures |= {f"{name}_{key}": value for key, value in percentiles(delays).items()}
         figures[f"{name}_seconds"] = ended - began
     return figures | {"mib": processes.peak_rss_mib(rig.launched[0].pid)}
 
 
-def _slot_delays(rig, began, ended):
+def slot_delays(rig, began, ended):
     """A slot that was skipped is as late as the next run, so that a stall cannot hide."""
     rig.wait_until(lambda: probe.stamps()[-1].due > ended + TICK_SECONDS, "the next tick", step=0.05)
     ticks = probe.stamps()
