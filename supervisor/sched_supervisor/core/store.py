@@ -115,7 +115,8 @@ class RunStore(Protocol):
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
         """Oldest first. Of a backlog, it may give only the first `OLDEST_RUNS` and those that are delayed.
 
-        A schedule's backfill counts as a backlog of its own.
+        A schedule's backfill counts as a backlog of its own. If all that it gives of a schedule are waiting,
+        so are the rest.
         """
 
 

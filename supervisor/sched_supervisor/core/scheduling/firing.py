@@ -12,6 +12,7 @@ from sched_protocol.values import pack_meta
 from sched_supervisor.core.model import UNSTORED, RunRecord, ScheduleState
 from sched_supervisor.core.stages import QUEUED, UNFINISHED, Stage
 from sched_supervisor.core.state import State
+from sched_supervisor.core.store import OLDEST_RUNS
 
 from .slots import DueSlotsCache, MissedSlots, delay_of, missed_until
 
@@ -112,9 +113,13 @@ class Firing:
     def release(self, job: str, finished: dict[str, RunRecord]) -> None:
         """Let go the runs that waited for these, which are given by the names of their schedules."""
         spec = self._catalog.spec(job)
-        lines = {name: runs for name, runs in self.unfinished(job, finished).items() if _is_at_rest(runs)}
+        lines = self.unfinished(job, finished)
+        if spec.overlap == "allow":  # They lined up before a deploy.
+            self._transitions.release([run for runs in lines.values() for run in runs if _is_waiting(run)])
+            return
+        lines = {name: runs for name, runs in lines.items() if all(map(_is_waiting, runs))}
         # Only a run with jitter is due later than its slot, and only such a run gets the extra place.
-        place = _AT_ONCE.get(spec.overlap, 0)
+        place = _AT_ONCE[spec.overlap]
         extras = {
             name: run
             for name, runs in lines.items()
@@ -130,15 +135,19 @@ class Firing:
                     [run], "skipped", error=missed.error, reason="overlap", slots=1, last_slot=slot
                 )
                 lines[schedule.name].remove(run)
-        heads = [_next_in_line(runs, finished[name]) for name, runs in lines.items() if runs]
-        self._transitions.release([run for run in heads if _is_waiting(run)])
+        self._transitions.release(
+            [_next_in_line(runs, finished[name]) for name, runs in lines.items() if runs]
+        )
 
     def cancel_held(self, job: str, names: list[str], reason: Reason) -> None:
         """Their arguments are no longer the schedule's, and would hold it for ever."""
         if self._store.runs.counts.count(job, {"held"}):
-            runs = [run for runs in self.unfinished(job, names).values() for run in runs]
+            lines = self.unfinished(job, names)
+            runs = [run for line in lines.values() for run in line]
             error = "its arguments did not fit, and its schedule has since been changed or removed"
-            outdated = {run.schedule for run in runs if run.stage == "held"}
+            outdated = {run.schedule or "" for run in runs if run.stage == "held"}
+            if any(len(lines[name]) >= OLDEST_RUNS for name in outdated):  # There may be more behind those.
+                runs = self._store.runs.open_slots(job)
             queued = [run for run in runs if run.schedule in outdated and run.stage in QUEUED]
             self._transitions.move(queued, "cancelled", error=error, reason=reason, cancelling=True)
 
@@ -195,11 +204,6 @@ def _is_waiting(run: RunRecord) -> bool:
 
 def _without_backfill(runs: list[RunRecord]) -> list[RunRecord]:
     return [run for run in runs if not run.backfill]
-
-
-def _is_at_rest(line: list[RunRecord]) -> bool:
-    """Whether neither the first slot in line nor the first run of a backfill is under way."""
-    return all(map(_is_waiting, {run.backfill: run for run in reversed(line)}.values()))
 
 
 def _next_in_line(line: list[RunRecord], finished: RunRecord) -> RunRecord:

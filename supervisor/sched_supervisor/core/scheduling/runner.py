@@ -171,7 +171,8 @@ class ScheduleRunner:
         names: defaultdict[str, dict[str, RunRecord]] = defaultdict(dict)
         for run in finished:
             if run.schedule is not None:
-                names[run.job][run.schedule] = run
+                known = self._catalog.get(run.job)  # It may have been renamed since the run ended.
+                names[known.spec.name if known else run.job][run.schedule] = run
         counts = self._store.runs.counts
         may_restart: list[tuple[str, str]] = []
         for job, of_job in names.items():

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, Unpack, cast
 
 from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRecord
-from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
+from sched_supervisor.core.stages import PRUNABLE, STATE_OF, UNFINISHED, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key, read_value
 from sched_supervisor.store.schema import (
@@ -241,6 +241,10 @@ class RunTable:
             if self.counts.count(job, {"delayed"}):
                 runs = [run for run in runs if run.stage != "delayed"]
                 runs += self._select(f"{of_these} AND stage || '' = 'delayed'", job, schedules)
+            under_way = [run.schedule for run in runs if run.stage != "waiting"]
+            if self.counts.count(job, UNFINISHED - {"waiting"}) > len(under_way):
+                for name in {run.schedule for run in runs}.difference(under_way):
+                    runs += self._select(f"{of_these} AND stage || '' <> 'waiting' {order}", job, [name], 1)
         return sorted(runs, key=attrgetter("id"))
 
     def _store_call_apart(self, run: RunRecord) -> None:

@@ -7,6 +7,7 @@ import pytest
 from sched_jobs import InvalidRequest, UnknownJob, daily, every, weekends
 from sched_protocol.durations import DAY, HOUR
 from sched_protocol.jobs import JobSpec
+from sched_protocol.pool.messages import Outcome
 from sched_protocol.requests import CHUNK, Backfill
 from tests.supervisor.core.scheduling.rig import NOON
 
@@ -163,3 +164,29 @@ def test_with_overlap_allowed_a_slot_goes_before_a_backfill_that_waits_for_worke
     rig.finish()
 
     assert rig.slots() == [-6 * HOUR, HOUR]
+
+
+def test_a_deploy_that_allows_overlap_does_not_leave_the_backfill_behind_the_slots(rig):
+    rig.boot(JobSpec("job", every("1h")))
+    rig.slow.add("job")
+    rig.client.backfill("job", at(-2 * HOUR), at(-HOUR))
+    rig.reload(JobSpec("job", every("1h"), overlap="allow"))
+    rig.advance("1h")
+    rig.running.pop()  # The slot's run goes on.
+    rig.finish()
+
+    assert rig.slots() == [-2 * HOUR, HOUR, -HOUR]
+
+
+def test_new_arguments_cancel_all_of_a_backfill_that_is_held(rig):
+    rig.boot(JobSpec("job"))
+    rig.client.schedule("job", "stored", every("1h"), args=("old",))
+    rig.slow.add("job")
+    rig.client.backfill("job", at(-9 * HOUR), at(-HOUR))
+    rig.work()
+    [task] = rig.running
+    rig.engine.pool.end(Outcome(task.run, task.attempt, "unfit", rig.now, rig.now, error="job(n: int)"))
+    rig.work()
+    rig.client.schedule("job", "stored", every("1h"), args=(7,))
+
+    assert [run.reason for run in rig.client.runs()] == ["schedule_edited"] * 9
