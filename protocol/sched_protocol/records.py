@@ -29,6 +29,7 @@ Reason = Literal[
     "missed_while_down",
     "missed_while_paused",
     "missed_while_stalled",
+    "missed_without_holidays",
     "added_too_late",
     "overlap",
     "schedule_edited",

@@ -20,7 +20,7 @@ _ROUND_SECONDS = 1.0
 _JOBS_A_ROUND = 50
 _LOOK_BACK = timedelta(seconds=30)
 _WATCHED_STATES: tuple[RunState, ...] = ("failed", "skipped")
-_MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_stalled")
+_MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_stalled", "missed_without_holidays")
 """A pause is somebody's wish, so the slots that it costs are no news."""
 _TITLES = {
     "store": ("The store refuses writes", "The store takes writes again"),

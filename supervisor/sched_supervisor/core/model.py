@@ -210,6 +210,8 @@ class ScheduleState(Struct):
     resumed_at: float = 0.0
     skip: int | None = None
     """The skipped run that covers its latest slot, which the next skip may extend."""
+    stalled: bool = False
+    """Its overdue slots could not fire, as their holidays could not be looked up."""
     paused: bool = False
     options: SlotOptions = SlotOptions()
 

@@ -22,7 +22,12 @@ from .queries import find_runs
 
 MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran", "coming")
 """A cell shows the first of these that it holds."""
-_MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_paused", "missed_while_stalled")
+_MISSED: tuple[Reason, ...] = (
+    "missed_while_down",
+    "missed_while_paused",
+    "missed_while_stalled",
+    "missed_without_holidays",
+)
 _CHUNK = 200
 _CHUNKS = 5
 _SCHEDULES = 50

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from sched_protocol.jobs import JobSpec, SlotOptions, misfit_of
 from sched_protocol.limits import MIB
+from sched_protocol.records import Reason
 from sched_protocol.requests import CHUNK
 from sched_protocol.schedules import Calendar, Schedule, UnknownHolidays
 from sched_supervisor.core.model import RunRecord, ScheduleState
@@ -109,8 +110,9 @@ class ScheduleRunner:
                 return
         elif schedule.next_at == now or (schedule.next_at < now and spec.missed != "skip"):
             return
-        self.firing.skip_overdue(spec, schedule, "missed_while_down")
-        schedule.next_at = now
+        reason: Reason = "missed_while_paused" if self._is_paused(schedule) else "missed_while_down"
+        self.firing.skip_overdue(spec, schedule, "missed_without_holidays" if schedule.stalled else reason)
+        schedule.next_at, schedule.stalled = now, False
         self._schedules.advance([schedule])
         self._expect(now)
 
@@ -154,14 +156,17 @@ class ScheduleRunner:
                 except UnknownHolidays as error:
                     # It must neither fire on a holiday nor be lost. The next start tries it again.
                     self.stalled.setdefault(job, {})[schedule.name] = str(error)
+                    schedule.stalled = True
                     stalled.append(schedule)
                     continue
+                # A slot that is left out goes alone, and the overdue ones behind it follow.
+                schedule.stalled &= schedule.next_at is not None and schedule.next_at <= noticed
                 self.stalled.get(job, {}).pop(schedule.name, None)
                 new_runs += runs
                 size += sum(len(schedule.call) + len(run.meta or b"") for run in runs)
                 fired.append(schedule)
         self._schedules.park(stalled)
-        self._schedules.advance(fired)
+        self._schedules.advance(fired + stalled)
         self._transitions.add(new_runs)
         self.find_next_due()
         self._backlog_since = noticed if self.next_due is not None and self.next_due <= noticed else None

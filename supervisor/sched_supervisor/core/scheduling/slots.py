@@ -27,6 +27,7 @@ _ERRORS: dict[Reason, str] = {
     "missed_while_stalled": (
         'missed while the machine slept, the clock leapt or the supervisor stalled (missed="{}")'
     ),
+    "missed_without_holidays": 'missed while the supervisor could not look up the holidays (missed="{}")',
     "added_too_late": 'its time had passed when the schedule was added (missed="{}")',
     "overlap": "{}",
     "arguments_do_not_fit": "{}",
@@ -73,7 +74,7 @@ class DueSlotsCache:
         """Apply the job's `missed` policy to the slots from `first` on. ValueError: the rule is bad."""
         rule = _rule_of(schedule)
         anchor = schedule.anchor if rule.counts_real_time or first < schedule.anchor else None
-        case = rule, anchor, first, schedule.resumed_at, spec.missed, spec.slot_window
+        case = rule, anchor, first, schedule.resumed_at, schedule.stalled, spec.missed, spec.slot_window
         if (due := self._known.get(case)) is None:
             due = self._known[case] = self._work_out(spec, schedule, first)
         return due
@@ -180,6 +181,8 @@ def _rule_of(schedule: ScheduleState) -> Schedule:
 def _reason(schedule: ScheduleState, first: float, awake_since: float) -> Reason:
     if first < schedule.anchor and not _rule_of(schedule).counts_real_time:
         return "added_too_late"
+    if schedule.stalled:
+        return "missed_without_holidays"
     if first < schedule.resumed_at:
         return "missed_while_paused"
     return "missed_while_down" if first < awake_since else "missed_while_stalled"

@@ -108,6 +108,7 @@ _SCHEDULE_OPTIONS = [
     "ALTER TABLE schedules ADD COLUMN paused {flag} NOT NULL DEFAULT FALSE",
     "ALTER TABLE schedules ADD COLUMN options {bytes}",
     "ALTER TABLE schedules ADD COLUMN queue {text}",
+    "ALTER TABLE schedules ADD COLUMN stalled {flag} NOT NULL DEFAULT FALSE",
     "CREATE INDEX schedules_paused ON schedules (job, name) WHERE paused",
 ]
 _RECEIPTS = """CREATE TABLE receipts (

@@ -17,7 +17,7 @@ from sched_supervisor.store.schema import SCHEDULE_KEY
 
 from .runs import INLINE_BYTES
 
-_PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip")
+_PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip", "stalled")
 _CALL = {True: "call", False: "NULL"}
 _SMALL_CALL = f"CASE WHEN length(call) <= {INLINE_BYTES} THEN call END"
 _SIZE = "length(call) + coalesce(length(options), 0)"
@@ -180,7 +180,7 @@ class ScheduleTable:
 def _schedule(row: Sequence[Any]) -> ScheduleState:
     job, name, rule, call, *progress, paused, options = row
     schedule = ScheduleState(job, name, _rule(rule), call or b"", *progress)
-    schedule.paused = bool(paused)
+    schedule.stalled, schedule.paused = bool(schedule.stalled), bool(paused)
     try:
         schedule.options = _decode_options(options) if options else _NO_OPTIONS
     except ValueError:  # It stops, rather than run outside its queue or its limit.

@@ -226,6 +226,25 @@ def test_without_the_package_a_schedule_neither_fires_nor_is_lost(rig, install, 
     assert (days_of(rig), rig.client.health()) == ([1, 2, 3, 4, 8], [])
 
 
+@pytest.mark.parametrize(
+    "rule", [GERMAN, every("1d", run_at_start=True, tz="UTC", skip=holidays("DE"))], ids=str
+)
+def test_slots_that_pass_without_the_package_say_so_and_later_ones_do_not(rig, install, rule):
+    rig.boot(JobSpec("job", rule, missed="skip"))
+    install(missing=True)
+    rig.restart(after="1h")
+    rig.advance("2d")
+    rig.client.resume("job")
+    install()
+    rig.restart(after="1h")
+    [entry] = rig.client.runs(state="skipped")
+    assert entry.reason == "missed_without_holidays"
+    assert entry.error == 'missed while the supervisor could not look up the holidays (missed="skip")'
+
+    rig.restart(after="1d")
+    assert rig.client.runs(state="skipped")[0].reason == "missed_while_down"
+
+
 def test_without_the_package_a_new_schedule_is_refused(rig, install):
     rig.boot(JobSpec("job"))
     install(missing=True)

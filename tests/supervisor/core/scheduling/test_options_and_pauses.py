@@ -111,3 +111,11 @@ def test_pausing_a_schedule_that_does_not_exist_says_so(rig):
         rig.client.pause("job", schedule=7)
     with pytest.raises(ValueError, match="goes with the name of its job"):
         rig.client.pause(schedule="a")
+
+
+def test_a_start_does_not_blame_the_slots_of_a_pause_on_an_outage(rig):
+    rig.boot(JobSpec("job", every(10, run_at_start=True), missed="skip"))
+    rig.client.pause("job", schedule="")
+    rig.advance(35)
+    rig.restart()
+    assert rig.skipped() == [(10, 30, 3, 'missed while paused (missed="skip")')]
