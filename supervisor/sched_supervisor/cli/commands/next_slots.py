@@ -57,6 +57,7 @@ def next_slots(
       sched next '0 17 L * *' --skip weekends,holidays:GB --shift previous
     """
     text = " ".join(words).strip()
+    holds: list[str] = []
     after = check_instant(since.timestamp(), "--from") if since else time.time()
     if re.fullmatch(_MEANT_AS_EXPRESSION, text):
         rule = parse_schedule(text, tz, **calendar)
@@ -75,12 +76,17 @@ def next_slots(
         slots = [replace(s, rule=s.rule.in_zone(local_zone)) for s in client.slots(text, wanted, start=since)]
         rules = {slot.schedule: slot.rule for slot in slots}
         if not slots:
-            rules = {s.name: s.rule.in_zone(local_zone) for s in client.why(text).schedules if s.rule}
+            why = client.why(text)
+            rules = {s.name: s.rule.in_zone(local_zone) for s in why.schedules if s.rule}
+            # A schedule that is paused, or whose holidays are unknown, has a slot that is not listed.
+            holds = why.holds if any(s.next_at for s in why.schedules) else []
         anchors = _anchors(client, text, rules, after)
     if as_json:
         print_array(replace(slot, at=_shown(slot, tz)) for slot in slots)
     elif rules:
         _print(rules, slots, tz, after, local_zone, anchors)
+        for hold in holds:
+            say(f"  {one_line(hold)}")
     else:
         say(one_line(f"{text} has no coming slot. It runs when it is enqueued."))
 

@@ -55,11 +55,14 @@ def resume(job: str | None, queue: str | None, schedule: str | None) -> None:
     client = connect(wait=True)
     client.resume(job, queue=queue, schedule=schedule)
     say(f"Resumed {scope}.")
-    jobs = [client.why(job).job] if job else client.jobs()
+    why = client.why(job) if job else None
+    jobs = [why.job] if why else client.jobs()
     held = [each.name for each in jobs if each.state == "paused" and queue in (None, each.spec.queue)]
     if held:
         names = first_few(held, _JOBS_SHOWN)
         note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
+    elif why and schedule is None and any(each.paused for each in why.schedules):
+        note(one_line(f"Another pause still holds a schedule of {job}. `sched why {job}` says which."))
 
 
 def _scope(job: str | None, queue: str | None, schedule: str | None) -> str:

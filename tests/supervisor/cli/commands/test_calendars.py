@@ -96,3 +96,12 @@ def test_schedule_add_reports_the_time_that_h_chose(cli, served):
     served.client.unschedule("jobs.echo", "stored")
 
     assert f"At {stored.next_at:%H:%M} (UTC)." in said
+
+
+def test_next_and_resume_say_that_a_schedule_is_still_paused(cli, store):
+    store(every("1d"))
+    cli("pause", "jobs.echo", "--schedule", "stored")
+
+    assert "The schedule stored is paused" in cli("next", "jobs.echo").stdout
+    assert "Another pause still holds" in cli("resume", "jobs.echo").stderr
+    assert cli("resume", "jobs.echo", "--schedule", "stored").stderr == ""
