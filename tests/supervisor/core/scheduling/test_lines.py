@@ -33,11 +33,18 @@ class Story:
             self.store(name)
 
     def turn(self):
+        if self.random.random() < 0.05:
+            self.kill()
         steps = [self.end] * 6 + [self.change] * 3 + [self.backfill, self.deploy, self.edit, self.pause]
         for step in self.random.choices(steps, k=self.random.randrange(4)):
             step()
         self.rig.turn(self.random.choice([0, 0, 1, 3, 10, 10, 45]))
         self.check()
+
+    def kill(self):
+        self.rig.boot(self.spec, workers=0)
+        self.rig.core.worker_events.lose_pool("pool", "killed")
+        self.rig.add_worker("w", jobs=NAMES, threads=1000)
 
     def end(self):
         if running := [run.id for run in self.rig.core.workers.running()]:
