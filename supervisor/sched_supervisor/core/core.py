@@ -118,7 +118,7 @@ class Core:
             wait = min(wait, self.schedule_runner.next_due - self.clock.wall)
         if self.lanes.held and self.limits.deadline is not None:
             wait = min(wait, self.limits.deadline - self.clock.monotonic)
-        return wait
+        return min(wait, self.lanes.claims.deadline - self.clock.monotonic)
 
     def set_back(self, seconds: float) -> None:
         self.clock_steps.begin(seconds)

@@ -1,5 +1,7 @@
 """The job admin serves the requests that pause, resume, schedule or cancel a job."""
 
+from math import inf
+
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.requests import PutSchedule, SetPaused, SetSchedulePaused
 from sched_protocol.text import quoted
@@ -29,7 +31,9 @@ class JobAdmin:
         elif request.queue:
             scope = Scope("queue", request.queue)
         self._catalog.set_paused(scope, request.paused)
-        if not request.paused:
+        if request.paused:
+            self._lanes.lapse_claims(inf)  # No limit must keep a place for a paused lane.
+        else:
             for gate in [gate for gate in self._lanes.held if gate.kind == "pause"]:
                 self._lanes.reopen(gate)
             self._schedule_runner.resume()

@@ -40,7 +40,7 @@ class Dispatcher:
         self._add_details = partial(add_details, state)
         self.lost = LostAttempts(state)
         self.has_more = False
-        """Whether the last round reached a bound, so that the next is due at once."""
+        """Whether another round is due at once: the last reached a bound, or freed room behind a worker."""
         self._passed_over: set[WorkerRecord] = set()
         """The workers that such a round did not come to. They go first, so that no queue starves."""
 
@@ -61,12 +61,13 @@ class Dispatcher:
             return []
         ready = self._new_round()
         given: _Given = {}
+        places_freed = self._lanes.places_freed
         first = [worker for worker in workers if worker in self._passed_over]
         for group in first, [worker for worker in workers if worker not in self._passed_over]:
             if group and not ready.is_spent:
                 self._serve(group, ready, given)
                 self._passed_over = set(group).difference(given) if ready.is_spent else set()
-        self.has_more = ready.is_spent
+        self.has_more = ready.is_spent or self._lanes.places_freed > places_freed
         self._limits.save()
         endings = self._endings_of(run for runs in given.values() for run in runs if run.attempts > 1)
         commands = {worker: self._command(worker, runs, endings) for worker, runs in given.items() if runs}

@@ -80,6 +80,8 @@ class ReadyRuns:
                 self._lanes.move_head(first.entry, None)  # The counts show that its runs have gone.
             elif gate := self._closed_gate(lane):
                 self._lanes.hold(first, gate)
+            elif gates := self._limits.refusing(first.entry):
+                self._lanes.refuse(first, gates, self._clock.monotonic)
             elif not self._reroute(first):
                 return first
             self._steps_left -= 1
@@ -99,7 +101,7 @@ class ReadyRuns:
         while first := self.first(worker, sharings):
             lane, sharing = first.entry.lane, first.route.sharing
             bounds = self._limits.bounds(lane.job, lane.limit_key)
-            allowed = min(map(self._limits.room, bounds), default=UNLIMITED)
+            allowed = min([self._limits.room_for(first.entry, bound) for bound in bounds], default=UNLIMITED)
             count = min(wanted(lane.job, sharing), allowed, self._space.startable(lane.job), _FETCH_RUNS)
             if count <= 0:
                 return None
@@ -132,9 +134,6 @@ class ReadyRuns:
             return Gate("pause", lane.job, lane.queue)
         if self._space.holds(lane.job):
             return Gate("disk", lane.job)
-        for bound in self._limits.bounds(lane.job, lane.limit_key):
-            if self._limits.room(bound) <= 0:
-                return bound.gate
         return None
 
     def _draw(

@@ -11,7 +11,7 @@ from sched_protocol.records import Explanation
 from sched_protocol.requests import CHUNK, Selector
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import JobRecord, Scope
+from sched_supervisor.core.model import Gate, JobRecord, Scope
 from sched_supervisor.core.scheduling.slots import CATCH_UP_SLOTS
 from sched_supervisor.core.stages import QUEUED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
@@ -94,15 +94,23 @@ def _limits(core: Core, job: JobRecord) -> Iterator[str]:
         [bound] = (each for each in core.limits.bounds(spec.name, gate.key) if each.gate == gate)
         if core.limits.room(bound) <= 0:
             yield _describe_bound(core, bound)
+        elif core.limits.room(bound) == 1 and (claimant := core.lanes.claims.by_gate.get(gate)):
+            subject = "Its own limit" if gate.kind == "job" else f"The limit {gate.name}, which it shares,"
+            whom = f"a run of {claimant.lane.job} in queue {claimant.lane.queue}"
+            yield f"{subject} keeps its last place{_scope(gate)} for {whom}, which has waited longest."
 
 
 def _describe_bound(core: Core, bound: Bound) -> str:
     gate = bound.gate
     subject = "It is at its" if gate.kind == "job" else f"The limit {gate.name}, which it shares, is at its"
-    scope = f" for key {gate.key}" if gate.key else ""
+    scope = _scope(gate)
     if bound.rate is None or (bound.concurrency and core.limits.running[gate] >= bound.concurrency):
         return f"{subject} concurrency limit of {bound.concurrency}{scope}."
     return f"{subject} rate limit of {bound.rate.count} in {format_duration(bound.rate.period)}{scope}."
+
+
+def _scope(gate: Gate) -> str:
+    return f" for key {gate.key}" if gate.key else ""
 
 
 def _waits(core: Core, job: JobRecord) -> Iterator[str]:

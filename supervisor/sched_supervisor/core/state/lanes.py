@@ -6,6 +6,7 @@ from operator import itemgetter
 
 from sched_supervisor.core.model import Gate, Lane, Rank
 
+from .claims import Claims
 from .line import Line
 from .order import Candidate, Charge, Entry, Order, Route
 
@@ -18,6 +19,9 @@ class Lanes:
         self.order = Order()
         self.held: dict[Gate, dict[Route, Line[Entry]]] = {}
         """The lanes that wait at each gate. They pass one at a time, so a long line costs nothing."""
+        self.claims = Claims()
+        self.places_freed = 0
+        """How often a claim has ended while other lanes waited at its gate."""
 
     def reset(self, heads: Iterable[tuple[Lane, Rank]]) -> None:
         by_age = sorted(heads, key=itemgetter(1))
@@ -28,6 +32,7 @@ class Lanes:
         """Look at every lane afresh: jobs or workers have changed."""
         self.order = Order()
         self.held.clear()
+        self.claims = Claims()
         for entry in self._entries.values():
             entry.seat = entry.held_at = None
             self._enter(entry)
@@ -44,6 +49,7 @@ class Lanes:
         entry = first.entry
         charge = self.order.charge(first, seconds)
         entry.since = self._next_number()
+        entry.refused_at = None
         if entry.counts_as_slot:
             entry.counts_as_slot = False
             self.order.remove(entry)
@@ -62,6 +68,7 @@ class Lanes:
             entry.head = head
             self._enter(entry)
         self._leave_gate(entry)
+        self._free(self.claims.drop(entry))
 
     def reroute(self, first: Candidate) -> bool:
         """Returns whether the lane's route has changed."""
@@ -72,7 +79,44 @@ class Lanes:
         return route != first.route
 
     def hold(self, first: Candidate, gate: Gate) -> None:
-        """Set aside the lane that `first` named, until it is the first at the gate and that reopens."""
+        """Set aside the lane that `first` named, for a cause that is no limit."""
+        first.entry.refused_at = None
+        self._set_aside(first, gate)
+        self._free(self.claims.drop(first.entry))
+
+    def refuse(self, first: Candidate, gates: list[Gate], now: float) -> None:
+        """Set aside the lane that `first` named. Of these limits' gates, the last has no room for it."""
+        self._set_aside(first, gates[-1])
+        self._free(self.claims.note_refusal(first.entry, gates, now))
+
+    def lapse_claims(self, now: float) -> None:
+        while entry := self.claims.lapsed(now):
+            self._free(self.claims.drop(entry))
+
+    def reopen(self, gate: Gate) -> None:
+        """Let the first lane of each route try the gate. When that lane has moved on, the next follows."""
+        for entry in self._firsts_at(gate):
+            if entry.seat is None:
+                self._enter(entry)
+
+    def note_slot_passed(self, gate: Gate) -> None:
+        """A lane that loses the gate's room to a slot counts as one itself, or slots could always take it."""
+        for entry in *self._firsts_at(gate), self.claims.by_gate.get(gate):
+            if entry and not entry.is_slot:
+                entry.counts_as_slot = True
+                self.order.remove(entry)
+                self._enter(entry)
+
+    def _firsts_at(self, gate: Gate) -> list[Entry]:
+        return [line.first()[2] for line in self.held.get(gate, {}).values()]
+
+    def _free(self, unclaimed: list[Gate]) -> None:
+        for gate in unclaimed:
+            self.places_freed += gate in self.held
+            self.reopen(gate)
+
+    def _set_aside(self, first: Candidate, gate: Gate) -> None:
+        """The lane waits until it is the first at the gate and that reopens."""
         entry = first.entry
         self.order.remove(entry)
         held_at = gate, first.route._replace(is_slot=entry.lane.is_slot)
@@ -80,27 +124,13 @@ class Lanes:
             self._leave_gate(entry)
             entry.held_at = held_at
             lines = self.held.setdefault(gate, {})
-            lines.setdefault(held_at[1], Line()).put(entry, (entry.head[0], entry.since))
-
-    def reopen(self, gate: Gate) -> None:
-        """Let the first lane of each route try the gate. When that lane has moved on, the next follows."""
-        for line in self.held.get(gate, {}).values():
-            if (entry := line.first()[2]).seat is None:
-                self._enter(entry)
-
-    def note_slot_passed(self, gate: Gate) -> None:
-        """A lane that loses the gate's room to a slot counts as one itself, or slots could always take it."""
-        for route, line in self.held.get(gate, {}).items():
-            if not (route.is_slot or (entry := line.first()[2]).counts_as_slot):
-                entry.counts_as_slot = True
-                self.order.remove(entry)
-                self._enter(entry)
+            lines.setdefault(held_at[1], Line()).put(entry, entry.seniority)
 
     def _enter(self, entry: Entry) -> None:
         if entry.seat:
             self.order.update(entry)
         else:
-            self.order.add(entry, self._route_of(entry.lane, entry.lane.is_slot or entry.counts_as_slot))
+            self.order.add(entry, self._route_of(entry.lane, entry.is_slot))
 
     def _leave_gate(self, entry: Entry) -> None:
         if entry.held_at is None:

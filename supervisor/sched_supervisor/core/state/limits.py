@@ -14,6 +14,7 @@ from sched_supervisor.core.store import RateLogStore
 from .catalog import Catalog
 from .crash_loops import CrashLoops
 from .lanes import Lanes
+from .order import Entry
 from .workers import adjust
 
 UNLIMITED = 2**31
@@ -62,8 +63,11 @@ class Limits:
         return self._expiries[0].expires_at if self._expiries else None
 
     def bounds(self, job: str, key: str) -> list[Bound]:
+        """A lane keeps its claims on earlier ones while it waits for a later, so the slowest come first."""
         spec = self._catalog.spec(job)
         bounds = [Bound(Gate("limit", each.name, key), each.concurrency, each.rate) for each in spec.limits]
+        if len(bounds) > 1:
+            bounds.sort(key=lambda bound: -bound.rate.period if bound.rate else 0.0)
         if spec.concurrency or spec.rate:
             bounds.insert(0, Bound(Gate("job", job, key), spec.concurrency, spec.rate))
         if job in self.crash_loops.held:
@@ -77,6 +81,19 @@ class Limits:
         if bound.rate:
             room = min(room, bound.rate.count - self._started[bound.gate])
         return room
+
+    def room_for(self, entry: Entry, bound: Bound) -> int:
+        return self.room(bound) - self._lanes.claims.holds_back(entry, bound.gate)
+
+    def refusing(self, entry: Entry) -> list[Gate]:
+        """The lane's gates up to the first that has no room for it. There are none if all have room."""
+        gates: list[Gate] = []
+        for bound in self.bounds(entry.lane.job, entry.lane.limit_key):
+            if self.room_for(entry, bound) <= 0:
+                return [*gates, bound.gate]
+            if bound.gate.kind != "crash_loop":  # It is for all keys, which must not wait for this one.
+                gates.append(bound.gate)
+        return []
 
     def spend(self, bounds: Sequence[Bound], runs: Sequence[RunRecord]) -> None:
         """Count the next attempts of these runs, which they are about to be given."""
@@ -128,6 +145,7 @@ class Limits:
     def expire(self) -> None:
         while (deadline := self.deadline) is not None and deadline <= self._clock.monotonic:
             self._remove_start(heappop(self._expiries))
+        self._lanes.lapse_claims(self._clock.monotonic)
 
     def save(self) -> None:
         if self._unsaved:

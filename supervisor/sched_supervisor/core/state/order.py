@@ -42,6 +42,17 @@ class Entry(Struct, eq=False):
     """It is None while the lane is out of the order."""
     held_at: tuple[Gate, Route] | None = None
     counts_as_slot: bool = False
+    refused_at: float | None = None
+    """When a limit first refused it since its last take, on the monotonic clock."""
+
+    @property
+    def is_slot(self) -> bool:
+        return self.lane.is_slot or self.counts_as_slot
+
+    @property
+    def seniority(self) -> Place:
+        """At a gate, the highest priority goes first, and then the lane that has waited longest."""
+        return self.head[0], self.since
 
 
 class _Jobs:

@@ -1,3 +1,5 @@
+from collections import Counter
+
 import pytest
 
 from sched_protocol.jobs import JobSpec, Rate, SharedLimit
@@ -178,3 +180,109 @@ def test_a_renamed_job_keeps_the_starts_that_count_against_its_rate(rig):
 
     assert rig.turn(after=9) == {}
     assert rig.turn(after=1) == {"w2": [3]}
+
+
+LIMITS = pytest.mark.parametrize("limit", [{"concurrency": 1}, {"rate": Rate(1, 1.0)}], ids=["one", "1/s"])
+
+
+def two_pools(rig, limit, busy):
+    """Job `far` has a pool of its own, which `free` may keep busy. Job `near` has an idle one."""
+    rig.boot(*sharing(SharedLimit("api", **limit), "near", "far"), FREE, workers=0, batch_runs=1)
+    for queue in "default", "far":
+        rig.add_worker(queue, queues=[queue])
+    rig.enqueue("near", 1000)
+    rig.enqueue("free", 1000 * busy or 1, queue="far")
+    load = Load(rig, near=0.7, far=0.7, free=1.37)
+    load.work(3)
+    return load
+
+
+@LIMITS
+@pytest.mark.parametrize("busy", [False, True], ids=["idle", "busy"])
+def test_one_pool_cannot_keep_a_limit_from_another(rig, limit, busy):
+    load = two_pools(rig, limit, busy)
+    rig.enqueue("far", 100, queue="far")
+
+    starts = Counter(start.job for start in load.work(40))
+
+    assert min(starts["near"], starts["far"]) >= 7
+
+
+@LIMITS
+def test_a_job_with_two_limits_gets_its_turn_though_each_is_always_in_demand(rig, limit):
+    x, y = SharedLimit("x", **limit), SharedLimit("y", **limit)
+    both = JobSpec("xy", limits=(x, y)), JobSpec("yx", limits=(y, x))
+    rig.boot(*sharing(x, "x"), *sharing(y, "y"), *both, workers=3, batch_runs=1)
+    load = Load(rig, x=0.7, y=0.93, xy=0.5, yx=0.5)
+    for job in "x", "y", "xy", "yx":
+        rig.enqueue(job, 100)
+        load.work(1.3)
+
+    starts = Counter(start.job for start in load.work(40))
+
+    assert min(starts[job] for job in ("x", "y", "xy", "yx")) >= 5
+
+
+@pytest.fixture
+def claimed(rig):
+    """The limit has room, which is kept for `far`. Its only worker is busy, and it has waited for 10 s."""
+    specs = sharing(SharedLimit("api", concurrency=1), "near", "far")
+    rig.boot(*specs, FREE, workers=0, batch_runs=1)
+    for queue in "default", "far":
+        rig.add_worker(queue, queues=[queue])
+    rig.enqueue("near", 5)
+    rig.turn()
+    rig.enqueue("far", queue="far")
+    rig.turn()
+    rig.end(1)
+    rig.enqueue("free", queue="far", priority=-1)
+    assert rig.turn(after=10) == {"default": [2], "far": [7]}
+    rig.end(2)
+    assert rig.turn() == {}
+    return rig
+
+
+def test_a_limit_keeps_a_place_for_a_busy_pool_and_why_says_so(claimed):
+    assert explain(claimed.core, "near").holds == [
+        "The limit api, which it shares, keeps its last place for a run of far in queue far,"
+        " which has waited longest."
+    ]
+    claimed.end(7)
+    assert claimed.turn() == {"far": [6]}
+
+
+def test_a_place_is_not_kept_for_ever_for_a_pool_that_does_not_come(claimed):
+    assert claimed.wait() == 20
+    assert claimed.turn(after=20) == {"default": [3]}
+
+
+def test_a_higher_priority_takes_a_place_that_is_kept(claimed):
+    urgent = claimed.enqueue("near", priority=1)
+
+    assert claimed.turn() == {"default": [urgent]}
+
+
+def test_no_place_is_kept_for_a_job_that_is_paused(claimed):
+    claimed.core.job_admin.set_paused(SetPaused(True, "far"))
+
+    assert claimed.turn() == {"default": [3]}
+
+
+def test_a_place_is_given_up_when_its_pool_finds_the_run_cancelled(claimed):
+    claimed.change("cancel", 6)
+    claimed.end(7)
+
+    assert (claimed.turn(), claimed.wait()) == ({}, 0)
+    assert claimed.turn() == {"default": [3]}
+
+
+def test_a_job_that_waits_for_a_slow_rate_keeps_no_place_at_its_other_limit(rig):
+    api, daily = SharedLimit("api", concurrency=1), SharedLimit("daily", rate=Rate(1, 86400.0))
+    rig.boot(*sharing(api, "a"), JobSpec("both", limits=(api, daily)), workers=2, batch_runs=1)
+    rig.enqueue("both", 5)
+    rig.enqueue("a", 100)
+    load = Load(rig, a=1.0, both=1.0)
+    load.work(1.5)
+    rig.core.lanes.regroup()
+
+    assert len(load.work(20)) == 20
