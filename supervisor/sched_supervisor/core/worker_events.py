@@ -45,14 +45,14 @@ class WorkerEvents:
                 self._set_jobs(worker, event.jobs)
             case messages.WorkerDraining():
                 worker.draining = True
-                if not worker.runs:
-                    self._outcomes.charge_replacement(worker)
             case messages.WorkerBlocked():
                 worker.is_blocked = event.is_blocked
             case messages.MemorySampled():
                 worker.memory = event.memory
             case messages.WorkerGone():
                 self._remove(worker)
+        if (worker.draining or isinstance(event, messages.WorkerGone)) and not worker.runs:
+            self._charge_replacement(worker)
 
     def record_output(self, event: messages.OutputWritten | messages.ProgressReported) -> None:
         """Store an attempt's output or progress, unless it is no longer the run's current one."""
@@ -84,6 +84,12 @@ class WorkerEvents:
         for worker in self._workers.of_pool(pool):
             self._outcomes.abandon(worker, cause)
             del self._workers.by_id[worker.id]
+
+    def _charge_replacement(self, worker: WorkerRecord) -> None:
+        """The run that ended last has killed, spoiled or used up the worker, so it pays for the next boot."""
+        if worker.charge_last_run and not self._workers.is_outdated(worker):
+            worker.charge_last_run(self._crash_loops.boot_seconds)
+        worker.charge_last_run = None
 
     def _set_jobs(self, worker: WorkerRecord, jobs: frozenset[str]) -> None:
         if self._workers.set_jobs(worker, jobs):

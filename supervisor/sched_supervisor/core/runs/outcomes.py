@@ -36,7 +36,6 @@ class Outcomes:
     ) -> None:
         self._history = state.store.history
         self._catalog = state.catalog
-        self._workers = state.workers
         self._limits = state.limits
         self._transitions = state.transitions
         self._clock = state.clock
@@ -74,14 +73,6 @@ class Outcomes:
         self._succeed(runs, successes)
         for take, reported in durations.items():
             take.settle(reported)
-        if worker.draining and durations:
-            self.charge_replacement(worker)
-
-    def charge_replacement(self, worker: WorkerRecord) -> None:
-        """The run that ended last has killed, spoiled or used up the worker, so it pays for the next boot."""
-        if worker.charge_last_run and not (worker.is_paid_for or self._workers.is_outdated(worker)):
-            worker.charge_last_run(self._limits.crash_loops.boot_seconds)
-        worker.is_paid_for = True
 
     def take_back(
         self,

@@ -86,8 +86,6 @@ class WorkerRecord:
     """It is on the monotonic clock."""
     charge_last_run: Callable[[float], None] | None = None
     """This charges so many more seconds for the run that it ended last."""
-    is_paid_for: bool = False
-    """Whether the cost of replacing it has been dealt with."""
     seconds_per_run: float = 0.0
     """This clock advances by the part of the worker's time that each of its runs gets."""
     _divided_until: float = 0.0

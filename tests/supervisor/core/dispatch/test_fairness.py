@@ -235,6 +235,21 @@ def test_a_run_pays_for_a_boot_if_its_worker_must_be_replaced(rig, is_told_first
     assert Load(rig, a=0.01, b=0.11).starts_before(first + 1) == runs_ahead
 
 
+@pytest.mark.parametrize("ending", ["crashed", "timed_out"])
+def test_a_run_pays_for_a_boot_if_its_worker_dies_of_it(rig, ending):
+    boot(rig, JobSpec("a", on_crash="fail"), B)
+    first = rig.enqueue("a", 2)
+    rig.enqueue("b", 100)
+    assert rig.turn() == {"w1": [first]}
+    rig.core.limits.crash_loops.boot_seconds = 1.0
+
+    rig.end(first, ending=ending, took=0.01)
+    rig.core.worker_events.observe(rig.worker("w1"), messages.WorkerGone(rig.worker("w1").id))
+    rig.add_worker("w2")
+
+    assert Load(rig, a=0.01, b=0.11).starts_before(first + 1) == 10
+
+
 def test_slots_go_first_at_a_limit_and_cannot_keep_it_to_themselves(rig):
     boot(rig, B, JobSpec("busy", Every(1.0), overlap="queue", concurrency=1), workers=3)
     load = Load(rig, b=0.3, busy=2.0)
