@@ -88,8 +88,7 @@ def _limits(core: Core, job: JobRecord) -> Iterator[str]:
             f"Its runs keep killing their workers, so only one starts every {pause},"
             " until a worker outlives one or the code is reloaded."
         )
-    names = {("job", spec.name), *(("limit", limit.name) for limit in spec.limits)}
-    gates = (gate for gate in core.lanes.held if (gate.kind, gate.name) in names)
+    gates = (gate for gate in core.lanes.gates_holding(spec.name) if gate.kind in ("job", "limit"))
     for gate in islice(gates, _SHOWN):
         [bound] = (each for each in core.limits.bounds(spec.name, gate.key) if each.gate == gate)
         if core.limits.room(bound) <= 0:

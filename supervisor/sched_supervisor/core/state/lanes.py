@@ -1,6 +1,6 @@
 """The lanes know which ready runs wait, and for what. Only each lane's first rank is kept in memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
 from operator import itemgetter
 
@@ -88,6 +88,13 @@ class Lanes:
         """Set aside the lane that `first` named. Of these limits' gates, the last has no room for it."""
         self._set_aside(first, gates[-1])
         self._free(self.claims.note_refusal(first.entry, gates, now))
+
+    def gates_holding(self, job: str) -> Iterator[Gate]:
+        seen: set[Gate] = set()
+        for entry in self._entries.values():
+            if entry.held_at and entry.lane.job == job and (gate := entry.held_at[0]) not in seen:
+                seen.add(gate)
+                yield gate
 
     def lapse_claims(self, now: float) -> None:
         while entry := self.claims.lapsed(now):

@@ -286,3 +286,17 @@ def test_a_job_that_waits_for_a_slow_rate_keeps_no_place_at_its_other_limit(rig)
     rig.core.lanes.regroup()
 
     assert len(load.work(20)) == 20
+
+
+def test_why_names_the_keys_that_hold_this_job_and_not_those_of_another(rig):
+    rig.boot(*sharing(SharedLimit("api", rate=Rate(1, 60.0)), "a", "b", "idle"))
+    for key in range(20):
+        rig.enqueue("a", 2, limit_key=str(key))
+    rig.work_off()
+    rig.enqueue("b", 2, limit_key="acme")
+    rig.work_off()
+
+    assert explain(rig.core, "b").holds == [
+        "The limit api, which it shares, is at its rate limit of 1 in 1m for key acme."
+    ]
+    assert explain(rig.core, "idle").holds == []
