@@ -47,6 +47,7 @@ class Take:
         if self._is_shared:
             cost = min(self._worker.seconds_per_run - self._began, mean)
         self._lanes.correct(self._charge, len(seconds) * (max(cost, _LEAST_SECONDS) - self._expected))
+        self._lanes.note_ended(self._charge.lane)
 
     def refund(self) -> None:
         """One of the runs has come back without starting, or was interrupted for no fault of its own."""

@@ -59,6 +59,13 @@ class Lanes:
     def correct(self, charge: Charge, seconds: float) -> None:
         self.order.correct(charge, seconds, self._entries.get(charge.lane))
 
+    def note_ended(self, lane: Lane) -> None:
+        """A lane has had its turn until its run ends, so only then does it line up at a gate again."""
+        if (entry := self._entries.get(lane)) and entry.held_at:
+            entry.since = self._next_number()
+            entry.refused_at = None
+            self.move_head(entry, entry.head)
+
     def move_head(self, entry: Entry, head: Rank | None) -> None:
         """With no head, the lane is forgotten."""
         if head is None:

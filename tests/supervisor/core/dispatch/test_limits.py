@@ -300,3 +300,17 @@ def test_why_names_the_keys_that_hold_this_job_and_not_those_of_another(rig):
         "The limit api, which it shares, is at its rate limit of 1 in 1m for key acme."
     ]
     assert explain(rig.core, "idle").holds == []
+
+
+@pytest.mark.parametrize("others", [0, 10])
+def test_a_quiet_job_waits_at_a_limit_only_for_the_noisy_run_that_has_it(rig, others):
+    backlogs = [f"other{number}" for number in range(others)]
+    limited = sharing(SharedLimit("api", concurrency=1), "noisy", "quiet")
+    rig.boot(*limited, *map(JobSpec, backlogs), workers=2, batch_runs=1)
+    for job in "noisy", *backlogs:
+        rig.enqueue(job, 200)
+    load = Load(rig, noisy=10.0, quiet=0.2, **dict.fromkeys(backlogs, 0.2))
+    load.work(5)
+    quiet = rig.enqueue("quiet")
+
+    assert quiet in [start.run for start in load.work(6)]
