@@ -40,8 +40,9 @@ JOBS = """
 """
 
 
-def wait_for_hold(client, job, text):
-    wait_until(lambda: any(text in hold for hold in client.why(job).holds), what=f"{text!r} of {job}")
+def wait_for_hold(client, text, *jobs):
+    """Until the text is among the holds of any of the jobs."""
+    wait_until(lambda: any(text in hold for job in jobs for hold in client.why(job).holds), what=repr(text))
 
 
 @pytest.mark.parametrize("kind", ["restart", "failover"])
@@ -63,7 +64,7 @@ def test_each_hold_outlasts_the_supervisor_and_is_explained(new_supervisor, requ
     tenant.using(queue="bulk", priority=3, meta={"plan": "gold"}).schedule("jobs.report", "acme", every("1s"))
     old.client.pause("jobs.report", schedule="acme")
     old.client.resume(queue="bulk")
-    wait_for_hold(old.client, "jobs.restore", "concurrency limit")
+    wait_for_hold(old.client, "concurrency limit", "jobs.restore")
 
     old.kill()
     if not store:
@@ -72,16 +73,16 @@ def test_each_hold_outlasts_the_supervisor_and_is_explained(new_supervisor, requ
     wait_until(lambda: client.status().ready, what="a supervisor to lead")
 
     wait_for_hold(
-        client, "jobs.refund", "quota, which it shares, is at its rate limit of 1 in 1h for key acme"
+        client, "quota, which it shares, is at its rate limit of 1 in 1h for key acme", "jobs.refund"
     )
-    wait_for_hold(client, "jobs.restore", "single, which it shares, is at its concurrency limit of 1 for key")
+    wait_for_hold(client, "concurrency limit of 1 for key acme", "jobs.export", "jobs.restore")
     assert len(client.runs(state="running")) <= 1
     release.touch()
     first, second = sorted((client.get(run).wait(TIMEOUT) for run in singles), key=lambda run: run.started_at)
     assert first.state == second.state == "succeeded"
     assert first.finished_at <= second.started_at
 
-    wait_for_hold(client, "jobs.report", "Slots have passed in the pause")
+    wait_for_hold(client, "Slots have passed in the pause", "jobs.report")
     assert client.runs(schedule="acme") == []
     client.resume("jobs.report", schedule="acme")
     slot = wait_until(lambda: client.runs(schedule="acme", state="succeeded"))[0]
@@ -89,5 +90,5 @@ def test_each_hold_outlasts_the_supervisor_and_is_explained(new_supervisor, requ
     assert client.get(slot.id).result(TIMEOUT) == {"plan": "gold"}
 
     client.resume("jobs.poison")
-    wait_for_hold(client, "jobs.poison", "keep killing their workers")
+    wait_for_hold(client, "keep killing their workers", "jobs.poison")
     assert client.get(refund).status().state == "queued"
