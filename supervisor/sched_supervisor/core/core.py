@@ -51,7 +51,7 @@ class Core:
         self.misfits = Misfits(state, self.schedule_runner)
         self.definitions = Definitions(state, self.schedule_runner, self.misfits)
         self.followers = Followers(state, self.schedule_runner)
-        self.run_admin = RunAdmin(state, self.followers)
+        self.run_admin = RunAdmin(state, self.followers, self.schedule_runner.firing)
         prune = self.run_admin.prune
         self.pruner = Pruner(state, prune, keep_runs=settings.keep_runs, keep_for=settings.keep_for)
         self.trimmer = Trimmer(state, prune, keep_bytes=settings.keep_bytes, keep_for=settings.keep_for)

@@ -24,7 +24,7 @@ TRANSITIONS: dict[Stage, set[Stage]] = {
     "held": {"ready", "delayed", "cancelled"},
     "ready": {"running", "delayed", "cancelled"},
     "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed", "held"},
-    "failed": {"ready"},
+    "failed": {"ready", "waiting"},
     "dead": {"ready"},
     "cancelled": {"ready", "waiting", "abandoned"},
     "abandoned": {"ready", "waiting", "cancelled"},

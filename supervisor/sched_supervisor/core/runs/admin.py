@@ -7,6 +7,7 @@ from sched_protocol.pool.messages import Cancel
 from sched_protocol.requests import CHUNK, Action, Changed, ChangeRuns
 from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
 from sched_supervisor.core.retention.pruning import fitting
+from sched_supervisor.core.scheduling.firing import Firing
 from sched_supervisor.core.stages import QUEUED, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.state import State
 
@@ -21,12 +22,13 @@ _APPLIES_TO: dict[Action, frozenset[Stage]] = {
 
 
 class RunAdmin:
-    def __init__(self, state: State, followers: Followers) -> None:
+    def __init__(self, state: State, followers: Followers, firing: Firing) -> None:
         self._store = state.store
         self._workers = state.workers
         self._transitions = state.transitions
         self._clock = state.clock
         self._followers = followers
+        self._firing = firing
         self.commands: list[Cancel] = []
 
     def apply(self, request: ChangeRuns) -> Changed:
@@ -77,7 +79,10 @@ class RunAdmin:
         free = [run for run in runs if run.id not in blocked]
         held = [run for run in runs if run.id in blocked]
         fresh = RunFields(error=None, reason=None, result=None, progress=None, finished_at=None)
-        self._transitions.move(free, "ready", **fresh | {"due_at": now, "cancelling": False})
+        fresh |= {"due_at": now, "cancelling": False}
+        in_line = self._firing.must_wait(free)
+        self._transitions.move([run for run in free if run.id not in in_line], "ready", **fresh)
+        self._transitions.move([run for run in free if run.id in in_line], "waiting", **fresh)
         self._followers.announce(free)
         for run in held:
             run.due_at = now

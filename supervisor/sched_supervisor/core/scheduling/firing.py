@@ -1,6 +1,6 @@
 """Firing turns the due slots of one schedule into runs, or into entries in the history that say why not."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from math import inf
 
 from msgspec.structs import replace
@@ -110,6 +110,19 @@ class Firing:
         self._transitions.add(runs)
         return runs
 
+    def must_wait(self, retried: Sequence[RunRecord]) -> set[int]:
+        """Which of these runs, about to be queued again, go behind another of their schedule."""
+        lines: dict[str, dict[str, list[int]]] = {}
+        for run in retried:
+            if run.schedule is not None and self._catalog.spec(run.job).overlap != "allow":
+                lines.setdefault(run.job, {}).setdefault(run.schedule, []).append(run.id)
+        waiting: set[int] = set()
+        for job, of_job in lines.items():
+            busy = self.unfinished(job, of_job)
+            for name, ids in of_job.items():
+                waiting.update(ids if name in busy else ids[1:])
+        return waiting
+
     def release(self, job: str, finished: dict[str, RunRecord]) -> None:
         """Let go the runs that waited for these, which are given by the names of their schedules."""
         spec = self._catalog.spec(job)
@@ -118,18 +131,18 @@ class Firing:
             self._transitions.release([run for runs in lines.values() for run in runs if _is_waiting(run)])
             return
         lines = {name: runs for name, runs in lines.items() if all(map(_is_waiting, runs))}
-        # Only a run with jitter is due later than its slot, and only such a run gets the extra place.
+        # Only a run with jitter gets the extra place. It is due after its slot, by no more than the jitter.
         place = _AT_ONCE[spec.overlap]
         extras = {
             name: run
             for name, runs in lines.items()
             for run in _without_backfill(runs)[place - 1 : place]
-            if run.due_at != run.scheduled_for and not finished[name].backfill
+            if run.due_at != run.scheduled_for and not (run.attempts or finished[name].backfill)
         }
         for schedule in self._schedules.get(job, extras):
             run = extras[schedule.name]
             slot = run.scheduled_for or 0
-            if schedule.rule and self._clock.wall > slot + schedule.rule.longest_delay:
+            if schedule.rule and run.due_at <= slot + schedule.rule.longest_delay < self._clock.wall:
                 missed = _overlap(spec, slot, finished[schedule.name].id)
                 self._transitions.move(
                     [run], "skipped", error=missed.error, reason="overlap", slots=1, last_slot=slot

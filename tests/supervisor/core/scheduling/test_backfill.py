@@ -190,3 +190,21 @@ def test_new_arguments_cancel_all_of_a_backfill_that_is_held(rig):
     rig.client.schedule("job", "stored", every("1h"), args=(7,))
 
     assert [run.reason for run in rig.client.runs()] == ["schedule_edited"] * 9
+
+
+@pytest.mark.parametrize(("overlap", "running"), [("skip", 1), ("queue", 1), ("allow", 5)])
+def test_retried_runs_line_up_again(rig, overlap, running):
+    rig.boot(JobSpec("job", every("1h", jitter="1m"), overlap=overlap))
+    rig.failing.add("job")
+    rig.client.backfill("job", at(-2 * HOUR), at(-HOUR))
+    rig.advance("190m")
+    rig.failing.clear()
+    rig.started.clear()
+    rig.slow.add("job")
+    rig.client.retry(job="job", state="failed")
+    rig.work()
+    assert len(rig.running) == running
+
+    rig.slow.clear()
+    rig.finish()
+    assert sorted(rig.slots()) == [hours * HOUR for hours in (-2, -1, 1, 2, 3)]

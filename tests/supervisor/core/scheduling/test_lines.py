@@ -54,10 +54,7 @@ class Story:
     def change(self):
         ids, _ = self.rig.store.search.scan(Selector(), None, 12)
         chosen = self.random.sample(ids, min(len(ids), self.random.choice([1, 1, 6])))
-        action = self.random.choice(["cancel", "cancel", "retry", "delete"])
-        if action == "retry":
-            self.may_overlap |= set(SCHEDULES)
-        self.rig.change(action, *chosen)
+        self.rig.change(self.random.choice(["cancel", "cancel", "retry", "delete"]), *chosen)
 
     def backfill(self):
         now = self.rig.clock.wall
