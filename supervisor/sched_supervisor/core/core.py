@@ -45,6 +45,7 @@ class Core:
         self.lanes = state.lanes
         self.limits = state.limits
         self.transitions = state.transitions
+        self.expiry = state.expiry
 
         self.clock_steps = ClockSteps(state)
         self.schedule_runner = ScheduleRunner(state, self.clock_steps)
@@ -96,7 +97,7 @@ class Core:
             self.schedule_runner.resume()
         self.misfits.step()
         self.transitions.promote_due()
-        self.transitions.expire_due()
+        self.expiry.cancel_due()
         self.followers.announce_finished()  # An expired run must make way for its schedule's next.
         self.limits.expire()
         self.space.release()

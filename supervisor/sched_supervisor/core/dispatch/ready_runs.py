@@ -53,7 +53,7 @@ class ReadyRuns:
 
     def __init__(self, state: State, durations: Durations, space: DiskSpace) -> None:
         self._run_store = state.store.runs
-        self._transitions = state.transitions
+        self._expiry = state.expiry
         self._lanes = state.lanes
         self._catalog = state.catalog
         self._limits = state.limits
@@ -166,7 +166,7 @@ class ReadyRuns:
         if missing > 0 and not read.exhausted:
             # Doubling keeps interleaved lanes from costing a query for each run.
             limit = max(missing, min(len(read.runs), 64))
-            more = self._transitions.unexpired(self._run_store.ready(lane, len(read.runs), limit))
+            more = self._expiry.unexpired(self._run_store.ready(lane, len(read.runs), limit))
             self._reads_left -= 1
             self._rows_left -= len(more)
             read.runs += more

@@ -5,6 +5,7 @@ from sched_supervisor.core.model import Lane
 from sched_supervisor.core.store import StoreProtocol
 
 from .catalog import Catalog
+from .expiry import Expiry
 from .lanes import Lanes
 from .limits import Limits
 from .order import Route
@@ -23,6 +24,7 @@ class State:
         self.limits.recount(self.workers.running())
         self.lanes.reset(store.runs.heads())
         self.transitions = Transitions(store, self.lanes, self.limits, clock)
+        self.expiry = Expiry(store, self.transitions, self.lanes, clock)
 
     def _route_of(self, lane: Lane, is_slot: bool) -> Route:
         is_alone = lane.alone or lane.job in self.limits.crash_loops.held

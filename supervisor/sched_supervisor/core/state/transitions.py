@@ -24,7 +24,6 @@ _MILESTONE_OF: dict[Stage, Milestone] = {
     "held": "held",
 }
 """These are the stages in which a move can end or hold a run."""
-_EXPIRED = RunFields(error="it expired before it could start", reason="expired", cancelling=True)
 _NO_COLUMNS: RunColumns = {}
 _stage_of = attrgetter("stage")
 
@@ -40,8 +39,6 @@ class Transitions:
         """No delayed run is due before this."""
         self.next_expiry = store.runs.next_expiry()
         """No queued run expires before this."""
-        self._in_the_way: list[RunRecord] = []
-        """A round of dispatch has met these expired runs, and left their lanes."""
         self.changes: list[RunChange] = []
         self.finished: list[RunRecord] = []
         """These runs have yet to be announced to their followers and schedules."""
@@ -129,35 +126,8 @@ class Transitions:
     def find_next_due(self) -> None:
         self.next_due = self._run_store.next_due()
 
-    def expire_due(self) -> None:
-        """Cancel the expired runs that hold up a lane, and a chunk of the others."""
-        now = self._clock.wall
-        if in_the_way := self._in_the_way:
-            self._in_the_way = []
-            self._track(in_the_way)
-            runs = self._run_store.get([run.id for run in in_the_way])
-            self.move(
-                [run for run in runs if run.stage in QUEUED and run.is_expired(now)], "cancelled", **_EXPIRED
-            )
-        if self._has_expired():
-            self.move(self._run_store.expired(now, _CHUNK), "cancelled", **_EXPIRED)
-            self.find_next_expiry()
-
     def find_next_expiry(self) -> None:
         self.next_expiry = self._run_store.next_expiry()
-
-    def unexpired(self, ready: list[RunRecord]) -> list[RunRecord]:
-        """Cut a lane's ready runs short at the first that has expired. The next turn offers the lane again.
-
-        Cancelling many takes many turns, in which other runs must go on starting, and none of these.
-        """
-        if self._has_expired() and (expired := [run for run in ready if run.is_expired(self._clock.wall)]):
-            self._in_the_way += expired
-            return ready[: ready.index(expired[0])]
-        return ready
-
-    def _has_expired(self) -> bool:
-        return self.next_expiry <= self._clock.wall
 
     def _emit_started(self, runs: Sequence[RunRecord]) -> None:
         if runs:

@@ -7,7 +7,7 @@ import pytest
 from sched_protocol.jobs import JobSpec, Rate, RetryPolicy
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.queries.explanation import explain
-from sched_supervisor.core.state import transitions
+from sched_supervisor.core.state import expiry
 from sched_supervisor.core.state.catalog import EVERYTHING
 from tests.supervisor.core.rig import START
 
@@ -134,7 +134,7 @@ def test_a_duration_keeps_its_length_and_a_datetime_its_time_when_the_clock_is_s
 
 
 def test_while_many_are_being_cancelled_none_of_them_starts_and_other_runs_do(either_rig, monkeypatch):
-    monkeypatch.setattr(transitions, "_CHUNK", 10)
+    monkeypatch.setattr(expiry, "_CHUNK", 10)
     rig = either_rig
     rig.boot(REMIND, workers=0, batch_runs=4)
     rig.enqueue("remind", 300, expires_in=10, limit_key="noisy")
