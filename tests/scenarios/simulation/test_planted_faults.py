@@ -17,6 +17,7 @@ from sched_supervisor.core.scheduling.firing import Firing
 from sched_supervisor.core.scheduling.runner import ScheduleRunner
 from sched_supervisor.core.scheduling.slots import delay_of
 from sched_supervisor.core.state.crash_loops import CrashLoops
+from sched_supervisor.core.state.expiry import Expiry
 from sched_supervisor.core.state.limits import UNLIMITED, Limits
 from sched_supervisor.core.state.order import Order
 from sched_supervisor.core.state.shares import Shares
@@ -202,7 +203,7 @@ def start_a_debounced_run_beside_the_one_before(patch):
 
 
 def dispatch_runs_that_have_yet_to_be_cancelled_for_their_expiry(patch):
-    patch(Transitions, "unexpired", lambda transitions, ready: ready)
+    patch(Expiry, "unexpired", lambda expiry, ready: ready)
 
 
 def forget_the_later_expiries(patch):

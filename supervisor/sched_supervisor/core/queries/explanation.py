@@ -75,6 +75,9 @@ def _lack_of_workers(core: Core, job: JobRecord) -> Iterator[str]:
             yield f"No worker has this job and serves queue {queue}."
         elif (queue, "ready") in counts and all(worker.state == "busy" for worker in able):
             yield f"Every worker that could take it from queue {queue} is busy."
+            kinds = {worker.kind for worker in able if worker.kind}
+            if all(core.lanes.is_outranked(job.spec.name, queue, kind) for kind in kinds):
+                yield f"In queue {queue} it also waits behind runs of a higher priority, which always go first."
 
 
 def _limits(core: Core, job: JobRecord) -> Iterator[str]:

@@ -9,6 +9,7 @@ from sched_supervisor.core.model import Gate, Lane, Rank
 from .claims import Claims
 from .line import Line
 from .order import Candidate, Charge, Entry, Order, Route
+from .workers import WorkerKind
 
 
 class Lanes:
@@ -102,6 +103,14 @@ class Lanes:
             if entry.held_at and entry.lane.job == job and (gate := entry.held_at[0]) not in seen:
                 seen.add(gate)
                 yield gate
+
+    def is_outranked(self, job: str, queue: str, kind: WorkerKind) -> bool:
+        """Whether a run of a higher priority than all of these waits for that kind of worker."""
+        first = self.order.first(kind)
+        heads = (
+            entry.head for lane, entry in self._entries.items() if (lane.job, lane.queue) == (job, queue)
+        )
+        return first is not None and all(first.entry.head[0] < head[0] for head in heads)
 
     def lapse_claims(self, now: float) -> None:
         while entry := self.claims.lapsed(now):

@@ -9,6 +9,7 @@ import pytest
 from sched_protocol.jobs import JobSpec, SharedLimit
 from sched_protocol.pool import messages
 from sched_protocol.schedules import Every
+from sched_supervisor.core.queries.explanation import explain
 from sched_supervisor.core.state.shares import SLOTS_FIRST_SECONDS
 from tests.supervisor.core.dispatch.load import Load, shares
 from tests.supervisor.core.rig import Rig
@@ -303,3 +304,15 @@ def test_a_run_that_comes_back_without_starting_costs_its_job_nothing(rig):
     rig.give_back(returned)
 
     assert Load(rig, a=1.0, b=0.1).starts_before(returned) <= 1
+
+
+@pytest.mark.parametrize("priority", [0, 1])
+def test_why_tells_a_busy_worker_from_a_backlog_of_a_higher_priority(rig, priority):
+    boot(rig, A, B)
+    rig.enqueue("a", 1000, priority=priority)
+    rig.turn()
+    rig.enqueue("b")
+
+    holds = explain(rig.core, "b").holds
+
+    assert ["higher priority" in hold for hold in holds] == ([False, True] if priority else [False])
