@@ -77,7 +77,7 @@ def _lack_of_workers(core: Core, job: JobRecord) -> Iterator[str]:
             yield f"Every worker that could take it from queue {queue} is busy."
             kinds = {worker.kind for worker in able if worker.kind}
             if all(core.lanes.is_outranked(job.spec.name, queue, kind) for kind in kinds):
-                yield f"In queue {queue} it also waits behind runs of a higher priority, which always go first."
+                yield f"In queue {queue} it waits behind runs of a higher priority, which go first."
 
 
 def _limits(core: Core, job: JobRecord) -> Iterator[str]:
