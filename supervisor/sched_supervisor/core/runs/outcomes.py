@@ -1,5 +1,6 @@
 """When an attempt ends, its outcome decides whether the run finishes or is tried again."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
@@ -48,7 +49,7 @@ class Outcomes:
         endings = self._history.count_endings(repeated)
         runs = []
         successes = []
-        durations: dict[TakeProtocol, list[float]] = {}
+        durations: defaultdict[TakeProtocol, list[float]] = defaultdict(list)
         worker.divide_time(self._clock.monotonic)
         for outcome in outcomes:
             if outcome.ending == "unfit":
@@ -69,7 +70,7 @@ class Outcomes:
                 if run.take and outcome.ending == "interrupted":
                     run.take.refund()
                 elif run.take:
-                    durations.setdefault(run.take, []).append(outcome.finished_at - outcome.started_at)
+                    durations[run.take].append(outcome.finished_at - outcome.started_at)
         self._succeed(runs, successes)
         for take, reported in durations.items():
             take.settle(reported)
