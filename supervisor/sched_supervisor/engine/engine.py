@@ -113,6 +113,7 @@ class Engine:
     def _take_in(self, inputs: Sequence[TurnInput], clock_step: float, result: TurnResult) -> None:
         """Apply all that has happened since the last turn, except for clients' requests."""
         if clock_step:
+            self._recovery.mark_step()
             self.state.pools.set_back(clock_step)
             self.state.core.set_back(clock_step)
         for incoming in inputs:

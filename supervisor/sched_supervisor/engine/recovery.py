@@ -23,14 +23,21 @@ class Recovery:
         self._random = random
         self.retry_at = self._full_at = -inf
         self._is_core_stale = False
+        self._step_mark = b""
+        self._step_in_doubt = 0.0
+
+    def mark_step(self) -> None:
+        """This turn stores a clock step. Should its commit seem to fail, the mark shows whether it landed."""
+        self._step_mark = self._write_mark()
 
     def fail(
         self, error: Exception, pending: list[IncomingRequest], clock_step: float, in_doubt: bool
     ) -> TurnResult:
         """Void the turn. If it is `in_doubt`, its commit may have landed, as only a resend can show."""
         pending = self._suspend(error, pending)
-        self._state.clock.defer_step(clock_step)
-        self._state.pools.set_back(-clock_step)
+        self._defer_step(clock_step)
+        if in_doubt:
+            self._step_in_doubt = clock_step
         result = TurnResult(failure=error)
         if isinstance(error, HandlerError):
             pending.remove(error.incoming)
@@ -46,8 +53,7 @@ class Recovery:
             self._rebuild_core()
             if state.is_full:
                 state.core.space.trim_now()
-            trial = bytes(8) + self._random.randbytes(8)  # This request id is older than all others.
-            state.store.idempotency.add(trial, b"")
+            self._write_mark()  # It tries whether the store takes a write.
             state.store.commit()
         except Exception as error:
             return self.fail(error, pending, clock_step=0.0, in_doubt=False)
@@ -94,6 +100,20 @@ class Recovery:
         self._handler.after_commit(result)
         return result
 
+    def _write_mark(self) -> bytes:
+        mark = bytes(8) + self._random.randbytes(8)  # This request id is older than all others.
+        self._state.store.idempotency.add(mark, b"")
+        return mark
+
+    def _defer_step(self, seconds: float) -> None:
+        self._state.clock.defer_step(seconds)
+        self._state.pools.set_back(-seconds)
+
     def _rebuild_core(self) -> None:
+        if self._step_in_doubt:
+            self._state.store.reload()
+            if self._state.store.idempotency.get(self._step_mark) is not None:
+                self._defer_step(-self._step_in_doubt)  # It is stored, and must not be met again.
+            self._step_in_doubt = 0.0
         self._state.rebuild_core()
         self._is_core_stale = False

@@ -42,6 +42,24 @@ def test_a_delay_keeps_its_length_if_the_clock_is_set_back_during_a_store_error(
         assert store.runs.get([1])[0].stage == "ready"
 
 
+def test_a_step_of_the_clock_applies_once_if_its_commit_lands_and_seems_to_fail(monkeypatch):
+    def turn(second, *events):
+        return engine.turn(events, Now(NOON + second - (HOUR if second else 0), second))
+
+    with closing(open_store(":memory:", "")) as store:
+        commit = store.database.commit
+        engine = Engine(store, Settings(), Identity(1, "host", "local.1"), Now(NOON, 0), Random(0))
+        turn(0, IncomingRequest(None, b"request", Enqueue("mail", [b""], Declared(), Options(expires_in=60))))
+        with monkeypatch.context() as patch:
+            patch.setattr(store.database, "commit", lambda: commit() or refuse_commit())
+            assert turn(1).failure
+        for second in 2, 3, 59:
+            turn(second)
+        assert store.runs.get([1])[0].stage == "ready"
+        turn(61)
+        assert store.runs.get([1])[0].stage == "cancelled"
+
+
 def test_a_takeover_takes_few_round_trips_however_many_limit_keys_are_queued(opener, postgres_url):
     with closing(opener(postgres_url)) as store:
         for key in range(2000):
