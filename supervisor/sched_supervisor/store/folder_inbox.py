@@ -70,8 +70,10 @@ class FolderInbox:
 
     def name_store(self, name: str) -> None:
         """Say which store the inbox feeds, so that clients can tell it from an application's database."""
+        file = Path(self._folder, INBOX_STORE)
         with suppress(OSError):
-            Path(self._folder, INBOX_STORE).write_text(name, encoding="utf-8")
+            if file.read_bytes() != name.encode():  # A write empties it first, which clients read as SQLite.
+                file.write_bytes(name.encode())
 
     def drain(self) -> None:
         """Make `fd` unreadable again. Any thread may call this."""

@@ -1,6 +1,7 @@
 """`connection=` with the real libraries, on the store's database and on others."""
 
 import asyncio
+import os
 import sqlite3
 from contextlib import closing
 
@@ -13,6 +14,7 @@ from sqlalchemy.orm import Session
 
 from sched_jobs import InvalidRequest, NotCommitted, UnknownJob, daily
 from sched_jobs.define.job import make_job
+from sched_protocol.locations import INBOX_STORE
 from sched_supervisor.store import open_store
 from tests.harness import TIMEOUT, wait_until
 from tests.pgbouncer import running_pgbouncer
@@ -180,6 +182,25 @@ def test_a_follower_that_is_refused_after_the_commit_costs_no_other(here, engine
     assert sibling.result(TIMEOUT) == "sibling"
     with pytest.raises(UnknownJob):
         misspelt.status()
+
+
+def test_a_chain_holds_when_the_first_start_makes_the_database_a_store(here, postgres_url):
+    with psycopg.connect(postgres_url) as connection:
+        first = note.using(connection=connection).enqueue("first")
+        here.start("jobs", "--store", postgres_url)
+        note.using(connection=connection, after=first).enqueue("second")
+
+    wait_until(lambda: texts(here.client) == ["first", "second"])
+
+
+def test_a_restart_never_leaves_the_stores_name_empty_for_a_moment(host, postgres_url):
+    host.start("jobs", "--store", postgres_url)
+    host.kill()
+    os.utime(host.state / INBOX_STORE, (0, 0))
+
+    host.restart()
+
+    assert (host.state / INBOX_STORE).stat().st_mtime == 0
 
 
 def test_a_two_phase_commit_sends_its_runs_afterwards(here, postgres_url):

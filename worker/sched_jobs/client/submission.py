@@ -33,6 +33,10 @@ class Submission(Generic[Answer]):
             count = len({known_id(run) or str(run) for run in parents})
             check_enqueue(request.calls, count, options.unique, pack_meta(options.meta))
 
+    @property
+    def follows_held_run(self) -> bool:
+        return any(isinstance(run, Pending) and run.receipt.state == "held" for run in self._parents)
+
     def send(self) -> None:
         for each, request in self._due():
             try:
@@ -96,12 +100,12 @@ class Submission(Generic[Answer]):
         request = self._request
         if not (self._parents and type(request) is Enqueue):
             return request
-        ids = dict.fromkeys(run_id for run in self._parents if (run_id := known_id(run)) is not None)
-        pending = [run for run in self._parents if isinstance(run, Pending) and known_id(run) is None]
-        if any(run.receipt.state == "held" for run in pending):
+        if self.follows_held_run:
             raise NotCommitted(
                 "after= names a run that awaits a commit, so enqueue this one in the same way."
             )
+        ids = dict.fromkeys(run_id for run in self._parents if (run_id := known_id(run)) is not None)
+        pending = [run for run in self._parents if isinstance(run, Pending) and known_id(run) is None]
         refs = dict.fromkeys((run.receipt.request_id, run.place) for run in pending)
         return replace(self._request, options=replace(request.options, after=(*ids,), after_refs=(*refs,)))
 

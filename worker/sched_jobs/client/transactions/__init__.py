@@ -38,7 +38,9 @@ async def ajoin(connection: object, submission: Submission[Any]) -> None:
 
 
 def _plan(submission: Submission[Any], transaction: Transaction) -> Statements:
-    if submission.remote and transaction.can_use_inbox and (yield from _is_store(submission.remote.store())):
+    """A follower goes its parent's way, even if the database has become the store since."""
+    can_use_inbox = transaction.can_use_inbox and not submission.follows_held_run
+    if submission.remote and can_use_inbox and (yield from _is_store(submission.remote.store())):
         yield PUT, submission.as_row()
     else:
         submission.hold()
