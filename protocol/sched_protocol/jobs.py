@@ -78,6 +78,7 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     on_failure: Name | None = None
     """This job is enqueued with the id of each run that fails for good."""
     limits: tuple[SharedLimit, ...] = ()
+    is_workflow: bool = False
 
     @property
     def first_name(self) -> str:

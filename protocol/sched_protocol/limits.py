@@ -18,6 +18,11 @@ LATEST_TIME = 2.5e11
 """The Unix time, in the year 9892, past which no run can be due."""
 META_BYTES = 2048
 """One run's metadata, packed. It is small enough to be read with the run's row."""
+WORKFLOW_CALLS = 250_000
+"""The steps of one workflow, with what it records, sends and cancels."""
+WORKFLOW_WAITS = 10_000
+WORKFLOW_BYTES = 64 * MIB
+"""A workflow's log, which holds its steps' results, its messages and its recorded values."""
 EVENT_BYTES = 256 * 1024
 OUTPUT_BYTES = MIB
 """Output kept for one attempt."""

@@ -75,6 +75,8 @@ class AttemptInfo(Struct, frozen=True):
     finished_at: datetime | None
     error: str | None = None
     traceback: str | None = None
+    error_types: tuple[str, ...] = ()
+    """The names of its exception's class and of that one's bases, as in `shop.errors.Declined`."""
 
 
 class RunInfo(Struct, frozen=True, kw_only=True):
@@ -104,6 +106,12 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     unique: str | None = None
     expires_at: datetime | None = None
     """It is cancelled if it has not started by then."""
+    parent: int | None = None
+    """The workflow that it is a step of."""
+    waits_for: str | None = None
+    """What a waiting workflow waits for, in words."""
+    wakes_at: datetime | None = None
+    """It goes on then at the latest."""
 
     @property
     def finished(self) -> bool:
@@ -118,6 +126,8 @@ class RunStatus(RunInfo, frozen=True, kw_only=True):
     packed_call: bytes
     packed_result: bytes | None
     meta: dict[str, str] = {}
+    steps: list[RunInfo] = []
+    """A workflow's newest 1,000 steps, oldest first. `runs(parent=...)` lists them all."""
 
     @property
     def args(self) -> tuple[Any, ...]:
@@ -182,7 +192,7 @@ class QueueInfo(Struct, frozen=True, kw_only=True):
     paused: bool
     ready: int
     delayed: int
-    """Queued for later, behind other runs, or for code that fits."""
+    """Queued for later, behind other runs, for code that fits, or as a workflow that waits."""
     running: int
     failed: int
     workers: int

@@ -158,6 +158,7 @@ class Selector(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     since: Instant | None = None
     limit_key: Name | None = None
     schedule: ScheduleName | None = None
+    parent: Id | None = None
 
 
 class RunPage(Struct, frozen=True):
@@ -195,6 +196,26 @@ class ChangeRuns(Request[Changed], frozen=True):
     selector: Selector
     before: Id | None = None
     dry_run: bool = False
+    accept_changes: bool = False
+    """A workflow that is retried may make calls that differ from its recorded ones."""
+
+
+class Send(Request[bool], frozen=True):
+    """This stores a message for a workflow. The answer is whether that was still unfinished."""
+
+    once = True
+    name: Name
+    value: PackedCall
+    run: Id | None = None
+    ref: RunRef | None = None
+    key: tuple[Name, Name] | None = None
+    """Without a `run` or its `ref`, it goes to the newest run of this job with this unique key."""
+
+
+class ReadWorkflowLog(Request[bytes | None], frozen=True):
+    """This asks for what a replay of the run would be given now."""
+
+    run: Id
 
 
 class OutputPage(Struct, frozen=True):
@@ -226,7 +247,7 @@ class RemoveSchedule(Request[bool], frozen=True):
 
 
 def can_wait_in_inbox(request: Request[Any]) -> bool:
-    return type(request) in (Enqueue, PutSchedule, RemoveSchedule)
+    return type(request) in (Enqueue, Send, PutSchedule, RemoveSchedule)
 
 
 class ListSchedules(Request[list[ScheduleInfo]], frozen=True):

@@ -21,9 +21,10 @@ from .client.client import AsyncClient, Client
 from .client.events import MISSED
 from .client.receipt import NotCommitted
 from .client.run import AsyncRun, ResultUnavailable, Run, RunFailed
-from .define.decorators import around_run, job, on_boot, on_enqueue, on_shutdown
-from .define.job import Job
+from .define.decorators import around_run, job, on_boot, on_enqueue, on_shutdown, workflow
+from .define.job import Job, Workflow
 from .define.options import Limit, Retry
+from .durable import Cancelled, Diverged, WorkflowError
 from .values.registered import register_type
 
 __all__ = [
@@ -31,8 +32,10 @@ __all__ = [
     "AsyncClient",
     "AsyncRun",
     "CancelToken",
+    "Cancelled",
     "Client",
     "Context",
+    "Diverged",
     "Event",
     "Fail",
     "Forbidden",
@@ -57,6 +60,8 @@ __all__ = [
     "UnknownRun",
     "Unreachable",
     "UnsupportedValue",
+    "Workflow",
+    "WorkflowError",
     "around_run",
     "context",
     "cron",
@@ -70,4 +75,5 @@ __all__ = [
     "once",
     "register_type",
     "weekends",
+    "workflow",
 ]

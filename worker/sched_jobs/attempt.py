@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from sched_protocol.durations import Duration, format_duration, seconds
 from sched_protocol.limits import ERROR_CHARACTERS, EVENT_BYTES, NAME_CHARACTERS
@@ -14,8 +14,12 @@ from sched_protocol.records import RUNS_CHANNEL, Progress, to_datetime
 from sched_protocol.text import clip, quoted
 from sched_protocol.values import UnsupportedValue, pack, unpack_meta
 
+from .durable import is_repeating, require_workflow
+
 if TYPE_CHECKING:
     from logging import Logger
+
+T = TypeVar("T")
 
 _token_set = threading.Condition()
 """All tokens share it, as most are never waited on and an Event costs more than a short job."""
@@ -66,7 +70,7 @@ class Context:
     @property
     def attempt(self) -> int:
         """The first attempt is number 1."""
-        return self._task.attempt if self._task else 1
+        return self._task.attempt - self._task.waits if self._task else 1
 
     @property
     def is_last_attempt(self) -> bool:
@@ -104,7 +108,7 @@ class Context:
         packed = pack(data, "the event's data")
         if len(packed) > EVENT_BYTES:
             raise UnsupportedValue(f"cannot carry the event's data: it is over {EVENT_BYTES // 1024} KiB")
-        if self._task:
+        if self._task and not is_repeating():
             self._send(EventEmitted(self._task.run, self._task.job, channel, event, packed))
 
     def progress(
@@ -116,8 +120,30 @@ class Context:
             None if total is None else float(total),
             None if message is None else clip(str(message), ERROR_CHARACTERS),
         )
-        if self._task:
+        if self._task and not is_repeating():
             self._send(ProgressReported(self._task.run, self._task.attempt, progress))
+
+    def sleep(self, length: Duration | datetime) -> None:
+        """In a workflow, wait for this long or until then, without holding a worker."""
+        require_workflow("sleep").sleep(length)
+
+    def receive(self, name: str, timeout: Duration | None = None) -> Any:
+        """In a workflow, the next message of this name, however early it came. Raises TimeoutError."""
+        return require_workflow("receive").receive(name, timeout)
+
+    def first(self, *runs: T, timeout: Duration | None = None) -> T:
+        """In a workflow, the run that finished first, in whichever way. Raises TimeoutError."""
+        if not runs:
+            raise ValueError("first() needs at least one run")
+        return require_workflow("first").first(runs, timeout)
+
+    def record(self, function: Callable[[], T]) -> T:
+        """In a workflow, call this once, and get the same value at every replay."""
+        if not callable(function):
+            raise TypeError(
+                f"record() takes a function, as in record(uuid4), not its value {quoted(function)}"
+            )
+        return require_workflow("record").record(function)
 
 
 current: ContextVar[Context | None] = ContextVar("sched_attempt", default=None)

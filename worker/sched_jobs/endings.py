@@ -4,7 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 
+from sched_protocol.limits import NAME_CHARACTERS
+from sched_protocol.text import clip
+
 from .attempt import Fail, RetryAfter
+
+_MOST_BASES = 20
 
 Kinds = tuple[type[BaseException], ...]
 
@@ -37,6 +42,16 @@ def decisive(error: BaseException, retry_on: Kinds = (BaseException,)) -> BaseEx
 
 def is_retryable(error: BaseException, retry_on: Kinds) -> bool:
     return isinstance(error, retry_on) or not isinstance(error, Exception)
+
+
+def class_name(kind: type) -> str:
+    return f"{kind.__module__}.{kind.__qualname__}".removeprefix("builtins.")
+
+
+def class_names(error: BaseException) -> tuple[str, ...]:
+    """The names of its class and of the bases, by which another process can tell it without an import."""
+    bases = [kind for kind in type(error).__mro__ if issubclass(kind, BaseException)]
+    return tuple(clip(class_name(kind), NAME_CHARACTERS) for kind in bases[:_MOST_BASES])
 
 
 def _members(error: BaseException) -> Iterator[BaseException]:

@@ -148,8 +148,9 @@ class Backlog:
 
 
 def outcome_size(outcome: Outcome) -> int:
-    """The size of the outcome's result, error and traceback."""
-    return len(outcome.result or b"") + len(outcome.error or "") + len(outcome.traceback or "")
+    """The size of the outcome's result, commands, error and traceback."""
+    values = len(outcome.result or b"") + len(outcome.commands or b"")
+    return values + len(outcome.error or "") + len(outcome.traceback or "")
 
 
 def _output_size(output: OutputWritten) -> int:
@@ -167,7 +168,7 @@ def _cost_of(event: PoolEvent) -> tuple[int, int]:
             size = _RECORD_BYTES * len(event.outcomes)
             writes = 0
             for outcome in event.outcomes:
-                if outcome.result or outcome.ending != "succeeded" or outcome.error:
+                if outcome.result or outcome.ending != "succeeded" or outcome.error or outcome.commands:
                     size += outcome_size(outcome)
                     writes += outcome.ending != "succeeded"
             return size, writes

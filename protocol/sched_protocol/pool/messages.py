@@ -37,6 +37,10 @@ class Task(Struct, array_like=True, gc=False):
     retries_left: int = 0
     details: RunDetails | None = None
     """Only a worker that is traced gets them."""
+    log: bytes | None = None
+    """This is a workflow's log, once it has one."""
+    waits: int = 0
+    """`attempt` also rises at each wait of a workflow, to tell its replays apart. Users see it less these."""
 
 
 class Outcome(Struct, array_like=True, gc=False):
@@ -44,8 +48,9 @@ class Outcome(Struct, array_like=True, gc=False):
 
     run: Id
     attempt: Id
-    ending: Ending | Literal["unfit"]
-    """If the arguments were `unfit` for the worker's code, the job was not called, and no attempt counts."""
+    ending: Ending | Literal["unfit", "suspended"]
+    """If the arguments were `unfit` for the worker's code, the job was not called, and no attempt counts.
+    A workflow that is `suspended` goes on with the same attempt after its wait."""
     started_at: Instant
     finished_at: Instant
     result: bytes | None = None
@@ -55,6 +60,9 @@ class Outcome(Struct, array_like=True, gc=False):
     retry_after: Seconds = 0.0
     is_lost: bool = False
     """Whether its worker died first, so that this is not the worker's own account."""
+    error_types: tuple[str, ...] = ()
+    commands: bytes | None = None
+    """These are a workflow's packed `Commands`."""
 
 
 class LostAttempt(Struct, array_like=True):

@@ -19,7 +19,7 @@ from .encode import HIGHEST_INT, LOWEST_INT, TOO_LARGE, CannotEncode, Encoded, E
 from .preview import call_chunks, chunks, head
 from .types import BY_CODE, INSTANCE, ExtensionType, Instance, without_instances
 
-_HAS_MARKERS = b"\xc1"
+HAS_MARKERS = b"\xc1"
 """A prefix that msgpack never uses. Values without it are plain msgpack, and unpack with no hooks."""
 _SMALL = 4096
 
@@ -68,10 +68,10 @@ def argument_title(place: int | str, names: Sequence[str] = ()) -> str:
 def rehearse(value: Any, what: str, lower: Lower) -> tuple[Encoded, Any]:
     """Encode a value for `pack` or `pack_call`. Also returns what will arrive, with its Instances."""
     parts = _encode(Encoder(lower), value, what)
-    data = _HAS_MARKERS + _dump(parts)
+    data = HAS_MARKERS + _dump(parts)
     if len(data) > VALUE_BYTES:
         raise UnsupportedValue(f"cannot carry {what}: {TOO_LARGE}")
-    return Encoded(parts, len(data) - len(_HAS_MARKERS)), unpack(data, instances=[])
+    return Encoded(parts, len(data) - len(HAS_MARKERS)), unpack(data, instances=[])
 
 
 def unpack(data: bytes, instances: list[Instance] | None = None) -> Any:
@@ -80,7 +80,7 @@ def unpack(data: bytes, instances: list[Instance] | None = None) -> Any:
     Each Instance is read as its data or, given a list of `instances`, stays as it is and is added to that.
     """
     try:
-        if data[0] != _HAS_MARKERS[0]:
+        if data[0] != HAS_MARKERS[0]:
             return _load(data, _refuse_marker, None)
         decoder = _Decoder([] if instances is None else instances)
         value = decoder.load(data[1:])
@@ -103,7 +103,7 @@ def unpack_call(data: bytes, instances: list[Instance] | None = None) -> tuple[S
 def shape_of(call: bytes) -> tuple[int, tuple[str, ...]]:
     """How many positional arguments a call has, and the names of the others. Raises ValueError."""
     try:
-        args, kwargs = _split_call(memoryview(call)[call.startswith(_HAS_MARKERS) :])
+        args, kwargs = _split_call(memoryview(call)[call.startswith(HAS_MARKERS) :])
     except RecursionError:
         raise ValueError("cannot unpack the value: it is nested too deeply") from None
     return len(args), tuple(kwargs)
@@ -146,7 +146,7 @@ def _encode(encoder: Encoder, value: Any, what: str) -> Any:
 
 
 def _finish(encoder: Encoder, encoded: Any, what: str) -> bytes:
-    data = _HAS_MARKERS + _dump(encoded) if encoder.has_markers else _dump(encoded)
+    data = HAS_MARKERS + _dump(encoded) if encoder.has_markers else _dump(encoded)
     if len(data) > VALUE_BYTES:
         raise UnsupportedValue(f"cannot carry {what}: {TOO_LARGE}")
     return data

@@ -143,3 +143,4 @@ _BY_NAME = {
     **_as_text("pathlib", "PureWindowsPath", 15),
 }
 BY_CODE = {entry.code: entry for entry in (*_BY_NAME.values(), INSTANCE)}
+SET_CODES = {_BY_NAME["builtins", name].code for name in ("set", "frozenset")}

@@ -19,11 +19,14 @@ from .runs.enqueue import Admission
 from .runs.followers import Followers
 from .runs.misfits import Misfits
 from .runs.outcomes import Outcomes
+from .runs.workflow_admin import WorkflowAdmin
 from .scheduling.clock_steps import ClockSteps
 from .scheduling.runner import ScheduleRunner
 from .state import State
 from .store import StoreProtocol
 from .worker_events import WorkerEvents
+from .workflows.messages import Messages
+from .workflows.replays import Replays
 
 
 class Settings(NamedTuple):
@@ -46,13 +49,15 @@ class Core:
         self.limits = state.limits
         self.transitions = state.transitions
         self.expiry = state.expiry
+        self.workflow_logs = state.workflow_logs
 
         self.clock_steps = ClockSteps(state)
         self.schedule_runner = ScheduleRunner(state, self.clock_steps)
         self.misfits = Misfits(state, self.schedule_runner)
         self.definitions = Definitions(state, self.schedule_runner, self.misfits)
         self.followers = Followers(state, self.schedule_runner)
-        self.run_admin = RunAdmin(state, self.followers, self.schedule_runner.firing)
+        self._workflow_admin = WorkflowAdmin(state)
+        self.run_admin = RunAdmin(state, self.followers, self.schedule_runner.firing, self._workflow_admin)
         prune = self.run_admin.prune
         self.pruner = Pruner(state, prune, keep_runs=settings.keep_runs, keep_for=settings.keep_for)
         self.trimmer = Trimmer(state, prune, keep_bytes=settings.keep_bytes, keep_for=settings.keep_for)
@@ -60,7 +65,13 @@ class Core:
         self.admission = Admission(state, self.followers, self.space, Debouncer(state, self.clock_steps))
         self.dispatcher = Dispatcher(state, self.space, batch_runs=settings.batch_runs)
         outcomes = Outcomes(state, random, self.misfits, self.dispatcher.lost.note)
-        self.worker_events = WorkerEvents(state, outcomes, self.space, self.clock_steps, self.run_admin)
+        self.messages = Messages(state, self.space)
+        replays = Replays(
+            state, self.admission, outcomes, self.run_admin, self.followers, self.messages, self.space
+        )
+        self.worker_events = WorkerEvents(
+            state, outcomes, replays, self.space, self.clock_steps, self.run_admin
+        )
         self.job_admin = JobAdmin(state, self.schedule_runner, self.space)
 
         # The clock may have been set back while no supervisor ran.
@@ -73,6 +84,7 @@ class Core:
         """Whether long work is under way, of which `advance` does the next chunk."""
         return bool(
             self.store.dependencies.has_cascades
+            or self._workflow_admin.has_steps_to_cancel
             or self.pruner.sweeping
             or self.trimmer.trimming
             or self.clock_steps.pending
@@ -81,11 +93,14 @@ class Core:
             or self.misfits.reviews
         )
 
-    def advance(self, awake_since: float | None) -> None:
+    def advance(self, awake_since: float | None, is_inbox_behind: bool = False) -> None:
         """Do what the time, and this turn's events, have made due.
 
         `awake_since` is when the first workers had booted. While it is None, no slot fires.
+        While an inbox is behind, no wait times out, as its message may have been sent in time.
         """
+        if self._workflow_admin.has_steps_to_cancel:
+            self.run_admin.cancel_steps()
         self.followers.announce_finished()
         if self.store.dependencies.has_cascades:
             self.followers.cascade()
@@ -99,6 +114,8 @@ class Core:
         self.transitions.promote_due()
         self.expiry.cancel_due()
         self.followers.announce_finished()  # An expired run must make way for its schedule's next.
+        if not is_inbox_behind:
+            self.workflow_logs.wake_due()
         self.limits.expire()
         self.space.release()
         if awake_since is not None:
@@ -112,7 +129,7 @@ class Core:
         """Seconds until `advance` has something to do."""
         if self.has_more or (awake and self.dispatcher.has_more):
             return 0.0
-        wait = self.transitions.next_expiry - self.clock.wall
+        wait = min(self.transitions.next_expiry, self.workflow_logs.next_due) - self.clock.wall
         if self.transitions.next_due is not None:
             wait = min(wait, self.transitions.next_due - self.clock.wall)
         if awake and self.schedule_runner.next_due is not None:

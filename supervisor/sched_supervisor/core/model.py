@@ -11,6 +11,7 @@ from sched_protocol.jobs import JobSpec, SlotOptions
 from sched_protocol.pool.messages import Outcome
 from sched_protocol.records import Ending, Reason, RunState
 from sched_protocol.schedules import Schedule
+from sched_protocol.workflows import Wait
 
 from .stages import Stage
 
@@ -29,6 +30,8 @@ class Lane(NamedTuple):
     limit_key: str
     alone: bool
     is_slot: bool
+    is_resumed: bool = False
+    """Its runs are workflows that have waited, and so have counted against their rates already."""
 
 
 class Gate(Struct, frozen=True, order=True, gc=False):
@@ -80,6 +83,12 @@ class RunRecord(Struct, gc=False):
     """If the expiry was given as this length of time, it moves with the clock when that is set back."""
     backfill: bool = False
     """It makes up a past slot at a client's request, and gives way to the slots that fall due."""
+    workflow: int | None = None
+    """It is a step of this run."""
+    is_workflow: bool = False
+    """It has had a workflow's log, from its first replay or its first message on."""
+    waits: int = 0
+    """How many of its `attempts` have ended in a wait. Users see none of those as an attempt."""
     size: int = 0
     """The bytes of its arguments, metadata, result, output and errors in the store."""
     # Known only while it is running:
@@ -92,11 +101,15 @@ class RunRecord(Struct, gc=False):
     """Its latest output found no room on the disk."""
     take: TakeProtocol | None = None
     """It is None if the run was dispatched before a restart."""
+    log: bytes | None = None
+    """A workflow has its log here on the way to a worker."""
+    began_at: float | None = None
+    """When its attempt began, if that was before a wait."""
 
     @property
     def lane(self) -> Lane:
-        is_slot = self.schedule is not None and not self.backfill
-        return Lane(self.job, self.queue, self.limit_key, self.alone, is_slot)
+        is_slot = self.schedule is not None and not (self.backfill or self.waits)
+        return Lane(self.job, self.queue, self.limit_key, self.alone, is_slot, self.waits > 0)
 
     @property
     def rank(self) -> Rank:
@@ -105,6 +118,35 @@ class RunRecord(Struct, gc=False):
     def is_expired(self, now: float) -> bool:
         """A run that has started once is seen through, so its retries do not expire."""
         return self.expires_at is not None and self.expires_at <= now and not self.attempts
+
+
+class WorkflowRecord(Struct, gc=False):
+    """A workflow has this for as long as it is unfinished or can be retried."""
+
+    run: int
+    entries: int = 0
+    size: int = 0
+    """These two measure its log."""
+    is_cancelling: bool = False
+    """It has been asked to stop, and may be cleaning up."""
+    began_at: float | None = None
+    wake_at: float | None = None
+    is_delay: bool = False
+    """Whether `wake_at` came of a length of time, and so moves with the clock when that is set back."""
+    wait: Wait | None = None
+    """It is None until its attempt first waits."""
+    tail: bytes = b""
+    """The end of its log."""
+    is_new: bool = True
+
+
+class StepCancel(NamedTuple):
+    """A cancelled workflow's steps with lower ids have yet to be cancelled."""
+
+    workflow: int
+    below: int
+    is_forced: bool
+    """Whether those that are workflows end at once too, without a clean-up."""
 
 
 class UniqueKey(NamedTuple):
@@ -129,6 +171,7 @@ class RunFields(TypedDict, total=False):
     expires_in: None
     alone: bool
     cancelling: bool
+    is_workflow: bool
     worker: str | None
     started_at: float | None
     finished_at: float | None
@@ -144,6 +187,7 @@ class RunColumns(TypedDict, total=False):
     """These are the stored fields that a change can set to a value for each of its runs."""
 
     attempts: list[int]
+    waits: list[int]
     started_at: list[float]
     finished_at: list[float]
     error: list[str | None]

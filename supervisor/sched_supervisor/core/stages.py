@@ -9,6 +9,7 @@ Stage = Literal[
     "delayed",  # for its time
     "ready",  # for a worker
     "held",  # for code that its arguments fit
+    "suspended",  # a workflow, for what it has asked to wait for
     "running",
     "succeeded",
     "failed",  # a slot's run: the next slot takes its place
@@ -23,7 +24,8 @@ TRANSITIONS: dict[Stage, set[Stage]] = {
     "delayed": {"ready", "held", "failed", "cancelled"},
     "held": {"ready", "delayed", "cancelled"},
     "ready": {"running", "delayed", "cancelled"},
-    "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed", "held"},
+    "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed", "held", "suspended"},
+    "suspended": {"ready", "cancelled"},
     "failed": {"ready", "waiting"},
     "dead": {"ready"},
     "cancelled": {"ready", "waiting", "abandoned"},
@@ -37,6 +39,7 @@ STATE_OF: dict[Stage, RunState] = {
     "delayed": "queued",
     "ready": "queued",
     "held": "queued",
+    "suspended": "queued",
     "running": "running",
     "succeeded": "succeeded",
     "failed": "failed",
@@ -47,6 +50,7 @@ STATE_OF: dict[Stage, RunState] = {
 }
 """Users see these states in place of the stages."""
 
-QUEUED: frozenset[Stage] = frozenset({"waiting", "delayed", "ready", "held"})
+QUEUED: frozenset[Stage] = frozenset({"waiting", "delayed", "ready", "held", "suspended"})
 UNFINISHED: frozenset[Stage] = QUEUED | {"running"}
+RETRYABLE: frozenset[Stage] = frozenset({"failed", "dead", "cancelled", "abandoned"})
 PRUNABLE: frozenset[Stage] = frozenset({"succeeded", "failed", "cancelled", "skipped"})

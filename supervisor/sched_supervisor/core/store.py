@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol, Unpack
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.records import OutputChunk, Progress, RunInfo, RunStatus
 from sched_protocol.requests import Selector
+from sched_protocol.workflows import RunEnded
 
 from .counts import RunCounts
 from .model import (
@@ -21,7 +22,9 @@ from .model import (
     RunRecord,
     ScheduleState,
     Scope,
+    StepCancel,
     UniqueKey,
+    WorkflowRecord,
 )
 from .stages import Stage
 
@@ -60,7 +63,7 @@ class FinishedRun(NamedTuple):
     finished_at: float
     size: int
     is_pinned: bool
-    """It holds a unique key, or has a follower that may yet read its result or be retried with it."""
+    """It holds a unique key, or has a follower or a workflow that may yet need it."""
 
 
 class RunStore(Protocol):
@@ -70,6 +73,9 @@ class RunStore(Protocol):
 
     @property
     def last_id(self) -> int: ...
+
+    def check_lane(self, run: RunRecord) -> None:
+        """Raise InvalidRequest if its names are too long for the store."""
 
     def add(self, runs: Sequence[RunRecord], now: float, alike: bool = False) -> None:
         """Store new runs, and give them consecutive ids that were never used."""
@@ -107,7 +113,7 @@ class RunStore(Protocol):
 
     def expired(self, now: float, limit: int) -> list[RunRecord]: ...
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
-        """Move the delays and expiries that are a length of time, but not those that are a time of day.
+        """Move the delays, waits and expiries that are a length of time, and not a time of day.
 
         It looks at a bounded number of the runs with ids below this. Returns where to go on, or 0 at the end.
         """
@@ -152,6 +158,29 @@ class DependencyStore(Protocol):
         """Drop a chunk of the dependencies of retired runs. Returns whether there may be more."""
 
 
+class WorkflowStore(Protocol):
+    newest_watched: int
+    """No run after this has a watcher, so most runs need no look-up."""
+
+    def get(self, runs: Collection[int]) -> dict[int, WorkflowRecord]: ...
+    def save(self, records: Collection[WorkflowRecord]) -> None: ...
+    def remove(self, runs: Collection[int]) -> None: ...
+    def read_log(self, record: WorkflowRecord, start: int = 0) -> bytes:
+        """Its entries from this byte on. That takes a read only if they are not all in its tail."""
+
+    def next_due(self) -> float:
+        """It is infinite if no workflow waits for a time."""
+
+    def due(self, now: float, limit: int) -> list[WorkflowRecord]: ...
+    def watch(self, pairs: Collection[tuple[int, int]]) -> None:
+        """Each is a run, and a workflow that waits for it without having started it."""
+
+    def take_watchers(self, runs: Collection[int]) -> Sequence[tuple[int, int]]: ...
+    def step_cancels(self, limit: int) -> list[StepCancel]: ...
+    def put_step_cancel(self, cancel: StepCancel) -> None: ...
+    def drop_step_cancels(self, workflows: Collection[int]) -> None: ...
+
+
 class UniqueKeyStore(Protocol):
     def holder(self, job: str, key: str) -> UniqueKey | None:
         """The key as its newest run has it."""
@@ -191,6 +220,8 @@ class HistoryStore(Protocol):
     def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None: ...
     def describe(self, ids: Collection[int]) -> list[RunInfo]: ...
     def status(self, run: int) -> RunStatus | None: ...
+    def ends(self, runs: Collection[int]) -> list[RunEnded]:
+        """How these runs have ended, the earliest first."""
 
 
 class SearchStore(Protocol):
@@ -280,6 +311,8 @@ class StoreProtocol(Protocol):
     def runs(self) -> RunStore: ...
     @property
     def dependencies(self) -> DependencyStore: ...
+    @property
+    def workflows(self) -> WorkflowStore: ...
     @property
     def unique_keys(self) -> UniqueKeyStore: ...
     @property

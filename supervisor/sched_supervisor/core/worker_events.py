@@ -1,5 +1,7 @@
 """Pools report on their workers, and this applies those events to the workers' records and to their runs."""
 
+from operator import attrgetter
+
 from sched_protocol.pool import messages
 
 from .retention.space import DiskSpace
@@ -8,11 +10,20 @@ from .runs.outcomes import Outcomes
 from .scheduling.clock_steps import ClockSteps
 from .state import State
 from .state.workers import Window, WorkerRecord
+from .workflows.replays import Replays
+
+_commands_of = attrgetter("commands")
 
 
 class WorkerEvents:
     def __init__(
-        self, state: State, outcomes: Outcomes, space: DiskSpace, steps: ClockSteps, admin: RunAdmin
+        self,
+        state: State,
+        outcomes: Outcomes,
+        replays: Replays,
+        space: DiskSpace,
+        steps: ClockSteps,
+        admin: RunAdmin,
     ) -> None:
         self._history = state.store.history
         self._workers = state.workers
@@ -20,6 +31,7 @@ class WorkerEvents:
         self._crash_loops = state.limits.crash_loops
         self._clock = state.clock
         self._outcomes = outcomes
+        self._replays = replays
         self._space = space
         self._clock_steps = steps
         self._admin = admin
@@ -27,7 +39,9 @@ class WorkerEvents:
     def observe(self, worker: WorkerRecord, event: messages.PoolEvent) -> None:
         match event:
             case messages.AttemptsEnded():
-                self._outcomes.settle(worker, self._space.fit_outcomes(worker, event.outcomes))
+                outcomes = self._space.fit_outcomes(worker, event.outcomes)
+                has_commands = any(map(_commands_of, outcomes))
+                (self._replays if has_commands else self._outcomes).settle(worker, outcomes)
                 if self._clock_steps.pending:  # Their retries are timed by the new clock.
                     self._clock_steps.exempt_runs([outcome.run for outcome in event.outcomes])
             case messages.AttemptsReturned():

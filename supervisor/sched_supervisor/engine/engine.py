@@ -129,7 +129,8 @@ class Engine:
         """Fire the slots that are due, give ready runs to workers, and collect what has changed."""
         core = self.state.core
         is_winding_down = self.state.is_winding_down
-        core.advance(self.state.pools.booted_at if fire and not is_winding_down else None)
+        awake_since = self.state.pools.booted_at if fire and not is_winding_down else None
+        core.advance(awake_since, self._inbox_reader.has_more)
         if dispatch and not is_winding_down:
             self.state.pools.send(core.dispatcher.dispatch())
         if core.run_admin.commands:

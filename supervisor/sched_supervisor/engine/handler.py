@@ -138,7 +138,7 @@ class RequestHandler:
         state = self._state
         core = state.core
         match request := incoming.request:
-            case requests.Enqueue() | requests.PutSchedule() | requests.RemoveSchedule():
+            case requests.Enqueue() | requests.Send() | requests.PutSchedule() | requests.RemoveSchedule():
                 if incoming.is_local and self._inbox_reader.is_behind:
                     raise TryAgain("earlier requests are being taken from the inbox")
                 return self._submissions.perform(request)
@@ -187,6 +187,8 @@ class RequestHandler:
                 return views.run_page(core, request)
             case requests.ListCalls():
                 return views.call_page(core, request)
+            case requests.ReadWorkflowLog():
+                return views.workflow_log(core, request.run)
             case requests.ListJobs():
                 return views.job_page(core, request.after)
             case requests.ListSchedules():

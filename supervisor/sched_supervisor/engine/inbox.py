@@ -31,7 +31,7 @@ from .submissions import Submission, Submissions
 from .turn import IncomingRequest, TurnResult
 
 _LOOK_UPS = 25
-"""A request with a unique key, parents or a schedule costs round trips of its own, so a turn takes few."""
+"""A request other than a plain enqueue costs round trips of its own, so a turn takes few."""
 _RETRY_SECONDS = 0.1
 _BEHIND_SECONDS = 2.0
 """Sent enqueues give way to the folder's inbox for this long at most, while it cannot be read or emptied."""
@@ -84,6 +84,11 @@ class InboxReader:
     def is_behind(self) -> bool:
         """Whether a request that was sent now could overtake those that its client has left in the folder."""
         return self._clock.monotonic < self._behind_until
+
+    @property
+    def has_more(self) -> bool:
+        """Whether this turn has left requests that the next one will take."""
+        return any(each.has_more and not each.hold_up for each in self._taken) if self._taken else False
 
     @property
     def settled(self) -> list[bytes]:
@@ -202,7 +207,7 @@ class InboxReader:
             request = replace(request, options=replace(request.options, receipt=request_id))
         try:
             age = max(self._clock.wall - time_of(request_id), 0.0)
-            store.idempotency.add(request_id, encode(self._submissions.perform(request, age)))
+            store.idempotency.add(request_id, encode(self._submissions.perform(request, age, request_id)))
         except (Refused, StoreError):
             raise
         except Exception as error:

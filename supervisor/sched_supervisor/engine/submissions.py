@@ -6,13 +6,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from sched_protocol.errors import REFUSALS, Refused, TryAgain, UnknownRun
-from sched_protocol.requests import Enqueue, PutSchedule, RemoveSchedule
+from sched_protocol.requests import Enqueue, PutSchedule, RemoveSchedule, RunRef, Send
 from sched_supervisor.core.queries import views
 from sched_supervisor.store.inbox import Inbox
 
 from .state import EngineState
 
-Submission = Enqueue | PutSchedule | RemoveSchedule
+Submission = Enqueue | Send | PutSchedule | RemoveSchedule
 
 
 class StillInInbox(Exception):
@@ -24,14 +24,16 @@ class Submissions:
         self._state = state
         self._inboxes = inboxes
 
-    def perform(self, request: Submission, age: float = 0.0) -> Any:
-        """`age` is how long it has waited in an inbox."""
+    def perform(self, request: Submission, age: float = 0.0, inbox_id: bytes | None = None) -> Any:
+        """`age` is how long it has waited in an inbox, where it had this id."""
         core = self._state.core
         match request:
             case Enqueue():
                 first = self._enqueue(request, age)
                 self._state.refusals.note_accepted(request)
                 return first
+            case Send():
+                return core.messages.send(self._recipient(request, inbox_id), request.name, request.value)
             case PutSchedule():
                 return views.schedule_info(core.job_admin.put_schedule(request))
             case RemoveSchedule():
@@ -59,25 +61,35 @@ class Submissions:
             self._state.store.receipts.add(receipt, range(first, first + len(request.calls)))
         return first
 
+    def _recipient(self, request: Send, inbox_id: bytes | None) -> int:
+        if request.ref:
+            return self._ids_of([request.ref], "the message", inbox_id)[0]
+        run = views.run_with_key(self._state.core, *request.key) if request.key else request.run
+        if run is None:
+            raise UnknownRun("No run in the history has the unique key that the message was sent to.")
+        return run
+
     def _with_parents(self, request: Enqueue) -> Enqueue:
-        if not (refs := request.options.after_refs):
+        options = request.options
+        if not options.after_refs:
             return request
+        ids = dict.fromkeys([*options.after, *self._ids_of(options.after_refs, "after=", options.receipt)])
+        return replace(request, options=replace(options, after=(*ids,)))
+
+    def _ids_of(self, refs: Sequence[RunRef], field: str, own_id: bytes | None) -> list[int]:
         found = self._state.store.receipts.get({request_id for request_id, _ in refs})
-        ids = dict.fromkeys(request.options.after)
         for request_id, place in refs:
-            runs = found.get(request_id, ())
-            if place < len(runs):
-                ids[runs[place]] = None
+            if place < len(found.get(request_id, ())):
                 continue
             try:
                 self._refusal_of(request_id)
             except StillInInbox:
                 # Inboxes go by request id, so waiting for a later one would block them for good.
-                if request.options.receipt is None or request_id < request.options.receipt:
-                    raise TryAgain("after= names a run that is still in an inbox") from None
+                if own_id is None or request_id < own_id:
+                    raise TryAgain(f"{field} names a run that is still in an inbox") from None
             ref = f"{request_id.hex()}-{place}"
-            raise UnknownRun(f"after= names run {ref}, which was not committed or is not in the history")
-        return replace(request, options=replace(request.options, after=(*ids,)))
+            raise UnknownRun(f"{field} names run {ref}, which was not committed or is not in the history")
+        return [found[request_id][place] for request_id, place in refs]
 
     def _enqueue_cancelled(self, request: Enqueue, cause: str) -> int:
         """Nobody is there for a refusal, so it ends as if its parent had failed, and is open to a retry."""

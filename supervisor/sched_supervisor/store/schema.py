@@ -44,13 +44,24 @@ TABLES = {
         meta {bytes},
         expires_at {real},
         expires_in {real},  -- the duration that gave expires_at, if one did
-        backfill {flag} NOT NULL DEFAULT FALSE
+        backfill {flag} NOT NULL DEFAULT FALSE,
+        workflow {integer},  -- the run that it is a step of
+        is_workflow {flag} NOT NULL DEFAULT FALSE,
+        waits {integer} NOT NULL DEFAULT 0
     """,
+    "workflows": """
+        run {integer} PRIMARY KEY, entries {integer} NOT NULL, size {integer} NOT NULL,
+        is_cancelling {flag} NOT NULL, began_at {real}, wake_at {real}, is_delay {flag} NOT NULL,
+        wait {bytes}, tail {bytes} NOT NULL""",
+    "workflow_logs": "run {integer}, start {integer}, chunk {bytes} NOT NULL, PRIMARY KEY (run, start)",
+    "watchers": "run {integer}, workflow {integer}, PRIMARY KEY (run, workflow)",
+    "step_cancels": """
+        workflow {integer} PRIMARY KEY, below {integer} NOT NULL, is_forced {flag} NOT NULL""",
     "calls": "run {integer} PRIMARY KEY, call {bytes} NOT NULL",
     "sizes": "run {integer} PRIMARY KEY, bytes {integer} NOT NULL",  # of a run's rows in the other tables
     "attempts": """
         run {integer}, number {integer}, ending {text} NOT NULL, forgiven {flag} NOT NULL, worker {text},
-        started_at {real}, finished_at {real}, error {text}, traceback {text},
+        started_at {real}, finished_at {real}, error {text}, traceback {text}, error_types {text},
         PRIMARY KEY (run, number)""",
     "outputs": """
         run {integer}, attempt {integer}, position {integer}, chunk {bytes} NOT NULL,
@@ -90,14 +101,15 @@ TABLES = {
     "peer_keys": """
         name {text} PRIMARY KEY, role {text} NOT NULL, made_at {real} NOT NULL, public {bytes} NOT NULL""",
 }
-_NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency", "receipts"}
+_NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency", "receipts", "watchers"}
 """SQLite keeps these tables in their key's index, which saves a page in each commit."""
 
 # A query must repeat a partial index's condition word for word, or SQLite will not use the index.
 READY = "stage = 'ready'"
 NOT_READY = "stage <> 'ready'"
 DELAYED = "stage = 'delayed'"
-IS_SLOT = "(CASE WHEN schedule IS NULL OR backfill THEN 0 ELSE 1 END)"
+LANE_KIND = "(CASE WHEN waits > 0 THEN 2 WHEN schedule IS NULL OR backfill THEN 0 ELSE 1 END)"
+"""It is 1 for the run of a slot, and 2 for a workflow that has waited."""
 OPEN_SLOT = "schedule IS NOT NULL AND finished_at IS NULL"
 """It names no stage, so that starting a run leaves its index alone."""
 EXPIRING = "expires_at IS NOT NULL AND attempts = 0 AND finished_at IS NULL"
@@ -110,6 +122,7 @@ PARENT_KEY = "parent + 0"
 SCHEDULE_KEY = "job || name"
 LIMIT_KEY = "nullif(limit_key, '')"
 SCHEDULE_NAME = "schedule || ''"
+WORKFLOW_KEY = "workflow + 0"
 
 SIZE = (
     "coalesce(length(call), 0) + coalesce(length(result), 0) + coalesce(length(meta), 0)"
@@ -118,13 +131,15 @@ SIZE = (
 """The bytes of a run's arguments, metadata, result, output and errors."""
 
 _INDEXES = {
-    "runs_by_lane": f"runs (job, queue, limit_key, alone, {IS_SLOT}, sort_priority, id) WHERE {READY}",
+    "runs_by_lane": f"runs (job, queue, limit_key, alone, {LANE_KIND}, sort_priority, id) WHERE {READY}",
     "runs_by_stage": f"runs (stage, job, ({ID_KEY})) WHERE {NOT_READY}",
     "runs_by_time": f"runs (due_at, id) WHERE {DELAYED}",
     "runs_by_schedule": f"runs (schedule, job, backfill, id) WHERE {OPEN_SLOT}",
     "runs_by_expiry": f"runs (expires_at, id) WHERE {EXPIRING}",
     "runs_of_limit_key": f"runs (({LIMIT_KEY}), ({ID_KEY})) WHERE {LIMIT_KEY} IS NOT NULL",
     "runs_of_schedule": f"runs (({SCHEDULE_NAME}), ({ID_KEY})) WHERE {SCHEDULE_NAME} IS NOT NULL",
+    "runs_of_workflow": f"runs (({WORKFLOW_KEY}), ({ID_KEY})) WHERE {WORKFLOW_KEY} IS NOT NULL",
+    "workflows_by_time": "workflows (wake_at, run) WHERE wake_at IS NOT NULL",
     "dependencies_by_run": f"dependencies (({RUN_KEY}), status, ({PARENT_KEY}))",
     "unique_keys_by_run": f"unique_keys (({RUN_KEY}))",
     "receipts_by_run": "receipts (run)",

@@ -21,6 +21,7 @@ from .tables.runs import RunTable
 from .tables.schedules import ScheduleTable
 from .tables.search import RunSearch
 from .tables.unique_keys import UniqueKeyTable
+from .tables.workflows import WorkflowTables
 
 
 class Store:
@@ -38,6 +39,7 @@ class Store:
         self._counts_table = RunCountsTable(database)
         self.runs = RunTable(database, self._counts_table)
         self.dependencies = DependencyTables(database)
+        self.workflows = WorkflowTables(database)
         self.unique_keys = UniqueKeyTable(database)
         self.rate_log = RateLogTable(database)
         self.search = RunSearch(database, self.runs.counts)
@@ -75,6 +77,7 @@ class Store:
         self.database.recover()
         self._counts_table.load()
         self.dependencies.load()
+        self.workflows.load()
         self.idempotency.load()
 
     def keep_alive(self) -> None:

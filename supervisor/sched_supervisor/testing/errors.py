@@ -22,7 +22,9 @@ class Errors:
         if error is None or isinstance(error, Fail):
             self._unresolved.pop(task.run, None)
             return
-        error.add_note(f"Raised by attempt {task.attempt} at run {task.run} of the job {task.job}.")
+        error.add_note(
+            f"Raised by attempt {attempt.context.attempt} at run {task.run} of the job {task.job}."
+        )
         if _is_for_pytest(error) or outcome.ending in ("succeeded", "unfit"):
             self._unresolved.pop(task.run, None)
             self._final.append(error)

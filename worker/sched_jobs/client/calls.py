@@ -31,6 +31,7 @@ class EncodedCalls(Struct):
     calls: list[bytes]
     origin: Origin
     signature: TypedSignature
+    spec: JobSpec | None
 
 
 class CallEncoder:
@@ -41,13 +42,14 @@ class CallEncoder:
     ) -> None:
         self.name = name if spec else checks.name(name, "the job's name")
         self.signature = TypedSignature(name, function, spec.parameters if spec else None)
+        self._spec = spec
         self._declared = Declared(spec.queue, spec.priority) if spec else None
 
     def one(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> EncodedCalls:
         call = self.signature.pack_call(args, kwargs)
         self.signature.check_shape(args, kwargs)
         origin = self._declared or {(len(args), tuple(kwargs)): None}
-        return EncodedCalls(self.name, [call], origin, self.signature)
+        return EncodedCalls(self.name, [call], origin, self.signature, self._spec)
 
     def many(self, calls: Iterable[Arguments]) -> EncodedCalls:
         packed: list[bytes] = []
@@ -70,7 +72,7 @@ class CallEncoder:
             if (size := size + len(data)) > MESSAGE_BYTES or index == ENQUEUE_RUNS:
                 most = f"{ENQUEUE_RUNS:,} runs and {MESSAGE_BYTES // MIB} MiB"
                 raise InvalidRequest(f"enqueue_many takes at most {most}: send them in parts")
-        return EncodedCalls(self.name, packed, self._declared or shapes, self.signature)
+        return EncodedCalls(self.name, packed, self._declared or shapes, self.signature, self._spec)
 
     def put_schedule(
         self,

@@ -19,7 +19,17 @@ from .backfill import backfill_slots
 from .calls import Arguments, CallEncoder
 from .enqueue import DEFAULT_OPTIONS, RunOptions, expected_info
 from .events import AsyncSubscription, Subscription
-from .queries import ChangeOptions, Filter, change_runs, find_run, list_all, list_runs, list_slots
+from .queries import (
+    ChangeOptions,
+    Filter,
+    RetryOptions,
+    change_runs,
+    find_once,
+    find_run,
+    list_all,
+    list_runs,
+    list_slots,
+)
 from .run import AsyncRun, Run, RunLike, read_output, read_run, read_status
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
 
@@ -103,7 +113,7 @@ class _Client(Connected):
         return change_runs("cancel", runs, how, self._now())
 
     @operation
-    def retry(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[ChangeOptions]) -> Steps[int]:
+    def retry(self, *runs: RunLike | Iterable[RunLike], **how: Unpack[RetryOptions]) -> Steps[int]:
         """Queue failed and cancelled runs again. Returns how many."""
         return change_runs("retry", runs, how, self._now())
 
@@ -219,7 +229,7 @@ class Client(_Client, Blocking):
 
     def find(self, job: str, key: str | int) -> Run[Any] | None:
         """The job's newest run that was enqueued with this `unique` key, if the history has one."""
-        run = self._perform(find_run([job], key))
+        run = find_once(self._transport(), [job], key)
         return None if run is None else self.get(run)
 
     def events(

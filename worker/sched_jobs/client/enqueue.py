@@ -8,6 +8,7 @@ from typing import Any, TypedDict, TypeVar
 from msgspec.structs import replace
 
 from sched_jobs import checks
+from sched_jobs.durable import Durable, current_workflow
 from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, positive_seconds, seconds
 from sched_protocol.jobs import SlotOptions
@@ -23,10 +24,10 @@ from sched_protocol.requests import (
 )
 
 from .calls import EncodedCalls
-from .django_transactions import after_commit, in_transaction
+from .delivery import Delivery
 from .enqueue_hooks import Enqueuing, hooked, hooks, read_meta
 from .receipt import Pending
-from .run import AsyncRun, Handle, Run, RunLike, read_run
+from .run import AsyncRun, Handle, Run, RunLike, id_in_workflow, read_run
 from .submission import Submission
 
 _H = TypeVar("_H", bound=Handle[Any])
@@ -117,8 +118,7 @@ class EnqueueOptions:
         fields.pop("debounce_max", None)
         fields |= fields.pop("expires", {})
         self._parents: tuple[int | Pending, ...] = fields.pop("after", ())
-        self._connection = fields.pop("connection", None)
-        self._on_commit: bool = fields.pop("on_commit", True)
+        self._delivery = Delivery(fields.pop("connection", None), fields.pop("on_commit", True))
         self._options = Options(slot=fields.pop("scheduled_for", None), **fields)
 
     def changed(self, options: RunOptions) -> "EnqueueOptions":
@@ -127,28 +127,37 @@ class EnqueueOptions:
         return EnqueueOptions(kept | {field: _READERS[field](value, field) for field, value in given.items()})
 
     def send(self, transport: Transport, encoded: EncodedCalls) -> list[Run[Any]]:
+        if workflow := current_workflow.get():
+            return self.start_steps(workflow, encoded)
         if not encoded.calls:
             return []
+        request = self._request(encoded)
         if not hooks:
-            submission = self._submit(self._enqueue(transport, encoded, self._options))
+            submission = self._delivery.submit(Submission(transport, request, self._parents))
         else:
-            with hooked(enqueuing := self._describe(transport, encoded)):
-                options = replace(self._options, meta=enqueuing.meta or None)
-                submission = self._submit(self._enqueue(transport, encoded, options))
-                enqueuing.first_id = submission.answer
+            with hooked(enqueuing := Enqueuing.of(transport, request)):
+                submission = Submission(transport, enqueuing.with_meta(request), self._parents)
+                enqueuing.first_id = self._delivery.submit(submission).answer
         return _handles(Run, submission, encoded)
 
     async def asend(self, transport: Transport, encoded: EncodedCalls) -> list[AsyncRun[Any]]:
+        if current_workflow.get():
+            raise TypeError("a workflow cannot await: use enqueue(), which also starts an async job")
         if not encoded.calls:
             return []
+        request = self._request(encoded)
         if not hooks:
-            submission = await self._asubmit(self._enqueue(transport, encoded, self._options))
+            submission = await self._delivery.asubmit(Submission(transport, request, self._parents))
         else:
-            with hooked(enqueuing := self._describe(transport, encoded)):
-                options = replace(self._options, meta=enqueuing.meta or None)
-                submission = await self._asubmit(self._enqueue(transport, encoded, options))
-                enqueuing.first_id = submission.answer
+            with hooked(enqueuing := Enqueuing.of(transport, request)):
+                submission = Submission(transport, enqueuing.with_meta(request), self._parents)
+                enqueuing.first_id = (await self._delivery.asubmit(submission)).answer
         return _handles(AsyncRun, submission, encoded)
+
+    def start_steps(self, workflow: Durable, encoded: EncodedCalls) -> list[Run[Any]]:
+        self._delivery.refuse_connection()
+        after = [*map(id_in_workflow, self._parents)] if self._parents else ()
+        return workflow.start(self._request(encoded), after, encoded.signature, encoded.spec)
 
     def for_slots(self) -> SlotOptions:
         """The options that a schedule gives its runs."""
@@ -165,44 +174,16 @@ class EnqueueOptions:
 
     def change(self, transport: Transport, request: Request[Answer]) -> Answer | None:
         """Put or remove a schedule. There is no answer if the request waits for a commit or in an inbox."""
-        return self._submit(Submission(transport, request)).answer
+        return self._delivery.submit(Submission(transport, request)).answer
 
     async def achange(self, transport: Transport, request: Request[Answer]) -> Answer | None:
-        return (await self._asubmit(Submission(transport, request))).answer
+        return (await self._delivery.asubmit(Submission(transport, request))).answer
 
-    def _describe(self, transport: Transport, encoded: EncodedCalls) -> Enqueuing:
-        queue = self._options.queue or getattr(encoded.origin, "queue", None)
-        meta = dict(self._options.meta or {})
-        size = sum(map(len, encoded.calls))
-        return Enqueuing(transport, encoded.job, queue, len(encoded.calls), meta, size=size)
-
-    def _enqueue(self, transport: Transport, encoded: EncodedCalls, options: Options) -> Submission[int]:
+    def _request(self, encoded: EncodedCalls) -> Enqueue:
+        options = self._options
         if options.debounce:
             options = replace(options, debounce=replace(options.debounce, called_at=time()))
-        return Submission(
-            transport, Enqueue(encoded.job, encoded.calls, encoded.origin, options), self._parents
-        )
-
-    def _submit(self, submission: Submission[Answer]) -> Submission[Answer]:
-        if self._connection is not None:
-            from .transactions import join
-
-            join(self._connection, submission)
-        elif self._on_commit and in_transaction():
-            submission.hold()
-            after_commit(submission.send)
-        else:
-            submission.send()
-        return submission
-
-    async def _asubmit(self, submission: Submission[Answer]) -> Submission[Answer]:
-        if self._connection is not None:
-            from .transactions import ajoin
-
-            await ajoin(self._connection, submission)
-        else:
-            await submission.asend()
-        return submission
+        return Enqueue(encoded.job, encoded.calls, encoded.origin, options)
 
 
 def _handles(kind: type[_H], submission: Submission[int], encoded: EncodedCalls) -> list[_H]:

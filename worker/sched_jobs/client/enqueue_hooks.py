@@ -6,9 +6,11 @@ from itertools import chain
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from sched_jobs import checks
 from sched_jobs.transport import Transport
+from sched_protocol.requests import Enqueue
 from sched_protocol.text import quoted, storable
 from sched_protocol.values import pack_meta
 
@@ -27,6 +29,15 @@ class Enqueuing(Struct):
     """It is set before `hooked` is left, if the supervisor has answered by then."""
     size: int = 0
     """The bytes of all the runs' arguments."""
+
+    @classmethod
+    def of(cls, transport: Transport, request: Enqueue) -> "Enqueuing":
+        queue = request.options.queue or getattr(request.origin, "queue", None)
+        meta = dict(request.options.meta or {})
+        return cls(transport, request.job, queue, len(request.calls), meta, size=sum(map(len, request.calls)))
+
+    def with_meta(self, request: Enqueue) -> Enqueue:
+        return replace(request, options=replace(request.options, meta=self.meta or None))
 
 
 hooks: list[Callable[[Enqueuing], AbstractContextManager[None]]] = []

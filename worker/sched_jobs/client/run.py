@@ -3,8 +3,10 @@
 from typing import Any, Generic, TypeAlias, TypeVar
 
 from sched_jobs.attempt import current
+from sched_jobs.durable import current_workflow
+from sched_jobs.endings import class_name
 from sched_jobs.net.io import is_loop_running
-from sched_jobs.transport import Transport
+from sched_jobs.transport import Transport, default
 from sched_jobs.values.nodes import Misfit
 from sched_jobs.values.signature import TypedSignature
 from sched_protocol.durations import Duration, format_duration, seconds
@@ -12,7 +14,10 @@ from sched_protocol.errors import SchedError
 from sched_protocol.records import OutputChunk, RunInfo, RunStatus
 from sched_protocol.requests import LONG_POLL_SECONDS, Action, ChangeRuns, GetRun, ReadOutput, Selector
 from sched_protocol.text import quoted
+from sched_protocol.values import unpack
 
+from .delivery import Delivery
+from .messages import Message
 from .receipt import NotCommitted, Pending, find_id, known_id, read_ref
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, perform, send, stream
 
@@ -31,6 +36,18 @@ class RunFailed(SchedError):
         self.state = status.state
         self.error = status.error
         self.traceback = status.traceback
+        self._error_types = (
+            status.history[-1].error_types if status.history and self.state == "failed" else ()
+        )
+
+    @property
+    def error_type(self) -> str | None:
+        """The name of the exception's class, as in `shop.errors.Declined`. None if the job raised none."""
+        return self._error_types[0] if self._error_types else None
+
+    def raised(self, *kinds: type[BaseException]) -> bool:
+        """Whether the job raised one of these classes, or a subclass. Only their names are compared."""
+        return any(class_name(kind) in self._error_types for kind in kinds)
 
     @property
     def result(self) -> Any:
@@ -95,17 +112,7 @@ class Handle(Connected, Generic[R_co]):
             raise RunFailed(status)
         if status.error and status.packed_result is None:
             raise ResultUnavailable(f"Run {status.id} of {status.job} succeeded, but {status.error}")
-        result: R_co
-        try:
-            result = (
-                self._signature.unpack_result(status.packed_result)
-                if self._signature and status.packed_result
-                else status.result
-            )
-        except Misfit as error:
-            raise ResultUnavailable(
-                f"Run {status.id} of {status.job} succeeded, but this process's code does not fit {error}"
-            ) from None
+        result: R_co = self._unpack(status.packed_result, status.id, status.job)
         return result
 
     @operation
@@ -114,9 +121,12 @@ class Handle(Connected, Generic[R_co]):
         return self._change("cancel")
 
     @operation
-    def retry(self) -> Steps[bool]:
-        """Queue the run again. False unless it had failed or been cancelled."""
-        return self._change("retry")
+    def retry(self, *, accept_changes: bool = False) -> Steps[bool]:
+        """Queue the run again. False unless it had failed or been cancelled.
+
+        With `accept_changes`, a workflow that has diverged makes its new calls.
+        """
+        return self._change("retry", bool(accept_changes))
 
     @operation
     def delete(self) -> Steps[bool]:
@@ -128,7 +138,17 @@ class Handle(Connected, Generic[R_co]):
         """The output of all attempts so far or, with `follow`, until the run finishes."""
         return read_output(self._run, follow)
 
+    def _unpack(self, packed: bytes | None, run: int, job: str) -> Any:
+        try:
+            return packed and (self._signature.unpack_result(packed) if self._signature else unpack(packed))
+        except Misfit as error:
+            raise ResultUnavailable(
+                f"Run {run} of {job} succeeded, but this process's code does not fit {error}"
+            ) from None
+
     def _wait(self, timeout: Duration | None) -> Steps[RunStatus]:
+        if workflow := current_workflow.get():
+            return workflow.wait(self, timeout)
         in_job = current.get() is not None
         # Its own child is refused even if that happens to be done, so that the mistake shows every time.
         if not (in_job and self._is_own):
@@ -141,15 +161,18 @@ class Handle(Connected, Generic[R_co]):
         if in_job:
             raise RuntimeError(
                 f"A job cannot wait for run {self.ref}, which may need this very worker. "
-                "Enqueue the rest of the work with using(after=run)."
+                "Make it a @workflow, or enqueue the rest of the work with using(after=run)."
             )
         waited = format_duration(seconds(timeout or 0, "timeout"))
         why = f", as {status.error}" if status.reason else ""
+        why = f", as it waits for {status.waits_for}" if status.waits_for else why
         raise TimeoutError(f"Run {status.id} of {status.job} is still {status.state} after {waited}{why}.")
 
-    def _change(self, action: Action) -> Steps[bool]:
+    def _change(self, action: Action, accept_changes: bool = False) -> Steps[bool]:
+        if action == "cancel" and (workflow := current_workflow.get()):
+            return workflow.cancel(self)
         run_id = yield from find_id(self._run)
-        changed = yield from send(ChangeRuns(action, Selector(ids=(run_id,))))
+        changed = yield from send(ChangeRuns(action, Selector(ids=(run_id,)), accept_changes=accept_changes))
         return changed.count > 0
 
     def __eq__(self, other: object) -> bool:
@@ -170,11 +193,25 @@ class Run(Handle[R_co], Blocking):
 
     __slots__ = ()
 
+    def send(
+        self, name: str, value: Any = None, *, connection: Any = None, on_commit: bool = True
+    ) -> bool | None:
+        """Store a message for the workflow. False if that had finished, and None if the answer must wait."""
+        message, delivery = Message(name, value, self._run), Delivery(connection, on_commit)
+        if workflow := current_workflow.get():
+            delivery.refuse_connection()
+            workflow.send(self, message.request)
+            return None
+        return message.send(self._transport(), delivery)
+
 
 class AsyncRun(Handle[R_co], Awaiting):
     """This is a Run whose methods are awaited."""
 
     __slots__ = ()
+
+    async def send(self, name: str, value: Any = None, *, connection: Any = None) -> bool | None:
+        return await Message(name, value, self._run).asend(self._transport(), Delivery(connection))
 
 
 RunLike: TypeAlias = Handle[Any] | RunInfo | int | str
@@ -188,6 +225,11 @@ def read_run(run: RunLike) -> int | Pending:
     if not isinstance(run, int | str) or isinstance(run, bool):
         raise TypeError(f"a run is named by its handle, its id or its ref, not by {quoted(run)}")
     return read_ref(str(run))
+
+
+def id_in_workflow(run: int | Pending) -> int:
+    """A workflow's commands name runs by id, so one that goes by a ref is looked up."""
+    return run if isinstance(run, int) else perform(default(), find_id(run))
 
 
 def read_status(run: int | Pending) -> Steps[RunStatus]:

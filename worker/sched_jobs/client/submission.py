@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from sched_jobs.net.retry import RetryingTransport
 from sched_jobs.transport import Transport
 from sched_protocol.errors import SchedError
-from sched_protocol.requests import Answer, Enqueue, Request, check_enqueue
+from sched_protocol.requests import Answer, Enqueue, Request, Send, check_enqueue
 from sched_protocol.values import pack_meta
 from sched_protocol.wire import check_readable, encode_request, new_request_id
 
@@ -21,6 +21,7 @@ class Submission(Generic[Answer]):
     def __init__(
         self, transport: Transport, request: Request[Answer], parents: Sequence[int | Pending] = ()
     ) -> None:
+        """The `parents` are the runs of `after=`, or the one that a message is for."""
         self.transport = transport
         self.remote = transport if isinstance(transport, RetryingTransport) else None
         """It is None for an engine in this process, which always answers and reads no inbox."""
@@ -98,15 +99,19 @@ class Submission(Generic[Answer]):
     def _ready_request(self) -> Request[Answer]:
         """A parent may have got its id since the call. The supervisor looks the others up."""
         request = self._request
-        if not (self._parents and type(request) is Enqueue):
+        if not self._parents:
             return request
         if self.follows_held_run:
             raise NotCommitted(
-                "after= names a run that awaits a commit, so enqueue this one in the same way."
+                "The run awaits a commit, so send its message in the same way."
+                if type(request) is Send
+                else "after= names a run that awaits a commit, so enqueue this one in the same way."
             )
         ids = dict.fromkeys(run_id for run in self._parents if (run_id := known_id(run)) is not None)
         pending = [run for run in self._parents if isinstance(run, Pending) and known_id(run) is None]
         refs = dict.fromkeys((run.receipt.request_id, run.place) for run in pending)
+        if type(request) is not Enqueue:
+            return replace(request, run=next(iter(ids), None), ref=next(iter(refs), None))
         return replace(self._request, options=replace(request.options, after=(*ids,), after_refs=(*refs,)))
 
     def _note_sent(self) -> "list[Submission[Any]]":

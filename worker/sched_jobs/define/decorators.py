@@ -8,7 +8,7 @@ from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
 from .enqueue_meta import add_enqueue_hook
-from .job import Job, P, R, make_job
+from .job import Job, P, R, Workflow, make_job
 from .options import JobOptions, read_options
 from .registry import Hook, HookKind, registry
 
@@ -41,8 +41,24 @@ def job(function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Job[P, R]
 def job(schedule: Schedule | None = None, **options: Unpack[JobOptions]) -> _Decorator: ...
 def job(schedule: Any = None, **options: Unpack[JobOptions]) -> Any:
     """Make a function a job: `@job`, `@job(retry=3)` or `@job(every("30s"))`."""
-    fields = read_options(options)
+    return _decorate(schedule, read_options(options))
 
+
+@overload
+def workflow(function: Callable[P, R], /, **options: Unpack[JobOptions]) -> Workflow[P, R]: ...
+@overload
+def workflow(
+    schedule: Schedule | None = None, **options: Unpack[JobOptions]
+) -> Callable[[Callable[P, R]], Workflow[P, R]]: ...
+def workflow(schedule: Any = None, **options: Unpack[JobOptions]) -> Any:
+    """Make a function a workflow, which calls jobs as its steps and waits without holding a worker.
+
+    The function is replayed from the top after each wait, so its effects belong in steps.
+    """
+    return _decorate(schedule, read_options(options) | {"is_workflow": True})
+
+
+def _decorate(schedule: Any, fields: dict[str, Any]) -> Any:
     def define(function: Callable[P, R]) -> Job[P, R]:
         made = make_job(function, dict(fields))
         registry.add_job(made)

@@ -1,17 +1,20 @@
 """A job is a function with a name and a policy. It can be called, enqueued and scheduled."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 
 from msgspec.structs import replace
 
 from sched_jobs import checks, transport
 from sched_jobs.client.calls import Arguments, CallEncoder
+from sched_jobs.client.delivery import Delivery
 from sched_jobs.client.enqueue import DEFAULT_OPTIONS, EnqueueOptions, RunOptions, expected_info
-from sched_jobs.client.queries import find_run
+from sched_jobs.client.messages import Message
+from sched_jobs.client.queries import find_once, find_run
 from sched_jobs.client.run import AsyncRun, Run
-from sched_jobs.client.sync_async import aperform, perform
+from sched_jobs.client.sync_async import aperform
+from sched_jobs.durable import current_workflow
 from sched_protocol.errors import InvalidArguments
 from sched_protocol.jobs import JobSpec, Sharing, check_call
 from sched_protocol.records import ScheduleInfo
@@ -68,7 +71,10 @@ class Enqueuer(Generic[P, R]):
 
 
 class Job(Enqueuer[P, R]):
-    """A job is a function that can be enqueued. Calling it calls the function, here and now."""
+    """A job is a function that can be enqueued. Calling it calls the function, here and now.
+
+    In a workflow, a call is a step instead.
+    """
 
     def __init__(self, function: Callable[P, R], spec: JobSpec, retry: Retry = _NO_RETRY) -> None:
         update_wrapper(self, function)
@@ -80,12 +86,15 @@ class Job(Enqueuer[P, R]):
         self.name = spec.name
 
     def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if workflow := current_workflow.get():
+            step: Run[R] = self._options.start_steps(workflow, self._encoder.one(args, kwargs))[0]
+            return step.result()
         return self.function(*args, **kwargs)
 
     def find(self, key: str | int) -> Run[R] | None:
         """The newest run that was enqueued with this `unique` key, if the history has one."""
         via = transport.default()
-        run = perform(via, find_run((self.name, *self.spec.aliases), key))
+        run = find_once(via, (self.name, *self.spec.aliases), key)
         return None if run is None else Run(run, via, self.typed_signature)
 
     async def afind(self, key: str | int) -> AsyncRun[R] | None:
@@ -98,16 +107,48 @@ class Job(Enqueuer[P, R]):
         return str(vars(self)["__qualname__"])
 
     def __repr__(self) -> str:
-        return f"<Job {self.name}>"
+        return f"<{type(self).__name__} {self.name}>"
+
+
+class Workflow(Job[P, R]):
+    """A workflow is a job whose function is replayed. Calling it runs its steps, here and now."""
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        if current_workflow.get():
+            return super().__call__(*args, **kwargs)
+        from sched_jobs.workflows.plain_call import call_plainly
+
+        return call_plainly(partial(self.function, *args, **kwargs))
+
+    def send(
+        self, key: str | int, name: str, value: Any = None, *, connection: Any = None, on_commit: bool = True
+    ) -> bool | None:
+        """Like `find(key).send(name, value)`, but it needs no answer, and so works through an outage."""
+        if current_workflow.get():
+            run = self.find(key)
+            return False if run is None else run.send(name, value, connection=connection)
+        return self._message(key, name, value).send(transport.default(), Delivery(connection, on_commit))
+
+    async def asend(
+        self, key: str | int, name: str, value: Any = None, *, connection: Any = None
+    ) -> bool | None:
+        return await self._message(key, name, value).asend(transport.default(), Delivery(connection))
+
+    def _message(self, key: str | int, name: str, value: Any) -> Message:
+        return Message(name, value, key=(self.name, checks.key(key, "the unique key")))
 
 
 def make_job(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
     """Make a job without registering it. It uses up `fields`, which come from `read_options`."""
+    if isinstance(function, Workflow):
+        fields["is_workflow"] = True
     if isinstance(function, Job):
         function = function.function
     if not callable(function):
         raise TypeError(f"@job goes on a function, not on a {type(function).__name__}")
     traits = traits_of(function)
+    if traits.is_async and fields.get("is_workflow"):
+        raise TypeError("a workflow must be a plain def. Its steps may be async")
     name = fields.pop("name", None) or checks.name(name_of(function), "the job's name")
     retry: Retry = fields.pop("retry", _NO_RETRY)
     parameters = traits.parameters if fields.pop("check_arguments", True) else None
@@ -129,4 +170,4 @@ def make_job(function: Callable[P, R], fields: dict[str, Any]) -> Job[P, R]:
             ) from None
     if spec.schedule:
         spec = replace(spec, schedule=spec.schedule.spread_by(spec.first_name))
-    return Job(function, spec, retry)
+    return (Workflow if spec.is_workflow else Job)(function, spec, retry)

@@ -69,7 +69,7 @@ def _attributes(operation: Operation) -> Attributes:
     """Sentry's pages on queues read two more than the conventions have."""
     attributes = operation.attributes
     if isinstance(operation, TracedAttempt):
-        attributes["messaging.message.retry.count"] = operation.task.attempt - 1
+        attributes["messaging.message.retry.count"] = operation.context.attempt - 1
         if details := operation.task.details:
             waited = max(operation.started_at - details.due_at, 0)
             attributes["messaging.message.receive.latency"] = round(waited * 1000)

@@ -7,12 +7,12 @@ from msgspec import Struct
 from sched_jobs.attempt import Context, Fail
 from sched_jobs.client.enqueue_hooks import Enqueuing
 from sched_jobs.define.job import Job
-from sched_jobs.endings import decisive, is_retryable
+from sched_jobs.endings import class_name, decisive, is_retryable
 from sched_protocol.pool.messages import Outcome, Task
 
 Attributes = dict[str, str | int]
 
-_NO_FAILURE = ("succeeded", "deferred", "cancelled")
+_NO_FAILURE = ("succeeded", "deferred", "cancelled", "suspended")
 
 
 class Failure(NamedTuple):
@@ -46,7 +46,7 @@ class TracedEnqueue(Struct):
     def failure(self) -> Failure | None:
         error = self.exception
         # A request that is cancelled while it enqueues has not failed.
-        return Failure(_class_of(error), str(error), error) if isinstance(error, Exception) else None
+        return Failure(class_name(type(error)), str(error), error) if isinstance(error, Exception) else None
 
 
 class TracedAttempt(Struct):
@@ -73,7 +73,7 @@ class TracedAttempt(Struct):
     def attributes(self) -> Attributes:
         details = self.task.details
         attributes = _attributes("process", self.job, details.queue if details else None)
-        attributes["messaging.sched.attempt"] = self.task.attempt
+        attributes["messaging.sched.attempt"] = self.context.attempt
         if self.task.run:
             attributes["messaging.message.id"] = str(self.task.run)
         if details and details.schedule:
@@ -88,7 +88,7 @@ class TracedAttempt(Struct):
     def failure(self) -> Failure | None:
         if self.outcome is None or self.outcome.ending in _NO_FAILURE:
             return None
-        kind = self.outcome.ending if self.exception is None else _class_of(self.exception)
+        kind = self.outcome.ending if self.exception is None else class_name(type(self.exception))
         return Failure(kind, self.outcome.error or "", self.exception)
 
     def is_last(self, error: BaseException | None) -> bool:
@@ -106,7 +106,7 @@ class TracedAttempt(Struct):
         if outcome.ending in ("raised", "timed_out"):
             self.is_final = self.context.is_last_attempt or not outcome.retryable
         else:
-            self.is_final = outcome.ending not in ("deferred", "unfit")
+            self.is_final = outcome.ending not in ("deferred", "unfit", "suspended")
 
 
 Operation = TracedEnqueue | TracedAttempt
@@ -121,7 +121,3 @@ def _attributes(operation: str, job: str, queue: str | None) -> Attributes:
         "messaging.destination.name": job,
     }
     return attributes | {"messaging.sched.queue": queue} if queue else attributes
-
-
-def _class_of(error: BaseException) -> str:
-    return f"{type(error).__module__}.{type(error).__qualname__}".removeprefix("builtins.")

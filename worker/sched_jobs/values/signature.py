@@ -68,9 +68,9 @@ class TypedSignature:
     ) -> None:
         """With no `parameters`, a decorator may supply some arguments, so positions say nothing."""
         self._job = job
-        self._function = function
+        self.function = function
         self._parameters = parameters
-        self._names = [name for name, kind, _ in parameters or () if kind <= Parameter.POSITIONAL_OR_KEYWORD]
+        self.names = [name for name, kind, _ in parameters or () if kind <= Parameter.POSITIONAL_OR_KEYWORD]
         self._annotations = None if function else _UNANNOTATED
         self._fitting_count = -1
 
@@ -78,11 +78,11 @@ class TypedSignature:
         """Raises UnsupportedValue."""
         if (annotations := self._read()).name_classes:
             args = tuple(
-                annotations.at(index).prepare(value, argument_title(index, self._names))
+                annotations.at(index).prepare(value, argument_title(index, self.names))
                 for index, value in enumerate(args)
             )
             kwargs = {k: annotations.at(k).prepare(value, argument_title(k)) for k, value in kwargs.items()}
-        return pack_call(args, kwargs, self._names)
+        return pack_call(args, kwargs, self.names)
 
     def check_shape(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         """Raises InvalidArguments."""
@@ -103,7 +103,7 @@ class TypedSignature:
             return args, kwargs
 
         def rebuild(place: int | str, value: Any) -> Any:
-            return annotations.at(place).rebuild(value, argument_title(place, self._names))
+            return annotations.at(place).rebuild(value, argument_title(place, self.names))
 
         try:
             return [rebuild(*each) for each in enumerate(args)], {k: rebuild(k, v) for k, v in kwargs.items()}
@@ -119,7 +119,7 @@ class TypedSignature:
 
     def unpack_result(self, packed: bytes) -> Any:
         """Raises Misfit."""
-        if self._function is None:
+        if self.function is None:
             return unpack(packed)
         found: list[Instance] = []
         result = unpack(packed, found)
@@ -128,8 +128,8 @@ class TypedSignature:
     def _read(self) -> _Annotations:
         """This waits for the first use, as an annotation may name a class that is defined after the job."""
         annotations = self._annotations
-        if annotations is None or (self._function and annotations.registrations != len(registrations)):
-            annotations = self._annotations = _Annotations(self._function, self._parameters is not None)
+        if annotations is None or (self.function and annotations.registrations != len(registrations)):
+            annotations = self._annotations = _Annotations(self.function, self._parameters is not None)
         return annotations
 
 

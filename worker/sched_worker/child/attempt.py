@@ -5,6 +5,7 @@ import traceback
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from functools import partial
 from inspect import iscoroutinefunction, isgeneratorfunction
 from types import CoroutineType, FrameType
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from sched_jobs.attempt import Context, Fail, RetryAfter, current
 from sched_jobs.define.job import Job
 from sched_jobs.define.registry import Hook, HookView, registry
-from sched_jobs.endings import decisive, is_clean_exit, is_retryable
+from sched_jobs.durable import Cancelled, WorkflowError
+from sched_jobs.endings import class_name, class_names, decisive, is_clean_exit, is_retryable
 from sched_jobs.tracing.operations import TracedAttempt
 from sched_jobs.tracing.tracers import trace_attempt, tracers
 from sched_jobs.values.hints import signature_of
@@ -21,12 +23,19 @@ from sched_protocol.limits import ERROR_CHARACTERS, TRACEBACK_CHARACTERS
 from sched_protocol.pool.messages import AttemptEvent, Outcome, Task
 from sched_protocol.text import clip
 from sched_protocol.values import UnsupportedValue, pack
+from sched_protocol.wire import encode
 from sched_worker.messages import Halt, reason_for
 
 from .not_run import why_not_run
+from .repeated_logs import mute_repeated_logs
 
 if TYPE_CHECKING:
     import asyncio
+
+    from sched_jobs.workflows.replay import Replay
+
+_CALLERS = (__name__, "sched_jobs.workflows.replay")
+"""These modules call a job's function."""
 
 Complete = Callable[["Attempt", Coroutine[Any, Any, Any]], Any]
 """It runs a coroutine of the attempt's to its end, for a caller that is not async."""
@@ -46,6 +55,7 @@ class Attempt:
     _halt: tuple[Halt, str | None] | None = None
     _async_task: "asyncio.Task[Any] | None" = None
     _has_arguments = False
+    _replay: "Replay | None" = None
 
     def __init__(
         self,
@@ -133,6 +143,8 @@ class Attempt:
         args, context.kwargs = self._job.typed_signature.unpack_call(self.task.call)
         context.args = tuple(args)
         self._has_arguments = True
+        if self.task.log and not self._job.spec.is_workflow:
+            raise WorkflowError("It began as a @workflow. As a @job it would run all of its steps again.")
 
     def _call(self, complete: Complete) -> Any:
         self._enter()
@@ -145,6 +157,8 @@ class Attempt:
     def _call_job(self, complete: Complete) -> Any:
         """A clean exit ends here, so that no hook takes it for an error."""
         try:
+            if self._job.spec.is_workflow:
+                return self._call_workflow()
             result = self._job.function(*self.context.args, **self.context.kwargs)
         except BaseException as error:
             if is_clean_exit(error):
@@ -156,6 +170,17 @@ class Attempt:
         if failure is not None:
             raise failure
         return result
+
+    def _call_workflow(self) -> Any:
+        from sched_jobs.workflows.plain_call import call_plainly
+        from sched_jobs.workflows.replay import Replay
+
+        function = partial(self._job.function, *self.context.args, **self.context.kwargs)
+        if not self.task.run:  # It is `sched call`, which has no supervisor.
+            return call_plainly(function)
+        mute_repeated_logs()
+        self._replay = Replay(self.task.log)
+        return self._replay.run(function)
 
     async def _await(self, work: Awaitable[Any]) -> Any:
         import asyncio
@@ -190,6 +215,11 @@ class Attempt:
             self._record_error(outcome, Fail(cause))
         elif result is not None:
             self.result_error = _attach(outcome, result, self._job.typed_signature.pack_result)
+        if self._replay and not self._halt:
+            commands = self._replay.commands(error)
+            outcome.commands = encode(commands)
+            if commands.wait:
+                outcome.ending = "suspended"
         return outcome
 
     def _record_error(self, outcome: Outcome, error: BaseException) -> None:
@@ -197,6 +227,10 @@ class Attempt:
         if isinstance(cause, RetryAfter):
             outcome.ending = "deferred"
             outcome.retry_after = cause.seconds
+            outcome.error = _text(cause)
+            return
+        if isinstance(cause, Cancelled):
+            outcome.ending = "cancelled"
             outcome.error = _text(cause)
             return
         self.exception = cause if isinstance(cause, Fail) else error
@@ -207,6 +241,8 @@ class Attempt:
         outcome.ending = "raised"
         outcome.error, outcome.traceback = describe(error, cause)
         outcome.retryable = isinstance(error, self._job.retry_on) or is_retryable(cause, self._job.retry_on)
+        outcome.retryable &= not isinstance(cause, WorkflowError)
+        outcome.error_types = class_names(cause)
         if isinstance(cause, Fail):
             outcome.ending = "gave_up"
             outcome.error = _text(cause)
@@ -258,13 +294,12 @@ def describe(error: BaseException, cause: BaseException | None = None) -> tuple[
     For a group, the line is that of the member that is the `cause`.
     """
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename == __file__:
+    while frames and frames.tb_frame.f_globals.get("__name__") in _CALLERS:
         frames = frames.tb_next
     report = traceback.TracebackException(type(error), error, frames)
     cause = error if cause is None else cause
-    kind = f"{type(cause).__module__}.{type(cause).__qualname__}".removeprefix("builtins.")
     text = report if cause is error else _text(cause)
-    headline = f"{kind}: {text}".removesuffix(": ")
+    headline = f"{class_name(type(cause))}: {text}".removesuffix(": ")
     if isinstance(error, BaseExceptionGroup) and len(error.exceptions) > 1:
         headline += f", in the group {report}"
     return clip(headline, ERROR_CHARACTERS), clip("".join(report.format()), TRACEBACK_CHARACTERS)

@@ -53,6 +53,8 @@ class ReadyRuns:
 
     def __init__(self, state: State, durations: Durations, space: DiskSpace) -> None:
         self._run_store = state.store.runs
+        self._workflows = state.store.workflows
+        self._workflow_logs = state.workflow_logs
         self._expiry = state.expiry
         self._lanes = state.lanes
         self._catalog = state.catalog
@@ -100,7 +102,7 @@ class ReadyRuns:
         """
         while first := self.first(worker, sharings):
             lane, sharing = first.entry.lane, first.route.sharing
-            bounds = self._limits.bounds(lane.job, lane.limit_key)
+            bounds = self._limits.bounds(lane.job, lane.limit_key, lane.is_resumed)
             allowed = min([self._limits.room_for(first.entry, bound) for bound in bounds], default=UNLIMITED)
             count = min(wanted(lane.job, sharing), allowed, self._space.startable(lane.job), _FETCH_RUNS)
             if count <= 0:
@@ -149,13 +151,19 @@ class ReadyRuns:
         return runs, size, read.runs[read.taken].rank if read.taken < len(read.runs) else None
 
     def _with_calls(self, runs: list[RunRecord], max_bytes: int) -> tuple[list[RunRecord], int]:
-        """The first of these that the bounds allow, with their arguments fetched, and the size of those."""
+        """The first of these that the bounds allow, with their arguments and logs, and the size of those."""
         size = 0
+        if workflows := self._workflows.get([run.id for run in runs if run.is_workflow]):
+            self._reads_left -= 1
         for count, run in enumerate(runs, 1):
             if run.call is None:
                 run.call = self._run_store.call_of(run.id)
                 self._reads_left -= 1
             size += len(run.call) + len(run.meta or b"")
+            if workflows and (workflow := workflows.get(run.id)):
+                run.log, run.began_at = self._workflow_logs.whole_log(workflow), workflow.began_at
+                size += workflow.size
+                self._reads_left -= workflow.size > len(workflow.tail)
             if size >= max_bytes or self._reads_left < 0:
                 return runs[:count], size
         return runs, size

@@ -22,7 +22,7 @@ from sched_protocol.records import (
 from sched_protocol.schedules.coming import Slot, coming_slots
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import JobRecord, ScheduleState, Scope
-from sched_supervisor.core.stages import UNFINISHED, Stage
+from sched_supervisor.core.stages import QUEUED, UNFINISHED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 
 _OUTPUT_CHUNKS = 100
@@ -37,6 +37,11 @@ def run_status(core: Core, run_id: int) -> RunStatus:
     if status := core.store.history.status(run_id):
         return status
     raise UnknownRun.named(run_id)
+
+
+def workflow_log(core: Core, run_id: int) -> bytes | None:
+    record = core.store.workflows.get([run_id]).get(run_id)
+    return core.workflow_logs.whole_log(record) if record else None
 
 
 def run_with_key(core: Core, name: str, key: str) -> int | None:
@@ -156,7 +161,7 @@ def queues(core: Core) -> list[QueueInfo]:
             name=name,
             paused=not core.catalog.pauses.isdisjoint((EVERYTHING, Scope("queue", name))),
             ready=counts[name]["ready"],
-            delayed=counts[name]["delayed"] + counts[name]["waiting"] + counts[name]["held"],
+            delayed=sum(counts[name][stage] for stage in QUEUED - {"ready"}),
             running=counts[name]["running"],
             failed=counts[name]["failed"] + counts[name]["dead"],
             workers=sum(worker.is_serving and worker.serves(name) for worker in core.workers.by_id.values()),

@@ -100,16 +100,19 @@ class DiskSpace:
         for index, outcome in enumerate(outcomes):
             if not (outcome.result or outcome.error):
                 continue
-            size = outcome_size(outcome)
+            size = outcome_size(outcome) - len(outcome.commands or b"")  # Those cannot be left out.
             if size <= _SMALL_BYTES or not worker.holds(outcome.run, outcome.attempt):
                 continue
             self._outcome_sizes[worker.runs[outcome.run].job] = size
-            if self._make_room(taken + size, _RESULTS_LEAVE) <= 0:
+            if self.fits_result(taken + size):
                 taken += size
             else:
                 error = outcome.error or f"the store's disk had no room for its result of {size:,} bytes"
                 fitted[index] = replace(outcome, result=None, error=clip(error, _SMALL_BYTES), traceback=None)
         return fitted
+
+    def fits_result(self, size: int) -> bool:
+        return self._make_room(size, _RESULTS_LEAVE) <= 0
 
     def trim_now(self) -> None:
         """A write has found no room at all, so a chunk of history goes, even from the minimum that stays."""
@@ -120,7 +123,7 @@ class DiskSpace:
     def fit_output(self, run: RunRecord, output: OutputWritten) -> OutputWritten | None:
         """The output or, where a stretch of it finds no room, one notice."""
         was_cut = run.output_is_cut
-        run.output_is_cut = self._make_room(len(output.text), _RESULTS_LEAVE) > 0
+        run.output_is_cut = not self.fits_result(len(output.text))
         if not run.output_is_cut:
             return output
         return None if was_cut else replace(output, text=_CUT_OUTPUT)

@@ -8,27 +8,29 @@ from sched_protocol.requests import CHUNK, Action, Changed, ChangeRuns
 from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
 from sched_supervisor.core.retention.pruning import fitting
 from sched_supervisor.core.scheduling.firing import Firing
-from sched_supervisor.core.stages import QUEUED, TRANSITIONS, UNFINISHED, Stage
+from sched_supervisor.core.stages import QUEUED, RETRYABLE, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.state import State
 
 from .followers import Followers
 from .outcomes import CANCELLED
+from .workflow_admin import WorkflowAdmin
 
 _APPLIES_TO: dict[Action, frozenset[Stage]] = {
     "cancel": UNFINISHED,
-    "retry": frozenset({"failed", "dead", "cancelled", "abandoned"}),
+    "retry": RETRYABLE,
     "delete": frozenset(TRANSITIONS) - {"running"},
 }
 
 
 class RunAdmin:
-    def __init__(self, state: State, followers: Followers, firing: Firing) -> None:
+    def __init__(self, state: State, followers: Followers, firing: Firing, workflows: WorkflowAdmin) -> None:
         self._store = state.store
         self._workers = state.workers
         self._transitions = state.transitions
         self._clock = state.clock
         self._followers = followers
         self._firing = firing
+        self._workflows = workflows
         self.commands: list[Cancel] = []
 
     def apply(self, request: ChangeRuns) -> Changed:
@@ -53,13 +55,15 @@ class RunAdmin:
                     self._keep_cancelled(selected)
                     self.cancel(runs)
                 case "retry":
-                    self.retry(runs)
+                    self.retry(runs, request.accept_changes)
                 case "delete":
                     self.delete(runs)
             self._followers.announce_finished()
         return Changed(len(runs), cursor)
 
-    def cancel(self, runs: Sequence[RunRecord]) -> None:
+    def cancel(self, runs: Sequence[RunRecord], is_forced: bool = False) -> None:
+        """A workflow is asked first, so that it can clean up, unless this `is_forced`."""
+        runs = self._workflows.cancel(runs, is_forced)
         for run in runs:
             if run.stage == "running" and (worker := self._workers.holder(run.id)):
                 worker.runs[run.id].cancelling = True
@@ -67,11 +71,17 @@ class RunAdmin:
         self._store.runs.update([run.id for run in runs if run.stage == "running"], cancelling=True)
         self._transitions.move([run for run in runs if run.stage in QUEUED], "cancelled", **CANCELLED)
 
-    def retry(self, runs: Sequence[RunRecord]) -> None:
+    def cancel_steps(self) -> None:
+        """Cancel a chunk of the steps of cancelled workflows."""
+        for steps, is_forced in self._workflows.steps_to_cancel():
+            self.cancel(steps, is_forced)
+
+    def retry(self, runs: Sequence[RunRecord], accept_changes: bool = False) -> None:
         """Queue them again, with their retries and crashes counted afresh. Their followers come back too."""
         ids = [run.id for run in runs]
         now = self._clock.wall
         self._store.history.reset_endings(ids)
+        self._workflows.retry(runs, accept_changes)
         self._lift_expiries([run for run in runs if run.is_expired(now)])
         self._store.dependencies.waive_deleted(ids)
         worst = self._store.dependencies.worst_parents(ids)
@@ -91,7 +101,7 @@ class RunAdmin:
         self._followers.review(held)
 
     def delete(self, runs: Sequence[RunRecord]) -> None:
-        self.cancel(runs)
+        self.cancel(runs, is_forced=True)
         unsuccessful = [run.id for run in runs if run.stage != "succeeded"]
         self._store.dependencies.announce(unsuccessful, ParentStatus.DELETED)
         self._transitions.delete(runs)

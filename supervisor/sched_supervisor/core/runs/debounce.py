@@ -50,7 +50,8 @@ class Debouncer:
     def _can_stand_in(self, holder: RunRecord, run: RunRecord) -> bool:
         """If two tenants happen on one key, the call of one must not wipe out that of the other."""
         is_open = holder.stage in QUEUED and not holder.is_expired(self._clock.wall)
-        return is_open and holder.limit_key == run.limit_key
+        has_begun = holder.is_workflow and holder.attempts  # Its steps go with its arguments.
+        return is_open and not has_begun and holder.limit_key == run.limit_key
 
     def _add(self, run: RunRecord, key: str, debounce: Debounce, earlier: list[int], age: float) -> None:
         """It starts after the key's earlier runs, so that old arguments never have the last word."""
@@ -75,6 +76,7 @@ class Debouncer:
         elif held.slack is not None:
             latest = min(latest, holder.due_at + held.slack)
         run = replace(run, due_at=min(due_at, latest), attempts=holder.attempts, alone=holder.alone)
+        run.workflow = holder.workflow
         if holder.stage == "waiting":
             run.stage = "waiting"
         else:

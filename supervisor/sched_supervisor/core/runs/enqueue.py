@@ -1,13 +1,15 @@
 """Admission checks each enqueue, and stores its runs."""
 
+from collections.abc import Mapping
+
 from msgspec.structs import replace
 
-from sched_protocol.requests import Enqueue, check_enqueue
+from sched_protocol.requests import Enqueue, Options, check_enqueue
 from sched_protocol.values import pack_meta
 from sched_supervisor.core.counts import ROW_BYTES
 from sched_supervisor.core.model import UNSTORED, ParentStatus, RunRecord, UniqueKey
 from sched_supervisor.core.retention.space import DiskSpace
-from sched_supervisor.core.stages import QUEUED, Stage
+from sched_supervisor.core.stages import QUEUED, UNFINISHED
 from sched_supervisor.core.state import State
 
 from .debounce import Debouncer
@@ -27,55 +29,70 @@ class Admission:
     def enqueue(self, request: Enqueue, age: float = 0.0) -> int:
         """Returns the id of the first run. Durations count from the call, which was `age` seconds ago."""
         options = request.options
-        meta = pack_meta(options.meta)
-        size = check_enqueue(request.calls, len(options.after), options.unique, meta)
+        size = check_enqueue(request.calls, len(options.after), options.unique, pack_meta(options.meta))
         self._space.require(size + len(request.calls) * ROW_BYTES)
         parents = self._followers.statuses(options.after) if options.after else {}
+        runs = self.make_runs(request, age)
+        self.admit(runs, options, parents, age)
+        return runs[0].id
+
+    def make_runs(self, request: Enqueue, age: float = 0.0, workflow: int | None = None) -> list[RunRecord]:
+        """They are not stored yet. Raises Refused if the job does not take them."""
+        options = request.options
         spec = self._catalog.accept(request.job, request.origin).spec
         now = self._clock.wall
-        called_at = now - age
-        key = options.unique
-        if key and not options.debounce and (holder := self._key_holder(spec.name, key, request, called_at)):
-            return holder
-
         due_at = now + max((options.delay or 0) - age, 0) if options.at is None else options.at
-        worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
-        stage: Stage = "delayed" if due_at > now else "ready"
         template = RunRecord(
             id=UNSTORED,
             job=spec.name,
             queue=options.queue or spec.queue,
             priority=spec.priority if options.priority is None else options.priority,
-            stage=stage if worst is ParentStatus.SUCCEEDED else "waiting",
+            stage="delayed" if due_at > now else "ready",
             due_at=due_at,
             call=None,
             limit_key=options.limit_key or "",
             timeout=options.timeout,
             scheduled_for=options.at if options.slot is None else options.slot,
-            meta=meta,
-            expires_at=options.expires_at if options.expires_in is None else called_at + options.expires_in,
+            meta=pack_meta(options.meta),
+            expires_at=options.expires_at if options.expires_in is None else now - age + options.expires_in,
             expires_in=options.expires_in,
+            workflow=workflow,
         )
-        runs = [replace(template, call=call) for call in request.calls]
+        return [replace(template, call=call) for call in request.calls]
+
+    def admit(
+        self, runs: list[RunRecord], options: Options, parents: Mapping[int, ParentStatus], age: float = 0.0
+    ) -> bool:
+        """Store the runs of one request. Returns False if another stands in, whose id it then gets."""
+        first = runs[0]
+        key = options.unique
+        called_at = self._clock.wall - age
+        if key and not options.debounce and (holder := self._key_holder(first, key, options, called_at)):
+            first.id = holder
+            return False
+        worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
+        for run in () if worst is ParentStatus.SUCCEEDED else runs:
+            run.stage = "waiting"
         if key and options.debounce:
-            if not self._debouncer.admit(runs[0], key, options.debounce, parents, age):
-                return runs[0].id
+            if not self._debouncer.admit(first, key, options.debounce, parents, age):
+                return False
         else:
             self._transitions.add(runs, alike=True)
             if key:
                 until = called_at + (options.unique_for or 0)
-                self._store.unique_keys.hold(spec.name, UniqueKey(runs[0].id, until, key))
+                self._store.unique_keys.hold(first.job, UniqueKey(first.id, until, key))
         if parents:
             self._store.dependencies.add([run.id for run in runs], parents)
             if worst > ParentStatus.UNFINISHED:
                 self._followers.review(runs)
-        return runs[0].id
+        return True
 
-    def _key_holder(self, job: str, key: str, request: Enqueue, called_at: float) -> int | None:
-        if (held := self._store.unique_keys.holder(job, key)) is None:
+    def _key_holder(self, new: RunRecord, key: str, options: Options, called_at: float) -> int | None:
+        held = self._store.unique_keys.holder(new.job, key)
+        if held is None or held.run == new.workflow:  # A workflow hands its key on to its successor.
             return None
         run_id, until = held.run, held.until
-        window = request.options.unique_for or 0
+        window = options.unique_for or 0
         # A request that has waited in an inbox counts as a repeat if the two calls were within one window.
         if until > self._clock.wall or abs(until - window - called_at) < window:
             return run_id
@@ -83,5 +100,5 @@ class Admission:
         if run.is_expired(self._clock.wall):  # It has yet to be cancelled.
             return None
         if run.stage == "held":  # It may never run, so it cannot stand in for a call that may fit.
-            return run_id if self._store.runs.call_of(run_id) == request.calls[0] else None
-        return run_id if run.stage in QUEUED else None
+            return run_id if self._store.runs.call_of(run_id) == new.call else None
+        return run_id if run.stage in (UNFINISHED if self._catalog.is_workflow(run) else QUEUED) else None

@@ -44,6 +44,7 @@ class Followers:
         self._dependencies = state.store.dependencies
         self._catalog = state.catalog
         self._transitions = state.transitions
+        self._workflow_logs = state.workflow_logs
         self._clock = state.clock
         self._schedule_runner = schedule_runner
 
@@ -63,10 +64,11 @@ class Followers:
         self._dependencies.retire(by_stage["succeeded"])
 
     def announce_finished(self) -> None:
-        """Pass the runs that have just finished on to their followers, schedules and `on_failure` jobs."""
+        """Tell followers, workflows, schedules and `on_failure` jobs of the runs that have just finished."""
         if finished := self._transitions.finished:
             self._transitions.finished = []
             self.announce(finished)
+            self._workflow_logs.note_ends(finished)
             self._schedule_runner.follow_up(finished)
             if failed := [run for run in finished if run.stage in _FAILED]:
                 self._transitions.add([*filter(None, map(self._handler_run, failed))])

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from random import Random
 
+from msgspec.structs import replace
+
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome
 from sched_supervisor.core.model import (
@@ -21,8 +23,8 @@ from sched_supervisor.core.state.workers import WorkerRecord
 from .misfits import Misfits, unfit
 
 CANCELLED = RunFields(error="cancelled on request", reason="cancelled_on_request", cancelling=True)
-_UNCOUNTED = ("succeeded", "deferred", "cancelled", "unfit")
-_SURVIVED = ("raised", "gave_up", "deferred")
+_UNCOUNTED = ("succeeded", "deferred", "cancelled", "unfit", "suspended")
+_SURVIVED = ("raised", "gave_up", "deferred", "suspended")
 _REQUEUE_BACKOFF = 0.1
 _LONGEST_REQUEUE_BACKOFF = 30.0
 
@@ -39,6 +41,7 @@ class Outcomes:
         self._catalog = state.catalog
         self._limits = state.limits
         self._transitions = state.transitions
+        self._workflow_logs = state.workflow_logs
         self._clock = state.clock
         self._random = random
         self._misfits = misfits
@@ -49,6 +52,7 @@ class Outcomes:
         endings = self._history.count_endings(repeated)
         runs = []
         successes = []
+        suspended = []
         durations: defaultdict[TakeProtocol, list[float]] = defaultdict(list)
         worker.divide_time(self._clock.monotonic)
         for outcome in outcomes:
@@ -57,21 +61,28 @@ class Outcomes:
                 self.take_back(worker, [(outcome.run, outcome.attempt)], "held", unfit(outcome.error))
             elif run := worker.release(outcome.run, outcome.attempt):
                 worker.attempts += 1
+                if run.take and outcome.ending == "interrupted":
+                    run.take.refund()
+                elif run.take:
+                    durations[run.take].append(outcome.finished_at - outcome.started_at)
+                whole = _of_whole_attempt(run, outcome) if run.waits else outcome
                 if outcome.ending == "succeeded":
                     runs.append(run)
-                    successes.append(outcome)
+                    successes.append(whole)
+                elif outcome.ending == "suspended":
+                    self._follow_crashes(run, outcome)
+                    run.started_at = whole.started_at
+                    suspended.append(run)
                 else:
                     self._succeed(runs, successes)  # They go first, to keep the job's last state the latest.
                     runs = []
                     successes = []
                     endings[run.id, outcome.ending] += 1
                     self._follow_crashes(run, outcome)
-                    self._retry_or_end(worker, run, outcome, endings)
-                if run.take and outcome.ending == "interrupted":
-                    run.take.refund()
-                elif run.take:
-                    durations[run.take].append(outcome.finished_at - outcome.started_at)
+                    self._retry_or_end(worker, run, whole, endings)
         self._succeed(runs, successes)
+        if suspended:
+            self._suspend(suspended)
         for take, reported in durations.items():
             take.settle(reported)
 
@@ -136,6 +147,13 @@ class Outcomes:
             self._catalog.note_finish(job, "succeeded", self._clock.wall)
             self._limits.end_crash_loop(job)
 
+    def _suspend(self, runs: list[RunRecord]) -> None:
+        self._transitions.note_started(runs)
+        for run in runs:
+            run.waits += 1
+        each = RunColumns(waits=[run.waits for run in runs], started_at=[run.started_at for run in runs])
+        self._transitions.move(runs, "suspended", each, error=None)
+
     def _retry_or_end(self, worker: WorkerRecord, run: RunRecord, outcome: Outcome, endings: Endings) -> None:
         self._transitions.note_started([run])
         self._history.add_attempt(run, worker.id, outcome)
@@ -144,6 +162,8 @@ class Outcomes:
         error = outcome.error
         is_cancelled = run.cancelling or outcome.ending == "cancelled"
         delay = None if is_cancelled else self._delay(spec, outcome, endings)
+        if run.is_workflow:
+            self._workflow_logs.end_attempt(run, is_retried=delay is not None and outcome.ending == "raised")
         if outcome.is_lost:
             self._note_lost(worker, run, outcome, delay is None)
         if is_cancelled:
@@ -184,6 +204,13 @@ class Outcomes:
                 return _backoff(_REQUEUE_BACKOFF, repeats - 1, _LONGEST_REQUEUE_BACKOFF)
             case _:
                 return None
+
+
+def _of_whole_attempt(run: RunRecord, outcome: Outcome) -> Outcome:
+    """The replays between a workflow's waits make one attempt together."""
+    return replace(
+        outcome, attempt=outcome.attempt - run.waits, started_at=run.began_at or outcome.started_at
+    )
 
 
 def _backoff(first: float, times: int, longest: float) -> float:

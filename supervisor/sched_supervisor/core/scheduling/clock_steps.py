@@ -15,6 +15,7 @@ class ClockSteps:
         self._schedules = state.store.schedules
         self._catalog = state.catalog
         self._transitions = state.transitions
+        self._workflow_logs = state.workflow_logs
         self._clock = state.clock
         self.pending = self._schedules.clock_steps()
 
@@ -40,6 +41,7 @@ class ClockSteps:
             step.runs_below = self._run_store.shift_delays(-step.seconds, step.runs_below, step.exempt_runs)
             self._transitions.find_next_due()
             self._transitions.find_next_expiry()
+            self._workflow_logs.find_next_due()
         self._schedules.save_clock_step(step)
         if step.is_done:
             self.pending.remove(step)

@@ -11,6 +11,7 @@ from .limits import Limits
 from .order import Route
 from .transitions import Transitions
 from .workers import WorkerRegistry
+from .workflow_logs import WorkflowLogs
 
 
 class State:
@@ -25,6 +26,7 @@ class State:
         self.lanes.reset(store.runs.heads())
         self.transitions = Transitions(store, self.lanes, self.limits, clock)
         self.expiry = Expiry(store, self.transitions, self.lanes, clock)
+        self.workflow_logs = WorkflowLogs(store, self.transitions, clock)
 
     def _route_of(self, lane: Lane, is_slot: bool) -> Route:
         is_alone = lane.alone or lane.job in self.limits.crash_loops.held

@@ -7,7 +7,7 @@ from sched_protocol.jobs import JobSpec, Sharing, check_call
 from sched_protocol.records import RunState
 from sched_protocol.requests import Declared, Origin
 from sched_protocol.text import suggestion
-from sched_supervisor.core.model import JobRecord, Scope
+from sched_supervisor.core.model import JobRecord, RunRecord, Scope
 from sched_supervisor.core.store import JobStore
 
 EVERYTHING = Scope("all", "")
@@ -26,6 +26,9 @@ class Catalog:
     def spec(self, name: str) -> JobSpec:
         job = self.jobs.get(name)
         return job.spec if job else JobSpec(name)
+
+    def is_workflow(self, run: RunRecord) -> bool:
+        return run.is_workflow or self.spec(run.job).is_workflow
 
     def sharings(self, jobs: frozenset[str]) -> set[Sharing]:
         """The ways in which these jobs occupy a worker. It is remembered, as there may be very many jobs."""

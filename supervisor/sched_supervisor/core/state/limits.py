@@ -62,7 +62,7 @@ class Limits:
             heappop(self._expiries)
         return self._expiries[0].expires_at if self._expiries else None
 
-    def bounds(self, job: str, key: str) -> list[Bound]:
+    def bounds(self, job: str, key: str, is_resumed: bool = False) -> list[Bound]:
         """A lane keeps its claims on earlier ones while it waits for a later, so the slowest come first."""
         spec = self._catalog.spec(job)
         bounds = [Bound(Gate("limit", each.name, key), each.concurrency, each.rate) for each in spec.limits]
@@ -70,6 +70,8 @@ class Limits:
             bounds.sort(key=lambda bound: -bound.rate.period if bound.rate else 0.0)
         if spec.concurrency or spec.rate:
             bounds.insert(0, Bound(Gate("job", job, key), spec.concurrency, spec.rate))
+        if is_resumed:
+            bounds = [Bound(bound.gate, bound.concurrency, None) for bound in bounds if bound.concurrency]
         if job in self.crash_loops.held:
             bounds.insert(0, Bound(Gate("crash_loop", job), None, self.crash_loops.rate))
         return bounds
@@ -88,7 +90,7 @@ class Limits:
     def refusing(self, entry: Entry) -> list[Gate]:
         """The lane's gates up to the first that has no room for it. There are none if all have room."""
         gates: list[Gate] = []
-        for bound in self.bounds(entry.lane.job, entry.lane.limit_key):
+        for bound in self.bounds(entry.lane.job, entry.lane.limit_key, entry.lane.is_resumed):
             if self.room_for(entry, bound) <= 0:
                 return [*gates, bound.gate]
             if bound.gate.kind != "crash_loop":  # It is for all keys, which must not wait for this one.

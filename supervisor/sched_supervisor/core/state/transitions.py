@@ -84,7 +84,7 @@ class Transitions:
             self._limits.release(runs)
         if stage == "running":
             self._emit_started([run for run in runs if not run.in_line])
-        elif changes_state or stage == "held":
+        elif (changes_state and stage != "suspended") or stage == "held":
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
 
@@ -130,8 +130,8 @@ class Transitions:
         self.next_expiry = self._run_store.next_expiry()
 
     def _emit_started(self, runs: Sequence[RunRecord]) -> None:
-        if runs:
-            self.changes.append(RunChange("started", runs))
+        if started := [run for run in runs if run.began_at is None]:  # A wake-up is no news.
+            self.changes.append(RunChange("started", started))
 
     def _track(self, runs: Sequence[RunRecord]) -> None:
         """Have ready runs dispatched, delayed ones woken, and any cancelled at its expiry."""

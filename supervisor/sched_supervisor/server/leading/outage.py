@@ -77,9 +77,11 @@ class Outage:
     def _stop_runs(self, incoming: IncomingRequest, request: requests.ChangeRuns) -> None:
         """The core may be a turn ahead of the store. A pool ignores a cancel of what it does not hold."""
         cancels: defaultdict[str, list[Cancel]] = defaultdict(list)
+        catalog = self._state.core.catalog
         for worker in self._state.core.workers.by_id.copy().values():  # A copy is atomic.
             for run in worker.runs.copy().values():
-                if run.id not in incoming.stopped and _selects(request, run):
+                # A workflow learns of a cancel from its log, or it could not clean up.
+                if _selects(request, run) and not (run.id in incoming.stopped or catalog.is_workflow(run)):
                     cancels[worker.pool].append(Cancel(worker.id, run.id, run.attempts))
         for pool, commands in cancels.items():
             self._router.cancel(pool, commands)
@@ -98,6 +100,7 @@ def _selects(request: requests.ChangeRuns, run: RunRecord) -> bool:
         and selector.queue in (None, run.queue)
         and selector.limit_key in (None, run.limit_key)
         and selector.schedule in (None, run.schedule)
+        and selector.parent in (None, run.workflow)
         and selector.state in (None, "running")
         and (request.before is None or run.id < request.before)
     )

@@ -68,4 +68,6 @@ def _rows_of(request: requests.Request[Any]) -> int:
 def _bytes_of(request: requests.Request[Any]) -> int:
     if type(request) is requests.Enqueue:
         return sum(map(len, request.calls)) + (len(request.calls) * META_BYTES if request.options.meta else 0)
+    if type(request) is requests.Send:
+        return len(request.value)
     return len(request.call) if type(request) is requests.PutSchedule else 0

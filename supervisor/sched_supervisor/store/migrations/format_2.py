@@ -101,7 +101,8 @@ _REASONS = [
 _FAIRNESS = [
     "DROP INDEX runs_by_lane",
     "CREATE INDEX runs_by_lane ON runs (job, queue, limit_key, alone,"
-    " (CASE WHEN schedule IS NULL OR backfill THEN 0 ELSE 1 END), sort_priority, id) WHERE stage = 'ready'",
+    " (CASE WHEN waits > 0 THEN 2 WHEN schedule IS NULL OR backfill THEN 0 ELSE 1 END), sort_priority, id)"
+    " WHERE stage = 'ready'",
     "ALTER TABLE rate_marks ADD COLUMN kind {text} NOT NULL DEFAULT 'job'",
 ]
 _SCHEDULE_OPTIONS = [
@@ -130,6 +131,26 @@ _RUNS = [
 ]
 
 
+def _workflows(narrow: str) -> list[str]:
+    return [
+        "ALTER TABLE runs ADD COLUMN workflow {integer}",
+        "ALTER TABLE runs ADD COLUMN is_workflow {flag} NOT NULL DEFAULT FALSE",
+        "ALTER TABLE runs ADD COLUMN waits {integer} NOT NULL DEFAULT 0",
+        "ALTER TABLE attempts ADD COLUMN error_types {text}",
+        "CREATE INDEX runs_of_workflow ON runs ((workflow + 0), (id + 0)) WHERE workflow + 0 IS NOT NULL",
+        """CREATE TABLE workflows (
+            run {integer} PRIMARY KEY, entries {integer} NOT NULL, size {integer} NOT NULL,
+            is_cancelling {flag} NOT NULL, began_at {real}, wake_at {real}, is_delay {flag} NOT NULL,
+            wait {bytes}, tail {bytes} NOT NULL)""",
+        "CREATE INDEX workflows_by_time ON workflows (wake_at, run) WHERE wake_at IS NOT NULL",
+        """CREATE TABLE workflow_logs (
+            run {integer}, start {integer}, chunk {bytes} NOT NULL, PRIMARY KEY (run, start))""",
+        "CREATE TABLE watchers (run {integer}, workflow {integer}, PRIMARY KEY (run, workflow))" + narrow,
+        """CREATE TABLE step_cancels (
+            workflow {integer} PRIMARY KEY, below {integer} NOT NULL, is_forced {flag} NOT NULL)""",
+    ]
+
+
 def _unique_keys(narrow: str) -> list[str]:
     """The table gets another primary key, which SQLite cannot alter."""
     return [
@@ -153,4 +174,5 @@ def statements(is_postgres: bool) -> list[str]:
     first += _SCHEDULE_OPTIONS
     narrow = "" if is_postgres else " WITHOUT ROWID"
     receipts = [_RECEIPTS + narrow, "CREATE INDEX receipts_by_run ON receipts (run)"]
-    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *_RUNS, *_FAIRNESS, *_unique_keys(narrow)]
+    runs = [*_RUNS, *_workflows(narrow), *_FAIRNESS]
+    return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *runs, *_unique_keys(narrow)]

@@ -1,7 +1,7 @@
 """The history keeps what people read about runs: attempts, output and progress."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from msgspec import msgpack
@@ -9,20 +9,30 @@ from msgspec import msgpack
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.records import AttemptInfo, Ending, OutputChunk, Progress, RunInfo, RunStatus, to_datetime
 from sched_protocol.values import unpack_meta
+from sched_protocol.workflows import RunEnded, decode_wait
 from sched_supervisor.core.model import Endings, ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, Row, put
-from sched_supervisor.store.schema import LIMIT_KEY, PARENT_KEY, RUN_KEY
+from sched_supervisor.store.schema import ID_KEY, LIMIT_KEY, PARENT_KEY, RUN_KEY, WORKFLOW_KEY
 
 from .runs import RunTable
 
 SHOWN_ATTEMPTS = 200
 SHOWN_PARENTS = 1000
+SHOWN_STEPS = 1000
+_WAITS_SHIFT = 40
+"""The replays of one attempt each number their output from the start, so their waits go in the high bits."""
 
-_PLAIN = ("id", "job", "queue", "attempts", "error", "reason", "worker", "schedule")
+_PLAIN = ("id", "job", "queue", "error", "reason", "worker", "schedule")
 _TIMES = ("enqueued_at", "due_at", "started_at", "finished_at", "scheduled_for", "last_slot", "expires_at")
 _KEYS = (LIMIT_KEY, f"(SELECT name FROM unique_keys WHERE {RUN_KEY} = runs.id + 0)")
-_INFO = ", ".join(("stage", "-sort_priority", "coalesce(slots, 1)", "progress", *_KEYS, *_PLAIN, *_TIMES))
+_WAIT = [
+    f"CASE WHEN waits > 0 THEN (SELECT {column} FROM workflows WHERE run = runs.id) END"
+    for column in ("wait", "wake_at")
+]
+_DERIVED = ("stage", "-sort_priority", "coalesce(slots, 1)", "progress", "attempts - waits", "workflow")
+_INFO = ", ".join((*_DERIVED, *_WAIT, *_KEYS, *_PLAIN, *_TIMES))
+_ATTEMPT = "number, worker, ending, started_at, finished_at, error, traceback, error_types"
 
 _decode_progress = msgpack.Decoder(Progress).decode
 
@@ -41,6 +51,7 @@ class HistoryTables:
             "finished_at": outcome.finished_at,
             "error": outcome.error,
             "traceback": outcome.traceback,
+            "error_types": " ".join(outcome.error_types) or None,
         }
         put(self._database, "attempts", {"run": run.id, "number": outcome.attempt}, fields)
         self._runs.grow(run, len(outcome.error or "") + len(outcome.traceback or ""))
@@ -58,7 +69,8 @@ class HistoryTables:
         self._database.write("UPDATE attempts SET forgiven = TRUE WHERE run IN ?", runs)
 
     def add_output(self, run: RunRecord, output: OutputWritten) -> None:
-        key = {"run": output.run, "attempt": output.attempt, "position": output.position}
+        position = output.position + (run.waits << _WAITS_SHIFT)
+        key = {"run": output.run, "attempt": output.attempt - run.waits, "position": position}
         chunk = output.text.encode(errors="backslashreplace")
         put(self._database, "outputs", key, {"chunk": chunk})
         self._runs.grow(run, len(chunk))
@@ -90,10 +102,12 @@ class HistoryTables:
         return [infos[run] for run in ids if run in infos]
 
     def status(self, run: int) -> RunStatus | None:
-        rows = self._database.read(f"SELECT call, result, meta, {_INFO} FROM runs WHERE id = ?", run)
+        rows = self._database.read(
+            f"SELECT call, result, meta, is_workflow, {_INFO} FROM runs WHERE id = ?", run
+        )
         if not rows:
             return None
-        call, result, meta, stage, *rest = rows[0]
+        call, result, meta, is_workflow, stage, *rest = rows[0]
         info = _info((stage, *rest))
         return RunStatus(
             **info,
@@ -102,7 +116,30 @@ class HistoryTables:
             packed_call=self._runs.call_of(run) if call is None else call,
             packed_result=result,
             meta=unpack_meta(meta),
+            steps=self._steps(run) if is_workflow else [],
         )
+
+    def ends(self, runs: Collection[int]) -> list[RunEnded]:
+        rows = self._database.read(
+            "SELECT id, job, queue, -sort_priority, stage, attempts - waits, enqueued_at, started_at,"
+            " finished_at, error, reason, result FROM runs WHERE id IN ? ORDER BY finished_at, id",
+            runs,
+        )
+        ends = {
+            run: RunEnded(run, job, queue, priority, STATE_OF[stage], *rest)
+            for run, job, queue, priority, stage, *rest in rows
+        }
+        if failed := [end.run for end in ends.values() if end.state == "failed"]:
+            last = "SELECT number FROM attempts AS later WHERE later.run = attempts.run ORDER BY number DESC"
+            query = f"SELECT run, {_ATTEMPT} FROM attempts WHERE run IN ? AND number = ({last} LIMIT 1)"
+            for run, *attempt in self._database.read(query, failed):
+                ends[run].last_failure = _attempt(attempt)
+        return [*ends.values()]
+
+    def _steps(self, run: int) -> list[RunInfo]:
+        index = f"{WORKFLOW_KEY} IS NOT NULL AND {WORKFLOW_KEY} = ? ORDER BY {ID_KEY} DESC"
+        rows = self._database.read(f"SELECT {_INFO} FROM runs WHERE {index} LIMIT ?", run, SHOWN_STEPS)
+        return [RunInfo(**_info(row)) for row in reversed(rows)]
 
     def _attempts(self, info: dict[str, Any]) -> list[AttemptInfo]:
         """An attempt that succeeded or is under way has no row: the run's own fields describe it."""
@@ -115,12 +152,11 @@ class HistoryTables:
         if info["attempts"] <= len(latest):
             return latest
         rows = self._database.read(
-            "SELECT number, worker, ending, started_at, finished_at, error, traceback FROM attempts"
-            " WHERE run = ? ORDER BY number DESC LIMIT ?",
+            f"SELECT {_ATTEMPT} FROM attempts WHERE run = ? ORDER BY number DESC LIMIT ?",
             info["id"],
             SHOWN_ATTEMPTS - len(latest),
         )
-        return [_attempt(*row) for row in reversed(rows)] + latest
+        return [_attempt(row) for row in reversed(rows)] + latest
 
     def _parents(self, run: int) -> list[int]:
         unfinished = f"{RUN_KEY} = ? AND status = {ParentStatus.UNFINISHED:d}"
@@ -128,13 +164,20 @@ class HistoryTables:
         return [parent for (parent,) in self._database.read(query, run, SHOWN_PARENTS)]
 
 
-def _attempt(number: int, worker: str, ending: Ending, start: float, end: float, *texts: str) -> AttemptInfo:
-    return AttemptInfo(number, worker, ending, to_datetime(start), to_datetime(end), *texts)
+def _attempt(row: Sequence[Any]) -> AttemptInfo:
+    number, worker, ending, start, end, error, traceback, types = row
+    times = to_datetime(start), to_datetime(end)
+    return AttemptInfo(number, worker, ending, *times, error, traceback, tuple((types or "").split()))
 
 
 def _info(row: Row) -> dict[str, Any]:
-    stage, priority, slots, progress, limit_key, unique, *rest = row
+    stage, priority, slots, progress, attempts, workflow, wait, wake_at, limit_key, unique, *rest = row
+    is_suspended = stage == "suspended"
     return {
+        "attempts": attempts + (wait is not None and stage != "running"),  # A wait does not end an attempt.
+        "parent": workflow,
+        "waits_for": str(decode_wait(wait)) if is_suspended else None,
+        "wakes_at": to_datetime(wake_at) if is_suspended else None,
         "state": STATE_OF[stage],
         "priority": priority,
         "slots": slots,

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 
 from sched_supervisor.core.model import Lane, Rank, RunRecord
 from sched_supervisor.store.database import Database
-from sched_supervisor.store.schema import IS_SLOT, READY, SIZE
+from sched_supervisor.store.schema import LANE_KIND, READY, SIZE
 
-_LANE = {"job": "job", "queue": "queue", "limit_key": "limit_key", "alone": "alone", "is_slot": IS_SLOT}
+_LANE = {"job": "job", "queue": "queue", "limit_key": "limit_key", "alone": "alone", "kind": LANE_KIND}
 """These are the columns of the lanes' index, by the names that `head` gives them."""
+_SLOT, _RESUMED = 1, 2
 _BEFORE_ALL = (-(2**63), 0)
 _MOST_SCAN_HINTS = 1000
 
@@ -30,7 +31,7 @@ def _next_head() -> str:
     return f"coalesce({', '.join(tries)})"
 
 
-_HEAD = f"runs.job, runs.queue, runs.limit_key, runs.alone, {IS_SLOT} AS is_slot, runs.sort_priority, runs.id"
+_HEAD = f"runs.job, runs.queue, runs.limit_key, runs.alone, {LANE_KIND} AS kind, runs.sort_priority, runs.id"
 _HEADS = f"""WITH RECURSIVE head AS (
         SELECT {_HEAD} FROM runs WHERE id = {_first_run("", 0)}
         UNION ALL SELECT {_HEAD} FROM head CROSS JOIN runs WHERE runs.id = {_next_head()}
@@ -57,44 +58,32 @@ class LaneIndex:
 
     def heads(self) -> list[tuple[Lane, Rank]]:
         return [
-            (Lane(job, queue, key, bool(alone), bool(is_slot)), (sort_priority, run_id))
-            for job, queue, key, alone, is_slot, sort_priority, run_id in self._database.read(_HEADS)
+            (Lane(job, queue, key, bool(alone), kind == _SLOT, kind == _RESUMED), (sort_priority, run_id))
+            for job, queue, key, alone, kind, sort_priority, run_id in self._database.read(_HEADS)
         ]
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
-        job, queue, key, alone, is_slot = lane
+        job, queue, key, alone, is_slot, is_resumed = lane
         rows = self._database.read(
-            "SELECT id, sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
-            f" expires_at, {SIZE} FROM runs"
-            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ? AND {IS_SLOT} = ?"
+            "SELECT id, -sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
+            f" expires_at, backfill, workflow, is_workflow, waits, {SIZE} FROM runs"
+            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ? AND {LANE_KIND} = ?"
             " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
-            *(job, queue, key, alone, int(is_slot)),
+            *(job, queue, key, alone, _RESUMED if is_resumed else int(is_slot)),
             *self._scan_from.get(lane, _BEFORE_ALL),
             limit,
             offset,
         )
         runs = [
-            RunRecord(  # With over 15 keywords, Python would build a dict for each run.
-                run_id,
-                job,
-                queue,
-                -order,
-                "ready",
-                due_at,
-                call,
-                limit_key=key,
-                attempts=attempts,
-                alone=alone,
-                timeout=timeout,
-                schedule=schedule,
-                scheduled_for=slot,
-                meta=meta,
-                expires_at=expiry,
-                backfill=not is_slot and schedule is not None,
-                size=size,
+            RunRecord(  # Keywords would cost a dict for each run.
+                run_id, job, queue, priority, "ready", due_at, call, key, attempts, alone, False, timeout,
+                schedule, slot, meta, expiry, None, bool(backfill), workflow, bool(is_workflow), waits, size,
             )
-            for run_id, order, due_at, call, attempts, timeout, schedule, slot, meta, expiry, size in rows
-        ]
+            for (
+                run_id, priority, due_at, call, attempts, timeout, schedule, slot, meta, expiry,
+                backfill, workflow, is_workflow, waits, size,
+            ) in rows
+        ]  # fmt: skip
         if runs and not offset:
             if len(self._scan_from) >= _MOST_SCAN_HINTS:
                 self._scan_from.clear()

@@ -24,17 +24,19 @@ from sched_supervisor.store.schema import (
 from .counts import Group, RunCountsTable
 from .lanes import LaneIndex
 from .receipts import forget_runs
+from .workflows import forget_workflows
 
 INLINE_BYTES = 2048
 """Longer arguments are stored apart, so that moving a run does not rewrite them."""
 
 _RUN = (
     "id, job, queue, -sort_priority, stage, due_at, call, limit_key, attempts, alone, cancelling, timeout,"
-    f" schedule, scheduled_for, meta, expires_at, expires_in, backfill, {SIZE}"
+    f" schedule, scheduled_for, meta, expires_at, expires_in, backfill, workflow, is_workflow, waits,"
+    f" {SIZE}"
 )
 _FIELDS = (
     *("id", "job", "queue", "stage", "due_at", "call", "limit_key", "attempts", "alone", "cancelling"),
-    *("timeout", "schedule", "scheduled_for", "meta", "expires_at", "expires_in", "backfill"),
+    *("timeout", "schedule", "scheduled_for", "meta", "expires_at", "expires_in", "backfill", "workflow"),
 )
 _NEW_COLUMNS = (*_FIELDS, "sort_priority", "enqueued_at")
 _PARTS = ("calls", "sizes", "attempts", "outputs")
@@ -62,12 +64,15 @@ class RunTable:
     def last_id(self) -> int:
         return self._counts_table.last_id
 
+    def check_lane(self, run: RunRecord) -> None:
+        check_key(self._database, run.job, run.queue, run.limit_key)
+
     def add(self, runs: Sequence[RunRecord], now: float, alike: bool = False) -> None:
         if not runs:
             return
         first = runs[0]
         if first.schedule is None:
-            check_key(self._database, first.job, first.queue, first.limit_key)
+            self.check_lane(first)
         for run_id, run in enumerate(runs, self._counts_table.take_ids(len(runs))):
             run.id = run_id
             run.size = len(run.call or b"")
@@ -86,7 +91,7 @@ class RunTable:
             self.lanes.note_ready(group[:1])
 
     def replace(self, old: RunRecord, new: RunRecord) -> None:
-        check_key(self._database, new.job, new.queue, new.limit_key)
+        self.check_lane(new)
         if old.call is None:
             length = "(SELECT length(call) FROM calls WHERE calls.run = sizes.run)"
             self._database.write(f"UPDATE sizes SET bytes = bytes - {length} WHERE run = ?", old.id)
@@ -137,6 +142,7 @@ class RunTable:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             self._database.write(f"DELETE FROM unique_keys WHERE {RUN_KEY} IN ?", ids)
             forget_runs(self._database, ids)
+            forget_workflows(self._database, [run.id for run in runs if run.is_workflow])
             for group, members in _groups(runs):
                 self._count(group, members, -1)
             self._counts_table.note_change(0)  # The last id must outlive its row.
@@ -209,13 +215,13 @@ class RunTable:
         return self._select(f"{EXPIRING} AND expires_at <= ? ORDER BY expires_at, id LIMIT ?", now, limit)
 
     def shift_delays(self, seconds: float, below: int, exempt: Collection[int]) -> int:
-        may_wait = any(self.counts.by_stage[stage] for stage in ("delayed", "waiting", "held", "running"))
+        may_wait = any(self.counts.by_stage[stage] for stage in UNFINISHED - {"ready"})
         if not may_wait and self.next_expiry() == inf:
             return 0
         rows = self._database.read(
             "SELECT id, stage || '' IN ('delayed', 'waiting', 'held')"
             " AND (scheduled_for IS NULL OR scheduled_for <> due_at),"
-            " expires_in IS NOT NULL AND finished_at IS NULL"
+            " expires_in IS NOT NULL AND finished_at IS NULL, stage || '' = 'suspended'"
             " FROM runs WHERE id < ? ORDER BY id DESC LIMIT ?",
             below,
             _SHIFTED_ROWS,
@@ -223,6 +229,9 @@ class RunTable:
         for place, column in enumerate(("due_at", "expires_at"), 1):
             if ids := [row[0] for row in rows if row[place] and row[0] not in exempt]:
                 self._database.write(f"UPDATE runs SET {column} = {column} + ? WHERE id IN ?", seconds, ids)
+        if ids := [row[0] for row in rows if row[3] and row[0] not in exempt]:
+            sql = "UPDATE workflows SET wake_at = wake_at + ? WHERE run IN ? AND is_delay"
+            self._database.write(sql, seconds, ids)
         return rows[-1][0] if len(rows) == _SHIFTED_ROWS else 0
 
     def unfinished_of(self, job: str, schedules: Collection[str]) -> list[RunRecord]:
@@ -292,4 +301,5 @@ def _run(row: Sequence[Any]) -> RunRecord:
     run.alone = bool(run.alone)
     run.cancelling = bool(run.cancelling)
     run.backfill = bool(run.backfill)
+    run.is_workflow = bool(run.is_workflow)
     return run

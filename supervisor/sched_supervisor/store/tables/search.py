@@ -9,7 +9,7 @@ from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import PRUNABLE, STATE_OF, Stage
 from sched_supervisor.core.store import FinishedRun
 from sched_supervisor.store.database import Database
-from sched_supervisor.store.schema import ID_KEY, LIMIT_KEY, RUN_KEY, SCHEDULE_NAME, SIZE
+from sched_supervisor.store.schema import ID_KEY, LIMIT_KEY, RUN_KEY, SCHEDULE_NAME, SIZE, WORKFLOW_KEY
 
 from .runs import in_stage
 
@@ -34,7 +34,10 @@ class RunSearch:
         if selector.ids is not None:
             named = sorted({run for run in selector.ids if run < before}, reverse=True)
             return _chunk(self._matching(selector, named), limit, None)
-        for column, name in (SCHEDULE_NAME, selector.schedule), (LIMIT_KEY, selector.limit_key):
+        indexed = WORKFLOW_KEY, SCHEDULE_NAME, LIMIT_KEY
+        for column, name in zip(
+            indexed, (selector.parent, selector.schedule, selector.limit_key), strict=True
+        ):
             if name:
                 index = f"{column} IS NOT NULL AND {column} = ? AND {ID_KEY} < ? ORDER BY {ID_KEY} DESC"
                 return self._scan(selector, limit, index, name, before)
@@ -54,6 +57,7 @@ class RunSearch:
             f"SELECT id, enqueued_at, finished_at, {SIZE},"
             f" (SELECT 1 FROM unique_keys WHERE {RUN_KEY} = id + 0 AND until > ? LIMIT 1) IS NOT NULL"
             " OR (SELECT 1 FROM dependencies WHERE parent = id LIMIT 1) IS NOT NULL"
+            " OR (SELECT 1 FROM workflows WHERE run = workflow) IS NOT NULL"
             " FROM runs WHERE id IN ? ORDER BY id"
         )
         return list(starmap(FinishedRun, self._database.read(query, now, ids))) if ids else []
@@ -118,6 +122,7 @@ def _condition(selector: Selector) -> tuple[str, list[Any]]:
         "queue = ?": selector.queue,
         "limit_key = ?": selector.limit_key,
         "schedule = ?": selector.schedule,
+        "workflow = ?": selector.parent,
         "stage IN ?": selector.state and _stages(selector),
         f"{_LAST_ACTIVE} >= ?": selector.since,
     }

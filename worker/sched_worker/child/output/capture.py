@@ -17,6 +17,7 @@ from typing import Any
 import msgspec
 
 from sched_jobs.attempt import current
+from sched_jobs.durable import is_repeating
 from sched_protocol.pool.messages import LogEntry
 from sched_worker.messages import END_OF_RUN, FLAG, HEADER, RECORD_END, RECORD_PART, TEXT
 
@@ -116,6 +117,8 @@ class OutputCapture(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
+        if is_repeating():
+            return len(data)
         if (pieces := _collected.get()) is not None and pieces.is_open:
             pieces.append(bytes(data))
             return len(data)

@@ -53,7 +53,7 @@ class Assignments:
         self._port.send(Start(tasks, before, confirm) if shared else Batch(tasks, before))
         self.pickup.note_sent(len(tasks))
         for task in tasks:
-            task.call = b""
+            task.call, task.log = b"", None
         if shared or len(tasks) == 1:
             for task in tasks:
                 self._watch(task, self._handed_at)

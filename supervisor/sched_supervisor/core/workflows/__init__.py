@@ -1,0 +1,1 @@
+"""These modules apply what workflows ask for, and bring them their messages."""

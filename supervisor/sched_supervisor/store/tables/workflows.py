@@ -1,0 +1,119 @@
+"""These tables hold the workflows' logs and waits, and the work that their cancels have left to do."""
+
+from collections.abc import Collection, Sequence
+from math import inf
+
+from sched_protocol.wire import encode
+from sched_protocol.workflows import decode_wait
+from sched_supervisor.core.model import StepCancel, WorkflowRecord
+from sched_supervisor.store.database import Database, Row, add_rows, change, put, read_value
+
+_TAIL_BYTES = 2000
+"""The end of a log stays in the workflow's row up to this size, so a short log takes no other row."""
+_COLUMNS = ("run", "entries", "size", "is_cancelling", "began_at", "wake_at", "is_delay", "wait", "tail")
+_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM workflows"
+_TIMED = "wake_at IS NOT NULL"
+
+
+class WorkflowTables:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.load()
+
+    def load(self) -> None:
+        query = "SELECT run FROM watchers ORDER BY run DESC LIMIT 1"
+        self.newest_watched = read_value(self._database, int, query) or 0
+
+    def get(self, runs: Collection[int]) -> dict[int, WorkflowRecord]:
+        rows = self._database.read(f"{_SELECT} WHERE run IN ?", runs) if runs else []
+        return {row[0]: _record(*row) for row in rows}
+
+    def save(self, records: Collection[WorkflowRecord]) -> None:
+        chunks = []
+        for record in records:
+            if len(record.tail) > _TAIL_BYTES:
+                chunks.append((record.run, record.size - len(record.tail), record.tail))
+                record.tail = b""
+        add_rows(self._database, "workflow_logs", ("run", "start", "chunk"), chunks)
+        add_rows(self._database, "workflows", _COLUMNS, [_row(each) for each in records if each.is_new])
+        if rows := [_row(each) for each in records if not each.is_new]:
+            columns = dict(zip(_COLUMNS, map(list, zip(*rows, strict=True)), strict=True))
+            change(self._database, "workflows", {"run": columns.pop("run")}, {}, columns)
+
+    def remove(self, runs: Collection[int]) -> None:
+        forget_workflows(self._database, runs)
+
+    def read_log(self, record: WorkflowRecord, start: int = 0) -> bytes:
+        wanted = record.size - start
+        if wanted <= len(record.tail):
+            return record.tail[len(record.tail) - wanted :]
+        first = "SELECT start FROM workflow_logs WHERE run = ? AND start <= ? ORDER BY start DESC LIMIT 1"
+        query = f"SELECT chunk FROM workflow_logs WHERE run = ? AND start >= ({first}) ORDER BY start"
+        rows = self._database.read(query, record.run, record.run, start)
+        return b"".join([*(chunk for (chunk,) in rows), record.tail])[-wanted:]
+
+    def next_due(self) -> float:
+        query = f"SELECT wake_at FROM workflows WHERE {_TIMED} ORDER BY wake_at LIMIT 1"
+        due = read_value(self._database, float, query)
+        return inf if due is None else due
+
+    def due(self, now: float, limit: int) -> list[WorkflowRecord]:
+        query = f"{_SELECT} WHERE {_TIMED} AND wake_at <= ? ORDER BY wake_at, run LIMIT ?"
+        return [_record(*row) for row in self._database.read(query, now, limit)]
+
+    def watch(self, pairs: Collection[tuple[int, int]]) -> None:
+        for run, workflow in pairs:
+            put(self._database, "watchers", {"run": run, "workflow": workflow}, {})
+            self.newest_watched = max(self.newest_watched, run)
+
+    def take_watchers(self, runs: Collection[int]) -> Sequence[tuple[int, int]]:
+        if rows := self._database.read("SELECT run, workflow FROM watchers WHERE run IN ?", runs):
+            self._database.write("DELETE FROM watchers WHERE run IN ?", {run for run, _ in rows})
+        return rows
+
+    def step_cancels(self, limit: int) -> list[StepCancel]:
+        query = "SELECT workflow, below, is_forced FROM step_cancels ORDER BY workflow LIMIT ?"
+        return [StepCancel(*row) for row in self._database.read(query, limit)]
+
+    def put_step_cancel(self, cancel: StepCancel) -> None:
+        fields = {"below": cancel.below, "is_forced": bool(cancel.is_forced)}
+        put(self._database, "step_cancels", {"workflow": cancel.workflow}, fields)
+
+    def drop_step_cancels(self, workflows: Collection[int]) -> None:
+        if workflows:
+            self._database.write("DELETE FROM step_cancels WHERE workflow IN ?", workflows)
+
+
+def forget_workflows(database: Database, runs: Collection[int]) -> None:
+    for table in ("workflows", "workflow_logs") if runs else ():
+        database.write(f"DELETE FROM {table} WHERE run IN ?", runs)
+
+
+def _row(each: WorkflowRecord) -> Row:
+    times = each.began_at, each.wake_at, each.is_delay
+    return (
+        each.run,
+        each.entries,
+        each.size,
+        each.is_cancelling,
+        *times,
+        each.wait and encode(each.wait),
+        each.tail,
+    )
+
+
+def _record(
+    run: int,
+    entries: int,
+    size: int,
+    is_cancelling: bool,
+    began_at: float | None,
+    wake_at: float | None,
+    is_delay: bool,
+    wait: bytes | None,
+    tail: bytes,
+) -> WorkflowRecord:
+    waits = decode_wait(wait) if wait else None
+    return WorkflowRecord(
+        run, entries, size, bool(is_cancelling), began_at, wake_at, bool(is_delay), waits, tail, is_new=False
+    )

@@ -1,0 +1,263 @@
+"""A replay calls a workflow's function from the top, and answers each of its calls from the log.
+
+At the first answer that is missing, it unwinds the function. It has had no effect but its commands.
+"""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
+from inspect import isawaitable, unwrap
+from math import inf
+from typing import Any, NoReturn
+
+from msgspec.structs import replace
+
+from sched_jobs import checks
+from sched_jobs.durable import Cancelled, T, WorkflowError, current_workflow, outside_workflow
+from sched_jobs.values.signature import TypedSignature
+from sched_protocol.durations import Duration
+from sched_protocol.jobs import JobSpec
+from sched_protocol.limits import WORKFLOW_WAITS
+from sched_protocol.records import RunStatus
+from sched_protocol.requests import Enqueue, Send
+from sched_protocol.values import pack, pack_call, unpack
+from sched_protocol.workflows import Commands, MessageSent, RunEnded, Wait
+
+from .failures import Failures
+from .keys import key_of
+from .log import Log
+from .new_calls import NewCalls
+from .step import Step, has_result, status_of, target_of
+from .waits import join_fan_out, sleep_times, timed_out, timeout_seconds
+
+
+class Suspended(BaseException):
+    """It unwinds a workflow that has to wait. Catching it changes nothing: each later call raises it too."""
+
+
+class Replay:
+    def __init__(self, log: bytes | None) -> None:
+        self.log = Log(log)
+        self.is_repeating = self.log.news_from >= 0
+        self.waits_for: Wait | None = None
+        self._new = NewCalls(self.log)
+        self._calls: list[int] = []
+        """The numbers of the calls that it has made, in order."""
+        self._failures = Failures(self.log, self._calls)
+        self._error: BaseException | None = None
+        """This ends the replay, whatever the function does about it."""
+        self._is_unwinding = False
+
+    @property
+    def _is_torn(self) -> bool:
+        """Whether a step was noted, and then could not be started."""
+        return self._new.steps != sum(len(start.request.calls) for start in self._new.commands.starts)
+
+    def run(self, function: Callable[[], Any]) -> Any:
+        """Returns what the function returns, or None if it `waits_for` something."""
+        token = current_workflow.set(self)
+        try:
+            if isawaitable(result := function()):
+                getattr(result, "close", bool)()
+                self._fail(WorkflowError("A workflow must be a plain def, under all of its decorators."))
+        except BaseException:
+            if not self._is_unwinding:
+                self._new.check_divergence()
+                raise
+        finally:
+            current_workflow.reset(token)
+        if self._error:
+            raise self._error
+        self._new.check_divergence()
+        return None if self._is_unwinding else result
+
+    def commands(self, error: BaseException | None) -> Commands:
+        """What it asks for, given the error that its attempt has ended with."""
+        if isinstance(error, WorkflowError) or self._is_torn:
+            return NewCalls(self.log).commands
+        commands = self._new.commands
+        self._failures.note(commands.notes, error)
+        if error is None and (wait := self.waits_for):
+            commands.wait = wait
+            commands.notes.is_wait = True
+            commands.notes.fan_out = join_fan_out(wait, self.log) if wait.runs else None
+        return commands
+
+    def start(
+        self, request: Enqueue, after: Sequence[int], signature: TypedSignature, spec: JobSpec | None
+    ) -> list[Any]:
+        log = self.log
+        if spec and spec.aliases:
+            log.merge_aliases(spec.name, spec.aliases)
+        steps: list[Step[Any]] = []
+        new = []
+        for call in request.calls:
+            key = key_of(call, signature.names)
+            if (number := self._claim(request.job, key)) is None:
+                number, target = self._or_fail(self._new.add_step, request.job, call, key)
+                new.append(call)
+            elif (target := log.answers[number]) in log.to_rerun and target not in log.ends:
+                self._new.commands.notes.reruns.append(target)
+            steps.append(Step(self, target, signature, call, number, len(self._calls)))
+            self._calls.append(number)
+        if new:
+            self._or_fail(self._new.start, replace(request, calls=new), after)
+        return steps
+
+    def id_of(self, step: Step[Any]) -> int:
+        """A step gets its id at the commit, so asking for that of a new one takes a wait."""
+        if step.target < 0:
+            self._suspend(Wait())
+        if self.log.positions[step.number] >= self.log.news_from and not self._is_unwinding:
+            self.is_repeating = False
+        return step.target
+
+    def success_of(self, run: int) -> RunEnded | None:
+        position = self.log.ends.get(run)
+        if position is None:
+            self._suspend(Wait([run]))
+        self._hear(position)
+        end = self.log.entries[position]
+        return end if type(end) is RunEnded and has_result(end) else None
+
+    def wait(self, run: Any, timeout: Duration | None) -> RunStatus:
+        end = self._first_end([run], timeout)
+        if end.state != "succeeded":
+            self._failures.meet(self.log.ends[end.run], end.run)
+        return status_of(end, run)
+
+    def first(self, runs: Sequence[T], timeout: Duration | None) -> T:
+        winner = self._first_end(runs, timeout).run
+        return next(run for run in runs if target_of(run) == winner)
+
+    def sleep(self, length: Duration | datetime) -> None:
+        seconds, until = sleep_times(length)
+        mark = self._calls[-1] if self._calls else -1, seconds
+        if (position := self.log.find_sleep(*mark)) is None:
+            self._suspend(Wait(sleep=mark, seconds=seconds, until=until))
+        self._hear(position)
+        self.log.claim_sleep(position)
+
+    def receive(self, name: str, timeout: Duration | None) -> Any:
+        wait = Wait(
+            message=(name := checks.name(name, "the message's name")), seconds=timeout_seconds(timeout)
+        )
+        positions = self.log.messages[name]
+        while positions:
+            self._hear(positions[0])
+            entry = self.log.entries[position := positions.popleft()]
+            if type(entry) is MessageSent:
+                return unpack(entry.value)
+            if timeout is not None:  # Else a deploy has taken the timeout away.
+                self._raise(position, timed_out(wait))
+        return self._suspend(wait)
+
+    def record(self, function: Callable[[], T], key: str | None = None) -> T:
+        signature = TypedSignature("record", function)
+        call = pack_call((key or _name_of(function),), {})
+        packed = self._once("record()", call, lambda: signature.pack_result(outside_workflow(function)))
+        value: T = signature.unpack_result(packed)
+        return value
+
+    def send(self, run: Any, message: Send) -> None:
+        def add() -> bytes:
+            self._new.add_message(target, message.name, message.value)
+            return b""
+
+        target = target_of(run)
+        self._once("send()", pack_call((_title_of(run), message.name, unpack(message.value)), {}), add)
+
+    def cancel(self, run: Any) -> bool:
+        def add() -> bytes:
+            if is_unfinished := target not in self.log.ends:
+                self._new.commands.cancels.append(target)
+            return pack(is_unfinished, "the answer")
+
+        target = target_of(run)
+        return bool(unpack(self._once("cancel()", pack_call((_title_of(run),), {}), add)))
+
+    def _first_end(self, runs: Sequence[Any], timeout: Duration | None) -> RunEnded:
+        wait = Wait([*map(target_of, runs)], seconds=timeout_seconds(timeout))
+        if timeout is not None and (positions := self.log.timeouts.get(tuple(wait.runs))):
+            self._hear(positions[0])
+            self._raise(positions.popleft(), timed_out(wait))
+        ends = self.log.ends
+        if (position := min((ends[run] for run in wait.runs if run in ends), default=None)) is None:
+            self._suspend(wait, [target_of(run) for run in runs if not isinstance(run, Step)])
+        self._hear(position)
+        end = self.log.entries[position]
+        assert type(end) is RunEnded
+        return end
+
+    def _once(self, subject: str, call: bytes, make: Callable[[], bytes]) -> bytes:
+        key = key_of(call)
+        if (number := self._claim(subject, key)) is None:
+            value = self._or_fail(make)
+            number = self._or_fail(self._new.add_effect, subject, call, key, value)
+        else:
+            value = self.log.answers[number]
+        self._calls.append(number)
+        return value
+
+    def _claim(self, subject: str, key: bytes) -> int | None:
+        """The number of the recorded call that this one repeats, if there is one."""
+        if equal := self.log.find(subject, key):
+            self._reach(self.log.positions[equal[-1]])
+            return equal.pop()
+        self._reach(inf)
+        self.is_repeating = False
+        return None
+
+    def _hear(self, position: int) -> None:
+        """The function gets the answer at this position."""
+        self._reach(position)
+        if position >= self.log.news_from:
+            self.is_repeating = False
+
+    def _reach(self, position: float) -> None:
+        """A cancel is raised at the first call or wait that the log has after it, or not at all."""
+        if self._is_unwinding:
+            raise Suspended
+        if (cancels := self.log.cancels) and cancels[0] < position:
+            self.is_repeating &= cancels[0] < self.log.news_from
+            self._raise(cancels.popleft(), Cancelled("cancelled on request"))
+
+    def _raise(self, position: int, error: BaseException) -> NoReturn:
+        self._failures.meet(position, error)
+        raise error
+
+    def _suspend(self, wait: Wait, watches: Sequence[int] = ()) -> NoReturn:
+        self._reach(inf)
+        if self.log.waits >= WORKFLOW_WAITS:
+            advice = "let it enqueue itself and return, or give parts of the work to child workflows"
+            self._fail(WorkflowError(f"A workflow can wait {WORKFLOW_WAITS:,} times: {advice}."))
+        self.waits_for = wait
+        self._new.commands.watches = [*watches]
+        self._unwind()
+
+    def _or_fail(self, function: Callable[..., T], *args: Any) -> T:
+        """An error here is not in the log. If the function went on from it, a later replay might not."""
+        try:
+            return function(*args)
+        except Exception as error:
+            self._fail(error)
+
+    def _fail(self, error: BaseException) -> NoReturn:
+        self._error = error
+        self._unwind()
+
+    def _unwind(self) -> NoReturn:
+        self._is_unwinding = self.is_repeating = True
+        raise Suspended
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    """A lambda goes by the names that it uses, so that a new one does not take another's value."""
+    while isinstance(function, partial):
+        function = function.func
+    name: str = getattr(function, "__name__", type(function).__name__)
+    return f"lambda: {'.'.join(unwrap(function).__code__.co_names)}" if name == "<lambda>" else name
+
+
+def _title_of(run: Any) -> str:
+    return f"call {run.number}" if isinstance(run, Step) else f"run {target_of(run)}"
