@@ -31,7 +31,7 @@ class Lane(NamedTuple):
     alone: bool
     is_slot: bool
     is_resumed: bool = False
-    """Its runs are workflows that have waited, and so have counted against their rates already."""
+    """Its runs are workflows that have waited, and so have passed their job's limits already."""
 
 
 class Gate(Struct, frozen=True, order=True, gc=False):

@@ -66,9 +66,14 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     now = contents(client)
     assert now["schedules"] == [each | {"options": {}, "paused": False} for each in released.schedules]
     reasons = {int(run): details["status"].pop("reason") for run, details in now["runs"].items()}
-    for field, empty in {"meta": {}, "unique": None, "expires_at": None}.items():
+    added = {"meta": {}, "steps": []} | dict.fromkeys(
+        ["unique", "expires_at", "parent", "waits_for", "wakes_at"]
+    )
+    for field, empty in added.items():
         assert all(details["status"].pop(field) == empty for details in now["runs"].values())
     assert {details["status"].pop("limit_key") for details in now["runs"].values()} == {None}
+    attempts = [attempt for details in now["runs"].values() for attempt in details["status"]["history"]]
+    assert all(not attempt.pop("error_types") for attempt in attempts)
     assert reasons[released.named["dropped"]] == "cancelled_on_request"
     assert reasons[released.named["grandchild"]] == "parent_did_not_succeed"
     for run, details in released.runs.items():

@@ -71,7 +71,7 @@ class Limits:
         if spec.concurrency or spec.rate:
             bounds.insert(0, Bound(Gate("job", job, key), spec.concurrency, spec.rate))
         if is_resumed:
-            bounds = [Bound(bound.gate, bound.concurrency, None) for bound in bounds if bound.concurrency]
+            bounds.clear()
         if job in self.crash_loops.held:
             bounds.insert(0, Bound(Gate("crash_loop", job), None, self.crash_loops.rate))
         return bounds
@@ -129,7 +129,7 @@ class Limits:
         self.running.clear()
         self._gates_of.clear()
         for run in running:
-            for bound in self.bounds(run.job, run.limit_key):
+            for bound in self.bounds(run.job, run.limit_key, run.waits > 0):
                 self._occupy(bound, [run])
 
     def rename(self, old: str, new: str) -> None:

@@ -7,7 +7,17 @@ import pytest
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome, OutputWritten
-from sched_supervisor.core.model import ClockStep, Gate, JobRecord, ParentStatus, Scope, UniqueKey
+from sched_protocol.workflows import Wait
+from sched_supervisor.core.model import (
+    ClockStep,
+    Gate,
+    JobRecord,
+    ParentStatus,
+    Scope,
+    StepCancel,
+    UniqueKey,
+    WorkflowRecord,
+)
 from sched_supervisor.store import NotLeader, StoreError, schema
 from sched_supervisor.store.postgres import leadership, session
 from sched_supervisor.store.transfer import transfer
@@ -202,6 +212,9 @@ def source(opener, tmp_path):
     source.jobs.set_paused(Scope("all", ""), True)
     source.idempotency.add(b"request", b"answer")
     source.idempotency.age(30)
+    source.workflows.save([WorkflowRecord(1, 1, 3000, tail=bytes(3000), wait=Wait([2]), wake_at=NOW)])
+    source.workflows.watch([(2, 1)])
+    source.workflows.put_step_cancel(StepCancel(1, 9, is_forced=True))
     source.receipts.add(b"request", range(1, 3))
     source.database.insert("server_key", {}, {"secret": [b"secret"]})
     source.database.insert("peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["a"]})

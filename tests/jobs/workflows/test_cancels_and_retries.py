@@ -1,0 +1,205 @@
+"""A cancelled workflow cleans up, and a failed one is retried from where it failed."""
+
+from contextlib import suppress
+
+import pytest
+
+from sched_jobs import Cancelled, Fail, RunFailed, context, workflow
+
+
+def states(run):
+    return [f"{step.job} {step.state}" for step in run.status().steps]
+
+
+@pytest.fixture
+def order(steps):
+    charge, ship, notify = map(steps, ("charge", "ship", "notify"))
+
+    @workflow
+    def order(delay=0, clean_up=0):
+        charge("card")
+        try:
+            ship.using(delay=delay).enqueue("box").result()
+        except (Cancelled, RunFailed):
+            notify.using(delay=clean_up).enqueue("sorry").result()
+            raise
+        return notify("shipped")
+
+    return order
+
+
+def test_a_cancel_cancels_the_unfinished_steps_and_lets_it_clean_up(sched, order):
+    run = order.enqueue(delay="1h")
+    sched.drain()
+    assert run.cancel()
+    status = run.wait()
+    assert (status.state, status.reason, status.attempts) == ("cancelled", "cancelled_on_request", 1)
+    assert states(run) == ["charge succeeded", "ship cancelled", "notify succeeded"]
+
+
+def test_a_second_cancel_ends_it_at_once(sched, order):
+    run = order.enqueue(delay="1h", clean_up="1h")
+    for _ in range(2):
+        sched.drain()
+        assert run.cancel()
+    assert run.status().state == "cancelled"
+    sched.drain()
+    assert states(run) == ["charge succeeded", "ship cancelled", "notify cancelled"]
+
+
+def test_one_that_has_not_begun_is_dropped_and_one_that_is_deleted_takes_no_more_steps(sched, order, calls):
+    dropped, deleted = order.enqueue(), order.enqueue(delay="1h")
+    dropped.cancel()
+    sched.drain()
+    deleted.delete()
+    sched.advance("2h")
+    assert (dropped.status().state, calls) == ("cancelled", ["charge card"])
+
+
+def test_no_step_starts_between_a_cancel_and_its_exception(sched, steps, calls):
+    ship = steps("ship")
+
+    @workflow
+    def flow():
+        context().receive("paid")
+        with suppress(Cancelled):
+            ship.enqueue("box")
+        return ship("nothing")
+
+    run = flow.enqueue()
+    sched.drain()
+    run.send("paid")
+    run.cancel()
+    assert (run.result(), calls) == ("nothing", ["ship nothing"])
+
+
+def test_children_clean_up_too_even_if_they_are_cancelled_with_their_parent(sched, order, calls):
+    @workflow
+    def parent():
+        context().first(order.enqueue(delay="1h"), order.enqueue(delay="2h"))
+
+    run = parent.enqueue()
+    sched.drain()
+    sched.client.cancel(run, run.status().steps[0])
+    sched.drain()
+    assert calls.count("notify sorry") == 2
+    assert {each.state for each in [*sched.runs(parent), *sched.runs(order)]} == {"cancelled"}
+
+
+def test_a_retry_runs_only_the_step_that_failed_and_its_clean_up_is_no_divergence(order, calls, broken):
+    broken.add("box")
+    run = order.enqueue()
+    assert run.wait().state == "failed"
+    broken.clear()
+    run.retry()
+    assert run.result() == "shipped"
+    assert calls == ["charge card", "ship box", "notify sorry", "ship box", "notify shipped"]
+    assert [(each.number, each.ending) for each in run.status().history] == [(1, "raised"), (2, "succeeded")]
+
+
+def test_a_failed_clean_up_is_what_a_retry_takes_up(order, calls, broken):
+    broken |= {"box", "sorry"}
+    run = order.enqueue()
+    run.wait()
+    broken.clear()
+    run.retry()
+    assert "of ship failed" in run.wait().error
+    assert calls == ["charge card", "ship box", "notify sorry", "notify sorry"]
+
+
+def test_a_cancelled_workflow_is_resumed_by_a_retry(sched, order):
+    run = order.enqueue(delay="1h")
+    sched.drain()
+    run.cancel()
+    run.wait()
+    run.retry()
+    assert run.result() == "shipped"
+
+
+def test_a_retry_leaves_a_failure_that_the_workflow_has_gone_on_from(steps, calls, broken):
+    send = steps("send")
+
+    @workflow
+    def flow():
+        try:
+            send("sms")
+        except RunFailed:
+            send("mail")
+        loser = send.using(delay="1h").enqueue("fax")
+        loser.cancel()
+        return send("letter")
+
+    broken |= {"sms", "letter"}
+    run = flow.enqueue()
+    run.wait()
+    broken.clear()
+    run.retry()
+    assert (run.result(), calls) == ("letter", ["send sms", "send mail", "send letter", "send letter"])
+    assert states(run)[2] == "send cancelled"
+
+
+def test_fail_after_a_clean_up_makes_the_failure_final(steps, calls, broken):
+    ship, refund = steps("ship"), steps("refund")
+
+    @workflow
+    def flow():
+        try:
+            ship("box")
+        except RunFailed as failure:
+            refund()
+            raise Fail("refunded") from failure
+
+    broken.add("box")
+    run = flow.enqueue()
+    run.wait()
+    broken.clear()
+    run.retry()
+    assert (run.wait().error, calls) == ("refunded", ["ship box", "refund None"])
+
+
+@pytest.mark.parametrize("is_collected", [False, True])
+def test_one_retry_takes_up_every_failed_part_of_a_fan_out(sched, steps, calls, broken, is_collected):
+    part = steps("part")
+
+    @workflow
+    def flow():
+        parts = part.enqueue_many([(n,) for n in range(20)])
+        if is_collected and any([each.wait().state == "failed" for each in parts]):  # noqa: C419
+            raise ValueError("some parts have failed")
+        return sum(each.result() for each in parts)
+
+    broken |= {"0", "7", "19"}
+    run = flow.enqueue()
+    sched.advance("1m")
+    broken.clear()
+    sched.client.retry(run.status().steps[7])
+    sched.drain()
+    run.retry()
+    assert (run.result(), len(calls)) == (sum(range(20)), 23)
+
+
+def test_a_retry_waits_again_after_a_timeout_and_has_the_messages_that_came_meanwhile(sched):
+    sched.raise_errors = False
+
+    @workflow
+    def flow():
+        return context().receive("packed", "1h")
+
+    run = flow.enqueue()
+    assert "TimeoutError: The wait for the message 'packed' has timed out after 1h" in run.wait().error
+    assert run.send("packed", 5) is False
+    run.retry()
+    assert run.result() == 5
+
+
+def test_its_own_retry_option_takes_up_the_failed_step(steps, calls, broken):
+    charge, ship = steps("charge"), steps("ship")
+
+    @workflow(retry=3)
+    def flow():
+        charge("card")
+        ship("box")
+
+    broken.add("box")
+    assert flow.enqueue().wait().attempts == 3
+    assert calls == ["charge card", *["ship box"] * 3]
