@@ -12,8 +12,8 @@ import click
 
 from benchmark import chart, machine, report, trials
 from benchmark.rows import Results
-from benchmark.suites import cluster, peers, scale, wide
-from benchmark.systems import PEERS
+from benchmark.suites import cluster, peers, scale, wide, workflows
+from benchmark.systems import PEERS, WORKFLOW_PEERS
 
 RESULTS_FOLDER = Path(__file__).parents[2] / "build" / "bench"
 OUTPUT_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
@@ -114,6 +114,15 @@ def wide_suite(**options):
 def cluster_suite(pools, workers, **options):
     """The supervisor's cost for each run, with 200 remote workers (about 6 GB of memory)."""
     run_suite(list(cluster.rows(pools, workers)), **options)
+
+
+@bench.command("workflows")
+@suite_options(workflows.rows(1), repeat=3)
+@names_option("--peers", "peer_names", [*WORKFLOW_PEERS, "none"], "Only these peers")
+@click.option("--sleepers", type=click.IntRange(1000), default=100_000, help="Our sleeping workflows.")
+def workflows_suite(sleepers, **options):
+    """Our workflows beside DBOS, Absurd and flexiq."""
+    run_suite(workflows.rows(sleepers), **options)
 
 
 def chosen_trials(rows, peer_names):

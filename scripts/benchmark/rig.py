@@ -79,10 +79,10 @@ class Rig:
         self.wait_until(lambda: len(probe.stamps()) >= number, "a job to start", step=0.02)
         return probe.stamps()[number - 1]
 
-    def members(self):
+    def members(self, with_server=True):
         """Every process of the system: workers, their parents, and the server."""
         roots = [os.getpid()] if self.is_embedded else [process.pid for process in self.launched]
-        roots += [self.server_pid] if self.server_pid else []
+        roots += [self.server_pid] if self.server_pid and with_server else []
         return [member for pid in roots for member in (psutil.Process(pid), *processes.descendants(pid))]
 
     def activity(self, seconds):

@@ -16,6 +16,8 @@ DRAMATIQ_TUNING = {"dramatiq_queue_prefetch": "1000", "dramatiq_worker_timeout":
 OURS = {
     "ours": System("ours", "ours"),
     "ours-postgres": System("ours (PostgreSQL)", "ours", "postgres"),
+    "ours-workflows": System("ours", "workflows.ours"),
+    "ours-workflows-postgres": System("ours (PostgreSQL)", "workflows.ours", "postgres"),
 }
 PEERS = {
     "pgqueuer": System("PgQueuer", "pgqueuer", "postgres"),
@@ -27,4 +29,9 @@ PEERS = {
     "apscheduler-sqlite": System("APScheduler (SQLite)", "apscheduler", env={"BENCH_JOB_STORE": "sqlite"}),
     "apscheduler-memory": System("APScheduler (memory)", "apscheduler", env={"BENCH_JOB_STORE": "memory"}),
 }
-SYSTEMS = OURS | PEERS
+WORKFLOW_PEERS = {
+    "dbos": System("DBOS (PostgreSQL)", "workflows.dbos", "postgres"),
+    "absurd": System("Absurd (PostgreSQL)", "workflows.absurd", "postgres"),
+    "flexiq": System("flexiq (SQLite, no fsync)", "workflows.flexiq"),
+}
+SYSTEMS = OURS | PEERS | WORKFLOW_PEERS

@@ -17,6 +17,7 @@ from benchmark.servers import SERVERS
 from benchmark.systems import SYSTEMS
 
 TIMEOUT_SECONDS = 1800
+SETTING_PREFIXES = ("SCHED_", "DBOS_", "FLEXIQ_")
 
 
 @dataclass(frozen=True)
@@ -74,8 +75,8 @@ def _remove_all_but_logs(folder):
 
 
 def _environment(trial, folder):
-    # The user's own SCHED_ variables would change the defaults, or point at a real supervisor.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("SCHED_")}
+    # The user's own variables would change the defaults, or point at a real supervisor or service.
+    env = {name: value for name, value in os.environ.items() if not name.startswith(SETTING_PREFIXES)}
     env |= {"BENCH_FOLDER": str(folder), "SCHED_STATE": str(folder / "state")} | SYSTEMS[trial.system].env
     if trial.sync_delay is not None:
         env |= syncs.shim_environment(folder, trial.sync_delay)

@@ -43,6 +43,13 @@ def crash(rig, kills):
 def launch(rig, needs_supervisor=False):
     """From the command's launch to its first job, with the server up and that job already queued."""
     rig.warm_up()  # so that every system starts from a warm page cache and an existing store
+    began, ran = relaunch(rig, needs_supervisor)
+    return {"ms": 1000 * (ran - began)}
+
+
+def relaunch(rig, needs_supervisor):
+    """Stop the system, queue a job, and launch it again. Return the times of the launch and of that job."""
+    number = len(probe.stamps()) + 1
     rig.stop()
     if needs_supervisor:
         rig.start(workers=0)
@@ -50,7 +57,7 @@ def launch(rig, needs_supervisor=False):
     rig.stop()
     began = time.time()
     rig.launch()
-    return {"ms": 1000 * (rig.wait_for_stamp(1).at - began)}
+    return began, rig.wait_for_stamp(number).at
 
 
 def idle(rig, seconds):
