@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping
@@ -15,6 +16,7 @@ from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
 from sched_supervisor.core.queries import views
 from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
+from sched_supervisor.core.stages import UNFINISHED
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.engine import Engine, Identity, IncomingRequest, TurnInput, TurnResult
 from sched_supervisor.store import Store, StoreError
@@ -66,6 +68,21 @@ class InProcessEngine:
     def run_status(self, run: int) -> RunStatus:
         with self._lock:
             return views.run_status(self._engine.state.core, run)
+
+    def is_unfinished(self, run: int) -> bool:
+        with self._lock:
+            return self._engine.state.core.store.runs.stages([run]).get(run) in UNFINISHED
+
+    def end_lingering(self) -> bool:
+        """Wake the workflows that have their answer, and linger for more of a fan-out. False if none does."""
+        with self._lock:
+            core = self._engine.state.core
+            timed = core.store.workflows.due(inf, sys.maxsize)
+            lingering = [record for record in timed if record.wait and record.wait.is_answered]
+            for record in lingering:
+                record.wake_at = self.now.wall
+            core.workflow_logs.save(lingering)
+            return bool(lingering)
 
     def offer(self, jobs: Iterable[str], *definitions: JobsDefined) -> None:
         """From the next turn, the workers have these jobs, and these definitions hold."""

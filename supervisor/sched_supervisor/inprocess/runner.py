@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from sched_protocol.pool.messages import Outcome, Task
 from sched_worker.child.attempt import Attempt
 
 from .engine import InProcessEngine
+from .repeated_output import muting_repeats
 
 
 class Runner(ABC):
@@ -16,13 +17,17 @@ class Runner(ABC):
         """`engine` is entered to take a run and to end it, but not while the job executes."""
         self._role = role
         self._engine = engine
+        self.attempts = 0
+        """How many have ended. A workflow's goes on through its waits."""
 
     def run_next(self, queues: list[str] | None = None) -> Attempt | None:
         """Make an attempt at the next ready run, if there is one. The worker must have a single place."""
         if not (attempts := self.take(queues)):
             return None
         [attempt] = attempts
-        self.end(attempt, self._execute(attempt))
+        with muting_repeats() if attempt.is_workflow else nullcontext():
+            outcome = self._execute(attempt)
+        self.end(attempt, outcome)
         return attempt
 
     def take(self, queues: list[str] | None) -> list[Attempt]:
@@ -37,6 +42,7 @@ class Runner(ABC):
     def end(self, attempt: Attempt, outcome: Outcome) -> None:
         with self._engine() as engine:
             engine.end(outcome)
+            self.attempts += outcome.ending != "suspended"
 
     @abstractmethod
     def _new_attempt(self, engine: InProcessEngine, task: Task) -> Attempt: ...

@@ -128,11 +128,11 @@ class Sched:
         self._jobs_seen = -1
 
     def drain(self) -> int:
-        """Run all that is due now, and all that it enqueues. Returns how many attempts were made."""
+        """Run all that is due now, and all that it enqueues. Returns how many attempts have ended."""
         return self._run_until(self._engine.now.wall)
 
     def advance(self, duration: Duration) -> int:
-        """Let this much time pass, running everything at its own time. Returns the attempts made."""
+        """Let this much time pass, running everything at its own time. Returns the attempts that ended."""
         return self._run_until(round(self._engine.now.wall + seconds(duration, "duration"), 6))
 
     def advance_to(self, when: datetime) -> int:
@@ -158,7 +158,7 @@ class Sched:
         return [e for e in self._events if e.channel == channel or fnmatchcase(e.channel, channel)]
 
     def check(self) -> None:
-        """Raise the exception of any run that awaits its retry. This is done as the test ends."""
+        """Raise any exception that awaits a retry, or a step's workflow. This is done as the test ends."""
         __tracebackhide__ = True
         if self.raise_errors:
             self._errors.raise_unresolved()
@@ -186,6 +186,7 @@ class Sched:
         return self._scope.has(job) if self._only is None else job.name in self._only
 
     def _wait(self, duration: float, answered: Callable[[], bool], run: int | None) -> None:
+        __tracebackhide__ = True
         with self._errors.expected_of(run):
             self._run_until(self._engine.now.wall + duration, answered)
 
@@ -202,24 +203,23 @@ class Sched:
     def _drive(self, end: float, done: Callable[[], bool]) -> int:
         __tracebackhide__ = True
         engine = self._engine
-        attempts = 0
+        earlier = self._worker.attempts
         self._worker.boot()
         self._define()
         while not done():
             if self._worker.run_next():
                 self._define()
-                attempts += 1
             elif done():
                 break
             elif (following := engine.next_event()) <= end + _ROUNDING:
                 engine.move_to(following)
             elif engine.now.wall < end:
                 engine.move_to(end)
-            else:
+            elif not engine.end_lingering():
                 break
             self._errors.raise_final(self.raise_errors)
         self._errors.raise_final(self.raise_errors)
-        return attempts
+        return self._worker.attempts - earlier
 
     def _observe(self, result: TurnResult) -> None:
         self._errors.observe(result.changes)

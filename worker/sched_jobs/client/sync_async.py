@@ -61,9 +61,10 @@ class Connected:
         now = getattr(self._transport(), "monotonic", monotonic)
         left = float("inf") if timeout is None else seconds(timeout, "timeout")
         deadline = now() + left
-        yield min(left, LONG_POLL_SECONDS)
+        longest = getattr(self._transport(), "longest_poll", LONG_POLL_SECONDS)
+        yield min(left, longest)
         while (left := deadline - now()) > 1e-6:
-            yield min(left, LONG_POLL_SECONDS)
+            yield min(left, longest)
 
 
 class Blocking(Connected):

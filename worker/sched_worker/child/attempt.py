@@ -73,6 +73,10 @@ class Attempt:
         self.started_at = clock()
 
     @property
+    def is_workflow(self) -> bool:
+        return self._job.spec.is_workflow
+
+    @property
     def is_halted(self) -> bool:
         return self._halt is not None
 
