@@ -23,6 +23,7 @@ def blocks(page, language):
         ("values.md",) * 2,
         ("tenants.md",) * 2,
         ("calendars.md",) * 2,
+        ("workflows.md",) * 2,
     ],
 )
 def test_the_examples_do_what_the_page_shows(supervisor, page, jobs):
