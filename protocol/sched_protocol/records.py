@@ -126,6 +126,8 @@ class RunStatus(RunInfo, frozen=True, kw_only=True):
     packed_call: bytes
     packed_result: bytes | None
     meta: dict[str, str] = {}
+    is_workflow: bool = False
+    """It is set from a workflow's first replay or message on."""
     steps: list[RunInfo] = []
     """A workflow's newest 1,000 steps, oldest first. `runs(parent=...)` lists them all."""
 

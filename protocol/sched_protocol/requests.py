@@ -126,6 +126,8 @@ class GetRun(Request[RunStatus], frozen=True):
     run: Id
     wait: Wait = 0
     """How long to wait for the run to finish."""
+    is_for_result: bool = False
+    """The answer may then leave out the steps of a workflow that has succeeded."""
 
 
 class FindRun(Request[int | None], frozen=True):

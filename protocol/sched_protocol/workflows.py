@@ -8,7 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, msgpack
 
-from .jobs import Instant, Name, Seconds
+from .jobs import Id, Instant, Name, Seconds
 from .records import AttemptInfo, RunState
 from .requests import Enqueue
 from .text import quoted
@@ -18,6 +18,9 @@ Target = Annotated[int, Meta(ge=-(2**31), le=2**62)]
 
 SleepMark = tuple[int, float | None]
 """A sleep is known by the number of the call before it, and by its length unless it ends at a given time."""
+
+DELETED = "deleted"
+"""This is the reason of a run's end if the run was no longer there to be read."""
 
 _ARRAY = b"\xdd"
 _HEADER_BYTES = 5
@@ -37,7 +40,7 @@ class Calls(Struct, array_like=True, gc=False):
 class Notes(Struct, array_like=True, gc=False):
     """A replay leaves these for the later ones. Calls go by their number, and entries by their position."""
 
-    seen: int
+    seen: Id
     """The log had this many entries when the replay began."""
     calls: list[Calls] = []
     is_wait: bool = False
@@ -47,7 +50,7 @@ class Notes(Struct, array_like=True, gc=False):
     """These failures have ended it after all."""
     excused: list[int] = []
     """Later replays need not make these calls."""
-    reruns: list[int] = []
+    reruns: list[Id] = []
     """These steps are to run again, after a retry of the workflow."""
     fan_out: int | None = None
     """It waits for a part of the fan-out that begins with this run."""
@@ -148,13 +151,15 @@ class Commands(Struct, array_like=True, gc=False):
     """The core applies all that one replay asks for in one commit."""
 
     notes: Notes
-    seen_bytes: int
+    seen_bytes: Id
     starts: list[Start] = []
     messages: list[tuple[Target, Name, bytes]] = []
     cancels: list[Target] = []
     watches: list[Target] = []
     """These runs are not its steps, and their ends are to be logged all the same."""
     wait: Wait | None = None
+    failed_steps: list[Id] = []
+    """It has learnt of these failures, which are now its own to deal with."""
 
 
 _decode_log = msgpack.Decoder(list[AnyEntry]).decode

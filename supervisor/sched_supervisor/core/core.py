@@ -1,5 +1,6 @@
 """Core wires the parts of the state machine together, and `advance` gives the order of a turn's work."""
 
+from math import inf
 from random import Random
 from typing import NamedTuple
 
@@ -93,11 +94,11 @@ class Core:
             or self.misfits.reviews
         )
 
-    def advance(self, awake_since: float | None, is_inbox_behind: bool = False) -> None:
+    def advance(self, awake_since: float | None, inbox_read_until: float = inf) -> None:
         """Do what the time, and this turn's events, have made due.
 
         `awake_since` is when the first workers had booted. While it is None, no slot fires.
-        While an inbox is behind, no wait times out, as its message may have been sent in time.
+        No wait times out after `inbox_read_until`, as its message may have been sent in time.
         """
         if self._workflow_admin.has_steps_to_cancel:
             self.run_admin.cancel_steps()
@@ -114,8 +115,7 @@ class Core:
         self.transitions.promote_due()
         self.expiry.cancel_due()
         self.followers.announce_finished()  # An expired run must make way for its schedule's next.
-        if not is_inbox_behind:
-            self.workflow_logs.wake_due()
+        self.workflow_logs.wake_due(min(self.clock.wall, inbox_read_until))
         self.limits.expire()
         self.space.release()
         if awake_since is not None:

@@ -12,7 +12,7 @@ Stage = Literal[
     "suspended",  # a workflow, for what it has asked to wait for
     "running",
     "succeeded",
-    "failed",  # a slot's run: the next slot takes its place
+    "failed",  # a slot's run, whose place the next slot takes, or a step whose workflow knows of it
     "dead",  # an enqueued run that failed: never pruned
     "cancelled",
     "abandoned",  # a follower of a dead run, which a retry of that run revives: never pruned
@@ -27,7 +27,7 @@ TRANSITIONS: dict[Stage, set[Stage]] = {
     "running": {"succeeded", "failed", "dead", "cancelled", "ready", "delayed", "held", "suspended"},
     "suspended": {"ready", "cancelled"},
     "failed": {"ready", "waiting"},
-    "dead": {"ready"},
+    "dead": {"ready", "failed"},
     "cancelled": {"ready", "waiting", "abandoned"},
     "abandoned": {"ready", "waiting", "cancelled"},
     "succeeded": set(),

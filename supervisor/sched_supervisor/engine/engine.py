@@ -130,7 +130,7 @@ class Engine:
         core = self.state.core
         is_winding_down = self.state.is_winding_down
         awake_since = self.state.pools.booted_at if fire and not is_winding_down else None
-        core.advance(awake_since, self._inbox_reader.has_more)
+        core.advance(awake_since, self._inbox_reader.read_until)
         if dispatch and not is_winding_down:
             self.state.pools.send(core.dispatcher.dispatch())
         if core.run_admin.commands:

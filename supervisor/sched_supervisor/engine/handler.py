@@ -141,13 +141,17 @@ class RequestHandler:
             case requests.Enqueue() | requests.Send() | requests.PutSchedule() | requests.RemoveSchedule():
                 if incoming.is_local and self._inbox_reader.is_behind:
                     raise TryAgain("earlier requests are being taken from the inbox")
+                if type(request) is requests.Send and request.key:  # Its run may still be in an inbox.
+                    self._inbox_reader.find_run(requests.FindRun(*request.key), incoming.request_id)
                 return self._submissions.perform(request)
             case requests.FindRequest():
                 return self._find_request(incoming, request.request_id)
             case requests.GetRun():
-                status = views.run_status(core, request.run)
-                waits = not status.finished and self._run_polls.hold(request.run, incoming, request.wait)
-                return _LATER if waits else status
+                status = views.own_status(core, request.run)
+                if not status.finished and self._run_polls.hold(request.run, incoming, request.wait):
+                    return _LATER
+                is_result = request.is_for_result and status.state == "succeeded"
+                return status if is_result else views.with_steps(core, status)
             case requests.ReadOutput():
                 page = views.output_page(core, request)
                 idle = not (page.chunks or page.finished)

@@ -5,6 +5,7 @@ The clients count on these requests, and are not there to receive a refusal, so 
 
 from collections.abc import Iterator, Sequence
 from math import inf
+from typing import Any
 
 from msgspec import Struct, msgpack
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from sched_protocol.errors import (
     UnknownRun,
 )
 from sched_protocol.records import Problem
-from sched_protocol.requests import Enqueue, FindRun
+from sched_protocol.requests import Enqueue, FindRun, Request, Send
 from sched_protocol.text import storable
 from sched_protocol.wire import check_readable, encode, time_of
 from sched_supervisor.core.queries import views
@@ -86,9 +87,10 @@ class InboxReader:
         return self._clock.monotonic < self._behind_until
 
     @property
-    def has_more(self) -> bool:
-        """Whether this turn has left requests that the next one will take."""
-        return any(each.has_more and not each.hold_up for each in self._taken) if self._taken else False
+    def read_until(self) -> float:
+        """The requests that this turn has left for the next were made after this."""
+        behind = [each for each in self._taken if each.has_more and each.done and not each.hold_up]
+        return min([time_of(max(each.done)) for each in behind], default=inf)
 
     @property
     def settled(self) -> list[bytes]:
@@ -132,7 +134,7 @@ class InboxReader:
         return run
 
     def take(self, result: TurnResult, pending: Sequence[IncomingRequest]) -> None:
-        if any(type(incoming.request) is FindRun for incoming in pending):
+        if any(_goes_by_key(incoming.request) for incoming in pending):
             self.look()  # The question may have overtaken the notification of its run.
         self._taken = []
         for inbox in self._inboxes if self._due_at else ():
@@ -226,6 +228,10 @@ def _read(message: bytes) -> Submission:
     if not isinstance(request := check_readable(message), Submission):
         raise InvalidRequest(f"{type(request).__name__} cannot wait in an inbox")
     return request
+
+
+def _goes_by_key(request: Request[Any]) -> bool:
+    return type(request) is FindRun or (type(request) is Send and request.key is not None)
 
 
 def _needs_look_ups(request: Submission) -> bool:

@@ -203,3 +203,49 @@ def test_its_own_retry_option_takes_up_the_failed_step(steps, calls, broken):
     broken.add("box")
     assert flow.enqueue().wait().attempts == 3
     assert calls == ["charge card", *["ship box"] * 3]
+
+
+def test_a_retry_of_all_failures_leaves_the_steps_that_a_workflow_has_made_up_for(
+    sched, steps, calls, broken
+):
+    ship, refund, mail = map(steps, ("ship", "refund", "mail"))
+
+    @workflow
+    def flow():
+        mail.enqueue("receipt")
+        try:
+            ship("box")
+        except RunFailed:
+            refund()
+
+    broken |= {"box", "receipt"}
+    flow.enqueue().result()
+    calls.clear()
+    assert sched.client.retry(state="failed") == 1
+    sched.drain()
+    assert calls == ["mail receipt"]
+
+
+def test_a_failed_step_that_was_deleted_starts_anew_at_a_retry(sched, order, calls, broken):
+    broken.add("box")
+    run = order.enqueue()
+    sched.client.delete(run.wait().steps[1])
+    broken.clear()
+    run.retry()
+    assert (run.result(), calls.count("ship box"), calls.count("charge card")) == ("shipped", 2, 1)
+
+
+def test_a_retry_does_not_change_who_won_a_race(steps, calls, broken):
+    ask, book = steps("ask"), steps("book")
+
+    @workflow
+    def flow():
+        runs = [ask.enqueue("near"), ask.using(delay="1m").enqueue("far")]
+        return book(runs.index(context().first(*runs)))
+
+    broken |= {"near", "0"}
+    run = flow.enqueue()
+    run.wait()
+    broken.clear()
+    run.retry()
+    assert (run.result(), calls.count("ask near")) == (0, 1)

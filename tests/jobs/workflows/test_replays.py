@@ -324,11 +324,13 @@ def test_what_cannot_be_replayed_is_refused_by_name(sched, steps):
             "status": lambda: echo.enqueue().status(),
             "connection": lambda: echo.using(connection=object()).enqueue(),
             "unknown": lambda: (echo.enqueue(), sched.client.enqueue("ehco")),
+            "schedule": lambda: echo.unschedule("hourly"),
             "value": lambda: context().record(uuid4()),
         }[mistake]()
 
     for mistake, text in {
         "connection": "cannot use connection=",
+        "schedule": "change the schedule again",
         "unknown": "no job named ehco",
         "value": r"record\(uuid4\), not its value",
     }.items():

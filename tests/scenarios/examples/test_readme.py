@@ -39,7 +39,10 @@ def test_the_readmes_first_jobs_run_as_shown(supervisor):
 @pytest.mark.parametrize("name", ["docs/testing.md", "docs/workflows.md"])
 def test_the_tests_on_a_page_pass(supervisor, name):
     supervisor.write("test_page.py", source := "\n".join(blocks(page(name), "python")))
-    assert f"{source.count('def test_')} passed" in supervisor.run(sys.executable, "-m", "pytest", "test_page.py").stdout
+    assert (
+        f"{source.count('def test_')} passed"
+        in supervisor.run(sys.executable, "-m", "pytest", "test_page.py").stdout
+    )
 
 
 @pytest.mark.parametrize(

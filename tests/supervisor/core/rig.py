@@ -6,6 +6,7 @@ from sched_protocol.pool import messages
 from sched_protocol.requests import ChangeRuns, Declared, Enqueue, Options, Selector
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.core import Core, Settings
+from sched_supervisor.core.queries import views
 from sched_supervisor.store import open_store
 
 START = 1_800_000_000.0
@@ -83,7 +84,8 @@ class Rig:
         return done
 
     def status(self, run):
-        return self.store.history.status(run)
+        status = self.store.history.status(run)
+        return status and views.with_steps(self.core, status)
 
     def states(self, *runs):
         return [status.state if (status := self.status(run)) else None for run in runs]

@@ -130,7 +130,7 @@ def test_no_wait_times_out_while_an_inbox_may_have_its_message(drive):
     driver = drive(lambda: context().receive("go", "1h"))
     driver.go_on()
     driver.rig.clock.move_to(Now(START + 7200, 7200.0))
-    driver.rig.core.advance(START, is_inbox_behind=True)
+    driver.rig.core.advance(START, inbox_read_until=START + 60)
     driver.send("go")
     assert driver.go_on().state == "succeeded"
 

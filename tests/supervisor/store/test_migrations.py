@@ -66,7 +66,7 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     now = contents(client)
     assert now["schedules"] == [each | {"options": {}, "paused": False} for each in released.schedules]
     reasons = {int(run): details["status"].pop("reason") for run, details in now["runs"].items()}
-    added = {"meta": {}, "steps": []} | dict.fromkeys(
+    added = {"meta": {}, "steps": [], "is_workflow": False} | dict.fromkeys(
         ["unique", "expires_at", "parent", "waits_for", "wakes_at"]
     )
     for field, empty in added.items():

@@ -174,6 +174,10 @@ class EnqueueOptions:
 
     def change(self, transport: Transport, request: Request[Answer]) -> Answer | None:
         """Put or remove a schedule. There is no answer if the request waits for a commit or in an inbox."""
+        if current_workflow.get():
+            raise RuntimeError(
+                "Each replay of a workflow would change the schedule again: do that in a step."
+            )
         return self._delivery.submit(Submission(transport, request)).answer
 
     async def achange(self, transport: Transport, request: Request[Answer]) -> Answer | None:

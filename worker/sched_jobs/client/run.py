@@ -107,7 +107,7 @@ class Handle(Connected, Generic[R_co]):
     @operation
     def result(self, timeout: Duration | None = None) -> Steps[R_co]:
         """What the job returned. Raises RunFailed, or TimeoutError, after which the run goes on."""
-        status = yield from self._wait(timeout)
+        status = yield from self._wait(timeout, is_for_result=True)
         if status.state != "succeeded":
             raise RunFailed(status)
         if status.error and status.packed_result is None:
@@ -146,7 +146,7 @@ class Handle(Connected, Generic[R_co]):
                 f"Run {run} of {job} succeeded, but this process's code does not fit {error}"
             ) from None
 
-    def _wait(self, timeout: Duration | None) -> Steps[RunStatus]:
+    def _wait(self, timeout: Duration | None, is_for_result: bool = False) -> Steps[RunStatus]:
         if workflow := current_workflow.get():
             return workflow.wait(self, timeout)
         in_job = current.get() is not None
@@ -155,7 +155,7 @@ class Handle(Connected, Generic[R_co]):
             patience = None if timeout is None else seconds(timeout, "timeout") + _LATE_ID_SECONDS
             run_id = yield from find_id(self._run, patience)
             for wait in self._polls(0 if in_job else timeout):
-                status = yield from send(GetRun(run_id, wait))
+                status = yield from send(GetRun(run_id, wait, is_for_result))
                 if status.finished:
                     return status
         if in_job:

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from sched_jobs.attempt import Fail
 from sched_jobs.client.run import RunFailed
-from sched_protocol.workflows import Notes
+from sched_protocol.workflows import Commands
 
 from .log import Log
 
@@ -26,8 +26,14 @@ class Failures:
             self._places[cause] = len(self._met)
             self._met.append((position, len(self._calls)))
 
-    def note(self, notes: Notes, error: BaseException | None) -> None:
+    def note(self, commands: Commands, error: BaseException | None) -> None:
         """To blame are the failure that caused `error`, those after it, and those that led to no call."""
+        notes = commands.notes
+        commands.failed_steps = [
+            cause
+            for cause, place in self._places.items()
+            if isinstance(cause, int) and self._met[place][0] not in self._log.handled
+        ]
         kept = len(self._met)
         if error is not None:
             while kept and self._met[kept - 1][1] == len(self._calls):

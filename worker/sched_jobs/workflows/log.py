@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sched_protocol.workflows import (
+    DELETED,
     AnyEntry,
     Calls,
     CancelAsked,
@@ -120,10 +121,18 @@ class Log:
                 self.cancels.append(position)
             elif type(entry) is Retried:
                 self.accepts_changes = entry.accepts_changes
+        lost = self._lost_steps(forgiven)
         for start, calls in reversed(self._groups):
             by_key = self._unclaimed.setdefault(calls.subject, {})
             for place in reversed(range(len(calls.keys))):
-                by_key.setdefault(calls.keys[place], []).append(start + place)
+                if not (lost and self.answers[start + place] in lost):
+                    by_key.setdefault(calls.keys[place], []).append(start + place)
+
+    def _lost_steps(self, forgiven: set[int]) -> set[int]:
+        """These steps were to run again, and have been deleted. Their calls count as new."""
+        runs = {entry.run for position in forgiven if type(entry := self.entries[position]) is RunEnded}
+        ends = [self.entries[self.ends[run]] for run in runs if run in self.ends]
+        return {end.run for end in ends if type(end) is RunEnded and end.reason == DELETED}
 
     def _index_replay(self, position: int, entry: Replayed) -> None:
         notes = entry.notes

@@ -76,7 +76,7 @@ class Replay:
         if isinstance(error, WorkflowError) or self._is_torn:
             return NewCalls(self.log).commands
         commands = self._new.commands
-        self._failures.note(commands.notes, error)
+        self._failures.note(commands, error)
         if error is None and (wait := self.waits_for):
             commands.wait = wait
             commands.notes.is_wait = True
@@ -121,10 +121,7 @@ class Replay:
         return end if type(end) is RunEnded and has_result(end) else None
 
     def wait(self, run: Any, timeout: Duration | None) -> RunStatus:
-        end = self._first_end([run], timeout)
-        if end.state != "succeeded":
-            self._failures.meet(self.log.ends[end.run], end.run)
-        return status_of(end, run)
+        return status_of(self._first_end([run], timeout), run)
 
     def first(self, runs: Sequence[T], timeout: Duration | None) -> T:
         winner = self._first_end(runs, timeout).run
@@ -187,6 +184,8 @@ class Replay:
         self._hear(position)
         end = self.log.entries[position]
         assert type(end) is RunEnded
+        if end.state != "succeeded":
+            self._failures.meet(position, end.run)
         return end
 
     def _once(self, subject: str, call: bytes, make: Callable[[], bytes]) -> bytes:

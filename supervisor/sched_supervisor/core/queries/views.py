@@ -5,6 +5,8 @@ from heapq import nsmallest
 from itertools import islice
 from math import inf
 
+from msgspec.structs import replace
+
 from sched_protocol import requests
 from sched_protocol.errors import UnknownRun
 from sched_protocol.limits import MIB
@@ -34,6 +36,14 @@ _ROUNDING = 1e-4
 
 
 def run_status(core: Core, run_id: int) -> RunStatus:
+    return with_steps(core, own_status(core, run_id))
+
+
+def with_steps(core: Core, status: RunStatus) -> RunStatus:
+    return replace(status, steps=core.store.history.steps(status.id)) if status.is_workflow else status
+
+
+def own_status(core: Core, run_id: int) -> RunStatus:
     if status := core.store.history.status(run_id):
         return status
     raise UnknownRun.named(run_id)

@@ -46,6 +46,8 @@ class RunAdmin:
             # Their old arguments would run beside the newer ones, or after them.
             superseded = self._store.unique_keys.superseded([run.id for run in runs])
             runs = [run for run in runs if run.id not in superseded]
+            if request.selector.parent is None:  # A step's workflow may have made up for it, as by a refund.
+                runs = [run for run in runs if not run.workflow or run.stage in ("dead", "abandoned")]
         if request.action == "delete" and (count := fitting(run.size for run in reversed(runs))) < len(runs):
             runs = runs[-count:]
             cursor = runs[0].id

@@ -88,6 +88,12 @@ class Transitions:
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
 
+    def mark_dealt_with(self, runs: Sequence[RunRecord]) -> None:
+        """Dead runs join the history. They had finished already, so nobody is told."""
+        for run in runs:
+            _check_step(run.stage, "failed")
+        self._run_store.move(runs, "failed", {}, _NO_COLUMNS)
+
     def replace(self, old: RunRecord, new: RunRecord) -> None:
         """Give a queued run the arguments, options and time of a later call."""
         if new.stage != old.stage:

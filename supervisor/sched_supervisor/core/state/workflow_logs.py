@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sched_protocol.limits import MIB, WORKFLOW_BYTES
 from sched_protocol.text import clip
 from sched_protocol.workflows import (
+    DELETED,
     AnyEntry,
     CancelAsked,
     MessageSent,
@@ -131,9 +132,9 @@ class WorkflowLogs:
             self.add(record, messages[run])
         self.save(records.values())
 
-    def wake_due(self) -> None:
-        if self.next_due <= self._clock.wall:
-            records = self._workflows.due(self._clock.wall, _CHUNK)
+    def wake_due(self, until: float) -> None:
+        if self.next_due <= until:
+            records = self._workflows.due(until, _CHUNK)
             for record in records:
                 if (wait := record.wait) and not wait.is_answered:
                     self.add(record, [TimeUp(wait.runs, wait.message, wait.sleep)])
@@ -161,7 +162,9 @@ class WorkflowLogs:
 
     def _deleted(self, run: int) -> RunEnded:
         now = self._clock.wall
-        return RunEnded(run, "a job", "", 0, "cancelled", 0, now, None, now, "it is not in the history")
+        return RunEnded(
+            run, "a job", "", 0, "cancelled", 0, now, None, now, "it is not in the history", DELETED
+        )
 
     def _hear(self, record: WorkflowRecord, entries: Iterable[AnyEntry]) -> None:
         wait = record.wait

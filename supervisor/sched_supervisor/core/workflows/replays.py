@@ -14,6 +14,7 @@ from sched_protocol.workflows import (
     CancelAsked,
     Commands,
     MessageSent,
+    Notes,
     Replayed,
     Wait,
     decode_commands,
@@ -48,6 +49,9 @@ class _Replay(Struct):
 
     def ids(self, targets: Iterable[int]) -> list[int]:
         return [self.steps[~target].id if target < 0 else target for target in targets]
+
+
+_Accepted = tuple[_Replay, Commands]
 
 
 class Replays:
@@ -95,7 +99,9 @@ class Replays:
         self._send(accepted)
         self._cancel(accepted)
         watches += self._rerun(accepted)
-        self._logs.watch(watches + [(run, each.run.id) for each, asked in accepted for run in asked.watches])
+        watches += [(run, replay.run.id) for replay, asked in accepted for run in replay.ids(asked.watches)]
+        self._logs.watch(watches)
+        self._hand_over_failures(accepted)
 
     def _check(self, replay: _Replay, taken: int) -> int:
         """Accept its commands, or change its outcome. Returns the bytes that it will store."""
@@ -139,11 +145,12 @@ class Replays:
         sizes = Counter[int]()
         for target, name, value in commands.messages:
             sizes[target] += len(name) + len(value)
-        _check_targets(replay, [*sizes, *commands.cancels, *(commands.wait.runs if commands.wait else ())])
+        awaited = commands.wait.runs if commands.wait else ()
+        _check_targets(replay, [*sizes, *commands.cancels, *commands.watches, *awaited])
         if sizes:
             self._messages.check({run: size for run, size in sizes.items() if run >= 0})
 
-    def _start_steps(self, accepted: list[tuple[_Replay, Commands]]) -> list[tuple[int, int]]:
+    def _start_steps(self, accepted: list[_Accepted]) -> list[tuple[int, int]]:
         """Returns each run that stands in for a step, by its unique key, with the step's workflow."""
         plain: list[RunRecord] = []
         others = []
@@ -165,7 +172,8 @@ class Replays:
         """Returns whether it is suspended with nothing left to wait for."""
         record, commands = replay.record, replay.commands
         self._logs.end_wait(record)
-        if commands and replay.outcome.ending != "succeeded":
+        # A workflow that keeps deferring itself adds nothing, so that its log does not grow without end.
+        if commands and replay.outcome.ending != "succeeded" and commands.notes != Notes(commands.notes.seen):
             steps = [step.id for step in replay.steps]
             self._logs.add(record, [Replayed(commands.notes, steps, replay.ids(commands.cancels))])
         if replay.outcome.ending != "suspended":
@@ -175,7 +183,7 @@ class Replays:
         wait.runs = replay.ids(wait.runs)
         return not self._logs.begin_wait(record, wait, replay.unseen)
 
-    def _send(self, accepted: list[tuple[_Replay, Commands]]) -> None:
+    def _send(self, accepted: list[_Accepted]) -> None:
         messages = defaultdict[int, list[MessageSent]](list)
         for replay, commands in accepted:
             for target, name, value in commands.messages:
@@ -183,21 +191,28 @@ class Replays:
         if messages:
             self._logs.deliver(messages, self._store.runs.get(messages))
 
-    def _cancel(self, accepted: list[tuple[_Replay, Commands]]) -> None:
+    def _cancel(self, accepted: list[_Accepted]) -> None:
         if ids := {run for replay, commands in accepted for run in replay.ids(commands.cancels)}:
             self._admin.cancel([run for run in self._store.runs.get(ids) if run.stage in UNFINISHED])
 
-    def _rerun(self, accepted: list[tuple[_Replay, Commands]]) -> list[tuple[int, int]]:
+    def _rerun(self, accepted: list[_Accepted]) -> list[tuple[int, int]]:
         """Returns the runs that are not the workflow's to retry, each with the workflow."""
         pairs = {(run, replay.run.id) for replay, commands in accepted for run in commands.notes.reruns}
         if not pairs:
             return []
         self._followers.announce_finished()
-        own = [
-            run for run in self._store.runs.get({run for run, _ in pairs}) if (run.id, run.workflow) in pairs
-        ]
+        own = self._own_steps(pairs)
         self._admin.retry([run for run in own if run.stage in RETRYABLE])
         return sorted(pairs - {(run.id, run.workflow) for run in own})
+
+    def _hand_over_failures(self, accepted: list[_Accepted]) -> None:
+        if pairs := {(run, replay.run.id) for replay, commands in accepted for run in commands.failed_steps}:
+            self._transitions.mark_dealt_with([run for run in self._own_steps(pairs) if run.stage == "dead"])
+
+    def _own_steps(self, pairs: set[tuple[int, int]]) -> list[RunRecord]:
+        return [
+            run for run in self._store.runs.get({run for run, _ in pairs}) if (run.id, run.workflow) in pairs
+        ]
 
 
 def _check_targets(replay: _Replay, targets: Sequence[int]) -> None:

@@ -116,7 +116,7 @@ class HistoryTables:
             packed_call=self._runs.call_of(run) if call is None else call,
             packed_result=result,
             meta=unpack_meta(meta),
-            steps=self._steps(run) if is_workflow else [],
+            is_workflow=bool(is_workflow),
         )
 
     def ends(self, runs: Collection[int]) -> list[RunEnded]:
@@ -136,7 +136,7 @@ class HistoryTables:
                 ends[run].last_failure = _attempt(attempt)
         return [*ends.values()]
 
-    def _steps(self, run: int) -> list[RunInfo]:
+    def steps(self, run: int) -> list[RunInfo]:
         index = f"{WORKFLOW_KEY} IS NOT NULL AND {WORKFLOW_KEY} = ? ORDER BY {ID_KEY} DESC"
         rows = self._database.read(f"SELECT {_INFO} FROM runs WHERE {index} LIMIT ?", run, SHOWN_STEPS)
         return [RunInfo(**_info(row)) for row in reversed(rows)]
