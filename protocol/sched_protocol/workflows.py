@@ -47,7 +47,7 @@ class Notes(Struct, array_like=True, gc=False):
     handled: list[int] = []
     """The workflow has gone on from these failures, so a retry leaves them as they are."""
     blamed: list[int] = []
-    """These failures have ended it after all."""
+    """These failures have ended it after all. The sleeps of its clean-up go with them."""
     excused: list[int] = []
     """Later replays need not make these calls."""
     reruns: list[Id] = []

@@ -249,3 +249,22 @@ def test_a_retry_does_not_change_who_won_a_race(steps, calls, broken):
     broken.clear()
     run.retry()
     assert (run.result(), calls.count("ask near")) == (0, 1)
+
+
+def test_a_retry_does_not_take_the_sleep_of_a_clean_up_for_the_one_that_was_cut_short(sched):
+    @workflow
+    def flow():
+        try:
+            context().sleep("3d")
+        except Cancelled:
+            context().sleep("1m")
+            raise
+
+    run = flow.enqueue()
+    sched.drain()
+    run.cancel()
+    assert run.wait().state == "cancelled"
+    run.retry()
+    sched.advance("2d")
+    assert run.status().state == "queued"
+    assert run.wait().state == "succeeded"

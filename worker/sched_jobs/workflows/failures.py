@@ -20,11 +20,16 @@ class Failures:
         """Each has its position, and how many calls came before it."""
         self._places: dict[int | BaseException, int] = {}
         """The place of each in that list, by its run's id or its exception."""
+        self._sleeps: list[tuple[int, int]] = []
+        """Each has its position, and how many failures came before it."""
 
     def meet(self, position: int, cause: int | BaseException) -> None:
         if cause not in self._places:
             self._places[cause] = len(self._met)
             self._met.append((position, len(self._calls)))
+
+    def pass_sleep(self, position: int) -> None:
+        self._sleeps.append((position, len(self._met)))
 
     def note(self, commands: Commands, error: BaseException | None) -> None:
         """To blame are the failure that caused `error`, those after it, and those that led to no call."""
@@ -43,6 +48,7 @@ class Failures:
         notes.blamed = [position for position, _ in self._met[kept:]]
         if notes.blamed:  # The calls since then were its clean-up, which a retry will not come to.
             notes.excused += self._calls[self._met[kept][1] :]
+            notes.blamed += [position for position, failures in self._sleeps if failures > kept]
 
     def _causes(self, error: BaseException | None) -> Iterator[int]:
         """`Fail` says that the workflow has dealt with what came before it."""

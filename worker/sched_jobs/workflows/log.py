@@ -158,6 +158,7 @@ class Log:
         """A retry forgives the failures, timeouts and cancels that the workflow had not gone on from."""
         forgiven: set[int] = set()
         handled: set[int] = set()
+        blamed: set[int] = set()
         cancelled: set[int] = set()
         retried_at = None
 
@@ -165,7 +166,8 @@ class Log:
             """A step that fails before the retry's first replay is forgiven too, but not a new cancel."""
             for position, entry in enumerate(self.entries[:seen]):
                 is_new_cancel = type(entry) is CancelAsked and position > (retried_at or 0)
-                if _is_failure(entry, cancelled) and not (position in handled or is_new_cancel):
+                is_undone = position in blamed or _is_failure(entry, cancelled)
+                if is_undone and not (position in handled or is_new_cancel):
                     yield position
 
         for position, entry in enumerate(self.entries):
@@ -177,6 +179,7 @@ class Log:
                     retried_at = None
                 handled.update(entry.notes.handled)
                 handled.difference_update(entry.notes.blamed)
+                blamed = set(entry.notes.blamed)
                 cancelled.update(entry.cancelled)
         return forgiven if retried_at is None else forgiven.union(forgive(len(self.entries)))
 

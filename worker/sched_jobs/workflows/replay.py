@@ -134,6 +134,7 @@ class Replay:
             self._suspend(Wait(sleep=mark, seconds=seconds, until=until))
         self._hear(position)
         self.log.claim_sleep(position)
+        self._failures.pass_sleep(position)
 
     def receive(self, name: str, timeout: Duration | None) -> Any:
         wait = Wait(
