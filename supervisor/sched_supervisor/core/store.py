@@ -185,6 +185,7 @@ class UniqueKeyStore(Protocol):
     def holder(self, job: str, key: str) -> UniqueKey | None:
         """The key as its newest run has it."""
 
+    def holders(self, job: str, keys: Collection[str]) -> dict[str, UniqueKey]: ...
     def of_runs(self, runs: Collection[int]) -> list[UniqueKey]: ...
     def superseded(self, runs: Collection[int]) -> set[int]:
         """The debounced runs among these whose key's newest run is another, with the same limit key."""

@@ -163,3 +163,23 @@ def test_a_cancel_reaches_many_steps_a_chunk_a_turn_and_outlives_a_restart(drive
     rig.restart()
     rig.turn()
     assert rig.store.search.scan(Selector(parent=driver.run, state="queued"), None, CHUNK)[0] == []
+
+
+def test_steps_with_keys_and_parents_take_no_round_trip_each(drive):
+    def flow():
+        for number in range(300):
+            keyed = step.using(unique=number % 299).enqueue(number)
+            step.using(after=keyed).enqueue(number)
+
+    driver = drive(flow)
+    earlier = driver.rig.enqueue("step", unique="5")
+    outcome = driver.replay()
+    before = driver.rig.store.round_trips
+    driver.report(outcome)
+    assert driver.rig.store.round_trips - before < 20
+    steps = driver.status.steps
+    assert len(steps) == 598
+    assert [driver.rig.status(steps[place].id).waiting_for for place in (10, -1)] == [
+        [earlier],
+        [steps[0].id],
+    ]

@@ -1,6 +1,6 @@
 """Admission checks each enqueue, and stores its runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
@@ -14,6 +14,9 @@ from sched_supervisor.core.state import State
 
 from .debounce import Debouncer
 from .followers import Followers
+
+Holders = dict[tuple[str, str], tuple[UniqueKey, RunRecord] | None]
+"""By job and unique key, it has the newest run with that key."""
 
 
 class Admission:
@@ -61,19 +64,32 @@ class Admission:
         return [replace(template, call=call) for call in request.calls]
 
     def admit(
-        self, runs: list[RunRecord], options: Options, parents: Mapping[int, ParentStatus], age: float = 0.0
+        self,
+        runs: list[RunRecord],
+        options: Options,
+        parents: Mapping[int, ParentStatus],
+        age: float = 0.0,
+        holders: Holders | None = None,
     ) -> bool:
-        """Store the runs of one request. Returns False if another stands in, whose id it then gets."""
+        """Store the runs of one request. Returns False if another stands in, whose id and stage it then gets.
+
+        Its key is taken out of `holders`, if that has it, as the answer then no longer holds.
+        """
         first = runs[0]
         key = options.unique
         called_at = self._clock.wall - age
-        if key and not options.debounce and (holder := self._key_holder(first, key, options, called_at)):
-            first.id = holder
-            return False
+        if key and not options.debounce:
+            if not (holders and (first.job, key) in holders):
+                holders = self.find_holders([(first.job, key)])
+            if (held := holders.pop((first.job, key))) and self._stands_in(*held, first, options, called_at):
+                first.id, first.stage = held[1].id, held[1].stage
+                return False
         worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
         for run in () if worst is ParentStatus.SUCCEEDED else runs:
             run.stage = "waiting"
         if key and options.debounce:
+            if holders:
+                holders.pop((first.job, key), None)
             if not self._debouncer.admit(first, key, options.debounce, parents, age):
                 return False
         else:
@@ -87,18 +103,26 @@ class Admission:
                 self._followers.review(runs)
         return True
 
-    def _key_holder(self, new: RunRecord, key: str, options: Options, called_at: float) -> int | None:
-        held = self._store.unique_keys.holder(new.job, key)
-        if held is None or held.run == new.workflow:  # A workflow hands its key on to its successor.
-            return None
-        run_id, until = held.run, held.until
+    def find_holders(self, keys: Iterable[tuple[str, str]]) -> Holders:
+        """It takes two reads for each job, however many keys there are."""
+        holders: Holders = dict.fromkeys(keys)
+        for job in {job for job, _ in holders}:
+            held = self._store.unique_keys.holders(job, [key for other, key in holders if other == job])
+            runs = {run.id: run for run in self._store.runs.get([each.run for each in held.values()])}
+            holders |= {(job, key): (each, runs[each.run]) for key, each in held.items()}
+        return holders
+
+    def _stands_in(
+        self, held: UniqueKey, run: RunRecord, new: RunRecord, options: Options, called_at: float
+    ) -> bool:
+        if run.id == new.workflow:  # A workflow hands its key on to its successor.
+            return False
         window = options.unique_for or 0
         # A request that has waited in an inbox counts as a repeat if the two calls were within one window.
-        if until > self._clock.wall or abs(until - window - called_at) < window:
-            return run_id
-        [run] = self._store.runs.get([run_id])
+        if held.until > self._clock.wall or abs(held.until - window - called_at) < window:
+            return True
         if run.is_expired(self._clock.wall):  # It has yet to be cancelled.
-            return None
+            return False
         if run.stage == "held":  # It may never run, so it cannot stand in for a call that may fit.
-            return run_id if self._store.runs.call_of(run_id) == new.call else None
-        return run_id if run.stage in (UNFINISHED if self._catalog.is_workflow(run) else QUEUED) else None
+            return self._store.runs.call_of(run.id) == new.call
+        return run.stage in (UNFINISHED if self._catalog.is_workflow(run) else QUEUED)

@@ -16,7 +16,7 @@ _CASCADE_RUNS = 1000
 """A turn goes on with cascades for so many steps, or until it has reached so many followers."""
 _FAILED = ("failed", "dead")
 _REVIEWED = ("waiting", "cancelled", "abandoned")
-_STATUS_OF: dict[Stage, ParentStatus] = {
+STATUS_OF: dict[Stage, ParentStatus] = {
     **dict.fromkeys(UNFINISHED, ParentStatus.UNFINISHED),
     "succeeded": ParentStatus.SUCCEEDED,
     "skipped": ParentStatus.SKIPPED,
@@ -52,7 +52,7 @@ class Followers:
         stages = self._run_store.stages(parents)
         if missing := set(parents) - stages.keys():
             raise UnknownRun(f"after= names run {min(missing)}, which is not in the history")
-        return {parent: _STATUS_OF[stage] for parent, stage in stages.items()}
+        return {parent: STATUS_OF[stage] for parent, stage in stages.items()}
 
     def announce(self, parents: Iterable[RunRecord]) -> None:
         """Begin the cascades of these runs, which have finished or are queued again."""
@@ -60,7 +60,7 @@ class Followers:
         for run in parents:
             by_stage[run.stage].append(run.id)
         for stage, ids in by_stage.items():
-            self._dependencies.announce(ids, _STATUS_OF[stage])
+            self._dependencies.announce(ids, STATUS_OF[stage])
         self._dependencies.retire(by_stage["succeeded"])
 
     def announce_finished(self) -> None:

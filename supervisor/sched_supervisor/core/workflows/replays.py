@@ -20,11 +20,11 @@ from sched_protocol.workflows import (
     decode_commands,
 )
 from sched_supervisor.core.counts import ROW_BYTES
-from sched_supervisor.core.model import RunRecord, WorkflowRecord
+from sched_supervisor.core.model import ParentStatus, RunRecord, WorkflowRecord
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.runs.admin import RunAdmin
 from sched_supervisor.core.runs.enqueue import Admission
-from sched_supervisor.core.runs.followers import Followers
+from sched_supervisor.core.runs.followers import STATUS_OF, Followers
 from sched_supervisor.core.runs.outcomes import Outcomes
 from sched_supervisor.core.stages import RETRYABLE, UNFINISHED
 from sched_supervisor.core.state import State
@@ -46,9 +46,16 @@ class _Replay(Struct):
     started: list[list[RunRecord]] = []
     """The runs of each of its starts."""
     steps: list[RunRecord] = []
+    parents: dict[int, ParentStatus] = {}
+    """The statuses of the runs that its steps follow."""
 
     def ids(self, targets: Iterable[int]) -> list[int]:
         return [self.steps[~target].id if target < 0 else target for target in targets]
+
+    def statuses(self, targets: Sequence[int]) -> dict[int, ParentStatus]:
+        new = [self.steps[~target] for target in targets if target < 0]
+        known = {target: self.parents[target] for target in targets if target >= 0}
+        return known | {step.id: STATUS_OF[step.stage] for step in new}
 
 
 _Accepted = tuple[_Replay, Commands]
@@ -137,11 +144,11 @@ class Replays:
             runs = self._admission.make_runs(request, workflow=replay.run.id)
             check_enqueue(request.calls, len(start.after), request.options.unique, runs[0].meta)
             self._store.runs.check_lane(runs[0])
-            if start.after:
-                _check_targets(replay, start.after)
-                self._followers.statuses([run for run in start.after if run >= 0])
+            _check_targets(replay, start.after)
             replay.started.append(runs)
             replay.steps += runs
+        if followed := {run for start in commands.starts for run in start.after if run >= 0}:
+            replay.parents = self._followers.statuses(followed)
         sizes = Counter[int]()
         for target, name, value in commands.messages:
             sizes[target] += len(name) + len(value)
@@ -162,9 +169,12 @@ class Replays:
                     plain += runs
         self._transitions.add(plain)
         stand_ins = []
+        keys = [(runs[0].job, key) for _, start, runs in others if (key := start.request.options.unique)]
+        holders = self._admission.find_holders(keys)
         for replay, start, runs in others:
-            parents = self._followers.statuses(replay.ids(start.after))
-            if not self._admission.admit(runs, start.request.options, parents):
+            if not self._admission.admit(
+                runs, start.request.options, replay.statuses(start.after), 0.0, holders
+            ):
                 stand_ins.append((runs[0].id, replay.run.id))
         return stand_ins
 

@@ -22,6 +22,16 @@ class UniqueKeyTable:
         rows = self._database.read(query, job, _digest(key))
         return UniqueKey(*rows[0]) if rows else None
 
+    def holders(self, job: str, keys: Collection[str]) -> dict[str, UniqueKey]:
+        if not self._database.shared:  # SQLite takes no collection of bytes, but its reads cost little.
+            return {key: held for key in keys if (held := self.holder(job, key))}
+        newest = f"{_KEY} WHERE job = ? AND digest = given.digest ORDER BY run DESC LIMIT 1"
+        given = "unnest(?::bytea[]) WITH ORDINALITY AS given (digest, place)"
+        listed = [*keys]
+        query = f"SELECT place, held.* FROM {given}, LATERAL ({newest}) AS held"
+        rows = self._database.read(query, [*map(_digest, listed)], job)
+        return {listed[place - 1]: UniqueKey(*row) for place, *row in rows}
+
     def of_runs(self, runs: Collection[int]) -> list[UniqueKey]:
         rows = self._database.read(f"{_KEY} WHERE {RUN_KEY} IN ?", runs) if runs else []
         return sorted(UniqueKey(*row) for row in rows)

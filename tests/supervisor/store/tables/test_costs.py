@@ -5,9 +5,9 @@ from msgspec.structs import replace
 
 from sched_protocol.pool.messages import Outcome, OutputWritten
 from sched_protocol.requests import Selector
-from sched_supervisor.core.model import Lane, ParentStatus, UniqueKey
+from sched_supervisor.core.model import Lane, ParentStatus, UniqueKey, WorkflowRecord
 from sched_supervisor.store import schema
-from sched_supervisor.store.tables import dependencies, search
+from sched_supervisor.store.tables import dependencies, history, search
 from tests.supervisor.store.samples import NOW, add, finish, ids, schedule
 
 MANY = 3000
@@ -35,6 +35,16 @@ CALLS = {
     "retire": lambda s: (s.dependencies.retire([3, FAN_IN]), s.dependencies.prune()),
     "keys": lambda s: (s.unique_keys.holder("mail", "k"), s.unique_keys.of_runs([99, 100])),
     "a key with many runs": lambda s: s.unique_keys.holder("mail", "busy"),
+    "many keys": lambda s: s.unique_keys.holders("mail", ["7", "busy", "none"]),
+    "workflows": lambda s: (
+        s.workflows.save([*s.workflows.get([1, 5]).values()]),
+        s.workflows.read_log(WorkflowRecord(9, size=MANY), MANY - 5),
+        s.workflows.take_watchers([1, 5]),
+        s.workflows.remove([1, 5]),
+    ),
+    "timeouts": lambda s: (s.workflows.next_due(), s.workflows.due(NOW, 5), s.workflows.due(NOW + 9, 5)),
+    "steps": lambda s: (s.history.steps(1), s.history.steps(2), s.history.ends([1, 5])),
+    "list a workflow's steps": lambda s: s.search.scan(Selector(parent=2, state="failed"), None, 5),
     "superseded": lambda s: s.unique_keys.superseded([99, MANY + 99]),
     "awaited": lambda s: (s.dependencies.awaited(FAN_IN, 5), s.dependencies.awaited(FAN_IN - 1, 5)),
     "expiry": lambda s: (s.runs.next_expiry(), s.runs.expired(NOW, 5), s.runs.expired(NOW + 9, 5)),
@@ -82,6 +92,7 @@ CALLS = {
 def test_no_call_reads_the_queue_or_the_history(store, statistics, monkeypatch):
     monkeypatch.setattr(search, "SCAN_ROWS", 20)
     monkeypatch.setattr(search, "CHUNK", 10)
+    monkeypatch.setattr(history, "SHOWN_STEPS", 10)
     monkeypatch.setattr(dependencies, "_PRUNED_ROWS", 10)
     finish(store, add(store, 3, job="rare"), "dead")
     add(store, 3, job="rare")
@@ -116,7 +127,10 @@ def test_a_drained_lane_is_not_read_again_from_its_start(store):
 
 
 def _fill(store):
-    add(store, MANY, stage="succeeded", limit_key="busy")
+    add(store, MANY, stage="succeeded", limit_key="busy", workflow=2)
+    store.workflows.save([WorkflowRecord(run, wake_at=NOW + 1) for run in range(1, MANY)])
+    store.workflows.watch([(run, 9) for run in range(MANY)])
+    store.database.insert("workflow_logs", {"run": 9, "chunk": b"x"}, {"start": [*range(MANY)]})
     add(store, MANY, schedule="busy")
     add(store, MANY, stage="delayed", due_at=NOW + 1, expires_at=NOW + 2)
     store.dependencies.add(ids(add(store, MANY, stage="waiting")), {7: ParentStatus.UNFINISHED})
