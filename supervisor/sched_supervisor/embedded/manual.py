@@ -15,7 +15,7 @@ from sched_supervisor.core.state.catalog import EVERYTHING
 from sched_supervisor.inprocess.transport import DirectTransport
 from sched_worker.child.attempt import Attempt
 
-from .registrations import HOST_QUEUE, OWN_QUEUE, Policy, Registrations, SchedulerRunner
+from .registrations import HOST_QUEUE, OWN_QUEUE, WORKFLOW_QUEUE, Policy, Registrations, SchedulerRunner
 
 
 class ManualScheduler:
@@ -62,6 +62,8 @@ class ManualScheduler:
             job = engine.catalog.find(name)
             if name in self._executing:
                 self._executing[name].started_at = engine.now.wall
+            elif job.spec.queue == WORKFLOW_QUEUE:
+                raise ValueError(f"{name} is a workflow or a step, which only the scheduler can execute")
             elif not (job.cancelled or engine.catalog.paused(name, job.spec.queue)):
                 if not engine.has_active_run(name):
                     self._registrations.make_due(name)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from sched_jobs import CancelToken, Job, Retry, checks
 from sched_jobs.define.job import make_job
 from sched_jobs.define.options import read_options
+from sched_jobs.define.registry import registry
 from sched_protocol.durations import format_duration
 from sched_protocol.jobs import DEFAULT_QUEUE, JobSpec, Missed, Overlap, check_call
 from sched_protocol.limits import LATEST_TIME
@@ -23,7 +24,8 @@ from sched_protocol.requests import Declared, Enqueue, Options, Request
 from sched_protocol.schedules import SHORTEST_INTERVAL, Schedule
 from sched_protocol.text import quoted
 from sched_protocol.values import pack_call
-from sched_protocol.wire import Reply
+from sched_protocol.wire import Reply, encode
+from sched_protocol.workflows import decode_commands
 from sched_supervisor.core.core import Settings
 from sched_supervisor.inprocess.engine import InProcessEngine
 from sched_supervisor.inprocess.runner import Runner
@@ -35,6 +37,8 @@ from sched_worker.child.attempt import Attempt
 OWN_QUEUE = DEFAULT_QUEUE
 HOST_QUEUE = "host"
 """Jobs that have no function go here, for the host to execute."""
+WORKFLOW_QUEUE = "workflows"
+"""Workflows and their steps go here, as the host could not execute them by their names alone."""
 INSTANT = 1e-6
 _WORKERS = {"loop": 1, "host": 2**30}
 """The Scheduler executes one run at a time, and the host as many as it likes."""
@@ -101,26 +105,38 @@ class Registrations:
         options = read_options({"name": checks.name(name, "the job's name"), **policy})
         made = make_job(function or _HOST_JOB, options)  # It is this Scheduler's, and no worker's.
         check_call(name, made.spec.parameters, (0, ()))
-        with self.engine() as engine:
-            spec = replace(
+        self._define(
+            None if function is None else made,
+            replace(
                 made.spec,
                 schedule=schedule and schedule.spread_by(name),
-                queue=HOST_QUEUE if function is None else OWN_QUEUE,
-                priority=-self._order.setdefault(name, next(self._next_in_order)),
+                queue=HOST_QUEUE
+                if function is None
+                else WORKFLOW_QUEUE
+                if made.spec.is_workflow
+                else OWN_QUEUE,
                 concurrency=1,
-                sharing="sync",
                 slot_window=window,
-            )
-            self.functions.pop(name, None)
-            if function is not None:
-                self.functions[name] = made
-            self._unanchored.pop(name, None)
-            if schedule and schedule.fires_at_start:
-                self._unanchored[name] = spec
-            self._offer_is_stale = True
-            engine.send(_definition(name, spec))
-            self.renew_token(name)
-            self.changed.set()
+            ),
+        )
+
+    def adopt(self, job: Job[..., Any], schedule: Schedule | None = None) -> None:
+        """Take a workflow or a step under its own name, with those of its options that need no worker."""
+        if schedule and self.tick:
+            schedule = schedule.rounded_up(self.tick)
+        self._define(job, replace(job.spec, schedule=schedule, queue=WORKFLOW_QUEUE, on_failure=None))
+
+    def adopt_steps(self, packed: bytes) -> bytes:
+        """A workflow's steps need no registration. Returns its commands, with the steps in our queue."""
+        commands = decode_commands(packed)
+        with self.engine() as engine:
+            for start in commands.starts:
+                request = start.request
+                known = engine.catalog.get(request.job)
+                if known is None or known.spec.queue != HOST_QUEUE:
+                    self._adopt_by_name(request.job)
+                    start.request = replace(request, options=replace(request.options, queue=WORKFLOW_QUEUE))
+        return encode(commands)
 
     def post(self, request: Request[Any]) -> Queue[Reply]:
         with self.engine() as engine:
@@ -170,10 +186,32 @@ class Registrations:
             engine.offer([only])
         elif self._offer_is_stale:
             jobs = engine.catalog.jobs
-            gone = {name for name in jobs if jobs[name].spec.queue == OWN_QUEUE} - self.functions.keys()
+            for name in [name for name in jobs if jobs[name].spec.queue == WORKFLOW_QUEUE]:
+                self._adopt_by_name(name)  # An earlier process may have left its runs.
+            gone = {name for name in jobs if jobs[name].spec.queue != HOST_QUEUE} - self.functions.keys()
             withdrawals = [_definition(name) for name in gone if jobs[name].code_ids]
             engine.offer(jobs.keys() - gone, *withdrawals)
         self._offer_is_stale = bool(only)
+
+    def _adopt_by_name(self, name: str) -> None:
+        if name not in self.functions and (job := {job.name: job for job in registry.jobs()}.get(name)):
+            self.adopt(job)
+
+    def _define(self, job: Job[..., Any] | None, spec: JobSpec) -> None:
+        name = spec.name
+        with self.engine() as engine:
+            priority = -self._order.setdefault(name, next(self._next_in_order))
+            spec = replace(spec, priority=priority, sharing="sync")
+            self.functions.pop(name, None)
+            if job is not None:
+                self.functions[name] = job
+            self._unanchored.pop(name, None)
+            if spec.schedule and spec.schedule.fires_at_start:
+                self._unanchored[name] = spec
+            self._offer_is_stale = True
+            engine.send(_definition(name, spec))
+            self.renew_token(name)
+            self.changed.set()
 
     def _open(self) -> InProcessEngine:
         store = open_store(None if os.path.isdir(self._location) else self._location, self._location)
@@ -202,6 +240,8 @@ class SchedulerRunner(Runner):
 
     def end(self, attempt: Attempt, outcome: Outcome) -> None:
         with self._registrations.lock:
+            if outcome.commands:
+                outcome.commands = self._registrations.adopt_steps(outcome.commands)
             super().end(attempt, outcome)
             self._registrations.renew_token(attempt.task.job)
 

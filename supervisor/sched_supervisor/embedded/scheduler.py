@@ -3,18 +3,28 @@
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import tzinfo
 from threading import Event, Lock, Thread, get_ident
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple, Unpack
 
+from sched_jobs import Workflow
 from sched_protocol.durations import MINUTE, Duration, positive_seconds
 from sched_protocol.schedules import Every, daily, every
 from sched_protocol.text import quoted
 from sched_supervisor.core.store import StoreLost
 
 from .manual import ManualScheduler
-from .registrations import HOST_QUEUE, INSTANT, OWN_QUEUE, Policy, Registrations, SchedulerRunner
+from .registrations import (
+    HOST_QUEUE,
+    INSTANT,
+    OWN_QUEUE,
+    WORKFLOW_QUEUE,
+    Policy,
+    Registrations,
+    SchedulerRunner,
+)
 
 _LONGEST_SLEEP = 1.0
 """A sleep does not notice a suspend or a step of the clock."""
@@ -74,6 +84,12 @@ class Scheduler(ManualScheduler):
             name, rule, _required(function), {"missed": "skip"}, window=MINUTE - INSTANT
         )
 
+    def add_workflow(self, workflow: Workflow[..., Any]) -> None:
+        """Add it under its own name, with its options and schedule, so that `client` can enqueue it."""
+        if not isinstance(workflow, Workflow):
+            raise TypeError(f"add_workflow() takes a function with @workflow, not {quoted(workflow)}")
+        self._registrations.adopt(workflow, workflow.spec.schedule)
+
     def run_pending(self, unix_time: float | None = None) -> int:
         """Run what is due at that time, or now, on this thread. Returns how many ran, failures too."""
         if self._executing_thread == get_ident():
@@ -107,6 +123,15 @@ class Scheduler(ManualScheduler):
     def _host_queues(self) -> list[str]:
         return [HOST_QUEUE] if self._loop else super()._host_queues()
 
+    def _tick(self, now: float | None) -> list[str]:
+        """Without the loop, a tick executes the workflows, unless a round is at it already."""
+        names = super()._tick(now)
+        has_workflows = any(job.spec.is_workflow for job in [*self._registrations.functions.values()])
+        if has_workflows and not self._loop and self._executing_thread is None:
+            with self._executing_here():
+                self._run_ready([WORKFLOW_QUEUE], Event())
+        return names
+
     def _serve(self, stop: Event) -> None:
         origin = now = time.time()
         while not stop.is_set():
@@ -132,20 +157,27 @@ class Scheduler(ManualScheduler):
 
     def _run_round(self, now: float | None, real: bool, stop: Event) -> int:
         """Slots fire only as it begins, so that a job that is always due cannot starve those after it."""
-        count = 0
+        with self._executing_here():
+            self._registrations.fire_due(now, real)
+            return self._run_ready([OWN_QUEUE, WORKFLOW_QUEUE], stop)
+
+    def _run_ready(self, queues: list[str], stop: Event) -> int:
+        earlier = self._runner.attempts
+        while not stop.is_set() and (attempt := self._runner.run_next(queues)):
+            if isinstance(error := attempt.exception, KeyboardInterrupt):
+                raise error
+            if error:
+                _log.error("Run %s of %s failed.", attempt.task.run, attempt.task.job, exc_info=error)
+        return self._runner.attempts - earlier
+
+    @contextmanager
+    def _executing_here(self) -> Iterator[None]:
         with self._one_at_a_time:
             self._executing_thread = get_ident()
             try:
-                self._registrations.fire_due(now, real)
-                while not stop.is_set() and (attempt := self._runner.run_next([OWN_QUEUE])):
-                    if isinstance(error := attempt.exception, KeyboardInterrupt):
-                        raise error
-                    if error:
-                        _log.error("Run %s of %s failed.", attempt.task.run, attempt.task.job, exc_info=error)
-                    count += 1
+                yield
             finally:
                 self._executing_thread = None
-        return count
 
 
 def _sleep_a_tick(ticks: Every, origin: float, last: float, stop: Event) -> float:
