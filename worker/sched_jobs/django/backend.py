@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from typing import Any, ParamSpec, TypeVar
 
 from django.utils import timezone
 
 from sched_jobs.client.django_transactions import after_commit, in_transaction
+from sched_jobs.durable import current_workflow
 from sched_protocol.errors import UnknownRun
 
 from . import result_ids
@@ -32,7 +34,8 @@ class Backend(BaseTaskBackend):
     def enqueue(self, task: Task[P, R], args: Sequence[Any], kwargs: Mapping[str, Any]) -> TaskResult[P, R]:
         self.validate_task(task)
         job = job_for(task)
-        waits = self.options.get("ENQUEUE_ON_COMMIT", True) and in_transaction()
+        workflow = current_workflow.get()
+        waits = not workflow and self.options.get("ENQUEUE_ON_COMMIT", True) and in_transaction()
         early_id = result_ids.new(job.name) if waits else None
         result = new_result(task, early_id or "", args, kwargs, self.alias)
         run = job.using(
@@ -43,17 +46,25 @@ class Backend(BaseTaskBackend):
             on_commit=waits,
         ).enqueue(*result.args, **result.kwargs, **{LABEL: Label(id=early_id, backend=self.alias)})
 
-        def announce() -> None:
-            amend(result, id=early_id or run.ref, enqueued_at=timezone.now())
+        def announce() -> str:
+            amend(result, id=early_id or run.ref, enqueued_at=(now := timezone.now()))
             task_enqueued.send(type(self), task_result=result)
+            return now.isoformat()
 
-        if waits:
+        if workflow:  # The step gets its id first, and then only one replay sends the signal.
+            amend(result, id=run.ref)
+            amend(result, enqueued_at=datetime.fromisoformat(workflow.record(announce)))
+        elif waits:
             after_commit(announce)
         else:
             announce()
         return result
 
     def get_result(self, result_id: str) -> TaskResult[..., Any]:
+        if current_workflow.get():
+            raise RuntimeError(
+                "A task's status would differ between replays: wait with Client().get(result.id).result()."
+            )
         try:
             status = result_ids.find(str(result_id)).status()
             task = task_of(status.job)

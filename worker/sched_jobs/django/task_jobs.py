@@ -57,9 +57,9 @@ def _signature_of_run(task: Task[..., Any]) -> Signature:
 
 
 def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:
-    def execute(*_: Any, **__: Any) -> Any:
-        run_id = context().run_id
-        result = result_of(task, Client().show(run_id)) if run_id else _unrecorded(task)
+    def execute(*args: Any, **kwargs: Any) -> Any:
+        run_id = _run_of(task)
+        result = result_of(task, Client().show(run_id)) if run_id else _unrecorded(task, args, kwargs)
         sender = type(result.task.get_backend())
         task_started.send_robust(sender, task_result=result)
         value = None
@@ -77,9 +77,11 @@ def _in_thread(task: Task[..., Any]) -> Callable[..., Any]:
 
 
 def _on_loop(task: Task[..., Any]) -> Callable[..., Any]:
-    async def execute(*_: Any, **__: Any) -> Any:
-        run_id = context().run_id
-        result = result_of(task, await AsyncClient().show(run_id)) if run_id else _unrecorded(task)
+    async def execute(*args: Any, **kwargs: Any) -> Any:
+        run_id = _run_of(task)
+        result = (
+            result_of(task, await AsyncClient().show(run_id)) if run_id else _unrecorded(task, args, kwargs)
+        )
         sender = type(result.task.get_backend())
         await task_started.asend_robust(sender, task_result=result)
         value = None
@@ -97,9 +99,14 @@ def _on_loop(task: Task[..., Any]) -> Callable[..., Any]:
     return execute
 
 
-def _unrecorded(task: Task[..., Any]) -> TaskResult[..., Any]:
-    """`sched call` makes no run."""
-    result = new_result(task, "", context().args, context().kwargs, task.backend)
+def _run_of(task: Task[..., Any]) -> int | None:
+    """`sched call` makes no run. Nor does a workflow that is called as a plain function, maybe by a job."""
+    return context().run_id if context().job == task.module_path else None
+
+
+def _unrecorded(task: Task[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> TaskResult[..., Any]:
+    kwargs.pop(LABEL, None)
+    result = new_result(task, "", args, kwargs, task.backend)
     amend(result, status=TaskResultStatus.RUNNING, started_at=timezone.now(), worker_ids=["sched call"])
     return result
 

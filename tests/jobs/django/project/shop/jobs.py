@@ -3,8 +3,9 @@ import gc
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
 
-from sched_jobs import job
+from sched_jobs import Client, context, job, workflow
 
+from . import tasks
 from .models import Order
 
 
@@ -64,3 +65,25 @@ def same(value):
 @job
 async def async_item_of(order):
     return (await Order.objects.aget(pk=order)).item
+
+
+@workflow
+def relay(value, refresh=False):
+    with transaction.atomic():
+        result = tasks.echo.enqueue(value)
+    if refresh:
+        result.refresh()
+    return [Client().get(result.id).result(), result.id, same(result.enqueued_at)]
+
+
+@workflow
+def order_later(item):
+    tasks.async_order.enqueue(item)
+
+
+@workflow
+def collect():
+    with transaction.atomic():
+        message = context().receive("item")
+        order = same(Order.objects.get(item=message).pk)
+    return item_of(order)
