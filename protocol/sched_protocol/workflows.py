@@ -54,6 +54,8 @@ class Notes(Struct, array_like=True, gc=False):
     """These steps are to run again, after a retry of the workflow."""
     fan_out: int | None = None
     """It waits for a part of the fan-out that begins with this run."""
+    headers: dict[str, str] | None = None
+    """Later replays continue the trace of the first by these, if the run's meta names none."""
 
 
 class Entry(Struct, array_like=True, gc=False):

@@ -44,7 +44,7 @@ class _Tracer:
     @contextmanager
     def attempt(self, attempt: TracedAttempt) -> Iterator[None]:
         # It starts from an empty context, so that a run inherits nothing from the worker or from a test.
-        parent = propagate.extract(attempt.context.meta, context.Context())
+        parent = propagate.extract(attempt.carrier, context.Context())
         sender = trace.get_current_span(parent).get_span_context()
         lost = attempt.outcome if attempt.is_lost else None
         with self._span(
@@ -56,6 +56,8 @@ class _Tracer:
             start_time=_nanoseconds(lost.started_at) if lost else None,
             end_time=_nanoseconds(lost.finished_at) if lost else None,
         ) as span:
+            if attempt.definition.spec.is_workflow and not sender.is_valid:
+                propagate.inject(attempt.headers)
             yield
             if (failure := attempt.failure) and failure.exception is None and attempt.outcome:
                 stop = {

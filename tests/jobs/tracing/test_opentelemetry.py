@@ -5,9 +5,7 @@ import asyncio
 import pytest
 from opentelemetry import baggage, trace
 from opentelemetry import context as otel_context
-from opentelemetry.sdk.trace import Span, Tracer, TracerProvider
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.sdk.trace import Span, Tracer
 from opentelemetry.trace import SpanKind, StatusCode
 from sqlalchemy import NullPool, create_engine
 from sqlalchemy.orm import Session
@@ -19,25 +17,6 @@ from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES
 from sched_protocol.requests import check_enqueue
 from sched_protocol.values import pack_meta
 from tests.harness import TIMEOUT
-
-
-class Tracing:
-    def __init__(self):
-        self.provider = TracerProvider(shutdown_on_exit=False)
-        self.exporter = InMemorySpanExporter()
-        self.provider.add_span_processor(SimpleSpanProcessor(self.exporter))
-        self.span = self.provider.get_tracer("test").start_as_current_span
-
-    def named(self, start):
-        return [span for span in self.exporter.get_finished_spans() if span.name.startswith(start)]
-
-
-@pytest.fixture
-def otel():
-    tracing = Tracing()
-    instrument(tracing.provider)
-    yield tracing
-    uninstrument()
 
 
 @pytest.fixture

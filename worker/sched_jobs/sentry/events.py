@@ -9,6 +9,7 @@ import sentry_sdk
 from sentry_sdk.utils import current_stacktrace
 
 from sched_jobs.attempt import RetryAfter
+from sched_jobs.durable import Cancelled, is_repeating
 from sched_jobs.endings import decisive
 from sched_jobs.tracing.operations import TracedAttempt
 from sched_protocol.pool.messages import Outcome
@@ -56,10 +57,16 @@ def drop_schedulers_repeat(event: Any, hint: Any) -> Any:
 
 
 def _process(attempt: TracedAttempt, event: Any, hint: Any) -> Any:
+    if is_repeating():  # This also covers the exception that unwinds a workflow at a wait.
+        return None
     if (error := _exception_of(hint)) is not None:
         key = attempt.task.run, attempt.task.attempt
         is_halt = isinstance(error, CancelledError) and attempt.context.cancelled.is_set()
-        if is_halt or isinstance(decisive(error), RetryAfter) or vars(error).get(_REPORTED) == key:
+        if (
+            is_halt
+            or isinstance(decisive(error), RetryAfter | Cancelled)
+            or vars(error).get(_REPORTED) == key
+        ):
             return None
         vars(error)[_REPORTED] = key
         if error is attempt.exception:

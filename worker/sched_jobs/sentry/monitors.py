@@ -97,6 +97,8 @@ def _slug(name: str) -> str:
 
 def _longest_run(spec: JobSpec) -> int | None:
     """In minutes, with all of its attempts and the waits between them."""
+    if spec.is_workflow:  # Its timeout does not bound its waits.
+        return _MOST_MINUTES
     if not spec.timeout:
         return None
     retry = spec.retry

@@ -1,7 +1,7 @@
 """Enqueues and attempts become Sentry's spans. Release 2 of its SDK has transactions, and 3 streams spans."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import sentry_sdk
@@ -20,19 +20,18 @@ def publishing(enqueue: TracedEnqueue) -> Iterator[None]:
     """Outside any span there is none for the enqueue either, but the trace still goes on."""
     parent = _sdk.traces.get_current_span() if _streams() else _sdk.get_current_span()
     with nullcontext() if parent is None else _span("queue.publish", enqueue):
-        for header, value in sentry_sdk.get_current_scope().iter_trace_propagation_headers():
-            if header in _META_NAMES and value:
-                enqueue.headers[_META_NAMES[header]] = value
+        _inject(enqueue)
         yield
 
 
-def processing(attempt: TracedAttempt) -> AbstractContextManager[None]:
+@contextmanager
+def processing(attempt: TracedAttempt) -> Iterator[None]:
     """Call it in the attempt's own scopes, which still have the trace of those they were forked from."""
     for scope in sentry_sdk.get_isolation_scope(), sentry_sdk.get_current_scope():
         scope.span = None
         scope.set_transaction_name(attempt.job, "task")
     sentry_sdk.get_isolation_scope().set_new_propagation_context()
-    meta = attempt.context.meta
+    meta = attempt.carrier
     headers = {header: meta[name] for header, name in _META_NAMES.items() if name in meta}
     transaction = None
     if _streams():
@@ -40,7 +39,16 @@ def processing(attempt: TracedAttempt) -> AbstractContextManager[None]:
     else:
         transaction = _sdk.continue_trace(headers, "queue.process", attempt.job, "task", _ORIGIN)
     # A span for a lost attempt would measure only its report.
-    return nullcontext() if attempt.is_lost else _span("queue.process", attempt, transaction)
+    with nullcontext() if attempt.is_lost else _span("queue.process", attempt, transaction):
+        if attempt.definition.spec.is_workflow and not headers:
+            _inject(attempt)
+        yield
+
+
+def _inject(operation: Operation) -> None:
+    for header, value in sentry_sdk.get_current_scope().iter_trace_propagation_headers():
+        if header in _META_NAMES and value:
+            operation.headers[_META_NAMES[header]] = value
 
 
 @contextmanager
@@ -70,7 +78,7 @@ def _attributes(operation: Operation) -> Attributes:
     attributes = operation.attributes
     if isinstance(operation, TracedAttempt):
         attributes["messaging.message.retry.count"] = operation.context.attempt - 1
-        if details := operation.task.details:
+        if (details := operation.task.details) and not operation.task.waits:
             waited = max(operation.started_at - details.due_at, 0)
             attributes["messaging.message.receive.latency"] = round(waited * 1000)
     return attributes

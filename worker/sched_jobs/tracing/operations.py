@@ -9,6 +9,7 @@ from sched_jobs.client.enqueue_hooks import Enqueuing
 from sched_jobs.define.job import Job
 from sched_jobs.endings import class_name, decisive, is_retryable
 from sched_protocol.pool.messages import Outcome, Task
+from sched_protocol.workflows import Replayed, read_log
 
 Attributes = dict[str, str | int]
 
@@ -59,10 +60,19 @@ class TracedAttempt(Struct):
     is_final: bool = False
     """Whether the run ends with this attempt. It is set with the outcome."""
     exception: BaseException | None = None
+    headers: dict[str, str] = {}
+    """A tracer that begins a workflow's trace puts its context here, for the later replays."""
 
     @property
     def job(self) -> str:
         return self.task.job
+
+    @property
+    def carrier(self) -> dict[str, str]:
+        """The headers of the trace that it is to continue are among these."""
+        entries, _ = read_log(self.task.log)
+        noted = (entry.notes.headers for entry in entries if type(entry) is Replayed and entry.notes.headers)
+        return next(noted, {}) | self.context.meta
 
     @property
     def is_lost(self) -> bool:

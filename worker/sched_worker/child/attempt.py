@@ -55,6 +55,7 @@ class Attempt:
     _halt: tuple[Halt, str | None] | None = None
     _async_task: "asyncio.Task[Any] | None" = None
     _has_arguments = False
+    _trace_headers: dict[str, str] | None = None
     _replay: "Replay | None" = None
 
     def __init__(
@@ -124,6 +125,7 @@ class Attempt:
 
     def _run_traced(self, complete: Complete) -> Outcome:
         with trace_attempt(traced := self._as_traced()):
+            self._trace_headers = traced.headers or None
             traced.end(outcome := self._run(complete), self.exception)
         return outcome
 
@@ -221,6 +223,7 @@ class Attempt:
             self.result_error = _attach(outcome, result, self._job.typed_signature.pack_result)
         if self._replay and not self._halt:
             commands = self._replay.commands(error)
+            commands.notes.headers = self._trace_headers
             outcome.commands = encode(commands)
             if commands.wait:
                 outcome.ending = "suspended"
