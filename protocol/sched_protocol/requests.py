@@ -214,10 +214,35 @@ class Send(Request[bool], frozen=True):
     """Without a `run` or its `ref`, it goes to the newest run of this job with this unique key."""
 
 
-class ReadWorkflowLog(Request[bytes | None], frozen=True):
-    """This asks for what a replay of the run would be given now."""
+class LoggedRun(Struct, frozen=True, array_like=True, gc=False):
+    """This has what a replay of a workflow would be given now. The fields are those of its `Task`."""
 
-    run: Id
+    run: int
+    job: str
+    queue: str
+    call: bytes
+    log: bytes
+    scheduled_for: float | None
+    meta: bytes | None
+    attempt: int
+    """It counts as users do, without the waits."""
+    failures: int
+    """So many of its attempts count against its retries."""
+    wait: bytes | None
+    """Its encoded `Wait`, which is empty once it is over. None if its attempt has not waited."""
+
+
+class LogPage(Struct, frozen=True):
+    runs: list[LoggedRun]
+    cursor: int | None
+
+
+class ReadWorkflowLogs(Request[LogPage], frozen=True):
+    """This asks for the unfinished workflows that have a log, oldest first."""
+
+    after: Id = 0
+    run: Id | None = None
+    """This asks for one instead, which may also have failed or been cancelled."""
 
 
 class OutputPage(Struct, frozen=True):

@@ -191,8 +191,8 @@ class RequestHandler:
                 return views.run_page(core, request)
             case requests.ListCalls():
                 return views.call_page(core, request)
-            case requests.ReadWorkflowLog():
-                return views.workflow_log(core, request.run)
+            case requests.ReadWorkflowLogs():
+                return views.log_page(core, request)
             case requests.ListJobs():
                 return views.job_page(core, request.after)
             case requests.ListSchedules():

@@ -14,7 +14,7 @@ from .log import Log, describe_call
 
 _SMALL_VALUE = 64
 """A full log still takes such a value, so that the workflow can clean up."""
-_ADVICE = (
+ADVICE = (
     "Its calls must be the same at each replay: take ids, times and look-ups from context().record() or a"
     " step. Mend the code and retry the run, or accept the new call with `sched retry --accept-changes`."
 )
@@ -67,7 +67,7 @@ class NewCalls:
                 continue
             if not self._log.accepts_changes:
                 recorded, new = self._log.describe(unclaimed[0]), describe_call(calls, 0)
-                raise Diverged(f"The workflow now calls {new}, and no longer {recorded}. {_ADVICE}")
+                raise Diverged(f"The workflow now calls {new}, and no longer {recorded}. {ADVICE}")
             notes.excused += unclaimed
 
     def _add(self, subject: str, call: bytes, key: bytes, value: bytes | None) -> int:

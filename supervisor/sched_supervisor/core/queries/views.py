@@ -22,8 +22,9 @@ from sched_protocol.records import (
     to_datetime,
 )
 from sched_protocol.schedules.coming import Slot, coming_slots
+from sched_protocol.wire import encode
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import JobRecord, ScheduleState, Scope
+from sched_supervisor.core.model import JobRecord, ScheduleState, Scope, count_failures
 from sched_supervisor.core.stages import QUEUED, UNFINISHED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
 
@@ -31,6 +32,9 @@ _OUTPUT_CHUNKS = 100
 _CALL_PAGE_BYTES = 4 * MIB
 _READ_BYTES = _CALL_PAGE_BYTES // 32
 """Arguments that are stored apart count for this beside their size, as each takes a round trip."""
+_LOG_PAGE_BYTES = MIB
+_LOG_READ_BYTES = _LOG_PAGE_BYTES // 100
+"""A log or a call that is stored apart counts for this too."""
 _ROUNDING = 1e-4
 """A slot and its datetime differ by less than this."""
 
@@ -49,9 +53,35 @@ def own_status(core: Core, run_id: int) -> RunStatus:
     raise UnknownRun.named(run_id)
 
 
-def workflow_log(core: Core, run_id: int) -> bytes | None:
-    record = core.store.workflows.get([run_id]).get(run_id)
-    return core.workflow_logs.whole_log(record) if record else None
+def log_page(core: Core, request: requests.ReadWorkflowLogs) -> requests.LogPage:
+    store = core.store
+    is_one = request.run is not None
+    workflows = store.workflows
+    records = workflows.get([request.run or 0]) if is_one else workflows.page(request.after, requests.CHUNK)
+    runs = [run for run in store.runs.get(records) if is_one or run.stage in UNFINISHED]
+    endings = store.history.count_endings([run.id for run in runs if run.attempts > run.waits])
+    page = []
+    room = _LOG_PAGE_BYTES
+    for run in runs:
+        record = records[run.id]
+        logged = requests.LoggedRun(
+            run=run.id,
+            job=run.job,
+            queue=run.queue,
+            call=run.call or store.runs.call_of(run.id),
+            log=core.workflow_logs.whole_log(record),
+            scheduled_for=run.scheduled_for,
+            meta=run.meta,
+            attempt=run.attempts - run.waits + (run.stage in QUEUED),
+            failures=count_failures(endings, run.id),
+            wait=encode(record.wait) if record.wait else None,
+        )
+        page.append(logged)
+        reads = (run.call is None) + (record.size > len(record.tail))
+        room -= len(logged.call) + record.size + len(run.meta or b"") + reads * _LOG_READ_BYTES
+        if room <= 0:
+            return requests.LogPage(page, run.id)
+    return requests.LogPage(page, max(records) if len(records) == requests.CHUNK else None)
 
 
 def run_with_key(core: Core, name: str, key: str) -> int | None:

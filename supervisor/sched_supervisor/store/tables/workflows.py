@@ -28,6 +28,10 @@ class WorkflowTables:
         rows = self._database.read(f"{_SELECT} WHERE run IN ?", runs) if runs else []
         return {row[0]: _record(*row) for row in rows}
 
+    def page(self, after: int, limit: int) -> dict[int, WorkflowRecord]:
+        rows = self._database.read(f"{_SELECT} WHERE run > ? ORDER BY run LIMIT ?", after, limit)
+        return {row[0]: _record(*row) for row in rows}
+
     def save(self, records: Collection[WorkflowRecord]) -> None:
         chunks = []
         for record in records:

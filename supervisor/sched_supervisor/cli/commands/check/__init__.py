@@ -4,9 +4,11 @@ import os
 import shlex
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import redirect_stdout
 from copy import copy
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import click
@@ -30,6 +32,8 @@ from sched_worker.crontab.reader import read_crontab
 from sched_worker.discovery import Program, discover
 
 from .misfits import Misfit, find_misfits
+from .replayer import Replayer
+from .workflows import Finding, WorkflowCheck
 
 _LISTED = {"modules", "setup", "crontab", "state"}
 _MOST_LINES = 20
@@ -51,6 +55,7 @@ def check(as_json: bool, **options: Any) -> None:
 
     It takes the flags of sched-supervisor. It imports the code, but calls no hook and runs no job.
     If a supervisor is running, this fails when queued runs or stored schedules do not fit the code.
+    It also replays the unfinished workflows, applies nothing, and fails if any would break.
 
     \b
     Examples:
@@ -65,6 +70,8 @@ def check(as_json: bool, **options: Any) -> None:
     environment = dict(os.environ)
     with redirect_stdout(sys.stderr):  # for what modules print as they are imported
         program = discover(code, threads=pool.threads)
+    queues = {*pool.queues, *pool.dedicated} if pool.queues else None
+    workflows = WorkflowCheck(program, Replayer(program), queues)
     os.chdir(folder)
     os.environ.clear()  # Django sets TZ, but slots fall in the supervisor's zone
     os.environ.update(environment)
@@ -77,33 +84,61 @@ def check(as_json: bool, **options: Any) -> None:
             "No jobs were found. Name a module or a file that uses @job, give a --crontab with lines, "
             'or install a package with [project.entry-points."sched.jobs"].'
         )
-    misfits = _misfits(program)
+    misfits = _check_store(program, workflows)
     if as_json:
-        print_array(_record(spec, misfits.get(spec.name, [])) for spec in specs)
+        gone = sorted({finding.job for finding in workflows.findings} - program.jobs.keys())
+        print_array(
+            _record(spec, misfits.get(spec.name, []), [f for f in workflows.findings if f.job == spec.name])
+            for spec in [*specs, *map(JobSpec, gone)]
+        )
     else:
         _show(specs, code.crontabs)
-    if lines := [one_line(str(misfit)) for of_job in misfits.values() for misfit in of_job]:
-        more = [f"And {len(lines) - _MOST_LINES:,} more."] if len(lines) > _MOST_LINES else []
-        raise Failure(
-            "\n  ".join(["Arguments in the store do not fit this code.", *lines[:_MOST_LINES], *more])
-        )
+    _report(misfits, workflows)
     if not as_json:
         say(f"\nOK: {plural(len(specs), 'job')}.")
 
 
-def _misfits(program: Program) -> dict[str, list[Misfit]]:
+def _check_store(program: Program, workflows: WorkflowCheck) -> dict[str, list[Misfit]]:
     context = click.get_current_context()
     if context.get_parameter_source("state") is ParameterSource.COMMANDLINE:
         choose_state(context.params["state"])
     where = address()
     if is_local(where) and not os.path.isdir(where):
         return {}
+    misfits: dict[str, list[Misfit]] = {}
+    unchecked = "queued runs, stored schedules and unfinished workflows"
     try:
-        return find_misfits(connect(timeout=PROBE_TIMEOUT), program)
+        misfits = find_misfits(connect(timeout=PROBE_TIMEOUT), program)
+        unchecked = "some unfinished workflows, if there are any,"
+        workflows.run(connect())
     except (Failure, SchedError) as error:
         cause = "The supervisor is of an older release." if isinstance(error, InvalidRequest) else str(error)
-        note(f"Note: queued runs and stored schedules were not checked. {one_line(cause)}")
-        return {}
+        note(f"Note: {unchecked} were not checked. {one_line(cause)}")
+    return misfits
+
+
+def _report(misfits: dict[str, list[Misfit]], workflows: WorkflowCheck) -> None:
+    if summary := workflows.summary():
+        note(summary)
+    findings = workflows.findings
+    for heading, level in (
+        ("Note: these were not replayed.", "skipped"),
+        ("Warning: workflows have made calls that this code does not.", "warning"),
+    ):
+        if text := _listed(heading, [each for each in findings if each.level == level]):
+            note(text)
+    failures = (
+        _listed("Arguments in the store do not fit this code.", [*chain(*misfits.values())]),
+        _listed("This code would break workflows.", [each for each in findings if each.level == "breaks"]),
+    )
+    if any(failures):
+        raise Failure("\n".join(filter(None, failures)))
+
+
+def _listed(heading: str, items: Sequence[object]) -> str:
+    lines = [one_line(str(item)) for item in items[:_MOST_LINES]]
+    more = [f"And {len(items) - _MOST_LINES:,} more."] if len(items) > _MOST_LINES else []
+    return "\n  ".join([heading, *lines, *more]) if items else ""
 
 
 def _show(specs: list[JobSpec], crontabs: tuple[str, ...]) -> None:
@@ -120,7 +155,7 @@ def _first_slot(schedule: Schedule | None) -> datetime | None:
     return to_datetime(schedule.first_slot(time.time())) if schedule else None
 
 
-def _record(spec: JobSpec, misfits: list[Misfit]) -> dict[str, Any]:
+def _record(spec: JobSpec, misfits: list[Misfit], findings: list[Finding]) -> dict[str, Any]:
     return {
         "name": spec.name,
         "queue": spec.queue,
@@ -129,6 +164,7 @@ def _record(spec: JobSpec, misfits: list[Misfit]) -> dict[str, Any]:
         "next_at": _first_slot(spec.schedule),
         "summary": spec.summary,
         "misfits": misfits,
+        "workflows": findings,
     }
 
 
