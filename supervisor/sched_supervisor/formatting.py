@@ -5,6 +5,7 @@ from datetime import datetime
 
 from sched_protocol.durations import DAY, HOUR, MINUTE, format_duration
 from sched_protocol.limits import MIB
+from sched_protocol.records import RunInfo
 
 WITH_ZONE = "%Y-%m-%d %H:%M:%S %Z"
 PAST_TENSE = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
@@ -48,6 +49,13 @@ def relative(when: datetime | None) -> str:
     step = next((step for step in (HOUR, MINUTE) if abs(ahead) >= step * 5), 1)
     length = duration(abs(ahead) // step * step)
     return f"in {length}" if ahead > 0 else f"{length} ago"
+
+
+def awaited(run: RunInfo) -> str | None:
+    """What a workflow waits for, and for how long."""
+    if not run.wakes_at:
+        return run.waits_for
+    return f"{run.waits_for}, until {local(run.wakes_at)} ({relative(run.wakes_at)})"
 
 
 def local(when: datetime | float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:

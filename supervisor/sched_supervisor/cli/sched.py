@@ -18,6 +18,7 @@ _COMMANDS = [
     ("Look", "why", ["why"]),
     ("Look", "next_slots", ["next"]),
     ("Runs", "runs", ["run", "find", "show", "logs", "events"]),
+    ("Runs", "send", ["send"]),
     ("Runs", "call", ["call"]),
     ("Runs", "changes", ["cancel", "retry", "delete"]),
     ("Schedules", "schedules", ["schedule"]),

@@ -17,7 +17,7 @@ from sched_protocol.text import quoted
 
 T = TypeVar("T")
 
-FILTERS = ("state", "job", "queue", "since", "limit_key", "schedule")
+FILTERS = ("state", "job", "queue", "since", "limit_key", "schedule", "parent")
 _SEARCH_SECONDS = 1.0
 
 

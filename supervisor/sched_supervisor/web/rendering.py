@@ -31,7 +31,7 @@ def _with_commands(sentence: str) -> Markup:
     """The supervisor's sentences have their commands in backticks, and name runs by id."""
     text = str(escape(printable(sentence)))  # given Markup, Python 3.11's `sub` would escape our tags too
     html = re.sub(r"`([^`]+)`", r"<code>\1</code>", text)
-    return Markup(re.sub(r"\bRun ([0-9]+)\b", r'Run <a class="link" href="/runs/\1">#\1</a>', html))
+    return Markup(re.sub(r"\b(Run|^run) ([0-9]+)\b", r'\1 <a class="link" href="/runs/\2">#\2</a>', html))
 
 
 _templates = Environment(
@@ -45,6 +45,7 @@ _templates = Environment(
 )
 _templates.globals.update(url=url, between=formatting.between, now=time.time)
 _templates.filters.update(
+    awaited=formatting.awaited,
     commands=_with_commands,
     compact=formatting.compact,
     duration=formatting.duration,

@@ -11,7 +11,7 @@ ODD_NAME = f"../{MARKUP} ?#%/é"
 
 JOBS = f"""
 import os, pathlib, time
-from sched_jobs import Retry, context, cron, job
+from sched_jobs import Retry, context, cron, job, workflow
 
 def await_file(name):
     while not pathlib.Path(name).exists() and not context().cancelled.wait(0.02):
@@ -47,6 +47,11 @@ def announce(channel, data):
 @job(on_crash="fail")
 def crash():
     os._exit(1)
+
+@workflow
+def approval(name):
+    echo(1)
+    context().receive(name, timeout="3d")
 
 @job(cron("0 0 * * *"))
 def nightly():

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from sched_protocol.limits import MIB
 from tests.harness import is_alive, wait_until
-from tests.supervisor.web.site import ODD_NAME, Site
+from tests.supervisor.web.site import MARKUP, ODD_NAME, Site
 
 
 def next_event(lines):
@@ -209,3 +209,26 @@ def test_a_job_offers_resume_for_its_own_pause_and_not_for_its_queues(site):
         html = site.http.get("/job?name=jobs.stepwise").text
         site.client.resume(**scope)
         assert re.findall(r"/actions/(pause|resume)", html) == [offer]
+
+
+def test_a_waiting_workflow_says_what_for_and_is_linked_with_its_steps(site):
+    run = site.client.enqueue("jobs.approval", MARKUP)
+    wait_until(lambda: "message" in (run.status().waits_for or ""))
+    [step] = run.status().steps
+    own, listed, steps, of_step = (
+        site.http.get(path).text
+        for path in (
+            f"/runs/{run.id}",
+            "/runs?job=jobs.approval",
+            f"/runs?parent={run.id}",
+            f"/runs/{step.id}",
+        )
+    )
+    for text in own, listed:
+        assert f"Waits for the message {MARKUP!r}" in unescape(text)
+        assert "<img src=x" not in text
+        assert "in 2d23h" in text
+    assert "Due " not in own
+    assert re.findall(r'data-row data-key="(\d+)"', own + steps) == [str(step.id)] * 2
+    assert f'id="parent" href="/runs/{run.id}"' in of_step
+    site.client.delete(run)

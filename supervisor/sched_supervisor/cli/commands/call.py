@@ -9,13 +9,17 @@ from typing import Any
 import click
 
 from sched_jobs import Job
+from sched_jobs.workflows.log import describe_call
 from sched_protocol.errors import UnknownJob
 from sched_protocol.pool.messages import Outcome, Task
-from sched_protocol.text import suggestion
+from sched_protocol.requests import ReadWorkflowLogs
+from sched_protocol.text import one_line, suggestion
 from sched_protocol.values import pack_call, pack_meta, unpack
+from sched_protocol.workflows import Commands, decode_commands
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.pool import crontab_option, setup_option
+from sched_supervisor.cli.options.selection import workflow_names
 from sched_supervisor.cli.options.settings import Configured
 from sched_supervisor.cli.options.types import MODULE, RUN
 from sched_supervisor.cli.output.exits import Failure
@@ -49,6 +53,7 @@ def call(job: str | None, arguments: tuple[str, ...], run: int | str | None, **s
     """Run a job here, with its hooks, and record nothing.
 
     `breakpoint()` works. There is one attempt, with no timeout. The result is printed as JSON.
+    A workflow runs its steps here too. With --run, it is replayed instead, and starts no step.
 
     \b
     Examples:
@@ -74,12 +79,18 @@ def _new_task(job: str, arguments: tuple[str, ...]) -> Task:
 
 
 def _task_of(run: int | str) -> tuple[Task, str]:
-    status = connect().show(run)
+    client = connect()
+    status = client.show(run)
     slot = status.scheduled_for.timestamp() if status.scheduled_for else None
     attempt = max(status.attempts, 1)
-    return Task(
-        status.id, attempt, status.job, status.packed_call, slot, meta=pack_meta(status.meta)
-    ), status.queue
+    task = Task(status.id, attempt, status.job, status.packed_call, slot, meta=pack_meta(status.meta))
+    if status.job in workflow_names(client):
+        if status.state == "succeeded":
+            advice = f"`sched call {status.job}` with its arguments runs it afresh, with all of its steps"
+            raise Failure(f"Run {status.id} has succeeded, so it has no log left to replay. {advice}.")
+        logged = client.request(ReadWorkflowLogs(run=status.id)).runs
+        task.log = logged[0].log if logged else None
+    return task, status.queue
 
 
 def _load(code: Code, name: str) -> tuple[Program, Job[..., Any]]:
@@ -124,6 +135,10 @@ def _execute(program: Program, job: Job[..., Any], task: Task, loop: MainLoop) -
 
 
 def _report(outcome: Outcome) -> None:
+    if outcome.commands:
+        _report_commands(decode_commands(outcome.commands))
+    if outcome.ending == "suspended":
+        return
     if outcome.result is not None:
         print_json(unpack(outcome.result))
     if outcome.traceback:
@@ -132,3 +147,11 @@ def _report(outcome: Outcome) -> None:
         raise Failure(f"The job did not succeed: {outcome.error}")
     if outcome.error:
         note(f"The job succeeded, but {outcome.error}")
+
+
+def _report_commands(commands: Commands) -> None:
+    for calls in commands.notes.calls:
+        more = f", and {len(calls.keys) - 1:,} more of its kind" if calls.keys[1:] else ""
+        note(one_line(f"It would call {describe_call(calls, 0)}{more}."))
+    if wait := commands.wait:
+        note(one_line(f"It would wait for {'the id of a new step' if wait.is_answered else wait}."))

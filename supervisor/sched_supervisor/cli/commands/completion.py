@@ -10,7 +10,7 @@ _SHELLS: dict[str, type[ShellComplete]] = {"bash": BashComplete, "zsh": ZshCompl
 @click.argument("shell", type=click.Choice(list(_SHELLS)))
 @click.pass_context
 def completion(ctx: click.Context, shell: str) -> None:
-    """Print a script that completes commands, flags, jobs and queues.
+    """Print a script that completes commands, flags, jobs, queues and workflows.
 
     \b
     Examples:

@@ -1,17 +1,16 @@
 """`sched jobs`, `queues`, `workers` and `runs` each print a table, or its records as JSON."""
 
-from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 import click
 
-from sched_jobs import Client, UnknownJob
-from sched_protocol.records import JobInfo, RunInfo
+from sched_jobs import UnknownJob
+from sched_protocol.records import JobInfo
 from sched_protocol.requests import CHUNK
 from sched_protocol.text import plural
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import filter_options
+from sched_supervisor.cli.options.selection import all_runs, filter_options
 from sched_supervisor.cli.options.types import count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, table
@@ -110,7 +109,7 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
     client = connect()
     cut_short = limit is None and not as_json
     found = client.runs(limit=_RUNS_IN_TABLE + 1 if cut_short else min(limit or CHUNK, CHUNK), **where)
-    shown = islice(_all_runs(client, found, where), _RUNS_IN_TABLE if cut_short else limit or None)
+    shown = islice(all_runs(client, found, where), _RUNS_IN_TABLE if cut_short else limit or None)
     if as_json:
         print_array(shown)
     else:
@@ -126,11 +125,3 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
             client.why(where["job"])
         except UnknownJob as error:
             note(str(error))
-
-
-def _all_runs(client: Client, chunk: list[RunInfo], where: dict[str, Any]) -> Iterator[RunInfo]:
-    """The first chunk and all that follow, one at a time, since a history can outgrow the memory."""
-    yield from chunk
-    while len(chunk) == CHUNK:
-        chunk = client.runs(limit=CHUNK, before=chunk[-1].id, **where)
-        yield from chunk

@@ -15,11 +15,13 @@ from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
 from sched_supervisor.cli.output.exits import Failure
-from sched_supervisor.cli.output.json import json_option, print_array, print_json
+from sched_supervisor.cli.output.json import json_option, plain, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, note, say
 from sched_supervisor.cli.output.wording import first_few, in_full, progress, remark, took
-from sched_supervisor.formatting import local
+from sched_supervisor.formatting import awaited, local
+
+from .step_tree import read_tree, tree_lines
 
 _REPORT_SECONDS = 0.25
 _VALUE_CHARACTERS = 2000
@@ -125,11 +127,13 @@ def find(job: str, key: str, as_json: bool) -> None:
 def show(run: int | str, as_json: bool) -> None:
     """Show a run: its arguments, result, attempts and tracebacks.
 
-    Long values are cut. --json has them whole.
+    Long values are cut. --json has them whole. A workflow's steps are shown as a tree.
     """
-    status = connect().show(run)
+    client = connect()
+    status = client.show(run)
+    tree = read_tree(client, status) if status.steps else None
     if as_json:
-        print_json(status)
+        print_json(plain(status) | {"tree": tree})
         return
     result = status.packed_result
     parents = status.waiting_for
@@ -138,6 +142,7 @@ def show(run: int | str, as_json: bool) -> None:
             "Run": status.id,
             "Job": status.job,
             "State": status.state,
+            "Step of": status.parent and f"run {status.parent}",
             "Arguments": values.show_call(status.packed_call, _VALUE_CHARACTERS),
             "Metadata": " ".join(f"{name}={text}" for name, text in status.meta.items()),
             "Result": None if result is None else values.show(result, _VALUE_CHARACTERS),
@@ -148,15 +153,21 @@ def show(run: int | str, as_json: bool) -> None:
             "Unique key": status.unique,
             "Schedule": status.schedule,
             "Slot": _slots(status),
-            "Waits for": first_few(parents, _PARENTS_SHOWN),
+            "Waits for": awaited(status) or first_few(parents, _PARENTS_SHOWN),
             "Enqueued": in_full(status.enqueued_at),
-            "Due": in_full(status.due_at) if status.state == "queued" and not parents else None,
+            "Due": in_full(status.due_at)
+            if status.state == "queued" and not (parents or status.waits_for)
+            else None,
             "Expires": None if status.attempts or status.state == "skipped" else in_full(status.expires_at),
             "Finished": in_full(status.finished_at),
         }
     )
     for attempt in status.history:
         _show_attempt(attempt)
+    if tree:
+        say("\nSteps:")
+        for line in tree_lines(tree, status.id):
+            say(one_line(line))
 
 
 def _slots(status: RunStatus) -> str | None:
@@ -192,7 +203,8 @@ def logs(run: int | str, follow: bool, as_json: bool) -> None:
     Example:
       sched logs -f "$(sched run reports.nightly)"
     """
-    chunks = connect(wait=follow).logs(run, follow)
+    client = connect(wait=follow)
+    chunks = client.logs(run, follow)
     if as_json:
         print_array(chunks)
         return
@@ -203,6 +215,8 @@ def logs(run: int | str, follow: bool, as_json: bool) -> None:
             say(chunk.text.replace("\r\n", "\n"), newline=False)
         if not chunk.text.endswith("\n"):
             say()
+    if client.show(run).steps:
+        note(f"Each of its steps has output of its own. `sched show {run}` lists them.")
 
 
 @click.command()

@@ -12,7 +12,7 @@ from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.output.calendar import left_out_lines
 from sched_supervisor.cli.output.json import json_option, print_json
 from sched_supervisor.cli.output.text import say
-from sched_supervisor.cli.output.wording import in_full, remark, requested_at, took
+from sched_supervisor.cli.output.wording import in_full, outcome, requested_at
 from sched_supervisor.formatting import local
 
 
@@ -83,8 +83,4 @@ def _left_out(schedule: ScheduleInfo, zone: str | None) -> list[str]:
 
 def _run_line(run: RunInfo) -> str:
     origin = "slot" if run.scheduled_for else "enqueued"
-    attempts = plural(run.attempts, "attempt") if run.attempts > 1 else None
-    costs = ", ".join(filter(None, [took(run), attempts]))
-    outcome = f"{run.state} ({costs})" if costs else run.state
-    detail = remark(run)
-    return f"{origin:<8} {local(requested_at(run))}  run {run.id} {outcome}{f': {detail}' if detail else ''}"
+    return f"{origin:<8} {local(requested_at(run))}  run {run.id} {outcome(run)}"

@@ -38,15 +38,15 @@ def read_call(words: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
         if name.startswith("--"):
             raise _no_such_option(name)
         if not (equals and name.isidentifier()):
-            args.append(_read_json(word))
+            args.append(read_json(word))
         elif name in kwargs:
             raise click.UsageError(f"The argument {name} is given twice.")
         else:
-            kwargs[name] = _read_json(text)
+            kwargs[name] = read_json(text)
     return args, kwargs
 
 
-def _read_json(text: str) -> Any:
+def read_json(text: str) -> Any:
     try:
         return json.loads(text)
     except RecursionError:

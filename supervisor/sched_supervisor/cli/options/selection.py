@@ -1,34 +1,63 @@
-"""These options select runs, and complete the names of jobs and queues in a shell."""
+"""These options select runs, and complete the names of jobs, queues and workflows in a shell."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from typing import Any, get_args
 
 import click
 
 from sched_jobs import Client, SchedError
-from sched_protocol.records import RunState
+from sched_protocol.records import RunInfo, RunState
+from sched_protocol.requests import CHUNK
 
 from .connection import connect
 from .settings import together
-from .types import SINCE
+from .types import RUN, SINCE
 
 _COMPLETION_TIMEOUT = 0.5
+_OFFERED_RUNS = 50
 
 
-def _completing(names: Callable[[Client], list[Any]]) -> Callable[..., list[str]]:
+def _completing(names: Callable[[Client, dict[str, Any]], list[str]]) -> Callable[..., list[str]]:
+    """`names` gets the parameters that have been typed so far."""
+
     def complete(ctx: click.Context, param: click.Parameter, typed: str) -> list[str]:
         try:
             with ctx.scope(cleanup=False):
-                found = names(connect(timeout=_COMPLETION_TIMEOUT))
+                found = names(connect(timeout=_COMPLETION_TIMEOUT), ctx.params)
         except (click.ClickException, SchedError, ValueError):
             return []
-        return [item.name for item in found if item.name.startswith(typed) and item.name.isprintable()]
+        return [name for name in found if name.startswith(typed) and name.isprintable()]
 
     return complete
 
 
-complete_job = _completing(lambda client: client.jobs())
-complete_queue = _completing(lambda client: client.queues())
+def all_runs(client: Client, chunk: list[RunInfo], where: dict[str, Any]) -> Iterator[RunInfo]:
+    """The first chunk and all that follow, one at a time, since a history can outgrow the memory."""
+    yield from chunk
+    while len(chunk) == CHUNK:
+        chunk = client.runs(limit=CHUNK, before=chunk[-1].id, **where)
+        yield from chunk
+
+
+def workflow_names(client: Client) -> set[str]:
+    return {job.name for job in client.jobs() if job.spec.is_workflow}
+
+
+def _waiting_workflows(client: Client, params: dict[str, Any]) -> list[str]:
+    jobs = [job.name for job in client.jobs() if job.spec.is_workflow and job.runs["queued"]]
+    return [str(run.id) for job in jobs for run in client.runs(job=job, state="queued", limit=_OFFERED_RUNS)]
+
+
+def _awaited_message(client: Client, params: dict[str, Any]) -> list[str]:
+    waits_for = params["run"] and client.show(params["run"]).waits_for
+    return re.findall(r"^the message '([\w.:/-]+)'$", waits_for or "")
+
+
+complete_job = _completing(lambda client, _: [job.name for job in client.jobs()])
+complete_queue = _completing(lambda client, _: [queue.name for queue in client.queues()])
+complete_workflow = _completing(_waiting_workflows)
+complete_message = _completing(_awaited_message)
 
 filter_options = together(
     click.option("--job", metavar="NAME", shell_complete=complete_job, help="Only this job's runs."),
@@ -42,4 +71,5 @@ filter_options = together(
     click.option("--since", type=SINCE, help="Only recent runs: of the last 90m, say, or since a datetime."),
     click.option("--limit-key", metavar="KEY", help="Only runs with this limit key."),
     click.option("--schedule", metavar="NAME", help="Only this schedule's runs. The one in the code is ''."),
+    click.option("--parent", type=RUN, shell_complete=complete_workflow, help="Only this workflow's steps."),
 )

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from sched_protocol.records import AttemptInfo, Progress, RunInfo
-from sched_supervisor.formatting import WITH_ZONE, between, duration, local, relative
+from sched_protocol.text import plural
+from sched_supervisor.formatting import WITH_ZONE, awaited, between, duration, local, relative
 
 
 def in_full(when: datetime | None) -> str | None:
@@ -40,8 +41,17 @@ def remark(run: RunInfo) -> str | None:
     if run.state == "running":
         return progress(run.progress)
     parts = [run.error.partition("\n")[0]] if run.error else []
-    if run.state == "queued" and run.due_at.timestamp() > time.time():
+    if run.waits_for:
+        parts.insert(0, f"waits for {awaited(run)}")
+    elif run.state == "queued" and run.due_at.timestamp() > time.time():
         parts.insert(0, f"due {relative(run.due_at)}")
     if run.slots > 1:
         parts.insert(0, f"{run.slots:,} slots, to {local(run.last_slot)}")
     return "; ".join(parts)
+
+
+def outcome(run: RunInfo) -> str:
+    """Its state, with what it has cost and its remark."""
+    attempts = plural(run.attempts, "attempt") if run.attempts > 1 else None
+    costs = ", ".join(filter(None, [took(run), attempts]))
+    return ": ".join(filter(None, [f"{run.state} ({costs})" if costs else run.state, remark(run)]))

@@ -133,7 +133,22 @@ def _waits(core: Core, job: JobRecord) -> Iterator[str]:
         yield f"It has {plural(delayed, 'run')} queued for later, by {causes}."
     if waiting := counts.count(job.spec.name, {"waiting"}) - shown["waiting"]:
         yield f"It has {plural(waiting, 'run')} waiting for other runs to finish."
+    yield from _suspended(core, job.spec.name)
     yield from _expiries(core, job.spec.name)
+
+
+def _suspended(core: Core, job: str) -> Iterator[str]:
+    """The oldest are named, as they are the likeliest to be forgotten."""
+    if not (count := core.store.runs.counts.count(job, {"suspended"})):
+        return
+    runs = core.store.history.describe([run.id for run in core.store.runs.page(job, "suspended", 0, _SHOWN)])
+    for run in runs:
+        left = run.wakes_at.timestamp() - core.clock.wall if run.wakes_at else None
+        limit = "" if left is None else f", and goes on in {_rounded(round(left))} at the latest"
+        yield f"Run {run.id} waits for {run.waits_for}{limit}."
+    if count > len(runs):
+        command = f"sched runs --job {quote(job)} --state queued"
+        yield f"It has {plural(count - len(runs), 'more run')} waiting: `{command}` says for what."
 
 
 def _debounced(core: Core, job: str) -> Iterator[tuple[Stage, str]]:

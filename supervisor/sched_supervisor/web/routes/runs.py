@@ -63,9 +63,13 @@ async def run(request: Request) -> Response:
     status = await client.show(run_id(request.path_params["run"]))
     # A page that is open already follows the output by itself.
     output = Output() if is_refresh(request) else await _read_output(client, status.id)
-    holds = (await client.why(status.job)).holds if status.state == "queued" else []
+    is_held = status.state == "queued" and not status.waits_for
+    holds = (await client.why(status.job)).holds if is_held else []
     more = _next_url(status.id, output)
-    return page("run", run=status, timings=_timings(status), holds=holds, output=output.text, more=more)
+    steps = status.steps[-_RUNS_A_PAGE:]
+    return page(
+        "run", run=status, steps=steps, timings=_timings(status), holds=holds, output=output.text, more=more
+    )
 
 
 async def more_output(request: Request) -> Response:
