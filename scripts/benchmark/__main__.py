@@ -121,7 +121,7 @@ def cluster_suite(pools, workers, **options):
 @names_option("--peers", "peer_names", [*WORKFLOW_PEERS, "none"], "Only these peers")
 @click.option("--sleepers", type=click.IntRange(1000), default=100_000, help="Our sleeping workflows.")
 def workflows_suite(sleepers, **options):
-    """Our workflows beside DBOS, Absurd and flexiq."""
+    """Our workflows beside DBOS, Absurd and flexiq (about 10 minutes)."""
     run_suite(workflows.rows(sleepers), **options)
 
 

@@ -6,6 +6,7 @@ from benchmark.rows import (
     DURATION,
     HALF,
     LEVEL,
+    MEMORY,
     P50,
     RATE,
     WITHIN_HALF_AGAIN,
@@ -24,6 +25,7 @@ WITH_MESSAGES = ("dbos", "absurd")
 WORKFLOW_RATE = replace(RATE, unit="workflows/s")
 BYTES_EACH = Metric("bytes_each", "bytes")
 TIME_EACH = Metric("microseconds_each", "µs")
+EMPTY_MEMORY = replace(MEMORY, key="empty_mib")
 EMPTY_RESTART = Metric("empty_ms", "ms")
 
 # Sized to keep each system busy for a few seconds.
@@ -34,7 +36,7 @@ FAN_OUTS = (1000, 10_000, 100_000)
 IN_A_ROW = 1000
 
 QUARTER = Ratio("a quarter", 4)
-# Caches of a fixed size fill as the sleepers are stored, and restarts vary, so "none" needs a margin.
+# Memory and restarts vary a little between measurements, so "none" needs a margin.
 NO_MEMORY = Ceiling("under 100 bytes", 100)
 NO_SLOWER = Ceiling("within 10% of empty", 1.1, "slowdown")
 
@@ -69,14 +71,21 @@ def _speed_rows():
 
 
 def _asleep_rows(sleepers):
-    ours = Trial(OURS, "workflows.asleep", {"workflows": sleepers, "needs_supervisor": True})
+    ours = Trial(OURS, "workflows.asleep", {"workflows": sleepers, "restarts": 7, "needs_supervisor": True})
     fewer = min(sleepers, PEER_SLEEPERS)
     peers = tuple(
-        Trial(name, "workflows.asleep", {"workflows": fewer}, label=f"{system.label} with {fewer:,}")
+        Trial(
+            name,
+            "workflows.asleep",
+            {"workflows": fewer, "restarts": 3},
+            label=f"{system.label} with {fewer:,}",
+        )
         for name, system in WORKFLOW_PEERS.items()
     )
     title = f"{sleepers:,} asleep"
     yield Row("asleep", f"{title}: memory (PSS) for each", BYTES_EACH, ours, others=peers, must=NO_MEMORY)
+    yield Row("asleep", f"{title}: memory in all", MEMORY, ours)
+    yield Row("asleep", "None asleep: memory in all", EMPTY_MEMORY, ours)
     yield Row("asleep", f"{title}: time that each adds to a restart", TIME_EACH, ours, others=peers)
     yield Row("asleep", f"{title}: restart", DURATION, ours, must=NO_SLOWER)
     yield Row("asleep", "None asleep: restart", EMPTY_RESTART, ours)

@@ -9,8 +9,6 @@ from benchmark.processes import BenchError
 from benchmark.workloads import batches, percentiles
 from benchmark.workloads.response import relaunch
 
-RESTARTS = 3
-
 
 def _gaps(samples):
     """Uneven pauses keep clear of any polling rhythm."""
@@ -45,20 +43,23 @@ def message(rig, samples):
     return percentiles(delays)
 
 
-def asleep(rig, workflows, needs_supervisor=False):
-    """Memory and restarts, first with no sleepers and then with that many. No database server is counted."""
+def asleep(rig, workflows, restarts, needs_supervisor=False):
+    """Memory and restarts, first with no sleepers and then with that many. No database server is counted.
+
+    The memory for each is what the second half adds, because the first also fills caches of a fixed size.
+    """
     rig.warm_up()
-    empty_seconds = _restart_seconds(rig, needs_supervisor)
+    empty_seconds = _restart_seconds(rig, restarts, needs_supervisor)
     empty_mib = _settled_mib(rig)
 
-    target = probe.counted() + workflows
-    for size in batches(workflows):
-        rig.adapter.put_to_sleep(size)
-    rig.wait_for_count(target, timeout=600)
+    half = workflows // 2
+    _put_to_sleep(rig, workflows - half)
+    half_mib = _settled_mib(rig)
+    _put_to_sleep(rig, half)
     full_mib = _settled_mib(rig)
 
     resumed = workflows if getattr(rig.adapter, "RESUMES_SLEEPERS", False) else 0
-    full_seconds = _restart_seconds(rig, needs_supervisor, resumed)
+    full_seconds = _restart_seconds(rig, restarts, needs_supervisor, resumed)
     return {
         "empty_mib": empty_mib,
         "mib": full_mib,
@@ -67,9 +68,16 @@ def asleep(rig, workflows, needs_supervisor=False):
         "ms": 1000 * full_seconds,
         "slowdown": full_seconds / empty_seconds,
         # Where sleepers cost nothing, noise would put these below zero half the time.
-        "bytes_each": max(0, full_mib - empty_mib) * 2**20 / workflows,
+        "bytes_each": max(0, full_mib - half_mib) * 2**20 / half,
         "microseconds_each": max(0, full_seconds - empty_seconds) * 1e6 / workflows,
     }
+
+
+def _put_to_sleep(rig, workflows):
+    target = probe.counted() + workflows
+    for size in batches(workflows):
+        rig.adapter.put_to_sleep(size)
+    rig.wait_for_count(target, timeout=600)
 
 
 def _settled_mib(rig):
@@ -78,10 +86,10 @@ def _settled_mib(rig):
     return processes.pss_mib(rig.members(with_server=False))
 
 
-def _restart_seconds(rig, needs_supervisor, resumed=0):
+def _restart_seconds(rig, restarts, needs_supervisor, resumed=0):
     """From the launch until a queued workflow has run, and that many sleepers are back in their sleep."""
     times = []
-    for _ in range(RESTARTS):
+    for _ in range(restarts):
         target = probe.counted() + resumed
         began, ended = relaunch(rig, needs_supervisor)
         if resumed:
