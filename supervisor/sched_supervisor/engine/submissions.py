@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from sched_protocol.errors import REFUSALS, Refused, TryAgain, UnknownRun
 from sched_protocol.requests import Enqueue, PutSchedule, RemoveSchedule, RunRef, Send
 from sched_supervisor.core.queries import views
+from sched_supervisor.core.stages import UNFINISHED
 from sched_supervisor.store.inbox import Inbox
 
 from .state import EngineState
@@ -64,9 +65,18 @@ class Submissions:
     def _recipient(self, request: Send, inbox_id: bytes | None) -> int:
         if request.ref:
             return self._ids_of([request.ref], "the message", inbox_id)[0]
-        run = views.run_with_key(self._state.core, *request.key) if request.key else request.run
+        run = self._run_with_key(request.key, inbox_id) if request.key else request.run
         if run is None:
             raise UnknownRun("No run in the history has the unique key that the message was sent to.")
+        return run
+
+    def _run_with_key(self, key: tuple[str, str], inbox_id: bytes | None) -> int | None:
+        """Unless an unfinished run holds the key, the one that is meant may still be in an inbox."""
+        run = views.run_with_key(self._state.core, *key)
+        if run is None or self._state.store.runs.stages([run]).get(run) not in UNFINISHED:
+            oldest = [request_id for inbox in self._inboxes for request_id, _ in inbox.read().rows[:1]]
+            if oldest and (inbox_id is None or min(oldest) < inbox_id):
+                raise TryAgain("the message's run may still be in an inbox")
         return run
 
     def _with_parents(self, request: Enqueue) -> Enqueue:
