@@ -42,6 +42,11 @@ class Library:
         enqueuer = job.using(connection=self.connection, **options)
         return await enqueuer.aenqueue(*args) if self.is_async else enqueuer.enqueue(*args)
 
+    async def send(self, workflow, *args):
+        return await done(
+            (workflow.asend if self.is_async else workflow.send)(*args, connection=self.connection)
+        )
+
     async def begin(self):
         pass
 

@@ -38,11 +38,19 @@ class Submission(Generic[Answer]):
     def follows_held_run(self) -> bool:
         return any(isinstance(run, Pending) and run.receipt.state == "held" for run in self._parents)
 
+    @property
+    def is_message(self) -> bool:
+        return type(self._request) is Send
+
+    @property
+    def _is_held(self) -> bool:
+        return self.receipt.state == "held"
+
     def send(self) -> None:
         for each, request in self._due():
             try:
                 if each.remote:
-                    each.answer = each.remote.submit(each.receipt.request_id, request)
+                    each.answer = each.remote.submit(each.receipt.request_id, request, each._is_held)
                 else:
                     each.answer = each.transport.request(request)
             except SchedError as error:
@@ -52,7 +60,7 @@ class Submission(Generic[Answer]):
         for each, request in self._due():
             try:
                 if each.remote:
-                    each.answer = await each.remote.asubmit(each.receipt.request_id, request)
+                    each.answer = await each.remote.asubmit(each.receipt.request_id, request, each._is_held)
                 else:
                     each.answer = await each.transport.arequest(request)
             except SchedError as error:
@@ -88,7 +96,7 @@ class Submission(Generic[Answer]):
 
     def _awaits_parent(self) -> bool:
         """A parent's transaction may commit after this one's. If it never does, this run is not needed."""
-        for run in self._parents if self.receipt.state == "held" else ():
+        for run in self._parents if self._is_held else ():
             if isinstance(run, Pending) and (parent := run.receipt).state == "held":
                 parent.followers[self] = True
                 # If another thread has sent the parent meanwhile, whoever pops the follower sends it.
@@ -104,7 +112,7 @@ class Submission(Generic[Answer]):
         if self.follows_held_run:
             raise NotCommitted(
                 "The run awaits a commit, so send its message in the same way."
-                if type(request) is Send
+                if self.is_message
                 else "after= names a run that awaits a commit, so enqueue this one in the same way."
             )
         ids = dict.fromkeys(run_id for run in self._parents if (run_id := known_id(run)) is not None)

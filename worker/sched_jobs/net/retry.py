@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from sched_protocol.durations import format_duration
 from sched_protocol.errors import InDoubt, StoreFailed, TryAgain, Unreachable
-from sched_protocol.requests import LONG_POLL_SECONDS, Answer, Declared, Enqueue, FindRequest, Reload, Request
+from sched_protocol.requests import LONG_POLL_SECONDS, Answer, Declared, FindRequest, Reload, Request
 from sched_protocol.wire import check_readable, decode_reply, encode_request, new_request_id
 
 from .io import Waits, in_thread, on_loop, pause
@@ -100,14 +100,21 @@ class RetryingTransport:
         async with semaphores.polls if wait else semaphores.requests:
             return cast(Answer, await on_loop(self._deliver(new_request_id(), request, start)))
 
-    def submit(self, request_id: bytes, request: Request[Answer]) -> Answer | None:
-        """Like `request`, but it returns None if it has left the request in the inbox."""
-        return in_thread(self._deliver(request_id, request, monotonic(), self._link.inbox))
+    def submit(
+        self, request_id: bytes, request: Request[Answer], follows_commit: bool = False
+    ) -> Answer | None:
+        """Like `request`, but it returns None if it has left the request in the inbox.
 
-    async def asubmit(self, request_id: bytes, request: Request[Answer]) -> Answer | None:
+        One that `follows_commit` goes there also if the store fails, as a refusal would come too late.
+        """
+        return in_thread(self._deliver(request_id, request, monotonic(), self._link.inbox, follows_commit))
+
+    async def asubmit(
+        self, request_id: bytes, request: Request[Answer], follows_commit: bool = False
+    ) -> Answer | None:
         start = monotonic()
         async with self._semaphores().submissions:
-            return await on_loop(self._deliver(request_id, request, start, self._link.inbox))
+            return await on_loop(self._deliver(request_id, request, start, self._link.inbox, follows_commit))
 
     def store(self) -> str | None:
         return self._link.inbox.store() if self._link.inbox else None
@@ -121,7 +128,12 @@ class RetryingTransport:
         return semaphores
 
     def _deliver(
-        self, request_id: bytes, request: Request[Answer], start: float, inbox: Inbox | None = None
+        self,
+        request_id: bytes,
+        request: Request[Answer],
+        start: float,
+        inbox: Inbox | None = None,
+        follows_commit: bool = False,
     ) -> Waits[Answer | None]:
         link = self._link
         message = encode_request(request_id, request)
@@ -152,7 +164,7 @@ class RetryingTransport:
                 cause = str(refusal)
                 if not (in_doubt and request.once):  # A failing store may hide an earlier try's effect.
                     failure = refusal
-            if inbox and (failure is None or _follows_commit(request)):
+            if inbox and (failure is None or follows_commit):
                 try:
                     check_readable(message)
                     yield from inbox.put(request_id, message, self._end_of_try(request, deadline))
@@ -225,11 +237,6 @@ class _Semaphores:
 def _patience_for(request: Request[Any]) -> Patience:
     """Without the job's code, only the supervisor can tell the caller of a mistake."""
     return "while_busy" if type(getattr(request, "origin", None)) is Declared else "unless_stopped"
-
-
-def _follows_commit(request: Request[Any]) -> bool:
-    """The application has committed the data that goes with it, so a refusal would come too late."""
-    return type(request) is Enqueue and request.options.receipt is not None
 
 
 def _wait_of(request: Request[Any]) -> float:

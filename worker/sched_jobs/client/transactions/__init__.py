@@ -26,14 +26,16 @@ _MODULES = {
 def join(connection: object, submission: Submission[Any]) -> None:
     driver = _driver_of(connection)
     if isinstance(driver, AsyncDriver):
-        raise TypeError(f"connection is a {_name_of(connection)}, which is async: await aenqueue() instead")
+        other = "asend(), or the send() of an AsyncRun," if submission.is_message else "aenqueue()"
+        raise TypeError(f"connection is a {_name_of(connection)}, which is async: await {other} instead")
     driver.run(partial(_plan, submission))
 
 
 async def ajoin(connection: object, submission: Submission[Any]) -> None:
     driver = _driver_of(connection)
     if not isinstance(driver, AsyncDriver):
-        raise TypeError(f"connection is a {_name_of(connection)}, which is not async: call enqueue() instead")
+        other = "send() on the workflow, or on a Run," if submission.is_message else "enqueue()"
+        raise TypeError(f"connection is a {_name_of(connection)}, which is not async: call {other} instead")
     await driver.run(partial(_plan, submission))
 
 

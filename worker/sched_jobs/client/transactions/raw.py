@@ -41,10 +41,12 @@ def _deliver(held: dict[str, Submission[Any]], channel: str, payload: str) -> bo
     if payload in held:
         while (oldest := next(iter(held))) != payload:  # It was rolled back, or it would have come first.
             del held[oldest]
+        submission = held.pop(payload)
         try:
-            held.pop(payload).send()
+            submission.send()
         except Exception:  # The library is in the middle of reading, and would lose its place or the error.
-            logging.getLogger("sched").exception("A transaction has committed, but its run was not enqueued.")
+            loss = "message was not sent" if submission.is_message else "run was not enqueued"
+            logging.getLogger("sched").exception(f"A transaction has committed, but its {loss}.")
     return channel.startswith(_CHANNEL)
 
 
