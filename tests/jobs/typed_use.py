@@ -2,8 +2,25 @@
 
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, assert_type
+from uuid import UUID, uuid4
 
-from sched_jobs import AsyncClient, AsyncRun, Client, Event, Job, Retry, Run, RunInfo, RunStatus, every, job
+from sched_jobs import (
+    AsyncClient,
+    AsyncRun,
+    Client,
+    Event,
+    Job,
+    Retry,
+    Run,
+    RunFailed,
+    RunInfo,
+    RunStatus,
+    Workflow,
+    context,
+    every,
+    job,
+    workflow,
+)
 from sched_protocol.records import OutputChunk
 
 
@@ -72,3 +89,52 @@ async def mistakes(client: Client) -> None:
     job(missed="never")  # type: ignore[call-overload]
     client.runs(state="done")  # type: ignore[arg-type]
     AsyncClient().pause()  # type: ignore[unused-coroutine]
+
+
+@workflow
+def child(order: int) -> list[str]:
+    return called(order)
+
+
+@workflow(every("1d"), retry=2)
+def parent(order: int = 1) -> bytes:
+    assert_type(bare("a", delay=1), int)
+    assert_type(child(order), list[str])
+    assert_type(child.using(unique=order).enqueue(order).result(timeout="3d"), list[str])
+    assert_type([part.result() for part in bare.enqueue_many([("a",)])], list[int])
+    assert_type(context().first(bare.enqueue("a"), bare.enqueue("b"), timeout=1).result(), int)
+    assert_type(context().first(*called.enqueue_many([(1,)])), Run[list[str]])
+    context().first(bare.enqueue("a"), called.enqueue()).cancel()
+    assert_type(context().record(uuid4), UUID)
+    assert_type(context().record(lambda: order / 2), float)
+    assert_type(context().receive("packed", timeout="3d"), Any)
+    context().sleep("1h")
+    try:
+        return bare_async.enqueue("a").result()
+    except RunFailed as failure:
+        assert_type(failure.raised(OSError), bool)
+        raise
+
+
+named_workflow: Workflow[[int], bytes] = parent
+
+
+async def messages() -> None:
+    assert_type(child.enqueue(1).send("packed", [1]), bool | None)
+    assert_type(child.send(7, "packed"), bool | None)
+    assert_type(await child.asend(7, "packed"), bool | None)
+    assert_type(await (await parent.aenqueue()).send("packed"), bool | None)
+
+
+@workflow(timeout="1m")
+def mistaken() -> None:
+    child("1")  # type: ignore[arg-type]
+    child.enqueue()  # type: ignore[call-arg]
+    parent.enqueue(ordre=1)  # type: ignore[call-arg]
+    child(1).upper()  # type: ignore[attr-defined]
+    bare_async("a")  # type: ignore[unused-coroutine]
+    bare.send(7, "packed")  # type: ignore[attr-defined]
+    context().record(uuid4())  # type: ignore[arg-type]
+    context().first(bare("a"))  # type: ignore[type-var]
+    context().sleep(None)  # type: ignore[arg-type]
+    workflow(retry="often")  # type: ignore[call-overload]

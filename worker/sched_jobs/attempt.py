@@ -5,12 +5,12 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from sched_protocol.durations import Duration, format_duration, seconds
 from sched_protocol.limits import ERROR_CHARACTERS, EVENT_BYTES, NAME_CHARACTERS
 from sched_protocol.pool.messages import AttemptEvent, EventEmitted, ProgressReported, Task
-from sched_protocol.records import RUNS_CHANNEL, Progress, to_datetime
+from sched_protocol.records import RUNS_CHANNEL, Progress, RunStatus, to_datetime
 from sched_protocol.text import clip, quoted
 from sched_protocol.values import UnsupportedValue, pack, unpack_meta
 
@@ -19,7 +19,13 @@ from .durable import is_repeating, require_workflow
 if TYPE_CHECKING:
     from logging import Logger
 
+
+class _Run(Protocol):
+    def wait(self) -> RunStatus: ...
+
+
 T = TypeVar("T")
+_R = TypeVar("_R", bound=_Run)
 
 _token_set = threading.Condition()
 """All tokens share it, as most are never waited on and an Event costs more than a short job."""
@@ -131,7 +137,7 @@ class Context:
         """In a workflow, the next message of this name, however early it came. Raises TimeoutError."""
         return require_workflow("receive").receive(name, timeout)
 
-    def first(self, *runs: T, timeout: Duration | None = None) -> T:
+    def first(self, *runs: _R, timeout: Duration | None = None) -> _R:
         """In a workflow, the run that finished first, in whichever way. Raises TimeoutError."""
         if not runs:
             raise ValueError("first() needs at least one run")
