@@ -1,1 +1,1 @@
-"""A small shop: orders come over HTTP, and jobs charge and ship them."""
+"""A small shop: orders come over HTTP, and a workflow fulfils each."""

@@ -1,11 +1,11 @@
-"""No request needs the supervisor to be up: an order and its runs are committed together."""
+"""No request needs the supervisor to be up: a run or a message is committed with its data."""
 
 from fastapi import FastAPI, HTTPException
 from sqlalchemy import update
 
 from .database import Order, Product, Session
-from .jobs import charge, ship
-from .models import NewOrder, OrderView
+from .jobs import fulfil
+from .models import NewOrder, OrderView, Packing
 
 app = FastAPI()
 
@@ -20,14 +20,25 @@ def place_order(new: NewOrder) -> OrderView:
         session.add(order)
         session.flush()
 
-        charging = charge.using(connection=session).enqueue(order.id)
-        shipping = ship.using(connection=session, after=charging).enqueue(order.id, new.address)
-        order.shipping_run = shipping.ref  # Support can give this to `sched show`.
+        run = fulfil.using(connection=session, unique=order.id).enqueue(order.id, new.address)
+        order.run = run.ref  # Support can give this to `sched show` or `sched cancel`.
 
         in_stock = update(Product).where(Product.sku == new.sku, Product.stock >= new.quantity)
         if not session.execute(in_stock.values(stock=Product.stock - new.quantity)).rowcount:
-            raise HTTPException(409, "It is sold out.")  # The rollback drops both runs.
+            raise HTTPException(409, "It is sold out.")  # The rollback drops the run.
     return OrderView.model_validate(order)
+
+
+@app.post("/orders/{order_id}/packed", status_code=204)
+def note_packing(order_id: int, packing: Packing) -> None:
+    """The warehouse calls this webhook, maybe more than once."""
+    with Session.begin() as session:
+        order = session.get(Order, order_id)
+        if order is None:
+            raise HTTPException(404, "There is no such order.")
+        if not order.boxes:
+            order.boxes = packing.boxes
+            fulfil.send(order.id, "packed", packing.boxes, connection=session)
 
 
 @app.get("/orders/{order_id}")

@@ -2,7 +2,7 @@
 
 import os
 
-from sqlalchemy import ForeignKey, create_engine
+from sqlalchemy import JSON, ForeignKey, create_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, sessionmaker
 
 engine = create_engine(os.environ.get("DATABASE_URL", "sqlite:///shop.db"))
@@ -29,8 +29,9 @@ class Order(Base):
     quantity: Mapped[int]
     cents: Mapped[int]
     state: Mapped[str] = mapped_column(default="placed")
-    label: Mapped[str | None]
-    shipping_run: Mapped[str | None]
+    boxes: Mapped[list[str]] = mapped_column(JSON, default=list)
+    labels: Mapped[list[str]] = mapped_column(JSON, default=list)
+    run: Mapped[str | None]
 
 
 def create() -> None:

@@ -14,10 +14,14 @@ class NewOrder(BaseModel):
     address: Address
 
 
+class Packing(BaseModel):
+    boxes: list[str] = Field(min_length=1, max_length=100)
+
+
 class OrderView(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
     id: int
     cents: int
     state: str
-    label: str | None
+    labels: list[str]

@@ -41,13 +41,17 @@ def serving(shop, app):
 
 
 def order(web, sku="tea", quantity=1):
-    return web.post("/orders", json={"sku": sku, "quantity": quantity, "address": ADDRESS})
+    """The warehouse packs it at once."""
+    placed = web.post("/orders", json={"sku": sku, "quantity": quantity, "address": ADDRESS})
+    if placed.is_success:
+        web.post(f"/orders/{placed.json()['id']}/packed", json={"boxes": ["A", "B"]}).raise_for_status()
+    return placed
 
 
 def stored_orders(shop):
     engine = sqlalchemy.create_engine(shop.env["DATABASE_URL"], poolclass=sqlalchemy.NullPool)
     with engine.connect() as connection:
-        return connection.exec_driver_sql("SELECT id, state, shipping_run FROM orders ORDER BY id").all()
+        return connection.exec_driver_sql("SELECT id, state, run FROM orders ORDER BY id").all()
 
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres", "postgres with the store"])
@@ -89,20 +93,17 @@ def test_no_order_fails_or_is_forgotten_through_a_kill_of_the_supervisor(shop, d
     )
     orders = stored_orders(shop)
     assert [each.id for each in orders] == sorted(each.json()["id"] for each in responses if each.is_success)
-    assert [shop.client.show(each.shipping_run).args[0] for each in orders] == [each.id for each in orders]
-    assert (
-        len(shop.client.runs(job="shop.jobs.charge"))
-        == len(shop.client.runs(job="shop.jobs.ship"))
-        == len(orders)
-    )
+    assert [shop.client.show(each.run).args[0] for each in orders] == [each.id for each in orders]
+    counts = [len(shop.client.runs(job=f"shop.jobs.{job}")) for job in ("fulfil", "charge", "ship", "refund")]
+    assert counts == [len(orders), len(orders), 2 * len(orders), 0]
 
 
 def test_the_shop_in_one_container_ships_its_orders(shop):
     shop.run(sys.executable, "-m", "shop.database")
     with serving(shop, "shop.single:app") as web:
         path = f"/orders/{order(web).json()['id']}"
-        wait_until(lambda: web.get(path).json()["label"] == "Tea Room, Leeds")
+        wait_until(lambda: web.get(path).json()["labels"] == ["A: Tea Room, Leeds", "B: Tea Room, Leeds"])
 
 
 def test_the_shops_own_tests_pass(shop):
-    assert "2 passed" in shop.run(sys.executable, "-m", "pytest", "tests").stdout
+    assert "5 passed" in shop.run(sys.executable, "-m", "pytest", "tests").stdout
