@@ -16,7 +16,7 @@ def fulfil(order_id: int, address: Address) -> None:
     try:
         charge(order_id)
         boxes = context().receive("packed", timeout="3d")
-        parcels = ship.enqueue_many([(box, address) for box in boxes])
+        parcels = ship.enqueue_many([(order_id, box, address) for box in boxes])
         labels = [parcel.result() for parcel in parcels]
     except (RunFailed, TimeoutError, Cancelled) as error:
         refund(order_id)
@@ -32,7 +32,10 @@ def charge(order_id: int) -> None:
 
 
 @job(retry=5, timeout="30s")
-def ship(box: str, address: Address) -> str:
+def ship(order_id: int, box: str, address: Address) -> str:
+    with Session() as session:
+        if session.get_one(Order, order_id).state != "paid":  # Another box may have failed meanwhile.
+            raise Fail("The order was refunded.")
     # A carrier would be called here, with the box as the idempotency key.
     return f"{box}: {address.name}, {address.city}"
 

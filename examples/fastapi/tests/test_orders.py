@@ -51,12 +51,17 @@ def test_an_order_is_refunded_after_three_days_and_a_retry_does_not_ship_it(web,
     assert sched.runs(jobs.ship) == []
 
 
-def test_an_order_that_cannot_be_shipped_is_refunded(web, sched, order, monkeypatch):
+def test_an_order_that_cannot_be_shipped_is_refunded_for_good(web, sched, order, monkeypatch):
     monkeypatch.setattr(jobs.ship, "function", Mock(side_effect=ConnectionError))
     web.post(f"{order}/packed", json={"boxes": ["A", "B"]})
     sched.advance("1d")
-
     assert web.get(order).json()["state"] == "refunded"
+
+    monkeypatch.setattr(jobs.ship, "function", jobs.ship.__wrapped__)
+    assert sched.client.retry(job=jobs.fulfil.name) == 1
+    sched.drain()
+
+    assert sched.runs(jobs.ship, state="succeeded") == []
 
 
 def test_a_cancelled_order_is_refunded(web, sched, order):
