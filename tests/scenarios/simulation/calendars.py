@@ -4,9 +4,9 @@ from math import floor
 
 from sched_supervisor.engine import TurnResult
 
+from .broken import require
 from .disk import Disk
 from .jobs import CALENDAR, CRON_SECONDS
-from .observer import require
 from .world import MIDNIGHT, World
 
 

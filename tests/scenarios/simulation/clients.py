@@ -14,9 +14,10 @@ from sched_protocol.wire import Reply, encode_request
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.engine.turn import InboxNotified, TurnInput
 
+from .broken import Broken, require
 from .inbox import Inbox
 from .jobs import CROWDED, DEBOUNCED, ENQUEUED, INTERVAL, LONGEST_QUIET, QUIET, TENANT, TENANT_OPTIONS
-from .observer import Broken, DebouncedCall, Observer
+from .observer import DebouncedCall, Observer
 from .world import World
 
 _RESEND_SECONDS = 1.0
@@ -65,7 +66,7 @@ class Clients:
                 self._acknowledge(run, call)
 
         origin = requests.Declared(spec.queue, spec.priority)
-        self._request(requests.Enqueue(spec.name, calls, origin, options), acknowledged)
+        self.request(requests.Enqueue(spec.name, calls, origin, options), acknowledged)
 
     def burst(self) -> None:
         random = self._world.random
@@ -87,7 +88,7 @@ class Clients:
 
     def add_schedule(self) -> None:
         call = pack_call((), {})
-        self._request(
+        self.request(
             requests.PutSchedule(TENANT, TENANT, Every(INTERVAL), call, requests.Declared(), TENANT_OPTIONS),
             lambda _: self._schedule_pauses.append(requests.SetSchedulePaused(True, TENANT, TENANT)),
         )
@@ -105,9 +106,9 @@ class Clients:
 
         def resume() -> None:
             self._observer.is_tenant_paused = False
-            self._request(replace(pause, paused=False), lambda _: self._schedule_pauses.append(pause))
+            self.request(replace(pause, paused=False), lambda _: self._schedule_pauses.append(pause))
 
-        self._request(pause, paused)
+        self.request(pause, paused)
 
     def cancel(self) -> None:
         runs = self._some_runs(3)
@@ -125,12 +126,43 @@ class Clients:
         scope = self._world.random.choice(({}, {"queue": "default"}, {"job": "interval"}, {"job": "quick"}))
         self._world.record("pause", scope)
         resume = requests.SetPaused(False, **scope)
-        self._request(
-            requests.SetPaused(True, **scope), lambda _: self._request(resume, delay=_RESEND_SECONDS)
-        )
+        self.request(requests.SetPaused(True, **scope), lambda _: self.request(resume, delay=_RESEND_SECONDS))
 
     def reload(self) -> None:
-        self._request(requests.Reload())
+        self.request(requests.Reload())
+
+    def request(
+        self,
+        request: requests.Request,
+        then: Callable[[Any], object] = lambda _: None,
+        delay: float = 0.0,
+        if_unknown: Callable[[], None] | None = None,
+    ) -> bytes:
+        """Without `if_unknown`, the runs that it names must be in the store."""
+        request_id = self._new_id()
+        self.unanswered[request_id] = request, then
+        if if_unknown:
+            self._inbox.if_unknown[request_id] = if_unknown
+        self._world.after(delay, self._send, request_id)
+        return request_id
+
+    def send_in_order(self, sends: list[requests.Send], if_unknown: Callable[[], None]) -> None:
+        """Each goes once the one before is acknowledged or in the inbox, and then it may follow it there."""
+        if not sends:
+            return
+
+        def sent(is_unfinished: bool | None) -> None:
+            self._world.record("message in the inbox" if is_unfinished is None else "message sent", sends[0])
+            if request_id in self._inbox.rows:
+                for send in sends[1:]:
+                    self._inbox.if_unknown[later := self._new_id()] = if_unknown
+                    self._world.record("message in the inbox", send)
+                    self._put_in_inbox(later, send)
+            else:
+                self.send_in_order(sends[1:], if_unknown)
+
+        delay = self._world.random.choice((0.0, 0.05, 0.6, 3.0))
+        request_id = self.request(sends[0], sent, delay, if_unknown)
 
     def _debounce(self, key: str) -> None:
         world = self._world
@@ -144,7 +176,7 @@ class Clients:
             self._acknowledge(run, call)
 
         options = requests.Options(unique=key, debounce=requests.Debounce(QUIET, LONGEST_QUIET, made.made_at))
-        self._request(requests.Enqueue(DEBOUNCED, [call], requests.Declared(), options), acknowledged)
+        self.request(requests.Enqueue(DEBOUNCED, [call], requests.Declared(), options), acknowledged)
 
     def _draw_expiry(self, calls: list[bytes]) -> dict[str, float]:
         world = self._world
@@ -165,24 +197,20 @@ class Clients:
 
     def _change(self, action: requests.Action, runs: list[int]) -> None:
         self._world.record(action, runs)
-        self._request(requests.ChangeRuns(action, requests.Selector(ids=tuple(runs))))
+        self.request(requests.ChangeRuns(action, requests.Selector(ids=tuple(runs))))
 
     def _some_runs(self, most: int) -> list[int]:
         recent = list(self._observer.acknowledged)[-30:]
         return self._world.random.sample(recent, min(most, len(recent)))
 
-    def _request(
-        self, request: requests.Request, then: Callable[[Any], object] = lambda _: None, delay: float = 0.0
-    ) -> None:
-        request_id = int(self._world.now.wall * 1e9).to_bytes(8) + next(self._serial).to_bytes(8)
-        self.unanswered[request_id] = request, then
-        self._world.after(delay, self._send, request_id)
+    def _new_id(self) -> bytes:
+        return int(self._world.now.wall * 1e9).to_bytes(8) + next(self._serial).to_bytes(8)
 
     def _send(self, request_id: bytes) -> None:
         if request_id in self.unanswered:
             request, _ = self.unanswered[request_id]
             self._world.transmit(lambda: self._deliver(IncomingRequest(self._receive, request_id, request)))
-            if type(request) is requests.Enqueue and self._world.chance(0.5):
+            if type(request) in (requests.Enqueue, requests.Send) and self._world.chance(0.5):
                 self._world.after(self._world.random.choice((0.0, 0.02)), self._leave, request_id)
             self._world.after(_RESEND_SECONDS, self._send, request_id)
 
@@ -192,15 +220,21 @@ class Clients:
             return
         request, then = self.unanswered.pop(request_id)
         self._world.record("left in the inbox")
-        self._inbox.rows[request_id] = encode_request(request_id, request)
-        self._world.transmit(self._deliver, InboxNotified(self._inbox))
+        self._put_in_inbox(request_id, request)
+        if type(request) is requests.Send:
+            then(None)
+            return
 
         def found(ids: tuple[int, int] | None) -> None:
             if ids is None:
                 raise Broken("a request in the inbox was lost")
             then(ids[0])
 
-        self._request(requests.FindRequest(request_id), found)
+        self.request(requests.FindRequest(request_id), found)
+
+    def _put_in_inbox(self, request_id: bytes, request: requests.Request) -> None:
+        self._inbox.rows[request_id] = encode_request(request_id, request)
+        self._world.transmit(self._deliver, InboxNotified(self._inbox))
 
     def _receive(self, reply: Reply) -> None:
         if reply.request_id not in self.unanswered:
@@ -211,7 +245,8 @@ class Clients:
         except (TryAgain, InDoubt, StoreFailed, UnknownJob):  # jobs are unknown until workers have booted
             return
         except UnknownRun as error:
-            raise Broken(f"an acknowledged run was lost: {error}") from None
+            require(reply.request_id in self._inbox.if_unknown, f"an acknowledged run was lost: {error}")
+            self._inbox.if_unknown[reply.request_id]()
         except ReloadFailed:
             pass
         del self.unanswered[reply.request_id]

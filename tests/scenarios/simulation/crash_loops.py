@@ -3,9 +3,9 @@
 from sched_supervisor.core.core import Core
 from sched_supervisor.engine import TurnResult
 
+from .broken import require
 from .disk import Disk
 from .jobs import POISON
-from .observer import require
 from .world import World
 
 _SHORTEST_PAUSE = 0.25

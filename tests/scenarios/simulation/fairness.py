@@ -7,8 +7,8 @@ from sched_supervisor.core.core import Core
 from sched_supervisor.core.state.shares import QUEUE_SHARE, SLOTS_FIRST_SECONDS, SLOTS_FIRST_TAKES
 from sched_supervisor.engine import TurnResult
 
+from .broken import require
 from .disk import Disk
-from .observer import require
 from .world import World
 
 _SLACK_SECONDS = 0.2

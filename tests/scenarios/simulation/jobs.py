@@ -88,6 +88,10 @@ def draw_attempt(job: str, random: Random) -> tuple[float, Ending]:
             return 1.5 * roll, random.choice(("raised", "succeeded", "succeeded"))
         case "charge" | "refund":
             return 0.8 * roll, "succeeded"
+        case "step" | "undo" | "shared step":
+            return random.choice((0.0002, 0.0002, 0.0002, roll)), "raised" if roll < 0.08 else "succeeded"
+        case "flow" | "solo flow":  # Some are slow enough for news to come meanwhile.
+            return roll if roll < 0.15 else 0.0002, "succeeded"
         case "crowded":
             return 0.1, "succeeded"
         case "calendar":

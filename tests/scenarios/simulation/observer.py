@@ -11,17 +11,11 @@ from sched_protocol.jobs import SharedLimit
 from sched_protocol.pool.messages import Task
 from sched_protocol.records import Ending
 
+from .broken import require
 from .jobs import DEBOUNCED, ENQUEUED
+from .stories import Stories
+from .workflows import SPECS, WORKFLOWS
 from .world import World
-
-
-class Broken(AssertionError):
-    """A promise was broken."""
-
-
-def require(kept: object, complaint: str) -> None:
-    if not kept:
-        raise Broken(complaint)
 
 
 @dataclass
@@ -65,6 +59,7 @@ class Observer:
         self.rated_starts: defaultdict[tuple[SharedLimit, str | None], list[float]] = defaultdict(list)
         """By limit and key, when the attempts that really started were dispatched."""
         self.is_tenant_paused = False
+        self.stories = Stories(world)
         self._executing: dict[int, Task] = {}
 
     def subject(self, call: bytes | None) -> bytes | str | None:
@@ -74,8 +69,10 @@ class Observer:
     def start(self, task: Task) -> None:
         run = task.run
         seen = self.runs[run]
-        spec = ENQUEUED.get(task.job)
+        spec = ENQUEUED.get(task.job) or SPECS.get(task.job)
         require(run not in self._executing, f"run {run} is in two places at once")
+        # A last replay whose commands find no room is made again.
+        seen.may_repeat |= task.job in WORKFLOWS and "disk short of room" in self.world.happened
         require(
             seen.may_repeat or not seen.endings["succeeded"],
             f"run {run} was repeated after its success",
@@ -86,8 +83,8 @@ class Observer:
             )
         if spec and spec.on_crash == "fail":
             require(seen.starts <= seen.retries, f"run {run} is at-most-once, and was repeated")
-        if spec and spec.concurrency:
-            others = sum(other.job == task.job for other in self._executing.values())
+        if spec and spec.concurrency and not task.waits:  # A workflow that has waited passes its limits.
+            others = sum(other.job == task.job and not other.waits for other in self._executing.values())
             require(others < spec.concurrency, f"run {run} passed the concurrency limit of {task.job}")
         for limit in spec.limits if spec else ():
             self._count_against(limit, task)

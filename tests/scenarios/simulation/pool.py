@@ -13,7 +13,8 @@ from sched_worker.messages import Booted, FromWorker, RunsDone
 from sched_worker.pool.accounting.assignments import returned
 from sched_worker.pool.accounting.handle import WorkerHandle, snapshot_of
 
-from .observer import Observer, require
+from .broken import require
+from .observer import Observer
 from .worker import BOOT_SECONDS, Journal, Worker
 from .world import LEASE, Clock, World
 

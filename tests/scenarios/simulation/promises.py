@@ -12,9 +12,10 @@ from sched_supervisor.core.stages import PRUNABLE
 from sched_supervisor.engine import TurnResult
 from sched_supervisor.store.schema import SIZE
 
+from .broken import Broken, require
 from .disk import Disk
 from .jobs import ADDED, CALENDAR, CHANGED, CRON_SECONDS, ENQUEUED, INTERVAL
-from .observer import Broken, Observer, require
+from .observer import Observer
 
 __all__ = ["Broken", "check_acknowledged", "check_end", "check_turn", "outstanding"]
 
@@ -29,8 +30,10 @@ def check_turn(disk: Disk, observer: Observer, core: Core, result: TurnResult, w
                 require(observer.runs[run.id].endings["succeeded"], f"run {run.id} is said to have succeeded")
         elif change.milestone == "retrying":
             _check_requeued_at_once(disk, change.runs[0].id)
-    rows = disk.read("SELECT id, stage, job, queue, worker, due_at FROM runs WHERE finished_at IS NULL")
-    running = {run: worker for run, stage, _, _, worker, _ in rows if stage == "running"}
+    rows = disk.read(
+        "SELECT id, stage, job, queue, worker, waits, due_at FROM runs WHERE finished_at IS NULL"
+    )
+    running = {run: worker for run, stage, _, _, worker, *_ in rows if stage == "running"}
     held = {run: worker.id for worker in core.workers.by_id.values() for run in worker.runs}
     require(running == held, f"the store has {running} running, and the core has {held}")
     if core.transitions.next_expiry > core.clock.wall:  # An expired run holds up its lane for one turn.
@@ -41,7 +44,7 @@ def check_turn(disk: Disk, observer: Observer, core: Core, result: TurnResult, w
 
 
 def check_acknowledged(disk: Disk, observer: Observer) -> None:
-    calls = dict(disk.read("SELECT id, call FROM runs WHERE schedule IS NULL"))
+    calls = dict(disk.read("SELECT id, call FROM runs WHERE job IN ?", [*ENQUEUED]))
     for run, call in observer.acknowledged.items():
         require(
             observer.subject(calls.get(run)) == observer.subject(call),
@@ -54,7 +57,7 @@ def outstanding(disk: Disk, core: Core) -> list[int]:
     """The enqueued runs that could still finish. Those that wait for the second release are kept."""
     rows = disk.read(
         "SELECT id, job, stage FROM runs WHERE schedule IS NULL"
-        " AND stage IN ('waiting', 'delayed', 'ready', 'held', 'running') ORDER BY id"
+        " AND stage IN ('waiting', 'delayed', 'ready', 'held', 'suspended', 'running') ORDER BY id"
     )
     stuck = set() if core.workers.able(ADDED, "default") else {run for run, job, _ in rows if job == ADDED}
     if any(ADDED not in worker.jobs for worker in core.workers.able(CHANGED, "default")):
@@ -78,26 +81,30 @@ def check_end(disk: Disk, observer: Observer, core: Core) -> None:
 def _check_requeued_at_once(disk: Disk, run: int) -> None:
     waits = disk.read(
         "SELECT 1 FROM runs JOIN attempts ON run = id WHERE id = ? AND stage = 'delayed' AND NOT forgiven"
-        f" GROUP BY ending HAVING ending IN {_DEATHS} AND count(*) = 1 AND max(number) = max(runs.attempts)",
+        f" GROUP BY ending HAVING ending IN {_DEATHS} AND count(*) = 1"
+        " AND max(number) = max(runs.attempts - waits)",
         run,
     )
     require(not waits, f"run {run} has to wait after its worker's first death")
 
 
 def _check_no_idle_worker(core: Core, rows: list[tuple]) -> None:
-    running = Counter(job for _, stage, job, *_ in rows if stage == "running")
-    for job, queue in sorted({(job, queue) for _, stage, job, queue, *_ in rows if stage == "ready"}):
+    """A workflow that has waited takes none of its job's concurrency, and needs none."""
+    running = Counter(job for _, stage, job, _, _, waits, _ in rows if stage == "running" and not waits)
+    ready = {(job, queue, waits > 0) for _, stage, job, queue, _, waits, _ in rows if stage == "ready"}
+    for job, queue, has_waited in sorted(ready):
         spec = core.catalog.spec(job)
-        is_rated = spec.rate or job in core.limits.crash_loops.held
+        is_rated = spec.rate or job in core.limits.crash_loops.held or job in core.space.held
         if spec.limits:  # `shared_limits` judges those.
             continue
-        if not (is_rated or running[job] == spec.concurrency or core.catalog.paused(job, queue)):
+        is_full = running[job] == spec.concurrency and not has_waited
+        if not (is_rated or is_full or core.catalog.paused(job, queue)):
             idle = [worker.id for worker in core.workers.able(job, queue) if worker.state == "idle"]
             require(not idle, f"a run of {job} waits while {idle} is idle")
 
 
 def _check_statuses(disk: Disk, observer: Observer) -> None:
-    rows = disk.read("SELECT id, job, stage, attempts, call, reason FROM runs WHERE schedule IS NULL")
+    rows = disk.read("SELECT id, job, stage, attempts, call, reason FROM runs WHERE job IN ?", [*ENQUEUED])
     stages = {run: stage for run, _, stage, *_ in rows}
     interrupted = Counter(
         run for (run,) in disk.read("SELECT run FROM attempts WHERE ending = 'interrupted'")

@@ -1,31 +1,47 @@
 """Each seed plays a storm of work and faults, then a calm in which everything must finish unaided."""
 
+from collections.abc import Callable
 from itertools import count
 
+from sched_supervisor.core.core import Settings
 from sched_supervisor.store import StoreError
 from sched_worker.pool.accounting.handle import WorkerHandle
 
 from . import calendars, promises, shared_limits, tenants
+from .broken import Broken, require
 from .clients import Clients
 from .disk import Killed
 from .jobs import POISON, releases
-from .observer import Observer, require
+from .observer import Observer
 from .pool import Folder, Pool, RemotePool
 from .supervisor import Supervisor
+from .workflow_clients import WorkflowClients
+from .workflows import SPECS
 from .world import LEASE, World
 
 _STORM_SECONDS = 20.0
 _LONGEST_CALM = 180
 _ENQUEUES = 30
 _FAULTS = 30
+_SEEDS_FOR_A_PLANTED_FAULT = 600
+_WORKFLOWS = 8
+_WORKFLOW_FAULTS = 8
+_ENQUEUES_BESIDE_WORKFLOWS = 6
+_BRIEF_HISTORY = Settings(keep_runs=2, keep_for=2.0)
 
 
 class Scenario:
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, with_workflows: bool | None = None) -> None:
+        """By default, every fourth seed has workflows."""
         self.world = World(seed)
         self._observer = Observer(self.world)
         self._code, self._next_code = releases(self.world.random)
-        self._supervisor = Supervisor(self.world, self._observer, lambda: self._code)
+        self._has_workflows = seed % 4 == 3 if with_workflows is None else with_workflows
+        if self._has_workflows:
+            self._code += SPECS.values()
+            self._next_code += SPECS.values()
+        settings = _BRIEF_HISTORY if self._has_workflows else Settings()
+        self._supervisor = Supervisor(self.world, self._observer, lambda: self._code, settings)
         self._clients = Clients(self.world, self._observer, self._supervisor.deliver, self._supervisor.inbox)
         self._remote: RemotePool | None = None
         self._remote_incarnations = count(1)
@@ -53,6 +69,7 @@ class Scenario:
         tenants.check_end(disk, self._observer)
         shared_limits.check_end(self._observer)
         calendars.check_end(disk, self.world)
+        self._supervisor.workflow_rows.check_end()
 
     def close(self) -> None:
         self._supervisor.disk.close()
@@ -98,16 +115,40 @@ class Scenario:
             kinds += [self._cut_off_remote, self._start_remote]
         kinds = random.sample(kinds, random.randint(2, len(kinds)))
         clients.add_schedule()
-        enqueues = [random.uniform(0, _STORM_SECONDS - 1) for _ in range(_ENQUEUES)]
+        enqueues = self._moments(_ENQUEUES_BESIDE_WORKFLOWS if self._has_workflows else _ENQUEUES)
         for at in enqueues:
             world.after(at, clients.enqueue)
         if world.chance(0.25):
             world.after(random.choice(enqueues), clients.flood)
         if world.chance(0.2):
             world.after(random.choice(enqueues), clients.enqueue, POISON, 8)
-        for _ in range(_FAULTS):  # close behind an enqueue, where there is most to lose
+        if self._has_workflows:
+            enqueues += self._schedule_workflows()
+        self._schedule_faults(_FAULTS, kinds, enqueues)
+
+    def _schedule_workflows(self) -> list[float]:
+        clients = WorkflowClients(self._observer, self._clients, self._supervisor.workflow_rows)
+        starts = self._moments(_WORKFLOWS)
+        for at in starts:
+            self.world.after(at, clients.start)
+        kinds = [
+            *[clients.cancel, clients.retry] * 3,
+            clients.delete,
+            clients.disturb_a_step,
+            self._crowd_disk,
+        ]
+        self._schedule_faults(_WORKFLOW_FAULTS, kinds, starts)
+        return starts
+
+    def _schedule_faults(self, faults: int, kinds: list[Callable[[], None]], enqueues: list[float]) -> None:
+        """They come close behind an enqueue, where there is most to lose."""
+        random = self.world.random
+        for _ in range(faults):
             delay = random.uniform(0, random.choice((0.002, 0.02, 1.0)))
-            world.after(random.choice(enqueues) + delay, random.choice(kinds))
+            self.world.after(random.choice(enqueues) + delay, random.choice(kinds))
+
+    def _moments(self, moments: int) -> list[float]:
+        return [self.world.random.uniform(0, _STORM_SECONDS - 1) for _ in range(moments)]
 
     def _workers(self) -> list[tuple[Pool, WorkerHandle]]:
         """Return the busy workers, or all if none is busy."""
@@ -128,6 +169,10 @@ class Scenario:
 
     def _fill_disk(self) -> None:
         self._supervisor.disk.full_until = self.world.monotonic + self.world.random.uniform(0, 1.5 * LEASE)
+
+    def _crowd_disk(self) -> None:
+        self.world.record("disk short of room")
+        self._supervisor.disk.short_until = self.world.monotonic + self.world.random.uniform(0, 1)
 
     def _step_clock(self) -> None:
         # In all, steps back stay under the minute after which a wildcard cron schedule repeats its slots.
@@ -159,8 +204,8 @@ class Scenario:
         self._remote.cut_off_until = self.world.monotonic + self.world.random.uniform(0, 2.5 * LEASE)
 
 
-def simulate(seed: int) -> World:
-    scenario = Scenario(seed)
+def simulate(seed: int, with_workflows: bool | None = None) -> World:
+    scenario = Scenario(seed, with_workflows)
     try:
         scenario.play()
     except Exception as error:
@@ -169,3 +214,13 @@ def simulate(seed: int) -> World:
     finally:
         scenario.close()
     return scenario.world
+
+
+def is_caught(complaint: str, with_workflows: bool) -> bool:
+    for seed in range(_SEEDS_FOR_A_PLANTED_FAULT):
+        try:
+            simulate(seed, with_workflows)
+        except Broken as broken:
+            if complaint in str(broken):
+                return True
+    return False

@@ -5,9 +5,10 @@ The observer checks its concurrency, as each attempt starts.
 
 from sched_supervisor.core.core import Core
 
+from .broken import require
 from .disk import Disk
 from .jobs import ENQUEUED, GATEWAY
-from .observer import Observer, require
+from .observer import Observer
 
 _JOBS = [job for job, spec in ENQUEUED.items() if spec.limits]
 

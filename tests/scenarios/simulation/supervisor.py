@@ -8,7 +8,7 @@ from random import Random
 from sched_protocol.jobs import JobSpec
 from sched_supervisor.core.core import Settings
 from sched_supervisor.engine import Engine, Identity, TurnInput, TurnResult
-from sched_supervisor.store import Store, StoreError
+from sched_supervisor.store import StoreError
 
 from . import calendars, promises, shared_limits, tenants
 from .crash_loops import CrashLoop
@@ -17,18 +17,23 @@ from .fairness import Fairness
 from .inbox import Inbox
 from .observer import Observer
 from .pool import Folder, Pool, RemotePool
+from .workflow_rows import WorkflowRows
 from .world import LEASE, World
 
 _SHORTEST_SLEEP = 0.001
 
 
 class Supervisor:
-    def __init__(self, world: World, observer: Observer, deployed: Callable[[], list[JobSpec]]) -> None:
+    def __init__(
+        self, world: World, observer: Observer, deployed: Callable[[], list[JobSpec]], settings: Settings
+    ) -> None:
         self._world = world
         self._observer = observer
         self._deployed = deployed
+        self._settings = settings
         self.disk = Disk(world)
         self.inbox = Inbox(world)
+        self.workflow_rows = WorkflowRows(self.disk, observer)
         self._folder = Folder()
         self._fairness = Fairness(world)
         self._crash_loop = CrashLoop(world)
@@ -53,6 +58,7 @@ class Supervisor:
         self._events = []
         self._wake_at = inf
         self.disk.rollback()
+        self.workflow_rows.follow()
         self.pool.die()
         if power_cut:
             self.pool.lose_journals()
@@ -65,7 +71,13 @@ class Supervisor:
         world.record("supervisor started", name)
         random = Random(world.random.random())
         self.engine = Engine(
-            Store(self.disk), Settings(), Identity(1, "host", name), world.now, random, LEASE, self.inbox
+            self.disk.open_store(),
+            self._settings,
+            Identity(1, "host", name),
+            world.now,
+            random,
+            LEASE,
+            self.inbox,
         )
         self.pool = Pool(world, self._observer, name, self._deployed, self.deliver, self._folder)
 
@@ -90,12 +102,15 @@ class Supervisor:
             raise promises.Broken(
                 f"the supervisor met a fault of its own: {result.failure!r}"
             ) from result.failure
+        if not self.disk.has_written:  # A void turn is rolled back only later.
+            self.workflow_rows.follow()
         wait = self.engine.wait(self._world.now)
         if not self.engine.state.store_error:
             promises.check_turn(self.disk, self._observer, self.engine.state.core, result, wait)
             tenants.check_turn(self.disk, self._observer, result, wait)
             shared_limits.check_turn(self.disk, self._observer, self.engine.state.core)
             calendars.check_turn(self.disk, self._world, result)
+            self.workflow_rows.check_turn(self.engine.state.core, result, wait)
             self._fairness.check_turn(self.disk, self.engine.state.core, result)
             self._crash_loop.check_turn(self.disk, self.engine.state.core, result)
         self._send(result)

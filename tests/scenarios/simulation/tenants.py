@@ -2,9 +2,10 @@
 
 from sched_supervisor.engine import TurnResult
 
+from .broken import require
 from .disk import Disk
 from .jobs import DEBOUNCED, LONGEST_QUIET, QUIET, TENANT, TENANT_OPTIONS
-from .observer import Observer, require
+from .observer import Observer
 
 _ROUNDING = 1e-3
 

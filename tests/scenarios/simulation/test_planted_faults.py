@@ -37,10 +37,7 @@ from sched_worker.pool.accounting.halts import Halts
 from sched_worker.pool.accounting.pickup import PickupWatch
 from tests.scenarios.simulation import jobs
 from tests.scenarios.simulation.inbox import Inbox
-from tests.scenarios.simulation.observer import Broken
-from tests.scenarios.simulation.scenario import simulate
-
-SEEDS = 600
+from tests.scenarios.simulation.scenario import is_caught
 
 
 def acknowledge_before_the_commit(patch):
@@ -257,15 +254,16 @@ def drop_a_slot_that_jitter_has_put_in_line(patch):
 def count_a_shared_limit_for_each_job(patch):
     bounds = Limits.bounds
 
-    def apart(self, job, key):
-        return [replace(each, gate=replace(each.gate, key=f"{job} {key}")) for each in bounds(self, job, key)]
+    def apart(self, job, key, *rest):
+        shared = bounds(self, job, key, *rest)
+        return [replace(each, gate=replace(each.gate, key=f"{job} {key}")) for each in shared]
 
     patch(Limits, "bounds", apart)
 
 
 def count_a_shared_limit_for_all_keys(patch):
     bounds = Limits.bounds
-    patch(Limits, "bounds", lambda self, job, key: bounds(self, job, ""))
+    patch(Limits, "bounds", lambda self, job, key, *rest: bounds(self, job, "", *rest))
 
 
 def forget_a_shared_rate_at_a_restart(patch):
@@ -351,12 +349,4 @@ def start_a_newcomer_in_debt(patch):
 def test_a_planted_fault_is_caught(plant, complaint, monkeypatch):
     plant(monkeypatch.setattr)
 
-    assert any(complaint in broken for broken in complaints())
-
-
-def complaints():
-    for seed in range(SEEDS):
-        try:
-            simulate(seed)
-        except Broken as broken:
-            yield str(broken)
+    assert is_caught(complaint, with_workflows=False)

@@ -18,6 +18,9 @@ FAULTS = {
     *("died before taking up shared runs", "left in the inbox", "inbox not emptied"),
     *("joined", "expired", "schedule paused", "jitter", "held by a shared limit", "flood", "passed over"),
     "crashed while held back",
+    *("workflow succeeded", "workflow cleaned up", "sleep ended", "wait timed out", "race won"),
+    *("value recorded", "message sent", "message in the inbox", "message received", "pruned"),
+    *("retry a workflow", "delete a workflow", "disk short of room"),
 }
 
 
@@ -28,11 +31,11 @@ def test_the_promises_hold_through_every_kind_of_fault(first):
     assert happened.keys() >= FAULTS
 
 
-@pytest.mark.parametrize("hash_seed", ["1", "2"])
-def test_a_seed_gives_the_same_trace_in_another_process(hash_seed, monkeypatch):
+@pytest.mark.parametrize(("seed", "hash_seed"), [(6, "1"), (7, "2")])
+def test_a_seed_gives_the_same_trace_in_another_process(seed, hash_seed, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", hash_seed)
-    replay = [sys.executable, "-m", "tests.scenarios.simulation", "--seed", "7"]
+    replay = [sys.executable, "-m", "tests.scenarios.simulation", "--seed", str(seed)]
 
     trace = subprocess.check_output(replay, cwd=ROOT, text=True)
 
-    assert trace.splitlines() == simulate(7).trace
+    assert trace.splitlines() == simulate(seed).trace

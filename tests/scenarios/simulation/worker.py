@@ -8,13 +8,18 @@ from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome, Task
 from sched_protocol.records import Ending
+from sched_protocol.values import pack, unpack_call
 from sched_worker import messages
 
+from .broken import require
 from .jobs import ADDED, CHANGED, draw_attempt
-from .observer import Observer, require
+from .observer import Observer
+from .workflows import SPECS, WORKFLOWS
 from .world import World
 
 BOOT_SECONDS = 0.1
@@ -44,6 +49,8 @@ class _Attempt:
     task: Task
     started_at: float
     then: Callable[[Outcome], None]
+    replayed: Outcome | None
+    """A workflow's real function has ended so."""
 
 
 class Worker:
@@ -240,9 +247,10 @@ class Worker:
         self._world.record("start", f"{task.job} {task.run}.{task.attempt} on {self.id}")
         self._observer.start(task)
         self._unrecorded[task.run] = task
-        attempt = self._executing[task.run] = _Attempt(task, self._world.wall, then)
+        replayed = self._observer.stories.replay(task) if task.job in WORKFLOWS else None
+        attempt = self._executing[task.run] = _Attempt(task, self._world.wall, then, replayed)
         seconds, ending = draw_attempt(task.job, self._world.random)
-        self._after(seconds, self._finish, attempt, ending)
+        self._after(seconds, self._finish, attempt, replayed.ending if replayed else ending)
         self._halt(task.run)  # a halt can overtake its run
 
     def _halt(self, run: int) -> None:
@@ -253,9 +261,9 @@ class Worker:
             if self._world.chance(0.3):
                 self._world.record("halt ignored", run)
             else:
-                self._after(0.05, self._finish, attempt, halt.ending)
+                self._after(0.05, self._finish, attempt, halt.ending, True)
 
-    def _finish(self, attempt: _Attempt, ending: Ending) -> None:
+    def _finish(self, attempt: _Attempt, ending: Ending, is_halted: bool = False) -> None:
         task = attempt.task
         if self._executing.get(task.run) is not attempt:
             return
@@ -268,6 +276,10 @@ class Worker:
         outcome = Outcome(task.run, task.attempt, ending, attempt.started_at, self._world.wall)
         outcome.error = None if ending == "succeeded" else ending
         outcome.retry_after = 0.3
+        if attempt.replayed and not is_halted:
+            outcome = replace(attempt.replayed, finished_at=outcome.finished_at)
+        elif task.job in SPECS and ending == "succeeded":
+            outcome.result = pack(unpack_call(task.call)[0][0], "the result")
         self._after(self._pause(), attempt.then, outcome)
 
     def _post(self, message: messages.FromWorker) -> None:
