@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from random import Random
-from threading import Timer
+from threading import Lock, Timer
 
 import click
 import psutil
@@ -15,10 +15,12 @@ import psutil
 from tests.harness import Supervisor, is_alive, processes_in, wait_until
 
 from .scratch import scratch_supervisor
+from .storm_workflows import Ended, Workflows, judge_workflows
 from .verdict import Verdict, judge
 
 _MIX = {"quick": 90, "slow": 3, "once": 2, "awaits": 3, "parent": 2}
 _WORKERS = 4
+_KEEP_RUNS = 10**9
 _QUIET_SECONDS = 0.5
 
 
@@ -32,16 +34,18 @@ class Storm:
         self._killed: set[int] = set()
         self._thaws: list[Timer] = []
         self._complaints: list[str] = []
+        self._workflows = Workflows(supervisor.client, Random(seed))
+        self._feeding = Lock()
 
     def rage(self, runs: int, worker_kills: int, supervisor_kills: int, freezes: int) -> Verdict:
         supervisor, random = self._supervisor, self._random
         (supervisor.folder / "locks").mkdir()
         source = Path(__file__).with_name("storm_jobs.py").read_text()
-        supervisor.serve(source, "--keep-runs", runs, workers=_WORKERS)
+        supervisor.serve(source, "--keep-runs", _KEEP_RUNS, workers=_WORKERS)
         strikes = [self._kill_worker] * worker_kills + [self._kill_supervisor] * supervisor_kills
         strikes += [self._freeze] * freezes
         random.shuffle(strikes)
-        with ThreadPoolExecutor(1) as producer:
+        with ThreadPoolExecutor(2) as producer:
             for index, strike in enumerate(strikes):
                 numbers = range(index, runs, len(strikes))
                 # Some rounds have only quick runs, so that the blow falls in the middle of a batch.
@@ -51,9 +55,11 @@ class Storm:
                 )
                 size = self._evidence.stat().st_size
                 enqueued = producer.submit(self._enqueue, kinds)
+                fed = producer.submit(self._feed_workflows)
                 self._await_work(size)
                 strike()
                 enqueued.result()
+                fed.result()
         for thaw in self._thaws:
             thaw.join()
         return self._settle()
@@ -64,6 +70,10 @@ class Storm:
                 runs = self._supervisor.client.enqueue_many(kind, [(number,) for number in numbers])
                 self._numbers |= {run.id: number for run, number in zip(runs, numbers, strict=True)}
         self._kinds |= kinds
+
+    def _feed_workflows(self) -> None:
+        with self._feeding:  # Only messages that are sent one after another have an order.
+            self._workflows.feed()
 
     def _await_work(self, size: int) -> None:
         deadline = time.monotonic() + _QUIET_SECONDS
@@ -97,6 +107,7 @@ class Storm:
         self._killed.update(child.pid for child in process.children())
         self._supervisor.kill()
         self._read_log()
+        self._feed_workflows()
         self._supervisor.restart()
 
     def _freeze(self) -> None:
@@ -116,14 +127,17 @@ class Storm:
             states = supervisor.client.status().runs
             return not states["queued"] and not states["running"]
 
+        self._workflows.end_all()
         wait_until(is_done, timeout=600, what="the runs to finish")
-        failed = {self._numbers[run.id] for run in supervisor.client.runs(state="failed")}
+        ended = self._workflows.read_store()
+        failed = {self._numbers.get(run.id) for run in supervisor.client.runs(state="failed")}
         total = sum(supervisor.client.status().runs.values())
         strays = [process for process in processes_in(supervisor.folder) if _is_sleep(process)]
         supervisor.stop()
         self._read_log()
         verdict = judge(supervisor.lines("evidence"), self._kinds, failed, self._killed)
-        if total != len(self._kinds):
+        self._judge_workflows(verdict, ended)
+        if total != len(self._kinds) + verdict.workflows + verdict.steps:
             verdict.faults["the store has another number of runs"].append(total)
         for process in {*strays, *processes_in(supervisor.folder)}:
             verdict.faults["process left over"].append(process.pid)
@@ -132,6 +146,15 @@ class Storm:
         for complaint in self._complaints:
             verdict.faults["traceback in the supervisor's log"].append(complaint)
         return verdict
+
+    def _judge_workflows(self, verdict: Verdict, ended: dict[int, Ended]) -> None:
+        sent = self._workflows.sent
+        for fault, number in judge_workflows(self._supervisor.lines("steps"), sent, ended):
+            verdict.faults[fault].append(number)
+        verdict.workflows = len(ended)
+        verdict.steps = sum(len(each.steps) for each in ended.values())
+        verdict.messages = sum(len(messages) + 1 for messages in sent.values())
+        verdict.messages_in_inbox = self._workflows.left_in_inbox
 
 
 def _is_sleep(process: psutil.Process) -> bool:
@@ -157,6 +180,8 @@ def main(seed: int, **sizes: int) -> None:
     with scratch_supervisor() as supervisor:
         verdict = Storm(supervisor, seed).rage(**sizes)
     figures = sizes | {"repeats": verdict.repeats, "at-most-once runs failed": verdict.at_most_once_failures}
+    figures |= {"workflows": verdict.workflows, "steps": verdict.steps, "messages": verdict.messages}
+    figures["messages left in the inbox"] = verdict.messages_in_inbox
     for name, figure in figures.items():
         click.echo(f"{figure:>9,}  {name.replace('_', ' ')}")
     for fault, subjects in verdict.faults.items():

@@ -8,10 +8,11 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from sched_jobs import job
+from sched_jobs import context, job, workflow
 
 WORKER = f"{os.getpid()}-{time.time_ns()}"
 EVIDENCE = os.open("evidence", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+STEPS = os.open("steps", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 NEVER = 10**6
 
 
@@ -77,3 +78,22 @@ def parent(number):
         time.sleep(random.uniform(0, 0.03))
         child.kill()
         child.wait()
+
+
+@job(name="step", max_crashes=NEVER)
+def step(token):
+    os.write(STEPS, f"{token} {context().run_id}\n".encode())
+    return token
+
+
+@workflow(name="flow", max_crashes=NEVER)
+def flow(number):
+    """It starts a step for each message as it comes, and then a fan-out."""
+    run = context()
+    mark = run.record(random.random)
+    heard = []
+    while (message := run.receive("news")) != "end":
+        heard.append(step(f"{number} {mark} {message}"))
+    run.sleep(0.05)
+    parts = step.enqueue_many([(f"{number} {mark} part-{part}",) for part in range(10)])
+    return heard + [part.result() for part in parts]

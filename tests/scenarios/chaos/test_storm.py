@@ -1,6 +1,7 @@
 import pytest
 
 from tests.scenarios.chaos.storm import Storm
+from tests.scenarios.chaos.storm_workflows import PARTS, Ended, judge_workflows
 from tests.scenarios.chaos.verdict import judge
 
 
@@ -8,6 +9,7 @@ def test_nothing_is_lost_doubled_or_left_over_in_a_short_storm(supervisor):
     verdict = Storm(supervisor, seed=1).rage(runs=2500, worker_kills=20, supervisor_kills=3, freezes=4)
 
     assert not verdict.faults
+    assert verdict.messages > verdict.messages_in_inbox > 0
 
 
 @pytest.mark.parametrize(
@@ -30,3 +32,24 @@ def test_the_verdict_names_each_kind_of_fault(evidence, fault):
     kinds = {int(number): kind for _, kind, number, _ in map(str.split, lines)}
 
     assert list(judge(lines, kinds, failed=(), killed={7}).faults) == [fault]
+
+
+@pytest.mark.parametrize(
+    ("heard", "extra_line", "faults"),
+    [
+        ("a b", "1 0.5 a 0", []),
+        (None, None, ["workflow did not succeed"]),
+        ("b", None, ["messages lost, doubled or reordered"]),
+        ("b a", None, ["messages lost, doubled or reordered"]),
+        ("a a b", None, ["messages lost, doubled or reordered"]),
+        ("a b", "1 0.7 a 0", ["recorded value changed"]),
+        ("a b", "1 0.5 a 99", ["a step is not one run"]),
+    ],
+)
+def test_the_verdict_names_each_fault_of_a_workflow(heard, extra_line, faults):
+    lines = [f"1 0.5 {subject} {run}" for run, subject in enumerate(["a", "b", *PARTS])]
+    ended = Ended(heard and heard.split() + PARTS, steps={*range(len(lines))})
+
+    found = judge_workflows(filter(None, [*lines, extra_line]), {1: ["a", "b"]}, {1: ended})
+
+    assert [fault for fault, _ in found] == faults

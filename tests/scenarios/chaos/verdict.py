@@ -9,6 +9,10 @@ from dataclasses import dataclass, field
 class Verdict:
     repeats: int = 0
     at_most_once_failures: int = 0
+    workflows: int = 0
+    steps: int = 0
+    messages: int = 0
+    messages_in_inbox: int = 0
     faults: defaultdict[str, list] = field(default_factory=lambda: defaultdict(list))
 
 
