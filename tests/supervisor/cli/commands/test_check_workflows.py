@@ -6,8 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from sched_protocol.requests import CHUNK
-from tests.harness import Supervisor, wait_until
+from sched_protocol.limits import MIB
+from sched_protocol.requests import CHUNK, ReadWorkflowLogs
+from tests.harness import TIMEOUT, Supervisor, wait_until
 
 OLD = textwrap.dedent("""
     import logging, os, time
@@ -105,12 +106,17 @@ def shop(tmp_path_factory):
         client.enqueue_many("jobs.fulfil", [(order,) for order in range(7, 12)])
         for name in "napper", "stepper", "fanner":
             client.enqueue(f"jobs.{name}")
-        tidy = client.enqueue("jobs.tidy")
+        tidy, revived = client.enqueue_many("jobs.tidy", [(), ()])
         retriers = client.enqueue_many("jobs.retrier", [(True,), (False,)])
         woken = client.enqueue_many("jobs.woken", [(True,), (False,)])
         client.enqueue_many("jobs.many", [(number,) for number in range(MANY)])
-        wait_until(lambda: all(run.status().waits_for for run in [tidy, *woken]))
-        tidy.cancel()
+        wait_until(lambda: all(run.status().waits_for for run in [tidy, revived, *woken]))
+        client.cancel(tidy, revived)
+        wait_until(lambda: all(run.status().steps for run in (tidy, revived)))
+        client.pause("jobs.tidy")
+        revived.cancel()
+        client.get(revived.status().steps[0]).wait(TIMEOUT)
+        revived.retry()
         client.pause("jobs.woken")
         for run in woken:
             run.send("go")
@@ -120,7 +126,7 @@ def shop(tmp_path_factory):
             queues = {queue.name: queue for queue in client.queues()}
             default = queues["default"]
             naps = [run.wakes_at for run in client.runs(job="jobs.napper")]
-            is_idle = (default.ready, default.running, queues["nobody"].ready) == (2, 0, 23)
+            is_idle = (default.ready, default.running, queues["nobody"].ready) == (3, 0, 23)
             return is_idle and naps[0] and (naps[0] - tidy.status().enqueued_at).days >= 2
 
         wait_until(is_settled)
@@ -149,7 +155,7 @@ def check(shop, *edits, flags=()):
 def test_the_code_that_made_the_runs_has_no_finding_in_any_state(shop):
     done, findings = check(shop)
     assert findings == {}
-    assert f"Checked {MANY + 13} of {MANY + 13} unfinished workflows" in done.stderr
+    assert f"Checked {MANY + 14} of {MANY + 14} unfinished workflows" in done.stderr
 
 
 @pytest.mark.parametrize(
@@ -161,6 +167,7 @@ def test_the_code_that_made_the_runs_has_no_finding_in_any_state(shop):
         ("# first", "if audit(order) is not None: return"),
         ("# first", "stuck(audit(order))"),
         ("# first", "context().record(lambda: open('effects', 'a').write('new'))"),
+        ("# first", "str(context().record(uuid4))"),
         ("# first", "Client().pause()"),
         ("# first", "while True: audit()"),
         ("one.result(), two.result()", "two.result(), one.result()"),
@@ -183,6 +190,10 @@ def test_a_harmless_change_raises_no_alarm(shop, edits):
         ),
         (("# first", "audit()", "    charge(order)", "    charge(-order)"), "calls jobs.charge(-7), and no"),
         (("record(token)\n", "record(uuid4)\n"), "calls record('uuid4'), and no longer record('token')"),
+        (
+            ("    context().record(token)", "    audit(context().record(uuid4))"),
+            "would diverge, as it now calls record(",
+        ),
         (("# second", "{}[order]"), "it would raise KeyError at jobs.py:41: 7"),
         (("# second", "raise SystemExit(3)"), "it would raise SystemExit at jobs.py:41: 3"),
         (("number: int", "number: int\n    bank: str"), "no longer fits what jobs.charge returned"),
@@ -233,11 +244,24 @@ def test_other_waits_than_the_stored_ones_are_found_on_every_page(shop):
     assert len(found["jobs.many"]["runs"]) == MANY
 
 
+def test_a_run_that_is_in_no_wait_breaks_if_it_raises_sooner_than_before(shop):
+    edits = "(by_step):", "(by_step):\n    1 / 0", "(fails):", "(fails):\n    1 / 0"
+    found = {each["job"]: len(each["runs"]) for each in check(shop, *edits)[1]["breaks"]}
+    assert found == {"jobs.retrier": 2, "jobs.woken": 2}
+
+
 def test_calls_that_are_no_longer_made_are_a_warning(shop):
     done, findings = check(shop, "    charge(order)\n", "", "    context().sleep(0.001)\n", "")
     assert findings.keys() == {"warning"}
     assert "it no longer calls jobs.charge(7), run " in done.stderr
     assert "1 run of jobs.napper (6): it no longer has a sleep" in done.stderr
+
+
+def test_a_new_record_whose_value_hides_an_old_one_is_a_warning(shop):
+    [finding] = check(shop, "    context().record(token)", "    context().record(uuid4).hex")[1]["warning"]
+    assert (
+        "it may diverge, as it now calls record('uuid4'), and no longer record('token')" in finding["cause"]
+    )
 
 
 def test_replays_that_hang_or_exit_are_named_and_the_check_goes_on(shop):
@@ -253,3 +277,15 @@ def test_replays_that_hang_or_exit_are_named_and_the_check_goes_on(shop):
 def test_code_for_other_queues_need_not_have_the_workflow(shop):
     findings = check(shop, "def fulfil", "def deliver", flags=["--queues", "mail"])[1]
     assert findings.keys() == {"skipped"}
+
+
+def test_long_logs_and_calls_are_read_from_postgresql_in_several_pages(supervisor, postgres_url):
+    client = supervisor.serve(OLD, "--store", postgres_url, workers=1).client
+    runs = client.enqueue_many("jobs.stepper", [()]) + client.enqueue_many("jobs.woken", [("x" * 3000,)] * 4)
+    wait_until(lambda: all(run.status().waits_for for run in runs[1:]))
+    runs[0].result(TIMEOUT)
+    for run in runs[1:]:
+        run.send("other", bytes(MIB // 2))
+    assert len(client.request(ReadWorkflowLogs()).runs) == 2
+    [finding] = check(supervisor, '"go"', '"start"')[1]["breaks"]
+    assert finding["runs"] == [2, 3, 4, 5]

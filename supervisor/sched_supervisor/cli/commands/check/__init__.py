@@ -123,7 +123,7 @@ def _report(misfits: dict[str, list[Misfit]], workflows: WorkflowCheck) -> None:
     findings = workflows.findings
     for heading, level in (
         ("Note: these were not replayed.", "skipped"),
-        ("Warning: workflows have made calls that this code does not.", "warning"),
+        ("Warning: workflows have made calls that this code did not repeat.", "warning"),
     ):
         if text := _listed(heading, [each for each in findings if each.level == level]):
             note(text)

@@ -17,7 +17,7 @@ from sched_protocol.errors import InvalidArguments
 from sched_protocol.pool.messages import Task
 from sched_protocol.requests import LoggedRun
 from sched_protocol.text import clip, plural
-from sched_protocol.workflows import Retried, Wait, decode_wait
+from sched_protocol.workflows import Replayed, Retried, Wait, decode_wait, read_log
 
 Level = Literal["fits", "partly", "skipped", "warning", "breaks"]
 
@@ -36,18 +36,16 @@ PARTLY = Verdict("partly")
 
 
 def verdict_on(job: Job[..., Any], logged: LoggedRun) -> Verdict:
+    """A cause that follows a stand-in counts only if it also follows the other kind of stand-in."""
     rehearsal, verdict = _rehearse(job, logged, guesses_none=False)
-    if (
-        rehearsal.guesses
-        and verdict.cause
-        and _rehearse(job, logged, guesses_none=True)[1].kind != verdict.kind
-    ):
-        return PARTLY
-    return verdict
+    if not (rehearsal.guesses and verdict.cause):
+        return verdict
+    _, other = _rehearse(job, logged, guesses_none=True)
+    return other if other.kind == verdict.kind else PARTLY
 
 
 def _rehearse(job: Job[..., Any], logged: LoggedRun, guesses_none: bool) -> tuple[Rehearsal, Verdict]:
-    stored = decode_wait(logged.wait) if logged.wait else None
+    stored = _stored_wait(logged)
     rehearsal = Rehearsal(
         logged.log, stored.runs if stored and not stored.is_answered else None, guesses_none
     )
@@ -69,22 +67,41 @@ def _rehearse(job: Job[..., Any], logged: LoggedRun, guesses_none: bool) -> tupl
     return rehearsal, _judge(rehearsal, stored, None)
 
 
+def _stored_wait(logged: LoggedRun) -> Wait | None:
+    """A wait that a second cancel has ended says nothing about the retry that follows."""
+    if logged.wait is None:
+        return None
+    if not (wait := decode_wait(logged.wait)).is_answered:
+        return wait
+    turns = [kind for kind in map(type, read_log(logged.log)[0]) if kind in (Replayed, Retried)]
+    return None if turns[-1:] == [Retried] else wait
+
+
 def _judge(rehearsal: Rehearsal, stored: Wait | None, error: BaseException | None) -> Verdict:
     if rehearsal.misfit:
         return _breaks(
             f"the annotation no longer fits {rehearsal.misfit}", rehearsal.misfit.partition(": ")[0]
         )
-    if rehearsal.is_cut_short or isinstance(error, RetryAfter):
-        return PARTLY
     if isinstance(error, Diverged):
         calls = str(error).removeprefix("The workflow").removesuffix(ADVICE).strip(" .")
-        return _breaks(f"it would diverge, as it {calls}", calls.partition("(")[0])
-    is_waiting = stored is not None and not stored.is_answered
+        kind = calls.partition("(")[0]
+        if rehearsal.is_cut_short or (rehearsal.guesses and error.__context__):
+            return Verdict(
+                "warning", f"it may diverge, as it {calls}, as far as the check could follow it", kind
+            )
+        return _breaks(f"it would diverge, as it {calls}", kind)
+    if rehearsal.is_cut_short or isinstance(error, RetryAfter):
+        return PARTLY
     if error is not None and not (isinstance(error, Cancelled) or is_clean_exit(error)):
-        # Past the point that it has come to, it may be right to fail, as after a step that has failed.
-        is_at_fault = is_waiting or not rehearsal.has_news or isinstance(error, WorkflowError)
-        return _raises(error) if is_at_fault else FITS
+        return _raises(error) if isinstance(error, WorkflowError) or _is_behind(rehearsal, stored) else FITS
     return _judge_wait(rehearsal, stored) if stored else FITS
+
+
+def _is_behind(rehearsal: Rehearsal, stored: Wait | None) -> bool:
+    """Past the point that a workflow has come to, it may be right to fail, as after a failed step."""
+    if stored is None:  # A retry may take another way than the last attempt, but not before its calls.
+        return not rehearsal.has_news and bool(rehearsal.log.unclaimed())
+    return not (stored.is_answered and rehearsal.has_news)
 
 
 def _judge_wait(rehearsal: Rehearsal, stored: Wait) -> Verdict:
@@ -126,7 +143,7 @@ def _unclaimed(rehearsal: Rehearsal) -> Verdict:
 
 
 def _raises(error: BaseException) -> Verdict:
-    """The place is the innermost line outside this package, which is where the user would look."""
+    """The place is the innermost line that is not ours, which is where the user would look."""
     frames = walk_tb(error.__traceback__)
     theirs = [each for each in frames if not each[0].f_globals.get("__name__", "").startswith("sched_")]
     place = "".join(f" at {os.path.relpath(frame.f_code.co_filename)}:{line}" for frame, line in theirs[-1:])
