@@ -235,6 +235,73 @@ def test_a_failed_step_that_was_deleted_starts_anew_at_a_retry(sched, order, cal
     assert (run.result(), calls.count("ship box"), calls.count("charge card")) == ("shipped", 2, 1)
 
 
+def test_a_child_that_starts_anew_is_sent_its_messages_again(sched, steps, broken):
+    ship = steps("ship")
+
+    @workflow
+    def child():
+        return ship(context().receive("packed"))
+
+    @workflow
+    def parent():
+        (run := child.enqueue()).send("packed", "box")
+        return run.result()
+
+    broken.add("box")
+    run = parent.enqueue()
+    sched.client.delete(run.wait().steps[0])
+    broken.clear()
+    run.retry()
+    assert run.result() == "box"
+
+
+def test_a_deleted_step_does_not_start_anew_once_the_workflow_has_gone_on_from_its_timeout(
+    sched, steps, calls, broken
+):
+    ask, book = steps("ask"), steps("book")
+
+    @workflow
+    def flow():
+        try:
+            answer = ask.using(delay="1h").enqueue("late").result("1m")
+        except TimeoutError:
+            answer = "unanswered"
+        return book(answer)
+
+    broken |= {"late", "unanswered"}
+    run = flow.enqueue()
+    sched.advance("2h")
+    sched.client.delete(run.wait().steps[0])
+    run.retry()
+    run.wait()
+    broken.clear()
+    run.retry()
+    assert (run.result(), calls.count("ask late")) == ("unanswered", 1)
+    assert states(run) == ["book succeeded"]
+
+
+def test_a_deleted_step_does_not_move_the_point_at_which_a_cancel_is_raised(sched, steps, calls, broken):
+    book, undo = steps("book"), steps("undo")
+
+    @workflow
+    def flow():
+        booked = []
+        try:
+            for what in "hotel", "flight":
+                booked.append(book.enqueue(what))
+            context().receive("confirmed", "1h")
+        except Cancelled:
+            undo(len(booked))
+            raise
+
+    broken.add("hotel")
+    run = flow.enqueue()
+    sched.client.delete(run.wait().steps[0])
+    run.retry()
+    run.cancel()
+    assert (run.wait().state, calls[-1]) == ("cancelled", "undo 2")
+
+
 def test_a_retry_does_not_change_who_won_a_race(steps, calls, broken):
     ask, book = steps("ask"), steps("book")
 

@@ -20,6 +20,8 @@ from sched_protocol.workflows import (
 
 from .keys import show
 
+SEND, CANCEL = "send()", "cancel()"
+
 
 class Log:
     """Entries go by their position, and calls by their number in the order in which they were first made."""
@@ -122,7 +124,10 @@ class Log:
             elif type(entry) is Retried:
                 self.accepts_changes = entry.accepts_changes
         lost = self._lost_steps(forgiven)
+        lost_at = max((self.ends[run] for run in lost), default=0)
         for start, calls in reversed(self._groups):
+            if self.positions[start] < lost_at and calls.subject in (SEND, CANCEL):  # They may name one.
+                self._excused.update(range(start, start + len(calls.keys)))
             by_key = self._unclaimed.setdefault(calls.subject, {})
             for place in reversed(range(len(calls.keys))):
                 if not (lost and self.answers[start + place] in lost):
@@ -132,7 +137,19 @@ class Log:
         """These steps were to run again, and have been deleted. Their calls count as new."""
         runs = {entry.run for position in forgiven if type(entry := self.entries[position]) is RunEnded}
         ends = [self.entries[self.ends[run]] for run in runs if run in self.ends]
-        return {end.run for end in ends if type(end) is RunEnded and end.reason == DELETED}
+        deleted = [end.run for end in ends if type(end) is RunEnded and end.reason == DELETED]
+        return {run for run in deleted if self._can_start_anew(run)}
+
+    def _can_start_anew(self, run: int) -> bool:
+        """A new call would undo a timeout of the old one, and meet a cancel sooner than that did."""
+        if any(run in runs for runs in self.timeouts):
+            return False
+        if not self.cancels:
+            return True
+        called_at, deleted_at = self.positions[self.answers.index(run)], self.ends[run]
+        replays = ((at, entry) for at, entry in enumerate(self.entries) if type(entry) is Replayed)
+        renewed_at = next((at for at, entry in replays if entry.notes.seen > deleted_at), len(self.entries))
+        return not any(called_at < cancel < renewed_at for cancel in self.cancels)
 
     def _index_replay(self, position: int, entry: Replayed) -> None:
         notes = entry.notes

@@ -25,7 +25,7 @@ from sched_protocol.workflows import Commands, MessageSent, RunEnded, Wait
 
 from .failures import Failures
 from .keys import key_of
-from .log import Log
+from .log import CANCEL, SEND, Log
 from .new_calls import NewCalls
 from .step import Step, has_result, status_of, target_of
 from .waits import join_fan_out, sleep_times, timed_out, timeout_seconds
@@ -163,7 +163,7 @@ class Replay:
             return b""
 
         target = target_of(run)
-        self._once("send()", pack_call((_title_of(run), message.name, unpack(message.value)), {}), add)
+        self._once(SEND, pack_call((_title_of(run), message.name, unpack(message.value)), {}), add)
 
     def cancel(self, run: Any) -> bool:
         def add() -> bytes:
@@ -172,7 +172,7 @@ class Replay:
             return pack(is_unfinished, "the answer")
 
         target = target_of(run)
-        return bool(unpack(self._once("cancel()", pack_call((_title_of(run),), {}), add)))
+        return bool(unpack(self._once(CANCEL, pack_call((_title_of(run),), {}), add)))
 
     def _first_end(self, runs: Sequence[Any], timeout: Duration | None) -> RunEnded:
         wait = Wait([*map(target_of, runs)], seconds=timeout_seconds(timeout))
