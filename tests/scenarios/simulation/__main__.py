@@ -39,7 +39,7 @@ def main(seeds: int, first: int, processes: int | None, seed: int | None) -> Non
     started = time.monotonic()
     happened = Counter[str]()
     failures = 0
-    with Pool(processes) as pool:
+    with Pool(processes, maxtasksperchild=20) as pool:  # A seed leaves cycles that are never collected.
         for counts, failure in pool.imap(attempt, range(first, first + seeds), chunksize=10):
             happened += counts
             if failure:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from sched_protocol import requests
 from sched_protocol.errors import InDoubt, ReloadFailed, StoreFailed, TryAgain, UnknownJob, UnknownRun
 from sched_protocol.schedules import Every
-from sched_protocol.values import pack_call
+from sched_protocol.values import pack_call, unpack
 from sched_protocol.wire import Reply, encode_request
 from sched_supervisor.engine import IncomingRequest
 from sched_supervisor.engine.turn import InboxNotified, TurnInput
@@ -138,7 +138,7 @@ class Clients:
         delay: float = 0.0,
         if_unknown: Callable[[], None] | None = None,
     ) -> bytes:
-        """Without `if_unknown`, the runs that it names must be in the store."""
+        """Without `if_unknown`, the runs that it names or makes must stay in the store."""
         request_id = self._new_id()
         self.unanswered[request_id] = request, then
         if if_unknown:
@@ -146,20 +146,22 @@ class Clients:
         self._world.after(delay, self._send, request_id)
         return request_id
 
-    def send_in_order(self, sends: list[requests.Send], if_unknown: Callable[[], None]) -> None:
+    def send_in_order(self, name: str, sends: list[requests.Send], if_unknown: Callable[[], None]) -> None:
         """Each goes once the one before is acknowledged or in the inbox, and then it may follow it there."""
         if not sends:
             return
 
         def sent(is_unfinished: bool | None) -> None:
             self._world.record("message in the inbox" if is_unfinished is None else "message sent", sends[0])
+            if is_unfinished:
+                self._observer.stories.sent_at[name, unpack(sends[0].value)] = self._world.monotonic
             if request_id in self._inbox.rows:
                 for send in sends[1:]:
                     self._inbox.if_unknown[later := self._new_id()] = if_unknown
                     self._world.record("message in the inbox", send)
                     self._put_in_inbox(later, send)
             else:
-                self.send_in_order(sends[1:], if_unknown)
+                self.send_in_order(name, sends[1:], if_unknown)
 
         delay = self._world.random.choice((0.0, 0.05, 0.6, 3.0))
         request_id = self.request(sends[0], sent, delay, if_unknown)
@@ -226,9 +228,11 @@ class Clients:
             return
 
         def found(ids: tuple[int, int] | None) -> None:
-            if ids is None:
-                raise Broken("a request in the inbox was lost")
-            then(ids[0])
+            if ids:
+                then(ids[0])
+            else:
+                require(request_id in self._inbox.if_unknown, "a request in the inbox was lost")
+                self._inbox.if_unknown[request_id]()
 
         self.request(requests.FindRequest(request_id), found)
 

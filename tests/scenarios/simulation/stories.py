@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from itertools import takewhile
+from math import inf
 
 from sched_jobs import RunFailed
 from sched_protocol.pool.messages import Outcome, Task
@@ -42,6 +43,8 @@ class Stories:
         self.flows: defaultdict[int, Flow] = defaultdict(Flow)
         self.stored: dict[str, int] = {}
         """By its token or name, the id of each step and workflow that has been committed."""
+        self.sent_at: dict[tuple[str, int], float] = {}
+        """By its workflow's name and its number, when a supervisor acknowledged each message."""
         self._asked: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._successes: dict[str, Story] = {}
 
@@ -86,6 +89,9 @@ class Stories:
             elif kind in ("slept", "timed out"):
                 has_lasted = seconds and self._world.has_lasted(seconds, flow.waits[place], now)
                 require(has_lasted, f"{story.name} {kind} too early at move {place}")
+            if kind == "listens for" and Line(place, "timed out", None) in story.lines:
+                was_there = self.sent_at.get((story.name, value), inf) < flow.waits[place]
+                require(not was_there, f"{story.name} missed its message {value}")
             if kind in _COUNTED and (place, kind) not in flow.counted:
                 flow.counted.add((place, kind))
                 self._world.record(_COUNTED[kind], story.name)

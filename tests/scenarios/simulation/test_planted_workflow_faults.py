@@ -145,7 +145,7 @@ def retry_the_failures_that_a_workflow_has_gone_on_from(patch):
         (forget_the_steps_at_a_retry, "was started twice"),
         (drop_the_steps_of_a_last_replay, "a step was lost"),
         (overlook_what_came_during_a_replay, "never recovered"),
-        (drop_a_message_that_comes_early, "received the messages [1"),
+        (drop_a_message_that_comes_early, "missed its message"),
         (deliver_a_message_both_as_sent_and_from_the_inbox, "received the messages [0"),
         (receive_the_newest_message_first, "received the messages [1"),
         (let_a_late_result_undo_a_timeout, "kind='timed out'"),

@@ -26,20 +26,23 @@ class WorkflowClients:
         name = f"w{next(self._serial)}"
         job = random.choice((FLOW, FLOW, SOLO)).name
         script = draw_script(random)
+        stored = self._observer.stories.stored
 
         def acknowledged(run: int) -> None:
             self._world.record("acknowledged", f"{name} as {run}: {script}")
-            require(
-                self._observer.stories.stored.get(name) == run, f"workflow {run} was acknowledged, then lost"
-            )
+            require(stored.get(name) == run, f"workflow {run} was acknowledged, then lost")
             self._acknowledged.append(run)
             address = random.choice(({"run": run}, {"key": (job, name)}))
             sends = [requests.Send(NEWS, pack(n, "it"), **address) for n in range(messages_for(script))]
-            self._clients.send_in_order(sends, lambda: self._check_gone(run))
+            self._clients.send_in_order(name, sends, lambda: self._check_gone(run))
+
+        def check_pruned() -> None:
+            require(name in stored, "a request in the inbox was lost")
+            self._check_gone(stored[name])
 
         call = pack_call((name, script), {})
         enqueue = requests.Enqueue(job, [call], requests.Declared(), requests.Options(unique=name))
-        self._clients.request(enqueue, acknowledged)
+        self._clients.request(enqueue, acknowledged, if_unknown=check_pruned)
 
     def cancel(self) -> None:
         """A second cancel or a retry may follow close behind."""

@@ -142,6 +142,7 @@ def _sleep(story: Story, seconds: float) -> None:
 
 def _receive(story: Story, timeout: float | None) -> None:
     story.tell("waits", timeout)
+    story.tell("listens for", len(story.told("received")))
     story.tell("received", context().receive(NEWS, timeout))
 
 
