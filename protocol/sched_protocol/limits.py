@@ -23,6 +23,8 @@ WORKFLOW_CALLS = 250_000
 WORKFLOW_WAITS = 10_000
 WORKFLOW_BYTES = 64 * MIB
 """A workflow's log, which holds its steps' results, its messages and its recorded values."""
+WORKFLOW_SMALL_BYTES = 64
+"""A full log still takes a value of this size, so that its workflow can clean up."""
 EVENT_BYTES = 256 * 1024
 OUTPUT_BYTES = MIB
 """Output kept for one attempt."""

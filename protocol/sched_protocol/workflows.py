@@ -19,9 +19,6 @@ Target = Annotated[int, Meta(ge=-(2**31), le=2**62)]
 SleepMark = tuple[int, float | None]
 """A sleep is known by the number of the call before it, and by its length unless it ends at a given time."""
 
-DELETED = "deleted"
-"""This is the reason of a run's end if the run was no longer there to be read."""
-
 _ARRAY = b"\xdd"
 _HEADER_BYTES = 5
 
@@ -56,6 +53,12 @@ class Notes(Struct, array_like=True, gc=False):
     """It waits for a part of the fan-out that begins with this run."""
     headers: dict[str, str] | None = None
     """Later replays continue the trace of the first by these, if the run's meta names none."""
+    settled: list[int] = []
+    """It has failed in a clean-up or for good, so the next retry leaves these steps as they are."""
+    revived: list[int] = []
+    """It cancelled these runs in a clean-up, which the next retry undoes."""
+    slept: list[tuple[int, int]] = []
+    """It is the first to go on from these sleeps. Each has the number of the call that comes next."""
 
 
 class Entry(Struct, array_like=True, gc=False):
@@ -67,6 +70,8 @@ class Replayed(Entry, tag=0):
     runs: list[int]
     """The ids of the steps among its calls."""
     cancelled: list[int]
+    awaited: int | str | SleepMark | None = None
+    """It ended in a wait for this run (among others), message or sleep."""
 
 
 class RunEnded(Entry, tag=1):
@@ -106,6 +111,8 @@ class CancelAsked(Entry, tag=4):
 
 class Retried(Entry, tag=5):
     accepts_changes: bool = False
+    is_requested: bool = False
+    """Only a retry that a client has asked for undoes a cancel."""
 
 
 AnyEntry = Replayed | RunEnded | MessageSent | TimeUp | CancelAsked | Retried
@@ -133,6 +140,10 @@ class Wait(Struct, array_like=True, gc=False):
     @property
     def is_answered(self) -> bool:
         return not (self.runs or self.message or self.sleep)
+
+    @property
+    def awaited(self) -> int | str | SleepMark | None:
+        return self.runs[0] if self.runs else self.message or self.sleep
 
     def __str__(self) -> str:
         if self.message:
@@ -162,6 +173,10 @@ class Commands(Struct, array_like=True, gc=False):
     wait: Wait | None = None
     failed_steps: list[Id] = []
     """It has learnt of these failures, which are now its own to deal with."""
+    unread: list[Id] = []
+    """It has ended without receiving the messages at these positions. A successor gets them."""
+    accepts_changes: bool = False
+    """Its steps that run again may make new calls, as it may."""
 
 
 _decode_log = msgpack.Decoder(list[AnyEntry]).decode

@@ -68,7 +68,7 @@ class Submissions:
         run = self._run_with_key(request.key, inbox_id) if request.key else request.run
         if run is None:
             raise UnknownRun("No run in the history has the unique key that the message was sent to.")
-        return run
+        return self._state.core.messages.active_run(run) if request.key else run
 
     def _run_with_key(self, key: tuple[str, str], inbox_id: bytes | None) -> int | None:
         """Unless an unfinished run holds the key, the one that is meant may still be in an inbox."""

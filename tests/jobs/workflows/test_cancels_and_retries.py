@@ -226,80 +226,13 @@ def test_a_retry_of_all_failures_leaves_the_steps_that_a_workflow_has_made_up_fo
     assert calls == ["mail receipt"]
 
 
-def test_a_failed_step_that_was_deleted_starts_anew_at_a_retry(sched, order, calls, broken):
+def test_a_step_cannot_be_deleted_while_its_workflow_can_be_retried(sched, order, broken):
     broken.add("box")
     run = order.enqueue()
-    sched.client.delete(run.wait().steps[1])
-    broken.clear()
-    run.retry()
-    assert (run.result(), calls.count("ship box"), calls.count("charge card")) == ("shipped", 2, 1)
-
-
-def test_a_child_that_starts_anew_is_sent_its_messages_again(sched, steps, broken):
-    ship = steps("ship")
-
-    @workflow
-    def child():
-        return ship(context().receive("packed"))
-
-    @workflow
-    def parent():
-        (run := child.enqueue()).send("packed", "box")
-        return run.result()
-
-    broken.add("box")
-    run = parent.enqueue()
-    sched.client.delete(run.wait().steps[0])
-    broken.clear()
-    run.retry()
-    assert run.result() == "box"
-
-
-def test_a_deleted_step_does_not_start_anew_once_the_workflow_has_gone_on_from_its_timeout(
-    sched, steps, calls, broken
-):
-    ask, book = steps("ask"), steps("book")
-
-    @workflow
-    def flow():
-        try:
-            answer = ask.using(delay="1h").enqueue("late").result("1m")
-        except TimeoutError:
-            answer = "unanswered"
-        return book(answer)
-
-    broken |= {"late", "unanswered"}
-    run = flow.enqueue()
-    sched.advance("2h")
-    sched.client.delete(run.wait().steps[0])
-    run.retry()
-    run.wait()
-    broken.clear()
-    run.retry()
-    assert (run.result(), calls.count("ask late")) == ("unanswered", 1)
-    assert states(run) == ["book succeeded"]
-
-
-def test_a_deleted_step_does_not_move_the_point_at_which_a_cancel_is_raised(sched, steps, calls, broken):
-    book, undo = steps("book"), steps("undo")
-
-    @workflow
-    def flow():
-        booked = []
-        try:
-            for what in "hotel", "flight":
-                booked.append(book.enqueue(what))
-            context().receive("confirmed", "1h")
-        except Cancelled:
-            undo(len(booked))
-            raise
-
-    broken.add("hotel")
-    run = flow.enqueue()
-    sched.client.delete(run.wait().steps[0])
-    run.retry()
-    run.cancel()
-    assert (run.wait().state, calls[-1]) == ("cancelled", "undo 2")
+    steps = run.wait().steps
+    assert sched.client.delete(steps) == 0
+    assert sched.client.delete(run, steps[0]) == 2
+    assert sched.client.delete(steps[1:]) == 2
 
 
 def test_a_retry_does_not_change_who_won_a_race(steps, calls, broken):
@@ -335,3 +268,126 @@ def test_a_retry_does_not_take_the_sleep_of_a_clean_up_for_the_one_that_was_cut_
     sched.advance("2d")
     assert run.status().state == "queued"
     assert run.wait().state == "succeeded"
+
+
+@pytest.mark.parametrize("ending", ["final", "clean-up fails", "cancel"])
+def test_no_part_runs_again_after_the_refund_for_another(sched, steps, calls, broken, ending):
+    ship, refund = steps("ship"), steps("refund")
+
+    @workflow
+    def flow():
+        try:
+            return [part.result() for part in ship.using(delay="1m").enqueue_many([("a",), ("b",)])]
+        except (RunFailed, Cancelled) as error:
+            refund("card")
+            raise Fail("refunded") from error
+
+    broken |= {"a", "b", "card"} if ending == "clean-up fails" else {"a", "b"}
+    run = flow.enqueue()
+    sched.drain()
+    if ending == "cancel":
+        run.cancel()
+    sched.advance("1h")
+    broken.clear()
+    calls.clear()
+    assert sched.client.retry(state="failed") == 1
+    sched.advance("1h")
+    assert (run.status().error, calls) == ("refunded", ["refund card"] * (ending == "clean-up fails"))
+
+
+@pytest.mark.parametrize("moment", ["before the replay", "in the backoff"])
+def test_its_own_retry_option_undoes_no_cancel(sched, steps, calls, broken, moment):
+    ship = steps("ship")
+
+    @workflow(retry=3)
+    def flow():
+        ship.using(delay="1m").enqueue("box").result()
+
+    broken.add("box")
+    run = flow.enqueue()
+    sched.drain()
+    if moment == "before the replay":
+        sched.client.pause(flow.name)
+    sched.advance("1m")
+    broken.clear()
+    run.cancel()
+    sched.client.resume(flow.name)
+    assert (run.wait().state, calls) == ("cancelled", ["ship box"])
+
+
+def test_a_bug_after_a_fallback_or_a_sleep_does_not_bring_back_the_failure_before_it(
+    sched, steps, calls, broken
+):
+    charge = steps("charge")
+
+    @workflow
+    def flow(is_fallback):
+        try:
+            charge("card")
+        except RunFailed:
+            charge("bank") if is_fallback else context().sleep("30d")
+            if broken:
+                raise ValueError("a bug")  # noqa: B904
+
+    broken.add("card")
+    runs = flow.enqueue_many([(True,), (False,)])
+    sched.advance("30d")
+    broken.clear()
+    calls.clear()
+    sched.client.retry(runs)
+    sched.drain()
+    assert ([run.status().state for run in runs], calls) == (["succeeded"] * 2, [])
+
+
+def test_a_step_that_is_retried_before_its_workflow_has_looked_counts_as_it_ends(sched, steps, broken):
+    ship = steps("ship")
+
+    @workflow
+    def flow():
+        step = ship.enqueue("box")
+        context().sleep("1h")
+        return step.result()
+
+    broken.add("box")
+    run = flow.enqueue()
+    sched.drain()
+    broken.clear()
+    assert sched.client.retry(parent=run, state="failed") == 1
+    assert run.result() == "box"
+
+
+def test_a_parent_that_cancels_its_child_as_it_leaves_lets_that_clean_up(sched, order, calls):
+    @workflow
+    def parent():
+        child = order.enqueue(delay="1h", clean_up="1m")
+        try:
+            child.result()
+        finally:
+            child.cancel()
+
+    run = parent.enqueue()
+    sched.drain()
+    run.cancel()
+    sched.advance("1m")
+    assert calls == ["charge card", "notify sorry"]
+
+
+def test_one_retry_takes_up_the_parts_that_a_clean_up_has_cancelled(steps, broken):
+    part = steps("part")
+
+    @workflow
+    def flow():
+        parts = [part.using(delay=number).enqueue(number) for number in range(5)]
+        try:
+            return [each.result() for each in parts]
+        except RunFailed:
+            for each in parts:
+                each.cancel()
+            raise
+
+    broken.add("0")
+    run = flow.enqueue()
+    run.wait()
+    broken.clear()
+    run.retry()
+    assert run.result() == [*range(5)]

@@ -1,10 +1,12 @@
 """A waiting workflow goes on under new code, or stops before it repeats an effect."""
 
+from datetime import timedelta
 from uuid import uuid4
 
 import pytest
+from pydantic import create_model
 
-from sched_jobs import Diverged, RunFailed, context, job, workflow
+from sched_jobs import Cancelled, Diverged, RunFailed, context, job, workflow
 from sched_jobs.workflows.keys import key_of
 from sched_protocol.values import pack_call
 
@@ -137,3 +139,72 @@ def test_equal_arguments_have_one_key_however_they_are_written():
 def test_other_arguments_have_other_keys():
     values = [7, "7", 7.5, [7], (7,), {7}, {7: 7}, [1, 2], [2, 1], "x" * 999, "x" * 998 + "y", None]
     assert len({*map(key, values), key(note=7), key()}) == len(values) + 2
+
+
+@pytest.mark.parametrize("is_cleaning_up", [False, True])
+def test_what_is_added_above_a_wait_does_not_take_its_cancel(sched, deploy, steps, calls, is_cleaning_up):
+    charge, refund, audit = map(steps, ("charge", "refund", "audit"))
+
+    def flow(is_new):
+        charge()
+        if is_new:
+            audit(context().record(list))
+            context().sleep("1d")
+        try:
+            context().receive("packed")
+        except Cancelled:
+            context().receive("go")
+            refund()
+            raise
+
+    run = deploy(lambda: flow(False))
+    if is_cleaning_up:
+        run.cancel()
+        sched.drain()
+    deploy(lambda: flow(True))
+    if not is_cleaning_up:
+        run.cancel()
+    run.send("go")
+    sched.drain()
+    assert (run.status().state, calls) == ("cancelled", ["charge None", "audit []", "refund None"])
+
+
+@pytest.mark.parametrize("lengths", [["1m", "1d"], []])
+def test_a_sleep_is_not_mixed_up_with_one_that_is_added_or_removed(sched, deploy, steps, lengths):
+    first, second = steps("first"), steps("second")
+
+    def flow(lengths):
+        first()
+        for length in lengths:
+            context().sleep(length)
+        second()
+        context().receive("go")
+        context().sleep("1d")
+
+    run = deploy(lambda: flow(["1d"]))
+    sched.advance("1d")
+    deploy(lambda: flow(lengths))
+    began = sched.now
+    go(run)
+    assert sched.now - began == timedelta(days=1)
+
+
+def test_a_step_with_a_recorded_argument_can_be_added_above_another_record(deploy, steps):
+    audit = steps("audit")
+    deploy(lambda: [context().record(list), context().receive("go")])
+    assert go(deploy(lambda: [audit(context().record(dict)), context().record(list)])) == [{}, []]
+
+
+def test_a_model_can_gain_a_field_with_a_default(deploy, calls):
+    def version(**fields):
+        model = create_model("Order", number=(int, ...), **fields)
+
+        @job(name="charge")
+        def charge(order: model):
+            calls.append(order.number)
+
+        return lambda: [charge(model(number=1)), context().receive("go")]
+
+    deploy(version())
+    go(deploy(version(currency=(str, "EUR"))))
+    assert calls == [1]

@@ -1,5 +1,6 @@
 """Each call and each wait ends in the same way at every replay."""
 
+import gc
 import logging
 from contextlib import suppress
 from dataclasses import dataclass
@@ -325,12 +326,14 @@ def test_what_cannot_be_replayed_is_refused_by_name(sched, steps):
             "connection": lambda: echo.using(connection=object()).enqueue(),
             "unknown": lambda: (echo.enqueue(), sched.client.enqueue("ehco")),
             "schedule": lambda: echo.unschedule("hourly"),
+            "send": lambda: echo.enqueue().send("word"),
             "value": lambda: context().record(uuid4()),
         }[mistake]()
 
     for mistake, text in {
         "connection": "cannot use connection=",
         "schedule": "change the schedule again",
+        "send": "echo is no workflow",
         "unknown": "no job named ehco",
         "value": r"record\(uuid4\), not its value",
     }.items():
@@ -388,3 +391,57 @@ def test_called_as_a_function_it_runs_its_steps_there_and_then(sched, steps, cal
 
     assert flow() == (1, 5, [])
     assert (calls, sched.runs()) == (["charge 2", "charge 1"], [])
+
+
+def test_a_successor_gets_the_messages_that_were_not_received(sched):
+    handled = []
+
+    @workflow
+    def mailbox():
+        message = context().receive("mail")
+        context().record(lambda: handled.append(message))
+        mailbox.using(unique="one").enqueue()
+
+    mailbox.using(unique="one").enqueue()
+    for number in range(4):
+        mailbox.send("one", "mail", number)
+    sched.drain()
+    assert handled == [0, 1, 2, 3]
+
+
+def test_a_message_by_key_goes_to_the_run_that_a_debounced_one_waits_behind(sched):
+    @workflow
+    def flow():
+        return context().receive("go")
+
+    runs = []
+    for _ in range(2):
+        runs.append(flow.using(unique="doc", debounce="1s").enqueue())
+        sched.advance("1m")
+    for number, run in enumerate(runs):
+        flow.send("doc", "go", number)
+        assert run.result() == number
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_generators_finally_does_nothing_at_a_wait(sched, steps, calls):
+    unlock = steps("unlock")
+
+    def pages():
+        try:
+            yield from range(3)
+        finally:
+            unlock.enqueue()
+
+    @workflow
+    def flow():
+        with suppress(TimeoutError):
+            context().receive("never", 0)
+        remaining = pages()
+        for _ in remaining:
+            context().sleep("1m")
+
+    flow.enqueue().result()
+    gc.collect()
+    sched.drain()
+    assert calls == ["unlock None"]

@@ -1,5 +1,7 @@
 """A fan-out takes few replays, and a workflow past a limit fails with its name."""
 
+from contextlib import suppress
+
 import pytest
 
 from sched_jobs import InvalidRequest, ResultUnavailable, RunFailed, context, job, workflow
@@ -34,7 +36,7 @@ def test_a_workflow_does_not_wait_for_the_parts_that_wait_for_it(sched):
 
     @workflow
     def parent():
-        for each in child.enqueue_many([()] * 20):
+        for each in child.enqueue_many([()] * 100):
             each.send("go")
             each.result()
 
@@ -92,3 +94,36 @@ def test_a_full_log_refuses_large_values_and_still_lets_it_clean_up(sched, steps
     run.send("go")
     with pytest.raises(RunFailed, match="can keep 64 MiB"):
         run.result()
+
+
+def test_parts_that_wait_for_its_other_steps_do_not_make_it_linger_ever_longer(sched):
+    @workflow
+    def child():
+        context().receive("go")
+
+    @job
+    def release(number):
+        child.send(number, "go")
+
+    @workflow
+    def parent():
+        for number, each in enumerate([child.using(unique=number).enqueue() for number in range(100)]):
+            release.enqueue(number)
+            each.result()
+
+    start = sched.now
+    assert (parent.enqueue().wait().finished_at - start).total_seconds() < 60
+
+
+def test_timeouts_do_not_make_it_linger(sched, steps):
+    part = steps("part")
+
+    @workflow
+    def flow():
+        parts = [part.using(delay=f"{hours}h").enqueue(hours) for hours in range(2, 11)]
+        while True:
+            with suppress(TimeoutError):
+                return context().first(*parts, timeout="1m").result()
+
+    start = sched.now
+    assert (flow.enqueue().wait().finished_at - start).total_seconds() == pytest.approx(7200, abs=1)

@@ -5,9 +5,9 @@ from math import inf
 import pytest
 from msgspec.structs import replace
 
-from sched_jobs.workflows.failures import Failures
 from sched_jobs.workflows.log import Log
 from sched_jobs.workflows.replay import Replay
+from sched_jobs.workflows.retries import Failures
 from sched_protocol.workflows import MessageSent
 from sched_supervisor.core.runs.workflow_admin import WorkflowAdmin
 from sched_supervisor.core.state.limits import Limits

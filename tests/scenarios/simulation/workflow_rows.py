@@ -68,16 +68,16 @@ class WorkflowRows:
         self.rows[run] = row
         self._last_id = run
         self._world.record("workflow stored" if job in WORKFLOWS else "step stored", f"{row.token} as {run}")
-        is_new = job == SHARED.name or row not in self._ids or self._ids[row] in self.deleted
+        is_new = job == SHARED.name or row not in self._ids
         require(is_new, f"{row.token} was started twice")
         self._ids[row] = self._stories.stored[row.token] = run
 
     def _remove(self, run: int, stages: dict[int, str]) -> None:
         workflow = self.rows.pop(run).workflow
         self._world.record("deleted" if run in self.deleted else "pruned", run)
+        is_needed = stages.get(workflow, "succeeded") != "succeeded"
+        require(not is_needed, f"step {run} was pruned before its workflow had finished")
         if run not in self.deleted:
-            is_needed = stages.get(workflow, "succeeded") != "succeeded"
-            require(not is_needed, f"step {run} was pruned before its workflow had finished")
             seen = self._observer.runs[run]
             require(workflow or seen.cancelled or seen.endings["succeeded"], f"workflow {run} was lost")
 

@@ -183,3 +183,13 @@ def test_steps_with_keys_and_parents_take_no_round_trip_each(drive):
         [earlier],
         [steps[0].id],
     ]
+
+
+@pytest.mark.parametrize("options", [{"unique": "one"}, {"unique": "one", "debounce": 5}])
+def test_steps_that_share_a_key_take_a_bounded_number_of_round_trips(drive, options):
+    driver = drive(lambda: [step.using(**options).enqueue(number) for number in range(1000)][-1].result())
+    outcome = driver.replay()
+    before = driver.rig.store.round_trips
+    driver.report(outcome)
+    assert driver.rig.store.round_trips - before < (500 if "debounce" in options else 20)
+    assert len(driver.status.steps) == 1

@@ -130,7 +130,7 @@ class Handle(Connected, Generic[R_co]):
 
     @operation
     def delete(self) -> Steps[bool]:
-        """Remove the run from the history. False if it is running."""
+        """Remove the run from the history. False if it is running, or is a step that its workflow needs."""
         return self._change("delete")
 
     @stream

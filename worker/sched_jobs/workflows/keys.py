@@ -58,10 +58,18 @@ def _in_order(call: bytes, names: Sequence[str]) -> bytes:
 
 
 def _order_items(items: Sequence[Any]) -> Any:
-    """A set's order differs between processes. An object goes by its data, so its class can be renamed."""
+    """A set's order differs between processes. An object goes by the data that it was given.
+
+    So its class can be renamed, and a Pydantic model can gain a field that has a default.
+    """
     if items and type(marker := items[0]) is ExtType:
         if marker.code in SET_CODES:
             return marker, *sorted(items[1:], key=repr)
         if marker.code == INSTANCE.code:
-            return items[2]
+            _, _, data, _, _, *unset = items
+            return (
+                _Map({k: v for k, v in data.items() if k not in unset})
+                if unset and type(data) is _Map
+                else data
+            )
     return items

@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from sched_jobs import transport
 from sched_jobs.client.enqueue_hooks import Enqueuing, hooked, hooks
 from sched_jobs.durable import Diverged, WorkflowError, outside_workflow
-from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES, MIB, WORKFLOW_BYTES, WORKFLOW_CALLS
+from sched_protocol.limits import (
+    ENQUEUE_RUNS,
+    MESSAGE_BYTES,
+    MIB,
+    WORKFLOW_BYTES,
+    WORKFLOW_CALLS,
+    WORKFLOW_SMALL_BYTES,
+)
 from sched_protocol.requests import Enqueue
 from sched_protocol.workflows import Calls, Commands, Notes, Start
 
 from .keys import preview_of
 from .log import Log, describe_call
 
-_SMALL_VALUE = 64
-"""A full log still takes such a value, so that the workflow can clean up."""
 ADVICE = (
     "Its calls must be the same at each replay: take ids, times and look-ups from context().record() or a"
     " step. Mend the code and retry the run, or accept the new call with `sched retry --accept-changes`."
@@ -24,20 +29,24 @@ class NewCalls:
     def __init__(self, log: Log) -> None:
         self._log = log
         self.commands = Commands(Notes(len(log.entries)), log.size)
-        self.steps = 0
-        self._next_number = len(log.answers)
+        self.debounced = 0
+        self.is_torn = False
+        """Whether steps were noted, and then could not be started."""
+        self._steps = 0
+        self.next_number = len(log.answers)
         self._sent_bytes = self._recorded_bytes = 0
 
     def add_step(self, job: str, call: bytes, key: bytes) -> tuple[int, int]:
         """Returns the call's number and the step's target. `start` must follow."""
         self._sent_bytes += len(call)
         number = self._add(job, call, key, None)
-        self.steps += 1
-        return number, ~(self.steps - 1)
+        self._steps += 1
+        self.is_torn = True
+        return number, ~(self._steps - 1)
 
     def add_effect(self, subject: str, call: bytes, key: bytes, value: bytes) -> int:
         self._recorded_bytes += len(value)
-        if len(value) > _SMALL_VALUE and self._log.size + self._recorded_bytes > WORKFLOW_BYTES:
+        if len(value) > WORKFLOW_SMALL_BYTES and self._log.size + self._recorded_bytes > WORKFLOW_BYTES:
             limit = f"{WORKFLOW_BYTES // MIB} MiB of results, messages and recorded values"
             raise WorkflowError(
                 f"A workflow can keep {limit}: store large data elsewhere, and pass its name."
@@ -52,6 +61,8 @@ class NewCalls:
         """Single enqueues in a row are joined, which makes them as cheap to store as `enqueue_many`."""
         if hooks:
             request = outside_workflow(lambda: _with_meta(request))
+        self.is_torn = False
+        self.debounced += bool(request.options.debounce)
         starts = self.commands.starts
         if starts and not (after or starts[-1].after) and _can_join(starts[-1].request, request):
             starts[-1].request.calls.extend(request.calls)
@@ -71,7 +82,7 @@ class NewCalls:
             notes.excused += unclaimed
 
     def _add(self, subject: str, call: bytes, key: bytes, value: bytes | None) -> int:
-        if self._next_number >= WORKFLOW_CALLS:
+        if self.next_number >= WORKFLOW_CALLS:
             raise WorkflowError(
                 f"A workflow can make {WORKFLOW_CALLS:,} calls of steps, record() and send():"
                 " give parts of the work to child workflows."
@@ -88,8 +99,8 @@ class NewCalls:
         calls.previews.append(preview_of(call, key))
         if calls.values is not None and value is not None:
             calls.values.append(value)
-        self._next_number += 1
-        return self._next_number - 1
+        self.next_number += 1
+        return self.next_number - 1
 
 
 def _with_meta(request: Enqueue) -> Enqueue:

@@ -14,8 +14,9 @@ from sched_jobs.values.signature import TypedSignature
 from sched_protocol.jobs import JobSpec
 from sched_protocol.requests import Enqueue
 from sched_protocol.values import pack
-from sched_protocol.workflows import RunEnded
+from sched_protocol.workflows import RunEnded, Wait
 
+from .log import describe_call
 from .replay import Replay
 
 _MOST_GUESSES = 50
@@ -43,6 +44,30 @@ class Rehearsal(Replay):
         """This is noted even if the function catches the error."""
         self._awaited = awaited
         self._guesses_none = guesses_none
+
+    @property
+    def has_spare_sleeps(self) -> bool:
+        """Whether a sleep that is over could still be taken for a later one."""
+        return bool(self.log.sleeps.ahead(self._calls))
+
+    def repeated_step(self, is_defined: Callable[[str], object]) -> tuple[str, str] | None:
+        """A new call and a recorded one, if it seems that their job was renamed without an alias."""
+        recorded = {
+            key: number
+            for subject, key, number in self.log.unclaimed_by_key()
+            if type(self.log.answers[number]) is int and not is_defined(subject)
+        }
+        for calls in self._new.commands.notes.calls if recorded else ():
+            for place, key in enumerate(calls.keys):
+                if calls.values is None and key in recorded:
+                    return describe_call(calls, place), self.log.describe(recorded[key])
+        return None
+
+    def replaced_record(self) -> tuple[str, str] | None:
+        """A new call of `record` and a recorded one that it no longer makes."""
+        new = [calls for calls in self._new.commands.notes.calls if calls.subject.startswith("record(")]
+        old = [number for subject, _, number in self.log.unclaimed_by_key() if subject.startswith("record(")]
+        return (describe_call(new[0], 0), self.log.describe(min(old))) if new and old else None
 
     def run(self, function: Callable[[], Any]) -> Any:
         def call() -> Any:
@@ -80,7 +105,7 @@ class Rehearsal(Replay):
         return value if self._calls[made] < len(self.log.answers) else cast(T, self._guess())
 
     def _once(self, subject: str, call: bytes, make: Callable[[], bytes]) -> bytes:
-        return super()._once(subject, call, (lambda: _NOTHING) if subject == "record()" else make)
+        return super()._once(subject, call, (lambda: _NOTHING) if subject.startswith("record(") else make)
 
     def _result_of(self, job: str, signature: TypedSignature, packed: bytes) -> Any:
         if packed is _GUESSED.result:
@@ -101,13 +126,13 @@ class Rehearsal(Replay):
         self.is_cut_short |= not self._is_unwinding
         self._unwind()
 
-    def _hear(self, position: int) -> None:
-        super()._hear(position)
+    def _hear(self, position: int, wait: Wait | None) -> None:
+        super()._hear(position, wait)
         self._note_position(position)
 
-    def _raise(self, position: int, error: BaseException) -> NoReturn:
+    def _meet(self, position: int, error: BaseException) -> BaseException:
         self._note_position(position)
-        super()._raise(position, error)
+        return super()._meet(position, error)
 
     def _note_position(self, position: int) -> None:
         self.has_news |= position >= self.log.news_from and not self._is_unwinding

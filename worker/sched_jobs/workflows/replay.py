@@ -8,6 +8,7 @@ from datetime import datetime
 from functools import partial
 from inspect import isawaitable, unwrap
 from math import inf
+from traceback import clear_frames
 from typing import Any, NoReturn
 
 from msgspec.structs import replace
@@ -23,12 +24,15 @@ from sched_protocol.requests import Enqueue, Send
 from sched_protocol.values import pack, pack_call, unpack
 from sched_protocol.workflows import Commands, MessageSent, RunEnded, Wait
 
-from .failures import Failures
 from .keys import key_of
-from .log import CANCEL, SEND, Log
+from .log import Log
 from .new_calls import NewCalls
+from .retries import Failures
 from .step import Step, has_result, status_of, target_of
 from .waits import join_fan_out, sleep_times, timed_out, timeout_seconds
+
+_DEBOUNCED_AT_A_TIME = 100
+"""Each debounced step costs the core reads of its own, so a replay starts only so many."""
 
 
 class Suspended(BaseException):
@@ -43,15 +47,10 @@ class Replay:
         self._new = NewCalls(self.log)
         self._calls: list[int] = []
         """The numbers of the calls that it has made, in order."""
-        self._failures = Failures(self.log, self._calls)
+        self._failures = Failures(self.log.handled, self.log.answers, self._calls)
         self._error: BaseException | None = None
         """This ends the replay, whatever the function does about it."""
         self._is_unwinding = False
-
-    @property
-    def _is_torn(self) -> bool:
-        """Whether a step was noted, and then could not be started."""
-        return self._new.steps != sum(len(start.request.calls) for start in self._new.commands.starts)
 
     def run(self, function: Callable[[], Any]) -> Any:
         """Returns what the function returns, or None if it `waits_for` something."""
@@ -60,10 +59,13 @@ class Replay:
             if isawaitable(result := function()):
                 getattr(result, "close", bool)()
                 self._fail(WorkflowError("A workflow must be a plain def, under all of its decorators."))
-        except BaseException:
+        except BaseException as error:
             if not self._is_unwinding:
                 self._new.check_divergence()
                 raise
+            clear_frames(
+                error.__traceback__
+            )  # A generator's `finally` must run now, while it can do nothing.
         finally:
             current_workflow.reset(token)
         if self._error:
@@ -73,14 +75,18 @@ class Replay:
 
     def commands(self, error: BaseException | None) -> Commands:
         """What it asks for, given the error that its attempt has ended with."""
-        if isinstance(error, WorkflowError) or self._is_torn:
+        if isinstance(error, WorkflowError) or self._new.is_torn:
             return NewCalls(self.log).commands
         commands = self._new.commands
         self._failures.note(commands, error)
         if error is None and (wait := self.waits_for):
             commands.wait = wait
             commands.notes.is_wait = True
-            commands.notes.fan_out = join_fan_out(wait, self.log) if wait.runs else None
+            if wait.runs and not (commands.messages or commands.cancels):  # Parts may be waiting for it.
+                commands.notes.fan_out = join_fan_out(wait, self.log)
+        elif error is None and commands.starts:
+            commands.unread = sorted(at for positions in self.log.messages.values() for at in positions)
+        commands.accepts_changes = self.log.accepts_changes
         return commands
 
     def start(
@@ -94,10 +100,12 @@ class Replay:
         for call in request.calls:
             key = key_of(call, signature.names)
             if (number := self._claim(request.job, key)) is None:
+                if request.options.debounce and self._new.debounced >= _DEBOUNCED_AT_A_TIME:
+                    self._suspend(Wait())
                 number, target = self._or_fail(self._new.add_step, request.job, call, key)
                 new.append(call)
-            elif (target := log.answers[number]) in log.to_rerun and target not in log.ends:
-                self._new.commands.notes.reruns.append(target)
+            elif (target := log.answers[number]) in log.to_rerun and not log.cancels:
+                self._rerun([target])
             steps.append(Step(self, target, signature, call, number, len(self._calls)))
             self._calls.append(number)
         if new:
@@ -116,7 +124,7 @@ class Replay:
         position = self.log.ends.get(run)
         if position is None:
             self._suspend(Wait([run]))
-        self._hear(position)
+        self._hear(position, Wait([run]) if self.log.cancels else None)
         end = self.log.entries[position]
         return end if type(end) is RunEnded and has_result(end) else None
 
@@ -130,11 +138,17 @@ class Replay:
     def sleep(self, length: Duration | datetime) -> None:
         seconds, until = sleep_times(length)
         mark = self._calls[-1] if self._calls else -1, seconds
-        if (position := self.log.find_sleep(*mark)) is None:
-            self._suspend(Wait(sleep=mark, seconds=seconds, until=until))
-        self._hear(position)
-        self.log.claim_sleep(position)
+        wait, sleeps = Wait(sleep=mark, seconds=seconds, until=until), self.log.sleeps
+        if (position := sleeps.find(mark, self._calls)) is None:
+            self._reach(inf, wait)
+            if self.log.cancels:  # A deploy has added this sleep, and the cancel must not wait for it.
+                return
+            self._suspend(wait)
+        self._hear(position, wait)
+        sleeps.claim(position, mark)
         self._failures.pass_sleep(position)
+        if position not in sleeps.next_calls:
+            self._new.commands.notes.slept.append((position, self._new.next_number))
 
     def receive(self, name: str, timeout: Duration | None) -> Any:
         wait = Wait(
@@ -142,18 +156,23 @@ class Replay:
         )
         positions = self.log.messages[name]
         while positions:
-            self._hear(positions[0])
+            self._hear(positions[0], wait)
             entry = self.log.entries[position := positions.popleft()]
             if type(entry) is MessageSent:
+                self._failures.pass_message()
                 return unpack(entry.value)
             if timeout is not None:  # Else a deploy has taken the timeout away.
-                self._raise(position, timed_out(wait))
+                raise self._meet(position, timed_out(wait))
         return self._suspend(wait)
 
     def record(self, function: Callable[[], T], key: str | None = None) -> T:
         signature = TypedSignature("record", function)
-        call = pack_call((key or _name_of(function),), {})
-        packed = self._once("record()", call, lambda: signature.pack_result(outside_workflow(function)))
+        name = key or _name_of(function)
+        # Lambdas share a subject, so that an edited one diverges rather than give another value.
+        subject = "record()" if key or name.startswith("lambda") else f"record({name})"
+        packed = self._once(
+            subject, pack_call((name,), {}), lambda: signature.pack_result(outside_workflow(function))
+        )
         value: T = signature.unpack_result(packed)
         return value
 
@@ -163,7 +182,9 @@ class Replay:
             return b""
 
         target = target_of(run)
-        self._once(SEND, pack_call((_title_of(run), message.name, unpack(message.value)), {}), add)
+        self._once(
+            f"send({message.name})", pack_call((_title_of(run), message.name, unpack(message.value)), {}), add
+        )
 
     def cancel(self, run: Any) -> bool:
         def add() -> bytes:
@@ -172,21 +193,22 @@ class Replay:
             return pack(is_unfinished, "the answer")
 
         target = target_of(run)
-        return bool(unpack(self._once(CANCEL, pack_call((_title_of(run),), {}), add)))
+        self._failures.pass_cancel(target)
+        return bool(unpack(self._once("cancel()", pack_call((_title_of(run),), {}), add)))
 
     def _first_end(self, runs: Sequence[Any], timeout: Duration | None) -> RunEnded:
         wait = Wait([*map(target_of, runs)], seconds=timeout_seconds(timeout))
         if timeout is not None and (positions := self.log.timeouts.get(tuple(wait.runs))):
-            self._hear(positions[0])
-            self._raise(positions.popleft(), timed_out(wait))
+            self._hear(positions[0], wait)
+            raise self._meet(positions.popleft(), timed_out(wait))
         ends = self.log.ends
         if (position := min((ends[run] for run in wait.runs if run in ends), default=None)) is None:
             self._suspend(wait, [target_of(run) for run in runs if not isinstance(run, Step)])
-        self._hear(position)
+        self._hear(position, wait)
         end = self.log.entries[position]
         assert type(end) is RunEnded
         if end.state != "succeeded":
-            self._failures.meet(position, end.run)
+            self._failures.meet_run(position, end.run)
         return end
 
     def _once(self, subject: str, call: bytes, make: Callable[[], bytes]) -> bytes:
@@ -208,26 +230,34 @@ class Replay:
         self.is_repeating = False
         return None
 
-    def _hear(self, position: int) -> None:
+    def _rerun(self, runs: Sequence[int]) -> None:
+        for run in runs:
+            if run in self.log.to_rerun and run not in self.log.ends:
+                self.log.to_rerun.remove(run)
+                self._new.commands.notes.reruns.append(run)
+
+    def _hear(self, position: int, wait: Wait | None) -> None:
         """The function gets the answer at this position."""
-        self._reach(position)
+        self._reach(position, wait)
         if position >= self.log.news_from:
             self.is_repeating = False
+        if (cancels := self.log.cancels) and cancels[0].seen <= position < cancels[0].position:
+            cancels[0].awaited = None
 
-    def _reach(self, position: float) -> None:
+    def _reach(self, position: float, wait: Wait | None = None) -> None:
         """A cancel is raised at the first call or wait that the log has after it, or not at all."""
         if self._is_unwinding:
             raise Suspended
-        if (cancels := self.log.cancels) and cancels[0] < position:
-            self.is_repeating &= cancels[0] < self.log.news_from
-            self._raise(cancels.popleft(), Cancelled("cancelled on request"))
+        if (cancels := self.log.cancels) and cancels[0].position < position and cancels[0].interrupts(wait):
+            self.is_repeating &= cancels[0].position < self.log.news_from
+            raise self._meet(cancels.popleft().position, Cancelled("cancelled on request"))
 
-    def _raise(self, position: int, error: BaseException) -> NoReturn:
-        self._failures.meet(position, error)
-        raise error
+    def _meet(self, position: int, error: BaseException) -> BaseException:
+        return self._failures.meet_error(position, error)
 
     def _suspend(self, wait: Wait, watches: Sequence[int] = ()) -> NoReturn:
-        self._reach(inf)
+        self._reach(inf, wait)
+        self._rerun([run for run in wait.runs if run not in watches] if self.log.to_rerun else ())
         if self.log.waits >= WORKFLOW_WAITS:
             advice = "let it enqueue itself and return, or give parts of the work to child workflows"
             self._fail(WorkflowError(f"A workflow can wait {WORKFLOW_WAITS:,} times: {advice}."))

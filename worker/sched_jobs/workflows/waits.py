@@ -4,7 +4,7 @@ from datetime import datetime
 
 from sched_jobs import checks
 from sched_protocol.durations import Duration, format_duration, seconds
-from sched_protocol.workflows import FanOut, Wait
+from sched_protocol.workflows import FanOut, RunEnded, Wait
 
 from .log import Log
 
@@ -15,7 +15,6 @@ _LINGER_A_PART = 50e-6
 """This is a few times what a part costs in a replay."""
 _LINGER_GROWTH = 1.25
 """So the wake-ups grow with the logarithm of a fan-out's time, and none is late by over a quarter of that."""
-_LONGEST_LINGER = 1e9
 
 
 def sleep_times(length: Duration | datetime) -> tuple[float | None, float | None]:
@@ -42,7 +41,17 @@ def join_fan_out(wait: Wait, log: Log) -> int | None:
     if len(parts) <= _SMALL_FAN_OUT:
         return None
     if earlier := log.fan_out_waits[parts[0]]:
-        linger = max(_LEAST_LINGER, len(parts) * _LINGER_A_PART) * _LINGER_GROWTH ** min(earlier - 1, 200)
-        unfinished = len(set(parts).difference(log.ends))
-        wait.fan_out = FanOut(min(parts), max(parts), unfinished, min(linger, _LONGEST_LINGER))
+        ended = [log.ends[part] for part in set(parts) if part in log.ends]
+        least = max(_LEAST_LINGER, len(parts) * _LINGER_A_PART)
+        linger = min(least * _LINGER_GROWTH ** min(earlier - 1, 200), max(least, _worthwhile(ended, log)))
+        wait.fan_out = FanOut(min(parts), max(parts), len(set(parts)) - len(ended), linger)
     return parts[0]
+
+
+def _worthwhile(ended: list[int], log: Log) -> float:
+    """A linger grows only as it brings more parts, since they may be waiting for the workflow after all."""
+    if not ended or type(last := log.entries[max(ended)]) is not RunEnded:
+        return 0.0
+    age = (last.finished_at or 0) - last.enqueued_at
+    brought = sum(position >= log.news_from for position in ended) / len(ended)
+    return age * min(_LINGER_GROWTH * brought, _LINGER_GROWTH - 1)

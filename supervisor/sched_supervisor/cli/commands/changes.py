@@ -21,7 +21,7 @@ _SHOWN = 5
 _RULES: dict[Action, str] = {
     "cancel": "only queued and running runs can be cancelled",
     "retry": "only failed and cancelled runs can be retried",
-    "delete": "a running run must be cancelled before it can be deleted",
+    "delete": "a running run must be cancelled first, and a step stays while its workflow may need it",
 }
 
 change_options = together(

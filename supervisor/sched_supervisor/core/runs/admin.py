@@ -1,6 +1,6 @@
 """The run admin cancels, retries and deletes runs, a chunk at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.pool.messages import Cancel
@@ -48,6 +48,9 @@ class RunAdmin:
             runs = [run for run in runs if run.id not in superseded]
             if request.selector.parent is None:  # A step's workflow may have made up for it, as by a refund.
                 runs = [run for run in runs if not run.workflow or run.stage in ("dead", "abandoned")]
+                runs = self._workflows.without_needed_steps(runs)
+        if request.action == "delete":
+            runs = self._workflows.without_needed_steps(runs, going={run.id for run in runs})
         if request.action == "delete" and (count := fitting(run.size for run in reversed(runs))) < len(runs):
             runs = runs[-count:]
             cursor = runs[0].id
@@ -72,6 +75,10 @@ class RunAdmin:
                 self.commands.append(Cancel(worker.id, run.id, run.attempts))
         self._store.runs.update([run.id for run in runs if run.stage == "running"], cancelling=True)
         self._transitions.move([run for run in runs if run.stage in QUEUED], "cancelled", **CANCELLED)
+
+    def cancel_for_workflow(self, ids: Collection[int]) -> None:
+        runs = [run for run in self._store.runs.get(ids) if run.stage in UNFINISHED]
+        self.cancel(self._workflows.not_cleaning_up(runs))
 
     def cancel_steps(self) -> None:
         """Cancel a chunk of the steps of cancelled workflows."""

@@ -73,30 +73,31 @@ class Admission:
     ) -> bool:
         """Store the runs of one request. Returns False if another stands in, whose id and stage it then gets.
 
-        Its key is taken out of `holders`, if that has it, as the answer then no longer holds.
+        `holders` may have its key already, and is kept up to date.
         """
         first = runs[0]
+        holders = {} if holders is None else holders
         key = options.unique
         called_at = self._clock.wall - age
         if key and not options.debounce:
-            if not (holders and (first.job, key) in holders):
-                holders = self.find_holders([(first.job, key)])
-            if (held := holders.pop((first.job, key))) and self._stands_in(*held, first, options, called_at):
+            if (first.job, key) not in holders:
+                holders |= self.find_holders([(first.job, key)])
+            if (held := holders[first.job, key]) and self._stands_in(*held, first, options, called_at):
                 first.id, first.stage = held[1].id, held[1].stage
                 return False
         worst = max(parents.values()) if parents else ParentStatus.SUCCEEDED
         for run in () if worst is ParentStatus.SUCCEEDED else runs:
             run.stage = "waiting"
         if key and options.debounce:
-            if holders:
-                holders.pop((first.job, key), None)
+            holders.pop((first.job, key), None)
             if not self._debouncer.admit(first, key, options.debounce, parents, age):
                 return False
         else:
             self._transitions.add(runs, alike=True)
             if key:
                 until = called_at + (options.unique_for or 0)
-                self._store.unique_keys.hold(first.job, UniqueKey(first.id, until, key))
+                self._store.unique_keys.hold(first.job, taken := UniqueKey(first.id, until, key))
+                holders[first.job, key] = taken, first
         if parents:
             self._store.dependencies.add([run.id for run in runs], parents)
             if worst > ParentStatus.UNFINISHED:

@@ -1,6 +1,6 @@
 """A cancel or a retry of a workflow is an entry in its log. A cancel also reaches its unfinished steps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from sched_protocol.requests import CHUNK, Selector
 from sched_protocol.workflows import CancelAsked, Retried
@@ -44,7 +44,7 @@ class WorkflowAdmin:
         records = self._store.workflows.get([run.id for run in runs if run.is_workflow])
         for record in records.values():
             record.is_cancelling = False
-            self._logs.add(record, [Retried(accept_changes)])
+            self._logs.add(record, [Retried(accept_changes, is_requested=True)])
         self._logs.save(records.values())
         self._store.workflows.drop_step_cancels(records)
 
@@ -61,11 +61,16 @@ class WorkflowAdmin:
             else:
                 workflows.put_step_cancel(cancel._replace(below=below))
             steps = [run for run in self._store.runs.get(ids) if run.stage in UNFINISHED]
-            yield (steps, True) if cancel.is_forced else (self._not_cleaning_up(steps), False)
+            yield (steps, True) if cancel.is_forced else (self.not_cleaning_up(steps), False)
             if (room := room - len(ids)) <= 0:
                 return
 
-    def _not_cleaning_up(self, runs: list[RunRecord]) -> list[RunRecord]:
-        """A child that was cancelled together with its parent must not take that for a second cancel."""
+    def without_needed_steps(self, runs: Sequence[RunRecord], going: Container[int] = ()) -> list[RunRecord]:
+        """Leave out the steps of workflows that are unfinished or can be retried, and are not `going`."""
+        needing = self._store.workflows.get({run.workflow for run in runs if run.workflow})
+        return [run for run in runs if run.workflow not in needing or run.workflow in going]
+
+    def not_cleaning_up(self, runs: list[RunRecord]) -> list[RunRecord]:
+        """Only a client's own cancel counts as a second one, and not one that comes from a workflow."""
         records = self._store.workflows.get([run.id for run in runs if run.is_workflow])
         return [run for run in runs if not (run.id in records and records[run.id].is_cancelling)]

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from math import inf
 
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from sched_protocol.limits import MIB, WORKFLOW_BYTES
+from sched_protocol.limits import MIB, WORKFLOW_BYTES, WORKFLOW_SMALL_BYTES
 from sched_protocol.text import clip
 from sched_protocol.workflows import (
-    DELETED,
     AnyEntry,
     CancelAsked,
     MessageSent,
@@ -28,8 +28,6 @@ from sched_supervisor.core.store import StoreProtocol
 from .transitions import Transitions
 
 _CHUNK = 1000
-_SMALL = 64
-"""A full log still takes a result of so many bytes and an error of so many characters, for a clean-up."""
 _NO_ROOM = f"its workflow has reached the limit of {WORKFLOW_BYTES // MIB} MiB of results and messages"
 
 _encode = msgpack.Encoder().encode
@@ -162,9 +160,7 @@ class WorkflowLogs:
 
     def _deleted(self, run: int) -> RunEnded:
         now = self._clock.wall
-        return RunEnded(
-            run, "a job", "", 0, "cancelled", 0, now, None, now, "it is not in the history", DELETED
-        )
+        return RunEnded(run, "a job", "", 0, "cancelled", 0, now, None, now, "it is not in the history")
 
     def _hear(self, record: WorkflowRecord, entries: Iterable[AnyEntry]) -> None:
         wait = record.wait
@@ -187,7 +183,8 @@ class WorkflowLogs:
                     return True
                 awaited.clear()
                 wait.runs = []
-                record.wake_at, record.is_delay = self._clock.wall + fan_out.linger, True
+                record.wake_at = min(self._clock.wall + fan_out.linger, record.wake_at or inf)
+                record.is_delay = True
         return bool(fan_out and fan_out.unfinished <= 0 and not wait.runs)
 
     def _wake(self, record: WorkflowRecord) -> None:
@@ -196,8 +193,8 @@ class WorkflowLogs:
 
 
 def _shortened(end: RunEnded) -> RunEnded:
-    error = end.error and clip(end.error, _SMALL)
+    error = end.error and clip(end.error, WORKFLOW_SMALL_BYTES)
     failure = end.last_failure and replace(end.last_failure, error=None, traceback=None)
-    if len(end.result or b"") <= _SMALL:
+    if len(end.result or b"") <= WORKFLOW_SMALL_BYTES:
         return replace(end, error=error, last_failure=failure)
     return replace(end, error=error or _NO_ROOM, last_failure=failure, result=None)

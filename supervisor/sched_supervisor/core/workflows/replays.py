@@ -26,7 +26,7 @@ from sched_supervisor.core.runs.admin import RunAdmin
 from sched_supervisor.core.runs.enqueue import Admission
 from sched_supervisor.core.runs.followers import STATUS_OF, Followers
 from sched_supervisor.core.runs.outcomes import Outcomes
-from sched_supervisor.core.stages import RETRYABLE, UNFINISHED
+from sched_supervisor.core.stages import RETRYABLE
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
 
@@ -154,6 +154,8 @@ class Replays:
             sizes[target] += len(name) + len(value)
         awaited = commands.wait.runs if commands.wait else ()
         _check_targets(replay, [*sizes, *commands.cancels, *commands.watches, *awaited])
+        for target in [target for target in sizes if target < 0]:
+            self._messages.check_job(replay.steps[~target])
         if sizes:
             self._messages.check({run: size for run, size in sizes.items() if run >= 0})
 
@@ -164,33 +166,38 @@ class Replays:
         for replay, commands in accepted:
             for start, runs in zip(commands.starts, replay.started, strict=True):
                 if start.after or start.request.options.unique:
-                    others.append((replay, start, runs))
+                    others.append((replay, commands, start, runs))
                 else:
                     plain += runs
         self._transitions.add(plain)
         stand_ins = []
-        keys = [(runs[0].job, key) for _, start, runs in others if (key := start.request.options.unique)]
+        keys = [(runs[0].job, key) for *_, start, runs in others if (key := start.request.options.unique)]
         holders = self._admission.find_holders(keys)
-        for replay, start, runs in others:
+        for replay, commands, start, runs in others:
+            held = holders.get((runs[0].job, start.request.options.unique or ""))
             if not self._admission.admit(
                 runs, start.request.options, replay.statuses(start.after), 0.0, holders
             ):
                 stand_ins.append((runs[0].id, replay.run.id))
+            elif held and held[0].run == replay.run.id and replay.outcome.ending == "succeeded":
+                self._hand_on_messages(replay, commands, runs[0].id)
         return stand_ins
 
     def _log(self, replay: _Replay) -> bool:
         """Returns whether it is suspended with nothing left to wait for."""
         record, commands = replay.record, replay.commands
+        wait = (commands and commands.wait) or Wait()
+        wait.runs = replay.ids(wait.runs)
         self._logs.end_wait(record)
         # A workflow that keeps deferring itself adds nothing, so that its log does not grow without end.
         if commands and replay.outcome.ending != "succeeded" and commands.notes != Notes(commands.notes.seen):
             steps = [step.id for step in replay.steps]
-            self._logs.add(record, [Replayed(commands.notes, steps, replay.ids(commands.cancels))])
+            self._logs.add(
+                record, [Replayed(commands.notes, steps, replay.ids(commands.cancels), wait.awaited)]
+            )
         if replay.outcome.ending != "suspended":
             return False
         record.began_at = record.began_at or replay.outcome.started_at
-        wait = (commands and commands.wait) or Wait()
-        wait.runs = replay.ids(wait.runs)
         return not self._logs.begin_wait(record, wait, replay.unseen)
 
     def _send(self, accepted: list[_Accepted]) -> None:
@@ -203,26 +210,35 @@ class Replays:
 
     def _cancel(self, accepted: list[_Accepted]) -> None:
         if ids := {run for replay, commands in accepted for run in replay.ids(commands.cancels)}:
-            self._admin.cancel([run for run in self._store.runs.get(ids) if run.stage in UNFINISHED])
+            self._admin.cancel_for_workflow(ids)
 
     def _rerun(self, accepted: list[_Accepted]) -> list[tuple[int, int]]:
-        """Returns the runs that are not the workflow's to retry, each with the workflow."""
-        pairs = {(run, replay.run.id) for replay, commands in accepted for run in commands.notes.reruns}
-        if not pairs:
-            return []
-        self._followers.announce_finished()
-        own = self._own_steps(pairs)
-        self._admin.retry([run for run in own if run.stage in RETRYABLE])
-        return sorted(pairs - {(run.id, run.workflow) for run in own})
+        """Returns the runs that only stand in for a step, or are gone, each with the step's workflow."""
+        watches = []
+        for replay, commands in [
+            (replay, commands) for replay, commands in accepted if commands.notes.reruns
+        ]:
+            self._followers.announce_finished()
+            runs = self._store.runs.get(commands.notes.reruns)
+            self._admin.retry([run for run in runs if run.stage in RETRYABLE], commands.accepts_changes)
+            own = {run.id for run in runs if run.workflow == replay.run.id}
+            watches += [(run, replay.run.id) for run in commands.notes.reruns if run not in own]
+        return watches
+
+    def _hand_on_messages(self, replay: _Replay, commands: Commands, successor: int) -> None:
+        """What a workflow has not received goes to the successor that takes its key."""
+        entries = self._logs.added_since(replay.record, 0, 0)
+        unread = [*(entries[at] for at in commands.unread if at < len(entries)), *replay.unseen]
+        commands.messages[:0] = [
+            (successor, each.name, each.value) for each in unread if type(each) is MessageSent
+        ]
 
     def _hand_over_failures(self, accepted: list[_Accepted]) -> None:
-        if pairs := {(run, replay.run.id) for replay, commands in accepted for run in commands.failed_steps}:
-            self._transitions.mark_dealt_with([run for run in self._own_steps(pairs) if run.stage == "dead"])
-
-    def _own_steps(self, pairs: set[tuple[int, int]]) -> list[RunRecord]:
-        return [
-            run for run in self._store.runs.get({run for run, _ in pairs}) if (run.id, run.workflow) in pairs
-        ]
+        pairs = {(run, replay.run.id) for replay, commands in accepted for run in commands.failed_steps}
+        steps = self._store.runs.get({run for run, _ in pairs})
+        self._transitions.mark_dealt_with(
+            [r for r in steps if r.stage == "dead" and (r.id, r.workflow) in pairs]
+        )
 
 
 def _check_targets(replay: _Replay, targets: Sequence[int]) -> None:

@@ -93,6 +93,7 @@ OLD = textwrap.dedent("""
 
     @workflow
     def many(number):
+        if not number: context().sleep(0)
         context().receive(f"go-{number}")
 """)
 MANY = CHUNK + 20
@@ -110,7 +111,9 @@ def shop(tmp_path_factory):
         retriers = client.enqueue_many("jobs.retrier", [(True,), (False,)])
         woken = client.enqueue_many("jobs.woken", [(True,), (False,)])
         client.enqueue_many("jobs.many", [(number,) for number in range(MANY)])
-        wait_until(lambda: all(run.status().waits_for for run in [tidy, revived, *woken]))
+        wait_until(
+            lambda: all("message" in (run.status().waits_for or "") for run in [tidy, revived, *woken])
+        )
         client.cancel(tidy, revived)
         wait_until(lambda: all(run.status().steps for run in (tidy, revived)))
         client.pause("jobs.tidy")
@@ -190,10 +193,7 @@ def test_a_harmless_change_raises_no_alarm(shop, edits):
         ),
         (("# first", "audit()", "    charge(order)", "    charge(-order)"), "calls jobs.charge(-7), and no"),
         (("record(token)\n", "record(uuid4)\n"), "calls record('uuid4'), and no longer record('token')"),
-        (
-            ("    context().record(token)", "    audit(context().record(uuid4))"),
-            "would diverge, as it now calls record(",
-        ),
+        (("charge(order", "bill(order"), "would run jobs.bill(7) after jobs.charge(7), run"),
         (("# second", "{}[order]"), "it would raise KeyError at jobs.py:41: 7"),
         (("# second", "raise SystemExit(3)"), "it would raise SystemExit at jobs.py:41: 3"),
         (("number: int", "number: int\n    bank: str"), "no longer fits what jobs.charge returned"),
@@ -251,16 +251,20 @@ def test_a_run_that_is_in_no_wait_breaks_if_it_raises_sooner_than_before(shop):
 
 
 def test_calls_that_are_no_longer_made_are_a_warning(shop):
-    done, findings = check(shop, "    charge(order)\n", "", "    context().sleep(0.001)\n", "")
+    done, findings = check(shop, "    charge(order)\n", "", "context().sleep(0)", "pass")
     assert findings.keys() == {"warning"}
     assert "it no longer calls jobs.charge(7), run " in done.stderr
-    assert "1 run of jobs.napper (6): it no longer has a sleep" in done.stderr
+    assert any("it no longer has a sleep" in each["cause"] for each in findings["warning"])
+
+
+def test_a_removed_sleep_that_could_not_be_taken_for_a_later_one_is_no_finding(shop):
+    assert check(shop, "    context().sleep(0.001)\n", "")[1] == {}
 
 
 def test_a_new_record_whose_value_hides_an_old_one_is_a_warning(shop):
     [finding] = check(shop, "    context().record(token)", "    context().record(uuid4).hex")[1]["warning"]
     assert (
-        "it may diverge, as it now calls record('uuid4'), and no longer record('token')" in finding["cause"]
+        "it may get a new value, as it now calls record('uuid4') before record('token')" in finding["cause"]
     )
 
 

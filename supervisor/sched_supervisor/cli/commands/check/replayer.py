@@ -76,7 +76,7 @@ class Replayer:
                 patience = max(min(patience, job.spec.timeout or patience), _LEAST_PATIENCE)
                 # The alarm has no handler, so it also ends a hang in C code.
                 signal.setitimer(signal.ITIMER_REAL, patience)
-                verdict = verdict_on(job, logged)
+                verdict = verdict_on(job, logged, self._program.find)
                 signal.setitimer(signal.ITIMER_REAL, 0)
                 connection.send(tuple(verdict))
 

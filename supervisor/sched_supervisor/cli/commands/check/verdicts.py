@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Callable
 from contextvars import copy_context
 from functools import partial
 from traceback import walk_tb
@@ -35,9 +36,15 @@ FITS = Verdict("fits")
 PARTLY = Verdict("partly")
 
 
-def verdict_on(job: Job[..., Any], logged: LoggedRun) -> Verdict:
+def verdict_on(job: Job[..., Any], logged: LoggedRun, is_defined: Callable[[str], object]) -> Verdict:
     """A cause that follows a stand-in counts only if it also follows the other kind of stand-in."""
     rehearsal, verdict = _rehearse(job, logged, guesses_none=False)
+    if calls := rehearsal.repeated_step(is_defined):
+        advice = "if that job was renamed, give it aliases="
+        return _breaks(f"it would run {calls[0]} after {calls[1]}: {advice}", calls[0].partition("(")[0])
+    if verdict is PARTLY and (calls := rehearsal.replaced_record()):
+        cause = f"it may get a new value, as it now calls {calls[0]} before {calls[1]}, or in its place"
+        return Verdict("warning", cause, "record")
     if not (rehearsal.guesses and verdict.cause):
         return verdict
     _, other = _rehearse(job, logged, guesses_none=True)
@@ -126,6 +133,8 @@ def _is_same(wait: Wait, stored: Wait) -> bool:
 
 def _unclaimed(rehearsal: Rehearsal) -> Verdict:
     log = rehearsal.log
+    if calls := rehearsal.replaced_record():
+        return _breaks(f"it would get a new value, as it now calls {calls[0]}, and no longer {calls[1]}")
     if numbers := log.unclaimed():
         call = log.describe(numbers[0])
         more = f" (and {plural(len(numbers) - 1, 'more call')})" if numbers[1:] else ""
@@ -133,9 +142,7 @@ def _unclaimed(rehearsal: Rehearsal) -> Verdict:
         return Verdict(
             "warning", f"it no longer calls {call}{more}, so a new call of {subject} would diverge", subject
         )
-    if log.unclaimed_sleeps and Retried not in map(
-        type, log.entries
-    ):  # A retry leaves out a clean-up's sleeps.
+    if rehearsal.has_spare_sleeps:
         return Verdict(
             "warning", "it no longer has a sleep that is over, so a like one would be skipped", "sleep"
         )
