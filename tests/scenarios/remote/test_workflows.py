@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from sched_protocol.limits import MIB
-from sched_protocol.requests import ReadWorkflowLog
+from sched_protocol.requests import ReadWorkflowLogs
 from tests.harness import TIMEOUT, wait_until
 
 WORKFLOWS = """
@@ -76,7 +76,7 @@ def test_a_log_of_several_mib_reaches_a_remote_worker_whole(leader, start_pool):
     pool = start_pool(leader)
     run = leader.client.enqueue("jobs.hoard", 6)
     wait_for(run, "news")
-    assert len(leader.client.request(ReadWorkflowLog(run.id))) > 6 * MIB
+    assert len(leader.client.request(ReadWorkflowLogs(run=run.id)).runs[0].log) > 6 * MIB
 
     run.send("news", bytes([6]) * MIB)
 
