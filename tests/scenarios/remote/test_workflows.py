@@ -57,7 +57,7 @@ def wait_for(run, text):
 
 
 def test_a_workflow_goes_on_in_another_pool_when_its_own_is_killed(machine, start_pool, dial):
-    leader = machine().listen("--lease", "3s")
+    leader = machine().listen("--lease", "5s")
     pool = start_pool(leader)
     run = dial(leader.key("client"), leader).enqueue("jobs.listen", 2)
     run.send("news", "before")
