@@ -42,13 +42,15 @@ def verdict_on(job: Job[..., Any], logged: LoggedRun, is_defined: Callable[[str]
     if calls := rehearsal.repeated_step(is_defined):
         advice = "if that job was renamed, give it aliases="
         return _breaks(f"it would run {calls[0]} after {calls[1]}: {advice}", calls[0].partition("(")[0])
-    if verdict is PARTLY and (calls := rehearsal.replaced_record()):
+    if not (rehearsal.guesses and (verdict.cause or rehearsal.replaced_record())):
+        return verdict
+    second, other = _rehearse(job, logged, guesses_none=True)
+    if other.cause and other.kind == verdict.kind:
+        return other
+    if rehearsal.replaced_record() and (calls := second.replaced_record()):
         cause = f"it may get a new value, as it now calls {calls[0]} before {calls[1]}, or in its place"
         return Verdict("warning", cause, "record")
-    if not (rehearsal.guesses and verdict.cause):
-        return verdict
-    _, other = _rehearse(job, logged, guesses_none=True)
-    return other if other.kind == verdict.kind else PARTLY
+    return PARTLY
 
 
 def _rehearse(job: Job[..., Any], logged: LoggedRun, guesses_none: bool) -> tuple[Rehearsal, Verdict]:
