@@ -105,18 +105,23 @@ class Sqlite:
 
 
 def _bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
-    sql, collections = _translate(sql)
-    if collections:
-        values = list(values)
-        for place in collections:
-            values[place] = msgspec.json.encode(list(values[place])).decode()
-    return sql, values
+    for_many, for_one, collections = _translate(sql)
+    if not collections:
+        return sql, values
+    values = list(values)
+    if len(collections) == 1 and len(values[place := collections[0]]) == 1:  # JSON would double its cost.
+        (values[place],) = values[place]
+        return for_one, values
+    for place in collections:
+        values[place] = msgspec.json.encode(list(values[place])).decode()
+    return for_many, values
 
 
 @lru_cache(maxsize=512)
-def _translate(sql: str) -> tuple[str, list[int]]:
+def _translate(sql: str) -> tuple[str, str, list[int]]:
     collections = [place for place, before in enumerate(sql.split("?")[:-1]) if before.endswith(" IN ")]
-    return sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))"), collections
+    for_many = sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))")
+    return for_many, sql.replace(" IN ?", " IN (?)"), collections
 
 
 def _chunks(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:
