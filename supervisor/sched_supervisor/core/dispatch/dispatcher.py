@@ -243,15 +243,15 @@ class Dispatcher:
                 timeout=run.timeout or specs[run.job].timeout,
                 meta=run.meta,
                 retries_left=specs[run.job].retry.attempts - 1,
-                log=run.log,
-                waits=run.waits,
             )
             for run in runs
         ]
         for task in tasks if endings else ():
             task.retries_left = max(task.retries_left - count_failures(endings, task.run), 0)
-        for run in runs:
-            run.call = run.log = None  # The store has them, should they be needed again.
+        for run, task in zip(runs, tasks, strict=True):
+            run.call = None  # The store has the arguments, should they be needed again.
+            if run.log:
+                task.log, task.waits, run.log = run.log, run.waits, None
         return Execute(worker.id, tasks, worker.shared, confirm=not worker.window.is_open)
 
 

@@ -66,7 +66,7 @@ class LaneIndex:
         job, queue, key, alone, is_slot, is_resumed = lane
         rows = self._database.read(
             "SELECT id, -sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
-            f" expires_at, backfill, workflow, is_workflow, waits, {SIZE} FROM runs"
+            f" expires_at, workflow, CASE WHEN is_workflow THEN waits END, {SIZE} FROM runs"
             f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ? AND {LANE_KIND} = ?"
             " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
             *(job, queue, key, alone, _RESUMED if is_resumed else int(is_slot)),
@@ -77,13 +77,17 @@ class LaneIndex:
         runs = [
             RunRecord(  # Keywords would cost a dict for each run.
                 run_id, job, queue, priority, "ready", due_at, call, key, attempts, alone, False, timeout,
-                schedule, slot, meta, expiry, None, bool(backfill), workflow, bool(is_workflow), waits, size,
+                schedule, slot, meta, expiry, None, schedule is not None and not (is_slot or is_resumed),
+                workflow, waits is not None, waits or 0, size,
             )
             for (
                 run_id, priority, due_at, call, attempts, timeout, schedule, slot, meta, expiry,
-                backfill, workflow, is_workflow, waits, size,
+                workflow, waits, size,
             ) in rows
         ]  # fmt: skip
+        if is_resumed and (scheduled := {run.id: run for run in runs if run.schedule is not None}):
+            for (run_id,) in self._database.read("SELECT id FROM runs WHERE id IN ? AND backfill", scheduled):
+                scheduled[run_id].backfill = True
         if runs and not offset:
             if len(self._scan_from) >= _MOST_SCAN_HINTS:
                 self._scan_from.clear()
