@@ -28,6 +28,7 @@ from .store import StoreProtocol
 from .worker_events import WorkerEvents
 from .workflows.messages import Messages
 from .workflows.replays import Replays
+from .workflows.steps import Steps
 
 
 class Settings(NamedTuple):
@@ -67,9 +68,8 @@ class Core:
         self.dispatcher = Dispatcher(state, self.space, batch_runs=settings.batch_runs)
         outcomes = Outcomes(state, random, self.misfits, self.dispatcher.lost.note)
         self.messages = Messages(state, self.space)
-        replays = Replays(
-            state, self.admission, outcomes, self.run_admin, self.followers, self.messages, self.space
-        )
+        steps = Steps(state, self.admission, self.run_admin, self.followers)
+        replays = Replays(state, steps, outcomes, self.run_admin, self.messages, self.space)
         self.worker_events = WorkerEvents(
             state, outcomes, replays, self.space, self.clock_steps, self.run_admin
         )

@@ -391,3 +391,24 @@ def test_one_retry_takes_up_the_parts_that_a_clean_up_has_cancelled(steps, broke
     broken.clear()
     run.retry()
     assert run.result() == [*range(5)]
+
+
+@pytest.mark.parametrize("has_gone_on", [False, True])
+def test_a_retry_takes_up_a_chain_unless_the_workflow_has_gone_on_from_its_start(steps, broken, has_gone_on):
+    link = steps("link")
+
+    @workflow
+    def flow():
+        first = link.enqueue("first")
+        last = link.using(after=link.using(after=first).enqueue("second")).enqueue("last")
+        if has_gone_on:
+            first.wait()
+            link("alert")
+        return last.result()
+
+    broken.add("first")
+    run = flow.enqueue()
+    run.wait()
+    broken.clear()
+    run.retry()
+    assert run.wait("1h").state == ("failed" if has_gone_on else "succeeded")

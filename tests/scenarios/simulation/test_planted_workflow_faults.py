@@ -12,7 +12,7 @@ from sched_protocol.workflows import MessageSent
 from sched_supervisor.core.runs.workflow_admin import WorkflowAdmin
 from sched_supervisor.core.state.limits import Limits
 from sched_supervisor.core.state.workflow_logs import WorkflowLogs
-from sched_supervisor.core.workflows.replays import Replays
+from sched_supervisor.core.workflows.steps import Steps
 from sched_supervisor.store.tables import search
 from sched_supervisor.store.tables.idempotency import IdempotencyTable
 from sched_supervisor.store.tables.workflows import WorkflowTables
@@ -30,14 +30,14 @@ def forget_the_steps_at_a_retry(patch):
 
 
 def drop_the_steps_of_a_last_replay(patch):
-    make = Replays._make_steps
+    make = Steps.make
 
     def only_before_a_wait(self, replay, commands):
         if replay.outcome.ending == "succeeded" and not (commands.messages or commands.cancels):
             commands.starts = []
         make(self, replay, commands)
 
-    patch(Replays, "_make_steps", only_before_a_wait)
+    patch(Steps, "make", only_before_a_wait)
 
 
 def overlook_what_came_during_a_replay(patch):
