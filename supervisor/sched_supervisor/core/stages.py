@@ -28,8 +28,8 @@ TRANSITIONS: dict[Stage, set[Stage]] = {
     "suspended": {"ready", "cancelled"},
     "failed": {"ready", "waiting"},
     "dead": {"ready", "failed"},
-    "cancelled": {"ready", "waiting", "abandoned"},
-    "abandoned": {"ready", "waiting", "cancelled"},
+    "cancelled": {"ready", "delayed", "waiting", "abandoned"},
+    "abandoned": {"ready", "delayed", "waiting", "cancelled"},
     "succeeded": set(),
     "skipped": set(),
 }

@@ -28,7 +28,7 @@ from sched_supervisor.core.store import StoreError
 from sched_supervisor.store.inbox import Inbox
 
 from .state import EngineState
-from .submissions import Submission, Submissions
+from .submissions import InboxRow, Submission, Submissions
 from .turn import IncomingRequest, TurnResult
 
 _LOOK_UPS = 25
@@ -177,7 +177,7 @@ class InboxReader:
                 if request_id not in receipts:
                     request = _read(message)
                     look_ups += _needs_look_ups(request)
-                    self._perform(request_id, request, answers.get(request_id))
+                    self._perform(InboxRow(inbox, request_id), request, answers.get(request_id))
             except Refused as refusal:
                 if self._may_pass(refusal):  # The requests behind it wait too, so that the order holds.
                     # On a full disk, a sender should be told rather than made to wait.
@@ -196,9 +196,9 @@ class InboxReader:
     def _is_stuck(self, inbox: Inbox) -> bool:
         return inbox in self._stuck and self._clock.monotonic > self._stuck[inbox][0] + _BEHIND_SECONDS
 
-    def _perform(self, request_id: bytes, request: Submission, answer: bytes | None) -> None:
+    def _perform(self, row: InboxRow, request: Submission, answer: bytes | None) -> None:
         """There is an `answer` if the request was sent too, and has taken effect."""
-        store = self._state.store
+        store, request_id = self._state.store, row.request_id
         if answer is not None:
             if type(request) is Enqueue and isinstance(first := msgpack.decode(answer), int):
                 store.receipts.add(request_id, range(first, first + len(request.calls)))
@@ -209,7 +209,7 @@ class InboxReader:
             request = replace(request, options=replace(request.options, receipt=request_id))
         try:
             age = max(self._clock.wall - time_of(request_id), 0.0)
-            store.idempotency.add(request_id, encode(self._submissions.perform(request, age, request_id)))
+            store.idempotency.add(request_id, encode(self._submissions.perform(request, age, row)))
         except (Refused, StoreError):
             raise
         except Exception as error:

@@ -1,7 +1,7 @@
 """Submissions are the requests that can wait in an inbox. They are performed alike however they came."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -16,6 +16,11 @@ from .state import EngineState
 Submission = Enqueue | Send | PutSchedule | RemoveSchedule
 
 
+class InboxRow(NamedTuple):
+    inbox: Inbox
+    request_id: bytes
+
+
 class StillInInbox(Exception):
     """The request that was asked for has yet to be taken."""
 
@@ -25,8 +30,8 @@ class Submissions:
         self._state = state
         self._inboxes = inboxes
 
-    def perform(self, request: Submission, age: float = 0.0, inbox_id: bytes | None = None) -> Any:
-        """`age` is how long it has waited in an inbox, where it had this id."""
+    def perform(self, request: Submission, age: float = 0.0, row: InboxRow | None = None) -> Any:
+        """`age` is how long it has waited in an inbox, as this `row`."""
         core = self._state.core
         match request:
             case Enqueue():
@@ -34,7 +39,7 @@ class Submissions:
                 self._state.refusals.note_accepted(request)
                 return first
             case Send():
-                return core.messages.send(self._recipient(request, inbox_id), request.name, request.value)
+                return core.messages.send(self._recipient(request, row), request.name, request.value)
             case PutSchedule():
                 return views.schedule_info(core.job_admin.put_schedule(request))
             case RemoveSchedule():
@@ -62,21 +67,21 @@ class Submissions:
             self._state.store.receipts.add(receipt, range(first, first + len(request.calls)))
         return first
 
-    def _recipient(self, request: Send, inbox_id: bytes | None) -> int:
+    def _recipient(self, request: Send, row: InboxRow | None) -> int:
         if request.ref:
-            return self._ids_of([request.ref], "the message", inbox_id)[0]
-        run = self._run_with_key(request.key, inbox_id) if request.key else request.run
+            return self._ids_of([request.ref], "the message", row.request_id if row else None)[0]
+        run = self._run_with_key(request.key, row) if request.key else request.run
         if run is None:
             raise UnknownRun("No run in the history has the unique key that the message was sent to.")
         return self._state.core.messages.active_run(run) if request.key else run
 
-    def _run_with_key(self, key: tuple[str, str], inbox_id: bytes | None) -> int | None:
-        """Unless an unfinished run holds the key, the one that is meant may still be in an inbox."""
+    def _run_with_key(self, key: tuple[str, str], row: InboxRow | None) -> int | None:
+        """Unless an unfinished run holds the key, the one that is meant may still be in another inbox."""
         run = views.run_with_key(self._state.core, *key)
-        if run is None or self._state.store.runs.stages([run]).get(run) not in UNFINISHED:
-            oldest = [request_id for inbox in self._inboxes for request_id, _ in inbox.read().rows[:1]]
-            if oldest and (inbox_id is None or min(oldest) < inbox_id):
-                raise TryAgain("the message's run may still be in an inbox")
+        if row and (run is None or self._state.store.runs.stages([run]).get(run) not in UNFINISHED):
+            others = [inbox for inbox in self._inboxes if inbox is not row.inbox]
+            if any(oldest < row.request_id for inbox in others for oldest, _ in inbox.read().rows[:1]):
+                raise TryAgain("the message's run may still be in another inbox")
         return run
 
     def _with_parents(self, request: Enqueue) -> Enqueue:

@@ -60,7 +60,10 @@ class Log:
         self.cancels = deque[Cancel]()
         self.sleeps = Sleeps()
         self.handled: set[int] = set()
-        self.to_rerun: set[int] = set()
+        self.to_rerun: dict[int, int] = {}
+        """The position of each step's forgiven end, until a replay has asked for it to run again."""
+        self.revived: set[int] = set()
+        """A clean-up has cancelled these, and a retry has undone that."""
         self.fan_out_waits = Counter[int]()
         """It counts the waits in each fan-out since the workflow last did anything else."""
         self.waits = 0
@@ -120,7 +123,7 @@ class Log:
         for position, entry in enumerate(self.entries):
             if position in passed_over:
                 if type(entry) is RunEnded:
-                    self.to_rerun.add(entry.run)
+                    self.to_rerun[entry.run] = position
             elif type(entry) is RunEnded:
                 if self.ends.setdefault(entry.run, position) != position:
                     repeated.append((entry.run, position))
@@ -167,6 +170,8 @@ class Log:
         if notes.is_wait:
             self.waits += 1
             self.news_from = notes.seen
+        if notes.revived or self.revived:
+            self.revived = self.revived.difference(entry.cancelled).union(notes.revived)
         self._last_wait = entry if notes.is_wait else None
         if notes.fan_out:
             self.fan_out_waits[notes.fan_out] += 1
@@ -176,7 +181,8 @@ class Log:
             note_handled(self.handled, notes)
             self._blamed = set(notes.blamed)
             self._excused.update(notes.excused)
-            self.to_rerun.difference_update(notes.reruns)
+            for run in notes.reruns:
+                self.to_rerun.pop(run, None)
             self.sleeps.next_calls.update(notes.slept)
         self.accepts_changes = False
 

@@ -3,6 +3,7 @@
 At the first answer that is missing, it unwinds the function. It has had no effect but its commands.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
@@ -47,7 +48,9 @@ class Replay:
         self._new = NewCalls(self.log)
         self._calls: list[int] = []
         """The numbers of the calls that it has made, in order."""
-        self._failures = Failures(self.log.handled, self.log.answers, self._calls)
+        self._failures = Failures(self.log.handled, self.log.answers, self.log.fan_out_of, self._calls)
+        self._not_rerun: list[int] = []
+        """These steps would run again, but for the cancel that is to come."""
         self._error: BaseException | None = None
         """This ends the replay, whatever the function does about it."""
         self._is_unwinding = False
@@ -104,8 +107,11 @@ class Replay:
                     self._suspend(Wait())
                 number, target = self._or_fail(self._new.add_step, request.job, call, key)
                 new.append(call)
-            elif (target := log.answers[number]) in log.to_rerun and not log.cancels:
-                self._rerun([target])
+            elif (target := log.answers[number]) in log.to_rerun:
+                if log.cancels:
+                    self._not_rerun.append(target)
+                elif target not in log.revived:  # It may have been a reminder, which nobody waits for.
+                    self._rerun([target])
             steps.append(Step(self, target, signature, call, number, len(self._calls)))
             self._calls.append(number)
         if new:
@@ -193,8 +199,11 @@ class Replay:
             return pack(is_unfinished, "the answer")
 
         target = target_of(run)
+        answer = self._once("cancel()", pack_call((_title_of(run),), {}), add)
         self._failures.pass_cancel(target)
-        return bool(unpack(self._once("cancel()", pack_call((_title_of(run),), {}), add)))
+        if target in self.log.revived:
+            self._new.commands.cancels.append(target)
+        return bool(unpack(answer))
 
     def _first_end(self, runs: Sequence[Any], timeout: Duration | None) -> RunEnded:
         wait = Wait([*map(target_of, runs)], seconds=timeout_seconds(timeout))
@@ -223,6 +232,8 @@ class Replay:
 
     def _claim(self, subject: str, key: bytes) -> int | None:
         """The number of the recorded call that this one repeats, if there is one."""
+        if handled := sys.exception():
+            self._failures.pass_call(handled)
         if equal := self.log.find(subject, key):
             self._reach(self.log.positions[equal[-1]])
             return equal.pop()
@@ -233,7 +244,7 @@ class Replay:
     def _rerun(self, runs: Sequence[int]) -> None:
         for run in runs:
             if run in self.log.to_rerun and run not in self.log.ends:
-                self.log.to_rerun.remove(run)
+                del self.log.to_rerun[run]
                 self._new.commands.notes.reruns.append(run)
 
     def _hear(self, position: int, wait: Wait | None) -> None:
@@ -250,6 +261,9 @@ class Replay:
             raise Suspended
         if (cancels := self.log.cancels) and cancels[0].position < position and cancels[0].interrupts(wait):
             self.is_repeating &= cancels[0].position < self.log.news_from
+            for run in self._not_rerun:  # The clean-up sees them as they have ended.
+                if run in self.log.to_rerun:
+                    self.log.ends.setdefault(run, self.log.to_rerun.pop(run))
             raise self._meet(cancels.popleft().position, Cancelled("cancelled on request"))
 
     def _meet(self, position: int, error: BaseException) -> BaseException:
@@ -257,7 +271,8 @@ class Replay:
 
     def _suspend(self, wait: Wait, watches: Sequence[int] = ()) -> NoReturn:
         self._reach(inf, wait)
-        self._rerun([run for run in wait.runs if run not in watches] if self.log.to_rerun else ())
+        if stopped := [run for run in wait.runs if run in self.log.to_rerun and run not in watches]:
+            self._rerun([*stopped, *self.log.fan_out_of(stopped[0])])
         if self.log.waits >= WORKFLOW_WAITS:
             advice = "let it enqueue itself and return, or give parts of the work to child workflows"
             self._fail(WorkflowError(f"A workflow can wait {WORKFLOW_WAITS:,} times: {advice}."))

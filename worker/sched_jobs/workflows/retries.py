@@ -5,7 +5,7 @@ on from, and a retry forgives the others. Later replays pass over those, so the 
 begins anew.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from sched_jobs.attempt import Fail
@@ -35,12 +35,14 @@ def forgiven(entries: Sequence[AnyEntry]) -> set[int]:
     def forgive(seen: int) -> Iterator[int]:
         """A step that fails before the retry's first replay is forgiven too, but not a new cancel."""
         requested_at = max([position for position, retry in retries.items() if retry.is_requested], default=0)
-        blamed, settled = set(last.blamed), cancelled.union(last.settled)
+        blamed, revived, settled = set(last.blamed), set(last.revived), cancelled.union(last.settled)
         for position, entry in enumerate(entries[:seen]):
             if type(entry) is CancelAsked:
                 is_forgiven = position < requested_at
             elif type(entry) is RunEnded:
                 is_forgiven = position in blamed or (entry.state != "succeeded" and entry.run not in settled)
+                if entry.reason == "cancelled_on_request" and entry.run not in revived:
+                    is_forgiven &= requested_at > 0
             else:
                 is_forgiven = position in blamed or (type(entry) is TimeUp and not entry.sleep)
             if is_forgiven and position not in handled:
@@ -75,10 +77,13 @@ class _Failure(NamedTuple):
 class Failures:
     """These are the failures that one replay has met, in order."""
 
-    def __init__(self, handled: set[int], answers: list[Any], calls: list[int]) -> None:
-        """The first two are the log's. `calls` grows by the number of each call that the replay makes."""
+    def __init__(
+        self, handled: set[int], answers: list[Any], fan_out_of: Callable[[int], list[int]], calls: list[int]
+    ) -> None:
+        """The first three are the log's. `calls` grows by the number of each call that the replay makes."""
         self._handled = handled
         self._answers = answers
+        self._fan_out_of = fan_out_of
         self._calls = calls
         self._met: list[_Failure] = []
         self._runs: dict[int, int] = {}
@@ -107,47 +112,69 @@ class Failures:
     def pass_cancel(self, run: int) -> None:
         self._cancels.append((len(self._met), run))
 
+    def pass_call(self, handled: BaseException) -> None:
+        """The next call is made while this exception is being handled."""
+        vars(handled).setdefault("_sched_calls", len(self._calls))
+
     def note(self, commands: Commands, error: BaseException | None) -> None:
-        """To blame are the failure that `error` comes from, those after it, and those that led nowhere."""
         notes, met = commands.notes, self._met
         commands.failed_steps = [
             run for run, at in self._runs.items() if met[at].position not in self._handled
         ]
-        kept = len(met)
-        if error is not None:
-            while kept and met[kept - 1].progress == len(self._calls) + self._waits:
-                kept -= 1
-            if not isinstance(error, Fail):
-                kept = min(kept, next(self._places(error, "__cause__"), kept))
-            # In a clean-up for one part, another that has failed meanwhile must not run again.
-            cleaned_up = [met[at].calls for at in self._places(error, "__context__") if at < kept]
-            calls = len(self._calls) if isinstance(error, Fail) and met else max(cleaned_up, default=0)
-            answers = [self._answers[call] for call in self._calls[:calls] if call < len(self._answers)]
-            notes.settled = [run for run in answers if type(run) is int]
+        kept = len(met) if error is None or isinstance(error, Fail) else self._first_to_blame(error)
         notes.handled = [each.position for each in met[:kept] if each.position not in self._handled]
-        if kept < len(met):  # What it has done since then was a clean-up, which a retry will not come to.
+        if isinstance(error, Fail):
+            notes.settled = self._steps_among(len(self._calls))
+        elif error is not None:
+            notes.settled = self._settled(kept)
             notes.blamed = [each.position for each in met[kept:]]
+            # What it has done since then was a clean-up, which a retry will not come to.
             notes.blamed += [position for failures, position in self._sleeps if failures > kept]
-            notes.excused += self._calls[met[kept].calls :]
             notes.revived = [run for failures, run in self._cancels if failures > kept]
+            clean_up = (
+                met[kept].calls if kept < len(met) else vars(error).get("_sched_calls", len(self._calls))
+            )
+            notes.excused += self._calls[clean_up:]
+
+    def _first_to_blame(self, error: BaseException) -> int:
+        """It is the failure that the error comes from or, without one, the first that has led nowhere."""
+        place = len(self._met)
+        while place and self._met[place - 1].progress == len(self._calls) + self._waits:
+            place -= 1
+        return next(self._places(error), place)
+
+    def _settled(self, kept: int) -> list[int]:
+        """What it had started before it went on from a failure may have been made up for, as by a refund.
+
+        That is not so of a fan-out in which it has gone on from none.
+        """
+        if not kept:
+            return []
+        blamed = next((run for run, place in self._runs.items() if place >= kept), None)
+        parts = set(self._fan_out_of(blamed) if blamed else ())
+        if any(place < kept and run in parts for run, place in self._runs.items()):
+            parts.clear()
+        return [run for run in self._steps_among(self._met[kept - 1].calls) if run not in parts]
+
+    def _steps_among(self, calls: int) -> list[int]:
+        answers = [self._answers[call] for call in self._calls[:calls] if call < len(self._answers)]
+        return [run for run in answers if type(run) is int]
 
     def _meet(self, position: int) -> int:
         self._met.append(_Failure(position, len(self._calls), len(self._calls) + self._waits))
         return len(self._met) - 1
 
-    def _places(self, error: BaseException | None, link: str) -> Iterator[int]:
-        """The failures in the error's chain."""
+    def _places(self, error: BaseException | None) -> Iterator[int]:
+        """The failures that the error is, or was raised from."""
         seen = set()
         while error is not None and id(error) not in seen:
             seen.add(id(error))
             if isinstance(error, BaseExceptionGroup):
-                yield from sorted(
-                    place for member in error.exceptions for place in self._places(member, link)
-                )
+                yield from sorted(place for member in error.exceptions for place in self._places(member))
             if isinstance(error, RunFailed):
                 place = self._runs.get(error.status.id)
             else:
                 place = vars(error).get("_sched_place")
             if place is not None:
                 yield place
-            error = getattr(error, link)
+            error = error.__cause__

@@ -85,8 +85,13 @@ class RunAdmin:
         for steps, is_forced in self._workflows.steps_to_cancel():
             self.cancel(steps, is_forced)
 
-    def retry(self, runs: Sequence[RunRecord], accept_changes: bool = False) -> None:
-        """Queue them again, with their retries and crashes counted afresh. Their followers come back too."""
+    def retry(
+        self, runs: Sequence[RunRecord], accept_changes: bool = False, keep_delays: bool = False
+    ) -> None:
+        """Queue them again, with their retries and crashes counted afresh. Their followers come back too.
+
+        With `keep_delays`, those that have never started are due no sooner than they were.
+        """
         ids = [run.id for run in runs]
         now = self._clock.wall
         self._store.history.reset_endings(ids)
@@ -95,18 +100,23 @@ class RunAdmin:
         self._store.dependencies.waive_deleted(ids)
         worst = self._store.dependencies.worst_parents(ids)
         blocked = {run for run, (_, status) in worst.items() if status is not ParentStatus.SUCCEEDED}
+        early = {run.id for run in runs if keep_delays and not run.attempts and run.due_at > now}
         free = [run for run in runs if run.id not in blocked]
         held = [run for run in runs if run.id in blocked]
         fresh = RunFields(error=None, reason=None, result=None, progress=None, finished_at=None)
-        fresh |= {"due_at": now, "cancelling": False}
-        in_line = self._firing.must_wait(free)
-        self._transitions.move([run for run in free if run.id not in in_line], "ready", **fresh)
-        self._transitions.move([run for run in free if run.id in in_line], "waiting", **fresh)
+        fresh["cancelling"] = False
+        self._transitions.move([run for run in free if run.id in early], "delayed", **fresh)
+        fresh["due_at"] = now
+        due = [run for run in free if run.id not in early]
+        in_line = self._firing.must_wait(due)
+        self._transitions.move([run for run in due if run.id not in in_line], "ready", **fresh)
+        self._transitions.move([run for run in due if run.id in in_line], "waiting", **fresh)
         self._followers.announce(free)
         for run in held:
-            run.due_at = now
+            run.due_at = run.due_at if run.id in early else now
             run.cancelling = False
-        self._store.runs.update([run.id for run in held], due_at=now, cancelling=False)
+        self._store.runs.update([run.id for run in held], cancelling=False)
+        self._store.runs.update([run.id for run in held if run.id not in early], due_at=now)
         self._followers.review(held)
 
     def delete(self, runs: Sequence[RunRecord]) -> None:

@@ -14,6 +14,7 @@ from sched_protocol.workflows import (
     MessageSent,
     Notes,
     Replayed,
+    Retried,
     Wait,
     decode_commands,
 )
@@ -120,6 +121,8 @@ class Replays:
             self._logs.add(
                 record, [Replayed(commands.notes, steps, replay.ids(commands.cancels), wait.awaited)]
             )
+            if replay.outcome.ending == "deferred" and commands.notes.blamed:
+                self._logs.add(record, [Retried()])
         if replay.outcome.ending != "suspended":
             return False
         record.began_at = record.began_at or replay.outcome.started_at

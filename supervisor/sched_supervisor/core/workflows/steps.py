@@ -1,7 +1,5 @@
 """The steps that replays ask for are checked and started here, and run again after a workflow's retry."""
 
-
-
 from sched_protocol.requests import check_enqueue
 from sched_protocol.workflows import (
     Commands,
@@ -67,7 +65,9 @@ class Steps:
         """Returns the runs whose ends will not be logged unless the workflow watches them, each with it."""
         self._followers.announce_finished()
         runs = self._store.runs.get(commands.notes.reruns)
-        self._admin.retry([run for run in runs if run.stage in RETRYABLE], commands.accepts_changes)
+        self._admin.retry(
+            [run for run in runs if run.stage in RETRYABLE], commands.accepts_changes, keep_delays=True
+        )
         # A step that follows another comes back only with that one, which the workflow may have gone on from.
         parents = self._store.dependencies.worst_parents([run.id for run in runs if run.stage in RETRYABLE])
         going: set[int] = set()

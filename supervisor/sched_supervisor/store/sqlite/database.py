@@ -109,7 +109,7 @@ def _bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     if not collections:
         return sql, values
     values = list(values)
-    if len(collections) == 1 and len(values[place := collections[0]]) == 1:  # JSON would double its cost.
+    if for_one and len(collections) == len(values[place := collections[0]]) == 1:  # JSON costs twice as much.
         (values[place],) = values[place]
         return for_one, values
     for place in collections:
@@ -118,10 +118,11 @@ def _bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
 
 
 @lru_cache(maxsize=512)
-def _translate(sql: str) -> tuple[str, str, list[int]]:
+def _translate(sql: str) -> tuple[str, str | None, list[int]]:
     collections = [place for place, before in enumerate(sql.split("?")[:-1]) if before.endswith(" IN ")]
     for_many = sql.replace(" IN ?", " IN (SELECT value FROM json_each(?))")
-    return for_many, sql.replace(" IN ?", " IN (?)"), collections
+    # Given one value, SQLite would sort by an expression that its index has in order.
+    return for_many, None if "ORDER BY" in sql else sql.replace(" IN ?", " IN (?)"), collections
 
 
 def _chunks(columns: Sequence[Sequence[Any]]) -> list[tuple[int, list[Any]]]:

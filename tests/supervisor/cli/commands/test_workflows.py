@@ -175,6 +175,8 @@ def test_steps_are_selected_by_their_parent(cli, listing, client):
     assert {each["parent"] for each in listing("runs", "--parent", run.id)} == {run.id}
     assert cli("retry", "--parent", run.id, "--dry-run").stdout == "Would retry 10 runs.\n"
     assert cli("cancel", "--parent", run.id, "--job", "jobs.ship").stdout == "Cancelled 1 run.\n"
+    assert cli("delete", "--parent", run.id, "--state", "failed").stdout == "Deleted 0 runs.\n"
+    wait_until(lambda: run.delete())
     assert cli("delete", "--parent", run.id, "--state", "failed").stdout == "Deleted 10 runs.\n"
     assert {each.parent for each in client.runs(state="failed")} == {other.id}
 
