@@ -17,6 +17,7 @@ from sched_protocol.requests import (
     ListProblems,
     Options,
     Selector,
+    Send,
 )
 from sched_protocol.wire import encode_request, new_request_id
 from sched_supervisor.core.clock import Now
@@ -235,3 +236,10 @@ def test_a_clock_that_is_set_back_during_a_store_error_expires_nothing_early(rig
     [change] = rig.engine.turn([], Now(NOON - 3599, 1.0)).changes
 
     assert change.milestone == "queued"
+
+
+def test_messages_to_a_finished_key_do_not_hold_up_their_inbox(rig):
+    run = rig.ask(Enqueue("flow", [b"call"], Declared(), Options(unique="order")))
+    rig.ask(ChangeRuns("cancel", Selector(ids=(run,))))
+    rig.leave(*[Send("packed", b"\xc0", key=("flow", "order"))] * 20)
+    assert rig.ask(enqueue(b"sent")) == run + 1
