@@ -292,4 +292,4 @@ def test_long_logs_and_calls_are_read_from_postgresql_in_several_pages(superviso
         run.send("other", bytes(MIB // 2))
     assert len(client.request(ReadWorkflowLogs()).runs) == 2
     [finding] = check(supervisor, '"go"', '"start"')[1]["breaks"]
-    assert finding["runs"] == [2, 3, 4, 5]
+    assert finding["runs"] == [run.id for run in runs[1:]]
