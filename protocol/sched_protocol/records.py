@@ -43,6 +43,21 @@ Reason = Literal[
 ]
 """Why a slot was skipped, or a run held or cancelled. Code goes by this, and people by the run's error."""
 
+ProblemKind = Literal[
+    "store",
+    "boot",
+    "no_worker",
+    "hung",
+    "crash_loop",
+    "schedule",  # cannot be read, does not fit its job, or lacks its holidays
+    "starved",  # a schedule loses slots behind a run that cannot start
+    "sidecar",  # the dashboard or the notifier keeps dying
+    "failing",  # the last run of a schedule failed, or the last enqueued run of a job
+    "missed",  # slots got no run, as the supervisor was away, and none has succeeded since
+    "outage",  # no supervisor served for a while, within the last hour
+]
+_WARNINGS = ("crash_loop", "failing", "missed", "outage")
+
 REVISION = 2
 """It rises when requests gain a field that an earlier supervisor would do harm by ignoring."""
 
@@ -77,6 +92,8 @@ class AttemptInfo(Struct, frozen=True):
     traceback: str | None = None
     error_types: tuple[str, ...] = ()
     """The names of its exception's class and of that one's bases, as in `shop.errors.Declined`."""
+    due_at: datetime | None = None
+    """From then on it waited for a worker. None for attempts that an earlier release stored."""
 
 
 class RunInfo(Struct, frozen=True, kw_only=True):
@@ -112,6 +129,10 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     """What a waiting workflow waits for, in words."""
     wakes_at: datetime | None = None
     """It goes on then at the latest."""
+    arguments: str | None = None
+    """The start of its arguments, as they would stand in a call, on one line."""
+    is_stopping: bool = False
+    """It has been cancelled, and has its `stop_grace` or its clean-up still to finish."""
 
     @property
     def finished(self) -> bool:
@@ -130,6 +151,8 @@ class RunStatus(RunInfo, frozen=True, kw_only=True):
     """It is set from a workflow's first replay or message on."""
     steps: list[RunInfo] = []
     """A workflow's newest 1,000 steps, oldest first. `runs(parent=...)` lists them all."""
+    timeout: float | None = None
+    """Its own, if it was given one in place of its job's."""
 
     @property
     def args(self) -> tuple[Any, ...]:
@@ -148,6 +171,27 @@ class RunStatus(RunInfo, frozen=True, kw_only=True):
         return self.history[-1].traceback if self.history else None
 
 
+class FailureGroup(Struct, frozen=True, kw_only=True):
+    """These failed runs of one job have the same error, but for the numbers, ids and quotations in it."""
+
+    job: str
+    error_group: str
+    """The error with those left out. As a filter, it selects the group's runs."""
+    count: int
+    first_at: datetime
+    last_at: datetime
+    run: int
+    error: str
+    """These two are of the run that failed last."""
+
+
+class MessageInfo(Struct, frozen=True):
+    name: str
+    sent_at: datetime
+    value: str
+    """The start of its value, on one line."""
+
+
 class JobInfo(Struct, frozen=True, kw_only=True):
     name: str
     state: JobState
@@ -161,6 +205,20 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """How many workers have the job and serve its queue. With none, its runs are kept and wait."""
     last_state: RunState | None
     last_success_at: datetime | None
+    is_failing: bool = False
+    """Whether `health()` has a problem of the kind "failing" for it."""
+
+
+class LastResult(Struct, frozen=True):
+    """This is how a schedule's latest run ended. It outlives the run's place in the history."""
+
+    run: int
+    state: RunState
+    at: datetime
+    error: str | None
+    failures: int
+    """How many of its runs in a row have failed."""
+    failing_since: datetime | None
 
 
 class ScheduleInfo(Struct, frozen=True, kw_only=True):
@@ -174,6 +232,7 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     options: SlotOptions = SlotOptions()
     paused: bool = False
     """Paused by itself, whether or not its job or its queue is."""
+    last: LastResult | None = None
 
 
 class SlotInfo(Struct, frozen=True):
@@ -246,9 +305,23 @@ class KeyInfo(Struct, frozen=True):
 
 
 class Problem(Struct, frozen=True):
-    kind: Literal["store", "boot", "no_worker", "hung", "crash_loop", "schedule"]
+    kind: ProblemKind
     subject: str
     text: str
+    """Whole sentences, which say all that the fields below do, with lengths of time in place of times."""
+    job: str | None = None
+    schedule: str | None = None
+    since: datetime | None = None
+    count: int | None = None
+    """How many in a row: failed runs, lost slots or deaths."""
+    run: int | None = None
+    """The run to look at."""
+    cause: str | None = None
+
+    @property
+    def is_warning(self) -> bool:
+        """A warning does not fail `sched health`, as the scheduler itself works."""
+        return self.kind in _WARNINGS
 
 
 class Explanation(Struct, frozen=True, kw_only=True):
@@ -258,6 +331,37 @@ class Explanation(Struct, frozen=True, kw_only=True):
     holds: list[str]
     """Sentences on what keeps the job from running now."""
     recent: list[RunInfo]
+    problems: list[Problem] = []
+    """Those of `health()` that concern the job. `holds` does not repeat the failures among them."""
+
+
+Span = Literal["5m", "1h", "24h", "7d"]
+
+
+class Period(Struct, frozen=True, array_like=True):
+    start: datetime
+    seconds: float
+    """For this much of it a supervisor served. With none, nothing is known of it."""
+    succeeded: int
+    failed: int
+    ready: int
+    """The most ready runs that were seen in it."""
+
+
+class Outage(Struct, frozen=True):
+    """No supervisor served between these times."""
+
+    start: datetime
+    end: datetime
+
+
+class Activity(Struct, frozen=True):
+    step: float
+    """The seconds in a period."""
+    periods: list[Period]
+    """There are 60, oldest first. The last is under way."""
+    outages: list[Outage]
+    """Those that ended within the periods, oldest first."""
 
 
 class OutputChunk(Struct, frozen=True, array_like=True):

@@ -7,14 +7,25 @@ from msgspec import Meta, Struct
 
 from .errors import InvalidRequest
 from .jobs import DEFAULT_QUEUE, Id, Instant, Name, Priority, ScheduleName, Seconds, Shape, SlotOptions
-from .limits import DEPENDENCIES, ENQUEUE_RUNS, MESSAGE_BYTES, MIB, PARENT_RUNS, VALUE_BYTES
+from .limits import (
+    DEPENDENCIES,
+    ENQUEUE_RUNS,
+    MESSAGE_BYTES,
+    MIB,
+    PARENT_RUNS,
+    SEARCH_CHARACTERS,
+    VALUE_BYTES,
+)
 from .records import (
+    Activity,
     BackfilledSlot,
     Event,
     Explanation,
+    FailureGroup,
     JobInfo,
     JobMeter,
     KeyInfo,
+    MessageInfo,
     OutputChunk,
     Problem,
     QueueInfo,
@@ -24,6 +35,7 @@ from .records import (
     RunStatus,
     ScheduleInfo,
     SlotInfo,
+    Span,
     Status,
     WorkerInfo,
 )
@@ -43,6 +55,7 @@ _GRID_SLOTS = 32
 PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
 Wait = Annotated[float, Meta(ge=0, le=60)]
 Limit = Annotated[int, Meta(ge=1, le=CHUNK)]
+SearchText = Annotated[str, Meta(min_length=1, max_length=SEARCH_CHARACTERS)]
 Action = Literal["cancel", "retry", "delete"]
 RequestId = Annotated[bytes, Meta(min_length=16, max_length=16)]
 RunRef = tuple[RequestId, Annotated[int, Meta(ge=0, lt=ENQUEUE_RUNS)]]
@@ -161,6 +174,8 @@ class Selector(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     limit_key: Name | None = None
     schedule: ScheduleName | None = None
     parent: Id | None = None
+    search: SearchText | None = None
+    error_group: SearchText | None = None
 
 
 class RunPage(Struct, frozen=True):
@@ -173,6 +188,30 @@ class ListRuns(Request[RunPage], frozen=True):
     selector: Selector
     before: Id | None = None
     limit: Limit = CHUNK
+
+
+class FailurePage(Struct, frozen=True):
+    groups: list[FailureGroup]
+    cursor: int | None
+
+
+class ListFailures(Request[FailurePage], frozen=True):
+    """This groups a chunk of the failed runs that match, newest first. A group may go on in later chunks."""
+
+    selector: Selector
+    before: Id | None = None
+
+
+class ExplainRun(Request[list[str]], frozen=True):
+    """This asks for sentences on what keeps one run from starting or ending."""
+
+    run: Id
+
+
+class ListMessages(Request[list[MessageInfo]], frozen=True):
+    """This asks for the last 100 messages that were sent to a workflow, oldest first."""
+
+    run: Id
 
 
 class CallPage(Struct, frozen=True):
@@ -190,6 +229,8 @@ class ListCalls(Request[CallPage], frozen=True):
 class Changed(Struct, frozen=True):
     count: int
     cursor: int | None
+    runs: list[int] = []
+    """A dry run names them."""
 
 
 class ChangeRuns(Request[Changed], frozen=True):
@@ -200,6 +241,10 @@ class ChangeRuns(Request[Changed], frozen=True):
     dry_run: bool = False
     accept_changes: bool = False
     """A workflow that is retried may make calls that differ from its recorded ones."""
+    skips_missing: bool = False
+    """Otherwise an id that is not in the history is refused."""
+    is_by_filter: bool = False
+    """Its ids came of a dry run of its filters, so it spares the runs that a change by filter spares."""
 
 
 class Send(Request[bool], frozen=True):
@@ -281,6 +326,22 @@ class ListSchedules(Request[list[ScheduleInfo]], frozen=True):
     job: Name | None = None
     after: tuple[str, str] = ("", "")
     """The job and name of the last one read."""
+    limit: Limit = CHUNK
+
+
+class SchedulePage(Struct, frozen=True):
+    schedules: list[ScheduleInfo]
+    cursor: tuple[str, str] | None
+    """The `after` of the next request, or None at the end. A page before the end may be empty."""
+
+
+class FindSchedules(Request[SchedulePage], frozen=True):
+    """This searches the schedules' jobs, names, arguments and options, in the order of job and name."""
+
+    job: Name | None = None
+    search: SearchText | None = None
+    only: Literal["failing", "paused"] | None = None
+    after: tuple[str, str] = ("", "")
     limit: Limit = CHUNK
 
 
@@ -372,7 +433,25 @@ class ListWorkers(Request[list[WorkerInfo]], frozen=True):
 
 
 class ListProblems(Request[list[Problem]], frozen=True):
-    pass
+    """The answer has those that fail `sched health` first, and then the newest first."""
+
+    revision: int = 1
+    """A client of the first release is sent only the kinds that it can decode."""
+
+
+class ReadActivity(Request[Activity], frozen=True):
+    span: Span
+
+
+class SaveIncidents(Request[None], frozen=True):
+    """The notifier keeps what it has told, and has yet to tell, in the store. Only it reads the bytes."""
+
+    once = admin = True
+    incidents: Annotated[bytes, Meta(max_length=MIB)]
+
+
+class ReadIncidents(Request[bytes | None], frozen=True):
+    admin = True
 
 
 class ReadMeters(Request[dict[str, JobMeter]], frozen=True):

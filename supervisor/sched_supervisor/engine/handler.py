@@ -1,19 +1,21 @@
 """The request handler answers clients' requests, each at most once, and keeps those that have to wait.
 
-A new kind of request needs a class in `sched_protocol.requests` and a case in `RequestHandler._perform`.
+A new kind of request needs a class in `sched_protocol.requests` and a case in `RequestHandler._perform`
+or, if it only reads the core, in `core/queries/answers.py`.
 """
 
 from itertools import chain, islice
 from typing import Any
 
 from msgspec import Raw
+from msgspec.structs import replace
 
 from sched_protocol import requests
-from sched_protocol.errors import InvalidRequest, Refused, ReloadFailed, StoreFailed, TryAgain
+from sched_protocol.errors import Refused, ReloadFailed, StoreFailed, TryAgain
 from sched_protocol.pool.messages import OutputWritten, Reloaded
 from sched_protocol.wire import Reply, encode
 from sched_supervisor.core.backfill import backfill
-from sched_supervisor.core.queries import explanation, views
+from sched_supervisor.core.queries import answers, views
 from sched_supervisor.core.store import StoreError
 
 from .inbox import InboxReader
@@ -166,7 +168,7 @@ class RequestHandler:
             case requests.ChangeRuns():
                 ended = sum(run.stage == "cancelled" for run in core.store.runs.get(incoming.stopped))
                 changed = core.run_admin.apply(request)
-                return requests.Changed(changed.count + ended, changed.cursor)
+                return replace(changed, count=changed.count + ended)
             case requests.SetSchedulePaused():
                 return core.job_admin.set_schedule_paused(request)
             case requests.Backfill():
@@ -187,29 +189,11 @@ class RequestHandler:
                 return state.status()
             case requests.FindRun():
                 return self._inbox_reader.find_run(request, incoming.request_id)
-            case requests.ListRuns():
-                return views.run_page(core, request)
-            case requests.ListCalls():
-                return views.call_page(core, request)
-            case requests.ReadWorkflowLogs():
-                return views.log_page(core, request)
-            case requests.ListJobs():
-                return views.job_page(core, request.after)
-            case requests.ListSchedules():
-                return views.schedule_page(core, request)
-            case requests.ListSlots():
-                return views.slot_page(core, request)
-            case requests.ListQueues():
-                return views.queues(core)
-            case requests.ListWorkers():
-                return views.workers(core)
             case requests.ListProblems():
                 return list(islice(chain(state.problems(), self._inbox_reader.problems()), requests.CHUNK))
             case requests.ReadMeters():
                 return state.metrics.jobs
-            case requests.Explain():
-                return explanation.explain(core, request.job)
-        raise InvalidRequest(f"{type(request).__name__} is not a request that can be answered")
+        return answers.read(core, request)
 
     def _find_request(self, incoming: IncomingRequest, request_id: bytes) -> Any:
         try:

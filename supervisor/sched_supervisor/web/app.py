@@ -29,16 +29,8 @@ _REFUSALS: dict[type[Exception], tuple[int, str]] = {
     Unreachable: (503, "The supervisor does not answer"),
 }
 _ROUTES = [
-    Route("/", pages.overview),
-    Route("/timeline", pages.timeline),
-    Route("/jobs", pages.jobs),
-    Route("/job", pages.job),  # the name is in the query, since a path cannot hold every name
-    Route("/queues", pages.queues),
-    Route("/workers", pages.workers),
-    Route("/runs", runs.runs),
-    Route("/runs/{run}", runs.run),
-    Route("/runs/{run}/output", runs.more_output),
-    Route("/runs/{run}/output.txt", runs.whole_output),
+    *pages.ROUTES,
+    *runs.ROUTES,
     Route("/actions/{action}", actions.run_action, methods=["POST"]),
     Route("/events", events.events),
     Route("/metrics", metrics.metrics),

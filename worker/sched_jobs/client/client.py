@@ -1,7 +1,7 @@
 """A client does all that the `sched` command does, by job name and without the job's code."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import copy
 from datetime import datetime
 from typing import Any, Self, Unpack
@@ -22,13 +22,18 @@ from .events import AsyncSubscription, Subscription
 from .queries import (
     ChangeOptions,
     Filter,
+    Plan,
     RetryOptions,
+    apply_plan,
     change_runs,
     find_once,
     find_run,
     list_all,
+    list_failures,
     list_runs,
+    list_schedules,
     list_slots,
+    plan_change,
 )
 from .run import AsyncRun, Run, RunLike, read_output, read_run, read_status
 from .sync_async import Awaiting, Blocking, Connected, Steps, Stream, operation, send, stream
@@ -65,7 +70,7 @@ class _Client(Connected):
     @operation
     def health(self) -> Steps[list[records.Problem]]:
         """What needs attention. An empty list means that all is well."""
-        return send(requests.ListProblems())
+        return send(requests.ListProblems(records.REVISION))
 
     @operation
     def jobs(self) -> Steps[list[records.JobInfo]]:
@@ -98,6 +103,11 @@ class _Client(Connected):
         return list_runs(where, limit, before, self._now())
 
     @operation
+    def failures(self, **where: Unpack[Filter]) -> Steps[list[records.FailureGroup]]:
+        """The failed runs that match, grouped by job and error. The group that failed last comes first."""
+        return list_failures(where, self._now())
+
+    @operation
     def show(self, run: RunLike) -> Steps[records.RunStatus]:
         """The run with its arguments, result and attempts."""
         return read_status(read_run(run))
@@ -123,10 +133,23 @@ class _Client(Connected):
         return change_runs("delete", runs, how, self._now())
 
     @operation
-    def schedules(self, job: str | None = None) -> Steps[list[records.ScheduleInfo]]:
+    def plan(
+        self, action: requests.Action, *runs: RunLike | Iterable[RunLike], **how: Unpack[RetryOptions]
+    ) -> Steps[Plan]:
+        """Find the runs that a `cancel`, `retry` or `delete` would change now, and change nothing."""
+        return plan_change(checks.choice(action, "action", requests.Action), runs, how, self._now())
+
+    @operation
+    def apply(self, plan: Plan, *, progress: Callable[[int], object] | None = None) -> Steps[int]:
+        """Change those of the plan's runs that still match, and no others. Returns how many."""
+        return apply_plan(plan, progress)
+
+    @operation
+    def schedules(
+        self, job: str | None = None, *, search: str | int | None = None
+    ) -> Steps[list[records.ScheduleInfo]]:
         """The schedules, by job and name. The one in a job's code has the name ""."""
-        job = checks.optional_name(job, "job")
-        return list_all(lambda last: requests.ListSchedules(job, (last.job, last.name) if last else ("", "")))
+        return list_schedules(checks.optional_name(job, "job"), search)
 
     @operation
     def next(self, job: str, count: int = 5) -> Steps[list[datetime]]:

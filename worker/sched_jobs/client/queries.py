@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 from heapq import nsmallest
 from operator import attrgetter
-from typing import Any, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 from msgspec.structs import replace
 
@@ -14,25 +14,48 @@ from sched_jobs.durable import current_workflow
 from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, seconds, timestamp
 from sched_protocol.errors import InvalidRequest
-from sched_protocol.records import REVISION, RunInfo, RunState, SlotInfo
+from sched_protocol.failures import FailureGroups
+from sched_protocol.limits import SEARCH_CHARACTERS
+from sched_protocol.records import REVISION, FailureGroup, RunInfo, RunState, ScheduleInfo, SlotInfo
 from sched_protocol.requests import (
     CHUNK,
     Action,
     ChangeRuns,
     FindRun,
+    FindSchedules,
     GetStatus,
+    ListFailures,
     ListRuns,
+    ListSchedules,
     ListSlots,
     Request,
     Selector,
 )
 from sched_protocol.schedules.zones import check_instant
+from sched_protocol.text import quoted, storable
 
 from .receipt import find_id
 from .run import RunLike, read_run
 from .sync_async import Steps, T, perform, send
 
-_NEWER_FILTERS = ("limit_key", "schedule", "parent")
+_NEWER_FILTERS = {
+    "limit_key": "every tenant",
+    "schedule": "every tenant",
+    "parent": "every workflow",
+    "search": "any text",
+    "error_group": "every error",
+}
+"""The first release lacks these. Each is given with what a change would reach without it."""
+
+Named = tuple[RunLike | Iterable[RunLike], ...]
+Progress = Callable[[int], object]
+
+
+class Plan(NamedTuple):
+    """A plan is a change that has yet to be made, with the runs that it would have changed at the time."""
+
+    request: ChangeRuns
+    runs: list[int]
 
 
 class _CommonFilter(TypedDict, total=False):
@@ -48,14 +71,20 @@ class Filter(_CommonFilter, total=False):
     """The schedule in a job's code has an empty name."""
     parent: RunLike | None
     """This selects the steps of a workflow."""
+    search: str | int | None
+    """This text is in the run's arguments, `meta`, keys or error, in any letter case."""
+    error_group: str | None
+    """This is the field of that name of one of `failures()`."""
 
 
 class ChangeOptions(_CommonFilter, total=False):
     limit_key: str | int
     schedule: str | int
     parent: RunLike
+    search: str | int
+    error_group: str
     dry_run: bool
-    progress: Callable[[int], object] | None
+    progress: Progress | None
     """It is called after each chunk, with the count so far."""
 
 
@@ -85,6 +114,32 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
         if (cursor := page.cursor) is None:
             break
     return runs
+
+
+def list_failures(where: Filter, now: float) -> Steps[list[FailureGroup]]:
+    selector = yield from _selector(checks.given(where, Filter.__annotations__, "failures()"), now)
+    groups = FailureGroups()
+    cursor = None
+    while True:
+        page = yield from send(ListFailures(selector, cursor))
+        groups.add(page.groups)
+        if (cursor := page.cursor) is None:
+            return groups.newest_first()
+
+
+def list_schedules(job: str | None, search: str | int | None) -> Steps[list[ScheduleInfo]]:
+    if search is None:
+        return (
+            yield from list_all(lambda last: ListSchedules(job, (last.job, last.name) if last else ("", "")))
+        )
+    request = FindSchedules(job, _search_text(search, "search"))
+    found: list[ScheduleInfo] = []
+    while True:
+        page = yield from send(request)
+        found += page.schedules
+        if page.cursor is None:
+            return found
+        request = replace(request, after=page.cursor)
 
 
 def find_run(names: Iterable[str], key: str | int) -> Steps[int | None]:
@@ -121,48 +176,88 @@ def list_slots(job: str, count: int, start: datetime | None) -> Steps[list[SlotI
         request = replace(request, after=(found[-1].at, found[-1].schedule))
 
 
-def change_runs(
-    action: Action, runs: tuple[RunLike | Iterable[RunLike], ...], how: ChangeOptions, now: float
-) -> Steps[int]:
+def change_runs(action: Action, runs: Named, how: ChangeOptions, now: float) -> Steps[int]:
+    request, ids = yield from _change_request(action, runs, how, now)
+    count, _ = yield from _change(request, ids, how.get("progress"))
+    return count
+
+
+def plan_change(action: Action, runs: Named, how: ChangeOptions, now: float) -> Steps[Plan]:
+    request, ids = yield from _change_request(action, runs, how, now)
+    request = replace(request, dry_run=False, skips_missing=True, is_by_filter=ids is None)
+    yield from _check_revision("plan a change")
+    _, found = yield from _change(replace(request, dry_run=True), ids, how.get("progress"))
+    return Plan(request, sorted(found, reverse=True))
+
+
+def apply_plan(plan: Plan, progress: Progress | None) -> Steps[int]:
+    count, _ = yield from _change(plan.request, plan.runs, progress)
+    return count
+
+
+def _change_request(
+    action: Action, runs: Named, how: ChangeOptions, now: float
+) -> Steps[tuple[ChangeRuns, list[int] | None]]:
+    """The request without its ids, and those, unless it goes by filters alone."""
     known = RetryOptions if action == "retry" else ChangeOptions
     given = checks.given(how, known.__annotations__, f"{action}()")
-    for name in _NEWER_FILTERS:
+    for name, whose in _NEWER_FILTERS.items():
         if name in how and name not in given:
-            whose = "every workflow" if name == "parent" else "every tenant"
             raise ValueError(f"{name}=None would {action} the runs of {whose}: to do that, leave it out")
     selector = yield from _selector(given, now)
-    flags = bool(given.get("dry_run")), bool(given.get("accept_changes"))
-    if runs:
-        found = []
-        for run in [read_run(run) for named in runs for run in checks.several(named)]:
-            found.append((yield from find_id(run)))
-        ids = tuple(dict.fromkeys(found))
-        selectors = [replace(selector, ids=ids[start : start + CHUNK]) for start in range(0, len(ids), CHUNK)]
-    elif selector == Selector():
+    if not runs and selector == Selector():
         raise ValueError(f"name the runs to {action}, or select them by: {', '.join(Filter.__annotations__)}")
-    else:
-        selectors = [selector]
+    ids = []
+    for run in [read_run(run) for named in runs for run in checks.several(named)]:
+        ids.append((yield from find_id(run)))
     yield from _check_supervisor_knows(selector)
+    request = ChangeRuns(
+        action, selector, None, bool(given.get("dry_run")), bool(given.get("accept_changes"))
+    )
+    return request, [*dict.fromkeys(ids)] if runs else None
+
+
+def _change(
+    request: ChangeRuns, ids: list[int] | None, progress: Progress | None
+) -> Steps[tuple[int, list[int]]]:
+    """Returns how many runs it changed and, from a dry run, which."""
+    selectors = [request.selector]
+    if ids is not None:
+        chunks = (tuple(ids[start : start + CHUNK]) for start in range(0, len(ids), CHUNK))
+        selectors = [replace(request.selector, ids=chunk) for chunk in chunks]
     count = 0
+    runs: list[int] = []
     for selector in selectors:
         cursor = None
         while True:
-            changed = yield from send(ChangeRuns(action, selector, cursor, *flags))
+            changed = yield from send(replace(request, selector=selector, before=cursor))
             count += changed.count
-            if progress := how.get("progress"):
+            runs += changed.runs
+            if progress:
                 progress(count)
             if (cursor := changed.cursor) is None:
                 break
-    return count
+    return count, runs
 
 
 def _check_supervisor_knows(selector: Selector) -> Steps[None]:
     """The first release would ignore these filters, and select the runs of every tenant."""
-    is_newer = any(getattr(selector, name) is not None for name in _NEWER_FILTERS)
-    if is_newer and (yield from send(GetStatus())).revision < REVISION:
-        raise InvalidRequest(
-            "the supervisor is too old to select by limit_key, schedule or parent: upgrade it"
-        )
+    if newer := [name for name in _NEWER_FILTERS if getattr(selector, name) is not None]:
+        yield from _check_revision(f"select by {' and '.join(newer)}")
+
+
+def _check_revision(purpose: str) -> Steps[None]:
+    if (yield from send(GetStatus())).revision < REVISION:
+        raise InvalidRequest(f"the supervisor is too old to {purpose}: upgrade it")
+
+
+def _search_text(value: object, field: str) -> str:
+    """Blank text is refused, as it would select every run."""
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise TypeError(f"{field} must be text or a whole number, not {quoted(value)}")
+    if not 0 < len(text := storable(str(value)).strip()) <= SEARCH_CHARACTERS:
+        raise ValueError(f"{field} must have 1 to {SEARCH_CHARACTERS} characters, beside spaces")
+    return text
 
 
 def _selector(where: dict[str, Any], now: float) -> Steps[Selector]:
@@ -180,4 +275,6 @@ def _selector(where: dict[str, Any], now: float) -> Steps[Selector]:
         limit_key=None if limit_key is None else checks.key(limit_key, "limit_key"),
         schedule=schedule if schedule is None or schedule == "" else checks.key(schedule, "schedule"),
         parent=parent,
+        search=_search_text(where["search"], "search") if "search" in where else None,
+        error_group=_search_text(where["error_group"], "error_group") if "error_group" in where else None,
     )

@@ -37,12 +37,12 @@ class RunAdmin:
         # What ended earlier in this turn must take effect before it can be retried or deleted.
         self._followers.announce_finished()
         named = {run for run in request.selector.ids or () if request.before is None or run < request.before}
-        if missing := named - self._store.runs.stages(named).keys():
+        if not request.skips_missing and (missing := named - self._store.runs.stages(named).keys()):
             raise UnknownRun.named(min(missing))
         ids, cursor = self._store.search.scan(request.selector, request.before, CHUNK)
         selected = self._store.runs.get(ids)
         runs = [run for run in selected if run.stage in _APPLIES_TO[request.action]]
-        if request.action == "retry" and request.selector.ids is None:
+        if request.action == "retry" and (request.is_by_filter or request.selector.ids is None):
             # Their old arguments would run beside the newer ones, or after them.
             superseded = self._store.unique_keys.superseded([run.id for run in runs])
             runs = [run for run in runs if run.id not in superseded]
@@ -64,7 +64,7 @@ class RunAdmin:
                 case "delete":
                     self.delete(runs)
             self._followers.announce_finished()
-        return Changed(len(runs), cursor)
+        return Changed(len(runs), cursor, [run.id for run in runs] if request.dry_run else [])
 
     def cancel(self, runs: Sequence[RunRecord], is_forced: bool = False) -> None:
         """A workflow is asked first, so that it can clean up, unless this `is_forced`."""

@@ -17,6 +17,7 @@ from sched_protocol.records import (
     JobInfo,
     JobMeter,
     Problem,
+    ProblemKind,
     QueueInfo,
     Status,
     WorkerInfo,
@@ -64,7 +65,7 @@ def _of_supervisor(status: Status, problems: list[Problem]) -> Iterator[Metric]:
     yield GaugeMetricFamily("sched_start_time_seconds", "When the supervisor started.", started_at)
     yield GaugeMetricFamily("sched_paused", "1 while everything is paused.", status.paused)
     kinds = Counter(problem.kind for problem in problems)
-    rows = [([kind], kinds[kind]) for kind in get_args(Problem.__annotations__["kind"])]
+    rows = [([kind], kinds[kind]) for kind in get_args(ProblemKind)]
     yield _gauge("problems", "What `sched health` reports.", ["kind"], rows)
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, NamedTuple, get_args
 from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.routing import Route
 
 from sched_protocol.jobs import JobSpec, Name
 from sched_protocol.records import JobInfo, JobState
@@ -121,3 +122,13 @@ def _parameters(spec: JobSpec) -> list[str]:
     """The job's parameters, written as in a signature."""
     stars: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
     return [stars.get(kind, "") + name + "=…" * optional for name, kind, optional in spec.parameters or ()]
+
+
+ROUTES = [
+    Route("/", overview),
+    Route("/timeline", timeline),
+    Route("/jobs", jobs),
+    Route("/job", job),  # the name is in the query, since a path cannot hold every name
+    Route("/queues", queues),
+    Route("/workers", workers),
+]

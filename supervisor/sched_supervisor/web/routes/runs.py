@@ -5,6 +5,7 @@ from typing import NamedTuple, get_args
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
+from starlette.routing import Route
 
 from sched_jobs import AsyncClient
 from sched_protocol.jobs import Id
@@ -114,3 +115,11 @@ def _timings(status: RunStatus) -> list[Timing]:
         since = attempt.finished_at or started
     # Of a long history only the end is sent, and the first of those lacks the start of its wait.
     return timings[1:] if len(timings) > 1 and timings[0].attempt.number > 1 else timings
+
+
+ROUTES = [
+    Route("/runs", runs),
+    Route("/runs/{run}", run),
+    Route("/runs/{run}/output", more_output),
+    Route("/runs/{run}/output.txt", whole_output),
+]

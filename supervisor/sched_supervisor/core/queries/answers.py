@@ -1,0 +1,32 @@
+"""These requests only read the core, and are answered at once. A command can answer them from a store too."""
+
+from typing import Any
+
+from sched_protocol import requests
+from sched_protocol.errors import InvalidRequest
+from sched_supervisor.core.core import Core
+
+from . import explanation, views
+
+
+def read(core: Core, request: requests.Request[Any]) -> Any:
+    match request:
+        case requests.ListRuns():
+            return views.run_page(core, request)
+        case requests.ListCalls():
+            return views.call_page(core, request)
+        case requests.ReadWorkflowLogs():
+            return views.log_page(core, request)
+        case requests.ListJobs():
+            return views.job_page(core, request.after)
+        case requests.ListSchedules():
+            return views.schedule_page(core, request)
+        case requests.ListSlots():
+            return views.slot_page(core, request)
+        case requests.ListQueues():
+            return views.queues(core)
+        case requests.ListWorkers():
+            return views.workers(core)
+        case requests.Explain():
+            return explanation.explain(core, request.job)
+    raise InvalidRequest(f"{type(request).__name__} is not a request that can be answered")
