@@ -76,7 +76,9 @@ class Watcher:
 
     def _find_conditions(self) -> Conditions:
         problems: Conditions = {
-            (_kind_of(found), found.subject): found.text for found in self._client.health()
+            (_kind_of(found), found.subject): found.text
+            for found in self._client.health()
+            if _kind_of(found) in _TITLES
         }
         if any(kind == "store" for kind, _ in problems):  # it hides the others, which are not over for that
             return {key: text for key, text in self._conditions.items() if key != _STALLED} | problems
