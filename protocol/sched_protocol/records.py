@@ -51,12 +51,13 @@ ProblemKind = Literal[
     "crash_loop",
     "schedule",  # cannot be read, does not fit its job, or lacks its holidays
     "starved",  # a schedule loses slots behind a run that cannot start
+    "late",  # a schedule's run has waited long for a worker, though no slot is lost yet
     "sidecar",  # the dashboard or the notifier keeps dying
     "failing",  # the last run of a schedule failed, or the last enqueued run of a job
     "missed",  # slots got no run, as the supervisor was away, and none has succeeded since
     "outage",  # no supervisor served for a while, within the last hour
 ]
-_WARNINGS = ("crash_loop", "failing", "missed", "outage")
+_WARNINGS = ("crash_loop", "late", "failing", "missed", "outage")
 
 REVISION = 2
 """It rises when requests gain a field that an earlier supervisor would do harm by ignoring."""
@@ -129,6 +130,8 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     """What a waiting workflow waits for, in words."""
     wakes_at: datetime | None = None
     """It goes on then at the latest."""
+    awaited_message: str | None = None
+    """The name of the message that a workflow waits for."""
     arguments: str | None = None
     """The start of its arguments, as they would stand in a call, on one line."""
     is_stopping: bool = False
@@ -332,7 +335,7 @@ class Explanation(Struct, frozen=True, kw_only=True):
     """Sentences on what keeps the job from running now."""
     recent: list[RunInfo]
     problems: list[Problem] = []
-    """Those of `health()` that concern the job. `holds` does not repeat the failures among them."""
+    """Those of `health()` that concern the job. `holds` has all but the failing, missed, starved and late."""
 
 
 Span = Literal["5m", "1h", "24h", "7d"]

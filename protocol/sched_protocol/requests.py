@@ -56,6 +56,8 @@ PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
 Wait = Annotated[float, Meta(ge=0, le=60)]
 Limit = Annotated[int, Meta(ge=1, le=CHUNK)]
 SearchText = Annotated[str, Meta(min_length=1, max_length=SEARCH_CHARACTERS)]
+Waiting = Literal["ready", "delayed"]
+"""Queued runs are split as in `QueueInfo`: those that only need a worker, and all others."""
 Action = Literal["cancel", "retry", "delete"]
 RequestId = Annotated[bytes, Meta(min_length=16, max_length=16)]
 RunRef = tuple[RequestId, Annotated[int, Meta(ge=0, lt=ENQUEUE_RUNS)]]
@@ -176,6 +178,7 @@ class Selector(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tr
     parent: Id | None = None
     search: SearchText | None = None
     error_group: SearchText | None = None
+    waiting: Waiting | None = None
 
 
 class RunPage(Struct, frozen=True):

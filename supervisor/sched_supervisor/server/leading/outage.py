@@ -94,7 +94,8 @@ class Outage:
 def _selects(request: requests.ChangeRuns, run: RunRecord) -> bool:
     selector = request.selector
     return (
-        selector.since is None  # Only the store knows when a run was enqueued.
+        # Only the store can test these.
+        selector.since is selector.search is selector.error_group is selector.waiting is None
         and (selector.ids is None or run.id in selector.ids)
         and selector.job in (None, run.job)
         and selector.queue in (None, run.queue)
