@@ -1,15 +1,21 @@
 """These functions write numbers and times, in the same way for the commands and the dashboard."""
 
 import time
-from datetime import datetime
+from contextvars import ContextVar
+from datetime import UTC, datetime, tzinfo
 
 from sched_protocol.durations import DAY, HOUR, MINUTE, format_duration
 from sched_protocol.limits import MIB
 from sched_protocol.records import RunInfo
+from sched_protocol.schedules import zones
+from sched_protocol.schedules.posix_zones import PREFIX
 
 WITH_ZONE = "%Y-%m-%d %H:%M:%S %Z"
 PAST_TENSE = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
 _GIB = 1024 * MIB
+
+reader_zone: ContextVar[tzinfo | None] = ContextVar("reader_zone", default=None)
+"""The dashboard sets it for each request."""
 
 
 def number(value: float) -> str:
@@ -46,7 +52,7 @@ def relative(when: datetime | None) -> str:
     ahead = when.timestamp() - time.time()
     if abs(ahead) < 1:
         return "now" if ahead > 0 else "just now"
-    step = next((step for step in (HOUR, MINUTE) if abs(ahead) >= step * 5), 1)
+    step = MINUTE if abs(ahead) >= 5 * MINUTE else 1
     length = duration(abs(ahead) // step * step)
     return f"in {length}" if ahead > 0 else f"{length} ago"
 
@@ -58,7 +64,36 @@ def awaited(run: RunInfo) -> str | None:
     return f"{run.waits_for}, until {local(run.wakes_at)} ({relative(run.wakes_at)})"
 
 
-def local(when: datetime | float | None, form: str = "%Y-%m-%d %H:%M:%S") -> str:
-    """The time in this process's zone, or no text for None."""
-    instant = when.timestamp() if isinstance(when, datetime) else when
-    return "" if instant is None else time.strftime(form, time.localtime(instant))
+def shown_state(run: RunInfo) -> str:
+    """This is the run's state, or the more exact word "stopping" or "missed"."""
+    if run.is_stopping:
+        return "stopping"
+    return "missed" if (run.reason or "").startswith("missed_") else run.state
+
+
+def zone() -> tzinfo:
+    """Times are written in the reader's zone during a request to the dashboard, and else in the process's."""
+    try:
+        return reader_zone.get() or zones.zone(None)
+    except ValueError:  # The process's zone has no name, but the C library still knows its offset.
+        return datetime.now().astimezone().tzinfo or UTC
+
+
+def local(when: datetime | float | None, form: str = "%Y-%m-%d %H:%M:%S", tz: tzinfo | None = None) -> str:
+    """The time in `tz` or `zone()`, or no text for None. `%Z` is the zone's full name."""
+    if when is None:
+        return ""
+    moment = datetime.fromtimestamp(when.timestamp() if isinstance(when, datetime) else when, tz or zone())
+    return moment.strftime(form.replace("%Z", _zone_label(moment)) if "%Z" in form else form)
+
+
+def _zone_label(moment: datetime) -> str:
+    """Several zones are called CST. In an hour that comes twice, the offset tells which one is meant."""
+    name: str = getattr(moment.tzinfo, "key", None) or ""
+    offset = "UTC{}{}{}:{}{}".format(*f"{moment:%z}")
+    if name.removeprefix("Etc/") == "UTC":
+        return "UTC"
+    if not name or name.startswith(("local", PREFIX)):
+        return f"{moment:%Z} ({offset})"
+    comes_twice = moment.replace(fold=0).utcoffset() != moment.replace(fold=1).utcoffset()
+    return f"{name} ({offset})" if comes_twice else name

@@ -16,6 +16,7 @@ from sched_jobs import AsyncClient
 from sched_protocol.errors import Forbidden, SchedError, StoreFailed, UnknownJob, UnknownRun, Unreachable
 
 from .auth import Access, AuthMiddleware
+from .reader import ReaderMiddleware
 from .rendering import refusal
 from .routes import actions, events, metrics, pages, runs
 from .sampler import Sampler
@@ -38,7 +39,7 @@ _ROUTES = [
 ]
 
 
-def build_app(address: str, access: Access) -> ASGIApp:
+def build_app(address: str, access: Access, prefix: str = "") -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, object]]:
         client = AsyncClient(address, timeout=_TIMEOUT_SECONDS)
@@ -50,7 +51,7 @@ def build_app(address: str, access: Access) -> ASGIApp:
 
     handlers = dict.fromkeys((SchedError, HTTPException, Exception), _error_response)
     app = Starlette(routes=_ROUTES, exception_handlers=handlers, lifespan=lifespan)
-    return AuthMiddleware(app, access)
+    return ReaderMiddleware(AuthMiddleware(app, access), _ROUTES, prefix)
 
 
 async def _error_response(request: Request, error: Exception) -> Response:

@@ -17,7 +17,7 @@ from sched_protocol.text import quoted
 
 T = TypeVar("T")
 
-FILTERS = ("state", "job", "queue", "since", "limit_key", "schedule", "parent")
+FILTERS = ("state", "job", "queue", "since", "limit_key", "schedule", "parent", "search", "error_group")
 _SEARCH_SECONDS = 1.0
 
 
@@ -51,9 +51,17 @@ def choice(request: Request, field: str, options: Mapping[str, T], default: str)
     return name, options[name]
 
 
+def filters_of(query: Mapping[str, str]) -> dict[str, Any]:
+    """The filters that are set, as `url` and the client take them. An empty `schedule` is the code's."""
+    given = {name: query[name] for name in FILTERS if query.get(name, "").strip()}
+    return given | ({"schedule": query["schedule"]} if "schedule" in query else {})
+
+
 def selector_of(query: Mapping[str, str]) -> Selector:
-    fields: dict[str, object] = {name: query[name] for name in FILTERS if query.get(name)}
-    if query.get("since"):
+    fields = filters_of(query)
+    if "search" in fields:
+        fields["search"] = fields["search"].strip()
+    if "since" in fields:
         try:
             fields["since"] = max(time.time() - seconds(query["since"], "since"), 0.0)
         except ValueError as error:

@@ -16,10 +16,13 @@ from sched_protocol.text import plural, printable
 from sched_protocol.values import show, show_call
 from sched_supervisor import formatting
 
+from .reader import prefix
+
 
 def url(path: str, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
+    """Empty values are left out, but for `schedule`: the schedule in a job's code has the empty name."""
+    given = [pair for pair in query.items() if pair[1] not in (None, "") or pair == ("schedule", "")]
+    return prefix.get() + (f"{path}?{urlencode(given)}" if given else path)
 
 
 def _as_text(value: object) -> object:
@@ -31,7 +34,8 @@ def _with_commands(sentence: str) -> Markup:
     """The supervisor's sentences have their commands in backticks, and name runs by id."""
     text = str(escape(printable(sentence)))  # given Markup, Python 3.11's `sub` would escape our tags too
     html = re.sub(r"`([^`]+)`", r"<code>\1</code>", text)
-    return Markup(re.sub(r"\b(Run|^run) ([0-9]+)\b", r'\1 <a class="link" href="/runs/\2">#\2</a>', html))
+    link = rf'\1 <a class="link" href="{url("/runs")}/\2">#\2</a>'
+    return Markup(re.sub(r"\b(Run|^run) ([0-9]+)\b", link, html))
 
 
 _templates = Environment(
@@ -55,6 +59,7 @@ _templates.filters.update(
     relative=formatting.relative,
     show=show,
     show_call=show_call,
+    shown_state=formatting.shown_state,
     size=formatting.size,
     exact_duration=format_duration,
 )

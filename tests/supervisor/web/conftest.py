@@ -1,5 +1,6 @@
 import shutil
 from contextlib import closing
+from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -51,3 +52,11 @@ def page(browser):
         page.on("console", lambda note: "Security Policy" in note.text and faults.append(note.text))
         yield page
     assert faults == []
+
+
+@pytest.fixture
+def visit(site, page):
+    def visit(path, **query):
+        page.goto(f"{site.address}{path}?{urlencode(query | {'token': site.token})}")
+
+    return visit

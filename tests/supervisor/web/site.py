@@ -59,6 +59,10 @@ def nightly():
 """
 
 
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).first.click()
+
+
 class Site:
     def __init__(self, supervisor, source=JOBS, **env):
         self.supervisor = supervisor.serve(source, "--web", "127.0.0.1:0", env=env)

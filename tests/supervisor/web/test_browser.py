@@ -3,28 +3,14 @@
 import os
 import re
 import signal
-from urllib.parse import urlencode
 
-import pytest
 from playwright.sync_api import expect
 
 from sched_jobs import every
 from tests.harness import wait_until
-from tests.supervisor.web.site import MARKUP, ODD_NAME, Site
+from tests.supervisor.web.site import MARKUP, ODD_NAME, Site, press
 
 SECTIONS = ["/", "/timeline", "/jobs", "/runs", "/queues", "/workers"]
-
-
-@pytest.fixture
-def visit(site, page):
-    def visit(path, **query):
-        page.goto(f"{site.address}{path}?{urlencode(query | {'token': site.token})}")
-
-    return visit
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).first.click()
 
 
 def test_the_token_opens_the_page_that_was_asked_for_and_leaves_the_address_bar(site, page):

@@ -187,7 +187,7 @@ def test_times_are_shown_in_a_zone_that_has_no_name(supervisor):
     site = Site(
         supervisor, "from sched_jobs import every, job\n@job(every('1h'))\ndef idle(): ...", TZ="JST-9"
     )
-    assert " JST" in site.http.get("/timeline").text
+    assert " JST (UTC+09:00)" in site.http.get("/timeline").text
 
 
 def test_the_dashboard_is_restarted_and_never_outlives_its_supervisor(supervisor):
