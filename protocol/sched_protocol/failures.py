@@ -11,6 +11,7 @@ from .records import FailureGroup
 
 ERROR_HEAD = 300
 """Only this much of an error decides its group."""
+LEFT_OUT = "…"
 _VARYING = re.compile(
     r"""(?<!\w)b?(?:'[^']*(?:'|$)|"[^"]*(?:"|$))"""  # a quotation
     r"|(?<![\w.+-])[\w.+-]+@[\w.-]+"  # an address
@@ -25,7 +26,7 @@ def error_group(error: str) -> str:
     """The class of the exception always counts, even with a digit in its name."""
     line = error[:ERROR_HEAD].strip().partition("\n")[0]
     start = named.end() if (named := _CLASS.match(line)) else 0
-    return (line[:start] + _VARYING.sub("…", line[start:])).strip() or "…"
+    return (line[:start] + _VARYING.sub(LEFT_OUT, line[start:])).strip() or LEFT_OUT
 
 
 class FailureGroups:

@@ -33,3 +33,7 @@ HISTORY_BYTES = 2048 * MIB
 ERROR_CHARACTERS = 2_000
 TRACEBACK_CHARACTERS = 32_000
 SEARCH_CHARACTERS = 500
+PROBLEMS = 500
+"""Problems in one answer of `health()`."""
+SCHEDULE_PROBLEMS = 5
+"""So many of a job's schedules are named for one kind of problem, and the rest are counted."""

@@ -42,6 +42,12 @@ Reason = Literal[
     "expired",
 ]
 """Why a slot was skipped, or a run held or cancelled. Code goes by this, and people by the run's error."""
+MISSED_WHILE_AWAY: tuple[Reason, ...] = (
+    "missed_while_down",
+    "missed_while_stalled",
+    "missed_without_holidays",
+)
+"""A pause is somebody's wish, so the slots that it costs are not among these."""
 
 ProblemKind = Literal[
     "store",
@@ -54,7 +60,7 @@ ProblemKind = Literal[
     "late",  # a schedule's run has waited long for a worker, though no slot is lost yet
     "sidecar",  # the dashboard or the notifier keeps dying
     "failing",  # the last run of a schedule failed, or the last enqueued run of a job
-    "missed",  # slots got no run, as the supervisor was away, and none has succeeded since
+    "missed",  # slots got no run as the supervisor was away, or theirs expired, and none has succeeded since
     "outage",  # no supervisor served for a while, within the last hour
 ]
 _WARNINGS = ("crash_loop", "late", "failing", "missed", "outage")
@@ -134,6 +140,7 @@ class RunInfo(Struct, frozen=True, kw_only=True):
     """The name of the message that a workflow waits for."""
     arguments: str | None = None
     """The start of its arguments, as they would stand in a call, on one line."""
+    is_backfill: bool = False
     is_stopping: bool = False
     """It has been cancelled, and has its `stop_grace` or its clean-up still to finish."""
 
@@ -210,6 +217,9 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     last_success_at: datetime | None
     is_failing: bool = False
     """Whether `health()` has a problem of the kind "failing" for it."""
+    paused_schedules: int = 0
+    is_skipping: bool = False
+    """A schedule of it has skipped a slot behind a run that is still unfinished."""
 
 
 class LastResult(Struct, frozen=True):
@@ -219,6 +229,7 @@ class LastResult(Struct, frozen=True):
     state: RunState
     at: datetime
     error: str | None
+    """It is that of the latest failure, while there are `failures`."""
     failures: int
     """How many of its runs in a row have failed."""
     failing_since: datetime | None
@@ -236,6 +247,10 @@ class ScheduleInfo(Struct, frozen=True, kw_only=True):
     paused: bool = False
     """Paused by itself, whether or not its job or its queue is."""
     last: LastResult | None = None
+    is_skipping: bool = False
+    """It has skipped a slot behind a run that is still unfinished."""
+    hold: str | None = None
+    """Why its arguments do not fit its job, or its holidays are unknown."""
 
 
 class SlotInfo(Struct, frozen=True):

@@ -51,6 +51,7 @@ LONG_POLL_SECONDS = 20.0
 """How long the supervisor is asked to hold one request, in a longer wait."""
 
 _GRID_SLOTS = 32
+_FIRST_KINDS = ("store", "boot", "no_worker", "hung", "crash_loop", "schedule")
 
 PackedCall = Annotated[bytes, Meta(max_length=VALUE_BYTES)]
 Wait = Annotated[float, Meta(ge=0, le=60)]
@@ -191,6 +192,18 @@ class ListRuns(Request[RunPage], frozen=True):
     selector: Selector
     before: Id | None = None
     limit: Limit = CHUNK
+
+
+class RunCount(Struct, frozen=True):
+    states: dict[RunState, int]
+    cursor: int | None
+
+
+class CountRuns(Request[RunCount], frozen=True):
+    """This counts a chunk of the runs that match, newest first."""
+
+    selector: Selector
+    before: Id | None = None
 
 
 class FailurePage(Struct, frozen=True):
@@ -346,6 +359,8 @@ class FindSchedules(Request[SchedulePage], frozen=True):
     only: Literal["failing", "paused"] | None = None
     after: tuple[str, str] = ("", "")
     limit: Limit = CHUNK
+    names: Annotated[tuple[ScheduleName, ...], Meta(max_length=CHUNK)] | None = None
+    """With a `job`, this asks for these schedules instead."""
 
 
 class SlotPage(Struct, frozen=True):
@@ -440,6 +455,9 @@ class ListProblems(Request[list[Problem]], frozen=True):
 
     revision: int = 1
     """A client of the first release is sent only the kinds that it can decode."""
+
+    def takes(self, problem: Problem) -> bool:
+        return self.revision > 1 or problem.kind in _FIRST_KINDS
 
 
 class ReadActivity(Request[Activity], frozen=True):

@@ -5,7 +5,7 @@ user's class travels as an `Instance`, which only the job's annotations rebuild.
 the bytes name.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -21,6 +21,10 @@ from .types import BY_CODE, INSTANCE, ExtensionType, Instance, without_instances
 
 HAS_MARKERS = b"\xc1"
 """A prefix that msgpack never uses. Values without it are plain msgpack, and unpack with no hooks."""
+NO_ARGUMENTS = b"\x92\x90\x80"
+"""This is a packed call that has none."""
+PREVIEWED_BYTES = 64 * 1024
+_PREVIEW_CHARACTERS = 120
 _SMALL = 4096
 
 # Making a packer costs more than using one. Popping and appending are atomic, so there is no lock to
@@ -224,3 +228,12 @@ def show_call(data: bytes, limit: int) -> str:
         return head(call_chunks(*unpack_call(data), limit), limit)
     except (ValueError, RecursionError) as error:
         return head([f"<{error}>"], limit)
+
+
+def brief(data: bytes, render: Callable[[bytes, int], str]) -> str:
+    """The start of a value or a call, for a listing. A large one would cost too much to unpack."""
+    return render(data, _PREVIEW_CHARACTERS) if len(data) <= PREVIEWED_BYTES else only_size(len(data))
+
+
+def only_size(size: int) -> str:
+    return f"<{size:,} bytes>"

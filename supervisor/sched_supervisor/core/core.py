@@ -36,12 +36,21 @@ class Settings(NamedTuple):
     keep_for: float = KEEP_FOR
     keep_bytes: int = HISTORY_BYTES
     batch_runs: int = BATCH_RUNS
+    is_continuous: bool = False
+    """Whether turns come at least once a second, so that a longer silence is an outage."""
 
 
 class Core:
     """The core is the state machine. It can be rebuilt from the store and the pools' snapshots."""
 
-    def __init__(self, store: StoreProtocol, settings: Settings, clock: Clock, random: Random) -> None:
+    def __init__(
+        self,
+        store: StoreProtocol,
+        settings: Settings,
+        clock: Clock,
+        random: Random,
+        is_read_only: bool = False,
+    ) -> None:
         state = State(store, clock)
         self.store = store
         self.clock = clock
@@ -50,6 +59,7 @@ class Core:
         self.lanes = state.lanes
         self.limits = state.limits
         self.transitions = state.transitions
+        self.streaks = state.streaks
         self.expiry = state.expiry
         self.workflow_logs = state.workflow_logs
 
@@ -76,7 +86,7 @@ class Core:
         self.job_admin = JobAdmin(state, self.schedule_runner, self.space)
 
         # The clock may have been set back while no supervisor ran.
-        seen_at = store.schedules.last_seen() or 0.0
+        seen_at = 0.0 if is_read_only else store.schedules.last_seen() or 0.0
         if seen_at > clock.wall + 1 and not self.clock_steps.are_revising_schedules:
             self.set_back(seen_at - clock.wall)
 
@@ -124,6 +134,7 @@ class Core:
         self.trimmer.step()
         self.followers.announce_finished()
         self.catalog.save()
+        self.streaks.save()
 
     def wait(self, awake: bool) -> float:
         """Seconds until `advance` has something to do."""

@@ -5,16 +5,15 @@ from operator import attrgetter
 
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import JobsDefined
-from sched_protocol.values import pack_call
+from sched_protocol.values import NO_ARGUMENTS
 
-from .model import ScheduleState, Scope
+from .model import CODE_SCHEDULE, ScheduleState, Scope
 from .runs.misfits import Misfits
-from .scheduling.runner import CODE_SCHEDULE, ScheduleRunner
+from .scheduling.runner import ScheduleRunner
 from .state import State
 
 _routing = attrgetter("queue", "sharing", "concurrency", "rate", "limits")
 _RENAMED_RUNS = 2000
-_NO_ARGUMENTS = pack_call((), {})
 
 
 class Definitions:
@@ -25,6 +24,7 @@ class Definitions:
         self._lanes = state.lanes
         self._limits = state.limits
         self._transitions = state.transitions
+        self._streaks = state.streaks
         self._schedule_runner = schedule_runner
         self._misfits = misfits
         self._jobs_in: defaultdict[str, set[str]] = defaultdict(set)
@@ -90,7 +90,7 @@ class Definitions:
             if has_new_parameters:
                 self._misfits.note_new_parameters(job)
         if spec.schedule is not None:
-            schedule = self._schedule_runner.put(spec, CODE_SCHEDULE, spec.schedule, _NO_ARGUMENTS, stored)
+            schedule = self._schedule_runner.put(spec, CODE_SCHEDULE, spec.schedule, NO_ARGUMENTS, stored)
             if starting and spec.schedule.fires_at_start:
                 self._schedule_runner.run_at_start(spec, schedule)
         elif had_schedule:
@@ -103,6 +103,7 @@ class Definitions:
         self._catalog.touch(job)
         if not job.code_ids:
             self._schedule_runner.remove(name, CODE_SCHEDULE)
+            self._streaks.forget(name, [None])
 
     def _rename(self, old: str, new: str) -> None:
         former = self._catalog.jobs[old]
@@ -119,6 +120,7 @@ class Definitions:
         self._store.schedules.rename(old, new)
         self._store.unique_keys.rename(old, new)
         self._limits.rename(old, new)
+        self._streaks.rename(old, new)
         self._transitions.rename(self._store.runs.open_slots(old), new)  # The next slot must see them.
         self.renaming = {old: new} | self.renaming
         self.rename_runs()

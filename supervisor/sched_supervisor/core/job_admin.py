@@ -19,6 +19,7 @@ class JobAdmin:
         self._schedules = state.store.schedules
         self._catalog = state.catalog
         self._lanes = state.lanes
+        self._streaks = state.streaks
         self._schedule_runner = schedule_runner
         self._space = space
 
@@ -44,7 +45,9 @@ class JobAdmin:
             which = f"named {quoted(request.schedule)}" if request.schedule else "in its code"
             raise InvalidRequest(f"{job} has no schedule {which}")
         self._schedules.set_paused(found[0], request.paused)
-        if not request.paused:
+        if request.paused:
+            self._streaks.forget(job, [request.schedule], ["starved"])
+        else:
             self._schedule_runner.resume()
 
     def put_schedule(self, request: PutSchedule) -> ScheduleState:

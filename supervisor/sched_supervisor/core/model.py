@@ -18,6 +18,9 @@ from .stages import Stage
 UNSTORED = 0
 """A run has this id until the store gives it one."""
 
+CODE_SCHEDULE = ""
+"""The schedule in a job's code has this name."""
+
 Rank = tuple[int, int]
 """A rank is a run's negated priority, then its id. The smallest goes first."""
 
@@ -95,6 +98,7 @@ class RunRecord(Struct, gc=False):
     started_at: float = 0.0
     in_line: bool = False
     """It is behind others in a batch, and may yet be taken back."""
+    has_arguments: bool = True
     blocked_slots: int = 0
     """How many slots were skipped because of this attempt."""
     output_is_cut: bool = False
@@ -238,6 +242,34 @@ class ClockStep(Struct):
         return not self.runs_below and self.schedules_after is None
 
 
+class LastRun(Struct, array_like=True, gc=False):
+    run: int
+    state: RunState
+    ended_at: float
+
+
+StreakKind = Literal["failing", "missed", "starved"]
+StreakKey = tuple[str, StreakKind, str | None]
+
+
+class Streak(Struct, gc=False):
+    """This counts the runs in a row that have failed, or the slots that were lost."""
+
+    job: str
+    kind: StreakKind
+    schedule: str | None
+    """None stands for the job's enqueued runs."""
+    since: float
+    count: int
+    run: int
+    """It is the latest run or, for a starved schedule, the one that could not start, until that ends."""
+    cause: str | None
+
+    @property
+    def key(self) -> StreakKey:
+        return self.job, self.kind, self.schedule
+
+
 class ScheduleState(Struct):
     """This is one schedule of one job, and how far it has come."""
 
@@ -258,6 +290,7 @@ class ScheduleState(Struct):
     """Its overdue slots could not fire, as their holidays could not be looked up."""
     paused: bool = False
     options: SlotOptions = SlotOptions()
+    last_run: LastRun | None = None
 
     @property
     def key(self) -> tuple[str, str]:

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol, Unpack
 
 from sched_protocol.pool.messages import Outcome, OutputWritten
-from sched_protocol.records import OutputChunk, Progress, RunInfo, RunStatus
-from sched_protocol.requests import Selector
-from sched_protocol.workflows import RunEnded
+from sched_protocol.records import MessageInfo, OutputChunk, Progress, RunInfo, RunStatus
+from sched_protocol.requests import FindSchedules, Selector
+from sched_protocol.workflows import MessageSent, RunEnded
 
 from .counts import RunCounts
 from .model import (
@@ -15,6 +15,7 @@ from .model import (
     Gate,
     JobRecord,
     Lane,
+    LastRun,
     ParentStatus,
     Rank,
     RunColumns,
@@ -23,6 +24,8 @@ from .model import (
     ScheduleState,
     Scope,
     StepCancel,
+    Streak,
+    StreakKey,
     UniqueKey,
     WorkflowRecord,
 )
@@ -64,6 +67,13 @@ class FinishedRun(NamedTuple):
     size: int
     is_pinned: bool
     """It holds a unique key, or has a follower or a workflow that may yet need it."""
+
+
+class ScheduleSummary(NamedTuple):
+    total: int = 0
+    paused: int = 0
+    next_at: float | None = None
+    """The earliest slot of those that are not paused by themselves."""
 
 
 class RunStore(Protocol):
@@ -216,11 +226,18 @@ class HistoryStore(Protocol):
     def add_output(self, run: RunRecord, output: OutputWritten) -> None: ...
     def output(self, run: int, after: tuple[int, int], limit: int) -> list[OutputChunk]: ...
     def set_progress(self, run: int, progress: Progress) -> None: ...
+    def add_messages(self, run: int, first: int, messages: Sequence[MessageSent], now: float) -> None:
+        """Keep the start of each for people to read. They are numbered from `first`."""
+
+    def messages(self, run: int) -> list[MessageInfo]: ...
     def skip_errors(self, runs: Collection[int]) -> dict[int, str]:
         """The errors of those that are skipped runs, and still in the history."""
 
     def extend_skip(self, run: int, slots: int, last_slot: float, now: float) -> None: ...
     def describe(self, ids: Collection[int]) -> list[RunInfo]: ...
+    def errors(self, ids: Collection[int]) -> list[tuple[int, str, str, float]]:
+        """The id, the job, the start of the error and the end of each of these finished runs."""
+
     def status(self, run: int) -> RunStatus | None:
         """It lacks the run's `steps`."""
 
@@ -251,6 +268,11 @@ class ScheduleStore(Protocol):
     def stopped(self, keys: Collection[tuple[str, str]]) -> list[ScheduleState]:
         """Of the schedules with these jobs and names, those that have no next slot."""
 
+    def existing(self, keys: Collection[tuple[str, str]]) -> set[tuple[str, str]]: ...
+    def set_last_runs(self, runs: Mapping[tuple[str, str], LastRun]) -> None: ...
+    def find(self, request: FindSchedules) -> tuple[list[ScheduleState], tuple[str, str] | None]:
+        """It looks at a bounded number of rows. Returns the matches, and where to go on."""
+
     def broken(self, limit: int) -> list[ScheduleState]: ...
     def paused(self, job: str, limit: int) -> list[ScheduleState]: ...
     def parked_queues(self, job: str, limit: int) -> list[str]:
@@ -265,9 +287,8 @@ class ScheduleStore(Protocol):
     def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
         """Without `calls`, here and in `page`, the arguments are left empty, as they may be large."""
 
-    def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
-        """How many each job has, and the earliest slot."""
-
+    def summary(self, jobs: Collection[str]) -> dict[str, ScheduleSummary]: ...
+    def next_unparked(self, job: str) -> float | None: ...
     def next_due(self) -> float | None: ...
     def due(self, now: float, limit: int, max_bytes: int) -> list[ScheduleState]:
         """The earliest, up to the first whose arguments bring theirs past `max_bytes`."""
@@ -289,6 +310,14 @@ class ScheduleStore(Protocol):
 
     def save_clock_step(self, clock_step: ClockStep) -> None:
         """Store it or, if it is done, delete it."""
+
+
+class StreakStore(Protocol):
+    def all(self) -> list[Streak]:
+        """Oldest first."""
+
+    def replace(self, keys: Collection[StreakKey], streaks: Collection[Streak]) -> None:
+        """Remove those that have these keys, and add these."""
 
 
 class JobStore(Protocol):
@@ -328,6 +357,8 @@ class StoreProtocol(Protocol):
     def history(self) -> HistoryStore: ...
     @property
     def schedules(self) -> ScheduleStore: ...
+    @property
+    def streaks(self) -> StreakStore: ...
     @property
     def jobs(self) -> JobStore: ...
     @property

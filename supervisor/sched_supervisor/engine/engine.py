@@ -75,11 +75,13 @@ class Engine:
                 self._handler.serve(incoming, result)
             self._advance(fire, dispatch, result)
             self._handler.before_commit(result)
+            state.activity.before_commit(result.changes, state.stopping)
             committing = True
             self._store.commit()
         except Exception as error:  # A bug in one request must not stop the supervisor.
             return self._recovery.fail(error, pending, clock_step, in_doubt=committing)
 
+        state.activity.after_commit()
         self._inbox_reader.after_commit()
         state.pools.after_commit(result)
         state.metrics.count(result.changes, state.core.catalog.jobs)

@@ -4,7 +4,7 @@ A new kind of request needs a class in `sched_protocol.requests` and a case in `
 or, if it only reads the core, in `core/queries/answers.py`.
 """
 
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from msgspec import Raw
@@ -15,7 +15,7 @@ from sched_protocol.errors import Refused, ReloadFailed, StoreFailed, TryAgain
 from sched_protocol.pool.messages import OutputWritten, Reloaded
 from sched_protocol.wire import Reply, encode
 from sched_supervisor.core.backfill import backfill
-from sched_supervisor.core.queries import answers, views
+from sched_supervisor.core.queries import answers, health, views
 from sched_supervisor.core.store import StoreError
 
 from .inbox import InboxReader
@@ -190,7 +190,14 @@ class RequestHandler:
             case requests.FindRun():
                 return self._inbox_reader.find_run(request, incoming.request_id)
             case requests.ListProblems():
-                return list(islice(chain(state.problems(), self._inbox_reader.problems()), requests.CHUNK))
+                found = chain(state.problems(), self._inbox_reader.problems())
+                return health.in_order(each for each in found if request.takes(each))
+            case requests.ReadActivity():
+                return state.activity.read(request.span)
+            case requests.SaveIncidents():
+                return state.store.activity.save_incidents(request.incidents)
+            case requests.ReadIncidents():
+                return state.store.activity.incidents()
             case requests.ReadMeters():
                 return state.metrics.jobs
         return answers.read(core, request)

@@ -38,7 +38,7 @@ class Metrics:
     def problems(self) -> Iterator[Problem]:
         for job, times in self._crashes.items():
             if len(times) == _LOOP_CRASHES and times[0] > self._clock.monotonic - _LOOP_SECONDS:
-                yield Problem("crash_loop", job, f"{job} keeps killing its workers.")
+                yield Problem("crash_loop", job, f"{job} keeps killing its workers.", job)
 
     def _time(self, change: RunChange) -> None:
         for run, outcome in zip(change.runs, change.outcomes, strict=True):

@@ -1,6 +1,6 @@
 """The engine's state is what turns and requests read and change: the core, and what is kept beside it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from random import Random
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from sched_supervisor.core.queries import health
 from sched_supervisor.store import Store
 from sched_supervisor.store.tables.keys import KeyTables
 
+from .activity import ActivityLog
 from .events import Subscriptions
 from .metrics import Metrics
 from .pool_sessions import PoolSessions
@@ -41,6 +42,9 @@ class EngineState:
         self.pools = PoolSessions(self.core, identity.pool, random, lease)
         self.keys = KeyTables(store.database)
         self.metrics = Metrics(clock)
+        self.activity = ActivityLog(store, clock, settings.is_continuous)
+        self.checks: list[Callable[[], Iterable[Problem]]] = []
+        """The process that hosts the engine adds these, for the problems that only it can see."""
         self.subscriptions = Subscriptions(clock)
         self.refusals = Refusals(clock)
         self.stopping = False
@@ -83,5 +87,8 @@ class EngineState:
             yield Problem("store", "store", cause)
         yield from self.pools.problems()
         yield from self.metrics.problems()
+        yield from self.activity.problems()
+        for check in self.checks:
+            yield from check()
         if self.pools.booted_at is not None:
             yield from health.problems(self.core)

@@ -41,7 +41,7 @@ class Submissions:
             case Send():
                 return core.messages.send(self._recipient(request, row), request.name, request.value)
             case PutSchedule():
-                return views.schedule_info(core.job_admin.put_schedule(request))
+                return views.schedule_infos(core, [core.job_admin.put_schedule(request)])[0]
             case RemoveSchedule():
                 job = core.catalog.get(request.job)
                 return job is not None and core.schedule_runner.remove(job.spec.name, request.name)

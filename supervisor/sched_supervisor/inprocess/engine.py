@@ -14,8 +14,8 @@ from sched_protocol.pool.session import PoolSession
 from sched_protocol.records import RunStatus
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
+from sched_supervisor.core.model import CODE_SCHEDULE
 from sched_supervisor.core.queries import views
-from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
 from sched_supervisor.core.stages import UNFINISHED
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.engine import Engine, Identity, IncomingRequest, TurnInput, TurnResult

@@ -85,6 +85,7 @@ class Supervisor:
         resources.callback(self._standby.forward_rest)
         dashboard = dashboard_of(config)
         self._alerts = alerts_of(config)
+        self._checks = [sidecar.problems for sidecar in (dashboard, self._alerts) if sidecar]
 
         process.hold_signals()
         self._blocking = BlockingCalls(reactor, self._while_blocked)
@@ -246,6 +247,7 @@ class Supervisor:
         if store.shared:
             self._database_listener = self._listen_in_database(store)
         self._leader.state.stopping = self._manager.stopping  # A stop may have come during the takeover.
+        self._leader.state.checks += self._checks
         if self._will_pause:
             self._will_pause = False
             self._leader.submit(IncomingRequest(None, new_request_id(), SetPaused(True)))

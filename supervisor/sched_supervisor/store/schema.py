@@ -11,7 +11,7 @@ FORMAT = 2
 # SQLite reads a row from the left, so values that may be large come last, but for later additions.
 # Those are mostly NULL, which costs no read.
 TABLES = {
-    "meta": "fingerprint {text}, idempotency_clock {real} NOT NULL",
+    "meta": "fingerprint {text}, idempotency_clock {real} NOT NULL, served_until {real}",
     "run_counts_mark": "counted_to {integer} NOT NULL",
     "run_counts": """
         job {text}, queue {text}, stage {text}, runs {integer} NOT NULL, bytes {integer} NOT NULL DEFAULT 0,
@@ -62,7 +62,7 @@ TABLES = {
     "attempts": """
         run {integer}, number {integer}, ending {text} NOT NULL, forgiven {flag} NOT NULL, worker {text},
         started_at {real}, finished_at {real}, error {text}, traceback {text}, error_types {text},
-        PRIMARY KEY (run, number)""",
+        due_at {real}, PRIMARY KEY (run, number)""",
     "outputs": """
         run {integer}, attempt {integer}, position {integer}, chunk {bytes} NOT NULL,
         PRIMARY KEY (run, attempt, position)""",
@@ -85,7 +85,7 @@ TABLES = {
         seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer},
         rule {bytes}, call {bytes} NOT NULL, paused {flag} NOT NULL DEFAULT FALSE, options {bytes},
         queue {text},  -- that of its options, for a resume to go by
-        stalled {flag} NOT NULL DEFAULT FALSE,
+        stalled {flag} NOT NULL DEFAULT FALSE, last_run {bytes},
         PRIMARY KEY (job, name)""",
     "clock_steps": """
         number {integer} PRIMARY KEY, seconds {real} NOT NULL, noticed_at {real} NOT NULL,
@@ -97,11 +97,32 @@ TABLES = {
         request_id {bytes} PRIMARY KEY, first_run {integer} NOT NULL, last_run {integer} NOT NULL,
         run {integer} NOT NULL  -- the newest of them that has not been deleted
     """,
+    "messages": """
+        run {integer}, number {integer}, name {text} NOT NULL, sent_at {real} NOT NULL, value {text} NOT NULL,
+        PRIMARY KEY (run, number)""",
+    "streaks": """
+        job {text}, kind {text}, schedule {text}, is_enqueued {flag}, since {real} NOT NULL,
+        count {integer} NOT NULL, run {integer} NOT NULL, cause {text},
+        PRIMARY KEY (job, kind, schedule, is_enqueued)""",
+    "activity": """
+        step {integer}, start {integer}, succeeded {integer} NOT NULL, failed {integer} NOT NULL,
+        ready {integer} NOT NULL, PRIMARY KEY (step, start)""",
+    "outages": "ended_at {real} PRIMARY KEY, began_at {real} NOT NULL",
+    "notifier": "id {integer} PRIMARY KEY, incidents {bytes} NOT NULL",
     "server_key": "secret {bytes} NOT NULL",
     "peer_keys": """
         name {text} PRIMARY KEY, role {text} NOT NULL, made_at {real} NOT NULL, public {bytes} NOT NULL""",
 }
-_NARROW = {"run_counts", "dependencies", "unique_keys", "pauses", "idempotency", "receipts", "watchers"}
+_NARROW = {
+    "run_counts",
+    "dependencies",
+    "unique_keys",
+    "pauses",
+    "idempotency",
+    "receipts",
+    "watchers",
+    "activity",
+}
 """SQLite keeps these tables in their key's index, which saves a page in each commit."""
 
 # A query must repeat a partial index's condition word for word, or SQLite will not use the index.
@@ -129,6 +150,8 @@ SIZE = (
     " + coalesce((SELECT bytes FROM sizes WHERE run = id), 0)"
 )
 """The bytes of a run's arguments, metadata, result, output and errors."""
+CALL = "coalesce(call, (SELECT call FROM calls WHERE run = id))"
+CALL_BYTES = "coalesce(length(call), (SELECT length(call) FROM calls WHERE run = id))"
 
 _INDEXES = {
     "runs_by_lane": f"runs (job, queue, limit_key, alone, {LANE_KIND}, sort_priority, id) WHERE {READY}",

@@ -10,6 +10,7 @@ from sched_supervisor.core.store import Room, StoreError
 from .database import Database, read_value
 from .location import DEFAULT_FILE, postgres_url, sqlite_path
 from .sqlite.database import Sqlite
+from .tables.activity import ActivityTables
 from .tables.counts import RunCountsTable
 from .tables.dependencies import DependencyTables
 from .tables.history import HistoryTables
@@ -20,12 +21,13 @@ from .tables.receipts import ReceiptTable
 from .tables.runs import RunTable
 from .tables.schedules import ScheduleTable
 from .tables.search import RunSearch
+from .tables.streaks import StreakTable
 from .tables.unique_keys import UniqueKeyTable
 from .tables.workflows import WorkflowTables
 
 
 class Store:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, is_read_only: bool = False) -> None:
         self.database = database
         self.label = database.label
         """It names the store in logs, and holds no password."""
@@ -45,9 +47,13 @@ class Store:
         self.search = RunSearch(database, self.runs.counts)
         self.history = HistoryTables(database, self.runs)
         self.schedules = ScheduleTable(database)
+        self.streaks = StreakTable(database)
+        self.activity = ActivityTables(database)
         self.jobs = JobTables(database)
         self.idempotency = IdempotencyTable(database)
         self.receipts = ReceiptTable(database)
+        if is_read_only:
+            return
         if self.shared:
             self.idempotency.keep_newest()
         self._skip_ids_if_restored()

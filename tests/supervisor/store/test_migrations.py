@@ -64,16 +64,23 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     named = {name: client.get(run) for name, run in released.named.items()}
 
     now = contents(client)
-    assert now["schedules"] == [each | {"options": {}, "paused": False} for each in released.schedules]
+    unset = {"options": {}, "paused": False, "last": None, "is_skipping": False, "hold": None}
+    assert now["schedules"] == [each | unset for each in released.schedules]
     reasons = {int(run): details["status"].pop("reason") for run, details in now["runs"].items()}
-    added = {"meta": {}, "steps": [], "is_workflow": False} | dict.fromkeys(
-        ["unique", "expires_at", "parent", "waits_for", "wakes_at"]
+    added = {"meta": {}, "steps": [], "is_workflow": False, "is_backfill": False, "is_stopping": False}
+    added |= dict.fromkeys(
+        ["unique", "expires_at", "parent", "waits_for", "wakes_at", "awaited_message", "timeout"]
     )
+    assert all(type(details["status"].pop("arguments")) is str for details in now["runs"].values())
     for field, empty in added.items():
         assert all(details["status"].pop(field) == empty for details in now["runs"].values())
     assert {details["status"].pop("limit_key") for details in now["runs"].values()} == {None}
     attempts = [attempt for details in now["runs"].values() for attempt in details["status"]["history"]]
     assert all(not attempt.pop("error_types") for attempt in attempts)
+    assert all(
+        attempt.pop("due_at") is None or attempt["ending"] in ("succeeded", None, "interrupted")
+        for attempt in attempts
+    )
     assert reasons[released.named["dropped"]] == "cancelled_on_request"
     assert reasons[released.named["grandchild"]] == "parent_did_not_succeed"
     for run, details in released.runs.items():

@@ -30,6 +30,7 @@ from sched_protocol.requests import (
     ListSlots,
     Request,
     Selector,
+    Waiting,
 )
 from sched_protocol.schedules.zones import check_instant
 from sched_protocol.text import quoted, storable
@@ -44,6 +45,7 @@ _NEWER_FILTERS = {
     "parent": "every workflow",
     "search": "any text",
     "error_group": "every error",
+    "waiting": "every state",
 }
 """The first release lacks these. Each is given with what a change would reach without it."""
 
@@ -75,6 +77,7 @@ class Filter(_CommonFilter, total=False):
     """This text is in the run's arguments, `meta`, keys or error, in any letter case."""
     error_group: str | None
     """This is the field of that name of one of `failures()`."""
+    waiting: Waiting | None
 
 
 class ChangeOptions(_CommonFilter, total=False):
@@ -83,6 +86,7 @@ class ChangeOptions(_CommonFilter, total=False):
     parent: RunLike
     search: str | int
     error_group: str
+    waiting: Waiting
     dry_run: bool
     progress: Progress | None
     """It is called after each chunk, with the count so far."""
@@ -103,10 +107,10 @@ def list_all(page_after: Callable[[T | None], Request[list[T]]]) -> Steps[list[T
 
 
 def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
-    selector = yield from _selector(checks.given(where, Filter.__annotations__, "runs()"), now)
+    selector = yield from read_selector(checks.given(where, Filter.__annotations__, "runs()"), now)
     cursor = None if before is None else (yield from find_id(read_run(before)))
     wanted = float("inf") if limit is None else checks.whole(limit, "limit", least=0)
-    yield from _check_supervisor_knows(selector)
+    yield from check_supervisor_knows(selector)
     runs: list[RunInfo] = []
     while len(runs) < wanted:
         page = yield from send(ListRuns(selector, cursor, int(min(CHUNK, wanted - len(runs)))))
@@ -117,7 +121,7 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
 
 
 def list_failures(where: Filter, now: float) -> Steps[list[FailureGroup]]:
-    selector = yield from _selector(checks.given(where, Filter.__annotations__, "failures()"), now)
+    selector = yield from read_selector(checks.given(where, Filter.__annotations__, "failures()"), now)
     groups = FailureGroups()
     cursor = None
     while True:
@@ -204,13 +208,13 @@ def _change_request(
     for name, whose in _NEWER_FILTERS.items():
         if name in how and name not in given:
             raise ValueError(f"{name}=None would {action} the runs of {whose}: to do that, leave it out")
-    selector = yield from _selector(given, now)
+    selector = yield from read_selector(given, now)
     if not runs and selector == Selector():
         raise ValueError(f"name the runs to {action}, or select them by: {', '.join(Filter.__annotations__)}")
     ids = []
     for run in [read_run(run) for named in runs for run in checks.several(named)]:
         ids.append((yield from find_id(run)))
-    yield from _check_supervisor_knows(selector)
+    yield from check_supervisor_knows(selector)
     request = ChangeRuns(
         action, selector, None, bool(given.get("dry_run")), bool(given.get("accept_changes"))
     )
@@ -240,7 +244,7 @@ def _change(
     return count, runs
 
 
-def _check_supervisor_knows(selector: Selector) -> Steps[None]:
+def check_supervisor_knows(selector: Selector) -> Steps[None]:
     """The first release would ignore these filters, and select the runs of every tenant."""
     if newer := [name for name in _NEWER_FILTERS if getattr(selector, name) is not None]:
         yield from _check_revision(f"select by {' and '.join(newer)}")
@@ -260,7 +264,7 @@ def _search_text(value: object, field: str) -> str:
     return text
 
 
-def _selector(where: dict[str, Any], now: float) -> Steps[Selector]:
+def read_selector(where: dict[str, Any], now: float) -> Steps[Selector]:
     parent = (yield from find_id(read_run(where["parent"]))) if "parent" in where else None
     state = where.get("state")
     limit_key = where.get("limit_key")
@@ -275,6 +279,7 @@ def _selector(where: dict[str, Any], now: float) -> Steps[Selector]:
         limit_key=None if limit_key is None else checks.key(limit_key, "limit_key"),
         schedule=schedule if schedule is None or schedule == "" else checks.key(schedule, "schedule"),
         parent=parent,
+        waiting=checks.choice(where["waiting"], "waiting", Waiting) if "waiting" in where else None,
         search=_search_text(where["search"], "search") if "search" in where else None,
         error_group=_search_text(where["error_group"], "error_group") if "error_group" in where else None,
     )

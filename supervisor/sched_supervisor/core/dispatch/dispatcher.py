@@ -6,6 +6,7 @@ from functools import partial
 from sched_protocol.jobs import Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import Execute, ReportLost, Task
+from sched_protocol.values import NO_ARGUMENTS
 from sched_supervisor.core.model import Endings, RunColumns, RunRecord, count_failures
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.state import State
@@ -249,6 +250,7 @@ class Dispatcher:
         for task in tasks if endings else ():
             task.retries_left = max(task.retries_left - count_failures(endings, task.run), 0)
         for run, task in zip(runs, tasks, strict=True):
+            run.has_arguments = run.call != NO_ARGUMENTS
             run.call = None  # The store has the arguments, should they be needed again.
             if run.log:
                 task.log, task.waits, run.log = run.log, run.waits, None

@@ -7,12 +7,23 @@ from sched_protocol.errors import InvalidRequest
 from sched_supervisor.core.core import Core
 
 from . import explanation, views
+from .run_explanation import explain_run
 
 
 def read(core: Core, request: requests.Request[Any]) -> Any:
     match request:
         case requests.ListRuns():
             return views.run_page(core, request)
+        case requests.CountRuns():
+            return views.run_count(core, request)
+        case requests.ListFailures():
+            return views.failure_page(core, request)
+        case requests.ListMessages():
+            return core.store.history.messages(request.run)
+        case requests.FindSchedules():
+            return views.found_schedules(core, request)
+        case requests.ExplainRun():
+            return explain_run(core, request.run)
         case requests.ListCalls():
             return views.call_page(core, request)
         case requests.ReadWorkflowLogs():

@@ -6,19 +6,24 @@ from itertools import islice
 from math import inf
 from shlex import quote
 
-from sched_protocol.durations import format_duration
 from sched_protocol.records import Explanation
 from sched_protocol.requests import CHUNK, Selector
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import Gate, JobRecord, Scope
+from sched_supervisor.core.model import JobRecord
 from sched_supervisor.core.scheduling.slots import CATCH_UP_SLOTS
 from sched_supervisor.core.stages import QUEUED, Stage
-from sched_supervisor.core.state.catalog import EVERYTHING
-from sched_supervisor.core.state.limits import Bound
 
-from .health import describe_held, describe_running, describe_stalled_schedules, describe_unfit_schedules
-from .views import job_infos, schedule_info
+from . import holds
+from .health import (
+    describe_held,
+    describe_running,
+    describe_stalled_schedules,
+    describe_unfit_schedules,
+    in_order,
+    problems,
+)
+from .views import job_infos, schedule_infos
 
 _SHOWN = 10
 _DEBOUNCED: tuple[Stage, ...] = ("delayed", "waiting")
@@ -35,22 +40,16 @@ def explain(core: Core, name: str) -> Explanation:
     recent, _ = core.store.search.scan(Selector(job=name), None, _SHOWN)
     return Explanation(
         job=job_infos(core, [name])[0],
-        schedules=[schedule_info(schedule) for schedule in core.store.schedules.soonest(name, _SHOWN)],
+        schedules=schedule_infos(core, core.store.schedules.soonest(name, _SHOWN)),
         holds=[*_pauses(core, job), *_lack_of_workers(core, job), *_limits(core, job), *_waits(core, job)],
         recent=core.store.history.describe(recent),
+        problems=in_order(problems(core, name)),
     )
 
 
 def _pauses(core: Core, job: JobRecord) -> Iterator[str]:
     name = job.spec.name
-    pauses = core.catalog.pauses
-    if EVERYTHING in pauses:
-        yield "Everything is paused: `sched resume` lets it go on."
-    if Scope("job", name) in pauses:
-        yield f"The job is paused: `sched resume {quote(name)}` lets it go on."
-    for queue in _queues(core, job):
-        if Scope("queue", queue) in pauses:
-            yield f"Queue {queue} is paused: `sched resume --queue {quote(queue)}` lets it go on."
+    yield from holds.pauses(core, name, _queues(core, job))
     paused = core.store.schedules.paused(name, _SHOWN)
     for schedule in paused:
         command = f"sched resume {quote(name)} --schedule {quote(schedule.name)}"
@@ -66,18 +65,14 @@ def _lack_of_workers(core: Core, job: JobRecord) -> Iterator[str]:
     if job.cancelled:
         yield "The job was cancelled."
     if not job.code_ids:
-        yield "No worker has this job: it is not in the code they booted. Its runs are kept until one has."
+        yield holds.NO_CODE
         return
-    counts = core.store.runs.counts.by_job.get(job.spec.name, ())
+    name = job.spec.name
     for queue in _queues(core, job):
-        able = core.workers.able(job.spec.name, queue)
-        if not able:
-            yield f"No worker has this job and serves queue {queue}."
-        elif (queue, "ready") in counts and all(worker.state == "busy" for worker in able):
-            yield f"Every worker that could take it from queue {queue} is busy."
-            kinds = {worker.kind for worker in able if worker.kind}
-            if all(core.lanes.is_outranked(job.spec.name, queue, kind) for kind in kinds):
-                yield f"In queue {queue} it waits behind runs of a higher priority, which go first."
+        is_ready = (queue, "ready") in core.store.runs.counts.by_job.get(name, ())
+        yield from holds.lack_of_workers(
+            core, name, queue, core.lanes.highest_priority(name, queue) if is_ready else None
+        )
 
 
 def _limits(core: Core, job: JobRecord) -> Iterator[str]:
@@ -85,40 +80,16 @@ def _limits(core: Core, job: JobRecord) -> Iterator[str]:
     running = [run for run in core.workers.running() if run.job == spec.name]
     for run in sorted(running, key=lambda run: -run.blocked_slots)[:_SHOWN]:
         yield describe_running(core, run)
-    if spec.name in core.limits.crash_loops.held:
-        pause = format_duration(round(core.limits.crash_loops.rate.period, 2))
-        yield (
-            f"Its runs keep killing their workers, so only one starts every {pause},"
-            " until a worker outlives one or the code is reloaded."
-        )
-    gates = (gate for gate in core.lanes.gates_holding(spec.name) if gate.kind in ("job", "limit"))
-    for gate in islice(gates, _SHOWN):
+    yield from holds.crash_loop(core, spec.name)
+    for gate in islice(filter(holds.is_limit, core.lanes.gates_holding(spec.name)), _SHOWN):
         [bound] = (each for each in core.limits.bounds(spec.name, gate.key) if each.gate == gate)
-        if core.limits.room(bound) <= 0:
-            yield _describe_bound(core, bound)
-        elif core.limits.room(bound) == 1 and (claimant := core.lanes.claims.by_gate.get(gate)):
-            subject = "Its own limit" if gate.kind == "job" else f"The limit {gate.name}, which it shares,"
-            whom = f"a run of {claimant.lane.job} in queue {claimant.lane.queue}"
-            yield f"{subject} keeps its last place{_scope(gate)} for {whom}, which has waited longest."
-
-
-def _describe_bound(core: Core, bound: Bound) -> str:
-    gate = bound.gate
-    subject = "It is at its" if gate.kind == "job" else f"The limit {gate.name}, which it shares, is at its"
-    scope = _scope(gate)
-    if bound.rate is None or (bound.concurrency and core.limits.running[gate] >= bound.concurrency):
-        return f"{subject} concurrency limit of {bound.concurrency}{scope}."
-    return f"{subject} rate limit of {bound.rate.count} in {format_duration(bound.rate.period)}{scope}."
-
-
-def _scope(gate: Gate) -> str:
-    return f" for key {gate.key}" if gate.key else ""
+        yield from holds.limit(core, bound)
 
 
 def _waits(core: Core, job: JobRecord) -> Iterator[str]:
     counts = core.store.runs.counts
     if job.spec.name in core.space.blocked:
-        yield "The store's disk has no room for its results."
+        yield holds.NO_ROOM
     for describe in (describe_held, describe_unfit_schedules, describe_stalled_schedules):
         if text := describe(core, job.spec.name):
             yield text
@@ -144,7 +115,7 @@ def _suspended(core: Core, job: str) -> Iterator[str]:
     runs = core.store.history.describe([run.id for run in core.store.runs.page(job, "suspended", 0, _SHOWN)])
     for run in runs:
         left = run.wakes_at.timestamp() - core.clock.wall if run.wakes_at else None
-        limit = "" if left is None else f", and goes on in {_rounded(round(left))} at the latest"
+        limit = "" if left is None else f", and goes on in {holds.rounded(round(left))} at the latest"
         yield f"Run {run.id} waits for {run.waits_for}{limit}."
     if count > len(runs):
         command = f"sched runs --job {quote(job)} --state queued"
@@ -157,18 +128,8 @@ def _debounced(core: Core, job: str) -> Iterator[tuple[Stage, str]]:
     stages: list[Stage] = [stage for stage in _DEBOUNCED if store.runs.counts.count(job, {stage})]
     runs = {run.id: run for stage in stages for run in store.runs.page(job, stage, 0, CHUNK)}
     for key in [key for key in store.unique_keys.of_runs(runs) if key.slack is not None][:_SHOWN]:
-        run = runs[key.run]
-        subject = f"Run {run.id} (key {key.name})"
-        if run.stage == "waiting":
-            awaited = store.dependencies.awaited(run.id, _SHOWN)
-            if earlier := next((parent for parent, any_end in awaited.items() if any_end), None):
-                yield run.stage, f"{subject} waits for run {earlier}, which has the same key, to finish."
-        elif not (run.attempts and store.history.count_endings([run.id])):
-            left = run.due_at - core.clock.wall
-            times = (
-                f"in {_rounded(left)} if no more enqueues come, and in {_rounded(left + (key.slack or 0))}"
-            )
-            yield run.stage, f"{subject} is debounced: it is due {times} at the latest."
+        if text := holds.debouncing(core, runs[key.run], key):
+            yield runs[key.run].stage, text
 
 
 def _expiries(core: Core, job: str) -> Iterator[str]:
@@ -177,11 +138,7 @@ def _expiries(core: Core, job: str) -> Iterator[str]:
         runs = core.store.runs.get(ids)
         if expiries := [(run.expires_at, run.id) for run in runs if run.expires_at and not run.attempts]:
             at, run_id = min(expiries)
-            yield f"Run {run_id} is cancelled unless it starts within {_rounded(at - core.clock.wall)}."
-
-
-def _rounded(seconds: float) -> str:
-    return format_duration(max(round(seconds, 1), 0))
+            yield holds.expiry(core, run_id, at)
 
 
 def _queues(core: Core, job: JobRecord) -> list[str]:

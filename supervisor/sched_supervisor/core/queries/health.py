@@ -1,14 +1,18 @@
-"""The health checks find what is wrong with the scheduler, for `sched health` and the alerts."""
+"""The health checks find what is wrong with the scheduler, for all that shows it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from heapq import nsmallest
+from math import inf
 
 from sched_protocol.durations import HOUR, format_duration
-from sched_protocol.records import Problem
+from sched_protocol.limits import PROBLEMS
+from sched_protocol.records import Problem, to_datetime
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
-from sched_supervisor.core.model import RunRecord
-from sched_supervisor.core.scheduling.runner import CODE_SCHEDULE
+from sched_supervisor.core.model import CODE_SCHEDULE, RunRecord
 from sched_supervisor.core.scheduling.slots import provisional
+
+from . import schedule_health
 
 _BROKEN_SCHEDULES = 10
 _HUNG_SLOTS = 3
@@ -16,27 +20,47 @@ _HUNG_SECONDS = HOUR
 _HUNG_TIMES_USUAL = 3
 
 
-def problems(core: Core) -> Iterator[Problem]:
+def problems(core: Core, only: str | None = None) -> Iterator[Problem]:
+    """Those of all jobs, or `only` those of one."""
+    yield from (each for each in _of_jobs(core, only) if only in (None, each.job))
+    yield from schedule_health.problems(core, only)
+
+
+def in_order(found: Iterable[Problem]) -> list[Problem]:
+    """What fails `sched health` comes first, and then the newest."""
+    return nsmallest(
+        PROBLEMS, found, lambda each: (each.is_warning, -each.since.timestamp() if each.since else -inf)
+    )
+
+
+def _of_jobs(core: Core, only: str | None) -> Iterator[Problem]:
+    counts = core.store.runs.counts
+    jobs = counts.by_job.keys() if only is None else counts.by_job.keys() & {only}
     for job in core.space.blocked:
         cause = "the store's disk has no room for their results. Free some, or delete queued or failed runs"
-        yield Problem("store", job, f"Runs of {job} cannot start: {cause}.")
-    yield from _stranded(core)
-    for job in core.store.runs.counts.by_job if core.store.runs.counts.by_stage["held"] else ():
+        yield Problem("store", job, f"Runs of {job} cannot start: {cause}.", job)
+    yield from _stranded(core, jobs)
+    for job in jobs if counts.by_stage["held"] else ():
         if text := describe_held(core, job):
-            yield Problem("no_worker", job, text)
-    for job in core.schedule_runner.unfit:
-        if text := describe_unfit_schedules(core, job):
-            yield Problem("schedule", job, text)
-    for job in core.schedule_runner.stalled:
-        if text := describe_stalled_schedules(core, job):
-            yield Problem("schedule", job, text)
+            yield Problem("no_worker", job, text, job)
+    runner = core.schedule_runner
+    for causes, describe in (
+        (runner.unfit, describe_unfit_schedules),
+        (runner.stalled, describe_stalled_schedules),
+    ):
+        for job in causes:
+            if text := describe(core, job):
+                name, cause = next(iter(causes[job].items()))
+                yield Problem("schedule", job, text, job, name, cause=cause)
     for run in core.workers.running():
         if _is_hung(core, run):
-            yield Problem("hung", run.job, f"{run.job} is not firing. {describe_running(core, run)}")
+            text = f"{run.job} is not firing. {describe_running(core, run)}"
+            since = to_datetime(run.started_at)
+            yield Problem("hung", run.job, text, run.job, run.schedule, since, run.blocked_slots, run.id)
     for schedule in core.store.schedules.broken(_BROKEN_SCHEDULES):
         name = schedule.name or "in the code"
         text = f"The schedule {name} of {schedule.job} cannot be read, and has stopped."
-        yield Problem("schedule", schedule.job, text)
+        yield Problem("schedule", schedule.job, text, schedule.job, schedule.name)
 
 
 def describe_held(core: Core, job: str) -> str | None:
@@ -67,15 +91,17 @@ def describe_stalled_schedules(core: Core, job: str) -> str | None:
     return f"{schedule} is held until the supervisor is restarted and knows its holidays: {cause}.{others}"
 
 
-def _stranded(core: Core) -> Iterator[Problem]:
+def _stranded(core: Core, jobs: Iterable[str]) -> Iterator[Problem]:
     """Ready runs that no worker can take."""
-    for name, counts in core.store.runs.counts.by_job.items():
-        for (queue, stage), count in counts.items():
+    for name in jobs:
+        for (queue, stage), count in core.store.runs.counts.by_job[name].items():
             if stage != "ready" or core.catalog.paused(name, queue):
                 continue
             if _has_no_worker(core, name, queue):
                 cause = f"no worker has that job and serves queue {queue}"
-                yield Problem("no_worker", name, f"{plural(count, 'run')} of {name} cannot start: {cause}.")
+                yield Problem(
+                    "no_worker", name, f"{plural(count, 'run')} of {name} cannot start: {cause}.", name
+                )
 
 
 def _has_no_worker(core: Core, job: str, queue: str) -> bool:

@@ -9,10 +9,13 @@ from msgspec.structs import replace
 
 from sched_protocol import requests
 from sched_protocol.errors import UnknownRun
+from sched_protocol.failures import error_group
 from sched_protocol.limits import MIB
 from sched_protocol.records import (
+    FailureGroup,
     JobInfo,
     JobState,
+    LastResult,
     QueueInfo,
     RunState,
     RunStatus,
@@ -22,13 +25,19 @@ from sched_protocol.records import (
     to_datetime,
 )
 from sched_protocol.schedules.coming import Slot, coming_slots
+from sched_protocol.values import brief, show_call
 from sched_protocol.wire import encode
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import JobRecord, ScheduleState, Scope, count_failures
-from sched_supervisor.core.stages import QUEUED, UNFINISHED, Stage
+from sched_supervisor.core.stages import QUEUED, STATE_OF, UNFINISHED, Stage
 from sched_supervisor.core.state.catalog import EVERYTHING
+from sched_supervisor.core.store import ScheduleSummary
+
+from .schedule_health import is_failing
 
 _OUTPUT_CHUNKS = 100
+_GROUPED_RUNS = 1000
+_COUNTED_RUNS = 2000
 _CALL_PAGE_BYTES = 4 * MIB
 _READ_BYTES = _CALL_PAGE_BYTES // 32
 """Arguments that are stored apart count for this beside their size, as each takes a round trip."""
@@ -44,7 +53,9 @@ def run_status(core: Core, run_id: int) -> RunStatus:
 
 
 def with_steps(core: Core, status: RunStatus) -> RunStatus:
-    return replace(status, steps=core.store.history.steps(status.id)) if status.is_workflow else status
+    """This adds what is only for people to read, which a wait for a result is spared."""
+    steps = core.store.history.steps(status.id) if status.is_workflow else []
+    return replace(status, steps=steps, arguments=brief(status.packed_call, show_call))
 
 
 def own_status(core: Core, run_id: int) -> RunStatus:
@@ -95,6 +106,32 @@ def run_page(core: Core, request: requests.ListRuns) -> requests.RunPage:
     return requests.RunPage(core.store.history.describe(ids), cursor)
 
 
+def run_count(core: Core, request: requests.CountRuns) -> requests.RunCount:
+    ids, cursor = core.store.search.scan(request.selector, request.before, _COUNTED_RUNS)
+    return requests.RunCount(
+        Counter(STATE_OF[stage] for stage in core.store.runs.stages(ids).values()), cursor
+    )
+
+
+def failure_page(core: Core, request: requests.ListFailures) -> requests.FailurePage:
+    if request.selector.state not in (None, "failed"):
+        return requests.FailurePage([], None)
+    ids, cursor = core.store.search.scan(
+        replace(request.selector, state="failed"), request.before, _GROUPED_RUNS
+    )
+    members: defaultdict[tuple[str, str], list[tuple[float, int, str]]] = defaultdict(list)
+    for run, job, error, finished_at in core.store.history.errors(ids):
+        members[job, error_group(error)].append((finished_at, run, error))
+    groups = []
+    for (job, group), runs in members.items():
+        last_at, run, error = max(runs)
+        times = {"first_at": to_datetime(min(runs)[0]), "last_at": to_datetime(last_at)}
+        groups.append(
+            FailureGroup(job=job, error_group=group, count=len(runs), run=run, error=error, **times)
+        )
+    return requests.FailurePage(groups, cursor)
+
+
 def call_page(core: Core, request: requests.ListCalls) -> requests.CallPage:
     selector = requests.Selector(job=request.job, state="queued")
     ids, cursor = core.store.search.scan(selector, request.before, requests.CHUNK)
@@ -123,11 +160,20 @@ def job_page(core: Core, after: str) -> list[JobInfo]:
 
 def job_infos(core: Core, names: list[str]) -> list[JobInfo]:
     summary = core.store.schedules.summary(names)
-    return [_job_info(core, name, *summary.get(name, (0, None))) for name in names]
+    blocked = {job for job, _ in _blocked_by_running(core)}
+    return [_job_info(core, name, summary.get(name, ScheduleSummary()), name in blocked) for name in names]
 
 
-def _job_info(core: Core, name: str, schedules: int, next_at: float | None) -> JobInfo:
+def _blocked_by_running(core: Core) -> set[tuple[str, str | None]]:
+    return {(run.job, run.schedule) for run in core.workers.running() if run.blocked_slots}
+
+
+def _job_info(core: Core, name: str, schedules: ScheduleSummary, is_blocked: bool) -> JobInfo:
     job = core.catalog.jobs[name]
+    next_at = schedules.next_at
+    is_overdue = next_at is not None and next_at < core.clock.wall
+    if is_overdue and schedules.total > 1 and not core.catalog.paused(name, job.spec.queue):
+        next_at = core.store.schedules.next_unparked(name) or next_at
     runs = core.store.runs.counts.states(name)
     return JobInfo(
         name=name,
@@ -135,20 +181,39 @@ def _job_info(core: Core, name: str, schedules: int, next_at: float | None) -> J
         paused=Scope("job", name) in core.catalog.pauses,
         next_at=to_datetime(next_at),
         spec=job.spec,
-        schedules=schedules,
+        schedules=schedules.total,
+        paused_schedules=schedules.paused,
+        is_skipping=is_blocked or any(streak.run for streak in core.streaks.of(name, "starved").values()),
         runs=runs,
         workers=len(core.workers.able(name, job.spec.queue)),
         last_state=job.last_state,
         last_success_at=to_datetime(job.last_success_at),
+        is_failing=is_failing(core, name),
     )
 
 
 def schedule_page(core: Core, request: requests.ListSchedules) -> list[ScheduleInfo]:
     job = core.catalog.find(request.job).spec.name if request.job else None
-    return list(map(schedule_info, core.store.schedules.page(job, request.after, request.limit)))
+    return schedule_infos(core, core.store.schedules.page(job, request.after, request.limit))
 
 
-def schedule_info(schedule: ScheduleState) -> ScheduleInfo:
+def found_schedules(core: Core, request: requests.FindSchedules) -> requests.SchedulePage:
+    job = core.catalog.find(request.job).spec.name if request.job else None
+    if job and request.names is not None:
+        return requests.SchedulePage(schedule_infos(core, core.store.schedules.get(job, request.names)), None)
+    schedules, cursor = core.store.schedules.find(replace(request, job=job))
+    return requests.SchedulePage(schedule_infos(core, schedules), cursor)
+
+
+def schedule_infos(core: Core, schedules: list[ScheduleState]) -> list[ScheduleInfo]:
+    blocked = _blocked_by_running(core)
+    return [_schedule_info(core, schedule, schedule.key in blocked) for schedule in schedules]
+
+
+def _schedule_info(core: Core, schedule: ScheduleState, is_blocked: bool) -> ScheduleInfo:
+    job, name = schedule.key
+    starved = core.streaks.get(job, "starved", name)
+    runner = core.schedule_runner
     return ScheduleInfo(
         job=schedule.job,
         name=schedule.name,
@@ -158,7 +223,18 @@ def schedule_info(schedule: ScheduleState) -> ScheduleInfo:
         packed_call=schedule.call,
         options=schedule.options,
         paused=schedule.paused,
+        last=_last_result(core, schedule),
+        is_skipping=is_blocked or bool(starved and starved.run),
+        hold=runner.unfit.get(job, {}).get(name) or runner.stalled.get(job, {}).get(name),
     )
+
+
+def _last_result(core: Core, schedule: ScheduleState) -> LastResult | None:
+    streak = core.streaks.get(schedule.job, "failing", schedule.name)
+    if (last := schedule.last_run) is None:
+        return None
+    failures = (streak.cause, streak.count, to_datetime(streak.since)) if streak else (None, 0, None)
+    return LastResult(last.run, last.state, to_datetime(last.ended_at), *failures)
 
 
 def slot_page(core: Core, request: requests.ListSlots) -> requests.SlotPage:

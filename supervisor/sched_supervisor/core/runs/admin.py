@@ -27,6 +27,7 @@ class RunAdmin:
         self._store = state.store
         self._workers = state.workers
         self._transitions = state.transitions
+        self._streaks = state.streaks
         self._clock = state.clock
         self._followers = followers
         self._firing = firing
@@ -124,6 +125,7 @@ class RunAdmin:
         unsuccessful = [run.id for run in runs if run.stage != "succeeded"]
         self._store.dependencies.announce(unsuccessful, ParentStatus.DELETED)
         self._transitions.delete(runs)
+        self._streaks.dismiss(runs)
 
     def prune(self, ids: list[int]) -> None:
         self._followers.announce_finished()  # A run's followers must learn of its end before it goes.

@@ -6,7 +6,7 @@ from math import inf
 from msgspec.structs import replace
 
 from sched_protocol.jobs import JobSpec
-from sched_protocol.records import Reason
+from sched_protocol.records import MISSED_WHILE_AWAY, Reason
 from sched_protocol.schedules import UnknownHolidays
 from sched_protocol.values import pack_meta
 from sched_supervisor.core.model import UNSTORED, RunRecord, ScheduleState
@@ -35,6 +35,7 @@ class Firing:
         self._catalog = state.catalog
         self._workers = state.workers
         self._transitions = state.transitions
+        self._streaks = state.streaks
         self._clock = state.clock
         self._skip_errors: dict[int, str] = {}
         """These are the errors of the skipped runs that the schedules at hand may extend."""
@@ -195,6 +196,8 @@ class Firing:
     def _skip_overlap(self, spec: JobSpec, schedule: ScheduleState, slot: float, previous: RunRecord) -> None:
         if worker := self._workers.holder(previous.id):
             worker.runs[previous.id].blocked_slots += 1
+        elif previous.stage == "ready":
+            self._streaks.extend((spec.name, "starved", schedule.name), slot, 1, previous.id)
         self._skip(spec, schedule, _overlap(spec, slot, previous.id))
 
     def _skip(self, spec: JobSpec, schedule: ScheduleState, missed: MissedSlots) -> None:
@@ -209,6 +212,10 @@ class Firing:
             )
             schedule.skip = run.id
             self._skip_errors[run.id] = error
+        if missed.reason in MISSED_WHILE_AWAY:
+            self._streaks.extend(
+                (spec.name, "missed", schedule.name), missed.first, missed.slots, schedule.skip, error
+            )
 
 
 def _is_waiting(run: RunRecord) -> bool:

@@ -8,15 +8,13 @@ from sched_protocol.limits import MIB
 from sched_protocol.records import Reason
 from sched_protocol.requests import CHUNK
 from sched_protocol.schedules import Calendar, Schedule, UnknownHolidays
-from sched_supervisor.core.model import RunRecord, ScheduleState
+from sched_supervisor.core.model import CODE_SCHEDULE, RunRecord, ScheduleState
 from sched_supervisor.core.state import State
 
 from .clock_steps import ClockSteps
 from .firing import Firing
 from .slots import DueSlotsCache, carried_over, follows_rule, provisional
 
-CODE_SCHEDULE = ""
-"""The schedule in a job's code has this name."""
 _NO_OPTIONS = SlotOptions()
 _MOST_RUNS = 5000
 """A turn stops firing once it has made this many, which only catching up can reach."""
@@ -31,6 +29,7 @@ class ScheduleRunner:
         self._schedules = state.store.schedules
         self._catalog = state.catalog
         self._transitions = state.transitions
+        self._streaks = state.streaks
         self._clock = state.clock
         self._clock_steps = clock_steps
         self.firing = Firing(state)
@@ -88,6 +87,7 @@ class ScheduleRunner:
             self.stalled.get(job, {}).pop(schedule.name, None)
             names.append(schedule.name)
         self.firing.cancel_held(job, names, "schedule_removed")
+        self._streaks.forget(job, names)
         return self._schedules.remove(job, name) > 0
 
     def check_fit(self, schedule: ScheduleState) -> None:

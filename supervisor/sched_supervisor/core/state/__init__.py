@@ -9,6 +9,7 @@ from .expiry import Expiry
 from .lanes import Lanes
 from .limits import Limits
 from .order import Route
+from .streaks import Streaks
 from .transitions import Transitions
 from .workers import WorkerRegistry
 from .workflow_logs import WorkflowLogs
@@ -24,7 +25,8 @@ class State:
         self.limits = Limits(store.rate_log, self.catalog, self.lanes, clock)
         self.limits.recount(self.workers.running())
         self.lanes.reset(store.runs.heads())
-        self.transitions = Transitions(store, self.lanes, self.limits, clock)
+        self.streaks = Streaks(store, self.catalog, clock)
+        self.transitions = Transitions(store, self.lanes, self.limits, self.streaks, clock)
         self.expiry = Expiry(store, self.transitions, self.lanes, clock)
         self.workflow_logs = WorkflowLogs(store, self.transitions, clock)
 

@@ -104,13 +104,20 @@ class Lanes:
                 seen.add(gate)
                 yield gate
 
-    def is_outranked(self, job: str, queue: str, kind: WorkerKind) -> bool:
-        """Whether a run of a higher priority than all of these waits for that kind of worker."""
+    def highest_priority(self, job: str, queue: str) -> int | None:
+        heads = (each.head for lane, each in self._entries.items() if (lane.job, lane.queue) == (job, queue))
+        return max((-head[0] for head in heads), default=None)
+
+    def is_outranked(self, priority: int, kind: WorkerKind) -> bool:
+        """Whether a run of a higher priority waits for that kind of worker."""
         first = self.order.first(kind)
-        heads = (
-            entry.head for lane, entry in self._entries.items() if (lane.job, lane.queue) == (job, queue)
+        return first is not None and first.entry.head[0] < -priority
+
+    def slots_in_line(self) -> Iterator[tuple[Lane, Rank]]:
+        """The first ranks of the slots' runs that only lack a worker, oldest lane first."""
+        return (
+            (lane, entry.head) for lane, entry in self._entries.items() if lane.is_slot and not entry.held_at
         )
-        return first is not None and all(first.entry.head[0] < head[0] for head in heads)
 
     def lapse_claims(self, now: float) -> None:
         while entry := self.claims.lapsed(now):

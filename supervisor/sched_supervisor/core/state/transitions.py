@@ -12,6 +12,7 @@ from sched_supervisor.core.store import StoreProtocol
 
 from .lanes import Lanes
 from .limits import Limits
+from .streaks import Streaks
 
 _CHUNK = 1000
 _MILESTONE_OF: dict[Stage, Milestone] = {
@@ -29,11 +30,14 @@ _stage_of = attrgetter("stage")
 
 
 class Transitions:
-    def __init__(self, store: StoreProtocol, lanes: Lanes, limits: Limits, clock: Clock) -> None:
+    def __init__(
+        self, store: StoreProtocol, lanes: Lanes, limits: Limits, streaks: Streaks, clock: Clock
+    ) -> None:
         self._run_store = store.runs
         self._dependencies = store.dependencies
         self._lanes = lanes
         self._limits = limits
+        self._streaks = streaks
         self._clock = clock
         self.next_due = store.runs.next_due()
         """No delayed run is due before this."""
@@ -87,6 +91,8 @@ class Transitions:
         elif (changes_state and stage != "suspended") or stage == "held":
             milestone = _MILESTONE_OF.get(stage, "retrying" if outcomes else "queued")
             self.changes.append(RunChange(milestone, runs, same.get("error"), same.get("reason"), outcomes))
+            if stage not in UNFINISHED and stage != "skipped":
+                self._streaks.note_ends(runs, STATE_OF[stage], same.get("error"), same.get("reason"))
 
     def mark_dealt_with(self, runs: Sequence[RunRecord]) -> None:
         """Dead runs join the history. They had finished already, so nobody is told."""

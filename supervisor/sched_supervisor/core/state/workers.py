@@ -10,6 +10,7 @@ from sched_protocol.jobs import Sharing
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import WorkerStarted, pool_of
 from sched_protocol.records import WorkerState
+from sched_protocol.values import NO_ARGUMENTS
 from sched_supervisor.core.model import RunRecord
 
 WINDOW_RUNS = 1024
@@ -166,6 +167,7 @@ class WorkerRegistry:
         self.by_id: dict[str, WorkerRecord] = {}
         self.kinds: list[WorkerKind] = []
         for worker_id, run in running:
+            run.has_arguments = run.call != NO_ARGUMENTS
             run.call = None  # Its worker has the arguments.
             self.get_or_add(worker_id).hold([run])
 

@@ -127,6 +127,7 @@ class WorkflowLogs:
         """A failed or cancelled workflow keeps them for its retry."""
         records = self.open([run for run in runs if run.stage not in ("succeeded", "skipped")])
         for run, record in records.items():
+            self._store.history.add_messages(run, record.entries, messages[run], self._clock.wall)
             self.add(record, messages[run])
         self.save(records.values())
 

@@ -51,7 +51,7 @@ class Leader:
         self._pool = pool
         self._router = router
         identity = Identity(os.getpid(), os.uname().nodename, pool.name)
-        settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes)
+        settings = Settings(config.keep_runs, config.keep_for, config.keep_bytes, is_continuous=True)
         group = None if config.socket_group is None else group_id(config.socket_group)
         with blocking, ExitStack() as on_failure:
             if inbox := open_folder_inbox(os.path.abspath(config.state), group):

@@ -95,7 +95,7 @@ def _selects(request: requests.ChangeRuns, run: RunRecord) -> bool:
     selector = request.selector
     return (
         # Only the store can test these.
-        selector.since is selector.search is selector.error_group is selector.waiting is None
+        {selector.since, selector.search, selector.error_group, selector.waiting} == {None}
         and (selector.ids is None or run.id in selector.ids)
         and selector.job in (None, run.job)
         and selector.queue in (None, run.queue)

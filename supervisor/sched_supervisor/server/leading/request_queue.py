@@ -11,6 +11,8 @@ from sched_supervisor.engine.waiting import is_queued_read
 
 TURN_REQUESTS = 100
 _TURN_ROWS = 5000
+_SEARCH_ROWS = _TURN_ROWS // 2 + 1
+"""A search tests very many rows, so no two share a turn."""
 _TURN_BYTES = 16 * MIB
 
 
@@ -56,6 +58,12 @@ def _rows_of(request: requests.Request[Any]) -> int:
             return len(ids)
         case requests.Backfill():
             return _TURN_ROWS  # The size of its arguments is not known here, so it shares no turn.
+        case requests.FindSchedules() | requests.ListFailures() | requests.CountRuns():
+            return _SEARCH_ROWS
+        case requests.ListRuns() | requests.ChangeRuns() if (
+            request.selector.search or request.selector.error_group
+        ):
+            return _SEARCH_ROWS
         case requests.ListRuns() | requests.ListSchedules():
             return request.limit
         case requests.GetRun() | requests.ReadOutput() | requests.ReadEvents() | requests.ReadMeters():

@@ -151,6 +151,27 @@ def _workflows(narrow: str) -> list[str]:
     ]
 
 
+def _monitoring(narrow: str) -> list[str]:
+    return [
+        "ALTER TABLE meta ADD COLUMN served_until {real}",
+        "ALTER TABLE attempts ADD COLUMN due_at {real}",
+        "ALTER TABLE schedules ADD COLUMN last_run {bytes}",
+        """CREATE TABLE messages (
+            run {integer}, number {integer}, name {text} NOT NULL, sent_at {real} NOT NULL,
+            value {text} NOT NULL, PRIMARY KEY (run, number))""",
+        """CREATE TABLE streaks (
+            job {text}, kind {text}, schedule {text}, is_enqueued {flag}, since {real} NOT NULL,
+            count {integer} NOT NULL, run {integer} NOT NULL, cause {text},
+            PRIMARY KEY (job, kind, schedule, is_enqueued))""",
+        """CREATE TABLE activity (
+            step {integer}, start {integer}, succeeded {integer} NOT NULL, failed {integer} NOT NULL,
+            ready {integer} NOT NULL, PRIMARY KEY (step, start))"""
+        + narrow,
+        "CREATE TABLE outages (ended_at {real} PRIMARY KEY, began_at {real} NOT NULL)",
+        "CREATE TABLE notifier (id {integer} PRIMARY KEY, incidents {bytes} NOT NULL)",
+    ]
+
+
 def _unique_keys(narrow: str) -> list[str]:
     """The table gets another primary key, which SQLite cannot alter."""
     return [
@@ -174,5 +195,5 @@ def statements(is_postgres: bool) -> list[str]:
     first += _SCHEDULE_OPTIONS
     narrow = "" if is_postgres else " WITHOUT ROWID"
     receipts = [_RECEIPTS + narrow, "CREATE INDEX receipts_by_run ON receipts (run)"]
-    runs = [*_RUNS, *_workflows(narrow), *_FAIRNESS]
+    runs = [*_RUNS, *_workflows(narrow), *_FAIRNESS, *_monitoring(narrow)]
     return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *runs, *_unique_keys(narrow)]

@@ -11,6 +11,7 @@ from sched_supervisor.core.stages import PRUNABLE, STATE_OF, UNFINISHED, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key, read_value
 from sched_supervisor.store.schema import (
+    CALL,
     DELAYED,
     EXPIRING,
     ID_KEY,
@@ -142,7 +143,9 @@ class RunTable:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
             self._database.write(f"DELETE FROM unique_keys WHERE {RUN_KEY} IN ?", ids)
             forget_runs(self._database, ids)
-            forget_workflows(self._database, [run.id for run in runs if run.is_workflow])
+            if workflows := [run.id for run in runs if run.is_workflow]:
+                forget_workflows(self._database, workflows)
+                self._database.write("DELETE FROM messages WHERE run IN ?", workflows)
             for group, members in _groups(runs):
                 self._count(group, members, -1)
             self._counts_table.note_change(0)  # The last id must outlive its row.
@@ -178,7 +181,7 @@ class RunTable:
         return dict(self._database.read("SELECT id, stage FROM runs WHERE id IN ?", ids)) if ids else {}
 
     def call_of(self, run: int) -> bytes:
-        query = "SELECT coalesce(call, (SELECT call FROM calls WHERE run = id)) FROM runs WHERE id = ?"
+        query = f"SELECT {CALL} FROM runs WHERE id = ?"
         if (call := read_value(self._database, bytes, query, run)) is None:
             raise StoreError(f"The store {self._database.label} lacks the arguments of run {run}.")
         return call

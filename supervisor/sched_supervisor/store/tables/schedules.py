@@ -10,19 +10,33 @@ from typing import Any
 from msgspec import msgpack
 
 from sched_protocol.jobs import SlotOptions
+from sched_protocol.limits import MIB
+from sched_protocol.requests import FindSchedules
 from sched_protocol.schedules import Schedule
-from sched_supervisor.core.model import ClockStep, ScheduleState
+from sched_protocol.values import pack_meta
+from sched_supervisor.core.model import ClockStep, LastRun, ScheduleState
+from sched_supervisor.core.store import ScheduleSummary
 from sched_supervisor.store.database import Columns, Database, change, check_key, put, read_value
 from sched_supervisor.store.schema import SCHEDULE_KEY
 
+from .phrase import Phrase
 from .runs import INLINE_BYTES
 
 _PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip", "stalled")
 _CALL = {True: "call", False: "NULL"}
 _SMALL_CALL = f"CASE WHEN length(call) <= {INLINE_BYTES} THEN call END"
 _SIZE = "length(call) + coalesce(length(options), 0)"
+_SCAN_ROWS = 10_000
+_PAGE_BYTES = 4 * MIB
+_ONLY = {
+    None: "TRUE",
+    "paused": "paused",
+    "failing": "(SELECT count FROM streaks WHERE streaks.job = schedules.job AND kind = 'failing'"
+    " AND schedule = name AND NOT is_enqueued) > 0",
+}
 _NO_OPTIONS = SlotOptions()
 _decode_options = msgpack.Decoder(SlotOptions).decode
+_decode_last_run = msgpack.Decoder(LastRun).decode
 _decode_rule = msgpack.Decoder(Schedule).decode
 
 
@@ -67,6 +81,37 @@ class ScheduleTable:
     def stopped(self, keys: Collection[tuple[str, str]]) -> list[ScheduleState]:
         return self._keyed(set(keys), "next_at + 0 IS NULL")
 
+    def existing(self, keys: Collection[tuple[str, str]]) -> set[tuple[str, str]]:
+        return {schedule.key for schedule in self._keyed(set(keys), "TRUE", call="NULL")}
+
+    def set_last_runs(self, runs: Mapping[tuple[str, str], LastRun]) -> None:
+        keys = {"job": [job for job, _ in runs], "name": [name for _, name in runs]}
+        change(self._database, "schedules", keys, {}, {"last_run": [*map(msgpack.encode, runs.values())]})
+
+    def find(self, request: FindSchedules) -> tuple[list[ScheduleState], tuple[str, str] | None]:
+        phrase = request.search and Phrase(request.search)
+        tests = [_ONLY[request.only]]
+        values: list[Any] = []
+        if phrase:
+            test, values = phrase.may_be_in(self._database, ["call", "options"], ["job", "name"])
+            tests.append(f"(length(call) > {INLINE_BYTES} OR {test})")
+        index, bounds = _following(request.job, request.after)
+        query = f"SELECT job, name FROM schedules WHERE {index} ORDER BY job, name LIMIT 1 OFFSET ?"
+        edges = self._database.read(query, *bounds, _SCAN_ROWS - 1)
+        cursor = (edges[0][0], edges[0][1]) if edges else None
+        if cursor:
+            index, bounds = f"{index} AND (job, name) <= (?, ?)", [*bounds, *cursor]
+        # In a CASE, the tests have no say in the choice of index.
+        matching = f"{index} AND CASE WHEN {' AND '.join(tests)} THEN TRUE END ORDER BY job, name LIMIT ?"
+        sizes = self._database.read(
+            f"SELECT {_SIZE} FROM schedules WHERE {matching}", *bounds, *values, request.limit + 1
+        )
+        count = min(bisect_right([*accumulate(size for (size,) in sizes)], _PAGE_BYTES) + 1, request.limit)
+        found = self._select(matching, *bounds, *values, count) if sizes else []
+        if len(sizes) > count:
+            cursor = found[-1].key
+        return [each for each in found if not phrase or _has(each, phrase)], cursor
+
     def broken(self, limit: int) -> list[ScheduleState]:
         return self._select("rule IS NULL ORDER BY job, name LIMIT ?", limit)
 
@@ -81,18 +126,8 @@ class ScheduleTable:
     def page(
         self, job: str | None, after: tuple[str, str], limit: int, calls: bool = True
     ) -> list[ScheduleState]:
-        if job is None:
-            # The code's schedule has the empty name, but no job has, so ("", "") is before them all.
-            return self._select(
-                "(job, name) > (?, ?) ORDER BY job, name LIMIT ?", *after, limit, call=_CALL[calls]
-            )
-        after_job, after_name = after
-        if after_job > job:
-            return []
-        beyond, name = (">", after_name) if after_job == job else (">=", "")
-        return self._select(
-            f"job = ? AND name {beyond} ? ORDER BY name LIMIT ?", job, name, limit, call=_CALL[calls]
-        )
+        index, bounds = _following(job, after)
+        return self._select(f"{index} ORDER BY job, name LIMIT ?", *bounds, limit, call=_CALL[calls])
 
     def stored(self, job: str, after: str, limit: int) -> list[ScheduleState]:
         return self._select("job = ? AND name > ? ORDER BY name LIMIT ?", job, after, limit, call=_SMALL_CALL)
@@ -113,10 +148,19 @@ class ScheduleTable:
             )
         return schedules
 
-    def summary(self, jobs: Collection[str]) -> dict[str, tuple[int, float | None]]:
-        soonest = "min(CASE WHEN NOT paused THEN next_at END)"
-        query = f"SELECT job, count(*), {soonest} FROM schedules WHERE job IN ? GROUP BY job"
-        return {job: (count, next_at) for job, count, next_at in self._database.read(query, jobs)}
+    def summary(self, jobs: Collection[str]) -> dict[str, ScheduleSummary]:
+        """Each part reads an index alone, or only its first entry."""
+        of_job = "FROM schedules AS own WHERE own.job = counted.job"
+        soonest = f"SELECT next_at {of_job} AND next_at IS NOT NULL AND NOT paused ORDER BY next_at LIMIT 1"
+        counted = "SELECT job, count(*) AS total FROM schedules WHERE job IN ? GROUP BY job"
+        paused = f"SELECT count(*) {of_job} AND paused"
+        query = f"SELECT job, total, ({paused}), ({soonest}) FROM ({counted}) AS counted"
+        return {job: ScheduleSummary(*row) for job, *row in self._database.read(query, jobs)}
+
+    def next_unparked(self, job: str) -> float | None:
+        firing = "job = ? AND next_at IS NOT NULL AND CASE WHEN NOT (paused OR parked) THEN TRUE END"
+        query = f"SELECT next_at FROM schedules WHERE {firing} ORDER BY next_at LIMIT 1"
+        return read_value(self._database, float, query, job)
 
     def next_due(self) -> float | None:
         firing = "parked = FALSE AND next_at IS NOT NULL"
@@ -165,22 +209,41 @@ class ScheduleTable:
         fields = {name: getattr(clock_step, name) for name in ("seconds", "noticed_at", "runs_below")}
         put(self._database, "clock_steps", {"number": clock_step.number}, fields | {"job": job, "name": name})
 
-    def _keyed(self, keys: set[tuple[str, str]], condition: str) -> list[ScheduleState]:
+    def _keyed(self, keys: set[tuple[str, str]], condition: str, call: str = "call") -> list[ScheduleState]:
         """The index joins a job and a name into one text, which another pair may share."""
         joined = [job + name for job, name in keys]
-        schedules = self._select(f"{SCHEDULE_KEY} IN ? AND {condition}", joined) if keys else []
+        schedules = self._select(f"{SCHEDULE_KEY} IN ? AND {condition}", joined, call=call) if keys else []
         return sorted((each for each in schedules if each.key in keys), key=attrgetter("key"))
 
     def _select(self, condition: str, *values: Any, call: str = "call") -> list[ScheduleState]:
-        columns = ", ".join(("job", "name", "rule", call, *_PROGRESS, "paused", "options"))
+        columns = ", ".join(("job", "name", "rule", call, *_PROGRESS, "paused", "options", "last_run"))
         rows = self._database.read(f"SELECT {columns} FROM schedules WHERE {condition}", *values)
         return list(map(_schedule, rows))
 
 
+def _following(job: str | None, after: tuple[str, str]) -> tuple[str, list[Any]]:
+    """The condition for the schedules after this key, of one job or of all, and its values."""
+    after_job, after_name = after
+    if job is None:
+        # The code's schedule has the empty name, but no job has, so ("", "") is before them all.
+        return "(job, name) > (?, ?)", [*after]
+    if after_job == job:
+        return "job = ? AND name > ?", [job, after_name]
+    return ("job = ? AND name >= ''", [job]) if after_job < job else ("FALSE", [])
+
+
+def _has(schedule: ScheduleState, phrase: Phrase) -> bool:
+    options = schedule.options
+    texts = schedule.job, schedule.name, options.queue, options.limit_key
+    packed = schedule.call, pack_meta(options.meta)
+    return any(map(phrase.is_in_text, texts)) or any(map(phrase.is_in_packed, packed))
+
+
 def _schedule(row: Sequence[Any]) -> ScheduleState:
-    job, name, rule, call, *progress, paused, options = row
+    job, name, rule, call, *progress, paused, options, last_run = row
     schedule = ScheduleState(job, name, _rule(rule), call or b"", *progress)
     schedule.stalled, schedule.paused = bool(schedule.stalled), bool(paused)
+    schedule.last_run = last_run and _decode_last_run(last_run)
     try:
         schedule.options = _decode_options(options) if options else _NO_OPTIONS
     except ValueError:  # It stops, rather than run outside its queue or its limit.

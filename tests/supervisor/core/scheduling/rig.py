@@ -23,8 +23,10 @@ NOON = utc("2025-06-02 12:00")
 class Rig:
     """Runs succeed at once, but those of `slow` jobs go on until `finish`. Times count from the boot."""
 
-    def __init__(self):
-        self.store = open_store(":memory:", "")
+    def __init__(self, url=":memory:"):
+        self.store = open_store(url, "")
+        self.places = 1000
+        self.error_of = lambda task: "OSError" if task.job in self.failing else None
         self.close, self.store.close = self.store.close, lambda: None
         self.slow, self.failing = set(), set()
         self.started, self.running = [], []
@@ -91,9 +93,10 @@ class Rig:
     def _start(self, specs, at):
         self.running = []
         self.engine = InProcessEngine(self.store, Settings(keep_runs=10**9), at, Random(0))
-        self.engine.pool.add_worker("worker", places=1000)
+        self.engine.pool.add_worker("worker", places=self.places)
         self.reload(*specs)
 
     def _end(self, task):
-        ending, error = ("raised", "OSError") if task.job in self.failing else ("succeeded", None)
+        error = self.error_of(task)
+        ending = "raised" if error else "succeeded"
         self.engine.pool.end(Outcome(task.run, task.attempt, ending, self.now, self.now, error=error))
