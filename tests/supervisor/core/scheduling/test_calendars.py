@@ -95,7 +95,10 @@ def test_an_interval_runs_from_its_start_to_its_end_and_boots_after_that(rig):
     rig.restart(after="1d")
 
     assert (rig.slots(), rig.skipped()) == ([1000, 1000 + HOUR, 1000 + 2 * HOUR], [])
-    assert (rig.client.why("job").job.state, rig.client.health()) == ("idle", [])
+    assert (rig.client.why("job").job.state, [each.kind for each in rig.client.health()]) == (
+        "idle",
+        ["outage"],
+    )
 
 
 def test_a_start_at_the_very_time_of_storing_is_a_slot(rig):

@@ -59,7 +59,7 @@ def test_listings_include_the_schedule_in_the_code(schedules):
     assert names(schedules.page("a", ("", ""), 9)) == ["a", "ax", "ay"]
     assert names(schedules.page("a", ("a", ""), 9)) == ["ax", "ay"]
     assert names(schedules.soonest("a", 9)) == ["ay", "a", "ax"]
-    assert schedules.summary(["a", "c"]) == {"a": (3, NOW + 1)}
+    assert schedules.summary(["a", "c"]) == {"a": (3, 0, NOW + 1)}
 
 
 def test_removing_returns_how_many_there_were(schedules):
