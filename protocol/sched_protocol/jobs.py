@@ -79,6 +79,8 @@ class JobSpec(Struct, frozen=True, omit_defaults=True):
     """This job is enqueued with the id of each run that fails for good."""
     limits: tuple[SharedLimit, ...] = ()
     is_workflow: bool = False
+    hints: tuple[tuple[str, str, str], ...] = ()
+    """A worker adds the parameters' names, annotations as Python and defaults as JSON, where known."""
 
     @property
     def first_name(self) -> str:

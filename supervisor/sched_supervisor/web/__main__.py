@@ -10,6 +10,7 @@ from sched_supervisor import sidecar
 
 from .app import build_app
 from .auth import Access
+from .reader import read_prefix
 
 
 def main() -> None:
@@ -17,7 +18,8 @@ def main() -> None:
     listener = socket.socket(fileno=int(descriptor))
     address, port = listener.getsockname()[:2]
     names = [host, *os.environ.get("SCHED_WEB_HOSTS", "").split(",")]
-    app = build_app(os.environ["SCHED_STATE"], Access(os.environ["SCHED_WEB_TOKEN"], address, port, names))
+    access = Access(os.environ["SCHED_WEB_TOKEN"], address, port, names)
+    app = build_app(os.environ["SCHED_STATE"], access, read_prefix(os.environ.get("SCHED_WEB_PREFIX", "")))
     # No access log: the link carries the token.
     config = uvicorn.Config(app, log_config=None, access_log=False, server_header=False, ws="none")
     sidecar.run(lambda: uvicorn.Server(config).run([listener]))

@@ -13,6 +13,7 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from sched_jobs import AsyncClient
+from sched_jobs.transport import to
 from sched_protocol.errors import Forbidden, SchedError, StoreFailed, UnknownJob, UnknownRun, Unreachable
 
 from .auth import Access, AuthMiddleware
@@ -32,7 +33,7 @@ _REFUSALS: dict[type[Exception], tuple[int, str]] = {
 _ROUTES = [
     *pages.ROUTES,
     *runs.ROUTES,
-    Route("/actions/{action}", actions.run_action, methods=["POST"]),
+    *actions.ROUTES,
     Route("/events", events.events),
     Route("/metrics", metrics.metrics),
     Mount("/static", StaticFiles(packages=[(__package__, "static")])),
@@ -42,11 +43,12 @@ _ROUTES = [
 def build_app(address: str, access: Access, prefix: str = "") -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, object]]:
-        client = AsyncClient(address, timeout=_TIMEOUT_SECONDS)
+        transport = to(address, _TIMEOUT_SECONDS)
+        client = AsyncClient(transport)
         sampler = Sampler()
         async with asyncio.TaskGroup() as tasks:
             sampling = tasks.create_task(sampler.follow(client))
-            yield {"client": client, "sampler": sampler}
+            yield {"client": client, "transport": transport, "sampler": sampler}
             sampling.cancel()
 
     handlers = dict.fromkeys((SchedError, HTTPException, Exception), _error_response)

@@ -5,12 +5,14 @@ import re
 import socket
 from collections.abc import Iterable
 from ipaddress import ip_address
+from urllib.parse import unquote
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from .reader import prefix
 from .rendering import refusal
 
 _HEADERS = {
@@ -25,6 +27,7 @@ _HEADERS = {
     "X-Frame-Options": "DENY",
 }
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+?)\.?)(?::([0-9]{1,5}))?")
+_LINK = re.compile(r"[?&]token=([^&#\s]+)")
 _FORWARDED_OVER_TLS = {
     "x-forwarded-proto": re.compile(r"https\b"),
     "x-forwarded-scheme": re.compile(r"https\b"),
@@ -54,11 +57,20 @@ class Access:
             return False
 
     def cookie(self, request: Request) -> str:
-        """Browsers share cookies between a host's ports, so each port has one, and none holds the token."""
-        host = _HOST.fullmatch(request.headers["host"].lower())
-        name = f"sched_{host[3] if host and host[3] else self._port}"
+        """It does not hold the token."""
         secure = "; Secure" if _came_over_tls(request) else ""
-        return f"{name}={self.session}; Path=/; HttpOnly; SameSite=Lax{secure}"
+        path = prefix.get() or "/"
+        return f"{self.cookie_name(request)}={self.session}; Path={path}; HttpOnly; SameSite=Lax{secure}"
+
+    def cookie_name(self, request: Request) -> str:
+        """Browsers share cookies between a host's ports, so each port and each prefix has its own."""
+        host = _HOST.fullmatch(request.headers["host"].lower())
+        return f"sched_{host[3] if host and host[3] else self._port}{prefix.get().replace('/', '_')}"
+
+    def accepts(self, typed: str) -> bool:
+        """It may be the token or a link that has it. In an address, a token's plus signs arrive as spaces."""
+        forms = [typed.strip(), typed.replace(" ", "+"), *map(unquote, _LINK.findall(typed))]
+        return any(_same(form, self.token) for form in forms)
 
 
 class AuthMiddleware:
@@ -72,7 +84,7 @@ class AuthMiddleware:
             return
         request = Request(scope)
         access = self._access
-        token_in_url = _same(request.query_params.get("token", "").strip(), access.token)
+        token_in_url = access.accepts(request.query_params.get("token", ""))
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
@@ -80,7 +92,7 @@ class AuthMiddleware:
                 headers.update(_HEADERS)
                 headers["Cache-Control"] = "no-cache" if _is_static(request) else "no-store"
                 if location := headers.get("location"):  # Only the browser knows a proxy's scheme and port.
-                    headers["Location"] = location.removeprefix(str(request.base_url).removesuffix("/"))
+                    headers["Location"] = _relative(location, request)
                 if token_in_url and app is self._app:
                     headers.append("Set-Cookie", access.cookie(request))
             await send(message)
@@ -98,15 +110,28 @@ class AuthMiddleware:
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         has_token = token_in_url or (scheme.lower() == "bearer" and _same(bearer.strip(), access.token))
         if not has_token and not any(_same(value, access.session) for value in request.cookies.values()):
-            wrong = bearer or "token" in request.query_params
-            text = "Open the link in the supervisor's log, or give the token from it."
-            response = refusal(request, 401, "Wrong token" if wrong else "Token needed", text, framed=False)
-            response.headers["WWW-Authenticate"] = "Bearer"
-            return response
+            return _ask_for_token(request, access, was_given=bool(bearer) or "token" in request.query_params)
         if request.method not in ("GET", "HEAD") and not _is_same_origin(request, access, has_token):
             text = "Changes are taken only from the dashboard's own pages, or with a Bearer token."
             return refusal(request, 403, "Cross-site request refused", text, framed=False)
         return None
+
+
+def _ask_for_token(request: Request, access: Access, was_given: bool) -> Response:
+    title = "Token needed"
+    text = "Open the link in the supervisor's log, or paste it or its token here."
+    if was_given or access.cookie_name(request) in request.cookies:
+        title = "Wrong token" if was_given else "The token has changed"
+        text = f"Each restart of the supervisor makes a new token, unless SCHED_WEB_TOKEN is set. {text}"
+    response = refusal(request, 401, title, text, framed=False)
+    response.headers["WWW-Authenticate"] = "Bearer"
+    return response
+
+
+def _relative(location: str, request: Request) -> str:
+    """Starlette's own redirects are absolute, and lack the prefix."""
+    origin = str(request.base_url).removesuffix("/")
+    return prefix.get() + location.removeprefix(origin) if location.startswith(origin) else location
 
 
 def _is_same_origin(request: Request, access: Access, has_token: bool) -> bool:

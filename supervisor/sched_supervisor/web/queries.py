@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.inspect import type_info
 from starlette.requests import Request
 
 from sched_jobs import AsyncClient
@@ -17,7 +18,19 @@ from sched_protocol.text import quoted
 
 T = TypeVar("T")
 
-FILTERS = ("state", "job", "queue", "since", "limit_key", "schedule", "parent", "search", "error_group")
+FILTERS = (
+    "state",
+    "job",
+    "queue",
+    "since",
+    "limit_key",
+    "schedule",
+    "parent",
+    "search",
+    "error_group",
+    "waiting",
+)
+_FILTER_TYPES = {field.name: field.type for field in msgspec.structs.fields(Selector)}
 _SEARCH_SECONDS = 1.0
 
 
@@ -36,8 +49,21 @@ async def leader_status(client: AsyncClient) -> Status:
 def checked(value: object, kind: Any, field: str) -> Any:
     try:
         return msgspec.convert(value, kind, strict=False)
-    except msgspec.ValidationError as error:
-        raise InvalidRequest(f"{field} cannot be {quoted(value)}: {error}") from None
+    except msgspec.ValidationError:
+        raise InvalidRequest(f"{field} must be {_expected(type_info(kind))}, not {quoted(value)}") from None
+
+
+def _expected(kind: msgspec.inspect.Type) -> str:
+    match kind:
+        case msgspec.inspect.IntType(ge=least):
+            return f"a whole number from {least or 0} on, of at most 18 digits"
+        case msgspec.inspect.StrType(min_length=shortest, max_length=longest) if longest:
+            return f"text of {shortest or 0} to {longest} characters, without NUL"
+        case msgspec.inspect.LiteralType(values=values):
+            return f"one of {', '.join(sorted(map(str, values)))}"
+        case msgspec.inspect.UnionType(types=(part, *_)) | msgspec.inspect.ListType(item_type=part):
+            return _expected(part)
+    return "as the dashboard's own links have it"
 
 
 def run_id(text: str, field: str = "the run's id") -> int:
@@ -61,13 +87,14 @@ def selector_of(query: Mapping[str, str]) -> Selector:
     fields = filters_of(query)
     if "search" in fields:
         fields["search"] = fields["search"].strip()
+    if "parent" in fields:
+        fields["parent"] = run_id(fields["parent"], "parent")
     if "since" in fields:
         try:
             fields["since"] = max(time.time() - seconds(query["since"], "since"), 0.0)
         except ValueError as error:
             raise InvalidRequest(str(error)) from None
-    selector: Selector = checked(fields, Selector, "the filter")
-    return selector
+    return Selector(**{name: checked(value, _FILTER_TYPES[name], name) for name, value in fields.items()})
 
 
 async def find_runs(

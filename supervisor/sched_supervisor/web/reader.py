@@ -12,6 +12,7 @@ from starlette.routing import BaseRoute, Match
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from sched_protocol.schedules.zones import zone
+from sched_protocol.text import quoted
 from sched_supervisor.formatting import reader_zone
 
 prefix = ContextVar("prefix", default="")
@@ -19,10 +20,12 @@ prefix = ContextVar("prefix", default="")
 _PREFIX = re.compile(r"(?:/(?!\.\.?(?:/|$))[A-Za-z0-9._~-]+)*")
 
 
-def read_prefix(text: str) -> str | None:
+def read_prefix(text: str) -> str:
     """Only plain path segments pass, as the prefix goes into links, redirects and cookies."""
     path = f"/{text.strip().strip('/')}".removesuffix("/")
-    return path if _PREFIX.fullmatch(path) else None
+    if not _PREFIX.fullmatch(path):
+        raise ValueError(f"SCHED_WEB_PREFIX must be a plain path, such as /sched, not {quoted(text)}")
+    return path
 
 
 class ReaderMiddleware:
@@ -34,7 +37,7 @@ class ReaderMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
             request = HTTPConnection(scope)
-            root = self._default_prefix or read_prefix(request.headers.get("x-forwarded-prefix", "")) or ""
+            root = self._default_prefix or _forwarded_prefix(request)
             prefix.set(root)
             reader_zone.set(_zone_of(request))
             scope = {**scope, "path": self._own_path(scope, root)}
@@ -47,6 +50,13 @@ class ReaderMiddleware:
             return path
         is_ours = any(route.matches(scope)[0] != Match.NONE for route in self._routes)
         return path if is_ours else path.removeprefix(root) or "/"
+
+
+def _forwarded_prefix(request: HTTPConnection) -> str:
+    """Any peer is believed, as a lie only spoils the liar's own links."""
+    with suppress(ValueError):
+        return read_prefix(request.headers.get("x-forwarded-prefix", ""))
+    return ""
 
 
 def _zone_of(request: HTTPConnection) -> tzinfo | None:

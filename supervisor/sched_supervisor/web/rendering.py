@@ -16,6 +16,7 @@ from sched_protocol.text import plural, printable
 from sched_protocol.values import show, show_call
 from sched_supervisor import formatting
 
+from .arguments import fields_of
 from .reader import prefix
 
 
@@ -47,7 +48,7 @@ _templates = Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_templates.globals.update(url=url, between=formatting.between, now=time.time)
+_templates.globals.update(url=url, fields_of=fields_of, between=formatting.between, now=time.time)
 _templates.filters.update(
     awaited=formatting.awaited,
     commands=_with_commands,
@@ -75,7 +76,8 @@ def refusal(request: Request, code: int, title: str, message: str, framed: bool 
     if "application/json" in accepted:
         return JSONResponse({"message": printable(message)}, code)
     if "text/html" in accepted or is_refresh(request):
-        return page("error" if framed else "gate", code, code=code, title=title, message=message)
+        kept = [(name, value) for name, value in request.query_params.multi_items() if name != "token"]
+        return page("error" if framed else "gate", code, code=code, title=title, message=message, kept=kept)
     return PlainTextResponse(f"{title}: {printable(message)}\n", code)
 
 

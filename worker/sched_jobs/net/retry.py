@@ -25,7 +25,7 @@ _LONGEST_OFFER = 2.0
 _WARNING_SECONDS = 60.0
 _FIRST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.2
-_OLDEST_RESEND = 240.0
+OLDEST_RESEND = 240.0
 """A supervisor may have forgotten an older request, so a client that was frozen or suspended gives it up."""
 _BOOT_CLOCK = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 """This clock goes on through a suspend, as CLOCK_MONOTONIC does on macOS."""
@@ -87,7 +87,8 @@ class RetryingTransport:
     def request(self, request: Request[Answer]) -> Answer:
         return cast(Answer, in_thread(self._deliver(new_request_id(), request, monotonic())))
 
-    async def arequest(self, request: Request[Answer]) -> Answer:
+    async def arequest(self, request: Request[Answer], request_id: bytes | None = None) -> Answer:
+        """A caller that may itself be asked twice gives the same `request_id` both times."""
         import asyncio
 
         semaphores = self._semaphores()
@@ -98,7 +99,7 @@ class RetryingTransport:
             wait = 0
         start = monotonic()
         async with semaphores.polls if wait else semaphores.requests:
-            return cast(Answer, await on_loop(self._deliver(new_request_id(), request, start)))
+            return cast(Answer, await on_loop(self._deliver(request_id or new_request_id(), request, start)))
 
     def submit(
         self, request_id: bytes, request: Request[Answer], follows_commit: bool = False
@@ -141,7 +142,7 @@ class RetryingTransport:
         patience = _patience_for(request) if inbox else "full"
         in_doubt = False
         delay = 0.0
-        forgotten_at = time.clock_gettime(_BOOT_CLOCK) + _OLDEST_RESEND
+        forgotten_at = time.clock_gettime(_BOOT_CLOCK) + OLDEST_RESEND
         while True:
             cause = ""
             failure = None

@@ -16,6 +16,7 @@ from sched_protocol.wire import Deframer
 from sched_worker import messages
 from sched_worker.config import BootError
 from sched_worker.discovery import Program, discover
+from sched_worker.discovery.hints import described_spec
 from sched_worker.discovery.loaded import LoadedSources
 from sched_worker.system.journal import Journal
 
@@ -92,7 +93,7 @@ class Worker:
         if self._role.reports_sources:
             self._report_sources()
             self._executor.after_run = self._report_sources
-        specs = [job.spec for job in program.jobs.values()]
+        specs = [described_spec(job) for job in program.jobs.values()]
         self._connection.introduce(messages.Booted(specs, program.notices, is_traced=bool(tracers.tracers)))
         return program
 

@@ -76,5 +76,5 @@ def _fields(record: Struct) -> dict[str, Any]:
             fields["data"] = record.data
         case JobInfo():
             fields |= asdict(fields.pop("spec"))
-            del fields["parameters"], fields["slot_window"]
+            del fields["parameters"], fields["slot_window"], fields["hints"]
     return fields

@@ -19,7 +19,7 @@ function switchTheme() {
 const shortcuts = {
   j: () => step(1),
   k: () => step(-1),
-  x: () => document.activeElement.closest("[data-row]")?.querySelector("input")?.click(),
+  x: () => document.activeElement.closest("[data-row]")?.querySelector("input[type=checkbox]")?.click(),
   "/": () => document.querySelector("main input[type=search]")?.select(),
   "?": () => help.showModal(),
 };

@@ -1,0 +1,1 @@
+"""These modules carry out what the buttons ask for."""
