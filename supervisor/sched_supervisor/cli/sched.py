@@ -15,6 +15,7 @@ from .output.exits import errors_as_exits
 # Each row has a section of the help, a module of `commands/`, and the commands that the module defines.
 _COMMANDS = [
     ("Look", "listings", ["jobs", "queues", "workers", "runs"]),
+    ("Look", "failures", ["failures"]),
     ("Look", "why", ["why"]),
     ("Look", "next_slots", ["next"]),
     ("Runs", "runs", ["run", "find", "show", "logs", "events"]),
@@ -77,6 +78,7 @@ _EPILOG = """\b
 Examples:
   sched run mail.send '"a@example.org"' --wait
   sched runs --state failed --since 1h
+  sched runs --search order=4711
   sched why reports.nightly
   sched next '30 2 * * MON-FRI' --tz Europe/Berlin
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+from importlib.util import find_spec
 
 from sched_protocol.postgres_urls import postgres_url as postgres_url
 from sched_protocol.postgres_urls import refuse_if_miswritten
@@ -11,6 +12,11 @@ MEMORY = ":memory:"
 DEFAULT_FILE = "sched.db"
 
 _URL = re.compile(r"\s*([a-z][a-z0-9+.-]*)://(.*?)\s*", re.IGNORECASE | re.DOTALL)
+
+
+def require_psycopg() -> None:
+    if find_spec("psycopg") is None:
+        raise StoreError("A PostgreSQL store needs psycopg: pip install 'psycopg[binary]'")
 
 
 def sqlite_path(location: str) -> str:

@@ -1,10 +1,13 @@
 """`sched cancel`, `retry` and `delete` change the runs that are named or selected."""
 
+import time
 from typing import Any
 
 import click
 
 from sched_jobs import Client
+from sched_jobs.client.queries import Plan
+from sched_protocol.records import RunInfo
 from sched_protocol.requests import CHUNK, Action, ListRuns, Selector
 from sched_protocol.text import plural
 from sched_supervisor.cli.options.connection import connect
@@ -15,19 +18,26 @@ from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import note, say
 from sched_supervisor.cli.output.wording import first_few
-from sched_supervisor.formatting import PAST_TENSE
+from sched_supervisor.formatting import PAST_TENSE, shown_state
 
 _SHOWN = 5
+_SETTLE_SECONDS = 0.5
+"""Most jobs end this soon after a cancel, and need not be reported as stopping."""
+_POLL_SECONDS = 0.02
 _RULES: dict[Action, str] = {
     "cancel": "only queued and running runs can be cancelled",
     "retry": "only failed and cancelled runs can be retried",
     "delete": "a running run must be cancelled first, and a step stays while its workflow may need it",
 }
+_DELETE_WARNING = "Queued runs that are deleted never run, and nor do the runs that follow them."
 
 change_options = together(
     click.argument("runs", nargs=-1, type=RUN, metavar="[RUN]..."),
     filter_options,
     click.option("--dry-run", is_flag=True, help="Only count the runs that it would change."),
+    click.option(
+        "--ask", "-i", is_flag=True, help="Count the runs and ask. Then change those, and no others."
+    ),
 )
 
 
@@ -59,6 +69,7 @@ def retry(accept_changes: bool, **options: Any) -> None:
     Examples:
       sched retry 41
       sched retry --job mail.send --state failed --since 2h
+      sched retry --search tenant=7 --ask
     """
     _change("retry", {"accept_changes": accept_changes}, **options)
 
@@ -66,7 +77,7 @@ def retry(accept_changes: bool, **options: Any) -> None:
 @click.command()
 @change_options
 def delete(**options: Any) -> None:
-    """Remove runs from the history, queued ones too. It does not ask.
+    """Remove runs from the history, queued ones too. It asks only with --ask.
 
     \b
     Examples:
@@ -77,49 +88,88 @@ def delete(**options: Any) -> None:
 
 
 def _change(
-    action: Action, how: dict[str, bool], runs: tuple[int | str, ...], dry_run: bool, **where: Any
+    action: Action, how: dict[str, bool], runs: tuple[int | str, ...], dry_run: bool, ask: bool, **where: Any
 ) -> None:
     where = {name: value for name, value in where.items() if value is not None}
     if not runs and not where:
         raise click.UsageError(
             f"Name the runs to {action}, or select them by --job, --queue, --state, --since, --limit-key,"
-            " --schedule or --parent."
+            " --schedule, --parent, --search or --error-group."
         )
     client = connect(wait=True)
     rule = _RULES[action]
     verb = f"Would {action}" if dry_run else PAST_TENSE[action]
+    plan = _confirmed(client, action, runs, how | where) if ask and not dry_run else None
     with progress_display() as report:
-        count = getattr(client, action)(
-            *runs, dry_run=dry_run, progress=lambda count: report(f"{verb} {count:,} so far"), **how, **where
-        )
+
+        def progress(count: int) -> None:
+            report(f"{verb} {count:,} so far")
+
+        if plan:
+            count = client.apply(plan, progress=progress)
+        else:
+            count = getattr(client, action)(*runs, dry_run=dry_run, progress=progress, **how, **where)
     if "job" in where and not count:
         client.why(where["job"])  # A misspelt name raises, with a suggestion.
-    say(f"{verb} {plural(count, 'run')}.")
     if action == "cancel" and count and not dry_run:
-        _note_clean_ups(client, runs, where)
+        _report_cancel(client, count, plan.runs if plan else [client.get(run).id for run in runs], where)
+    else:
+        say(f"{verb} {plural(count, 'run')}.")
+    if plan and count < len(plan.runs):
+        note(f"That leaves out {plural(len(plan.runs) - count, 'run')}, which changed after the count.")
     named = set(runs)
     if count < len(named) and not where:
         if len(named) == 1:
-            raise Failure(f"The state of run {runs[0]} is {client.show(runs[0]).state}, and {rule}.")
+            raise Failure(f"The state of run {runs[0]} is {shown_state(client.show(runs[0]))}, and {rule}.")
         raise Failure(f"That leaves out {plural(len(named) - count, 'run')}: {rule}.")
 
 
-def _note_clean_ups(client: Client, named: tuple[int | str, ...], where: dict[str, Any]) -> None:
-    """A workflow stays unfinished after its cancel, which would look as if that had failed."""
+def _confirmed(client: Client, action: Action, runs: tuple[int | str, ...], how: dict[str, Any]) -> Plan:
+    with progress_display() as report:
+        plan = client.plan(action, *runs, progress=lambda count: report(f"Counted {count:,} so far"), **how)
+    if plan.runs:
+        if action == "delete" and how.get("state", "queued") == "queued":
+            note(_DELETE_WARNING)
+        question = f"{action.capitalize()} {plural(len(plan.runs), 'run')} ({first_few(plan.runs, _SHOWN)})?"
+        if not click.confirm(question, err=True):
+            raise Failure("Nothing was changed.")
+    return plan
+
+
+def _report_cancel(client: Client, count: int, ids: list[int], where: dict[str, Any]) -> None:
+    """A run may stay unfinished after its cancel, which would look as if that had failed."""
     workflows = workflow_names(client)
-    if named:
-        ids = tuple(client.get(run).id for run in named[:CHUNK])
-        runs = [] if where else client.request(ListRuns(Selector(ids=ids))).runs
-    else:
-        filters: list[dict[str, Any]] = [
-            {"job": job, "state": state} for job in workflows for state in ("queued", "running")
-        ]
-        fitting = [each | where for each in filters if where | each == each | where]
-        runs = [run for each in fitting for run in client.runs(limit=_SHOWN + 1, **each)]
-    if left := sorted({run.id for run in runs if run.job in workflows and not run.finished}):
+    stopping = _stopping(client, ids) if ids else _stopping_by_filter(client, where, workflows)
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    while any(run.state == "running" for run in stopping) and time.monotonic() < deadline:
+        time.sleep(_POLL_SECONDS)
+        stopping = _stopping(client, [run.id for run in stopping])
+    left = sorted(run.id for run in stopping)[:count]
+    if count > len(left):
+        say(f"Cancelled {plural(count - len(left), 'run')}.")
+    if left:
+        say(f"Stopping {plural(len(left), 'run')}: {first_few(left, _SHOWN)}.")
+    if any(run.job not in workflows for run in stopping):
+        note("A running job has its stop_grace to end by itself, and is killed after that.")
+    if cleaning := sorted(run.id for run in stopping if run.job in workflows):
         subject = (
-            f"Run {left[0]} is a workflow"
-            if len(left) == 1
-            else f"Runs {first_few(left, _SHOWN)} are workflows"
+            f"Run {cleaning[0]} is a workflow"
+            if len(cleaning) == 1
+            else f"Runs {first_few(cleaning, _SHOWN)} are workflows"
         )
         note(f"{subject}, and may first run steps to clean up. A second cancel ends that at once.")
+
+
+def _stopping(client: Client, ids: list[int]) -> list[RunInfo]:
+    chunks = (tuple(ids[start : start + CHUNK]) for start in range(0, len(ids), CHUNK))
+    runs = (run for chunk in chunks for run in client.request(ListRuns(Selector(ids=chunk))).runs)
+    return [run for run in runs if run.is_stopping]
+
+
+def _stopping_by_filter(client: Client, where: dict[str, Any], workflows: set[str]) -> list[RunInfo]:
+    """A workflow that cleans up goes back and forth between the two states."""
+    wanted = where.get("state")
+    states = ["running"] if wanted == "running" else ["queued", "running"]
+    filters: list[dict[str, Any]] = [where | {"state": state} for state in states]
+    runs = {run.id: run for each in filters for run in client.runs(**each)}
+    return [run for run in runs.values() if run.is_stopping and (wanted != "queued" or run.job in workflows)]

@@ -1,21 +1,28 @@
 """`sched jobs`, `queues`, `workers` and `runs` each print a table, or its records as JSON."""
 
-from itertools import islice
+from itertools import chain
 from typing import Any
 
 import click
 
-from sched_jobs import UnknownJob
-from sched_protocol.records import JobInfo
-from sched_protocol.requests import CHUNK
+from sched_protocol.records import JobInfo, RunInfo
 from sched_protocol.text import plural
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import all_runs, filter_options
+from sched_supervisor.cli.options.looking import connect_or_read
+from sched_supervisor.cli.options.selection import filter_options, note_if_misspelt, paused_jobs, run_pages
 from sched_supervisor.cli.options.types import count
 from sched_supervisor.cli.output.json import json_option, print_array
-from sched_supervisor.cli.output.text import note, table
-from sched_supervisor.cli.output.wording import remark, requested_at, took
-from sched_supervisor.formatting import local, relative, size
+from sched_supervisor.cli.output.text import note, paged_table, table
+from sched_supervisor.cli.output.wording import (
+    coming,
+    in_zone,
+    is_from_store,
+    remark,
+    requested_at,
+    took,
+    zone_name,
+)
+from sched_supervisor.formatting import relative, shown_state, size
 
 _RUNS_IN_TABLE = 50
 
@@ -24,24 +31,46 @@ _RUNS_IN_TABLE = 50
 @json_option
 def jobs(as_json: bool) -> None:
     """List the jobs, and when each runs next."""
-    found = connect().jobs()
+    client = connect_or_read()
+    found = client.jobs()
+    if is_from_store():
+        note("No worker is counted, and no slot fires until a supervisor serves.")
     if as_json:
         print_array(found)
         return
+    paused = set(paused_jobs(client, found))
     rows = (
-        (job.name, job.state, relative(job.next_at), job.runs["queued"], job.runs["failed"], _schedules(job))
+        (
+            job.name,
+            _state(job, job.name in paused),
+            None if job.name in paused else coming(job),
+            job.runs["queued"],
+            job.runs["failed"],
+            _schedules(job),
+        )
         for job in found
     )
     table(("JOB", "STATE", "NEXT", "QUEUED", "FAILED", "SCHEDULE"), rows, "There are no jobs.")
     for job in found:
-        if job.runs["queued"] and not job.workers:
+        if job.runs["queued"] and not (job.workers or is_from_store()):
             note(f"No worker can run {job.name}, which has {plural(job.runs['queued'], 'run')} waiting.")
+
+
+def _state(job: JobInfo, is_paused: bool) -> str:
+    """It is one word for a script, and calls a job failing only if `sched health` does."""
+    words = (
+        [job.state] * (job.state in ("running", "cancelled"))
+        + ["paused"] * is_paused
+        + ["failing"] * job.is_failing
+    )
+    return ",".join(words) or ("idle" if job.state == "failed" else job.state)
 
 
 def _schedules(job: JobInfo) -> str:
     in_code = [str(job.spec.schedule)] if job.spec.schedule and job.schedules else []
     added = job.schedules - len(in_code)
-    return ", ".join(in_code + ([f"{added:,} added"] if added else []))
+    counts = {"added": added, "paused": job.paused_schedules}
+    return ", ".join(in_code + [f"{count:,} {word}" for word, count in counts.items() if count])
 
 
 @click.command()
@@ -104,24 +133,22 @@ def runs(limit: int | None, as_json: bool, **where: Any) -> None:
     \b
     Examples:
       sched runs --state failed --since 1h
+      sched runs --search a@example.org
       sched runs --job mail.send --json
     """
-    client = connect()
-    cut_short = limit is None and not as_json
-    found = client.runs(limit=_RUNS_IN_TABLE + 1 if cut_short else min(limit or CHUNK, CHUNK), **where)
-    shown = islice(all_runs(client, found, where), _RUNS_IN_TABLE if cut_short else limit or None)
+    client = connect_or_read()
     if as_json:
-        print_array(shown)
+        found = print_array(chain.from_iterable(run_pages(client, where, limit or None)))
     else:
-        rows = (
-            (run.id, run.job, run.state, run.attempts, local(requested_at(run)), took(run), remark(run))
-            for run in shown
-        )
-        table(("RUN", "JOB", "STATE", "TRIES", "TIME", "TOOK", "NOTE"), rows, "No runs match.")
-    if cut_short and len(found) > _RUNS_IN_TABLE:
-        note(f"These are the newest {_RUNS_IN_TABLE}. --limit 0 lists all.")
-    if where["job"] and not found:
-        try:
-            client.why(where["job"])
-        except UnknownJob as error:
-            note(str(error))
+        pages = run_pages(client, where, _RUNS_IN_TABLE if limit is None else limit or None)
+        headings = "RUN", "JOB", "STATE", "TRIES", f"TIME ({zone_name()})", "TOOK", "ARGUMENTS", "NOTE"
+        found = paged_table(headings, (map(_run_row, page) for page in pages), "No runs match.")
+        if limit is None and found == _RUNS_IN_TABLE:
+            note(f"These are the newest {_RUNS_IN_TABLE}. --limit 0 lists all.")
+    if not found:
+        note_if_misspelt(client, where["job"])
+
+
+def _run_row(run: RunInfo) -> tuple[object, ...]:
+    when = in_zone(requested_at(run))
+    return run.id, run.job, shown_state(run), run.attempts, when, took(run), run.arguments, remark(run)

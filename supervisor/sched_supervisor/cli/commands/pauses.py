@@ -1,10 +1,14 @@
 """`sched pause` holds back a job, a schedule, a queue or everything, and `sched resume` lets it go."""
 
+from shlex import quote
+
 import click
 
+from sched_jobs import Client
+from sched_protocol.records import JobInfo
 from sched_protocol.text import one_line
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import complete_job, complete_queue
+from sched_supervisor.cli.options.selection import complete_job, complete_queue, paused_jobs
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.output.text import note, say
 from sched_supervisor.cli.output.wording import first_few
@@ -54,15 +58,31 @@ def resume(job: str | None, queue: str | None, schedule: str | None) -> None:
     scope = _scope(job, queue, schedule)
     client = connect(wait=True)
     client.resume(job, queue=queue, schedule=schedule)
-    say(f"Resumed {scope}.")
     why = client.why(job) if job else None
-    jobs = [why.job] if why else client.jobs()
-    held = [each.name for each in jobs if each.state == "paused" and queue in (None, each.spec.queue)]
-    if held:
+    if others := _wider_pauses(client, why.job if why else None, queue, schedule):
+        say(f"Lifted any pause of {scope} itself, but it stays paused:")
+        for other in others:
+            say(f"  {one_line(other)} lets it go on.")
+        return
+    say(f"Resumed {scope}.")
+    jobs = [] if why else [each for each in client.jobs() if queue in (None, each.spec.queue)]
+    if held := paused_jobs(client, jobs):
         names = first_few(held, _JOBS_SHOWN)
         note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
     elif why and schedule is None and any(each.paused for each in why.schedules):
         note(one_line(f"Another pause still holds a schedule of {job}. `sched why {job}` says which."))
+
+
+def _wider_pauses(client: Client, job: JobInfo | None, queue: str | None, schedule: str | None) -> list[str]:
+    """While everything is paused, a queue's own pause cannot be told from that."""
+    found = []
+    if (job or queue) and client.status().paused:
+        found.append("Everything is paused: `sched resume`")
+    elif job and any(each.paused and each.name == job.spec.queue for each in client.queues()):
+        found.append(f"Queue {job.spec.queue} is paused: `sched resume --queue {quote(job.spec.queue)}`")
+    if job and job.paused and schedule is not None:
+        found.append(f"The job is paused: `sched resume {quote(job.name)}`")
+    return found
 
 
 def _scope(job: str | None, queue: str | None, schedule: str | None) -> str:

@@ -1,25 +1,37 @@
 """`sched run` enqueues a run, and `sched find`, `show`, `logs` and `events` follow runs."""
 
+from contextlib import suppress
 from itertools import groupby, islice
 from textwrap import indent
 from typing import Any
 
 import click
 
-from sched_jobs import MISSED, Event, Run, RunFailed, Unreachable
+from sched_jobs import MISSED, Client, Event, Run, RunFailed, Unreachable
 from sched_protocol import values
-from sched_protocol.records import RUNS_CHANNEL, AttemptInfo, Progress, RunStatus
+from sched_protocol.errors import InvalidRequest
+from sched_protocol.records import RUNS_CHANNEL, AttemptInfo, MessageInfo, Progress, RunStatus
+from sched_protocol.requests import ExplainRun, ListMessages
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
+from sched_supervisor.cli.options.looking import connect_or_read
 from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import DURATION, INSTANT, RUN, count
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import json_option, plain, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
-from sched_supervisor.cli.output.text import labelled, note, say
-from sched_supervisor.cli.output.wording import first_few, in_full, progress, remark, took
-from sched_supervisor.formatting import awaited, local
+from sched_supervisor.cli.output.text import labelled, note, say, section
+from sched_supervisor.cli.output.wording import (
+    first_few,
+    in_full,
+    is_from_store,
+    progress,
+    remark,
+    took,
+    zone_name,
+)
+from sched_supervisor.formatting import WITH_ZONE, awaited, between, duration, local, shown_state
 
 from .step_tree import read_tree, tree_lines
 
@@ -82,7 +94,9 @@ def _wait_with_progress(handle: Run[Any]) -> RunStatus:
                 except TimeoutError:
                     status = handle.status()
                     amount = status.progress or Progress()
-                    text = ", ".join(filter(None, [f"Run {status.id}: {status.state}", remark(status)]))
+                    text = ", ".join(
+                        filter(None, [f"Run {status.id}: {shown_state(status)}", remark(status)])
+                    )
                     report(text, amount.done, amount.total)
     except KeyboardInterrupt:
         note(f"Run {handle.id} goes on. `sched cancel {handle.id}` ends it.")
@@ -129,52 +143,68 @@ def show(run: int | str, as_json: bool) -> None:
 
     Long values are cut. --json has them whole. A workflow's steps are shown as a tree.
     """
-    client = connect()
+    client = connect_or_read()
     status = client.show(run)
     tree = read_tree(client, status) if status.steps else None
+    holds, messages = _circumstances(client, status)
     if as_json:
-        print_json(plain(status) | {"tree": tree})
+        print_json(plain(status) | {"tree": tree, "holds": holds, "messages": messages})
         return
     result = status.packed_result
     parents = status.waiting_for
+    is_skipped = status.state == "skipped"
     labelled(
         {
             "Run": status.id,
             "Job": status.job,
-            "State": status.state,
+            "State": shown_state(status)
+            + ", as last stored" * (status.state == "running" and is_from_store()),
             "Step of": status.parent and f"run {status.parent}",
             "Arguments": values.show_call(status.packed_call, _VALUE_CHARACTERS),
             "Metadata": " ".join(f"{name}={text}" for name, text in status.meta.items()),
             "Result": None if result is None else values.show(result, _VALUE_CHARACTERS),
-            "Reason" if status.state == "skipped" else "Error": status.error,
+            "Reason" if is_skipped else "Error": status.error,
             "Progress": progress(status.progress),
             "Queue": status.queue + (f", priority {status.priority}" if status.priority else ""),
+            "Timeout": status.timeout and duration(status.timeout),
             "Limit key": status.limit_key,
             "Unique key": status.unique,
             "Schedule": status.schedule,
             "Slot": _slots(status),
             "Waits for": awaited(status) or first_few(parents, _PARENTS_SHOWN),
-            "Enqueued": in_full(status.enqueued_at),
+            "Recorded" if is_skipped else "Enqueued": in_full(status.enqueued_at),
             "Due": in_full(status.due_at)
             if status.state == "queued" and not (parents or status.waits_for)
             else None,
-            "Expires": None if status.attempts or status.state == "skipped" else in_full(status.expires_at),
-            "Finished": in_full(status.finished_at),
+            "Expires": None if status.attempts or is_skipped else in_full(status.expires_at),
+            "Finished": None if is_skipped else in_full(status.finished_at),
         }
     )
+    section("Now", holds)
     for attempt in status.history:
         _show_attempt(attempt)
-    if tree:
-        say("\nSteps:")
-        for line in tree_lines(tree, status.id):
-            say(one_line(line))
+    section("Messages", [f"{in_full(each.sent_at)}  {each.name}  {each.value}" for each in messages])
+    section("Steps", [*tree_lines(tree, status.id)] if tree else [], indent="")
+
+
+def _circumstances(client: Client, status: RunStatus) -> tuple[list[str], list[MessageInfo]]:
+    """What holds the run, and the messages that were sent to it."""
+    holds: list[str] = []
+    messages: list[MessageInfo] = []
+    with suppress(InvalidRequest):  # A supervisor of the first release knows neither request.
+        if status.state == "queued" and is_from_store():
+            holds = ["It cannot go on until a supervisor serves."]
+        elif not (status.finished or is_from_store()):
+            holds = client.request(ExplainRun(status.id))
+        if status.is_workflow:
+            messages = client.request(ListMessages(status.id))
+    return holds, messages
 
 
 def _slots(status: RunStatus) -> str | None:
     if status.slots > 1:
-        return (
-            f"{plural(status.slots, 'slot')}, from {local(status.scheduled_for)} to {local(status.last_slot)}"
-        )
+        first, last = local(status.scheduled_for), local(status.last_slot, WITH_ZONE)
+        return f"{plural(status.slots, 'slot')}, from {first} to {last}"
     return in_full(status.scheduled_for)
 
 
@@ -183,6 +213,9 @@ def _show_attempt(attempt: AttemptInfo) -> None:
     traceback = attempt.traceback or ""
     pairs = {
         "Worker": attempt.worker,
+        "Waited": attempt.due_at
+        and attempt.started_at
+        and duration(between(attempt.due_at, attempt.started_at)),
         "Started": in_full(attempt.started_at),
         "Took": took(attempt),
         "Error": None if attempt.error and attempt.error in traceback else attempt.error,
@@ -203,7 +236,7 @@ def logs(run: int | str, follow: bool, as_json: bool) -> None:
     Example:
       sched logs -f "$(sched run reports.nightly)"
     """
-    client = connect(wait=follow)
+    client = connect_or_read(wait=follow)
     chunks = client.logs(run, follow)
     if as_json:
         print_array(chunks)
@@ -215,7 +248,10 @@ def logs(run: int | str, follow: bool, as_json: bool) -> None:
             say(chunk.text.replace("\r\n", "\n"), newline=False)
         if not chunk.text.endswith("\n"):
             say()
-    if client.show(run).steps:
+    status = client.show(run)
+    if status.state == "running" and is_from_store():
+        note("The run had not finished, so the store may lack the last of its output.")
+    if status.steps:
         note(f"Each of its steps has output of its own. `sched show {run}` lists them.")
 
 
@@ -235,12 +271,14 @@ def events(channel: str, names: tuple[str, ...], limit: int | None, as_json: boo
       sched events day:2030-01-31 --json
     """
     with connect(wait=True).events(channel, names=names) as subscription:
-        note(f"Listening on the channel {one_line(channel)}.")
+        note(
+            f"Listening on the channel {one_line(channel)}." + f" Times are in {zone_name()}." * (not as_json)
+        )
         for event in islice(subscription, limit):
             if as_json:
                 print_json(event)
             else:
-                say(one_line(f"{event.at.astimezone():%H:%M:%S.%f}"[:-3] + f"  {_describe(event)}"))
+                say(one_line(local(event.at, "%H:%M:%S.%f")[:-3] + f"  {_describe(event)}"))
 
 
 def _describe(event: Event) -> str:

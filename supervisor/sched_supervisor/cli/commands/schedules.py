@@ -6,18 +6,20 @@ import click
 from msgspec import to_builtins
 
 from sched_protocol import values
+from sched_protocol.records import LastResult, ScheduleInfo
 from sched_protocol.schedules import CalendarOptions, parse_schedule
 from sched_protocol.text import one_line, quoted
 from sched_supervisor.cli.options.calendar import calendar_options
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import complete_job
+from sched_supervisor.cli.options.looking import connect_or_read
+from sched_supervisor.cli.options.selection import complete_job, paused_jobs
 from sched_supervisor.cli.options.types import ZONE
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.text import say, table
-from sched_supervisor.cli.output.wording import in_full
-from sched_supervisor.formatting import local
+from sched_supervisor.cli.output.wording import coming, in_full, in_zone, zone_name
+from sched_supervisor.formatting import relative
 
 _ARGUMENT_CHARACTERS = 200
 
@@ -92,22 +94,45 @@ def remove(job: str, name: str) -> None:
 @schedule.command("list")
 @click.argument("job", required=False, shell_complete=complete_job)
 @click.option("--job", "job_option", hidden=True)
+@click.option(
+    "--search", metavar="TEXT", help="Only those with this in their job, name, arguments or options."
+)
 @json_option
-def list_schedules(job: str | None, job_option: str | None, as_json: bool) -> None:
+def list_schedules(job: str | None, job_option: str | None, search: str | None, as_json: bool) -> None:
     """List the schedules of one job or of all, with those in the code."""
-    found = connect().schedules(job or job_option)
+    client = connect_or_read()
+    found = client.schedules(job or job_option, search=search)
     if as_json:
         print_array(found)
         return
+    paused = set(paused_jobs(client, client.jobs()))
     rows = (
         (
             each.job,
             each.name or "(code)",
             each.rule or "cannot be read",
-            "paused" if each.paused else local(each.next_at),
+            _next(each, each.job in paused),
+            _last(each.last),
             ", ".join(f"{name}={value}" for name, value in to_builtins(each.options).items()),
             values.show_call(each.packed_call, _ARGUMENT_CHARACTERS),
         )
         for each in found
     )
-    table(("JOB", "NAME", "SCHEDULE", "NEXT", "OPTIONS", "ARGUMENTS"), rows, "There are no schedules.")
+    headings = "JOB", "NAME", "SCHEDULE", f"NEXT ({zone_name()})", "LAST", "OPTIONS", "ARGUMENTS"
+    table(headings, rows, "No schedules match." if search else "There are no schedules.")
+
+
+def _next(schedule: ScheduleInfo, is_job_paused: bool) -> str:
+    if schedule.paused:
+        return "paused"
+    if schedule.hold:
+        return "held"
+    # One with a queue of its own goes on while only the job's queue is paused.
+    return "job paused" if is_job_paused and not schedule.options.queue else coming(schedule, in_zone)
+
+
+def _last(last: LastResult | None) -> str | None:
+    if last is None:
+        return None
+    streak = f", {last.failures:,} in a row" if last.state == "failed" and last.failures > 1 else ""
+    return f"run {last.run} {last.state} {relative(last.at)}{streak}"

@@ -15,7 +15,7 @@ from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, say
-from sched_supervisor.cli.output.wording import in_full
+from sched_supervisor.cli.output.wording import in_full, problem_lines
 
 _POLL_SECONDS = 0.02
 _REMOTE_TIMEOUT = 2.0
@@ -80,20 +80,27 @@ def health(as_json: bool) -> None:
     """Exit 0 if all is well, or say what is wrong. For probes.
 
     It fails when the loop has stalled, the store refuses writes, an inbox is in trouble, workers cannot
-    boot, runs have no worker whose code fits them, or a schedule is kept from firing. A job in a crash loop
-    is only a warning.
+    boot, runs have no worker whose code fits them, a schedule is kept from firing or starved of workers, or
+    the dashboard or the notifier keeps dying. Jobs that fail, crash, wait long or have missed slots are only
+    warnings, and so is a recent outage.
     """
     problems = connect(timeout=PROBE_TIMEOUT).health()
-    serious = [problem for problem in problems if problem.kind != "crash_loop"]
+    serious = sum(not problem.is_warning for problem in problems)
     if as_json:
         print_array(problems)
     else:
-        say(f"Unhealthy: {plural(len(serious), 'problem')}." if serious else "Healthy.")
+        say(_verdict(serious, len(problems) - serious))
         for problem in problems:
-            text = problem.text.replace("\n", "\n    ")
-            say(f"  {'' if problem in serious else 'Warning: '}{text}")
+            say(f"  {'Warning: ' * problem.is_warning}" + "\n  ".join(problem_lines(problem)))
     if serious:
         sys.exit(Exit.FAILED)
+
+
+def _verdict(serious: int, warnings: int) -> str:
+    if serious:
+        beside = f" and {plural(warnings, 'warning')}" if warnings else ""
+        return f"Unhealthy: {plural(serious, 'problem')}{beside}."
+    return f"Working, with {plural(warnings, 'warning')}." if warnings else "Healthy."
 
 
 @click.command()

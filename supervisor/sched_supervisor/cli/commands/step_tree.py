@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from msgspec import Struct
 
 from sched_jobs import Client
 from sched_protocol.records import RunInfo, RunState, RunStatus
-from sched_protocol.requests import CHUNK
 from sched_protocol.text import clip, plural
-from sched_supervisor.cli.options.selection import all_runs, workflow_names
+from sched_supervisor.cli.options.selection import run_pages, workflow_names
 from sched_supervisor.cli.output.wording import outcome
 
 _URGENCY: tuple[RunState, ...] = ("failed", "running", "queued", "cancelled", "skipped", "succeeded")
@@ -51,7 +51,7 @@ def read_tree(client: Client, status: RunStatus) -> Branch:
         if depth >= _DEEPEST or lines >= _LINES or read >= _STEPS_READ:
             branch.is_cut = True
             continue
-        _grow(branch, all_runs(client, client.runs(parent=run, limit=CHUNK), {"parent": run}))
+        _grow(branch, chain.from_iterable(run_pages(client, {"parent": run})))
         shown = [each for child in branch.branches for each in (child, *child.branches)]
         lines += len(shown)
         read += sum(branch.counts.values())

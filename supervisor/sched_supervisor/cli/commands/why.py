@@ -8,12 +8,21 @@ from sched_protocol.durations import DAY
 from sched_protocol.records import Explanation, JobInfo, RunInfo, ScheduleInfo
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import complete_job
+from sched_supervisor.cli.options.selection import complete_job, paused_jobs
 from sched_supervisor.cli.output.calendar import left_out_lines
 from sched_supervisor.cli.output.json import json_option, print_json
-from sched_supervisor.cli.output.text import say
-from sched_supervisor.cli.output.wording import in_full, outcome, requested_at
-from sched_supervisor.formatting import local
+from sched_supervisor.cli.output.text import say, section
+from sched_supervisor.cli.output.wording import (
+    in_full,
+    in_zone,
+    outcome,
+    problem_lines,
+    requested_at,
+    zone_name,
+)
+
+_NOT_IN_HOLDS = ("failing", "missed", "starved", "late")
+_SKIPPING = ", but slots are being skipped behind an unfinished run"
 
 
 @click.command()
@@ -26,48 +35,60 @@ def why(job: str, as_json: bool) -> None:
     if as_json:
         print_json(explanation)
         return
-    say(one_line(_headline(explanation.job)))
+    is_paused = bool(paused_jobs(client, [explanation.job]))
+    say(one_line(_headline(explanation.job, is_paused)))
+    problems = [each for each in explanation.problems if each.kind in _NOT_IN_HOLDS or not explanation.holds]
+    section("Needs attention", [line for problem in problems for line in problem_lines(problem)])
     zone = client.status().zone
-    _section("Schedules", _schedule_lines(explanation, zone))
-    if left_out := [line for schedule in explanation.schedules for line in _left_out(schedule, zone)]:
-        _section("Left out, from a week ago to the next slot", left_out)
-    _section("Now", explanation.holds or ["Nothing holds it back."])
-    _section("Recent runs, newest first", [_run_line(run) for run in explanation.recent] or ["None."])
+    section("Schedules", _schedule_lines(explanation, zone, is_paused))
+    left_out = [line for schedule in explanation.schedules for line in _left_out(schedule, zone)]
+    section("Left out, from a week ago to the next slot", left_out)
+    if explanation.holds or not problems:
+        section("Now", explanation.holds or ["Nothing holds it back."])
+    recent = [_run_line(run) for run in explanation.recent]
+    section(f"Recent runs, newest first ({zone_name()})", recent or ["None."])
 
 
-def _section(title: str, lines: list[str]) -> None:
-    say(f"\n{title}:")
-    for line in lines:
-        say(f"  {one_line(line)}")
-
-
-def _headline(job: JobInfo) -> str:
-    state = "has failed, and nothing more is scheduled" if job.state == "failed" else f"is {job.state}"
+def _headline(job: JobInfo, is_paused: bool) -> str:
+    if job.state == "failed":
+        state = "has failed, and nothing more is scheduled" if job.is_failing else "is idle"
+    else:
+        words = dict.fromkeys([job.state, *["paused"] * is_paused, *["failing"] * job.is_failing])
+        state = f"is {' and '.join(words)}"
     sentences = [f"{job.name} {state}."]
     if job.runs["queued"]:
         sentences.append(f"It has {plural(job.runs['queued'], 'run')} queued.")
     if job.next_at:
-        sentences.append(f"Its next slot is at {in_full(job.next_at)}.")
+        unless = ", and waits while it is paused" if is_paused else _SKIPPING * job.is_skipping
+        sentences.append(f"Its next slot is at {in_full(job.next_at)}{unless}.")
     return " ".join(sentences)
 
 
-def _schedule_lines(explanation: Explanation, zone: str | None) -> list[str]:
+def _schedule_lines(explanation: Explanation, zone: str | None, is_paused: bool) -> list[str]:
     job = explanation.job
     if not job.schedules:
         return ["None. It runs when it is enqueued."]
-    lines = [_schedule_line(schedule, zone) for schedule in explanation.schedules]
+    lines = [_schedule_line(schedule, zone, is_paused) for schedule in explanation.schedules]
     if (more := job.schedules - len(lines)) > 0:
         lines.append(f"And {more:,} more: `sched schedule list {job.name}` shows all.")
     return lines
 
 
-def _schedule_line(schedule: ScheduleInfo, zone: str | None) -> str:
+def _schedule_line(schedule: ScheduleInfo, zone: str | None, is_paused: bool) -> str:
     name = f"{schedule.name}: " if schedule.name else ""
     if schedule.rule is None:
         return f"{name}It cannot be read, and has stopped."
-    coming = f"Next at {in_full(schedule.next_at)}." if schedule.next_at else "No slot is due."
+    coming = (
+        f"Next at {in_full(schedule.next_at)}{_SKIPPING * schedule.is_skipping}."
+        if schedule.next_at
+        else "No slot is due."
+    )
     if schedule.paused:
         coming = "It is paused."
+    elif schedule.hold:
+        coming = "It is held."
+    elif is_paused and schedule.next_at and not schedule.options.queue:
+        coming = "It waits for the pause to end."
     return f"{name}{schedule.rule.in_zone(zone).describe()}. {coming}"
 
 
@@ -83,4 +104,4 @@ def _left_out(schedule: ScheduleInfo, zone: str | None) -> list[str]:
 
 def _run_line(run: RunInfo) -> str:
     origin = "slot" if run.scheduled_for else "enqueued"
-    return f"{origin:<8} {local(requested_at(run))}  run {run.id} {outcome(run)}"
+    return f"{origin:<8} {in_zone(requested_at(run))}  run {run.id} {outcome(run)}"

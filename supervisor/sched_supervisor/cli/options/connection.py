@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 PROBE_TIMEOUT = 5.0
 """A loop that answers nothing for this long has stalled."""
+_GLANCE_SECONDS = 2.0
 
 
 def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
@@ -74,20 +75,32 @@ def patience() -> float:
     return read_timeout(_flag("timeout") or _variable("timeout") or DEFAULT_TIMEOUT, "timeout")
 
 
+def glance() -> float:
+    """How long a command waits for an answer if it can read the store instead."""
+    return patience() if _flag("timeout") else min(patience(), _GLANCE_SECONDS)
+
+
 def connect(*, wait: bool = False, timeout: float | None = None) -> "Client":
     """Fails at once if no supervisor is running here. With `wait`, it waits for one that is restarting."""
     where = address()
     if is_local(where) and not listens(where):
         if not (wait and os.path.isdir(where)):
-            raise Failure(
-                f"No supervisor is running with the state folder {os.path.abspath(where)}. "
-                "Start sched-supervisor, or name its folder with --state or SCHED_STATE.",
-                Exit.UNREACHABLE,
-            )
+            raise Failure(not_running(where), Exit.UNREACHABLE)
         note(f"Waiting for a supervisor at {os.path.abspath(where)}.")
+    return client_of(where, timeout)
+
+
+def client_of(where: str, timeout: float | None = None) -> "Client":
     from sched_jobs import Client  # Only now, so that `sched --version` is quick.
 
     return Client(where, timeout=_flag("timeout") or _variable("timeout") or timeout)
+
+
+def not_running(folder: str) -> str:
+    return (
+        f"No supervisor is running with the state folder {os.path.abspath(folder)}. "
+        "Start sched-supervisor, or name its folder with --state or SCHED_STATE."
+    )
 
 
 def is_local(where: str) -> bool:

@@ -3,7 +3,6 @@
 import os
 import time
 from contextlib import closing
-from importlib.util import find_spec
 from typing import Any, cast
 
 from sched_protocol.requests import AddKey, ListKeys, Request, RevokeKey
@@ -12,7 +11,7 @@ from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 from sched_supervisor.server.offline import offline_store
 from sched_supervisor.store import StoreError
-from sched_supervisor.store.location import DEFAULT_FILE, MEMORY, postgres_url, sqlite_path
+from sched_supervisor.store.location import DEFAULT_FILE, MEMORY, postgres_url, require_psycopg, sqlite_path
 from sched_supervisor.store.tables.keys import KeyTables
 from sched_worker.system.pid_lock import LockHeld
 
@@ -44,8 +43,7 @@ def ask_about_keys(request: KeyRequest, store: str | None) -> Any:
 
 
 def _ask_postgres(request: KeyRequest, url: str) -> Any:
-    if find_spec("psycopg") is None:
-        raise Failure("A PostgreSQL store needs psycopg: pip install 'psycopg[binary]'")
+    require_psycopg()
     from sched_supervisor.store.postgres.keys import KeyEditor
 
     with closing(KeyEditor(url)) as editor:

@@ -12,7 +12,7 @@ import click
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from sched_protocol.records import Event, JobInfo, RunStatus
+from sched_protocol.records import Event, JobInfo, Problem, RunStatus
 from sched_protocol.schedules import Schedule
 from sched_protocol.values import unpack_call
 
@@ -26,13 +26,14 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(plain(value)))
 
 
-def print_array(records: Iterable[object]) -> None:
-    """One array, with a line for each record, printed as they come."""
-    begun = False
-    for record in records:
-        sys.stdout.write(f"{',' if begun else '['}\n{json.dumps(plain(record))}")
-        begun = True
-    click.echo("\n]" if begun else "[]")
+def print_array(records: Iterable[object]) -> int:
+    """One array, with a line for each record, printed as they come. Returns how many there were."""
+    count = 0
+    for count, record in enumerate(records, 1):
+        sys.stdout.write(f"{',' if count > 1 else '['}\n{json.dumps(plain(record))}")
+        sys.stdout.flush()
+    click.echo("\n]" if count else "[]")
+    return count
 
 
 def plain(value: object) -> Any:
@@ -74,6 +75,8 @@ def _fields(record: Struct) -> dict[str, Any]:
         case Event():
             del fields["packed_data"]
             fields["data"] = record.data
+        case Problem():
+            fields["is_warning"] = record.is_warning
         case JobInfo():
             fields |= asdict(fields.pop("spec"))
             del fields["parameters"], fields["slot_window"], fields["hints"]

@@ -32,13 +32,16 @@ FENCE = f"SELECT fence(CASE WHEN {TABLE} = $2 THEN $1::bigint END)"
 """It fails unless the epoch and the table are those of the given term."""
 BEGIN_ALONE = [("BEGIN", ()), (f"SELECT pg_advisory_xact_lock({LOCK_NAMESPACE}, 0)", ())]
 """Transactions that begin so take turns."""
+HAS_STORE = f"SELECT 1 FROM pg_tables WHERE schemaname = '{SCHEMA}' AND tablename = 'leader'"
+LEADERS_LOCK = f"""locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCK_NAMESPACE}, 1, 2) AND granted
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())"""
+"""This is its row in `pg_locks`."""
 
 _MIGRATION_SECONDS = 3600.0
 _TRY_LOCK = f"SELECT pg_try_advisory_lock({LOCK_NAMESPACE}, 1)"
 # The server's timeouts miss a leader that froze in the middle of sending or receiving.
 _EVICT = f"""SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND (classid, objid, objsubid) = ({LOCK_NAMESPACE}, 1, 2) AND granted
-    AND datname = current_database() AND usename = session_user AND wait_event_type = 'Client'
+    WHERE {LEADERS_LOCK} AND usename = session_user AND wait_event_type = 'Client'
     AND state_change < now() - interval '{PEER_TIMEOUT + 2} s'"""
 _LEADER = [
     "CREATE TABLE leader (format bigint NOT NULL, epoch bigint NOT NULL, location bytea NOT NULL)",
@@ -103,7 +106,7 @@ def resume(address: Address, term: Term) -> Session:
 
 
 def has_store(session: Session) -> bool:
-    return bool(session.run("SELECT 1 FROM pg_tables WHERE schemaname = $1 AND tablename = 'leader'", SCHEMA))
+    return bool(session.run(HAS_STORE))
 
 
 def create_store(session: Session) -> bool:

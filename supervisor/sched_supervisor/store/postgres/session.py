@@ -24,20 +24,23 @@ _TIMEOUT = 60.0
 _TRANSIENT = ("08", "25P03", "25006", "40", "55P03", "57")
 """These are lost connections, timeouts, deadlocks, shutdowns, and a primary that has become a replica."""
 
-_SETTINGS = {
+TRANSACTION_SETTINGS = {
     "search_path": SCHEMA,
-    "idle_session_timeout": f"{PEER_TIMEOUT}s",
     "idle_in_transaction_session_timeout": f"{PEER_TIMEOUT}s",
+    # A queue's size changes faster than its statistics, so leave the planner nothing but the indexes.
+    "plan_cache_mode": "force_generic_plan",
+    **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"), "off"),
+    **dict.fromkeys(("enable_hashjoin", "enable_mergejoin"), "off"),
+}
+_SETTINGS = {
+    **TRANSACTION_SETTINGS,
+    "idle_session_timeout": f"{PEER_TIMEOUT}s",
     "tcp_user_timeout": f"{PEER_TIMEOUT}s",
     "tcp_keepalives_idle": PEER_TIMEOUT // 2,
     "tcp_keepalives_interval": 1,
     "tcp_keepalives_count": PEER_TIMEOUT // 2,
     "statement_timeout": 0,
     "default_transaction_isolation": "read committed",
-    # A queue's size changes faster than its statistics, so leave the planner nothing but the indexes.
-    "plan_cache_mode": "force_generic_plan",
-    **dict.fromkeys(("enable_seqscan", "enable_bitmapscan", "enable_sort", "jit"), "off"),
-    **dict.fromkeys(("enable_hashjoin", "enable_mergejoin"), "off"),
 }
 _WHERE_SUPPORTED = {
     "client_connection_check_interval": "1s",  # refused on Windows, and by version 14 anywhere but on Linux

@@ -43,12 +43,12 @@ class Sqlite:
 
     def read(self, sql: str, *values: Any) -> list[Row]:
         try:
-            return self._cursor.execute(*_bind(sql, values)).fetchall()
+            return self._cursor.execute(*bind(sql, values)).fetchall()
         except FAILURES as error:
             raise failure(self.label, error) from error
 
     def write(self, sql: str, *values: Any) -> None:
-        self._write(*_bind(sql, values))
+        self._write(*bind(sql, values))
 
     def insert(self, table: str, same: Fields, each: Columns) -> None:
         for rows, values in _chunks(list(each.values())):
@@ -104,7 +104,7 @@ class Sqlite:
             raise failure(self.label, error) from error
 
 
-def _bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
+def bind(sql: str, values: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     for_many, for_one, collections = _translate(sql)
     if not collections:
         return sql, values

@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from urllib.parse import urlencode
 
 from sched_supervisor.core.store import DiskFull, StoreError
 from sched_supervisor.store import migrations, schema
@@ -44,14 +45,14 @@ def check_library() -> None:
             raise StoreError(f"{found} without its JSON functions, which a store needs. {advice}") from None
 
 
-def connect(path: str, mode: str) -> sqlite3.Connection:
+def connect(path: str, mode: str, **options: int) -> sqlite3.Connection:
     if len(os.fsencode(os.path.realpath(path))) > _PATH_BYTES:
         raise StoreError(
             f"The path {path} is too long for SQLite, which takes {_PATH_BYTES} bytes."
             " Name a shorter one. With --store, the state folder can stay where it is."
         )
     return sqlite3.connect(
-        f"{Path(path).absolute().as_uri()}?mode={mode}",
+        f"{Path(path).absolute().as_uri()}?{urlencode({'mode': mode, **options})}",
         uri=True,
         timeout=1.0,
         isolation_level=None,
@@ -172,17 +173,24 @@ def copy_whole(path: str, target: str) -> None:
 
 def check(path: str) -> None:
     """Raise StoreError unless this is a store that this release can use. Nothing is written."""
-    if (size := os.path.getsize(path)) < _HEADER_BYTES:  # SQLite would take it for a new database
-        raise StoreError(f"The store {path} is damaged: the file has only {size} bytes. {_ADVICE}")
+    check_size(path, size := os.path.getsize(path))
     # Closing a writable connection would fold a log into the file. A read-only one would leave a new log.
     with closing(connect(path, "ro" if os.path.exists(f"{path}-wal") else "rw")) as connection:
-        if _pragma(connection, "application_id") != _APPLICATION_ID:
-            raise StoreError(
-                f"{path} is a database, but not a store of this scheduler. It was left as it is."
-            )
-        schema.check_format(path, format_of(connection))
+        schema.check_format(path, check_identity(connection, path))
         if size % _pragma(connection, "page_size") and not os.path.getsize(f"{path}-wal"):
             raise StoreError(f"The store {path} is damaged: the file ends in the middle of a page. {_ADVICE}")
+
+
+def check_size(path: str, size: int) -> None:
+    if size < _HEADER_BYTES:  # SQLite would take it for a new database
+        raise StoreError(f"The store {path} is damaged: the file has only {size} bytes. {_ADVICE}")
+
+
+def check_identity(connection: sqlite3.Connection, path: str) -> int:
+    """Returns the store's format."""
+    if _pragma(connection, "application_id") != _APPLICATION_ID:
+        raise StoreError(f"{path} is a database, but not a store of this scheduler. It was left as it is.")
+    return format_of(connection)
 
 
 def failure(path: str, error: sqlite3.Error | OSError) -> StoreError:

@@ -30,7 +30,7 @@ def test_a_schedule_takes_options_and_is_paused_by_itself(cli, listing):
     assert "Paused the schedule t7 of jobs.send" in cli("pause", "jobs.send", "--schedule", "t7").stdout
     (stored,) = listing("schedule", "list", "jobs.send")
     assert (stored["options"]["queue"], stored["paused"]) == ("bulk", True)
-    assert "paused  queue=bulk, limit_key=7" in cli("schedule", "list", "jobs.send").stdout
+    assert "paused - queue=bulk, limit_key=7" in " ".join(cli("schedule", "list", "jobs.send").stdout.split())
     assert "sched resume jobs.send --schedule t7" in cli("why", "jobs.send").stdout
     cli("resume", "jobs.send", "--schedule", "t7")
     assert not listing("schedule", "list", "jobs.send")[0]["paused"]

@@ -25,8 +25,7 @@ from sched_supervisor.cli.options.settings import Configured
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import labelled, note, say, table
-from sched_supervisor.cli.output.wording import in_full
-from sched_supervisor.formatting import local
+from sched_supervisor.cli.output.wording import in_full, in_zone, zone_name
 from sched_worker.child.main_loop import MainLoop
 from sched_worker.crontab.reader import read_crontab
 from sched_worker.discovery import Program, discover
@@ -143,10 +142,10 @@ def _listed(heading: str, items: Sequence[object]) -> str:
 
 def _show(specs: list[JobSpec], crontabs: tuple[str, ...]) -> None:
     rows = (
-        (spec.name, spec.queue, spec.schedule, local(_first_slot(spec.schedule)), spec.summary)
+        (spec.name, spec.queue, spec.schedule, in_zone(_first_slot(spec.schedule)), spec.summary)
         for spec in specs
     )
-    table(("JOB", "QUEUE", "SCHEDULE", "NEXT", "SUMMARY"), rows, "")
+    table(("JOB", "QUEUE", "SCHEDULE", f"NEXT ({zone_name()})", "SUMMARY"), rows, "")
     for path in dict.fromkeys(crontabs):
         _show_crontab(path)
 
