@@ -309,6 +309,8 @@ class ReadWorkflowLogs(Request[LogPage], frozen=True):
 class OutputPage(Struct, frozen=True):
     chunks: list[OutputChunk]
     finished: bool
+    tail: str | None = None
+    """While an attempt prints more than is kept, this is its latest output."""
 
 
 class ReadOutput(Request[OutputPage], frozen=True):

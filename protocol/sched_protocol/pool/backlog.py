@@ -138,7 +138,8 @@ class Backlog:
         earlier = entry.event
         assert type(earlier) is OutputWritten
         entries = None if earlier.entries is output.entries is None else earlier.logged + output.logged
-        entry.event = replace(output, text=earlier.text + output.text, entries=entries)
+        tail = output.tail or earlier.tail
+        entry.event = replace(output, text=earlier.text + output.text, entries=entries, tail=tail)
         entry.size += size
         self.sizes[OutputWritten] += size
         return True
@@ -155,7 +156,8 @@ def outcome_size(outcome: Outcome) -> int:
 
 def _output_size(output: OutputWritten) -> int:
     entries = output.entries or ()
-    return len(output.text) + sum(_ENTRY_BYTES + len(e.message) + len(e.fields or "") for e in entries)
+    texts = len(output.text) + len(output.tail or "")
+    return texts + sum(_ENTRY_BYTES + len(e.message) + len(e.fields or "") for e in entries)
 
 
 def _key(event: OutputWritten | ProgressReported) -> tuple[type[PoolEvent], int, int]:

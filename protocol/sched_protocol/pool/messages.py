@@ -209,6 +209,8 @@ class OutputWritten(Message, tag="Wrote"):
     job: str | None = None
     entries: list[LogEntry] | None = None
     """What goes to the supervisor's log, unless that is just the text."""
+    tail: str | None = None
+    """Past the cut, this is the end of the output so far. It replaces the one before, and is not stored."""
 
     @property
     def logged(self) -> list[LogEntry]:

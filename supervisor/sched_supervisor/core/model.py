@@ -103,6 +103,8 @@ class RunRecord(Struct, gc=False):
     """How many slots were skipped because of this attempt."""
     output_is_cut: bool = False
     """Its latest output found no room on the disk."""
+    output_tail: str | None = None
+    """Its latest output, if it has printed more than is kept."""
     take: TakeProtocol | None = None
     """It is None if the run was dispatched before a restart."""
     log: bytes | None = None

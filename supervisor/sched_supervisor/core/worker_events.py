@@ -76,7 +76,9 @@ class WorkerEvents:
         run = worker.runs[event.run]
         if isinstance(event, messages.ProgressReported):
             self._history.set_progress(run.id, event.progress)
-        elif event.text and (output := self._space.fit_output(run, event)):
+            return
+        run.output_tail = event.tail or run.output_tail
+        if event.text and (output := self._space.fit_output(run, event)):
             self._history.add_output(run, output)
 
     def reconcile(self, pool: str, snapshot: messages.PoolSnapshot) -> None:

@@ -151,7 +151,8 @@ def output_page(core: Core, request: requests.ReadOutput) -> requests.OutputPage
         raise UnknownRun.named(request.run)
     chunks = core.store.history.output(request.run, request.after, _OUTPUT_CHUNKS)
     finished = runs[0].stage not in UNFINISHED and len(chunks) < _OUTPUT_CHUNKS
-    return requests.OutputPage(chunks, finished)
+    worker = core.workers.holder(request.run)
+    return requests.OutputPage(chunks, finished, worker.runs[request.run].output_tail if worker else None)
 
 
 def job_page(core: Core, after: str) -> list[JobInfo]:

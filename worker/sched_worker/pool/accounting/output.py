@@ -13,10 +13,13 @@ from sched_protocol.pool.messages import LogEntry, OutputWritten, Task
 from sched_protocol.text import storable
 from sched_worker.messages import END_OF_RUN, FLAG, HEADER, RECORD_PART, TEXT
 
-from .ports import Emit, WorkerPort
+from .ports import Emit, PoolClock, Timer, WorkerPort
 
 _TAIL_BYTES = OUTPUT_BYTES // 16
 _HEAD_BYTES = OUTPUT_BYTES - _TAIL_BYTES - 1024  # the rest is for the notices
+_SHOWN_TAIL_BYTES = 16 * 1024
+_TAIL_SECONDS = 1.0
+"""Past the cut, the latest output is sent this often, for those who watch the run."""
 _CUT_NOTICE = "\n[... output is cut here: only its end will follow ...]\n"
 
 _decode_entry = msgspec.msgpack.Decoder(LogEntry).decode
@@ -33,11 +36,13 @@ class _Tagged(NamedTuple):
 
 
 class OutputReader:
-    def __init__(self, port: WorkerPort, held: Mapping[int, Task], emit: Emit) -> None:
+    def __init__(self, port: WorkerPort, clock: PoolClock, held: Mapping[int, Task], emit: Emit) -> None:
         self._port = port
+        self._clock = clock
         self._held = held
         self._emit = emit
         self._transcripts: dict[int, _Transcript] = {}
+        self._tail_timers: dict[int, Timer] = {}
         self._record_parts: dict[int, bytearray] = {}
         """These are the records that have begun to arrive, by the thread that writes each."""
 
@@ -68,6 +73,8 @@ class OutputReader:
 
     def close(self, runs: set[int]) -> None:
         for run in self._transcripts.keys() & runs:
+            if timer := self._tail_timers.pop(run, None):
+                timer.cancel()
             for chunk in self._transcripts.pop(run).close():
                 self._emit(chunk)
 
@@ -98,6 +105,12 @@ class OutputReader:
             self._transcripts[run] = _Transcript(self._held[run])
         for chunk in self._transcripts[run].add(pieces):
             self._emit(chunk)
+        if self._transcripts[run].is_cut and run not in self._tail_timers:
+            self._tail_timers[run] = self._clock.after(_TAIL_SECONDS, lambda: self._send_tail(run))
+
+    def _send_tail(self, run: int) -> None:
+        del self._tail_timers[run]
+        self._emit(self._transcripts[run].tail())
 
 
 def _append(pieces: list[_Piece], piece: bytes | _Piece | None) -> None:
@@ -131,6 +144,15 @@ class _Transcript:
         self._late_room = OUTPUT_BYTES
         """Past the cut, so many more bytes of warnings and errors still reach the supervisor's log."""
 
+    @property
+    def is_cut(self) -> bool:
+        return self._size > _HEAD_BYTES
+
+    def tail(self) -> OutputWritten:
+        """It takes the last position, so that it can be joined with the chunk before it."""
+        text = storable(self._tail[-_SHOWN_TAIL_BYTES:].decode(errors="ignore"))
+        return OutputWritten(self._task.run, self._task.attempt, self._chunks, "", self._task.job, [], text)
+
     def add(self, pieces: list[_Piece]) -> Iterator[OutputWritten]:
         texts = []
         entries = []
@@ -153,7 +175,7 @@ class _Transcript:
 
     def _fit(self, data: bytes) -> str:
         room = max(_HEAD_BYTES - self._size, 0)
-        was_cut = self._size > _HEAD_BYTES
+        was_cut = self.is_cut
         self._size += len(data)
         text = self._decode(data[:room])
         if len(data) > room:
