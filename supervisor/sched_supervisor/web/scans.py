@@ -12,8 +12,6 @@ from typing import Any, Generic, TypeVar
 
 from starlette.requests import Request
 
-from sched_protocol.errors import SchedError
-
 from .rendering import is_refresh
 
 T = TypeVar("T")
@@ -49,10 +47,13 @@ class _Scan(Generic[T]):
         self._good_until = inf
         self._wanted_until = 0.0
         self._task: asyncio.Task[None] | None = None
+        self._error: Exception | None = None
 
     @property
     def finding(self) -> Finding[T]:
         """A whole answer stands until the next is whole, so that counts do not start from 0 again."""
+        if self._error:
+            raise self._error
         return self._latest if self._latest.is_done else self._earlier or self._latest
 
     @property
@@ -63,11 +64,16 @@ class _Scan(Generic[T]):
         """Whoever loads a page asks about the present, and joins only a scan that is under way."""
         if is_refresh(request):
             return time.monotonic() < self._good_until
-        return self.is_wanted and not self._latest.is_done and self._good_until == inf
+        return self.is_wanted and self._good_until == inf
+
+    def stopgap(self, request: Request) -> Finding[T] | None:
+        """What it has found may be shown until its successor is done, unless it is of an earlier visit."""
+        is_fit = self._latest.is_done and (self.is_wanted or is_refresh(request))
+        return replace(self._latest, is_kept=True) if is_fit else None
 
     def go_on(self) -> asyncio.Task[None]:
         self._wanted_until = time.monotonic() + _PATIENCE_SECONDS
-        if self._task is None or (self._task.done() and not self._latest.is_done):
+        if self._task is None or (self._task.done() and self._good_until == inf):
             self._task = asyncio.create_task(self._advance())
         return self._task
 
@@ -81,8 +87,9 @@ class _Scan(Generic[T]):
                 self._latest = replace(self._latest, value=value)
                 if not self.is_wanted:
                     return
-        except SchedError:  # The next request begins anew, and meets the error itself if it lasts.
-            self._good_until = 0.0
+        except Exception as error:  # A page that is waiting shows it, and a later one begins anew.
+            self._error = error
+            self._good_until = self._wanted_until
             return
         finally:
             self._cost += time.monotonic() - began
@@ -97,13 +104,13 @@ async def scan(request: Request, key: Hashable, walk: AsyncIterator[T], seconds:
     """`walk` yields all that it has found after each chunk. A new one gets `seconds` beyond its first."""
     known = _scans.pop(key, None)
     if known and known.serves(request):
+        finding = known.finding
         _scans[key] = known
         known.go_on()
-        return replace(known.finding, is_kept=True)
-    is_worth_keeping = known and known.finding.is_done and (known.is_wanted or is_refresh(request))
-    earlier = replace(known.finding, is_kept=True) if known and is_worth_keeping else None
+        return replace(finding, is_kept=True)
     began_at = time.time()
-    _scans[key] = new = _Scan(walk, Finding(await anext(walk), began_at), earlier)
+    first = Finding(await anext(walk), began_at)
+    _scans[key] = new = _Scan(walk, first, known.stopgap(request) if known else None)
     if len(_scans) > _MOST_KEPT:
         _scans.pop(next(iter(_scans))).stop()
     await asyncio.wait([new.go_on()], timeout=seconds)

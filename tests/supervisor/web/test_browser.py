@@ -29,7 +29,7 @@ def test_a_failure_leads_from_the_overview_to_its_traceback_and_a_retry_fixes_it
     run = site.finished("jobs.needs", "settings.ini")
     page.locator("#attention").get_by_role("link", name="settings.ini").click()
     expect(page.locator("#tracebacks > pre")).to_contain_text("read_text()")
-    expect(page.locator("#attempts tbody tr")).to_have_count(2)
+    expect(page.locator("#attempts tbody tr:not(.remark)")).to_have_count(2)
     expect(page.locator("#call pre")).to_have_text("'settings.ini'")
     site.supervisor.write("settings.ini", "")
     press(page, "Retry")

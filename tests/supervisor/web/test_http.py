@@ -105,7 +105,7 @@ def test_a_runs_page_leads_to_its_tenants_runs_which_can_be_cancelled_together(s
     spared = later.using(limit_key="other").enqueue("jobs.echo", 0)
 
     page = site.http.get(f"/runs/{run.id}").text
-    assert "<dd>&lt;i&gt;</dd>" in page
+    assert ">&lt;i&gt;</a></dd>" in page
     assert "<dt>Expires</dt>" in page
     link = unescape(re.search(r'<dt>Limit key</dt><dd><a href="([^"]+)"', page)[1])
     listing = site.http.get(f"{link}&state=queued").text

@@ -1,126 +1,144 @@
-"""These routes serve the list of runs, one run, and its output."""
+"""These routes serve the list of runs, and the failed ones grouped by their errors."""
 
-from collections.abc import AsyncIterator
-from typing import NamedTuple, get_args
+import re
+from collections import Counter
+from collections.abc import Mapping
+from math import ceil
+from typing import Annotated, Any, NamedTuple, get_args
 
+from msgspec import Meta
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
+from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
-from sched_jobs import AsyncClient
-from sched_protocol.jobs import Id
-from sched_protocol.records import AttemptInfo, RunState, RunStatus
-from sched_protocol.requests import ReadOutput, Selector
-from sched_protocol.text import printable
-from sched_supervisor.formatting import between
-from sched_supervisor.web.queries import (
-    FILTERS,
-    checked,
-    client_of,
-    filters_of,
-    find_runs,
-    leader_status,
-    run_id,
-    selector_of,
-)
+from sched_protocol.errors import UnknownJob
+from sched_protocol.records import JobInfo, RunInfo, RunState
+from sched_protocol.requests import ListRuns, RunPage, Selector
+from sched_protocol.text import suggestion
+from sched_supervisor.web.queries import checked, client_of, leader_status, run_id
 from sched_supervisor.web.rendering import is_refresh, page, url
+from sched_supervisor.web.scans import Finding
+from sched_supervisor.web.search import Search
 
-_RUNS_A_PAGE = 50
+from . import run
 
-
-class Timing(NamedTuple):
-    """A timing has the seconds that an attempt waited and ran."""
-
-    attempt: AttemptInfo
-    waited: float
-    ran: float
+_GROUPS_A_PAGE = 50
+_JOBS_OFFERED = 50
+_RUN_NUMBER = re.compile(r"#?([0-9]{1,18})")
 
 
-class Output(NamedTuple):
-    text: str = ""
-    after: tuple[int, int] = (0, 0)
+class Counts(NamedTuple):
+    states: Mapping[RunState, int]
+    is_exact: bool = True
+    as_of: float | None = None
 
 
 async def runs(request: Request) -> Response:
-    client = client_of(request)
     query = request.query_params
     if query.get("id"):
-        return RedirectResponse(f"/runs/{run_id(query['id'])}", 303)
-    selector = selector_of(query)
+        return RedirectResponse(url(f"/runs/{run_id(query['id'])}"), 303)
+    search = Search(request)
+    numbered = await _numbered(request, search.selector.search)
+    if numbered and query["search"].strip().startswith("#"):
+        return RedirectResponse(url(f"/runs/{numbered[0].id}"), 303)
+    job = await _named_job(request, search)
+    if search.selector.job and not job:
+        return await _offer_jobs(request, search, "runs")
     before = run_id(query["before"], "before") if query.get("before") else None
-    counts = (await client.why(selector.job)).job.runs if selector.job else (await leader_status(client)).runs
+    found = await search.runs(before)
     return page(
         "runs",
-        found=await find_runs(client, selector, _RUNS_A_PAGE, before),
+        found=found,
+        numbered=numbered,
         before=before,
-        filters=dict.fromkeys(FILTERS, "") | {"schedule": None} | filters_of(query),
         states=get_args(RunState),
-        counts=counts if selector == Selector(job=selector.job, state=selector.state) else None,
-        queues=[queue.name for queue in await client.queues()],
+        counts=await _counts(request, search, job, None if before else found),
+        **await _form(request, search),
     )
 
 
-async def run(request: Request) -> Response:
-    client = client_of(request)
-    status = await client.show(run_id(request.path_params["run"]))
-    # A page that is open already follows the output by itself.
-    output = Output() if is_refresh(request) else await _read_output(client, status.id)
-    is_held = status.state == "queued" and not status.waits_for
-    holds = (await client.why(status.job)).holds if is_held else []
-    more = _next_url(status.id, output)
-    steps = status.steps[-_RUNS_A_PAGE:]
+async def failures(request: Request) -> Response:
+    search = Search(request)
+    if search.selector.job and not await _named_job(request, search):
+        return await _offer_jobs(request, search, "failures")
+    await leader_status(client_of(request))
+    found = await search.failures()
+    groups = found.value.groups.newest_first()
+    last = max(ceil(len(groups) / _GROUPS_A_PAGE), 1)
+    number = min(checked(request.query_params.get("page", "1"), Annotated[int, Meta(ge=1)], "page"), last)
     return page(
-        "run", run=status, steps=steps, timings=_timings(status), holds=holds, output=output.text, more=more
+        "failures",
+        found=found,
+        groups=groups[(number - 1) * _GROUPS_A_PAGE : number * _GROUPS_A_PAGE],
+        group_count=len(groups),
+        run_count=sum(group.count for group in groups),
+        number=number,
+        last=last,
+        **await _form(request, search),
     )
 
 
-async def more_output(request: Request) -> Response:
-    run = run_id(request.path_params["run"])
-    after = checked(request.query_params.get("after", "0.0").split("."), tuple[Id, Id], "after")
-    output = await _read_output(client_of(request), run, after)
-    return JSONResponse({"text": output.text, "next": _next_url(run, output)})
-
-
-async def whole_output(request: Request) -> Response:
+async def _form(request: Request, search: Search) -> dict[str, Any]:
+    """An update leaves the form as it is, and so needs none of its choices."""
     client = client_of(request)
-    run = run_id(request.path_params["run"])
-
-    async def chunks(output: Output) -> AsyncIterator[str]:
-        while output.text:
-            yield output.text
-            output = await _read_output(client, run, output.after)
-
-    return StreamingResponse(chunks(await _read_output(client, run)), media_type="text/plain")
+    is_new = not is_refresh(request)
+    return {
+        "filters": search.filters,
+        "jobs": [job.name for job in await client.jobs()] if is_new else [],
+        "queues": [queue.name for queue in await client.queues()] if is_new else [],
+    }
 
 
-async def _read_output(client: AsyncClient, run: int, after: tuple[int, int] = (0, 0)) -> Output:
-    text = ""
-    for chunk in (await client.request(ReadOutput(run, after))).chunks:
-        if chunk.attempt > max(after[0], 1):
-            text += f"\n── attempt {chunk.attempt} ──\n"
-        text += chunk.text
-        after = chunk.attempt, chunk.position
-    return Output(printable(text.replace("\r\n", "\n")), after)
+async def _numbered(request: Request, text: str | None) -> list[RunInfo]:
+    """The run whose number was searched for, if there is one."""
+    if not (number := _RUN_NUMBER.fullmatch(text or "")):
+        return []
+    return (await client_of(request).request(ListRuns(Selector(ids=(int(number[1]),))))).runs
 
 
-def _next_url(run: int, output: Output) -> str:
-    return url(f"/runs/{run}/output", after="{}.{}".format(*output.after))
+async def _named_job(request: Request, search: Search) -> JobInfo | None:
+    """The job whose exact name the filter has."""
+    if (name := search.selector.job) is None:
+        return None
+    try:
+        job = (await client_of(request).why(name)).job
+    except UnknownJob:
+        return None
+    return job if job.name == name else None
 
 
-def _timings(status: RunStatus) -> list[Timing]:
-    timings = []
-    since = status.enqueued_at
-    for attempt in status.history:
-        started = attempt.started_at or since
-        timings.append(Timing(attempt, between(since, started), between(started, attempt.finished_at)))
-        since = attempt.finished_at or started
-    # Of a long history only the end is sent, and the first of those lacks the start of its wait.
-    return timings[1:] if len(timings) > 1 and timings[0].attempt.number > 1 else timings
+async def _offer_jobs(request: Request, search: Search, section: str) -> Response:
+    """Part of a name leads to the one job that has it, or else to a choice."""
+    text = search.filters["job"].strip()
+    jobs = await client_of(request).jobs()
+    former = [job for job in jobs if text in job.spec.aliases]
+    fitting = former or [job for job in jobs if text.casefold() in job.name.casefold()]
+    if len(fitting) == 1 and not is_refresh(request):
+        return RedirectResponse(url(f"/{section}", **search.filters | {"job": fitting[0].name}), 303)
+    return page(
+        "job_choice",
+        section=section,
+        offered=[job.name for job in fitting or jobs][:_JOBS_OFFERED],
+        fitting=len(fitting),
+        total=len(fitting or jobs),
+        hint="" if fitting else suggestion(text, [job.name for job in jobs]),
+        **await _form(request, search),
+    )
 
 
-ROUTES = [
-    Route("/runs", runs),
-    Route("/runs/{run}", run),
-    Route("/runs/{run}/output", more_output),
-    Route("/runs/{run}/output.txt", whole_output),
-]
+async def _counts(
+    request: Request, search: Search, job: JobInfo | None, first_page: Finding[RunPage] | None
+) -> Counts:
+    """The supervisor keeps counts by job. Others are counted only once the page's own runs are found."""
+    status = await leader_status(client_of(request))
+    if search.filters.keys() <= {"job", "state"}:
+        return Counts(job.runs if job else status.runs)
+    if first_page:
+        is_all = first_page.value.cursor is None and search.selector.state is None
+        if is_all or not first_page.is_done:
+            return Counts(Counter(run.state for run in first_page.value.runs), is_all)
+    counted = await search.counts()
+    return Counts(counted.value, counted.is_done, counted.as_of)
+
+
+ROUTES = [Route("/runs", runs), Route("/failures", failures), *run.ROUTES]
