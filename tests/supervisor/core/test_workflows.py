@@ -153,6 +153,21 @@ def test_steps_stay_until_their_workflow_has_succeeded_and_then_nothing_of_it_do
         assert rig.store.database.read(f"SELECT run FROM {table}") == []
 
 
+def test_the_last_messages_are_shown_for_as_long_as_their_workflow_is(drive):
+    driver = drive(lambda: context().receive("go"))
+    rig = driver.rig
+    driver.go_on()
+    names = [*(f"early {number}" for number in range(120)), "go"]
+    for name in names:
+        driver.send(name)
+    assert driver.go_on().state == "succeeded"
+    rig.restart()
+    shown = rig.store.history.messages(driver.run)
+    assert [(each.name, each.value) for each in shown] == [(name, "None") for name in names[-100:]]
+    rig.change("delete", driver.run)
+    assert rig.store.database.read("SELECT run FROM messages") == []
+
+
 def test_a_cancel_reaches_many_steps_a_chunk_a_turn_and_outlives_a_restart(drive):
     driver = drive(lambda: step.enqueue_many([()] * 3 * CHUNK)[0].result())
     rig = driver.rig

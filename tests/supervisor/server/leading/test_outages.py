@@ -15,6 +15,7 @@ import pytest
 
 from sched_jobs import Client, Unreachable
 from sched_protocol.inbox.postgres import CHANNEL
+from sched_protocol.requests import ChangeRuns, Selector
 from tests.harness import TIMEOUT, is_alive, wait_until
 from tests.supervisor.server.leading.outages import Proxy, blocked_statement, locked_file
 from tests.supervisor.server.steps import endings, open_gate, started
@@ -90,6 +91,21 @@ def test_a_cancel_that_stopped_a_run_never_says_that_it_had_no_effect(running, w
     assert run.wait(TIMEOUT).state == "cancelled"
     open_gate(running)
     assert other.wait(TIMEOUT).attempts == 1
+
+
+@pytest.mark.parametrize("where", [{"search": "x"}, {"error_group": "x"}, {"waiting": "ready"}], ids=str)
+def test_a_cancel_by_a_filter_that_only_the_store_can_test_stops_nothing_meanwhile(running, where, meanwhile):
+    run = running.client.enqueue("jobs.gated")
+    other = running.client.enqueue("jobs.stubborn")
+    started(running, 2)
+    with locked_file(running):
+        cancelled = meanwhile(running.client.request, ChangeRuns("cancel", Selector(**where)))
+        with pytest.raises(Unreachable):
+            Client(str(running.state), timeout=3).cancel(other.id)
+        wait_until(lambda: len(running.lines("boots")) == 3)
+    assert cancelled.result().count == 0
+    open_gate(running)
+    assert (run.wait(TIMEOUT).state, run.status().attempts) == ("succeeded", 1)
 
 
 def test_health_fails_with_the_cause_and_a_stop_is_carried_out(host, outage):
