@@ -96,7 +96,7 @@ def peers_suite(peer_names, sync_delay, row_names, **options):
 @suite_options(scale.rows(0), repeat=1)
 @click.option("--runs", type=click.IntRange(10_000), default=1_000_000, help="The length of the queue.")
 def scale_suite(runs, **options):
-    """Ours with a million queued runs of 1 KB."""
+    """Ours with a million queued runs of 1 KB, and searches among as many."""
     run_suite(list(scale.rows(runs)), **options)
 
 
