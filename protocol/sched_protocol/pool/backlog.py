@@ -138,8 +138,15 @@ class Backlog:
         earlier = entry.event
         assert type(earlier) is OutputWritten
         entries = None if earlier.entries is output.entries is None else earlier.logged + output.logged
-        tail = output.tail or earlier.tail
-        entry.event = replace(output, text=earlier.text + output.text, entries=entries, tail=tail)
+        entry.event = replace(
+            output,
+            position=max(earlier.position, output.position),
+            text=earlier.text + output.text,
+            entries=entries,
+            tail=output.tail or earlier.tail,
+        )
+        if output.tail and earlier.tail:
+            size -= len(earlier.tail)
         entry.size += size
         self.sizes[OutputWritten] += size
         return True

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import pytest
 
 from sched_protocol.jobs import JobSpec
+from sched_protocol.limits import OUTPUT_BYTES
 from sched_protocol.pool import messages
 from sched_protocol.pool.messages import AttemptsEnded, AttemptsReturned, Execute, Outcome, Task
 from sched_worker.config import PoolConfig
@@ -228,3 +229,19 @@ def test_a_spoiled_worker_is_replaced_even_while_none_may_be_recycled(rig):
     rig.handle.receive(Spoiled("a run changed the user"))
 
     assert rig.handle.needs_recycling()
+
+
+def test_the_tail_of_a_long_output_takes_the_position_of_no_chunk(rig):
+    """Release 0.1.0 knows no tail, and stores its empty text over whatever has that position."""
+    rig.execute(1)
+    rig.reach(1)
+    rig.port.read_output.return_value = b"x" * OUTPUT_BYTES + b"latest"
+    rig.handle.assignments.read_output()
+    rig.port.read_output.return_value = b""
+
+    rig.world.run_for(5)
+    rig.handle.on_exit("crashed")
+
+    start, tail, end = (event for event in rig.events if isinstance(event, messages.OutputWritten))
+    assert tail.tail.endswith("latest")
+    assert tail.position < start.position < end.position

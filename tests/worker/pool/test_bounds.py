@@ -115,3 +115,14 @@ def test_uncommitted_output_and_events_are_shed_past_their_bounds_and_outcomes_n
     assert "output is lost here" in notice
     assert sum(type(event) is EventEmitted for event in kept) == NOTE_BYTES // MIB
     assert kept[-1] == outcome
+    assert shedder.admit(OutputWritten(2, 1, 0, "", tail="nothing is lost with this")) is None
+
+
+def test_a_tail_that_waits_replaces_the_one_before_and_leaves_the_chunk_in_its_place():
+    backlog = Backlog((), PORTION)
+    backlog.add(OutputWritten(1, 1, 7, "chunk"))
+    for number in range(1000):
+        backlog.add(OutputWritten(1, 1, 0, "", tail=f"{number:>10000}"))
+
+    assert backlog.sizes[OutputWritten] < 20_000
+    assert backlog.take(1) == [OutputWritten(1, 1, 7, "chunk", tail=f"{999:>10000}")]

@@ -35,7 +35,7 @@ class Shedder:
         if sizes[OutputWritten] < OUTPUT_BYTES:
             self._cut.clear()
             return event
-        if (event.run, event.attempt) in self._cut:
+        if event.tail is not None or (event.run, event.attempt) in self._cut:
             return None
         self._cut.add((event.run, event.attempt))
         return replace(event, text=_NOTICE, entries=None)

@@ -149,9 +149,9 @@ class _Transcript:
         return self._size > _HEAD_BYTES
 
     def tail(self) -> OutputWritten:
-        """It takes the last position, so that it can be joined with the chunk before it."""
+        """No chunk has position 0. An older supervisor stores the empty text there, and loses nothing."""
         text = storable(self._tail[-_SHOWN_TAIL_BYTES:].decode(errors="ignore"))
-        return OutputWritten(self._task.run, self._task.attempt, self._chunks, "", self._task.job, [], text)
+        return OutputWritten(self._task.run, self._task.attempt, 0, "", self._task.job, [], text)
 
     def add(self, pieces: list[_Piece]) -> Iterator[OutputWritten]:
         texts = []
