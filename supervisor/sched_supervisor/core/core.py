@@ -95,7 +95,7 @@ class Core:
         """Whether long work is under way, of which `advance` does the next chunk."""
         return bool(
             self.store.dependencies.has_cascades
-            or self._workflow_admin.has_steps_to_cancel
+            or self.store.workflows.has_step_cancels
             or self.pruner.sweeping
             or self.trimmer.trimming
             or self.clock_steps.pending
@@ -110,7 +110,7 @@ class Core:
         `awake_since` is when the first workers had booted. While it is None, no slot fires.
         No wait times out after `inbox_read_until`, as its message may have been sent in time.
         """
-        if self._workflow_admin.has_steps_to_cancel:
+        if self.store.workflows.has_step_cancels:
             self.run_admin.cancel_steps()
         self.followers.announce_finished()
         if self.store.dependencies.has_cascades:

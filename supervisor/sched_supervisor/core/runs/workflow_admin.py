@@ -17,7 +17,6 @@ class WorkflowAdmin:
         self._catalog = state.catalog
         self._transitions = state.transitions
         self._logs = state.workflow_logs
-        self.has_steps_to_cancel = bool(state.store.workflows.step_cancels(1))
 
     def cancel(self, runs: Sequence[RunRecord], is_forced: bool) -> Sequence[RunRecord]:
         """Ask the workflows that have begun, and were not asked before, to stop. Returns the other runs."""
@@ -35,7 +34,6 @@ class WorkflowAdmin:
                 self._logs.end_wait(record)
             cancel = StepCancel(run, self._store.runs.last_id + 1, is_forced=run not in asked)
             self._store.workflows.put_step_cancel(cancel)
-        self.has_steps_to_cancel = True
         self._logs.save(records.values())
         self._transitions.move([run for run in begun if run.id in asked and run.stage == "delayed"], "ready")
         return [run for run in runs if run.id not in asked]
@@ -52,7 +50,6 @@ class WorkflowAdmin:
         """Each chunk comes with whether it is forced. The newest go first, as they may follow the others."""
         workflows = self._store.workflows
         cancels = workflows.step_cancels(_CANCELS_A_TURN)
-        self.has_steps_to_cancel = bool(cancels)
         room = CHUNK
         for cancel in cancels:
             ids, below = self._store.search.scan(Selector(parent=cancel.workflow), cancel.below, room)

@@ -120,8 +120,10 @@ class ScheduleRunner:
         catalog = self._catalog
         jobs = {name: job.spec.queue for name, job in catalog.jobs.items() if not catalog.paused(name, "")}
         queues = {scope.name for scope in catalog.pauses if scope.kind == "queue"}
-        self.is_resuming = self._schedules.unpark(jobs, queues, self._clock.wall, _MOST_RUNS) == _MOST_RUNS
-        self.find_next_due()
+        resumed = self._schedules.unpark(jobs, queues, self._clock.wall, _MOST_RUNS)
+        self.is_resuming = resumed == _MOST_RUNS
+        if resumed:
+            self.find_next_due()
 
     def find_next_due(self) -> None:
         self.next_due = self._schedules.next_due()

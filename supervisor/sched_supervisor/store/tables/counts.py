@@ -31,8 +31,12 @@ class RunCountsTable:
 
     def load(self) -> None:
         read = self._database.read
-        ((self._counted_to,),) = read("SELECT counted_to FROM run_counts_mark")
-        stored = read("SELECT job, queue, stage, runs, bytes FROM run_counts")
+        rows = read(
+            "SELECT counted_to, job, queue, stage, runs, bytes"
+            " FROM run_counts_mark LEFT JOIN run_counts ON TRUE"
+        )
+        self._counted_to: int = rows[0][0]
+        stored = [row[1:] for row in rows if row[1] is not None]
         recent = read(
             f"SELECT job, queue, stage, count(*), CAST(sum({SIZE}) AS bigint), max(id) FROM runs"
             " WHERE id > ? GROUP BY job, queue, stage",

@@ -21,8 +21,12 @@ class WorkflowTables:
         self.load()
 
     def load(self) -> None:
-        query = "SELECT run FROM watchers ORDER BY run DESC LIMIT 1"
-        self.newest_watched = read_value(self._database, int, query) or 0
+        ((watched, cancelled),) = self._database.read(
+            "SELECT (SELECT run FROM watchers ORDER BY run DESC LIMIT 1),"
+            " (SELECT workflow FROM step_cancels ORDER BY workflow LIMIT 1)"
+        )
+        self.newest_watched: int = watched or 0
+        self.has_step_cancels = cancelled is not None
 
     def get(self, runs: Collection[int]) -> dict[int, WorkflowRecord]:
         rows = self._database.read(f"{_SELECT} WHERE run IN ?", runs) if runs else []
@@ -77,11 +81,14 @@ class WorkflowTables:
 
     def step_cancels(self, limit: int) -> list[StepCancel]:
         query = "SELECT workflow, below, is_forced FROM step_cancels ORDER BY workflow LIMIT ?"
-        return [StepCancel(*row) for row in self._database.read(query, limit)]
+        cancels = [StepCancel(*row) for row in self._database.read(query, limit)]
+        self.has_step_cancels = bool(cancels)
+        return cancels
 
     def put_step_cancel(self, cancel: StepCancel) -> None:
         fields = {"below": cancel.below, "is_forced": bool(cancel.is_forced)}
         put(self._database, "step_cancels", {"workflow": cancel.workflow}, fields)
+        self.has_step_cancels = True
 
     def drop_step_cancels(self, workflows: Collection[int]) -> None:
         if workflows:

@@ -7,7 +7,7 @@ import pytest
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.jobs import JobSpec
 from sched_protocol.pool.messages import Outcome, OutputWritten
-from sched_protocol.workflows import Wait
+from sched_protocol.workflows import MessageSent, Wait
 from sched_supervisor.core.model import (
     ClockStep,
     Gate,
@@ -15,6 +15,7 @@ from sched_supervisor.core.model import (
     ParentStatus,
     Scope,
     StepCancel,
+    Streak,
     UniqueKey,
     WorkflowRecord,
 )
@@ -216,6 +217,12 @@ def source(opener, tmp_path):
     source.workflows.watch([(2, 1)])
     source.workflows.put_step_cancel(StepCancel(1, 9, is_forced=True))
     source.receipts.add(b"request", range(1, 3))
+    source.history.add_messages(1, 0, [MessageSent("paid", b"\xc0")], NOW)
+    streak = Streak("mail", "failing", None, NOW, 2, 1, "é")
+    source.streaks.replace([streak.key], [streak])
+    source.activity.add(NOW, [5], (1, 2, 3))
+    source.activity.add_outage(NOW - 60, NOW)
+    source.activity.save_incidents(b"incidents")
     source.database.insert("server_key", {}, {"secret": [b"secret"]})
     source.database.insert("peer_keys", {"role": "worker", "made_at": NOW, "public": b"key"}, {"name": ["a"]})
     source.commit()
