@@ -10,6 +10,12 @@ from tests.harness import Supervisor
 
 pytest_plugins = ["pytester", "tests.postgres"]
 
+SETTABLE_CLOCK = """
+    import os, time
+    real_time, link = time.time, os.path.join(os.path.dirname(__file__), "offset")
+    time.time = lambda: real_time() + int(os.readlink(link))
+"""
+
 
 @pytest.fixture(autouse=True)
 def _forget_hooks_defined_by_the_test(monkeypatch):
@@ -38,6 +44,20 @@ def new_supervisor(tmp_path):
 @pytest.fixture
 def supervisor(new_supervisor, tmp_path):
     return new_supervisor(tmp_path)
+
+
+@pytest.fixture
+def set_clock(supervisor):
+    """Sets how many seconds the wall clock of the supervisor and its children is ahead."""
+    folder = supervisor.write("clock/sitecustomize.py", SETTABLE_CLOCK).parent
+    supervisor.env["PYTHONPATH"] = str(folder)
+
+    def set_clock(offset):
+        (folder / "next").symlink_to(str(offset))
+        (folder / "next").replace(folder / "offset")
+
+    set_clock(0)
+    return set_clock
 
 
 def pytest_addoption(parser):

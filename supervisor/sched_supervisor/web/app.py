@@ -1,6 +1,5 @@
 """The application maps paths to routes, and errors to responses."""
 
-import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
@@ -20,7 +19,6 @@ from .auth import Access, AuthMiddleware
 from .reader import ReaderMiddleware
 from .rendering import refusal
 from .routes import actions, events, metrics, pages, runs
-from .sampler import Sampler
 
 _TIMEOUT_SECONDS = 5
 _REFUSALS: dict[type[Exception], tuple[int, str]] = {
@@ -44,12 +42,7 @@ def build_app(address: str, access: Access, prefix: str = "") -> ASGIApp:
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[dict[str, object]]:
         transport = to(address, _TIMEOUT_SECONDS)
-        client = AsyncClient(transport)
-        sampler = Sampler()
-        async with asyncio.TaskGroup() as tasks:
-            sampling = tasks.create_task(sampler.follow(client))
-            yield {"client": client, "transport": transport, "sampler": sampler}
-            sampling.cancel()
+        yield {"client": AsyncClient(transport), "transport": transport}
 
     handlers = dict.fromkeys((SchedError, HTTPException, Exception), _error_response)
     app = Starlette(routes=_ROUTES, exception_handlers=handlers, lifespan=lifespan)

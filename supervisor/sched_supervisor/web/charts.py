@@ -5,24 +5,23 @@ from collections.abc import Callable, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from sched_protocol.records import RunInfo
+from sched_protocol.durations import DAY, HOUR, MINUTE
+from sched_protocol.records import Activity, RunInfo
 from sched_protocol.text import plural
 from sched_supervisor.formatting import between, compact, duration, local, number
 
-from .sampler import Sampler
+from .gaps import Band, bands, find_gaps
 
 BARS = 60
-RANGES = {"5m": 5, "1h": 60, "24h": 1440}
-"""The seconds in one bar."""
 _LOWEST_PERCENT = 2
-_RATE_SECONDS = 10
+_RATE_UNITS = {"a second": 1, "a minute": MINUTE, "an hour": HOUR, "a day": DAY}
 
 
 class Bar(NamedTuple):
     value: float
     tone: str
     tip: str
-    link: str = ""
+    run: int | None = None
 
 
 class Chart(NamedTuple):
@@ -30,11 +29,12 @@ class Chart(NamedTuple):
     figure: str
     unit: str
     bars: Sequence[Bar]
-    start: str
+    extent: Sequence[str]
+    """The words under it, from left to right."""
+    bands: Sequence[Band] = ()
     label: Callable[[float], str] = compact
     least: float = 2
     """The scale goes at least this high."""
-    end: str = "now"
 
     @property
     def top(self) -> float:
@@ -52,24 +52,33 @@ class Chart(NamedTuple):
         ]
 
 
-def activity(sampler: Sampler, span: str) -> list[Chart]:
-    rates = []
-    failures = []
-    depths = []
-    for period in sampler.periods(RANGES[span], BARS):
-        at = local(period.start, "%H:%M:%S")
-        rate = period.succeeded / period.seconds if period.seconds else 0
-        rates.append(Bar(rate, "succeeded", f"{at}: {number(rate)} a second"))
-        failures.append(Bar(period.failed, "failed", f"{at}: {number(period.failed)} failed"))
-        depths.append(Bar(period.ready, "queued", f"{at}: {number(period.ready)} ready"))
-    recent = sampler.periods(_RATE_SECONDS, 2)
-    rate = sum(period.succeeded for period in recent) / (sum(period.seconds for period in recent) or 1)
-    ready = sampler.samples[-1].ready if sampler.samples else 0
-    start = f"{span} ago"
+def period_form(activity: Activity) -> str:
+    """The format that tells the starts of the periods apart."""
+    return "%H:%M:%S" if activity.step < MINUTE else "%H:%M" if activity.step == MINUTE else "%a %d %H:%M"
+
+
+def of_activity(activity: Activity, span: str, ready: int) -> list[Chart]:
+    periods = activity.periods
+    times = [local(period.start, period_form(activity)) for period in periods]
+    start = periods[0].start.timestamp()
+    gaps = find_gaps(activity)
+    shaded = bands(gaps, lambda instant: (instant - start) / (activity.step * BARS))
+    extent = times[0], f"{duration(activity.step)} a bar", "now"
+
+    def chart(title: str, figure: int, unit: str, field: str, tone: str) -> Chart:
+        values = [getattr(period, field) for period in periods]
+        bars = [Bar(n, tone, f"{at}: {n:,} {field}") for at, n in zip(times, values, strict=True)]
+        return Chart(title, number(figure), unit, bars, extent, shaded)
+
+    served = sum(period.seconds for period in periods)
+    is_whole = all(gap.kind == "down" for gap in gaps)
+    within = f"in the last {span}" if is_whole else f"in the {duration(int(served))} with data"
+    succeeded = sum(period.succeeded for period in periods)
+    rate = f", {_rate(succeeded / served)}" if succeeded and served else ""
     return [
-        Chart("Throughput", number(rate), "succeeded a second", rates, start, least=0.1),
-        Chart("Failures", number(sum(bar.value for bar in failures)), f"in the last {span}", failures, start),
-        Chart("Queue depth", number(ready), "ready to start", depths, start),
+        chart(f"Throughput{rate}", succeeded, f"succeeded {within}", "succeeded", "succeeded"),
+        chart("Failures", sum(period.failed for period in periods), within, "failed", "failed"),
+        chart("Queue depth", ready, "ready to start", "ready", "queued"),
     ]
 
 
@@ -79,11 +88,16 @@ def run_times(runs: Sequence[RunInfo]) -> Chart | None:
     for run in reversed(runs):
         if run.started_at and run.finished_at:
             took = between(run.started_at, run.finished_at)
-            tip = f"Run {run.id} {run.state}: {duration(took)}"
-            bars.append(Bar(took, run.state, tip, link=f"/runs/{run.id}"))
+            bars.append(Bar(took, run.state, f"Run {run.id} {run.state}: {duration(took)}", run.id))
     if not bars:
         return None
     times = [bar.value for bar in bars]
     unit = f"median of {plural(len(bars), 'run')}, longest {duration(max(times))}"
     figure = duration(median(times))
-    return Chart("Run time", figure, unit, bars, start="older", end="newest", label=duration, least=0.001)
+    return Chart("Run time", figure, unit, bars, ("older", "newest"), label=duration, least=0.001)
+
+
+def _rate(per_second: float) -> str:
+    """The rate in the shortest unit of time that has a whole run."""
+    unit = next((unit for unit, seconds in _RATE_UNITS.items() if per_second * seconds >= 1), "a day")
+    return f"{number(per_second * _RATE_UNITS[unit])} {unit}"

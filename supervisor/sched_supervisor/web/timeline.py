@@ -1,33 +1,27 @@
 """The timeline has a row for each job, with its past and coming slots in the cells of a time axis."""
 
-import time
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from datetime import datetime
 from math import inf
+from operator import attrgetter
 from typing import NamedTuple
 
 from sched_jobs import AsyncClient
-from sched_protocol.durations import DAY, HOUR, MINUTE
-from sched_protocol.records import JobInfo, Reason, RunInfo, RunState, ScheduleInfo
-from sched_protocol.requests import ListSchedules, ListSlots, Selector
-from sched_protocol.schedules import Every, Schedule
+from sched_protocol.durations import HOUR
+from sched_protocol.records import Explanation, RunInfo, RunState, ScheduleInfo
+from sched_protocol.requests import FindSchedules, Selector
+from sched_protocol.schedules import Schedule
 from sched_protocol.schedules.calendars.stretches import just_before
 from sched_protocol.schedules.rules import SHORTEST_INTERVAL
-from sched_supervisor.formatting import local
+from sched_supervisor.formatting import local, shown_state
 
+from .axis import SCALES, Axis
+from .outlook import Outlooks
 from .queries import find_runs
 
-MARKS = ("failed", "missed", "skipped", "cancelled", "running", "queued", "ran", "coming")
+MARKS = ("failed", "missed", "skipped", "held", "cancelled", "running", "queued", "ran", "backfill", "coming")
 """A cell shows the first of these that it holds."""
-_MISSED: tuple[Reason, ...] = (
-    "missed_while_down",
-    "missed_while_paused",
-    "missed_while_stalled",
-    "missed_without_holidays",
-)
 _CHUNK = 200
 _CHUNKS = 5
 _SCHEDULES = 50
@@ -38,132 +32,136 @@ _ALWAYS_SHOWN: tuple[RunState, ...] = ("failed", "skipped")
 """Runs in these states are looked for even if a job has too many runs to read them all."""
 
 
-class Scale(NamedTuple):
-    step: int
-    """Seconds in a cell."""
-    past: int
-    """Cells before the present one."""
-    tick: int
-    """Seconds between labels."""
-    form: str = "%H:%M"
+class Slots(NamedTuple):
+    """These slots have the same mark, and lie in one cell or in neighbouring ones."""
 
+    mark: str
+    first: float
+    last: float
+    total: int = 1
+    run: int | None = None
+    """The newest of their runs, to link to."""
 
-SCALES = {
-    "5m": Scale(5, 60, MINUTE),
-    "1h": Scale(MINUTE, 60, 10 * MINUTE),
-    "6h": Scale(6 * MINUTE, 60, HOUR),
-    "24h": Scale(20 * MINUTE, 72, 4 * HOUR),
-    "7d": Scale(3 * HOUR, 56, DAY, "%a %d"),
-}
+    def joined(self, other: "Slots | None") -> "Slots":
+        if other is None:
+            return self
+        run = max(self.run or 0, other.run or 0) or None
+        first, last = min(self.first, other.first), max(self.last, other.last)
+        return Slots(self.mark, first, last, self.total + other.total, run)
+
+    @property
+    def times(self) -> str:
+        first, last = (local(instant, "%a %d %H:%M:%S") for instant in (self.first, self.last))
+        day = local(self.first, "%a %d ")
+        return first if first == last else f"{first} to {last.removeprefix(day)}"
 
 
 @dataclass
 class Cell:
-    start: float
-    ahead: bool
-    tick: str
-    unread: bool = False
-    """Whether it is older than the runs that were fetched, so that only failures and skips are known."""
-    counts: Counter[str] = field(default_factory=Counter)
-    runs: dict[str, int] = field(default_factory=dict)
-    """The id of one run for each mark, to link to."""
+    slots: dict[str, Slots] = field(default_factory=dict)
+    is_partial: bool = False
+    """It may have more slots than are known."""
 
     @property
-    def mark(self) -> str | None:
-        return next((mark for mark in MARKS if mark in self.counts), None)
-
-    @property
-    def tip(self) -> str:
-        counts = self.counts
-        parts = [mark if mark == "coming" else f"{counts[mark]:,} {mark}" for mark in MARKS if mark in counts]
-        return f"{local(self.start, '%a %H:%M:%S')}: {', '.join(parts)}"
+    def marked(self) -> list[Slots]:
+        return [self.slots[mark] for mark in MARKS if mark in self.slots]
 
 
-class Axis:
-    def __init__(self, scale: Scale, now: float) -> None:
-        self._scale = scale
-        self._now = now
-        self._offset = time.localtime(now).tm_gmtoff
-        present = (now + self._offset) // scale.step * scale.step - self._offset
-        self.start = present - scale.past * scale.step
-        self._starts = [self.start + index * scale.step for index in range(scale.past * 5 // 4 + 1)]
+class Row:
+    def __init__(self, axis: Axis) -> None:
+        self._axis = axis
+        self.cells = [Cell() for _ in axis.labels]
+        self.is_clock_set_back = False
+        """Slots that have passed lie in the future of the present clock, where they are not drawn."""
 
-    def cells(self) -> list[Cell]:
-        return [Cell(start, start > self._now, self._tick(start)) for start in self._starts]
-
-    def row(
-        self,
-        runs: Iterable[RunInfo],
-        schedules: Iterable[ScheduleInfo],
-        coming: Iterable[datetime],
-        read_from: float,
-    ) -> list[Cell]:
-        by_name = {schedule.name: schedule for schedule in schedules}
-        cells = self.cells()
-        for cell in cells:
-            cell.unread = cell.start + self._scale.step <= read_from
-        for run in runs:
-            mark = _mark(run)
-            for index, slots in self._slots_by_cell(run, by_name.get(run.schedule or "")):
-                cells[index].counts[mark] += slots
-                cells[index].runs.setdefault(mark, run.id)
-        for slot in coming:
-            if (index := max(self._index(slot.timestamp()), self._scale.past)) < len(cells):
-                cells[index].counts["coming"] += 1
-        return cells
-
-    def _tick(self, start: float) -> str:
-        """The label under a cell, which only those at round times have."""
-        return "" if (start + self._offset) % self._scale.tick else local(start, self._scale.form)
-
-    def _index(self, instant: float) -> int:
-        return int((instant - self.start) // self._scale.step)
-
-    def _slots_by_cell(self, run: RunInfo, schedule: ScheduleInfo | None) -> Iterator[tuple[int, int]]:
-        """The cells of a run, with its slots in each."""
-        first = (run.scheduled_for or run.due_at).timestamp()
-        last = run.last_slot.timestamp() if run.last_slot and run.slots > 1 else first
-        if last <= first:
-            if 0 <= self._index(first) < len(self._starts):
-                yield self._index(first), run.slots
+    def add_run(self, run: RunInfo, schedule: ScheduleInfo | None = None) -> None:
+        if run.scheduled_for is None:  # It was enqueued, and stands for no slot.
             return
-        rule, anchor = _rule_of_range(schedule, first, last, run.slots)
-        for index in range(max(self._index(first), 0), min(self._index(last) + 1, len(self._starts))):
-            start = self._starts[index]
-            slot = rule.next_slot(max(just_before(start), first - _ROUNDING), anchor)
-            until = min(just_before(start + self._scale.step), last + _ROUNDING)
+        first = run.scheduled_for.timestamp()
+        last = run.last_slot.timestamp() if run.last_slot else first
+        mark = _mark(run)
+        if run.slots > 2 and (found := _rule_of_range(schedule, first, last, run.slots)):
+            self._add_slots(Slots(mark, first - _ROUNDING, last + _ROUNDING, run=run.id), *found)
+            return
+        for slot in {first, last}:
+            self._add(Slots(mark, slot, slot, run=run.id))
+        if run.slots > 2:  # The rule has changed, so only the ends of the range are known.
+            self.mark_partial(first, last)
+
+    def add_schedule(self, schedule: ScheduleInfo, is_held: bool) -> None:
+        """Add the slots that are not in the history yet: those that come, or that have passed in a hold."""
+        if (rule := schedule.rule) and schedule.next_at:
+            first = schedule.next_at.timestamp()
+            mark, last = ("held", self._axis.now) if is_held else ("coming", self._axis.end)
+            if first <= last:
+                self._add(Slots(mark, first, first))
+            if not rule.counts_from_finish:
+                with suppress(ValueError):  # Its zone or its holidays may be unknown.
+                    self._add_slots(Slots(mark, first + _ROUNDING, last), rule, schedule.anchor.timestamp())
+
+    def mark_partial(self, start: float, end: float) -> None:
+        for index in self._indexes(start, end):
+            self.cells[index].is_partial = True
+
+    def in_words(self) -> list[Slots]:
+        """The marks in the order of time, with those of neighbouring cells joined."""
+        groups: list[Slots] = []
+        growing: dict[str, Slots] = {}
+        for cell in [*self.cells, Cell()]:
+            groups += [slots for mark, slots in growing.items() if mark not in cell.slots]
+            growing = {mark: slots.joined(growing.get(mark)) for mark, slots in cell.slots.items()}
+        return sorted(groups, key=attrgetter("first"))
+
+    def _add_slots(self, between: Slots, rule: Schedule, anchor: float) -> None:
+        edges = self._axis.edges
+        for index in self._indexes(between.first, between.last):
+            slot = rule.next_slot(max(just_before(edges[index]), between.first), anchor)
+            until = min(just_before(edges[index + 1]), between.last)
             if slot is not None and slot <= until:
-                yield index, rule.span(slot, until, anchor, 0).count
+                span = rule.span(slot, until, anchor, 1)
+                self._add(between._replace(first=slot, last=span.latest[-1], total=span.count))
 
-    def slots_request(self, job: str) -> ListSlots:
-        """The request for one slot in each cell from the present one on."""
-        ahead = self._starts[self._scale.past :]
-        return ListSlots(job, len(ahead), grid=(ahead[0], self._scale.step))
+    def _add(self, slots: Slots) -> None:
+        index = self._axis.index(slots.first)
+        if slots.mark != "coming" and index > self._axis.present:
+            self.is_clock_set_back |= slots.first > self._axis.edges[self._axis.present + 2]
+        elif 0 <= index < len(self.cells):
+            known = self.cells[index].slots
+            known[slots.mark] = slots.joined(known.get(slots.mark))
+
+    def _indexes(self, start: float, end: float) -> range:
+        return range(max(self._axis.index(start), 0), min(self._axis.index(end) + 1, len(self.cells)))
 
 
-async def fitting_scale(client: AsyncClient, job: str) -> str:
-    """The shortest scale that shows about ten of the job's slots."""
-    if not (slots := await client.next(job, 11)):
-        return "1h"
-    gap = (slots[-1] - slots[0]).total_seconds() / max(len(slots) - 1, 1) or HOUR
+def fitting_scale(schedules: Iterable[ScheduleInfo]) -> str:
+    """The shortest scale that shows about ten slots of the most frequent of these schedules."""
+    gap = min(_intervals(schedules), default=None) or HOUR / 10
     return next((name for name, scale in SCALES.items() if scale.step * scale.past >= 10 * gap), "7d")
 
 
-async def fetch_row(client: AsyncClient, axis: Axis, job: JobInfo) -> list[Cell]:
-    runs, complete = await _runs_since(client, Selector(job=job.name), axis.start)
-    read_from = axis.start
-    if runs and not complete:
-        oldest = runs[-1]
-        read_from = oldest.enqueued_at.timestamp()
-        for state in _ALWAYS_SHOWN:
-            if job.runs[state]:
-                selector = Selector(job=job.name, state=state)
-                older, _ = await _runs_since(client, selector, axis.start, oldest.id)
-                runs += older
-    coming = [] if job.state == "paused" else (await client.request(axis.slots_request(job.name))).slots
-    has_ranges = any(run.slots > 1 for run in runs)
-    schedules = await client.request(ListSchedules(job.name, limit=_SCHEDULES)) if has_ranges else []
-    return axis.row(runs, schedules, [slot.at for slot in coming], read_from)
+async def fetch_row(client: AsyncClient, axis: Axis, why: Explanation, outlooks: Outlooks) -> Row:
+    job = why.job
+    row = Row(axis)
+    runs, is_complete = await _runs_since(client, Selector(job=job.name), axis.start)
+    if not is_complete:
+        oldest = runs[-1] if runs else None
+        row.mark_partial(-inf, oldest.enqueued_at.timestamp() if oldest else axis.now)
+        for state in filter(job.runs.get, _ALWAYS_SHOWN):
+            selector = Selector(job=job.name, state=state)
+            runs += (await _runs_since(client, selector, axis.start, oldest.id if oldest else None))[0]
+    schedules = {schedule.name: schedule for schedule in why.schedules}
+    with_ranges = dict.fromkeys(run.schedule or "" for run in runs if run.slots > 2)
+    if names := tuple(name for name in with_ranges if name not in schedules)[:_SCHEDULES]:
+        found = await client.request(FindSchedules(job.name, names=names))
+        schedules |= {schedule.name: schedule for schedule in found.schedules}
+    for run in runs:
+        row.add_run(run, schedules.get(run.schedule or ""))
+    for schedule in why.schedules:
+        row.add_schedule(schedule, outlooks.of_schedule(job, schedule).is_held)
+    last = why.schedules[-1] if job.schedules > len(why.schedules) > 0 else None
+    if last and last.next_at and not last.paused:  # Schedules that were not read have slots from then on.
+        row.mark_partial(last.next_at.timestamp(), axis.now if outlooks.pause_of(job) else inf)
+    return row
 
 
 async def _runs_since(
@@ -180,20 +178,36 @@ async def _runs_since(
     return runs, False
 
 
+def _intervals(schedules: Iterable[ScheduleInfo]) -> Iterator[float]:
+    """The mean time between each schedule's next ten slots, or between as many as it has."""
+    for schedule in schedules:
+        if (rule := schedule.rule) and schedule.next_at:
+            slots = [schedule.next_at.timestamp() + _ROUNDING]
+            with suppress(ValueError):
+                while len(slots) <= 10 and (slot := rule.next_slot(slots[-1], schedule.anchor.timestamp())):
+                    slots.append(slot)
+            yield (slots[-1] - slots[0]) / (len(slots) - 1) if len(slots) > 1 else inf
+
+
 def _rule_of_range(
     schedule: ScheduleInfo | None, first: float, last: float, slots: int
-) -> tuple[Schedule, float]:
-    """The rule and anchor that place a range's slots. If those are not known, the slots are evenly spaced."""
+) -> tuple[Schedule, float] | None:
+    """The rule and the anchor that give this many slots from `first` to `last`, if the schedule's do."""
     if schedule and (rule := schedule.rule):
-        anchor = schedule.anchor.timestamp()
-        with suppress(ValueError):  # Its zone or its holidays may be unknown.
-            ends = [(end, rule.next_slot(end - _ROUNDING, anchor) or inf) for end in (first, last)]
-            if all(slot < end + _ROUNDING for end, slot in ends):
-                return rule, anchor
-    return Every(max((last - first) / (slots - 1), SHORTEST_INTERVAL)), first
+        # A clock step moves the anchor of an interval, whose slots can be counted from any one of them.
+        for anchor in schedule.anchor.timestamp(), first:
+            with suppress(ValueError):  # Its zone or its holidays may be unknown.
+                start = rule.next_slot(first - _ROUNDING, anchor)
+                if start is not None and start < first + _ROUNDING:
+                    span = rule.span(start, last + _ROUNDING, anchor, 1)
+                    has_same_end = span.latest and span.latest[-1] > last - _ROUNDING
+                    if has_same_end and (span.count == slots or not span.exact):
+                        return rule, anchor
+    return None
 
 
 def _mark(run: RunInfo) -> str:
-    if run.reason in _MISSED:
-        return "missed"
-    return "ran" if run.state == "succeeded" else run.state
+    if run.is_backfill:
+        return "backfill"
+    state = shown_state(run)
+    return {"succeeded": "ran", "stopping": "running"}.get(state, state)

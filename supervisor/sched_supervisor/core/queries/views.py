@@ -315,4 +315,4 @@ def _job_state(core: Core, job: JobRecord, runs: dict[RunState, int], scheduled:
         return "paused"
     if scheduled or runs["queued"]:
         return "pending"
-    return "failed" if job.last_state == "failed" else "idle"
+    return "failed" if job.last_state == "failed" and is_failing(core, job.spec.name) else "idle"

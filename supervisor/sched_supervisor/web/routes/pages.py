@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Sequence
+from heapq import nsmallest
 from inspect import Parameter
 from math import ceil
+from operator import attrgetter
 from typing import Annotated, NamedTuple, get_args
 
 from msgspec import Meta
@@ -11,16 +13,23 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from sched_jobs import AsyncClient
 from sched_protocol.jobs import JobSpec, Name
-from sched_protocol.records import JobInfo, JobState
-from sched_protocol.requests import Selector
+from sched_protocol.limits import PROBLEMS
+from sched_protocol.records import JobInfo, JobState, Span
+from sched_protocol.requests import ReadActivity, Selector
 from sched_supervisor.web import charts
+from sched_supervisor.web.axis import SCALES, Axis, Scale
+from sched_supervisor.web.gaps import find_gaps
+from sched_supervisor.web.outlook import fetch_outlooks
 from sched_supervisor.web.queries import checked, choice, client_of, find_runs, leader_status
 from sched_supervisor.web.rendering import page
-from sched_supervisor.web.timeline import SCALES, Axis, fetch_row, fitting_scale
+from sched_supervisor.web.timeline import fetch_row, fitting_scale
 
+from . import schedules
+
+_SPANS: dict[str, Span] = {span: span for span in get_args(Span)}
 _OVERVIEW_ITEMS = 6
-_OVERVIEW_FAILING_JOBS = 4
 _JOBS_A_PAGE = 100
 _TIMELINE_ROWS_A_PAGE = 25
 
@@ -37,53 +46,58 @@ class JobPage(NamedTuple):
 
 async def overview(request: Request) -> Response:
     client = client_of(request)
-    span, _ = choice(request, "range", charts.RANGES, "5m")
+    name, span = choice(request, "range", _SPANS, "5m")
+    outlooks = await fetch_outlooks(client)
     jobs = await client.jobs()
-    failing = [job for job in jobs if job.last_state == "failed" and job.runs["failed"]]
-    failing.sort(key=lambda job: -job.runs["failed"])
-    failures = []
-    for job in failing[:_OVERVIEW_FAILING_JOBS]:
-        latest = await find_runs(client, Selector(job=job.name, state="failed"), 1)
-        failures += [(job, run) for run in latest.runs]
-    coming = sorted((job.next_at, job.name, job) for job in jobs if job.next_at and job.state != "paused")
+    coming = [job for job in jobs if outlooks.of_job(job).at]
+    activity = await client.request(ReadActivity(span))
     return page(
         "overview",
-        status=await leader_status(client),
+        outlooks=outlooks,
         problems=await client.health(),
-        failures=failures,
-        failing=len(failing),
-        paused_jobs=[job for job in jobs if job.state == "paused"],
+        most_problems=PROBLEMS,
+        jobs=jobs,
         recent=(await find_runs(client, Selector(state="failed"), _OVERVIEW_ITEMS)).runs,
-        coming=[job for *_, job in coming[:_OVERVIEW_ITEMS]],
-        charts=charts.activity(request.state.sampler, span),
-        span=span,
-        spans=charts.RANGES,
+        coming=nsmallest(_OVERVIEW_ITEMS, coming, key=attrgetter("next_at")),
+        activity=activity,
+        period_form=charts.period_form(activity),
+        gaps=find_gaps(activity),
+        charts=charts.of_activity(activity, span, sum(queue.ready for queue in outlooks.queues)),
+        span=name,
+        spans=_SPANS,
     )
 
 
 async def timeline(request: Request) -> Response:
     client = client_of(request)
     span, scale = choice(request, "range", SCALES, "1h")
-    axis = Axis(scale, time.time())
-    listing = _job_page(request, [job for job in await client.jobs() if job.schedules], _TIMELINE_ROWS_A_PAGE)
+    outlooks = await fetch_outlooks(client)
+    axis = await _axis(client, scale)
+    scheduled = [job for job in _matching(request, await client.jobs()) if job.schedules]
+    listing = _job_page(request, scheduled, _TIMELINE_ROWS_A_PAGE)
     explanations = [await client.why(job.name) for job in listing.jobs]
-    rows = [(why, await fetch_row(client, axis, why.job)) for why in explanations]
-    return page("timeline", listing=listing, axis=axis.cells(), rows=rows, span=span, spans=SCALES)
+    rows = [(why, await fetch_row(client, axis, why, outlooks)) for why in explanations]
+    return page("timeline", listing=listing, axis=axis, rows=rows, outlooks=outlooks, span=span, spans=SCALES)
 
 
 async def jobs(request: Request) -> Response:
-    shown = await client_of(request).jobs()
-    views = {"all": shown, "failing": [job for job in shown if job.last_state == "failed"]}
-    views |= {state: [job for job in shown if job.state == state] for state in get_args(JobState)}
+    client = client_of(request)
+    outlooks = await fetch_outlooks(client)
+    found = _matching(request, await client.jobs())
+    views = {"all": found, "failing": [job for job in found if job.is_failing]}
+    views |= {state: [job for job in found if job.state == state] for state in get_args(JobState)}
+    views["paused"] = [job for job in found if outlooks.of_job(job).state == "paused"]
     view, shown = choice(request, "state", views, "all")
-    return page("jobs", listing=_job_page(request, shown, _JOBS_A_PAGE), view=view, views=views)
+    listing = _job_page(request, shown, _JOBS_A_PAGE)
+    return page("jobs", listing=listing, view=view, views=views, outlooks=outlooks)
 
 
 async def job(request: Request) -> Response:
     client = client_of(request)
     why = await client.why(checked(request.query_params.get("name", ""), Name, "the job's name"))
-    span, scale = choice(request, "range", SCALES, await fitting_scale(client, why.job.name))
-    axis = Axis(scale, time.time())
+    span, scale = choice(request, "range", SCALES, fitting_scale(why.schedules))
+    outlooks = await fetch_outlooks(client)
+    axis = await _axis(client, scale)
     spec = why.job.spec
     latest = await find_runs(client, Selector(job=spec.name), charts.BARS)
     if not any(run.finished_at for run in latest.runs):  # they are hidden behind a backlog
@@ -92,10 +106,11 @@ async def job(request: Request) -> Response:
         "job",
         why=why,
         job=why.job,
+        outlooks=outlooks,
         parameters=_parameters(spec),
         chart=charts.run_times(latest.runs),
-        axis=axis.cells(),
-        cells=await fetch_row(client, axis, why.job) if why.schedules else None,
+        axis=axis,
+        row=await fetch_row(client, axis, why, outlooks) if why.schedules else None,
         span=span,
         spans=SCALES,
     )
@@ -107,15 +122,28 @@ async def queues(request: Request) -> Response:
 
 
 async def workers(request: Request) -> Response:
-    return page("workers", workers=await client_of(request).workers())
+    client = client_of(request)
+    return page("workers", workers=await client.workers(), status=await leader_status(client))
 
 
-def _job_page(request: Request, jobs: Sequence[JobInfo], size: int) -> JobPage:
-    search = request.query_params.get("search", "").strip()
-    found = [job for job in jobs if search.casefold() in job.name.casefold()]
+async def _axis(client: AsyncClient, scale: Scale) -> Axis:
+    gaps = find_gaps(await client.request(ReadActivity(scale.activity)))
+    return Axis(scale, time.time(), gaps)
+
+
+def _search(request: Request) -> str:
+    return request.query_params.get("search", "").strip()
+
+
+def _matching(request: Request, jobs: Sequence[JobInfo]) -> list[JobInfo]:
+    search = _search(request).casefold()
+    return [job for job in jobs if search in job.name.casefold()]
+
+
+def _job_page(request: Request, found: Sequence[JobInfo], size: int) -> JobPage:
     last = max(ceil(len(found) / size), 1)
     number = min(checked(request.query_params.get("page", "1"), Annotated[int, Meta(ge=1)], "page"), last)
-    return JobPage(found[(number - 1) * size : number * size], search, len(found), number, last)
+    return JobPage(found[(number - 1) * size : number * size], _search(request), len(found), number, last)
 
 
 def _parameters(spec: JobSpec) -> list[str]:
@@ -129,6 +157,7 @@ ROUTES = [
     Route("/timeline", timeline),
     Route("/jobs", jobs),
     Route("/job", job),  # the name is in the query, since a path cannot hold every name
+    *schedules.ROUTES,
     Route("/queues", queues),
     Route("/workers", workers),
 ]

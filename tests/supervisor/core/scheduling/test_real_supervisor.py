@@ -2,30 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-import pytest
-
 from sched_jobs import once
 from sched_protocol.durations import HOUR
 from tests.harness import wait_until
-
-SETTABLE_CLOCK = """
-    import os, time
-    real_time, link = time.time, os.path.join(os.path.dirname(__file__), "offset")
-    time.time = lambda: real_time() + int(os.readlink(link))
-"""
-
-
-@pytest.fixture
-def set_clock(supervisor):
-    folder = supervisor.write("clock/sitecustomize.py", SETTABLE_CLOCK).parent
-    supervisor.env["PYTHONPATH"] = str(folder)
-
-    def set_clock(offset):
-        (folder / "next").symlink_to(str(offset))
-        (folder / "next").replace(folder / "offset")
-
-    set_clock(0)
-    return set_clock
 
 
 def serve(supervisor, schedule, *flags):

@@ -1,0 +1,98 @@
+"""An outlook says when a job or a schedule fires next, or what keeps it from firing, alike on every page."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from itertools import islice
+from time import time
+from typing import Literal, NamedTuple
+
+from sched_jobs import AsyncClient
+from sched_protocol.records import JobInfo, QueueInfo, ScheduleInfo, Status
+from sched_protocol.schedules import Calendar, Once, Schedule
+from sched_protocol.schedules.zones import offset_at
+from sched_supervisor.formatting import WITH_ZONE, local, zone
+
+from .queries import leader_status
+
+_DAYS_OFF = 3
+
+
+class Outlook(NamedTuple):
+    at: datetime | None = None
+    """The next slot, unless it is held."""
+    state: Literal["paused", "held", "skipping"] | None = None
+    cause: str = ""
+
+    @property
+    def is_held(self) -> bool:
+        return self.state in ("paused", "held")
+
+
+class Outlooks:
+    """A job's or a schedule's record lacks the wider pauses and the supervisor's zone, which this adds."""
+
+    def __init__(self, status: Status, queues: list[QueueInfo]) -> None:
+        self.status = status
+        self.queues = queues
+        self.paused_queues = {queue.name for queue in queues if queue.paused}
+
+    def pause_of(self, job: JobInfo, queue: str | None = None) -> str:
+        """The pause that holds the job's runs, in words. It also holds while an earlier run goes on."""
+        if self.status.paused:
+            return "Everything is paused."
+        if job.paused:
+            return "The job is paused."
+        queue = queue or job.spec.queue
+        return f"Queue {queue} is paused." if queue in self.paused_queues else ""
+
+    def of_job(self, job: JobInfo) -> Outlook:
+        if cause := self.pause_of(job):
+            return Outlook(None, "paused", cause)
+        if job.paused_schedules == job.schedules > 0:
+            return Outlook(None, "paused")
+        return Outlook(job.next_at, "skipping" if job.is_skipping else None)
+
+    def of_schedule(self, job: JobInfo, schedule: ScheduleInfo) -> Outlook:
+        if (cause := self.pause_of(job, schedule.options.queue)) or schedule.paused:
+            return Outlook(None, "paused", cause)
+        if schedule.rule is None:
+            return Outlook(None, "held", "It has stopped until it is stored again.")
+        if schedule.hold:
+            return Outlook(None, "held", f"It cannot run: {schedule.hold}.")
+        if schedule.is_skipping:
+            return Outlook(schedule.next_at, "skipping", "Its slots are skipped until its last run finishes.")
+        if schedule.next_at is None and schedule.rule.counts_from_finish:
+            return Outlook(cause="The next slot is set when its run finishes.")
+        return Outlook(schedule.next_at)
+
+    def rule_in_words(self, rule: Schedule | None, is_short: bool = False) -> str:
+        with suppress(ValueError, OverflowError):  # A bad stored row must still be listed.
+            if isinstance(rule, Once):
+                return f"{'once' if is_short else 'Once,'} at {local(rule.at, WITH_ZONE)}"
+            if rule:
+                rule = rule.in_zone(self.status.zone)
+                return str(rule) if is_short else rule.describe()
+        return "The stored rule cannot be read"
+
+    def other_zone(self, rule: Schedule | None, slot: datetime) -> tzinfo | None:
+        """The rule's own zone, if its clocks differ from the reader's at that slot."""
+        with suppress(ValueError):
+            own = rule.in_zone(self.status.zone).own_zone if rule else None
+            if own and offset_at(own, slot.timestamp()) != offset_at(zone(), slot.timestamp()):
+                return own
+        return None
+
+    def days_off(self, schedule: ScheduleInfo) -> Iterator[str]:
+        """Sentences on the first days that its calendar leaves out before its next slot."""
+        if isinstance(schedule.rule, Calendar) and schedule.next_at:
+            rule = schedule.rule.in_zone(self.status.zone)
+            with suppress(ValueError):  # Its holidays may be unknown.
+                days = rule.left_out(time(), schedule.next_at.timestamp(), schedule.anchor.timestamp())
+                for day, reason, moved_to in islice(days, _DAYS_OFF):
+                    fate = f"moves to {moved_to:%a %d %b}" if moved_to else "is left out"
+                    yield f"{day:%a %d %b} {fate}, as it is {reason}."
+
+
+async def fetch_outlooks(client: AsyncClient) -> Outlooks:
+    return Outlooks(await leader_status(client), await client.queues())
