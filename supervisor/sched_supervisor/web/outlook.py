@@ -75,13 +75,15 @@ class Outlooks:
                 return str(rule) if is_short else rule.describe()
         return "The stored rule cannot be read"
 
-    def other_zone(self, rule: Schedule | None, slot: datetime) -> tzinfo | None:
-        """The rule's own zone, if its clocks differ from the reader's at that slot."""
-        with suppress(ValueError):
-            own = rule.in_zone(self.status.zone).own_zone if rule else None
-            if own and offset_at(own, slot.timestamp()) != offset_at(zone(), slot.timestamp()):
-                return own
+    def zone_of(self, schedule: ScheduleInfo | None) -> tzinfo | None:
+        """The zone whose clocks the schedule follows. An interval has none."""
+        with suppress(ValueError):  # Its zone may be unknown.
+            if schedule and schedule.rule:
+                return schedule.rule.in_zone(self.status.zone).own_zone
         return None
+
+    def own_time(self, schedule: ScheduleInfo, slot: datetime) -> str:
+        return time_in(self.zone_of(schedule), slot.timestamp())
 
     def days_off(self, schedule: ScheduleInfo) -> Iterator[str]:
         """Sentences on the first days that its calendar leaves out before its next slot."""
@@ -92,6 +94,12 @@ class Outlooks:
                 for day, reason, moved_to in islice(days, _DAYS_OFF):
                     fate = f"moves to {moved_to:%a %d %b}" if moved_to else "is left out"
                     yield f"{day:%a %d %b} {fate}, as it is {reason}."
+
+
+def time_in(own: tzinfo | None, slot: float) -> str:
+    """The slot's time in a schedule's own zone, or nothing if the reader's clocks show the same."""
+    differs = own and offset_at(own, slot) != offset_at(zone(), slot)
+    return local(slot, "%a %H:%M %Z", own) if differs else ""
 
 
 async def fetch_outlooks(client: AsyncClient) -> Outlooks:

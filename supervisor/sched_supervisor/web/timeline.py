@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import tzinfo
 from math import inf
 from operator import attrgetter
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from sched_protocol.schedules.rules import SHORTEST_INTERVAL
 from sched_supervisor.formatting import local, shown_state
 
 from .axis import SCALES, Axis
-from .outlook import Outlooks
+from .outlook import Outlooks, time_in
 from .queries import find_runs
 
 MARKS = ("failed", "missed", "skipped", "held", "cancelled", "running", "queued", "ran", "backfill", "coming")
@@ -41,19 +42,31 @@ class Slots(NamedTuple):
     total: int = 1
     run: int | None = None
     """The newest of their runs, to link to."""
+    zone: tzinfo | None = None
+    """The zone of their schedules, if they share one."""
 
     def joined(self, other: "Slots | None") -> "Slots":
         if other is None:
             return self
         run = max(self.run or 0, other.run or 0) or None
         first, last = min(self.first, other.first), max(self.last, other.last)
-        return Slots(self.mark, first, last, self.total + other.total, run)
+        return Slots(
+            self.mark,
+            first,
+            last,
+            self.total + other.total,
+            run,
+            self.zone if self.zone == other.zone else None,
+        )
 
     @property
     def times(self) -> str:
         first, last = (local(instant, "%a %d %H:%M:%S") for instant in (self.first, self.last))
         day = local(self.first, "%a %d ")
-        return first if first == last else f"{first} to {last.removeprefix(day)}"
+        own = time_in(self.zone, self.first)
+        if first == last:
+            return f"{first} ({own})" if own else first
+        return f"{first} to {last.removeprefix(day)}" + (f" (from {own})" if own else "")
 
 
 @dataclass
@@ -74,30 +87,32 @@ class Row:
         self.is_clock_set_back = False
         """Slots that have passed lie in the future of the present clock, where they are not drawn."""
 
-    def add_run(self, run: RunInfo, schedule: ScheduleInfo | None = None) -> None:
+    def add_run(self, run: RunInfo, schedule: ScheduleInfo | None = None, zone: tzinfo | None = None) -> None:
         if run.scheduled_for is None:  # It was enqueued, and stands for no slot.
             return
         first = run.scheduled_for.timestamp()
         last = run.last_slot.timestamp() if run.last_slot else first
         mark = _mark(run)
         if run.slots > 2 and (found := _rule_of_range(schedule, first, last, run.slots)):
-            self._add_slots(Slots(mark, first - _ROUNDING, last + _ROUNDING, run=run.id), *found)
+            self._add_slots(Slots(mark, first - _ROUNDING, last + _ROUNDING, run=run.id, zone=zone), *found)
             return
         for slot in {first, last}:
-            self._add(Slots(mark, slot, slot, run=run.id))
+            self._add(Slots(mark, slot, slot, run=run.id, zone=zone))
         if run.slots > 2:  # The rule has changed, so only the ends of the range are known.
             self.mark_partial(first, last)
 
-    def add_schedule(self, schedule: ScheduleInfo, is_held: bool) -> None:
+    def add_schedule(self, schedule: ScheduleInfo, is_held: bool, zone: tzinfo | None = None) -> None:
         """Add the slots that are not in the history yet: those that come, or that have passed in a hold."""
         if (rule := schedule.rule) and schedule.next_at:
             first = schedule.next_at.timestamp()
             mark, last = ("held", self._axis.now) if is_held else ("coming", self._axis.end)
             if first <= last:
-                self._add(Slots(mark, first, first))
+                self._add(Slots(mark, first, first, zone=zone))
             if not rule.counts_from_finish:
                 with suppress(ValueError):  # Its zone or its holidays may be unknown.
-                    self._add_slots(Slots(mark, first + _ROUNDING, last), rule, schedule.anchor.timestamp())
+                    self._add_slots(
+                        Slots(mark, first + _ROUNDING, last, zone=zone), rule, schedule.anchor.timestamp()
+                    )
 
     def mark_partial(self, start: float, end: float) -> None:
         for index in self._indexes(start, end):
@@ -154,10 +169,11 @@ async def fetch_row(client: AsyncClient, axis: Axis, why: Explanation, outlooks:
     if names := tuple(name for name in with_ranges if name not in schedules)[:_SCHEDULES]:
         found = await client.request(FindSchedules(job.name, names=names))
         schedules |= {schedule.name: schedule for schedule in found.schedules}
+    zones = {name: outlooks.zone_of(schedule) for name, schedule in schedules.items()}
     for run in runs:
-        row.add_run(run, schedules.get(run.schedule or ""))
+        row.add_run(run, schedules.get(run.schedule or ""), zones.get(run.schedule or ""))
     for schedule in why.schedules:
-        row.add_schedule(schedule, outlooks.of_schedule(job, schedule).is_held)
+        row.add_schedule(schedule, outlooks.of_schedule(job, schedule).is_held, zones[schedule.name])
     last = why.schedules[-1] if job.schedules > len(why.schedules) > 0 else None
     if last and last.next_at and not last.paused:  # Schedules that were not read have slots from then on.
         row.mark_partial(last.next_at.timestamp(), axis.now if outlooks.pause_of(job) else inf)

@@ -1,5 +1,6 @@
 """What the overview and the pages of jobs, queues and workers say of health and of pauses."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -54,7 +55,9 @@ def test_one_failing_schedule_among_good_ones_is_named_on_every_page(site, page,
     expect(page.locator("tbody .name")).to_have_text(["jobs.sync"])
     visit("/timeline")
     expect(page.locator("[data-key='jobs.sync'] .label")).to_contain_text("failing")
-    assert 'sched_problems{kind="failing"} 1.0' in site.http.get("/metrics").text
+    metrics = site.http.get("/metrics").text
+    assert 'sched_problems{kind="failing"} 1.0' in metrics
+    assert re.findall(r'sched_job_failing{job_name="(.*)"} 1', metrics) == ["jobs.sync"]
 
 
 def test_the_newest_failure_comes_first_and_none_is_left_off(site, page, visit):
@@ -102,6 +105,9 @@ def test_a_job_that_is_paused_while_it_runs_counts_as_paused_and_is_not_coming_u
     visit("/timeline")
     expect(page.locator(".label .badge")).to_have_text("paused")
     assert page.locator(".cell .coming").count() == 0
+    metrics = site.http.get("/metrics").text
+    assert 'sched_job_paused{job_name="jobs.hold"} 1.0' in metrics
+    assert "sched_job_next_slot_timestamp_seconds{" not in metrics
 
 
 def test_a_pause_is_explained_with_its_command_and_the_jobs_own_resume_does_not_hide_it(site, page, visit):

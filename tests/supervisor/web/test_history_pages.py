@@ -118,7 +118,10 @@ def test_the_axis_follows_the_readers_clocks_as_they_change_and_the_supervisors_
     expect(notes).to_contain_text("Europe/Berlin, where clocks go back 1h on 2030-10-27, from 03:00 to 02:00")
     expect(page.locator(".axis")).to_have_text(pattern("01:00 +0200…02:00 +0200…02:00 +0100…03:00 +0100"))
     listed = times(page).filter(has_text="ran")
-    expect(listed).to_have_text([f"1 ran: Sun 27 0{hour}:00:00" for hour in (2, 2, 3, 4)])
+    hours = zip((2, 2, 3, 4), range(8, 12), strict=True)
+    expect(listed).to_have_text(
+        [f"1 ran: Sun 27 0{here}:00:00 (Sun {own:02}:00 Asia/Shanghai)" for here, own in hours]
+    )
     set_time(set_clock, "2030-10-27T02:20Z")
     expect(notes).to_contain_text("The supervisor's clock was set back")
     expect(listed).to_have_count(3)

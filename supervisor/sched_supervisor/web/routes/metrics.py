@@ -23,7 +23,8 @@ from sched_protocol.records import (
     WorkerInfo,
     WorkerState,
 )
-from sched_supervisor.web.queries import client_of, leader_status
+from sched_supervisor.web.outlook import Outlooks, fetch_outlooks
+from sched_supervisor.web.queries import client_of
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _JOB = "job_name"  # Prometheus sets a label "job" of its own
@@ -48,13 +49,13 @@ class _Scrape(Collector):
 
 async def metrics(request: Request) -> Response:
     client = client_of(request)
-    status = await leader_status(client)
+    outlooks = await fetch_outlooks(client)
     jobs = await client.jobs()
     scrape = _Scrape(
-        _of_supervisor(status, await client.health()),
+        _of_supervisor(outlooks.status, await client.health()),
         _of_meters(await client.meters(), jobs),
-        _of_jobs(jobs),
-        _of_queues(await client.queues()),
+        _of_jobs(jobs, outlooks),
+        _of_queues(outlooks.queues),
         _of_workers(await client.workers()),
     )
     return Response(await run_in_threadpool(generate_latest, scrape), media_type=_CONTENT_TYPE)
@@ -91,11 +92,15 @@ def _of_meters(meters: Mapping[str, JobMeter], jobs: list[JobInfo]) -> Iterator[
         yield family
 
 
-def _of_jobs(jobs: list[JobInfo]) -> Iterator[Metric]:
+def _of_jobs(jobs: list[JobInfo], outlooks: Outlooks) -> Iterator[Metric]:
     rows = [([job.name], job.last_success_at.timestamp()) for job in jobs if job.last_success_at]
     yield _gauge("job_last_success_timestamp_seconds", "When the job last succeeded.", [_JOB], rows)
-    rows = [([job.name], job.next_at.timestamp()) for job in jobs if job.next_at]
-    yield _gauge("job_next_slot_timestamp_seconds", "When the job is next due.", [_JOB], rows)
+    rows = [([job.name], at.timestamp()) for job in jobs if (at := outlooks.of_job(job).at)]
+    yield _gauge("job_next_slot_timestamp_seconds", "When the job is next due, unless paused.", [_JOB], rows)
+    rows = [([job.name], job.is_failing) for job in jobs]
+    yield _gauge("job_failing", "1 while the job, or one of its schedules, is failing.", [_JOB], rows)
+    rows = [([job.name], outlooks.of_job(job).state == "paused") for job in jobs]
+    yield _gauge("job_paused", "1 while any pause holds the job.", [_JOB], rows)
 
 
 def _of_queues(queues: list[QueueInfo]) -> Iterator[Metric]:

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from heapq import nsmallest
-from inspect import Parameter
 from math import ceil
 from operator import attrgetter
 from typing import Annotated, NamedTuple, get_args
@@ -14,7 +13,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from sched_jobs import AsyncClient
-from sched_protocol.jobs import JobSpec, Name
+from sched_protocol.jobs import Name
 from sched_protocol.limits import PROBLEMS
 from sched_protocol.records import JobInfo, JobState, Span
 from sched_protocol.requests import ReadActivity, Selector
@@ -107,7 +106,6 @@ async def job(request: Request) -> Response:
         why=why,
         job=why.job,
         outlooks=outlooks,
-        parameters=_parameters(spec),
         chart=charts.run_times(latest.runs),
         axis=axis,
         row=await fetch_row(client, axis, why, outlooks) if why.schedules else None,
@@ -144,12 +142,6 @@ def _job_page(request: Request, found: Sequence[JobInfo], size: int) -> JobPage:
     last = max(ceil(len(found) / size), 1)
     number = min(checked(request.query_params.get("page", "1"), Annotated[int, Meta(ge=1)], "page"), last)
     return JobPage(found[(number - 1) * size : number * size], _search(request), len(found), number, last)
-
-
-def _parameters(spec: JobSpec) -> list[str]:
-    """The job's parameters, written as in a signature."""
-    stars: dict[int, str] = {Parameter.VAR_POSITIONAL: "*", Parameter.VAR_KEYWORD: "**"}
-    return [stars.get(kind, "") + name + "=…" * optional for name, kind, optional in spec.parameters or ()]
 
 
 ROUTES = [
