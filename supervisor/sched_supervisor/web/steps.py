@@ -98,7 +98,9 @@ class Chart(NamedTuple):
 async def read(request: Request, status: RunStatus) -> Finding[Steps]:
     """A status has only the newest steps of a large workflow."""
     if len(status.steps) > CHUNK:
-        return await scan(request, ("steps", status.id), _walk(client_of(request), status.id), _READ_SECONDS)
+        # Once it has moved on, an earlier reading would show steps under way that have long ended.
+        key = "steps", status.id, status.finished, status.awaited_message
+        return await scan(request, key, _walk(client_of(request), status.id), _READ_SECONDS)
     now = time.time()
     return Finding(add_steps({}, status.steps[::-1], now), now, is_done=True)
 

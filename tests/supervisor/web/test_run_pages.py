@@ -15,8 +15,8 @@ from tests.harness import TIMEOUT, Supervisor, wait_until
 from tests.supervisor.web.site import MARKUP, Site, press
 
 JOBS = """
-import pathlib, time
-from sched_jobs import Retry, context, cron, job, workflow
+import dataclasses, pathlib, time
+from sched_jobs import Limit, Retry, context, cron, job, workflow
 
 def await_file(name):
     while not pathlib.Path(name).exists():
@@ -43,6 +43,16 @@ def flaky():
 def stubborn(name):
     context().progress(1)
     await_file(name)
+
+@job(limit=Limit("bank", rate="1/d"))
+def refund(): ...
+
+@dataclasses.dataclass
+class Parcel:
+    weight: int
+
+@job
+def ship(parcel: Parcel): ...
 
 @job
 def chatty(name):
@@ -255,6 +265,36 @@ def test_a_waiting_run_is_told_its_own_cause_in_plain_text(site, page, visit, la
     expect(page.locator("#holds")).not_to_contain_text("paused")
 
 
+def test_a_shared_limit_a_debounce_unfit_arguments_and_jitter_are_explained(site, page, visit):
+    client = site.client
+    site.finished("jobs.refund")
+    unfit = client.enqueue("jobs.ship", {"colour": "red"})
+    wait_until(lambda: unfit.status().reason)
+    client.schedule("jobs.child", "jittery", every("1000d", run_at_start=True, jitter="1000d"))
+    [put_off] = wait_until(lambda: client.runs(job="jobs.child", schedule="jittery", state="queued"))
+    for run, cause in [
+        (
+            client.enqueue("jobs.refund"),
+            r"The limit bank, which it shares, is at its rate limit of 1 in 1d\.",
+        ),
+        (
+            client.using(unique="burst", debounce="1h").enqueue("jobs.send_mail"),
+            r"\(key burst\) is debounced: it is due in \S+ if no more enqueues come",
+        ),
+        (unfit, "held until the code is changed, as its arguments do not fit .*no field 'colour'"),
+        (put_off, "Its schedule's jitter has put it off, and is due in"),
+    ]:
+        visit(f"/runs/{run.id}")
+        expect(page.locator("#holds p").first).to_contain_text(re.compile(cause))
+        expect(page.locator("#error")).to_have_count(0)
+    client.unschedule("jobs.child", "jittery")
+
+
+def test_a_bad_run_number_is_refused_in_plain_words(page, visit):
+    visit("/runs/12x")
+    expect(page.locator("main")).to_contain_text(re.compile("the run's id must be a whole number.*'12x'"))
+
+
 def test_a_run_counts_its_progress_holds_up_the_next_and_is_stopping_after_a_cancel(site, page, visit):
     run, behind = (site.client.enqueue("jobs.stubborn", "let-go") for _ in range(2))
     wait_until(lambda: run.status().progress)
@@ -278,6 +318,14 @@ def test_an_attempts_wait_counts_from_when_it_was_due(site, page, visit):
     waited = page.locator("#attempts tbody tr:not(.remark)").last.locator(".number").first
     expect(waited).to_have_text(duration((second.started_at - second.due_at).total_seconds()))
     expect(page.locator("#attempts .remark")).to_have_text("OSError: attempt 1 broke")
+
+    asked_at = time.time()
+    press(page, "Retry")
+    wait_until(lambda: (status := run.status()).finished and status.attempts == 4)
+    third = run.status().history[2]
+    assert third.due_at.timestamp() >= asked_at
+    waited = page.locator("#attempts tbody tr:not(.remark)").nth(2).locator(".number").first
+    expect(waited).to_have_text(duration((third.started_at - third.due_at).total_seconds()))
 
 
 def test_missed_slots_have_their_own_times_and_their_whole_reason(site, page, visit):
@@ -318,7 +366,7 @@ def test_a_workflow_shows_its_steps_and_waits_in_order_and_takes_a_message(site,
     expect(page.locator("#facts")).to_contain_text(re.compile("Goes on by.*in 2d23h"))
     story = [
         f"#{mail.id} jobs.send_mail",
-        "Slept or waited",
+        "Slept, waited or ran its own code",
         f"#{child.id} jobs.child",
         "Waits for the message",
     ]

@@ -42,7 +42,7 @@ def _own_wait(core: Core, run: RunRecord, info: RunInfo) -> Iterator[str]:
     if keys and (text := holds.debouncing(core, run, keys[0])):
         yield text
     elif run.stage == "held":
-        yield f"It is held until the code is changed to fit its arguments: {info.error}."
+        yield f"It is held until the code is changed, as {info.error}."
     elif run.stage == "suspended":
         left = info.wakes_at.timestamp() - core.clock.wall if info.wakes_at else None
         limit = "" if left is None else f", and goes on in {rounded(round(left))} at the latest"
