@@ -3,35 +3,25 @@
 import json
 import os
 import sys
-import time
 
 from sched_jobs import Client
 from sched_supervisor import sidecar
 
-from .delivery import Endpoint
-from .watch import Watcher
+from .notifier import Notifier
+from .services import services_of
 
 _TIMEOUT_SECONDS = 30
-_FLUSH_SECONDS = 1.0
 
 
 def main() -> None:
-    urls = json.loads(os.environ["SCHED_NOTIFY_URLS"])
     try:
-        endpoints = [Endpoint(url, number) for number, url in enumerate(urls, 1)]
+        services = list(services_of(json.loads(os.environ["SCHED_NOTIFY_URLS"])))
     except ValueError as error:
         sys.exit(str(error))
     if sys.argv[1:] == ["--check"]:
         return
-
-    def flush() -> None:
-        deadline = time.monotonic() + _FLUSH_SECONDS
-        for endpoint in endpoints:
-            endpoint.flush(deadline - time.monotonic())
-
-    watcher = Watcher(Client(os.environ["SCHED_STATE"], timeout=_TIMEOUT_SECONDS))
-    senders = [endpoint.serve for endpoint in endpoints]
-    sidecar.run(lambda: watcher.follow(endpoints), *senders, on_exit=flush)
+    notifier = Notifier(Client(os.environ["SCHED_STATE"], timeout=_TIMEOUT_SECONDS), services)
+    sidecar.run(*notifier.tasks(), on_exit=notifier.flush)
 
 
 main()

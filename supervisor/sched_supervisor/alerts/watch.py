@@ -1,173 +1,159 @@
-"""The watcher polls the supervisor once a second, and turns what is wrong into notices."""
+"""The watcher polls the supervisor's health, and turns its problems into incidents. It judges nothing."""
 
 import time
-from collections.abc import Sequence
+from collections import defaultdict
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from typing import NoReturn
+from operator import attrgetter
 
-from sched_jobs import Client, Event, Refused, UnknownJob, Unreachable
-from sched_jobs.client.events import Subscription
-from sched_protocol.durations import MINUTE, format_duration
-from sched_protocol.records import Problem, Reason, RunState
-from sched_protocol.requests import CHUNK
+from sched_jobs import Client, Refused, UnknownJob, Unreachable
+from sched_protocol.durations import HOUR
+from sched_protocol.limits import PROBLEMS
+from sched_protocol.records import Problem
 
-from .delivery import Endpoint
-from .incidents import Incidents, Notice
+from . import wording
+from .feed import Failure, Feed
+from .incidents import Incident, Incidents, Key, Notice
 
-STARVED_SECONDS = 5 * MINUTE
-_ROUND_SECONDS = 1.0
-_JOBS_A_ROUND = 50
-_LOOK_BACK = timedelta(seconds=30)
-_WATCHED_STATES: tuple[RunState, ...] = ("failed", "skipped")
-_MISSED: tuple[Reason, ...] = ("missed_while_down", "missed_while_stalled", "missed_without_holidays")
-"""A pause is somebody's wish, so the slots that it costs are no news."""
-_TITLES = {
-    "store": ("The store refuses writes", "The store takes writes again"),
-    "inbox": ("Enqueues are not getting out of an inbox", "The inboxes have no new trouble"),
-    "boot": ("Workers cannot boot on {}", "Workers boot again on {}"),
-    "no_worker": (
-        "{} is not running: no worker has it, in a form that fits",
-        "{} no longer waits for a worker",
-    ),
-    "hung": ("The schedule of {} is not running: a run hangs", "{} no longer hangs"),
-    "crash_loop": ("{} is in a crash loop", "{} has stopped crashing"),
-    "schedule": (
-        "A schedule of {} is not running",
-        "The schedules of {} can be read again, and fit its code",
-    ),
-    "starved": ("The schedule of {} is not running: its run cannot start", "{} no longer waits"),
-    "stalled": ("The supervisor does not answer", "The supervisor answers again"),
-}
-
-Conditions = dict[tuple[str, str], str]
-"""This maps the kind and subject of all that is wrong just now to its description."""
-_STALLED = ("stalled", "")
+SETTLE_SECONDS = 30.0
+"""A notifier starts when its supervisor begins to lead, which gets this long to find problems again."""
+RECHECK_SECONDS = 5.0
+_CHECKS_A_POLL = 50
+_OF_FAILURES = ("failing", "missed")
+_OF_JOBS = (*_OF_FAILURES, "no_worker", "hung", "schedule", "starved")
+_STORE = Key("store", "store")
+_STALLED = Key("stalled", "")
 
 
 class Watcher:
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._incidents = Incidents()
-        self._events: Subscription | None = None
-        self._looked_up: set[tuple[int, datetime | None]] = set()
-        self._conditions: Conditions = {}
-        self._awaiting_success: dict[tuple[str, str], datetime] = {}
-        self._skipping: set[str] = set()
-        self._host = ""
+        self.incidents = Incidents()
+        self.feed = Feed(client)
+        self.host = ""
+        self._offset = time.time() - time.monotonic()
+        self._began_at = self.now()
+        self._listed: dict[Key, list[Problem]] = {}
+        self._was_stalled = False
 
-    def follow(self, endpoints: Sequence[Endpoint]) -> NoReturn:
-        while True:
-            if notices := self.poll():
-                for endpoint in endpoints:
-                    endpoint.post(notices, self._host)
-            time.sleep(_ROUND_SECONDS)
+    def now(self) -> float:
+        """It is never set back or forward, and yet the next notifier can read its times as the wall's."""
+        return time.monotonic() + self._offset
 
-    def poll(self) -> list[Notice]:
-        """Look at the supervisor, and return the notices that are due."""
-        with suppress(Refused):  # as while the store is away, which is a condition of its own
+    def poll(self, is_restored: bool = True) -> list[Notice]:
+        """Return the notices that are due. Until the incidents are restored, most would be repeats."""
+        with suppress(Refused):  # as while the store is away, which is a problem of its own
             try:
-                self._update_conditions(self._find_conditions())
-                self._read_events()
-                self._check_recoveries()
+                self._look(is_restored)
             except Unreachable as error:
-                self._update_conditions(self._conditions | {_STALLED: str(error)})
-        return self._incidents.due(time.monotonic())
+                if self._was_stalled:
+                    notice = Notice(wording.title(_STALLED), str(error))
+                    self.incidents.record(_STALLED, notice, self.now(), lasting=True)
+                self._was_stalled = True
+        return self.incidents.due(self.now())
 
-    def _find_conditions(self) -> Conditions:
-        problems: Conditions = {
-            (_kind_of(found), found.subject): found.text
-            for found in self._client.health()
-            if _kind_of(found) in _TITLES
-        }
-        if any(kind == "store" for kind, _ in problems):  # it hides the others, which are not over for that
-            return {key: text for key, text in self._conditions.items() if key != _STALLED} | problems
-        return problems | self._starved()
-
-    def _read_events(self) -> None:
-        if self._events is None:
-            self._events = self._subscribe()
-        deadline = time.monotonic() + _ROUND_SECONDS
-        while time.monotonic() < deadline and (event := self._events.get(0)):
-            self._on_event(event)
-
-    def _subscribe(self) -> Subscription:
-        """The first runs can fail before this process has started, so they are looked up."""
+    def _look(self, is_restored: bool) -> None:
         status = self._client.status()
-        self._host = status.host
-        events = self._client.events(names=_WATCHED_STATES)
-        since = max(status.started_at, datetime.now(UTC) - _LOOK_BACK)
-        for state in _WATCHED_STATES:
-            for run in reversed(self._client.runs(state=state, since=since, limit=CHUNK)):
-                self._record_run(
-                    state, run.job, run.id, run.error or "", run.reason, run.finished_at or since
-                )
-                self._looked_up.add((run.id, run.finished_at))
-        return events
+        self.host = status.host
+        self._was_stalled = False
+        self.incidents.resolve(_STALLED, wording.over(_STALLED))
+        self._note_problems([each for each in self._client.health() if is_restored or each.kind == "store"])
+        is_store_away = self._listed.keys() == {_STORE}
+        # A store that is silent would hold the request, and the alert with it.
+        if is_restored and (status.ready or not is_store_away):
+            self._note_failures(status.started_at.timestamp())
+        if is_restored and status.ready and not is_store_away:  # Otherwise the list is not whole.
+            self._note_endings()
 
-    def _on_event(self, event: Event) -> None:
-        # An event without a run stands for dropped ones, and the flood that dropped them is reported anyway.
-        if event.job and event.run and (event.run, event.at) not in self._looked_up:
-            data = event.data
-            self._record_run(event.event, event.job, event.run, data["error"] or "", data["reason"], event.at)
+    def _note_problems(self, problems: list[Problem]) -> None:
+        earlier, self._listed = self._listed, defaultdict(list)
+        for problem in problems:
+            self._listed[_key_of(problem)].append(problem)
+        for key, listed in self._listed.items():
+            if key.kind == "outage":
+                self._note_outage(key, listed[0])
+            elif key.kind not in _OF_FAILURES and key in earlier:  # One poll may only see a worker replaced.
+                self.incidents.record(key, wording.of_problems(key, listed), self.now(), lasting=True)
 
-    def _record_run(
-        self, state: str, job: str, run: int, error: str, reason: str | None, at: datetime
-    ) -> None:
-        if state == "failed":
-            title = f"{job} failed"
-            text = f"Run {run} of {job} failed for good: {error}"
-        elif reason in _MISSED:
-            title = f"{job} missed slots"
-            text = f"Slots of {job} were {error}."
-        else:
-            self._skipping.add(job)
-            return
-        notice = Notice(title, f"{text}\nSee `sched show {run}`.")
-        self._incidents.record((state, job), notice, time.monotonic())
-        self._awaiting_success[state, job] = at
+    def _note_outage(self, key: Key, outage: Problem) -> None:
+        """It is over when it is found, so it is told once, and has no recovery."""
+        at = outage.since.timestamp() if outage.since else 0.0
+        if not (incident := self.incidents.by_key.get(key)) or incident.failed_at != at:
+            self.incidents.record(key, wording.of_problems(key, [outage]), self.now()).failed_at = at
 
-    def _check_recoveries(self) -> None:
-        """A few jobs a round, in turn, so that many failing jobs are no burden."""
-        for (state, name), since in list(self._awaiting_success.items())[:_JOBS_A_ROUND]:
-            try:
-                job = self._client.why(name).job
-            except UnknownJob:
-                job = None
-            del self._awaiting_success[state, name]
-            if job and job.last_state == "succeeded" and job.last_success_at and job.last_success_at >= since:
-                recovery = Notice(f"{name} recovered", f"A run of {name} has succeeded.", good=True)
-                self._incidents.resolve((state, name), recovery)
-            elif job:
-                self._awaiting_success[state, name] = since
+    def _note_failures(self, started_at: float) -> None:
+        for failure in self.feed.read(started_at):
+            self._record(failure)
+        # The feed lacks what is older than the first notifier or has left the history, and expired slots.
+        for key, listed in self._listed.items():
+            last = max(listed, key=lambda each: each.run or 0)
+            incident = self.incidents.by_key.get(key)
+            told = incident.newest_run if incident and incident.count else 0
+            if key.kind in _OF_FAILURES and last.since and last.run and last.run > told:
+                at = last.since.timestamp()
+                failure = Failure(key.kind, key.subject, last.schedule, last.run, at, last.cause or "")
+                self._record(failure, is_dated=last.count == 1)  # Only a streak's first has a known time.
+        for key, incident in self.incidents.by_key.items():
+            listed = self._listed.get(key, [])
+            if listed:
+                incident.recovery = None
+            if key.kind in _OF_FAILURES:
+                incident.streaks = wording.streaks(listed, incident.schedule)
+                incident.in_streaks = sum(each.count or 0 for each in listed)
 
-    def _starved(self) -> Conditions:
-        """Schedules that skip their slots behind a run that has yet to start."""
-        conditions: Conditions = {}
-        for job in list(self._skipping):
-            queued = self._client.runs(job=job, state="queued", limit=_JOBS_A_ROUND)
-            slots = [run.due_at.timestamp() for run in queued if run.schedule is not None]
-            if not slots:
-                self._skipping.remove(job)
-            elif (waited := time.time() - min(slots)) >= STARVED_SECONDS:
-                why = self._client.why(job)
-                if why.job.state != "paused" and why.job.workers and not why.job.runs["running"]:
-                    length = format_duration(round(waited))
-                    text = f"A run of {job} has waited for {length}, so slots are skipped."
-                    conditions["starved", job] = " ".join([text, *why.holds])
-        return conditions
+    def _record(self, failure: Failure, is_dated: bool = True) -> None:
+        age = max(time.time() - failure.at, 0) if is_dated else 0
+        key = Key(failure.kind, failure.job)
+        incident = self.incidents.record(key, wording.of_failure(key, failure, age), self.now() - age)
+        incident.failed_at, incident.schedule = failure.at, failure.schedule
+        incident.newest_run = max(incident.newest_run, failure.run)
 
-    def _update_conditions(self, conditions: Conditions) -> None:
-        for key in conditions.keys() | self._conditions.keys():
-            kind, subject = key
-            bad, good = (title.format(subject) for title in _TITLES[kind])
-            if key not in conditions:
-                self._incidents.resolve(key, Notice(f"Recovered: {good}", f"{good}.", good=True))
-            elif key in self._conditions:  # seen twice, so more than a worker being replaced
-                self._incidents.record(key, Notice(bad, conditions[key]), time.monotonic(), lasting=True)
-        self._conditions = conditions
+    def _note_endings(self) -> None:
+        """A few are checked at a poll, in turn, so that many failing jobs are no burden."""
+        now = self.now()
+        unlisted = [
+            incident
+            for key, incident in self.incidents.by_key.items()
+            if incident.count and not incident.recovery and key not in self._listed
+        ]
+        for incident in sorted(unlisted, key=attrgetter("checked_at"))[:_CHECKS_A_POLL]:
+            key = incident.key
+            if key.kind in _OF_JOBS and now - incident.checked_at < RECHECK_SECONDS:
+                continue
+            is_unsettled = incident.seen_at < self._began_at and now < self._began_at + SETTLE_SECONDS
+            if key.kind == "outage":
+                if now - incident.seen_at > HOUR:
+                    del self.incidents.by_key[key]
+            elif not (is_unsettled and key.kind not in _OF_FAILURES) and (ending := self._ending(incident)):
+                incident.recovery = ending
+                continue
+            incident.checked_at = now
+
+    def _ending(self, incident: Incident) -> Notice | None:
+        """None if it may go on. The list has a limit, so a problem can be left off it and not be over."""
+        key = incident.key
+        if key.kind not in _OF_JOBS:
+            problems = [each for listed in self._listed.values() for each in listed]
+            # A crash loop is a warning, and those are the first to be left off.
+            rivals = sum(key.kind == "crash_loop" or not each.is_warning for each in problems)
+            return wording.over(key) if rivals < PROBLEMS else None
+        try:
+            why = self._client.why(key.subject)
+        except UnknownJob:
+            return wording.closed(key, f"{key.subject} is no longer in the code.")
+        if why.job.name != key.subject:
+            return wording.closed(key, f"{key.subject} is now called {why.job.name}.")
+        if key in map(_key_of, why.problems):
+            return None
+        if key.kind not in _OF_FAILURES:
+            is_paused = why.job.state == "paused" and key.kind in ("starved", "no_worker")
+            return wording.closed(key, f"{key.subject} is paused.") if is_paused else wording.over(key)
+        if why.job.last_success_at and why.job.last_success_at.timestamp() >= incident.failed_at:
+            return wording.recovered(key)
+        return wording.closed(key, "No run has succeeded, but the run, its schedule or its job was removed.")
 
 
-def _kind_of(problem: Problem) -> str:
-    """An inbox's problem travels as the store's, since clients of 0.1.0 cannot read a new kind."""
-    return "inbox" if (problem.kind, problem.subject) == ("store", "inbox") else problem.kind
+def _key_of(problem: Problem) -> Key:
+    if (problem.kind, problem.subject) == ("store", "inbox"):  # Clients of 0.1.0 cannot read a new kind.
+        return Key("inbox", problem.subject)
+    # A late schedule that begins to lose slots has not recovered.
+    return Key("starved" if problem.kind == "late" else problem.kind, problem.subject)

@@ -1,6 +1,6 @@
 from sched_protocol.durations import DAY, HOUR
-from sched_supervisor.alerts.delivery import digest
 from sched_supervisor.alerts.incidents import FIRST_GAP, QUIET_SECONDS, Incidents, Notice
+from sched_supervisor.alerts.wording import Message
 
 BAD = Notice("mail failed", "boom")
 GOOD = Notice("mail recovered", "fine", good=True)
@@ -79,10 +79,10 @@ def test_after_a_quiet_hour_the_gaps_start_afresh():
 
 
 def test_a_digest_counts_all_and_lists_the_latest():
-    notice = digest([Notice(f"job{number} failed", "boom\nmore") for number in range(99)] + [GOOD])
+    notice = Message([Notice(f"job{number} failed", "boom\nmore") for number in range(99)] + [GOOD])
     assert notice.title == "99 alerts, 1 recovered"
-    assert notice.body.splitlines()[-3:] == [
-        "job98 failed: boom",
+    assert next(notice.bodies()).splitlines()[-3:] == [
+        "job98 failed: boom more",
         "mail recovered: fine",
         "And 80 earlier ones.",
     ]

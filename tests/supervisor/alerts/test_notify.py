@@ -59,7 +59,7 @@ def test_a_silent_endpoint_delays_no_job_no_other_endpoint_and_no_stop(superviso
             assert supervisor.stop() == 0
 
 
-def test_a_message_that_is_refused_is_sent_again_and_the_log_keeps_the_secret(supervisor, receiver):
+def test_a_message_that_is_not_taken_is_sent_again_and_the_log_keeps_the_secret(supervisor, receiver):
     receiver.status = 500
     supervisor.serve(JOBS, "--notify", receiver.url).client.enqueue("jobs.needs", "absent")
     supervisor.wait_for_log("--notify URL 1 (json://...) did not take a message")

@@ -4,12 +4,15 @@ import os
 import signal
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from typing import get_args
 
+import psutil
 import pytest
 
 from sched_jobs import Client, StoreFailed, every
-from sched_supervisor.alerts import incidents, watch
+from sched_protocol.records import ProblemKind
+from sched_supervisor.alerts import incidents, watch, wording
 from tests.harness import wait_until
 
 JOBS = """
@@ -34,28 +37,40 @@ def tick():
     pass
 """
 
-FORGETFUL = """
+IMPATIENT = """
 import runpy, signal, sys
-from sched_supervisor.engine import metrics
-signal.signal(signal.SIGUSR2, lambda *_: setattr(metrics, "_LOOP_SECONDS", 0))
+from sched_supervisor.core.queries import schedule_health
+from sched_supervisor.engine import activity, metrics
+from sched_supervisor.server import sidecars
+schedule_health._STARVED_SECONDS = activity._LONG_OUTAGE = sidecars._RESTART_SECONDS = 0
+def forget(*_):
+    metrics._LOOP_SECONDS = sidecars._RECOVERED_SECONDS = 0
+signal.signal(signal.SIGUSR2, forget)
 del sys.argv[0]
 runpy.run_path(sys.argv[0], run_name="__main__")
 """
-"""Starts a supervisor for which SIGUSR2 makes every crash so far an old one."""
+"""Starts a supervisor that judges without waiting, and for which SIGUSR2 makes every death an old one."""
+PREFIX = [sys.executable, "-c", IMPATIENT]
 
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
     monkeypatch.setattr(incidents, "QUIET_SECONDS", 0)
-    monkeypatch.setattr(watch, "STARVED_SECONDS", 0)
+    monkeypatch.setattr(watch, "RECHECK_SECONDS", 0)
 
 
 def notified(watcher, words):
     return wait_until(lambda: [notice for notice in watcher.poll() if words in notice.title], what=words)[0]
 
 
+def successor_of(watcher, client):
+    successor = watch.Watcher(client)
+    successor.incidents.restore(watcher.incidents.copies(), successor.now())
+    return successor
+
+
 def test_a_schedule_whose_run_finds_no_free_worker_is_reported_with_the_cause(supervisor):
-    client = supervisor.serve(JOBS, workers=1).client
+    client = supervisor.serve(JOBS, workers=1, prefix=PREFIX).client
     watcher, hog = watch.Watcher(client), client.enqueue("jobs.hog")
     wait_until(lambda: hog.status().state == "running")
     client.schedule("jobs.tick", "often", every("50ms"))
@@ -85,7 +100,7 @@ def test_a_hung_schedule_is_reported_with_its_run_and_so_is_the_end_of_the_hang(
 
 
 def test_a_crash_loop_is_reported_and_so_is_its_end(supervisor):
-    client = supervisor.serve(JOBS, workers=1, prefix=[sys.executable, "-c", FORGETFUL]).client
+    client = supervisor.serve(JOBS, workers=1, prefix=PREFIX).client
     watcher = watch.Watcher(client)
     client.enqueue("jobs.crash")
     assert not notified(watcher, "jobs.crash is in a crash loop").good
@@ -148,3 +163,45 @@ def test_a_schedule_that_cannot_be_read_is_reported_until_it_is_replaced(supervi
     )
     client.schedule("jobs.tick", "often", every("1h"))
     assert notified(watcher, "The schedules of jobs.tick can be read again").good
+
+
+def test_an_outage_is_reported_once_and_has_no_recovery(supervisor):
+    supervisor.serve(JOBS, workers=1, prefix=PREFIX).kill()
+    watcher = watch.Watcher(supervisor.restart().client)
+    assert "No supervisor served for" in notified(watcher, "The supervisor was down").body
+    watcher = successor_of(watcher, supervisor.client)
+    assert watcher.poll() + watcher.poll() + watcher.incidents.due(watcher.now() + 2 * 3600) == []
+
+
+def test_a_dashboard_that_keeps_dying_is_reported_and_so_is_its_return(supervisor):
+    client = supervisor.serve(JOBS, "--web", "0", workers=1, prefix=PREFIX).client
+    watcher = watch.Watcher(client)
+
+    def kill_the_dashboard():
+        for child in psutil.Process(supervisor.pid).children():
+            with suppress(psutil.Error):
+                if "sched_supervisor.web" in child.cmdline():
+                    child.kill()
+        return client.health()
+
+    wait_until(kill_the_dashboard)
+    assert "times in a row" in notified(watcher, "The dashboard keeps dying").body
+    os.kill(supervisor.pid, signal.SIGUSR2)
+    assert notified(watcher, "The dashboard has stopped dying").good
+
+
+def test_a_problem_that_a_new_supervisor_has_yet_to_find_again_has_not_recovered(supervisor, monkeypatch):
+    client = supervisor.serve(JOBS, workers=1).client
+    watcher = watch.Watcher(client)
+    client.enqueue("jobs.crash")
+    notified(watcher, "jobs.crash is in a crash loop")
+    supervisor.stop()
+    monkeypatch.setattr(watch, "SETTLE_SECONDS", 3600)
+    watcher = successor_of(watcher, supervisor.restart().client)
+    assert not any(notice.good for notice in watcher.poll() + watcher.poll())
+    monkeypatch.setattr(watch, "SETTLE_SECONDS", 0)
+    notified(watcher, "jobs.crash has stopped crashing")
+
+
+def test_every_kind_of_problem_has_a_title():
+    assert set(get_args(ProblemKind)) - wording.TITLES.keys() == {"late"}  # It is told as "starved".
