@@ -58,8 +58,9 @@ class Watcher:
         self.incidents.resolve(_STALLED, wording.over(_STALLED))
         self._note_problems([each for each in self._client.health() if is_restored or each.kind == "store"])
         is_store_away = self._listed.keys() == {_STORE}
-        # A store that is silent would hold the request, and the alert with it.
-        if is_restored and (status.ready or not is_store_away):
+        is_store_told = _STORE in self.incidents.by_key and self.incidents.by_key[_STORE].is_reported
+        # A store that is away holds the feed's requests, which must not hold back the alert of it.
+        if is_restored and (not is_store_away or (is_store_told and status.ready)):
             self._note_failures(status.started_at.timestamp())
         if is_restored and status.ready and not is_store_away:  # Otherwise the list is not whole.
             self._note_endings()

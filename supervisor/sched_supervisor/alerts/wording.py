@@ -75,7 +75,8 @@ def over(key: Key) -> Notice:
 
 
 def recovered(key: Key) -> Notice:
-    return Notice(f"{key.subject} recovered", f"A run of {key.subject} has succeeded.", good=True)
+    what = " from missed slots" if key.kind == "missed" else ""
+    return Notice(f"{key.subject} recovered{what}", f"A run of {key.subject} has succeeded.", good=True)
 
 
 def closed(key: Key, reason: str) -> Notice:

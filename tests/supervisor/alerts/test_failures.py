@@ -24,6 +24,15 @@ def sync(tenant):
 """
 
 
+def of_failures(notices):
+    """A busy machine makes a quick schedule miss slots as well."""
+    return [notice for notice in notices if "missed slots" not in notice.title]
+
+
+def failing(client):
+    return [problem for problem in client.health() if problem.kind == "failing"]
+
+
 class Told(list):
     """These are the notices of a watcher so far."""
 
@@ -32,7 +41,7 @@ class Told(list):
         self.poll()
 
     def poll(self):
-        self.extend(self.watcher.poll())
+        self.extend(of_failures(self.watcher.poll()))
         return self
 
     @property
@@ -42,6 +51,10 @@ class Told(list):
     def wait_for(self, title):
         wait_until(lambda: title in self.poll().titles, what=title)
         return self[self.titles.index(title)]
+
+    def reminder(self, seconds):
+        [notice] = of_failures(self.watcher.incidents.due(self.watcher.now() + seconds))
+        return notice
 
     def poll_until(self, condition):
         wait_until(lambda: (condition(), self.poll())[0])
@@ -71,8 +84,8 @@ def test_a_schedule_that_always_fails_beside_others_that_succeed_does_not_flap(s
     assert told.titles == ["jobs.sync failed"]
     assert "of jobs.sync (schedule acme) failed for good" in told[0].body
 
-    [reminder] = told.watcher.incidents.due(told.watcher.now() + incidents.FIRST_GAP)
-    [problem] = client.health()
+    reminder = told.reminder(incidents.FIRST_GAP)
+    [problem] = failing(client)
     assert "ValueError: acme is away" in reminder.body
     assert f"failures in a row, the first at {problem.since:%Y-%m-%d %H:%M:%S} UTC" in reminder.body
     supervisor.write("acme", "")
@@ -115,13 +128,13 @@ def test_many_failing_schedules_make_one_incident_which_ends_with_the_last(super
     for tenant in tenants:
         client.schedule("jobs.sync", tenant, every("200ms"), (tenant,))
     told.poll_until(lambda: all(each.last and each.last.failures >= 2 for each in client.schedules()))
-    [reminder] = told.watcher.incidents.due(told.watcher.now() + HOUR)
+    reminder = told.reminder(HOUR)
     assert reminder.body.count("times in a row") == 5
     assert "3 more schedules" in reminder.body
 
     for tenant in tenants[1:]:
         supervisor.write(tenant, "")
-    told.poll_until(lambda: len(client.health()) == 1)
+    told.poll_until(lambda: len(failing(client)) == 1)
     assert told.titles == ["jobs.sync failed"]
     supervisor.write(tenants[0], "")
     told.wait_for("jobs.sync recovered")

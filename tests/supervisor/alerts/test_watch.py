@@ -4,6 +4,7 @@ import os
 import signal
 import sqlite3
 import sys
+import time
 from contextlib import closing, suppress
 from typing import get_args
 
@@ -13,7 +14,8 @@ import pytest
 from sched_jobs import Client, StoreFailed, every
 from sched_protocol.records import ProblemKind
 from sched_supervisor.alerts import incidents, watch, wording
-from tests.harness import wait_until
+from tests.harness import TIMEOUT, wait_until
+from tests.postgres import running_postgres
 
 JOBS = """
 import os
@@ -113,7 +115,7 @@ def test_slots_missed_while_the_supervisor_was_down_are_reported(supervisor):
     supervisor.stop()
     watcher = watch.Watcher(supervisor.restart().client)
     assert "while the supervisor was down" in notified(watcher, "jobs.tick missed slots").body
-    assert notified(watcher, "jobs.tick recovered").good
+    assert notified(watcher, "jobs.tick recovered from missed slots").good
 
 
 def test_a_store_that_refuses_writes_is_reported_and_so_is_its_return(supervisor):
@@ -124,6 +126,21 @@ def test_a_store_that_refuses_writes_is_reported_and_so_is_its_return(supervisor
             client.enqueue("jobs.tick")
         assert "I/O error" in notified(watcher, "The store refuses writes").body
     assert notified(watcher, "The store takes writes again").good
+
+
+def test_a_database_that_is_down_is_reported_without_waiting_for_it(supervisor):
+    with running_postgres() as server:
+        supervisor.serve(JOBS, "--store", server.url(), workers=1)
+        watcher = watch.Watcher(Client(supervisor.state, timeout=TIMEOUT))
+        watcher.poll()
+        server.stop(crash=True)
+        wait_until(supervisor.client.health)
+        began = time.monotonic()
+        assert [notice.title for notice in watcher.poll() + watcher.poll()] == ["The store refuses writes"]
+        assert time.monotonic() - began < TIMEOUT
+        server.start()
+        assert notified(watcher, "The store takes writes again").good
+        supervisor.stop()
 
 
 def test_a_request_that_was_refused_in_the_inbox_is_reported(supervisor):
