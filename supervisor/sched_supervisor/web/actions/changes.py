@@ -15,7 +15,6 @@ from sched_protocol.records import RunState
 from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, Selector
 from sched_protocol.text import plural
 from sched_supervisor.formatting import PAST_TENSE
-from sched_supervisor.web import scans
 from sched_supervisor.web.queries import filters_of, run_id, selector_of
 from sched_supervisor.web.rendering import url
 
@@ -59,10 +58,7 @@ async def ask(action: Action, order: Order) -> Question | Outcome:
 
 async def change(action: Action, order: Order) -> Outcome:
     plan = await _plan_of(action, order)
-    try:
-        count = await order.client.apply(plan)
-    finally:
-        scans.forget()
+    count = await order.client.apply(plan)
     if not count:
         return _nothing_to(action, bool(plan.runs))
     stopping = 0

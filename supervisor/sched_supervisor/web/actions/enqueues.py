@@ -4,7 +4,6 @@ from sched_protocol.errors import Refused
 from sched_protocol.requests import Enqueue, Options
 from sched_protocol.text import plural
 from sched_protocol.values import shape_of
-from sched_supervisor.web import scans
 from sched_supervisor.web.arguments import read_call, read_json
 from sched_supervisor.web.queries import run_id
 from sched_supervisor.web.rendering import url
@@ -28,7 +27,6 @@ async def run_now(order: Order) -> Outcome:
         raise refusals[0]
     if len(jobs) == 1:
         return _queued(runs[0].id)
-    scans.forget()
     rest = f" {plural(len(refusals), 'job')} refused: {refusals[0]}" if refusals else ""
     return Outcome(f"Queued {plural(len(runs), 'run')}.{rest}", "warn" if refusals else "good")
 
@@ -58,5 +56,4 @@ async def send_message(order: Order) -> Outcome:
 
 
 def _queued(run: int) -> Outcome:
-    scans.forget()
     return Outcome(f"Queued run {run}.", location=url(f"/runs/{run}"))

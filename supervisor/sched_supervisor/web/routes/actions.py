@@ -15,6 +15,7 @@ from sched_protocol.errors import InvalidRequest
 from sched_protocol.limits import MIB
 from sched_protocol.requests import Action
 from sched_protocol.text import printable
+from sched_supervisor.web import scans
 from sched_supervisor.web.actions import changes, enqueues, pauses
 from sched_supervisor.web.actions.orders import Order, OrderTransport, Outcome
 
@@ -42,6 +43,9 @@ async def _serve(handlers: Handlers, request: Request) -> Response:
         answer = await handler(Order(client, request.query_params, form))
     except ValueError as error:  # the client's own checks
         raise InvalidRequest(str(error)) from None
+    finally:
+        if handlers is _ACTIONS:  # One that failed may have done a part.
+            scans.forget()
     return JSONResponse({name: text and printable(text) for name, text in answer._asdict().items()})
 
 
