@@ -7,15 +7,18 @@ from contextlib import closing
 import pytest
 from playwright.sync_api import expect
 
+from sched_jobs import every
 from tests.harness import TIMEOUT, Supervisor, wait_until
 from tests.supervisor.web.shop import JOBS
 from tests.supervisor.web.site import Site, press
 from tests.supervisor.web.test_http import web_process
+from tests.supervisor.web.test_proxies import HOST_LINE, nginx  # noqa: F401
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with closing(Supervisor(tmp_path_factory.mktemp("shop"))) as one, closing(Site(one, JOBS)) as site:
+    supervisor = Supervisor(tmp_path_factory.mktemp("shop"))
+    with closing(supervisor), closing(Site(supervisor, JOBS, SCHED_WEB_HOSTS="proxy.example")) as site:
         yield site
 
 
@@ -49,6 +52,18 @@ def settled(page):
     expect(page.locator("[data-settling]")).to_have_count(0)
 
 
+def click_twice(page, control, gap):
+    """The page is redrawn between the clicks, so the second meets whatever has taken the control's place."""
+    page.clock.run_for(1000)
+    place = aim(page, control)
+    drawn = page.locator("main").get_attribute("data-now")
+    page.mouse.click(*place)
+    expect(page.locator("main")).not_to_have_attribute("data-now", drawn)
+    expect(page.locator("#toast")).to_have_class("notice good")
+    page.clock.run_for(gap)
+    page.mouse.click(*place)
+
+
 def delayed(site, queue="default"):
     return site.client.using(delay="1h", queue=queue).enqueue("jobs.plain")
 
@@ -56,8 +71,6 @@ def delayed(site, queue="default"):
 @pytest.mark.parametrize("gap", [150, 400])
 @pytest.mark.parametrize("action", ["cancel", "retry", "pause", "run", "again"])
 def test_a_double_click_is_one_action(site, page, visit, clock, orders, action, gap):
-    """The page is redrawn between the clicks, so the second meets whatever has taken the button's place."""
-    site.client.resume("jobs.plain")
     label, path = {
         "cancel": lambda: ("Cancel", f"/runs/{delayed(site).id}"),
         "retry": lambda: ("Retry", f"/runs/{site.finished('jobs.declined').id}"),
@@ -66,18 +79,58 @@ def test_a_double_click_is_one_action(site, page, visit, clock, orders, action, 
         "run": lambda: ("Run now", "/job"),
     }[action]()
     visit(path, name="jobs.plain")
-    clock.run_for(1000)
-    place = aim(page, button(page, label))
-    drawn = page.locator("main").get_attribute("data-now")
-    page.mouse.click(*place)
-    expect(page.locator("main")).not_to_have_attribute("data-now", drawn)
-    expect(page.locator("#toast")).to_have_class("notice good")
-    clock.run_for(gap)
-    page.mouse.click(*place)
+    click_twice(page, button(page, label), gap)
     clock.resume()
     settled(page)
+    site.client.resume("jobs.plain")
     assert orders == [action]
     expect(page.locator("#question")).to_be_hidden()
+
+
+def test_behind_nginx_with_a_prefix_each_list_and_form_acts_once(site, page, clock, orders, nginx):  # noqa: F811
+    root = nginx("https", HOST_LINE, "/sched", f"{site.address}/")[0] + "/sched"
+    page.goto(f"{root}/?token={site.token}")
+
+    def act(path, label, fill=lambda: None, question=None):
+        page.goto(root + path)
+        clock.run_for(1000)
+        fill()
+        control = button(page, label)
+        if question:
+            control.click()
+            expect(page.locator("#question p")).to_contain_text(question)
+            control = page.locator("#question .primary")
+        orders.clear()
+        click_twice(page, control, 400)
+        clock.run_for(1000)
+        settled(page)
+        assert len(orders) == 1
+        expect(page.locator("#question")).to_be_hidden()
+        return page.locator("#toast").inner_text()
+
+    older, *newer = (site.finished("jobs.declined", f"card {why}") for why in ("lost", "stolen", "stolen"))
+    assert act("/failures?search=card", "Retry", question="retry 2 failed runs") == "Retried 2 runs."
+    wait_until(lambda: [run.status().state for run in newer] == ["failed"] * 2)
+    assert [run.status().attempts for run in (older, *newer)] == [1, 2, 2]
+    assert act("/failures?search=card", "Delete", question="delete 2 failed runs") == "Deleted 2 runs."
+    expect(page.locator("#groups h2")).to_have_text(["ValueError: card lost"])
+    assert act("/runs?search=card&state=failed", "Delete all", question="delete 1 failed") == "Deleted 1 run."
+    expect(page.locator("tbody tr")).to_have_count(0)
+
+    site.client.schedule("jobs.plain", "a&b", every("30d"))
+    for label, other in ("Pause", "Resume"), ("Resume", "Pause"):
+        assert act("/schedules?job=jobs.plain", label).startswith(f"{label}d the schedule a&b of jobs.plain")
+        expect(page.locator("tbody button")).to_have_text([other])
+    assert act("/", "Pause all", question="No run will start") == "Paused everything."
+    assert act("/queues", "Resume all") == "Resumed everything."
+    assert act("/jobs?search=payout", "Run now", page.get_by_label("Select all").check).startswith(
+        "Queued run"
+    )
+
+    run = site.client.enqueue("jobs.approval")
+    wait_until(lambda: run.status().awaited_message)
+    answer = act(f"/runs/{run.id}", "Send", lambda: page.get_by_label("Value, as JSON").fill("[7]"))
+    assert (answer, run.result(TIMEOUT)) == (f"Sent verdict to run {run.id}.", [7])
 
 
 def test_on_a_slow_link_a_click_that_comes_with_the_redraw_does_nothing(site, page, visit, clock, orders):

@@ -26,6 +26,7 @@ def test_pages_and_orders_follow_the_lead(machine, store, traces, page):  # noqa
     with page.expect_request("**/actions/*") as sent:
         press(page, "Run now")
     expect(page.locator("h1 + .badge")).to_have_text("running")
+    expect(page.locator("#live")).to_have_text("Live")
     traces.wait_for_attempt(1)
     (run,) = old.client.runs()
 

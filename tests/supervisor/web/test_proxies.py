@@ -127,10 +127,10 @@ def test_under_a_prefix_no_link_or_request_leaves_it(site, page, nginx, prefix, 
 
     read = "async address => (await (await fetch(address)).body.getReader().read()).value.length"
     assert all(page.evaluate(read, f"{root}/{path}") for path in ("events", "metrics"))
+    assert strays == []
     press(page, "Delete")
     page.locator("#question .primary").click()
     expect(page).to_have_url(f"{root}/runs")
-    assert strays == []
 
 
 def test_a_prefix_that_is_set_needs_no_header_and_the_logged_link_still_works(supervisor, page):

@@ -84,3 +84,10 @@ def test_selected_text_holds_a_page_and_the_hold_shows(site, page, visit):
     page.evaluate("getSelection().empty()")
     expect(page.locator("h1 + .badge")).to_have_text("cancelled")
     expect(page.locator("#live")).to_have_text("Live")
+
+
+def test_a_page_whose_script_did_not_load_does_not_claim_to_be_live(page, visit):
+    page.route("**/live.js", lambda route: route.abort())
+    visit("/workers")
+    expect(page.locator("h1")).to_have_text("Workers")
+    expect(page.locator("#live")).to_be_hidden()
