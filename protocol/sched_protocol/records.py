@@ -218,6 +218,8 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     is_failing: bool = False
     """Whether `health()` has a problem of the kind "failing" for it."""
     paused_schedules: int = 0
+    held_schedules: int = 0
+    """So many of its schedules have a `hold`."""
     is_skipping: bool = False
     """A schedule of it has skipped a slot behind a run that is still unfinished."""
 

@@ -51,6 +51,8 @@ class Outlooks:
             return Outlook(None, "paused", cause)
         if job.paused_schedules == job.schedules > 0:
             return Outlook(None, "paused")
+        if job.held_schedules >= job.schedules > 0:
+            return Outlook(None, "held")
         return Outlook(job.next_at, "skipping" if job.is_skipping else None)
 
     def of_schedule(self, job: JobInfo, schedule: ScheduleInfo) -> Outlook:

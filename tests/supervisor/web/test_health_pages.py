@@ -143,6 +143,36 @@ def test_a_schedule_that_starves_behind_busy_workers_is_a_problem_with_its_cause
     expect(page.locator("#well")).to_be_visible()
 
 
+def test_a_limit_and_a_debounce_are_explained_and_are_no_problem(site, page, visit):
+    site.client.enqueue_many("jobs.single", [("never",)] * 2)
+    visit("/job", name="jobs.single")
+    expect(page.locator("#why")).to_contain_text("It is at its concurrency limit of 1.")
+    run = site.client.using(unique="index", debounce="1h").enqueue("jobs.tick")
+    visit("/job", name="jobs.tick")
+    expect(page.locator("#why h2")).to_have_text("What is it waiting for?")
+    expect(page.locator("#why")).to_contain_text(f"Run #{run.id} (key index) is debounced: it is due in")
+    visit("/")
+    expect(page.locator("#well")).to_be_visible()
+
+
+def test_a_deploy_clears_a_job_that_has_left_the_code_and_holds_a_schedule_that_is_unfit(supervisor, page):
+    site = Site(supervisor, TROUBLED_JOBS)
+    site.finished("jobs.noisy0")
+    site.client.schedule("jobs.sync", "acme", every("100ms"), args=("acme",))
+    supervisor.stop()
+    site = Site(supervisor, "from sched_jobs import job\n@job\ndef sync(tenant, region): pass")
+    open_page(page, site, "/")
+    told = pattern("The schedule acme of jobs.sync cannot run, as its arguments do not fit … region")
+    expect(page.locator("#attention li").filter(has_text=told)).to_be_visible()
+    expect(page.locator("#attention")).not_to_contain_text("noisy0")
+    expect(page.locator("#lists")).to_contain_text("No slot is coming")
+    open_page(page, site, "/jobs")
+    expect(tab(page, "Failing")).to_have_text("0")
+    expect(page.locator("[data-key='jobs.sync'] [data-label='Next slot']")).to_have_text("held")
+    open_page(page, site, "/schedules")
+    expect(page.locator("tbody tr")).to_have_text([pattern("acme … It cannot run: … region … held")])
+
+
 def test_a_queues_counts_lead_to_just_the_runs_that_they_count(site, page, visit):
     site.client.pause(queue="slow")
     ready = site.client.enqueue("jobs.hold", "never")

@@ -20,6 +20,10 @@ def sync(tenant):
 def hold(file):
     wait_for(file)
 
+@job(concurrency=1)
+def single(file):
+    wait_for(file)
+
 @job
 def tick():
     pass

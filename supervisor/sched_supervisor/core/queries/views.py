@@ -176,6 +176,7 @@ def _job_info(core: Core, name: str, schedules: ScheduleSummary, is_blocked: boo
     if is_overdue and schedules.total > 1 and not core.catalog.paused(name, job.spec.queue):
         next_at = core.store.schedules.next_unparked(name) or next_at
     runs = core.store.runs.counts.states(name)
+    runner = core.schedule_runner
     return JobInfo(
         name=name,
         state=_job_state(core, job, runs, scheduled=next_at is not None),
@@ -184,6 +185,7 @@ def _job_info(core: Core, name: str, schedules: ScheduleSummary, is_blocked: boo
         spec=job.spec,
         schedules=schedules.total,
         paused_schedules=schedules.paused,
+        held_schedules=len(runner.unfit.get(name, ())) + len(runner.stalled.get(name, ())),
         is_skipping=is_blocked or any(streak.run for streak in core.streaks.of(name, "starved").values()),
         runs=runs,
         workers=len(core.workers.able(name, job.spec.queue)),

@@ -96,7 +96,7 @@ def _of_jobs(jobs: list[JobInfo], outlooks: Outlooks) -> Iterator[Metric]:
     rows = [([job.name], job.last_success_at.timestamp()) for job in jobs if job.last_success_at]
     yield _gauge("job_last_success_timestamp_seconds", "When the job last succeeded.", [_JOB], rows)
     rows = [([job.name], at.timestamp()) for job in jobs if (at := outlooks.of_job(job).at)]
-    yield _gauge("job_next_slot_timestamp_seconds", "When the job is next due, unless paused.", [_JOB], rows)
+    yield _gauge("job_next_slot_timestamp_seconds", "When the job is next due, unless held.", [_JOB], rows)
     rows = [([job.name], job.is_failing) for job in jobs]
     yield _gauge("job_failing", "1 while the job, or one of its schedules, is failing.", [_JOB], rows)
     rows = [([job.name], outlooks.of_job(job).state == "paused") for job in jobs]
