@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgpack
 
@@ -23,6 +23,12 @@ _CASED_LETTERS = 2
 _COLLECTIONS = (list, tuple, set, frozenset)
 
 
+class _Needle(NamedTuple):
+    data: bytes
+    is_folded: bool = False
+    """It is looked for once the ASCII letters are in lower case, which doubles the cost."""
+
+
 class Phrase:
     """It matches a part of a text, a whole number or date, or an entry that is written as `name=value`."""
 
@@ -30,26 +36,29 @@ class Phrase:
         self._text = _unquoted(text).lower()
         name, _, value = self._text.partition("=")
         self._entry = (name.strip(), _unquoted(value.strip())) if name and value.strip() else None
-        self._needles = _needles(self._entry[1] if self._entry else self._text)
+        wanted = self._entry[1] if self._entry else self._text
+        self._forms = _text_forms(wanted)
+        self._needles = [*self._forms, *_packed_forms(wanted)]
 
     def may_be_in(self, database: Database, blobs: list[str], texts: list[str]) -> tuple[str, list[Any]]:
         """A condition on these columns, and its values. It holds for each match, and few other rows."""
-        has_letters = any(needle != needle.upper() for needle in self._needles)
-        if database.shared:
-            parts = [*blobs, *(f"convert_to({column}, 'UTF8')" for column in texts)]
-            data = " || ".join(f"coalesce({part}, '')" for part in parts)
-            folded = """lower(encode({}, 'escape') COLLATE "C")""" if has_letters else "{}"
-            test = f"position({folded.format('?::bytea')} IN ({folded.format(data)})) > 0"
-        else:
-            data = " || ".join(f"coalesce({column}, '')" for column in (*blobs, *texts))
-            test = f"instr(CAST({f'lower({data})' if has_letters else data} AS BLOB), ?)"
-        return f"({' OR '.join([test] * len(self._needles))})", [*self._needles]
+        tests = []
+        values = []
+        for column in (*blobs, *texts):
+            data = f"convert_to({column}, 'UTF8')" if database.shared and column in texts else column
+            needles = self._forms if column in texts else self._needles
+            found = " OR ".join(_has_bytes(database, data, needle.is_folded) for needle in needles)
+            tests.append(f"{column} <> '' AND ({found})")  # Most columns are empty, and so cost little.
+            values += [needle.data for needle in needles]
+        return f"({' OR '.join(tests)})", values
 
     def is_in_text(self, text: str | None) -> bool:
         return text is not None and self._text in text.lower()
 
     def is_in_packed(self, data: bytes | None) -> bool:
-        if not data or not any(map(data.lower().__contains__, self._needles)):
+        if not data or not any(
+            each.data in (data.lower() if each.is_folded else data) for each in self._needles
+        ):
             return False
         try:
             return self._is_in(unpack(data))
@@ -83,19 +92,32 @@ def _text_of(value: Any) -> str:
     return "" if isinstance(value, (dict, *_COLLECTIONS)) else storable(str(value)).lower()
 
 
-def _needles(text: str) -> list[bytes]:
-    """The packed form of a value that matches has one of these, once its ASCII is in lower case."""
-    needles = {
-        "".join(forms).encode(errors="surrogatepass") for forms in product(*max(_stretches(text), key=len))
+def _has_bytes(database: Database, data: str, is_folded: bool) -> str:
+    if database.shared:
+        form = """lower(encode({}, 'escape') COLLATE "C")""" if is_folded else "{}"
+        # As a subquery, the needle is folded only once.
+        return f"position((SELECT {form.format('?::bytea')}) IN ({form.format(data)})) > 0"
+    return f"instr(CAST({f'lower({data})' if is_folded else data} AS BLOB), ?)"
+
+
+def _text_forms(text: str) -> list[_Needle]:
+    """A text that matches has one of these."""
+    forms = {
+        "".join(form).encode(errors="surrogatepass").lower()
+        for form in product(*max(_stretches(text), key=len))
     }
+    return [_Needle(form, form != form.upper()) for form in sorted(forms)]
+
+
+def _packed_forms(text: str) -> Iterator[_Needle]:
+    """The bytes of the number, date or truth value that the text stands for."""
     with suppress(ValueError, OverflowError):
         if number := _NUMBER.fullmatch(text):
-            needles.add(msgpack.packb(float(text) if number[1] else int(text)))
+            yield _Needle(msgpack.packb(float(text) if number[1] else int(text)))
         elif _DATE.fullmatch(text):
-            needles.add(msgpack.packb(date.fromisoformat(text).toordinal()))
+            yield _Needle(msgpack.packb(date.fromisoformat(text).toordinal()))
         elif text in ("true", "false"):
-            needles.add(msgpack.packb(text == "true"))
-    return sorted({needle.lower() for needle in needles})
+            yield _Needle(msgpack.packb(text == "true"))
 
 
 def _stretches(text: str) -> Iterator[list[set[str]]]:

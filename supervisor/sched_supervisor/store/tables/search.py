@@ -27,14 +27,15 @@ from .phrase import Phrase
 from .runs import in_stage
 
 SCAN_ROWS = 2000
-_TEXT_SCAN_ROWS = 20_000
-_TEXT_SCAN_BYTES = 2 * MIB
-_SAMPLED_ROWS = 500
+_TEXT_SCAN_ROWS = 10_000
+_TEXT_SCAN_BYTES = MIB
+_SAMPLED_ROWS = 200
 _READ_BYTES = MIB
 _MOST_RANGES = 50
 _BEYOND_ALL = 2**63 - 1
 _LAST_ACTIVE = "coalesce(finished_at, started_at, enqueued_at)"
-_TEXTS = ["error", "limit_key", "schedule", f"(SELECT name FROM unique_keys WHERE {RUN_KEY} = runs.id + 0)"]
+_TEXTS = ["error", "limit_key", "schedule"]
+_OWN_KEY = f"{RUN_KEY} = runs.id + 0"
 _TEXT_BYTES = " + ".join(f"coalesce(length({column}), 0)" for column in ("call", "meta", "error"))
 
 IndexRange = tuple[Stage, str | None]
@@ -52,7 +53,7 @@ class RunSearch:
         before = _BEYOND_ALL if before is None else before
         if selector.search is None and selector.error_group is None:
             return self._candidates(selector, before, limit)
-        ids, cursor = self._candidates(selector, before, max(limit, CHUNK))
+        ids, cursor = self._candidates(selector, before, CHUNK)
         return self._confirm(selector, ids, limit, cursor)
 
     def _candidates(self, selector: Selector, before: int, limit: int) -> Found:
@@ -128,13 +129,13 @@ class RunSearch:
 
     def _scan(self, selector: Selector, limit: int, key: str, index: str, *bounds: Any) -> Found:
         """Test a stretch of the runs that an index has within these bounds, in the order of its `key`."""
-        condition, values = self._condition(selector)
         order = f"ORDER BY {key} DESC"
         edge = None
-        if values:
+        if selector != Selector():
             size = self._stretch(selector, f"FROM runs WHERE {index} {order}", bounds)
             query = f"SELECT id FROM runs WHERE {index} {order} LIMIT 1 OFFSET ?"
             edge = read_value(self._database, int, query, *bounds, size - 1)
+        condition, values = self._condition(selector, (edge or 0, *bounds) if key == "id" else ())
         # In a CASE, the condition has no say in the choice of index.
         within = f"{index} AND {key} >= ? AND CASE WHEN {condition} THEN TRUE END"
         rows = self._database.read(
@@ -155,7 +156,8 @@ class RunSearch:
         rows = self._database.read(f"SELECT id, {condition} FROM runs WHERE id IN ?", *values, ids)
         return sorted((run for run, matches in rows if matches), reverse=True)
 
-    def _condition(self, selector: Selector) -> tuple[str, list[Any]]:
+    def _condition(self, selector: Selector, span: Sequence[int] = ()) -> tuple[str, list[Any]]:
+        """If it is for all the runs in a `span` of ids, their unique keys are read in one go."""
         tests = {
             "job = ?": selector.job,
             "queue = ?": selector.queue,
@@ -169,10 +171,13 @@ class RunSearch:
         if selector.error_group and (fixed := max(selector.error_group.split(LEFT_OUT), key=len)):
             asked.append(Phrase(fixed).may_be_in(self._database, [], ["error"]))
         if selector.search:
-            test, values = Phrase(selector.search).may_be_in(self._database, ["call", "meta"], _TEXTS)
-            asked.append(
-                (f"(call IS NULL OR {test})", values)
-            )  # Arguments that are stored apart are read later.
+            phrase = Phrase(selector.search)
+            in_run, values = phrase.may_be_in(self._database, ["call", "meta"], _TEXTS)
+            in_key, forms = phrase.may_be_in(self._database, [], ["name"])
+            which = f"{RUN_KEY} >= ? AND {RUN_KEY} < ?" if span else _OWN_KEY
+            keyed = f"id IN (SELECT run FROM unique_keys WHERE {which} AND {in_key})"
+            # Arguments that are stored apart are read later.
+            asked.append((f"(call IS NULL OR {in_run} OR {keyed})", [*values, *span, *forms]))
         condition = " AND ".join(test for test, _ in asked) or "TRUE"
         return condition, [value for _, values in asked for value in values]
 
@@ -191,7 +196,8 @@ class RunSearch:
         return _chunk(sorted(ids, reverse=True), limit, cursor)
 
     def _having(self, phrase: Phrase, ids: list[int]) -> list[int]:
-        query = f"SELECT id, {CALL}, meta, {', '.join(_TEXTS)} FROM runs WHERE id IN ?"
+        key = f"(SELECT name FROM unique_keys WHERE {_OWN_KEY} LIMIT 1)"
+        query = f"SELECT id, {CALL}, meta, {', '.join(_TEXTS)}, {key} FROM runs WHERE id IN ?"
         return [
             run
             for run, call, meta, *texts in self._database.read(query, ids)
