@@ -244,7 +244,7 @@ class ClockStep(Struct):
         return not self.runs_below and self.schedules_after is None
 
 
-class LastRun(Struct, array_like=True, gc=False):
+class LastRun(NamedTuple):
     run: int
     state: RunState
     ended_at: float

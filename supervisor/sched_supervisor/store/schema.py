@@ -85,7 +85,7 @@ TABLES = {
         seen_at {real} NOT NULL, resumed_at {real} NOT NULL, skip {integer},
         rule {bytes}, call {bytes} NOT NULL, paused {flag} NOT NULL DEFAULT FALSE, options {bytes},
         queue {text},  -- that of its options, for a resume to go by
-        stalled {flag} NOT NULL DEFAULT FALSE, last_run {bytes},
+        stalled {flag} NOT NULL DEFAULT FALSE, last_run {integer}, last_state {text}, last_ended_at {real},
         PRIMARY KEY (job, name)""",
     "clock_steps": """
         number {integer} PRIMARY KEY, seconds {real} NOT NULL, noticed_at {real} NOT NULL,

@@ -15,6 +15,7 @@ import psycopg
 import pytest
 
 from sched_supervisor.core.counts import ROW_BYTES
+from sched_supervisor.core.model import Streak
 from sched_supervisor.core.stages import PRUNABLE
 from sched_supervisor.store import StoreError, migrations, schema
 from sched_supervisor.store.backup import backup
@@ -88,6 +89,8 @@ def test_a_supervisor_shows_all_that_the_release_stored_and_goes_on_with_it(supe
     unchanged = released.runs.keys() - {released.named["held"]}  # That one was running.
     assert {run: now["runs"][str(run)] for run in unchanged} == {run: released.runs[run] for run in unchanged}
     assert client.status().paused
+    [failing] = [problem for problem in client.health() if problem.kind == "failing"]
+    assert (failing.job, failing.run, failing.cause) == ("fragile", named["failed"].id, "ValueError: not yet")
     assert [key["name"] for key in supervisor.json("keys", "list")] == ["web"]
     assert client.using(unique="once").enqueue("echo", 0).id == named["delayed"].id
 
@@ -114,6 +117,34 @@ def test_the_counts_of_a_migrated_store_are_those_of_its_runs(released, opener):
     assert sum(store.runs.counts.by_stage.values()) == len(released.runs)
     history = [run for run in store.runs.get(released.runs) if run.stage in PRUNABLE]
     assert store.runs.counts.history_bytes == sum(ROW_BYTES + run.size for run in history) > 100_000
+
+
+@of_kinds("clean", "postgres")
+def test_a_schedule_that_was_failing_before_the_upgrade_still_is(released, opener):
+    slots = [
+        ("echo", "tenant-7", "failed"),
+        ("echo", "tenant-7", "succeeded"),
+        ("echo", "tenant-7", "failed"),
+        ("echo", "tenant-7", "failed"),
+        ("echo", "tenant-7", "skipped"),
+        ("echo", "removed", "failed"),
+        ("leap_day", "", "failed"),
+        ("leap_day", None, "undone"),
+        ("leap_day", "", "succeeded"),
+    ]
+    is_postgres = released.kind == "postgres"
+    with closing((psycopg if is_postgres else sqlite3).connect(released.url)) as connection:
+        for run, (job, schedule, stage) in enumerate(slots, 1):
+            name = "NULL" if schedule is None else f"'{schedule}'"
+            connection.execute(
+                f"UPDATE {'sched.' * is_postgres}runs SET job = '{job}', schedule = {name},"
+                f" stage = '{stage}', finished_at = {run}, error = 'error {run}' WHERE id = {run}"
+            )
+        connection.commit()
+    store = opener(released.url)
+    assert store.streaks.all() == [Streak("echo", "failing", "tenant-7", 3, 2, 4, "error 4")]
+    assert store.schedules.get("echo", ["tenant-7"])[0].last_run == (4, "failed", 4)
+    assert store.schedules.get("leap_day", [""])[0].last_run == (9, "succeeded", 9)
 
 
 @of_kinds("clean", "postgres")

@@ -155,7 +155,9 @@ def _monitoring(narrow: str) -> list[str]:
     return [
         "ALTER TABLE meta ADD COLUMN served_until {real}",
         "ALTER TABLE attempts ADD COLUMN due_at {real}",
-        "ALTER TABLE schedules ADD COLUMN last_run {bytes}",
+        "ALTER TABLE schedules ADD COLUMN last_run {integer}",
+        "ALTER TABLE schedules ADD COLUMN last_state {text}",
+        "ALTER TABLE schedules ADD COLUMN last_ended_at {real}",
         """CREATE TABLE messages (
             run {integer}, number {integer}, name {text} NOT NULL, sent_at {real} NOT NULL,
             value {text} NOT NULL, PRIMARY KEY (run, number))""",
@@ -170,6 +172,34 @@ def _monitoring(narrow: str) -> list[str]:
         "CREATE TABLE outages (ended_at {real} PRIMARY KEY, began_at {real} NOT NULL)",
         "CREATE TABLE notifier (id {integer} PRIMARY KEY, incidents {bytes} NOT NULL)",
     ]
+
+
+_HEALTH = [
+    # Without these, a monthly job that is failing would pass for well until its next slot.
+    """CREATE TABLE ends (
+        job {text}, name {text}, is_enqueued {flag}, run {integer}, succeeded_at {real},
+        PRIMARY KEY (job, name, is_enqueued))""",
+    """INSERT INTO ends SELECT job, coalesce(schedule, ''), schedule IS NULL, max(id),
+        max(CASE WHEN stage = 'succeeded' THEN finished_at ELSE 0 END)
+        FROM runs WHERE stage IN ('succeeded', 'failed', 'dead', 'cancelled') GROUP BY job, schedule""",
+    """UPDATE schedules SET (last_run, last_state, last_ended_at) = (
+        SELECT id, stage, finished_at FROM runs WHERE id = (
+            SELECT run FROM ends
+            WHERE ends.job = schedules.job AND ends.name = schedules.name AND NOT is_enqueued))""",
+    """INSERT INTO streaks SELECT job, 'failing', coalesce(schedule, ''), schedule IS NULL,
+        min(finished_at), count(*), max(id), NULL FROM runs
+        WHERE stage IN ('failed', 'dead') AND stage <> 'ready' AND finished_at > (
+            SELECT succeeded_at FROM ends WHERE ends.job = runs.job
+            AND name = coalesce(schedule, '') AND is_enqueued = (schedule IS NULL))
+        AND (schedule IS NULL OR EXISTS (
+            SELECT 1 FROM schedules WHERE schedules.job = runs.job AND name = schedule))
+        GROUP BY job, schedule""",
+    # Format 1 took any success of a job for the end of its failures, so those stay ended.
+    """DELETE FROM streaks WHERE is_enqueued AND (SELECT finished_at FROM runs WHERE id = streaks.run)
+        < (SELECT max(succeeded_at) FROM ends WHERE ends.job = streaks.job)""",
+    "UPDATE streaks SET cause = (SELECT substr(coalesce(error, ''), 1, 300) FROM runs WHERE id = run)",
+    "DROP TABLE ends",
+]
 
 
 def _unique_keys(narrow: str) -> list[str]:
@@ -195,5 +225,5 @@ def statements(is_postgres: bool) -> list[str]:
     first += _SCHEDULE_OPTIONS
     narrow = "" if is_postgres else " WITHOUT ROWID"
     receipts = [_RECEIPTS + narrow, "CREATE INDEX receipts_by_run ON receipts (run)"]
-    runs = [*_RUNS, *_workflows(narrow), *_FAIRNESS, *_monitoring(narrow)]
+    runs = [*_RUNS, *_workflows(narrow), *_FAIRNESS, *_monitoring(narrow), *_HEALTH]
     return [*first, *_SIZES, *_DEPENDENCIES, *_REASONS, *receipts, *runs, *_unique_keys(narrow)]

@@ -23,6 +23,7 @@ from .phrase import Phrase
 from .runs import INLINE_BYTES
 
 _PROGRESS = ("anchor", "next_at", "seen_at", "resumed_at", "skip", "stalled")
+_LAST_RUN = ("last_run", "last_state", "last_ended_at")
 _CALL = {True: "call", False: "NULL"}
 _SMALL_CALL = f"CASE WHEN length(call) <= {INLINE_BYTES} THEN call END"
 _SIZE = "length(call) + coalesce(length(options), 0)"
@@ -36,7 +37,6 @@ _ONLY = {
 }
 _NO_OPTIONS = SlotOptions()
 _decode_options = msgpack.Decoder(SlotOptions).decode
-_decode_last_run = msgpack.Decoder(LastRun).decode
 _decode_rule = msgpack.Decoder(Schedule).decode
 
 
@@ -86,7 +86,8 @@ class ScheduleTable:
 
     def set_last_runs(self, runs: Mapping[tuple[str, str], LastRun]) -> None:
         keys = {"job": [job for job, _ in runs], "name": [name for _, name in runs]}
-        change(self._database, "schedules", keys, {}, {"last_run": [*map(msgpack.encode, runs.values())]})
+        columns = map(list, zip(*runs.values(), strict=True))
+        change(self._database, "schedules", keys, {}, dict(zip(_LAST_RUN, columns, strict=True)))
 
     def find(self, request: FindSchedules) -> tuple[list[ScheduleState], tuple[str, str] | None]:
         phrase = request.search and Phrase(request.search)
@@ -216,7 +217,7 @@ class ScheduleTable:
         return sorted((each for each in schedules if each.key in keys), key=attrgetter("key"))
 
     def _select(self, condition: str, *values: Any, call: str = "call") -> list[ScheduleState]:
-        columns = ", ".join(("job", "name", "rule", call, *_PROGRESS, "paused", "options", "last_run"))
+        columns = ", ".join(("job", "name", "rule", call, *_PROGRESS, "paused", "options", *_LAST_RUN))
         rows = self._database.read(f"SELECT {columns} FROM schedules WHERE {condition}", *values)
         return list(map(_schedule, rows))
 
@@ -240,10 +241,10 @@ def _has(schedule: ScheduleState, phrase: Phrase) -> bool:
 
 
 def _schedule(row: Sequence[Any]) -> ScheduleState:
-    job, name, rule, call, *progress, paused, options, last_run = row
+    job, name, rule, call, *progress, paused, options, run, state, ended_at = row
     schedule = ScheduleState(job, name, _rule(rule), call or b"", *progress)
     schedule.stalled, schedule.paused = bool(schedule.stalled), bool(paused)
-    schedule.last_run = last_run and _decode_last_run(last_run)
+    schedule.last_run = run and LastRun(run, state, ended_at)
     try:
         schedule.options = _decode_options(options) if options else _NO_OPTIONS
     except ValueError:  # It stops, rather than run outside its queue or its limit.
