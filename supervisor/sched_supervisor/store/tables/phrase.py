@@ -4,22 +4,22 @@ So a search needs no index, and costs an enqueue nothing.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import date
-from itertools import product
+from datetime import date, datetime
+from itertools import chain, product
+from types import NoneType
 from typing import Any, NamedTuple
 
-import msgpack
-
-from sched_protocol.text import storable
-from sched_protocol.values import unpack
+from sched_protocol.values import HAS_MARKERS, pack, unpack
 from sched_supervisor.store.database import Database
 
-_NUMBER = re.compile(r"-?[0-9]{1,19}(\.[0-9]+)?")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)((?:\.[0-9]+)?(?:e[+-][0-9]+)?)")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _CASED_LETTERS = 2
 """SQL folds only the case of ASCII, so each form of another letter doubles the bytes to look for."""
+_SIGMAS = "\N{GREEK SMALL LETTER FINAL SIGMA}\N{GREEK SMALL LETTER SIGMA}\N{GREEK CAPITAL LETTER SIGMA}"
 _COLLECTIONS = (list, tuple, set, frozenset)
 
 
@@ -33,12 +33,16 @@ class Phrase:
     """It matches a part of a text, a whole number or date, or an entry that is written as `name=value`."""
 
     def __init__(self, text: str) -> None:
-        self._text = _unquoted(text).lower()
-        name, _, value = self._text.partition("=")
-        self._entry = (name.strip(), _unquoted(value.strip())) if name and value.strip() else None
-        wanted = self._entry[1] if self._entry else self._text
+        text = _unquoted(text)
+        name, _, value = text.partition("=")
+        self._text = _folded(text)
+        self._name = _folded(name.strip()) if name and value.strip() else None
+        wanted = text if self._name is None else _unquoted(value.strip())
+        self._wanted = _folded(wanted)
+        self._value = _value_of(self._wanted)
         self._forms = _text_forms(wanted)
-        self._needles = [*self._forms, *_packed_forms(wanted)]
+        is_packed = self._value is not None or (self._name is not None and self._wanted == "none")
+        self._needles = [*self._forms, _packed(self._value)] if is_packed else self._forms
 
     def may_be_in(self, database: Database, blobs: list[str], texts: list[str]) -> tuple[str, list[Any]]:
         """A condition on these columns, and its values. It holds for each match, and few other rows."""
@@ -53,7 +57,7 @@ class Phrase:
         return f"({' OR '.join(tests)})", values
 
     def is_in_text(self, text: str | None) -> bool:
-        return text is not None and self._text in text.lower()
+        return text is not None and self._text in _folded(text)
 
     def is_in_packed(self, data: bytes | None) -> bool:
         if not data or not any(
@@ -65,20 +69,39 @@ class Phrase:
         except (ValueError, RecursionError):
             return False
 
-    def _is_in(self, value: Any) -> bool:
-        if isinstance(value, dict):
-            if entry := self._entry:
-                name, wanted = entry
-                if any(_text_of(key) == name and _text_of(each) == wanted for key, each in value.items()):
+    def _is_in(self, whole: Any) -> bool:
+        """Values of one depth and type are tested together, as one argument may have millions."""
+        level = [whole]
+        while level:
+            by_type = defaultdict(list)
+            for value in level:
+                by_type[type(value)].append(value)
+            level = []
+            for kind, values in by_type.items():
+                if issubclass(kind, dict):
+                    if self._name is not None and self._has_entry(values):
+                        return True
+                    level += chain(*values, *map(dict.values, values))
+                elif kind in _COLLECTIONS:
+                    level += chain(*values)
+                elif self._is_among(kind, values):
                     return True
-            return any(map(self._is_in, value)) or any(map(self._is_in, value.values()))
-        if isinstance(value, _COLLECTIONS):
-            return any(map(self._is_in, value))
-        if isinstance(value, int | float):
-            return _text_of(value) == self._text
-        if isinstance(value, date):
-            return value.isoformat()[:10] == self._text
-        return value is not None and self._text in _text_of(value)
+        return False
+
+    def _has_entry(self, dicts: list[dict[Any, Any]]) -> bool:
+        keys = [key for key in set(chain(*dicts)) if _text_of(key) == self._name]
+        values = (each[key] for key in keys for each in dicts if key in each)
+        return any(_text_of(each) == self._wanted or self._has_value(type(each), [each]) for each in values)
+
+    def _is_among(self, kind: type, values: list[Any]) -> bool:
+        if kind in (int, float, bool, date, datetime, NoneType):
+            return self._name is None and self._has_value(kind, values)
+        return self.is_in_text("\0".join(values if kind is str else map(_text_of, values)))
+
+    def _has_value(self, kind: type, values: list[Any]) -> bool:
+        if kind is datetime:
+            kind, values = date, [each.date() for each in values]
+        return self._value is not None and kind is type(self._value) and self._value in values
 
 
 def _unquoted(text: str) -> str:
@@ -88,8 +111,13 @@ def _unquoted(text: str) -> str:
 
 def _text_of(value: Any) -> str:
     if isinstance(value, bytes | bytearray):
-        return value.decode(errors="replace").lower()
-    return "" if isinstance(value, (dict, *_COLLECTIONS)) else storable(str(value)).lower()
+        return _folded(value.decode(errors="replace"))
+    return "" if isinstance(value, (dict, *_COLLECTIONS)) else _folded(str(value))
+
+
+def _folded(text: str) -> str:
+    """The lower case of a sigma depends on whether its word goes on, which a part does not show."""
+    return text.lower().replace(_SIGMAS[0], _SIGMAS[1])
 
 
 def _has_bytes(database: Database, data: str, is_folded: bool) -> str:
@@ -109,22 +137,28 @@ def _text_forms(text: str) -> list[_Needle]:
     return [_Needle(form, form != form.upper()) for form in sorted(forms)]
 
 
-def _packed_forms(text: str) -> Iterator[_Needle]:
-    """The bytes of the number, date or truth value that the text stands for."""
-    with suppress(ValueError, OverflowError):
+def _value_of(text: str) -> int | float | date | None:
+    """The number, date or truth value that the text stands for."""
+    with suppress(ValueError):
         if number := _NUMBER.fullmatch(text):
-            yield _Needle(msgpack.packb(float(text) if number[1] else int(text)))
-        elif _DATE.fullmatch(text):
-            yield _Needle(msgpack.packb(date.fromisoformat(text).toordinal()))
-        elif text in ("true", "false"):
-            yield _Needle(msgpack.packb(text == "true"))
+            return float(text) if number[1] else int(text)
+        if _DATE.fullmatch(text):
+            return date.fromisoformat(text)
+    return {"true": True, "false": False}.get(text)
+
+
+def _packed(value: int | float | date | None) -> _Needle:
+    """A date and a datetime both begin with the number of their day."""
+    data = pack(value.toordinal() if isinstance(value, date) else value, "the phrase")
+    return _Needle(data.removeprefix(HAS_MARKERS))
 
 
 def _stretches(text: str) -> Iterator[list[set[str]]]:
     """The longest part that ends at each character and has few cased letters, as the forms of each."""
     stretch: list[set[str]] = []
     for char in text:
-        stretch = [*stretch, {char} if char.isascii() else {char, char.upper(), char.upper().lower()}]
+        cases = {char} if char.isascii() else {char, char.lower(), char.upper(), char.upper().lower()}
+        stretch = [*stretch, cases | set(_SIGMAS) if char in _SIGMAS else cases]
         while sum(len(forms) > 1 for forms in stretch) > _CASED_LETTERS:
             stretch = stretch[1:]
         yield stretch

@@ -184,8 +184,12 @@ class RunSearch:
     def _confirm(self, selector: Selector, ids: list[int], limit: int, cursor: int | None) -> Found:
         """Read the candidates' errors and values, up to a bound on the size of those."""
         if ids and selector.error_group:
-            errors = self._database.read("SELECT id, error FROM runs WHERE id IN ?", ids)
-            ids = [run for run, error in errors if error_group(error or "") == selector.error_group]
+            errors = self._database.read("SELECT id, error, stage FROM runs WHERE id IN ?", ids)
+            ids = [
+                run
+                for run, error, stage in errors
+                if (error or STATE_OF[stage] == "failed") and error_group(error or "") == selector.error_group
+            ]
         if ids and selector.search:
             query = f"SELECT id, {CALL_BYTES} FROM runs WHERE id IN ?"
             sizes = sorted(self._database.read(query, ids), reverse=True)

@@ -44,6 +44,16 @@ def test_a_run_is_found_by_any_kind_of_value_and_by_nothing_else(client):
         "deep": {"a": [{"b": ({"Deep"},)}]},
         "ЖДЛЯ": "ждЛя",
         "müller": "MÜLLER",
+        "İzmir": "İzmir",
+        "ΟΔΟΣ": "ΟΔΟΣΤΡΩΜΑ",
+        "ΚΌΣΜΟΣ": "κόσμος",
+        "\N{OHM SIGN}": "k\N{OHM SIGN}",
+        str(2**64 - 2): 2**64 - 2,
+        str(2**100 + 1): 2**100 + 1,
+        "1e-07": 1e-07,
+        "17.90": 17.9,
+        "coupon=None": {"coupon": None},
+        "day=2031-05-08": {"day": datetime(2031, 5, 8, 8, tzinfo=UTC)},
         "東京": "東京都",
         "100%_": "100%_sure",
         "c:\\temp": "C:\\Temp",
@@ -55,6 +65,7 @@ def test_a_run_is_found_by_any_kind_of_value_and_by_nothing_else(client):
     runs = {text: client.enqueue("ship", value).id for text, value in cases.items()}
     # These have the bytes of 65, 4711 and an entry, in another meaning.
     client.enqueue("ship", "A", "a", 97, 0x12670000, 47110, {"colour": "dark red"}, "100 sure")
+    client.enqueue("ship", {"coupon": 0, "other": None}, ["far", " away"], 1)
     assert {text: ids(client.runs(search=text)) for text in cases} == {
         text: [run] for text, run in runs.items()
     }
@@ -212,3 +223,13 @@ def test_schedules_are_searched_and_paged(rig, client, monkeypatch):
     assert (failing.last.state, failing.last.failures, failing.last.error) == ("failed", 2, "OSError")
     assert (well.last.state, well.last.failures, well.last.at.timestamp()) == ("succeeded", 0, rig.now)
     assert client.why("ship").job.paused_schedules == 1
+
+
+def test_a_group_selects_its_runs_in_any_alphabet_and_none_that_has_no_error(rig, client):
+    rig.error_of = lambda task: "LookupError: İl 34 yok" if task.job == "mail" else None
+    failed = client.enqueue("mail")
+    client.enqueue("ship")
+    rig.work()
+    [group] = client.failures()
+    assert ids(client.runs(error_group=group.error_group)) == [failed.id]
+    assert client.delete(error_group=error_group("404")) == 0
