@@ -14,6 +14,8 @@ from sched_protocol.durations import HOUR, MINUTE, format_duration
 
 FIRST_GAP = MINUTE
 LONGEST_GAP = HOUR
+NEW_SCHEDULES = 10
+"""So many of a job's schedules cut its gap short, each with its first failure."""
 QUIET_SECONDS = 3.0
 """An incident is over once it is resolved and has not come back for this long."""
 
@@ -55,10 +57,21 @@ class Incident(Struct, omit_defaults=True):
     """The health says this of the failures."""
     in_streaks: int = 0
     """The health counts so many of them. It lacks those that a success has followed."""
+    schedules: tuple[str | None, ...] = ()
+    """These have failed since the gaps last started afresh."""
+    has_news: bool = False
+    """One of them has yet to be told."""
+
+    def note_schedule(self, schedule: str | None) -> None:
+        self.schedule = schedule
+        if schedule not in self.schedules and len(self.schedules) < NEW_SCHEDULES:
+            self.schedules += (schedule,)
+            self.has_news = True
 
     def is_due(self, now: float) -> bool:
+        gap = min(self.gap, FIRST_GAP) if self.has_news else self.gap
         reminder = self.lasting and self.is_reported
-        return self.unreported > 0 and now >= self.reported_at + (LONGEST_GAP if reminder else self.gap)
+        return self.unreported > 0 and now >= self.reported_at + (LONGEST_GAP if reminder else gap)
 
     def report(self, now: float) -> Notice:
         self.gap = min(max(2 * self.gap, FIRST_GAP), LONGEST_GAP)
@@ -67,6 +80,7 @@ class Incident(Struct, omit_defaults=True):
         self.reported_at = now
         self.unreported = 0
         self.is_reported = True
+        self.has_news = False
         return self.latest._replace(body="\n".join(filter(None, lines)))
 
     def close(self, recovery: Notice) -> Notice:
@@ -98,6 +112,7 @@ class Incidents:
             incident.began_at = now
         if now - incident.seen_at >= LONGEST_GAP:
             incident.gap = 0
+            incident.schedules = ()
         incident.latest = notice
         incident.began_at = min(incident.began_at, now)
         incident.seen_at = max(incident.seen_at, now)

@@ -105,7 +105,8 @@ class Watcher:
         age = max(time.time() - failure.at, 0) if is_dated else 0
         key = Key(failure.kind, failure.job)
         incident = self.incidents.record(key, wording.of_failure(key, failure, age), self.now() - age)
-        incident.failed_at, incident.schedule = failure.at, failure.schedule
+        incident.failed_at = failure.at
+        incident.note_schedule(failure.schedule)
         incident.newest_run = max(incident.newest_run, failure.run)
 
     def _note_endings(self) -> None:

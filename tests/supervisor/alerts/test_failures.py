@@ -154,3 +154,12 @@ def test_a_failure_is_told_though_its_event_was_lost(client, told):
         client.enqueue("jobs.sync", tenant).wait(TIMEOUT)
     client.request(Unsubscribe(told.watcher.feed._events._id))
     told.wait_for("jobs.sync failed")
+
+
+def test_a_second_schedule_that_begins_to_fail_is_told_within_the_first_gap(client, told):
+    client.schedule("jobs.sync", "acme", every("50ms"), ("acme",))
+    told.wait_for("jobs.sync failed")
+    told.watcher.incidents.by_key["failing", "jobs.sync"].gap = HOUR
+    client.schedule("jobs.sync", "zeta", every("50ms"), ("zeta",))
+    told.poll_until(lambda: count(client, "failed", "zeta"))
+    assert "The schedule zeta of jobs.sync" in told.reminder(incidents.FIRST_GAP).body

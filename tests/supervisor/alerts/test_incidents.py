@@ -87,3 +87,13 @@ def test_a_digest_counts_all_and_lists_the_latest():
         "And 80 earlier ones.",
     ]
     assert not notice.good
+
+
+def test_a_further_schedules_first_failure_waits_for_no_long_gap_but_many_are_still_folded():
+    incidents, sent = Incidents(), []
+    for second in range(0, DAY, 10):
+        incidents.record("mail", BAD, second).note_schedule("first")
+        if second >= 5000:
+            incidents.record("mail", BAD, second).note_schedule(f"tenant-{second // 200}")
+        sent += [second for _ in incidents.due(second)]
+    assert sent[6:17] == [3780, *range(5000, 6601, 200), 6600 + HOUR]
