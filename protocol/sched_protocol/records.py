@@ -219,7 +219,7 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     """Whether `health()` has a problem of the kind "failing" for it."""
     paused_schedules: int = 0
     held_schedules: int = 0
-    """So many of its schedules have a `hold`."""
+    """So many others have a `hold`. If no slot is coming as their own queues are paused, all count."""
     is_skipping: bool = False
     """A schedule of it has skipped a slot behind a run that is still unfinished."""
 

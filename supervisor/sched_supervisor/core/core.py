@@ -151,6 +151,7 @@ class Core:
 
     def set_back(self, seconds: float) -> None:
         self.clock_steps.begin(seconds)
+        self.catalog.resumed_at.clear()
         self._revise()
 
     def _revise(self) -> None:

@@ -18,6 +18,7 @@ class JobAdmin:
     def __init__(self, state: State, schedule_runner: ScheduleRunner, space: DiskSpace) -> None:
         self._schedules = state.store.schedules
         self._catalog = state.catalog
+        self._clock = state.clock
         self._lanes = state.lanes
         self._streaks = state.streaks
         self._schedule_runner = schedule_runner
@@ -31,6 +32,8 @@ class JobAdmin:
             scope = Scope("job", self._catalog.find(request.job).spec.name)
         elif request.queue:
             scope = Scope("queue", request.queue)
+        if scope in self._catalog.pauses and not request.paused:
+            self._catalog.resumed_at[scope] = self._clock.wall
         self._catalog.set_paused(scope, request.paused)
         if request.paused:
             self._lanes.lapse_claims(inf)  # No limit must keep a place for a paused lane.
@@ -44,6 +47,8 @@ class JobAdmin:
         if not (found := self._schedules.get(job, [request.schedule])):
             which = f"named {quoted(request.schedule)}" if request.schedule else "in its code"
             raise InvalidRequest(f"{job} has no schedule {which}")
+        if found[0].paused and not request.paused:
+            self._catalog.resumed_at["schedule", job, request.schedule] = self._clock.wall
         self._schedules.set_paused(found[0], request.paused)
         if request.paused:
             self._streaks.forget(job, [request.schedule], ["starved"])

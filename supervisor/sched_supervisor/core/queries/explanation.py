@@ -113,10 +113,7 @@ def _suspended(core: Core, job: str) -> Iterator[str]:
     if not (count := core.store.runs.counts.count(job, {"suspended"})):
         return
     runs = core.store.history.describe([run.id for run in core.store.runs.page(job, "suspended", 0, _SHOWN)])
-    for run in runs:
-        left = run.wakes_at.timestamp() - core.clock.wall if run.wakes_at else None
-        limit = "" if left is None else f", and goes on in {holds.rounded(round(left))} at the latest"
-        yield f"Run {run.id} waits for {run.waits_for}{limit}."
+    yield from (holds.suspension(core, f"Run {run.id}", run) for run in runs)
     if count > len(runs):
         command = f"sched runs --job {quote(job)} --state queued"
         yield f"It has {plural(count - len(runs), 'more run')} waiting: `{command}` says for what."

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from heapq import nsmallest
 from math import inf
 
-from sched_protocol.durations import HOUR, format_duration
+from sched_protocol.durations import HOUR
 from sched_protocol.limits import PROBLEMS
 from sched_protocol.records import Problem, to_datetime
 from sched_protocol.text import plural
@@ -12,7 +12,7 @@ from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import CODE_SCHEDULE, RunRecord
 from sched_supervisor.core.scheduling.slots import provisional
 
-from . import schedule_health
+from . import holds, schedule_health
 
 _BROKEN_SCHEDULES = 10
 _HUNG_SLOTS = 3
@@ -128,8 +128,7 @@ def _is_hung(core: Core, run: RunRecord) -> bool:
 
 
 def describe_running(core: Core, run: RunRecord) -> str:
-    elapsed = round(max(core.clock.wall - run.started_at, 0), 1)
-    text = f"Run {run.id} has been running for {format_duration(elapsed)}"
+    text = f"Run {run.id} has been running for {holds.rounded(core.clock.wall - run.started_at)}"
     if run.blocked_slots:
         text += f", and has made the schedule skip {run.blocked_slots} of its slots"
     return f"{text}. It may be hung: `sched cancel {run.id}` ends it." if _is_hung(core, run) else f"{text}."

@@ -6,10 +6,12 @@ from operator import attrgetter
 from shlex import quote
 
 from sched_protocol.durations import format_duration
+from sched_protocol.records import RunInfo
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import Gate, RunRecord, Scope, UniqueKey
 from sched_supervisor.core.state.catalog import EVERYTHING
 from sched_supervisor.core.state.limits import Bound
+from sched_supervisor.formatting import duration
 
 NO_CODE = "No worker has this job: it is not in the code they booted. Its runs are kept until one has."
 NO_ROOM = "The store's disk has no room for its results."
@@ -88,6 +90,12 @@ def debouncing(core: Core, run: RunRecord, key: UniqueKey) -> str | None:
     return None
 
 
+def suspension(core: Core, subject: str, run: RunInfo) -> str:
+    left = run.wakes_at.timestamp() - core.clock.wall if run.wakes_at else None
+    limit = "" if left is None else f", and goes on in {rounded(round(left))} at the latest"
+    return f"{subject} waits for {run.waits_for}{limit}."
+
+
 def expiry(core: Core, run: int, at: float) -> str:
     return f"Run {run} is cancelled unless it starts within {rounded(at - core.clock.wall)}."
 
@@ -114,4 +122,4 @@ def of_queued(core: Core, run: RunRecord) -> Iterator[str]:
 
 
 def rounded(seconds: float) -> str:
-    return format_duration(max(round(seconds, 1), 0))
+    return duration(round(seconds, 1))

@@ -44,9 +44,7 @@ def _own_wait(core: Core, run: RunRecord, info: RunInfo) -> Iterator[str]:
     elif run.stage == "held":
         yield f"It is held until the code is changed, as {info.error}."
     elif run.stage == "suspended":
-        left = info.wakes_at.timestamp() - core.clock.wall if info.wakes_at else None
-        limit = "" if left is None else f", and goes on in {rounded(round(left))} at the latest"
-        yield f"It waits for {info.waits_for}{limit}."
+        yield holds.suspension(core, "It", info)
     elif run.stage == "waiting":
         yield _behind(core, run)
     elif run.stage == "delayed":

@@ -41,16 +41,14 @@ def problems(core: Core, job: str | None) -> Iterator[Problem]:
     lanes = (rank for lane, rank in core.lanes.slots_in_line() if job in (None, lane.job))
     first_runs = [run for _, run in islice(lanes, _LATE_LANES)]
     ids = {*first_runs, *(each.streak.run for each in named if each.streak.kind == "starved")}
-    waiting = {run.id: run for run in core.store.runs.get(ids) if _waits_to_start(core, run)}
+    waiting = {run.id: run for run in core.store.runs.get(ids) if run.stage == "ready"}
     for streak, others in named:
         if streak.kind != "starved":
             yield _of_streak(core, streak, others, streak.cause)
-        elif run := waiting.pop(streak.run, None):
+        elif (run := waiting.get(streak.run)) and _is_starved(core, streak, core.catalog.unpaused_since(run)):
+            del waiting[run.id]
             yield _of_streak(core, streak, others, " ".join(holds.of_queued(core, run)))
-    for run in waiting.values():
-        # With no worker for it at all, it is reported as that.
-        if core.clock.wall - run.due_at >= _LATE_SECONDS and core.workers.able(run.job, run.queue):
-            yield _late(core, run)
+    yield from _late(core, waiting)
 
 
 def _is_in_use(core: Core, name: str) -> bool:
@@ -78,14 +76,10 @@ def _named(core: Core, jobs: Collection[str]) -> Iterator[_Named]:
                 yield _Named(streak, count - place if place == SCHEDULE_PROBLEMS else 0)
 
 
-def _is_starved(core: Core, streak: Streak) -> bool:
-    return core.clock.wall - streak.since >= (
+def _is_starved(core: Core, streak: Streak, unpaused_since: float = 0.0) -> bool:
+    return core.clock.wall - max(streak.since, unpaused_since) >= (
         _STARVED_SECONDS if streak.count >= _STARVED_SLOTS else _LATE_SECONDS
     )
-
-
-def _waits_to_start(core: Core, run: RunRecord) -> bool:
-    return run.stage == "ready" and not core.catalog.paused(run.job, run.queue)
 
 
 def _of_streak(core: Core, streak: Streak, others: int, cause: str | None) -> Problem:
@@ -105,11 +99,20 @@ def _of_streak(core: Core, streak: Streak, others: int, cause: str | None) -> Pr
     return Problem(kind, job, text, job, schedule, to_datetime(streak.since), streak.count, streak.run, cause)
 
 
-def _late(core: Core, run: RunRecord) -> Problem:
-    cause = " ".join(holds.of_queued(core, run))
-    what = f"is late: run {run.id} has waited for {_ago(core, run.due_at)}. {cause}"
-    text = f"{_subject(run.job, run.schedule)} {what}".rstrip()
-    return Problem("late", run.job, text, run.job, run.schedule, to_datetime(run.due_at), None, run.id, cause)
+def _late(core: Core, ready: dict[int, RunRecord]) -> Iterator[Problem]:
+    """A run that makes up a slot is due long before it is queued, and has not waited for all that time."""
+    latest = core.clock.wall - _LATE_SECONDS
+    for info in core.store.history.describe([run.id for run in ready.values() if run.due_at <= latest]):
+        run = ready[info.id]
+        since = max(run.due_at, info.enqueued_at.timestamp(), core.catalog.unpaused_since(run))
+        # With no worker for it at all, it is reported as that.
+        if since <= latest and core.workers.able(run.job, run.queue):
+            cause = " ".join(holds.of_queued(core, run))
+            what = f"is late: run {run.id} has waited for {_ago(core, since)}. {cause}"
+            text = f"{_subject(run.job, run.schedule)} {what}".rstrip()
+            yield Problem(
+                "late", run.job, text, run.job, run.schedule, to_datetime(since), None, run.id, cause
+            )
 
 
 def _subject(job: str, schedule: str | None) -> str:

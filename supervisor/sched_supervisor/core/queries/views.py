@@ -173,10 +173,13 @@ def _job_info(core: Core, name: str, schedules: ScheduleSummary, is_blocked: boo
     job = core.catalog.jobs[name]
     next_at = schedules.next_at
     is_overdue = next_at is not None and next_at < core.clock.wall
-    if is_overdue and schedules.total > 1 and not core.catalog.paused(name, job.spec.queue):
-        next_at = core.store.schedules.next_unparked(name) or next_at
+    held = _count_held(core, name, schedules)
+    if is_overdue and not core.catalog.paused(name, job.spec.queue):
+        if unparked := core.store.schedules.next_unparked(name):
+            next_at = unparked
+        else:
+            held = schedules.total - schedules.paused
     runs = core.store.runs.counts.states(name)
-    runner = core.schedule_runner
     return JobInfo(
         name=name,
         state=_job_state(core, job, runs, scheduled=next_at is not None),
@@ -185,7 +188,7 @@ def _job_info(core: Core, name: str, schedules: ScheduleSummary, is_blocked: boo
         spec=job.spec,
         schedules=schedules.total,
         paused_schedules=schedules.paused,
-        held_schedules=len(runner.unfit.get(name, ())) + len(runner.stalled.get(name, ())),
+        held_schedules=held,
         is_skipping=is_blocked or any(streak.run for streak in core.streaks.of(name, "starved").values()),
         runs=runs,
         workers=len(core.workers.able(name, job.spec.queue)),
@@ -193,6 +196,14 @@ def _job_info(core: Core, name: str, schedules: ScheduleSummary, is_blocked: boo
         last_success_at=to_datetime(job.last_success_at),
         is_failing=is_failing(core, name),
     )
+
+
+def _count_held(core: Core, job: str, schedules: ScheduleSummary) -> int:
+    runner = core.schedule_runner
+    held = runner.unfit.get(job, {}).keys() | runner.stalled.get(job, {}).keys()
+    if held and schedules.paused:
+        held -= {each.name for each in core.store.schedules.paused(job, requests.CHUNK)}
+    return len(held)
 
 
 def schedule_page(core: Core, request: requests.ListSchedules) -> list[ScheduleInfo]:

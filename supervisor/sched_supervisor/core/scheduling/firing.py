@@ -197,7 +197,7 @@ class Firing:
         if worker := self._workers.holder(previous.id):
             worker.runs[previous.id].blocked_slots += 1
         elif previous.stage == "ready":
-            self._streaks.extend((spec.name, "starved", schedule.name), slot, 1, previous.id)
+            self._streaks.extend((spec.name, "starved", schedule.name), self._clock.wall, 1, previous.id)
         self._skip(spec, schedule, _overlap(spec, slot, previous.id))
 
     def _skip(self, spec: JobSpec, schedule: ScheduleState, missed: MissedSlots) -> None:

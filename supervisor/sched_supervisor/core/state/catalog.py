@@ -1,6 +1,7 @@
 """The catalog knows every job, and what is paused."""
 
 from collections.abc import Iterable
+from math import inf
 
 from sched_protocol.errors import UnknownJob
 from sched_protocol.jobs import JobSpec, Sharing, check_call
@@ -18,6 +19,8 @@ class Catalog:
         self._job_store = store
         self.jobs = {job.spec.name: job for job in store.all()}
         self.pauses = store.pauses()
+        self.resumed_at: dict[Scope | tuple[str, str, str], float] = {}
+        """This says when each pause last ended, so that health does not count the time before that."""
         self._unsaved: dict[str, JobRecord] = {}
         self._aliases: dict[str, str] = {}
         self._sharings: dict[frozenset[str], set[Sharing]] = {}
@@ -101,6 +104,14 @@ class Catalog:
     def paused(self, job: str, queue: str) -> bool:
         pauses = self.pauses
         return bool(pauses) and not pauses.isdisjoint((EVERYTHING, Scope("job", job), Scope("queue", queue)))
+
+    def unpaused_since(self, run: RunRecord) -> float:
+        """When the last pause of its job, queue or schedule ended. It is infinite while one holds the run."""
+        if self.paused(run.job, run.queue):
+            return inf
+        scopes = EVERYTHING, Scope("job", run.job), Scope("queue", run.queue)
+        own = () if run.schedule is None else (("schedule", run.job, run.schedule),)
+        return max(self.resumed_at.get(scope, 0.0) for scope in (*scopes, *own))
 
     def _learn_aliases(self, jobs: Iterable[JobRecord]) -> None:
         self._aliases.update({alias: job.spec.name for job in jobs for alias in job.spec.aliases})

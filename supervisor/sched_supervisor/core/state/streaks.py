@@ -47,18 +47,21 @@ class Streaks:
             if run.schedule is not None:
                 self._last_runs[run.job, run.schedule] = LastRun(run.id, state, now)
                 self._note_unblocked(run)
+            elif schedule is not None and self._changes_failures(run.job, schedule, state):
+                self._last_runs[run.job, schedule] = LastRun(run.id, state, now)
             if state == "succeeded":
-                self._end((run.job, "failing", schedule))
-                self._end((run.job, "missed", schedule))
+                # The job may have had no schedule yet when the same call failed.
+                self.forget(run.job, {schedule, run.schedule}, ["failing", "missed"])
             elif state == "failed":
                 self.extend((run.job, "failing", schedule), now, 1, run.id, error)
-            elif reason == "expired" and run.scheduled_for is not None and run.schedule is not None:
+            elif reason == "expired" and run.scheduled_for is not None and self._is_missed(run):
                 self.extend((run.job, "missed", schedule), run.scheduled_for, 1, run.id, error)
 
     def extend(self, key: StreakKey, since: float, count: int, run: int, cause: str | None = None) -> None:
         if (streak := self.get(*key)) is None:
             streak = self._keep(Streak(*key, since, 0, run, None))
             self._begun.add(key)
+        streak.since = min(streak.since, since)  # The clock may have been set back.
         streak.count += count
         streak.run = run
         streak.cause = cause and clip(cause, _CAUSE_CHARACTERS)
@@ -107,6 +110,15 @@ class Streaks:
         self._store.streaks.replace(self._unsaved, streaks)
         self._unsaved = set()
         self._begun = set()
+
+    def _changes_failures(self, job: str, schedule: str, state: RunState) -> bool:
+        return state == "failed" or (state == "succeeded" and schedule in self.of(job, "failing"))
+
+    def _is_missed(self, expired: RunRecord) -> bool:
+        """A pause is deliberate, and so is the loss of a run whose time ran out in one."""
+        return expired.schedule is not None and (expired.expires_at or 0) > self._catalog.unpaused_since(
+            expired
+        )
 
     def _note_unblocked(self, run: RunRecord) -> None:
         """The count of lost slots goes on from run to run, until one of them has cost none."""

@@ -235,3 +235,21 @@ def test_slots_that_passed_in_a_pause_are_listed_as_missed_at_their_own_times(cl
     listed = cli("runs", "--state", "skipped", "--limit", 0).stdout
     assert re.search(rf"^{missed.id} +jobs.send +missed +0 +{when} .* slots, to ", listed, re.MULTILINE)
     assert f"slots, from {when} to " in cli("show", missed.id).stdout
+
+
+def test_a_job_has_no_next_slot_while_each_schedule_is_held_or_paused(supervisor):
+    def next_slot():
+        return supervisor.sched("jobs").stdout.splitlines()[1].split()[2]
+
+    source = "from sched_jobs import job\n@job\ndef pay({}): pass"
+    client = supervisor.serve(source.format("*orders"), workers=1).client
+    client.schedule("jobs.pay", "unfit", every("1h"), [7])
+    client.schedule("jobs.pay", "fit", every("1h"))
+    supervisor.write("jobs.py", source.format(""))
+    client.reload()
+    wait_until(lambda: client.jobs()[0].held_schedules == 1)
+    client.pause("jobs.pay", schedule="unfit")
+    assert next_slot() == "in"
+    client.resume("jobs.pay", schedule="unfit")
+    client.pause("jobs.pay", schedule="fit")
+    assert next_slot() == "held"

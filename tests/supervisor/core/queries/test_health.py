@@ -1,5 +1,7 @@
 """The one judgement of health, for each schedule as well as each job."""
 
+import pytest
+
 from sched_jobs import every
 from sched_protocol.jobs import JobSpec, RetryPolicy
 from sched_protocol.requests import ListProblems
@@ -169,3 +171,80 @@ def test_a_schedule_whose_runs_expire_has_missed_its_slots(rig):
     rig.client.enqueue("export")
     rig.advance("200s")
     assert found(rig) == [("missed", "report", "fresh", 3)]
+
+
+@pytest.mark.parametrize("scope", [{}, {"queue": "default"}, {"job": "report", "schedule": "fresh"}])
+def test_a_slot_that_has_expired_in_a_pause_is_not_missed(rig, scope):
+    rig.boot(JobSpec("report"))
+    rig.client.using(expires="10s").schedule("report", "fresh", every("1h"))
+    rig.client.pause(**scope)
+    rig.advance("90m")
+    rig.client.resume(**scope)
+    rig.work()
+    assert ([run.reason for run in rig.client.runs()], found(rig)) == (["expired"], [])
+
+
+@pytest.mark.parametrize("gap", ["pause", "outage", "pause behind a run", "pause after a lost slot"])
+def test_the_time_of_a_pause_or_an_outage_makes_no_run_late_or_starved(rig, gap):
+    rig.places = 1
+    rig.slow = {"export"}
+    rig.boot(JobSpec("report", every("1h")), JobSpec("export", queue="bulk", priority=1))
+    rig.client.enqueue("export")
+    rig.advance({"pause behind a run": "61m", "pause after a lost slot": "121m"}.get(gap, "1m"))
+    if gap == "outage":
+        rig.restart(after="90m")
+    else:
+        rig.client.pause("report")
+        rig.advance("90m")
+        rig.client.resume("report")
+    rig.advance("4m")
+    assert [each.kind for each in rig.client.health() if each.job] == []
+    rig.client.resume("report")  # It is not paused, so the count goes on.
+    rig.advance("1m")
+    assert [each.kind for each in rig.client.health() if each.job] == [
+        "late" if gap in ("pause", "outage") else "starved"
+    ]
+
+
+def test_a_clock_that_is_set_back_hides_no_starved_schedule(rig):
+    rig.places = 1
+    rig.slow = {"export"}
+    rig.boot(JobSpec("tick", every("2s")), JobSpec("export"))
+    rig.client.enqueue("export")
+    rig.client.pause()
+    rig.client.resume()
+    rig.advance("1m")
+    rig.step(-3600)
+    rig.advance("40s")
+    assert [each.kind for each in rig.client.health()] == ["starved"]
+
+
+def test_a_run_by_hand_ends_failures_from_before_the_job_had_a_schedule(rig):
+    rig.boot(JobSpec("report"))
+    rig.failing = {"report"}
+    rig.client.enqueue("report")
+    rig.work()
+    rig.reload(MINUTELY)
+    assert found(rig) == [("failing", "report", None, 1)]
+    rig.failing = set()
+    rig.client.enqueue("report")
+    rig.work()
+    assert found(rig) == []
+
+
+def test_a_schedules_last_result_agrees_with_health_after_runs_by_hand(rig):
+    rig.boot(MINUTELY)
+    rig.advance("1m")
+    for rig.failing, state, failures in ({"report"}, "failed", 1), (set(), "succeeded", 0):
+        run = rig.client.enqueue("report")
+        rig.work()
+        last = rig.client.schedules()[0].last
+        assert (last.run, last.state, last.failures) == (run.id, state, failures)
+
+
+def test_schedules_that_wait_in_a_paused_queue_of_their_own_count_as_held(rig):
+    rig.boot(JobSpec("report"))
+    rig.client.using(queue="bulk").schedule("report", "big", every("1m"))
+    rig.client.pause(queue="bulk")
+    rig.advance("90s")
+    assert (rig.client.jobs()[0].held_schedules, found(rig)) == (1, [])

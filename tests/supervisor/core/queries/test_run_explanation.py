@@ -50,3 +50,10 @@ def test_an_attempt_waits_from_its_retry_and_not_from_its_failure(rig):
     rig.client.retry(run)
     rig.work()
     assert [attempt.due_at.timestamp() - rig.origin for attempt in run.status().history] == [0, 20]
+
+
+def test_a_long_wait_is_given_in_two_units(rig):
+    rig.boot(JobSpec("mail"))
+    run = rig.client.using(delay="3d").enqueue("mail")
+    rig.advance("134s")
+    assert why(rig, run) == "It was enqueued for later, and is due in 2d23h."
