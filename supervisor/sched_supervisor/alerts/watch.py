@@ -149,7 +149,9 @@ class Watcher:
         if key.kind not in _OF_FAILURES:
             is_paused = why.job.state == "paused" and key.kind in ("starved", "no_worker")
             return wording.closed(key, f"{key.subject} is paused.") if is_paused else wording.over(key)
-        if why.job.last_success_at and why.job.last_success_at.timestamp() >= incident.failed_at:
+        # A failure that seems yet to come was before the clock was set back.
+        failed_at = incident.failed_at if incident.failed_at <= time.time() else 0
+        if why.job.last_success_at and why.job.last_success_at.timestamp() >= failed_at:
             return wording.recovered(key)
         return wording.closed(key, "No run has succeeded, but the run, its schedule or its job was removed.")
 

@@ -192,6 +192,13 @@ class RequestHandler:
             case requests.ListProblems():
                 found = chain(state.problems(), self._inbox_reader.problems())
                 return health.in_order(each for each in found if request.takes(each))
+            # During a store error the core knows no workers, and would blame their lack.
+            case requests.Explain() if state.store_error:
+                why = answers.read(core, request)
+                problems = [each for each in why.problems if each.kind in ("failing", "missed")]
+                return replace(why, holds=[str(state.store_error)], problems=problems)
+            case requests.ExplainRun() if state.store_error:
+                return answers.read(core, request) and [str(state.store_error)]
             case requests.ReadActivity():
                 return state.activity.read(request.span)
             case requests.SaveIncidents():

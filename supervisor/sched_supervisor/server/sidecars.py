@@ -100,6 +100,7 @@ class Sidecar:
         reactor.on_exit(child.pid, restart)
 
     def stop(self) -> None:
+        self._deaths = 0
         if self._restart:
             self._restart.cancel()
         if self._pid:

@@ -139,6 +139,9 @@ def test_a_supervisor_that_would_ignore_the_filter_is_not_asked_for_runs(sched, 
     for ask in sched.client.cancel, sched.client.runs:
         with pytest.raises(InvalidRequest, match="too old"):
             ask(limit_key=7)
+    for ask in sched.client.failures, sched.client.schedules:
+        with pytest.raises(InvalidRequest, match="too old"):
+            ask(search=7)
     assert run.status().state == "queued"
 
 

@@ -163,3 +163,12 @@ def test_a_second_schedule_that_begins_to_fail_is_told_within_the_first_gap(clie
     client.schedule("jobs.sync", "zeta", every("50ms"), ("zeta",))
     told.poll_until(lambda: count(client, "failed", "zeta"))
     assert "The schedule zeta of jobs.sync" in told.reminder(incidents.FIRST_GAP).body
+
+
+def test_a_success_after_the_clock_was_set_back_is_a_recovery(client, told):
+    client.enqueue("jobs.sync", "acme")
+    told.wait_for("jobs.sync failed")
+    told.watcher.incidents.by_key["failing", "jobs.sync"].failed_at += HOUR
+    client.enqueue("jobs.sync", "fine")
+    wait_until(lambda: len(told.poll()) > 1)
+    assert told.titles == ["jobs.sync failed", "jobs.sync recovered"]

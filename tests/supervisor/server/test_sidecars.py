@@ -1,10 +1,12 @@
 """A dashboard or a notifier that keeps dying is a problem, as nobody may be looking at the log."""
 
 import socket
+import time
 
 import psutil
 import pytest
 
+from sched_supervisor.server.sidecars import Sidecar
 from tests.harness import wait_until
 
 
@@ -36,3 +38,13 @@ def test_health_fails_from_the_third_death_in_a_row(host, silent_url, module, ti
     assert health.returncode == 1
     assert f"The {title} has died 3 times in a row" in health.stdout
     assert "SIGKILL" in health.stdout
+
+
+def test_the_deaths_of_one_term_do_not_count_in_the_next():
+    notifier = Sidecar("alerts", {})
+    for _ in range(3):
+        notifier._started_at = time.monotonic()
+        notifier._note_death(1)
+    assert [problem.count for problem in notifier.problems()] == [3]
+    notifier.stop()
+    assert [*notifier.problems()] == []

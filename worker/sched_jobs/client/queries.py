@@ -122,6 +122,7 @@ def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: flo
 
 def list_failures(where: Filter, now: float) -> Steps[list[FailureGroup]]:
     selector = yield from read_selector(checks.given(where, Filter.__annotations__, "failures()"), now)
+    yield from _check_revision("group failures")
     groups = FailureGroups()
     cursor = None
     while True:
@@ -137,6 +138,7 @@ def list_schedules(job: str | None, search: str | int | None) -> Steps[list[Sche
             yield from list_all(lambda last: ListSchedules(job, (last.job, last.name) if last else ("", "")))
         )
     request = FindSchedules(job, _search_text(search, "search"))
+    yield from _check_revision("search schedules")
     found: list[ScheduleInfo] = []
     while True:
         page = yield from send(request)

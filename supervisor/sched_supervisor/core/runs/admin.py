@@ -126,6 +126,7 @@ class RunAdmin:
         self._store.dependencies.announce(unsuccessful, ParentStatus.DELETED)
         self._transitions.delete(runs)
         self._streaks.dismiss(runs)
+        self._streaks.save()  # On a full disk, a deletion is committed without the rest of a turn.
 
     def prune(self, ids: list[int]) -> None:
         self._followers.announce_finished()  # A run's followers must learn of its end before it goes.

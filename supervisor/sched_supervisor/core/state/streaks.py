@@ -57,6 +57,12 @@ class Streaks:
             elif reason == "expired" and run.scheduled_for is not None and self._is_missed(run):
                 self.extend((run.job, "missed", schedule), run.scheduled_for, 1, run.id, error)
 
+    def note_requeued(self, runs: Sequence[RunRecord]) -> None:
+        """They have had a worker, so their next wait for one is judged afresh."""
+        for run in runs:
+            if (starved := self.get(run.job, "starved", run.schedule)) and starved.run == run.id:
+                self._end(starved.key)
+
     def extend(self, key: StreakKey, since: float, count: int, run: int, cause: str | None = None) -> None:
         if (streak := self.get(*key)) is None:
             streak = self._keep(Streak(*key, since, 0, run, None))

@@ -84,6 +84,8 @@ class Transitions:
         self._run_store.move(runs, stage, same, each)
         if stage in QUEUED:
             self._track(runs)
+            if outcomes or stage == "suspended":
+                self._streaks.note_requeued(runs)
         if "running" in origins:
             self._limits.release(runs)
         if stage == "running":

@@ -3,9 +3,12 @@
 import pytest
 
 from sched_jobs import every
+from sched_protocol.errors import TryAgain
 from sched_protocol.jobs import JobSpec, RetryPolicy
 from sched_protocol.requests import ListProblems
 from sched_protocol.values import unpack_call
+from sched_supervisor.core.core import Core
+from sched_supervisor.core.store import DiskFull
 
 MINUTELY = JobSpec("report", every("1m"))
 
@@ -248,3 +251,32 @@ def test_schedules_that_wait_in_a_paused_queue_of_their_own_count_as_held(rig):
     rig.client.pause(queue="bulk")
     rig.advance("90s")
     assert (rig.client.jobs()[0].held_schedules, found(rig)) == (1, [])
+
+
+def test_a_failure_that_is_deleted_on_a_full_disk_stays_cleared(rig, monkeypatch):
+    def refuse(*_):
+        raise DiskFull("The disk is full.")
+
+    rig.boot(JobSpec("mail"))
+    rig.failing = {"mail"}
+    run = rig.client.enqueue("mail")
+    rig.work()
+    with monkeypatch.context() as patch:
+        patch.setattr(Core, "advance", refuse)
+        with pytest.raises(TryAgain):  # The rig reports the failed turn, after which the deletion is made.
+            rig.client.delete(run)
+    rig.restart()
+    assert (rig.client.runs(), found(rig)) == ([], [])
+
+
+def test_a_run_that_has_started_is_not_starved_for_its_earlier_wait(rig):
+    rig.places = 1
+    rig.slow, rig.failing = {"export"}, {"report"}
+    rig.boot(JobSpec("report", every("1h"), retry=RetryPolicy(attempts=2, backoff=600)), JobSpec("export"))
+    rig.client.enqueue("export")
+    rig.advance("126m")
+    assert found(rig) == [("starved", "report", "", 1)]
+    rig.finish()
+    rig.client.enqueue("export")
+    rig.advance("11m")
+    assert found(rig) == []
