@@ -14,9 +14,11 @@ QUIET = [
 ]
 NAMES = ["--no-proxy-server", "--host-resolver-rules=MAP *.example 127.0.0.1"]
 HURRY = """
-// Shortens the pauses between updates, whose timers resolve a promise. A toast keeps its time.
+// Shortens the settling of controls, and the pauses between updates, whose timers resolve a promise.
+// A toast keeps its time, and tests of the settling itself install a clock of their own.
 const start = setTimeout;
-setTimeout = (callback, delay) => start(callback, /native code/.test(callback) ? delay / 8 : delay);
+const isPause = (callback, delay) => delay < 1000 || /native code/.test(callback);
+setTimeout = (callback, delay) => start(callback, isPause(callback, delay) ? delay / 8 : delay);
 """
 
 

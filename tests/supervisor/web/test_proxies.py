@@ -121,7 +121,8 @@ def test_under_a_prefix_no_link_or_request_leaves_it(site, page, nginx, prefix, 
     )
     others = ["/job?name=jobs.nightly", "/job?name=jobs.needs", f"/runs/{workflow.id}", f"/runs/{run.id}"]
     for address in sections + [root + path for path in others]:
-        html = page.goto(address).text()
+        html = page.evaluate("async address => (await fetch(address)).text()", address)
+        assert "<main" in html, address
         links = re.findall(r"""(?:href|src|action|data-source|data-question)=["'](/[^"']*)""", html)
         assert [link for link in links if not link.startswith(f"{prefix}/")] == [], address
 
