@@ -98,6 +98,8 @@ class _Scan(Generic[T]):
 
 
 _scans: dict[Hashable, _Scan[Any]] = {}
+_changes = 0
+"""How often `forget` has been called."""
 
 
 async def scan(request: Request, key: Hashable, walk: AsyncIterator[T], seconds: float) -> Finding[T]:
@@ -108,9 +110,11 @@ async def scan(request: Request, key: Hashable, walk: AsyncIterator[T], seconds:
         _scans[key] = known
         known.go_on()
         return replace(finding, is_kept=True)
-    began_at = time.time()
+    began_at, changes = time.time(), _changes
     first = Finding(await anext(walk), began_at)
-    _scans[key] = new = _Scan(walk, first, known.stopgap(request) if known else None)
+    new = _Scan(walk, first, known.stopgap(request) if known else None)
+    if changes == _changes:
+        _scans[key] = new
     if len(_scans) > _MOST_KEPT:
         _scans.pop(next(iter(_scans))).stop()
     await asyncio.wait([new.go_on()], timeout=seconds)
@@ -119,5 +123,7 @@ async def scan(request: Request, key: Hashable, walk: AsyncIterator[T], seconds:
 
 def forget() -> None:
     """Runs have been changed, and the page that changed them must show it."""
+    global _changes
+    _changes += 1
     while _scans:
         _scans.popitem()[1].stop()

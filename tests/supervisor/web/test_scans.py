@@ -6,7 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from sched_protocol.errors import Unreachable
-from sched_supervisor.web import scans
+from sched_protocol.requests import CHUNK, RunPage
+from sched_supervisor.web import scans, steps
+from tests.supervisor.web.test_steps import step
 
 LOAD = SimpleNamespace(headers={})
 UPDATE = SimpleNamespace(headers={"x-refresh": "1"})
@@ -52,7 +54,7 @@ def history(monkeypatch):
 
 
 def test_a_scan_answers_at_once_goes_on_by_itself_and_is_repeated_only_after_a_rest(history):
-    async def steps():
+    async def story():
         assert await history.ask(LOAD) == (0, False)
         await history.hand(5)
         assert await history.ask(UPDATE) == (5, False)
@@ -66,26 +68,66 @@ def test_a_scan_answers_at_once_goes_on_by_itself_and_is_repeated_only_after_a_r
         scans.forget()
         assert await history.ask(UPDATE) == (0, False)
 
-    asyncio.run(steps())
+    asyncio.run(story())
 
 
 def test_a_scan_rests_while_no_page_asks_for_it(history):
-    async def steps():
+    async def story():
         await history.ask(LOAD)
         await history.hand(*[1] * 15, None)
         assert await history.ask(UPDATE) == (10, False)
         await history.hand()
         assert (await history.ask(UPDATE), history.walks) == ((15, True), 1)
 
-    asyncio.run(steps())
+    asyncio.run(story())
 
 
 def test_a_scan_that_breaks_off_is_not_taken_for_whole(history):
-    async def steps():
+    async def story():
         await history.ask(LOAD)
         await history.hand(5, Unreachable("gone"))
         with pytest.raises(Unreachable):
             await history.ask(UPDATE)
         assert (await history.ask(UPDATE), history.walks) == ((0, False), 2)
 
-    asyncio.run(steps())
+    asyncio.run(story())
+
+
+def test_a_scan_that_began_before_a_change_is_not_kept(history):
+    async def overtaken():
+        scans.forget()
+        yield 7
+
+    async def story():
+        await scans.scan(LOAD, "key", overtaken(), 0)
+        assert await history.ask(UPDATE) == (0, False)
+
+    asyncio.run(story())
+
+
+def test_a_large_workflows_steps_are_read_again_as_soon_as_it_has_moved_on(history):
+    stored = []
+
+    async def list_runs(request):
+        history.now += 1
+        return RunPage(stored[::-1], None)
+
+    async def count(run=1, finished=False, awaited_message=None):
+        stored.append(step(len(stored), 0, 0, 1))
+        update = SimpleNamespace(
+            **vars(UPDATE), state=SimpleNamespace(client=SimpleNamespace(request=list_runs))
+        )
+        status = SimpleNamespace(
+            id=run, finished=finished, awaited_message=awaited_message, steps=stored * (CHUNK + 1)
+        )
+        return (await steps.read(update, status)).value["part"].states.total()
+
+    async def story():
+        assert [await count(), await count()] == [1, 1]
+        assert [await count(awaited_message="go"), await count(finished=True), await count(run=2)] == [
+            3,
+            4,
+            5,
+        ]
+
+    asyncio.run(story())
