@@ -1,12 +1,12 @@
 """Arguments that were typed as JSON are checked against the job's annotations, and converted to them."""
 
 import ast
-import json
 from importlib import import_module
 from inspect import Parameter
 from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import Raw
 
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.jobs import JobSpec
@@ -41,34 +41,36 @@ def fields_of(spec: JobSpec) -> list[Field]:
 
 def read_json(text: str, subject: str) -> Any:
     try:
-        return json.loads(text)
+        return msgspec.json.decode(text)
     except (ValueError, RecursionError) as error:
-        raise InvalidRequest(f"{subject} not JSON: {error}. Text goes in double quotes.") from None
+        raise InvalidRequest(f"{subject} not JSON. {error}. Text goes in double quotes.") from None
 
 
 def read_call(text: str, spec: JobSpec) -> tuple[list[Any], dict[str, Any]]:
     """Whether the call has the right number and names of arguments is left to the supervisor."""
-    given = read_json(text, "The arguments are")
+    if not isinstance(read_json(text, "The arguments are"), list | dict):
+        raise InvalidRequest('The arguments must be a JSON array, or an object such as {"name": "value"}.')
+    # Each is read from its own text, as a Decimal would lose digits on its way through a float.
+    given: list[Raw] | dict[str, Raw] = msgspec.json.decode(text, type=list[Raw] | dict[str, Raw])
     fields = fields_of(spec)
     rest = {field.kind: field for field in fields if field.kind in _STARS}
     if isinstance(given, list):
         placed = dict(enumerate(field for field in fields if field.kind <= Parameter.POSITIONAL_OR_KEYWORD))
         more = rest.get(Parameter.VAR_POSITIONAL)
         return [_converted(value, placed.get(place, more)) for place, value in enumerate(given)], {}
-    if isinstance(given, dict):
-        named = {field.name: field for field in fields if field.kind not in _STARS}
-        more = rest.get(Parameter.VAR_KEYWORD)
-        return [], {name: _converted(value, named.get(name, more)) for name, value in given.items()}
-    raise InvalidRequest('The arguments must be a JSON array, or an object such as {"name": "value"}.')
+    named = {field.name: field for field in fields if field.kind not in _STARS}
+    more = rest.get(Parameter.VAR_KEYWORD)
+    return [], {name: _converted(value, named.get(name, more)) for name, value in given.items()}
 
 
-def _converted(value: Any, field: Field | None) -> Any:
+def _converted(text: Raw, field: Field | None) -> Any:
+    value = msgspec.json.decode(text)
     if field is None or not field.type or (value is None and field.default == "null"):
         return value
     try:
-        return msgspec.convert(value, _type_of(ast.parse(field.type, mode="eval").body), str_keys=True)
+        return msgspec.json.decode(text, type=_type_of(ast.parse(field.type, mode="eval").body))
     except msgspec.ValidationError:
-        typed = clip(json.dumps(value, ensure_ascii=False), 120)
+        typed = clip(bytes(text).decode(), 120)
         raise InvalidRequest(f"{field.label} must be of the type {field.type}, and {typed} is not.") from None
     except (SyntaxError, TypeError, ValueError):  # msgspec cannot judge every annotation.
         return value

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from sched_jobs import AsyncClient
 from sched_protocol.records import JobInfo, QueueInfo, ScheduleInfo, Status
 from sched_protocol.schedules import Calendar, Once, Schedule
+from sched_protocol.schedules.calendars.stretches import just_before
 from sched_protocol.schedules.zones import offset_at
 from sched_supervisor.formatting import WITH_ZONE, local, zone
 
@@ -50,8 +51,8 @@ class Outlooks:
         if cause := self.pause_of(job):
             return Outlook(None, "paused", cause)
         if job.paused_schedules == job.schedules > 0:
-            return Outlook(None, "paused")
-        if job.held_schedules >= job.schedules > 0:
+            return Outlook(None, "paused", "Each schedule is paused by itself.")
+        if job.paused_schedules + job.held_schedules >= job.schedules > 0:
             return Outlook(None, "held")
         return Outlook(job.next_at, "skipping" if job.is_skipping else None)
 
@@ -87,12 +88,13 @@ class Outlooks:
     def own_time(self, schedule: ScheduleInfo, slot: datetime) -> str:
         return time_in(self.zone_of(schedule), slot.timestamp())
 
-    def days_off(self, schedule: ScheduleInfo) -> Iterator[str]:
-        """Sentences on the first days that its calendar leaves out before its next slot."""
-        if isinstance(schedule.rule, Calendar) and schedule.next_at:
+    def days_off(self, schedule: ScheduleInfo, slot: datetime | None = None) -> Iterator[str]:
+        """Sentences on the days that its calendar moves to this slot, or else leaves out before its next."""
+        if isinstance(schedule.rule, Calendar) and (until := slot or schedule.next_at):
+            after = just_before(slot.timestamp()) if slot else time()
             rule = schedule.rule.in_zone(self.status.zone)
             with suppress(ValueError):  # Its holidays may be unknown.
-                days = rule.left_out(time(), schedule.next_at.timestamp(), schedule.anchor.timestamp())
+                days = rule.left_out(after, until.timestamp(), schedule.anchor.timestamp())
                 for day, reason, moved_to in islice(days, _DAYS_OFF):
                     fate = f"moves to {moved_to:%a %d %b}" if moved_to else "is left out"
                     yield f"{day:%a %d %b} {fate}, as it is {reason}."

@@ -1,8 +1,9 @@
 """These helpers read a request's parameters, and fetch listings that come in chunks."""
 
 import time
-from collections.abc import Mapping
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from math import ceil
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.inspect import type_info
@@ -32,6 +33,15 @@ FILTERS = (
 )
 _FILTER_TYPES = {field.name: field.type for field in msgspec.structs.fields(Selector)}
 _SEARCH_SECONDS = 1.0
+
+
+class Listing(NamedTuple, Generic[T]):
+    """This is one numbered page of a list."""
+
+    items: Sequence[T]
+    total: int
+    number: int
+    last: int
 
 
 def client_of(request: Request) -> AsyncClient:
@@ -75,6 +85,13 @@ def choice(request: Request, field: str, options: Mapping[str, T], default: str)
     if name not in options:
         raise InvalidRequest(f"{field} must be one of {', '.join(options)}, not {quoted(name)}")
     return name, options[name]
+
+
+def page_of(request: Request, items: Sequence[T], size: int) -> Listing[T]:
+    last = max(ceil(len(items) / size), 1)
+    asked = checked(request.query_params.get("page", "1"), Annotated[int, msgspec.Meta(ge=1)], "page")
+    number = min(asked, last)
+    return Listing(items[(number - 1) * size : number * size], len(items), number, last)
 
 
 def filters_of(query: Mapping[str, str]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, Response
 
@@ -18,6 +18,13 @@ from sched_supervisor import formatting
 
 from .arguments import fields_of
 from .reader import prefix
+
+_COMMAND_OR_RUN = re.compile(
+    r"""`(sched (?:'[^']*'|"'"|[^`'"])*)`"""  # A name in it is quoted as for a shell, and may hold backticks.
+    r"|(?:(?<=^Run )|(?<=\. Run )|(?<=[,:] run )|(?<= for run )|(?<= as run ))([0-9]+)\b"
+)
+_FORMS = "{0}", "<code>{0}</code>", '<a class="link" href="{1}/{0}">#{0}</a>'
+"""These are for the text between the matches, and for each of the two groups."""
 
 
 def url(path: str, **query: object) -> str:
@@ -33,10 +40,11 @@ def _as_text(value: object) -> object:
 
 def _with_commands(sentence: str) -> Markup:
     """The supervisor's sentences have their commands in backticks, and name runs by id."""
-    text = str(escape(printable(sentence)))  # given Markup, Python 3.11's `sub` would escape our tags too
-    html = re.sub(r"`([^`]+)`", r"<code>\1</code>", text)
-    link = rf'\1 <a class="link" href="{url("/runs")}/\2">#\2</a>'
-    return Markup(re.sub(r"\b(Run|^run) ([0-9]+)\b", link, html))
+    html = Markup()
+    for index, part in enumerate(_COMMAND_OR_RUN.split(printable(sentence))):
+        if part:
+            html += Markup(_FORMS[index % len(_FORMS)]).format(part, url("/runs"))
+    return html
 
 
 _templates = Environment(
@@ -50,9 +58,7 @@ _templates = Environment(
 )
 _templates.globals.update(url=url, fields_of=fields_of, between=formatting.between, now=time.time)
 _templates.filters.update(
-    awaited=formatting.awaited,
     commands=_with_commands,
-    compact=formatting.compact,
     duration=formatting.duration,
     local=partial(formatting.local, form=formatting.WITH_ZONE),
     number=formatting.number,

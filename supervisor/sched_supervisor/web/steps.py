@@ -111,16 +111,18 @@ def chart(run: RunStatus, found: Finding[Steps], messages: Sequence[MessageInfo]
         return None
     now = found.began_at
     ended = run.finished_at.timestamp() if run.finished and run.finished_at else now
-    blocks = _step_blocks(found.value, now)
+    sent = [Row("message", [(each.sent_at.timestamp(),) * 2], subject=each) for each in messages]
+    blocks = [[row] for row in _fewer(sent, "messages")] + _step_blocks(found.value, now)
     busy = _joined(each for steps in found.value.values() for each in (*steps.waiting, *steps.running))
     # The oldest steps are read last, and until then nothing is known of the time before the others.
-    edges = [*([(began, began)] if found.is_done else []), *busy, (ended, ended)]
+    known_from = began if found.is_done or not busy else busy[0][0]
+    instants = [known_from, *(row.start for row in sent), ended]
+    edges = [*busy, *((instant, instant) for instant in instants if instant >= known_from)]
     pauses = [(end, min(start, ended)) for (_, end), (start, _) in pairwise(_joined(edges))]
     if run.waits_for and pauses and pauses[-1][1] == ended and not found.as_of:
         blocks.append([Row("present", [pauses.pop()])])
     waits = [Row("wait", [pause]) for pause in pauses if pause[1] - pause[0] >= _LEAST_WAIT]
-    sent = [Row("message", [(each.sent_at.timestamp(),) * 2], subject=each) for each in messages]
-    blocks += [[row] for row in (*_fewer(waits, "waits"), *_fewer(sent, "messages"))]
+    blocks += [[row] for row in _fewer(waits, "waits")]
     rows = [row for block in sorted(blocks, key=lambda block: block[0].start) for row in block]
     start = min([began, *(row.start for row in rows)])
     end = max([ended, *(row.end for row in rows)])

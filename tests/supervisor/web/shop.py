@@ -4,6 +4,7 @@ JOBS = """
 import enum, os, pathlib, time
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from typing import Annotated, Literal, NewType, Optional
 from sched_jobs import context, cron, job, workflow
 
@@ -29,6 +30,14 @@ def payout(name="anyone"):
 @job
 def plain():
     pass
+
+@job(name="red\\x1b[31m")
+def red():
+    pass
+
+@job
+def refund(amount: Decimal):
+    return str(amount)
 
 @job
 def declined(name=""):

@@ -11,7 +11,7 @@ ODD_NAME = f"../{MARKUP} ?#%/é"
 
 JOBS = f"""
 import os, pathlib, time
-from sched_jobs import Retry, context, cron, job, workflow
+from sched_jobs import Retry, context, every, job, workflow
 
 def await_file(name):
     while not pathlib.Path(name).exists() and not context().cancelled.wait(0.02):
@@ -53,7 +53,11 @@ def approval(name):
     echo(1)
     context().receive(name, timeout="3d")
 
-@job(cron("0 0 * * *"))
+@job(every("30d"), name="long_" * 30)
+def long():
+    pass
+
+@job(every("1d"))
 def nightly():
     pass
 """

@@ -159,7 +159,7 @@ def test_running_again_makes_the_same_run(site):
 def test_a_missed_slot_is_listed_as_missed_and_can_be_run_with_its_schedules_arguments(site):
     site.client.pause("jobs.payout")
     first = site.client.schedule("jobs.payout", "often", every("20ms"), args=("missed",)).next_at
-    wait_until(lambda: time.time() > first.timestamp() + 1.5)
+    wait_until(lambda: time.time() > first.timestamp() + 0.3)
     site.client.resume("jobs.payout")
     (missed, *_) = wait_until(lambda: site.client.runs(job="jobs.payout", state="skipped"))[::-1]
     site.client.unschedule("jobs.payout", "often")
@@ -185,6 +185,24 @@ def test_a_resume_says_which_pause_still_holds(site):
     assert both == "Resumed 1 job. Still paused: 1, as queue reports is paused."
     assert resume("queue=reports") == "Resumed queue reports."
     assert resume("job=jobs.report") == "Resumed jobs.report."
+
+
+def test_a_resume_tells_of_a_schedules_own_pause_and_of_its_own_queues(site):
+    client = site.client
+    client.using(queue="abroad").schedule("jobs.plain", "far", every("30d"))
+    client.pause("jobs.plain", schedule="far")
+    client.pause(queue="abroad")
+    for query, words in {
+        "everything=1": " and 1 schedule.",
+        "job=jobs.plain": "Still paused, as each schedule is paused by itself.",
+        "job=jobs.plain&schedule=far": "Still paused, as queue abroad is paused.",
+        "queue=abroad": "Resumed queue abroad.",
+    }.items():
+        assert words in act(site, f"resume?{query}")["message"]
+    client.pause(queue="default")
+    assert act(site, "resume?job=jobs.plain&schedule=far")["tone"] == "good"
+    client.resume(queue="default")
+    client.unschedule("jobs.plain", "far")
 
 
 def test_the_schedule_in_the_code_is_paused_without_its_job(site):
@@ -251,6 +269,11 @@ def test_the_form_reads_json_as_the_types_that_the_job_names(site):
         '{"tenant": 7, "card": {"number": 1}, "unknown": [1]}': "(7, None, (), Card(number=1))",
     }.items():
         assert new_run(site, act(site, "run?job=jobs.invoice", arguments=arguments)).result(TIMEOUT) == got
+
+
+def test_the_form_keeps_every_digit_of_a_decimal(site):
+    amount = "1234567890.123456789010"
+    assert new_run(site, act(site, "run?job=jobs.refund", arguments=f"[{amount}]")).result(TIMEOUT) == amount
 
 
 @pytest.mark.parametrize(

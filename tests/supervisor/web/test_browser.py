@@ -10,7 +10,7 @@ from sched_jobs import every
 from tests.harness import wait_until
 from tests.supervisor.web.site import MARKUP, ODD_NAME, Site, press
 
-SECTIONS = ["/", "/timeline", "/jobs", "/runs", "/queues", "/workers"]
+SECTIONS = ["/", "/timeline", "/jobs", "/schedules", "/runs", "/failures", "/queues", "/workers"]
 
 
 def test_the_token_opens_the_page_that_was_asked_for_and_leaves_the_address_bar(site, page):
@@ -151,3 +151,11 @@ def test_an_empty_supervisor_says_what_to_do_and_a_silent_one_is_noticed(supervi
     expect(page.locator("#stale")).to_be_visible()
     os.kill(supervisor.pid, signal.SIGCONT)
     expect(page.locator("#stale")).to_be_hidden()
+
+
+def test_a_long_name_does_not_break_the_short_ones_beside_it(page, visit):
+    page.set_viewport_size({"width": 980, "height": 700})
+    visit("/jobs")
+    queue = page.get_by_role("cell", name="default", exact=True).first
+    lines = "cell => { const r = new Range(); r.selectNodeContents(cell); return r.getClientRects().length }"
+    assert queue.evaluate(lines) == 1

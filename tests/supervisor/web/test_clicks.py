@@ -260,6 +260,34 @@ def test_pressing_again_after_no_answer_is_the_same_order(site, page, visit):
     press(page, "Run now")
     expect(page.locator("#toast")).to_contain_text("may or may not")
     page.unroute("**/actions/*")
+    for label in "Pause", "Resume":
+        press(page, label)
     press(page, "Run now")
     expect(page.locator("h1")).to_contain_text("Run #")
     assert len(site.client.runs(job="jobs.payout", search="doubted")) == 1
+
+
+def test_an_order_that_got_no_answer_and_was_undone_is_a_new_one_when_it_is_repeated(site, page, visit):
+    def lose_the_answer(route):
+        route.fetch()
+        route.fulfill(status=503, json={"message": "No answer."})
+
+    visit("/job", name="jobs.plain")
+    page.route("**/actions/*", lose_the_answer, times=1)
+    for label in "Pause", "Resume", "Pause":
+        press(page, label)
+    expect(page.locator("#toast")).to_have_text("Paused jobs.plain.")
+    assert site.client.why("jobs.plain").job.paused
+    site.client.resume("jobs.plain")
+
+
+def test_a_job_whose_name_has_control_characters_can_be_ticked_and_searched_for(site, page, visit):
+    visit("/jobs", search="\x1b[31m")
+    page.get_by_label("Select all").check()
+    press(page, "Pause")
+    expect(page.locator("#toast")).to_have_text("Paused red\\x1b[31m.")
+    expect(page.get_by_label("Find a job")).to_have_value("\x1b[31m")
+    site.client.resume("red\x1b[31m")
+    visit("/schedules", job="red\x1b[31m", search="\x1b")
+    expect(page.get_by_label("Job", exact=True)).to_have_value("red\x1b[31m")
+    expect(page.get_by_label("Find a schedule")).to_have_value("\x1b")

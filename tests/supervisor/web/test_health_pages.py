@@ -171,6 +171,13 @@ def test_a_deploy_clears_a_job_that_has_left_the_code_and_holds_a_schedule_that_
     expect(page.locator("[data-key='jobs.sync'] [data-label='Next slot']")).to_have_text("held")
     open_page(page, site, "/schedules")
     expect(page.locator("tbody tr")).to_have_text([pattern("acme … It cannot run: … region … held")])
+    site.client.schedule("jobs.sync", "fit", every("1h"), args=("fit", "north"))
+    open_page(page, site, "/jobs")
+    next_slot = page.locator("[data-key='jobs.sync'] [data-label='Next slot']")
+    for paused, other, words in ("fit", "acme", "held"), ("acme", "fit", "in 5"):
+        site.client.resume("jobs.sync", schedule=other)
+        site.client.pause("jobs.sync", schedule=paused)
+        expect(next_slot).to_contain_text(words)
 
 
 def test_a_queues_counts_lead_to_just_the_runs_that_they_count(site, page, visit):

@@ -5,11 +5,13 @@ import re
 import signal
 from datetime import date
 from html import unescape
+from shlex import quote
 
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from sched_jobs import every
 from sched_protocol.limits import MIB
 from tests.harness import is_alive, wait_until
 from tests.supervisor.web.site import MARKUP, ODD_NAME, Site
@@ -181,6 +183,17 @@ def test_a_command_in_a_sentence_is_set_as_code_and_the_rest_stays_text(site):
     html = site.http.get("/job", params={"name": ODD_NAME}).text
     site.client.resume(ODD_NAME)
     assert "The job is paused: <code>sched resume &#39;../&lt;img" in html
+
+
+def test_a_name_in_a_sentence_is_taken_neither_for_a_command_nor_for_a_run(site):
+    name = "it's `a` Run 3"
+    site.client.schedule("jobs.echo", name, every("30d"), args=(1,))
+    site.client.pause("jobs.echo", schedule=name)
+    html = unescape(site.http.get("/job?name=jobs.echo").text)
+    site.client.unschedule("jobs.echo", name)
+    assert (
+        f"The schedule {name} is paused: <code>sched resume jobs.echo --schedule {quote(name)}</code>" in html
+    )
 
 
 def test_times_are_shown_in_a_zone_that_has_no_name(supervisor):

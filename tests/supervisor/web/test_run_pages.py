@@ -3,13 +3,13 @@
 import re
 import time
 from contextlib import closing
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
 from playwright.sync_api import expect
 
-from sched_jobs import every
+from sched_jobs import cron, every, weekends
 from sched_supervisor.formatting import duration
 from tests.harness import TIMEOUT, Supervisor, wait_until
 from tests.supervisor.web.site import MARKUP, Site, press
@@ -290,6 +290,24 @@ def test_a_shared_limit_a_debounce_unfit_arguments_and_jitter_are_explained(site
     client.unschedule("jobs.child", "jittery")
 
 
+def test_a_run_tells_its_schedules_rule_its_own_time_and_the_day_that_it_was_moved_from(site, page, visit):
+    rule = cron("0 17 L * *", "Asia/Tokyo", skip=weekends(), shift="previous")
+    site.client.schedule("jobs.send_mail", "pay day", rule)
+    start, end = (datetime(2025, month, 1, tzinfo=UTC) for month in (4, 6))
+    april, may = site.client.backfill("jobs.send_mail", start, end, schedule="pay day")
+    visit(f"/runs/{may.run}")
+    for words in (
+        "except weekends",
+        "Sat 31 May moves to Fri 30 May, as it is the weekend.",
+        "17:00 Asia/Tokyo",
+    ):
+        expect(page.locator("#facts")).to_contain_text(words)
+    visit(f"/runs/{april.run}")
+    expect(page.locator("#facts")).not_to_contain_text("moves to")
+    site.client.unschedule("jobs.send_mail", "pay day")
+    expect(page.locator("#facts")).not_to_contain_text("except weekends")
+
+
 def test_a_bad_run_number_is_refused_in_plain_words(page, visit):
     visit("/runs/12x")
     expect(page.locator("main")).to_contain_text(re.compile("the run's id must be a whole number.*'12x'"))
@@ -363,7 +381,7 @@ def test_a_workflow_shows_its_steps_and_waits_in_order_and_takes_a_message(site,
     mail, child = run.status().steps
     visit(f"/runs/{run.id}")
     expect(page.locator("#holds")).to_contain_text('the message "it\'s packed"')
-    expect(page.locator("#facts")).to_contain_text(re.compile("Goes on by.*in 2d23h"))
+    expect(page.locator("#facts")).to_contain_text(re.compile("Goes on by.*in 2d23h", re.DOTALL))
     story = [
         f"#{mail.id} jobs.send_mail",
         "Slept, waited or ran its own code",
@@ -373,6 +391,8 @@ def test_a_workflow_shows_its_steps_and_waits_in_order_and_takes_a_message(site,
     expect(page.locator(".steps li")).to_contain_text(story)
     first, second = (page.locator(f"[data-key='{step.id}'] .bar").bounding_box() for step in (mail, child))
     assert first["x"] < second["x"]
+    bars, times = (page.locator(f"[data-key='{mail.id}'] > *").nth(place).bounding_box() for place in (1, 2))
+    assert times["x"] >= bars["x"] + bars["width"]
 
     page.get_by_role("link", name=f"#{child.id} jobs.child").click()
     expect(page.locator(".steps [data-row]")).to_contain_text(["'Ann'"])

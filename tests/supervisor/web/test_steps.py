@@ -25,8 +25,8 @@ def step(number, queued, started, finished, job="part"):
     )
 
 
-def chart(runs, length, messages=(), is_done=True):
-    own = asdict(step(0, 0, 0, length, "flow"))
+def chart(runs, length, messages=(), is_done=True, **changes):
+    own = asdict(step(0, 0, 0, length, "flow")) | changes
     status = RunStatus(**own, history=[], waiting_for=[], packed_call=b"", packed_result=None)
     summary = {}
     for end in range(len(runs), 0, -500):
@@ -40,13 +40,13 @@ def story(chart):
 
 def test_the_waits_between_three_steps_over_three_days_have_rows_of_their_own():
     runs = [step(1, 0, 1, 2), step(2, 602, 602, 603), step(3, 3 * DAY, 3 * DAY + 5, 3 * DAY + 6)]
-    drawn = chart(runs, 3 * DAY + 6, [MessageInfo("packed", to_datetime(START + 3 * DAY - 1), "")])
+    drawn = chart(runs, 3 * DAY + 6, [MessageInfo("packed", to_datetime(START + 3 * DAY - 0.125), "")])
     assert story(drawn) == [
         ("step", 0, 2),
         ("wait", 2, 602),
         ("step", 602, 603),
-        ("wait", 603, 3 * DAY),
-        ("message", 3 * DAY - 1, 3 * DAY - 1),
+        ("wait", 603, 3 * DAY - 0.125),
+        ("message", 3 * DAY - 0.125, 3 * DAY - 0.125),
         ("step", 3 * DAY, 3 * DAY + 6),
     ]
     assert drawn.ticks() == [DAY, 2 * DAY]
@@ -68,3 +68,9 @@ def test_a_step_that_outlives_its_workflow_stretches_the_axis_and_makes_no_wait(
 
 def test_the_time_of_the_steps_that_are_still_unread_is_not_called_a_wait():
     assert story(chart([step(9, 50, 50, 60)], 60, is_done=False)) == [("step", 50, 60)]
+
+
+def test_the_wait_that_goes_on_begins_with_the_last_message():
+    sent = [MessageInfo("packed", to_datetime(START + seconds), "") for seconds in (-5, 7)]
+    drawn = chart([step(1, 0, 1, 2)], 60, sent, state="queued", waits_for="the message 'delivered'")
+    assert story(drawn)[1:] == [("step", 0, 2), ("wait", 2, 7), ("message", 7, 7), ("present", 7, 60)]

@@ -49,8 +49,9 @@ async def ask(action: Action, order: Order) -> Question | Outcome:
     text = f"This will {action} {which}{f' of {selector.job}' if selector.job else ''}"
     text += ", output included, for good." if action == "delete" else "."
     if action == "delete" and (queued := await _count(order.client, plan, "queued")):
+        who = "It" if count == 1 else "They" if queued == count else f"{queued:,} of them"
         text += (
-            f" {'It' if count == 1 else f'{queued:,} of them'} {'is' if queued == 1 else 'are'} still queued:"
+            f" {who} {'is' if queued == 1 else 'are'} still queued:"
             " that pending work will never be done, and the runs that follow it are cancelled."
         )
     return Question(text + _left_out(action, len(named) - count), _pack(plan))

@@ -3,11 +3,9 @@
 import time
 from collections.abc import Sequence
 from heapq import nsmallest
-from math import ceil
 from operator import attrgetter
-from typing import Annotated, NamedTuple, get_args
+from typing import get_args
 
-from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -21,7 +19,7 @@ from sched_supervisor.web import charts
 from sched_supervisor.web.axis import SCALES, Axis, Scale
 from sched_supervisor.web.gaps import find_gaps
 from sched_supervisor.web.outlook import fetch_outlooks
-from sched_supervisor.web.queries import checked, choice, client_of, find_runs, leader_status
+from sched_supervisor.web.queries import checked, choice, client_of, find_runs, leader_status, page_of
 from sched_supervisor.web.rendering import page
 from sched_supervisor.web.timeline import fetch_row, fitting_scale
 
@@ -31,16 +29,6 @@ _SPANS: dict[str, Span] = {span: span for span in get_args(Span)}
 _OVERVIEW_ITEMS = 6
 _JOBS_A_PAGE = 100
 _TIMELINE_ROWS_A_PAGE = 25
-
-
-class JobPage(NamedTuple):
-    """This is one page of the jobs that match a search."""
-
-    jobs: Sequence[JobInfo]
-    search: str
-    total: int
-    number: int
-    last: int
 
 
 async def overview(request: Request) -> Response:
@@ -73,10 +61,19 @@ async def timeline(request: Request) -> Response:
     outlooks = await fetch_outlooks(client)
     axis = await _axis(client, scale)
     scheduled = [job for job in _matching(request, await client.jobs()) if job.schedules]
-    listing = _job_page(request, scheduled, _TIMELINE_ROWS_A_PAGE)
-    explanations = [await client.why(job.name) for job in listing.jobs]
+    listing = page_of(request, scheduled, _TIMELINE_ROWS_A_PAGE)
+    explanations = [await client.why(job.name) for job in listing.items]
     rows = [(why, await fetch_row(client, axis, why, outlooks)) for why in explanations]
-    return page("timeline", listing=listing, axis=axis, rows=rows, outlooks=outlooks, span=span, spans=SCALES)
+    return page(
+        "timeline",
+        listing=listing,
+        search=_search(request),
+        axis=axis,
+        rows=rows,
+        outlooks=outlooks,
+        span=span,
+        spans=SCALES,
+    )
 
 
 async def jobs(request: Request) -> Response:
@@ -87,8 +84,8 @@ async def jobs(request: Request) -> Response:
     views |= {state: [job for job in found if job.state == state] for state in get_args(JobState)}
     views["paused"] = [job for job in found if outlooks.of_job(job).state == "paused"]
     view, shown = choice(request, "state", views, "all")
-    listing = _job_page(request, shown, _JOBS_A_PAGE)
-    return page("jobs", listing=listing, view=view, views=views, outlooks=outlooks)
+    listing = page_of(request, shown, _JOBS_A_PAGE)
+    return page("jobs", listing=listing, search=_search(request), view=view, views=views, outlooks=outlooks)
 
 
 async def job(request: Request) -> Response:
@@ -136,12 +133,6 @@ def _search(request: Request) -> str:
 def _matching(request: Request, jobs: Sequence[JobInfo]) -> list[JobInfo]:
     search = _search(request).casefold()
     return [job for job in jobs if search in job.name.casefold()]
-
-
-def _job_page(request: Request, found: Sequence[JobInfo], size: int) -> JobPage:
-    last = max(ceil(len(found) / size), 1)
-    number = min(checked(request.query_params.get("page", "1"), Annotated[int, Meta(ge=1)], "page"), last)
-    return JobPage(found[(number - 1) * size : number * size], _search(request), len(found), number, last)
 
 
 ROUTES = [

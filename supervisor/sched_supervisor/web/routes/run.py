@@ -11,11 +11,12 @@ from starlette.routing import Route
 from sched_jobs import AsyncClient
 from sched_protocol.errors import UnknownJob
 from sched_protocol.jobs import Id, JobSpec
-from sched_protocol.records import AttemptInfo, RunStatus
-from sched_protocol.requests import ExplainRun, ListMessages, ReadOutput
+from sched_protocol.records import AttemptInfo, RunStatus, ScheduleInfo
+from sched_protocol.requests import ExplainRun, FindSchedules, ListMessages, ReadOutput
 from sched_protocol.text import printable
 from sched_supervisor.formatting import between
 from sched_supervisor.web import steps
+from sched_supervisor.web.outlook import Outlooks
 from sched_supervisor.web.queries import checked, client_of, run_id
 from sched_supervisor.web.rendering import is_refresh, page, url
 
@@ -48,6 +49,8 @@ async def run(request: Request) -> Response:
         "run",
         run=status,
         spec=spec,
+        schedule=await _schedule(client, status),
+        outlooks=Outlooks(await client.status(), []),
         timings=[_timing(attempt) for attempt in status.history],
         holds=await client.request(ExplainRun(status.id)) if is_held else [],
         workflow=await _workflow(request, status) if status.is_workflow or spec.is_workflow else None,
@@ -95,6 +98,15 @@ async def _spec(client: AsyncClient, job: str) -> JobSpec:
     with suppress(UnknownJob):
         return (await client.why(job)).job.spec
     return JobSpec(job)
+
+
+async def _schedule(client: AsyncClient, run: RunStatus) -> ScheduleInfo | None:
+    """A run may outlast its schedule too."""
+    if run.schedule is not None:
+        with suppress(UnknownJob):
+            found = await client.request(FindSchedules(run.job, names=(run.schedule,)))
+            return next(iter(found.schedules), None)
+    return None
 
 
 async def _workflow(request: Request, status: RunStatus) -> dict[str, Any]:

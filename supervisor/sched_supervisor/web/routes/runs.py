@@ -3,10 +3,8 @@
 import re
 from collections import Counter
 from collections.abc import Mapping
-from math import ceil
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
-from msgspec import Meta
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
@@ -15,7 +13,7 @@ from sched_protocol.errors import UnknownJob
 from sched_protocol.records import JobInfo, RunInfo, RunState
 from sched_protocol.requests import ListRuns, RunPage, Selector
 from sched_protocol.text import suggestion
-from sched_supervisor.web.queries import checked, client_of, leader_status, run_id
+from sched_supervisor.web.queries import client_of, leader_status, page_of, run_id
 from sched_supervisor.web.rendering import is_refresh, page, url
 from sched_supervisor.web.scans import Finding
 from sched_supervisor.web.search import Search
@@ -64,16 +62,11 @@ async def failures(request: Request) -> Response:
     await leader_status(client_of(request))
     found = await search.failures()
     groups = found.value.groups.newest_first()
-    last = max(ceil(len(groups) / _GROUPS_A_PAGE), 1)
-    number = min(checked(request.query_params.get("page", "1"), Annotated[int, Meta(ge=1)], "page"), last)
     return page(
         "failures",
         found=found,
-        groups=groups[(number - 1) * _GROUPS_A_PAGE : number * _GROUPS_A_PAGE],
-        group_count=len(groups),
+        listing=page_of(request, groups, _GROUPS_A_PAGE),
         run_count=sum(group.count for group in groups),
-        number=number,
-        last=last,
         **await _form(request, search),
     )
 

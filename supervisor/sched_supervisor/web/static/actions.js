@@ -11,6 +11,7 @@ let fading;
 let busy = false;
 // Whoever repeats an order that got no answer means the same one, so it keeps its key.
 const unanswered = new Map();
+const ADDS_WORK = /\/actions\/(run|again|send)\b/;
 
 function tell({ message, tone }) {
   toast.textContent = message;
@@ -51,8 +52,9 @@ async function send(address, body) {
   const random = crypto.getRandomValues(new BigUint64Array(1))[0].toString(16).padStart(16, "0");
   body.set("once", unanswered.get(order) ?? `${serverTime()}-${random}`);
   const answer = await post(address, body);
+  // This order may have undone an earlier pause, cancel or retry, whose old key would then do nothing.
+  for (const earlier of unanswered.keys()) if (earlier === order || !ADDS_WORK.test(earlier)) unanswered.delete(earlier);
   if (answer.isInDoubt) unanswered.set(order, body.get("once"));
-  else unanswered.delete(order);
   return answer;
 }
 
