@@ -43,7 +43,8 @@ def read_json(text: str, subject: str) -> Any:
     try:
         return msgspec.json.decode(text)
     except (ValueError, RecursionError) as error:
-        raise InvalidRequest(f"{subject} not JSON. {error}. Text goes in double quotes.") from None
+        cause = str(error).removeprefix("JSON is malformed: ")
+        raise InvalidRequest(f"{subject} not JSON: {cause}. Text goes in double quotes.") from None
 
 
 def read_call(text: str, spec: JobSpec) -> tuple[list[Any], dict[str, Any]]:
