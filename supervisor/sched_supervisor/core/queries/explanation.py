@@ -20,6 +20,7 @@ from .health import (
     describe_running,
     describe_stalled_schedules,
     describe_unfit_schedules,
+    hung,
     in_order,
     problems,
 )
@@ -78,8 +79,9 @@ def _lack_of_workers(core: Core, job: JobRecord) -> Iterator[str]:
 def _limits(core: Core, job: JobRecord) -> Iterator[str]:
     spec = job.spec
     running = [run for run in core.workers.running() if run.job == spec.name]
+    suspects = {run.id for run in hung(core, running)}
     for run in sorted(running, key=lambda run: -run.blocked_slots)[:_SHOWN]:
-        yield describe_running(core, run)
+        yield describe_running(core, run, run.id in suspects)
     yield from holds.crash_loop(core, spec.name)
     for gate in islice(filter(holds.is_limit, core.lanes.gates_holding(spec.name)), _SHOWN):
         [bound] = (each for each in core.limits.bounds(spec.name, gate.key) if each.gate == gate)

@@ -7,6 +7,7 @@ from math import inf
 from sched_protocol.durations import HOUR
 from sched_protocol.limits import PROBLEMS
 from sched_protocol.records import Problem, to_datetime
+from sched_protocol.requests import Selector
 from sched_protocol.text import plural
 from sched_supervisor.core.core import Core
 from sched_supervisor.core.model import CODE_SCHEDULE, RunRecord
@@ -52,11 +53,10 @@ def _of_jobs(core: Core, only: str | None) -> Iterator[Problem]:
             if text := describe(core, job):
                 name, cause = next(iter(causes[job].items()))
                 yield Problem("schedule", job, text, job, name, cause=cause)
-    for run in core.workers.running():
-        if _is_hung(core, run):
-            text = f"{run.job} is not firing. {describe_running(core, run)}"
-            since = to_datetime(run.started_at)
-            yield Problem("hung", run.job, text, run.job, run.schedule, since, run.blocked_slots, run.id)
+    for run in hung(core, core.workers.running()):
+        text = f"{run.job} is not firing. {describe_running(core, run, is_hung=True)}"
+        since = to_datetime(run.started_at)
+        yield Problem("hung", run.job, text, run.job, run.schedule, since, run.blocked_slots, run.id)
     for schedule in core.store.schedules.broken(_BROKEN_SCHEDULES):
         name = schedule.name or "in the code"
         text = f"The schedule {name} of {schedule.job} cannot be read, and has stopped."
@@ -111,12 +111,28 @@ def _has_no_worker(core: Core, job: str, queue: str) -> bool:
     return not core.workers.able(job, queue) and not (booting and known and known.code_ids)
 
 
-def _is_hung(core: Core, run: RunRecord) -> bool:
-    """Whether it keeps its schedule from firing, for far longer than usual, with no end in sight."""
+def hung(core: Core, running: Iterable[RunRecord]) -> list[RunRecord]:
+    """Those that keep their schedules from firing, for far longer than usual, with no end in sight."""
+    blocking = [run for run in running if _blocks_without_timeout(core, run)]
+    usual = {job: _usual_seconds(core, job) for job in {run.job for run in blocking}}
+    return [run for run in blocking if core.clock.wall - run.started_at > _HUNG_TIMES_USUAL * usual[run.job]]
+
+
+def _usual_seconds(core: Core, job: str) -> float:
+    """After a restart, only the history knows that a job's runs are long."""
+    if (measured := core.dispatcher.durations.measured.get(job)) is not None:
+        return measured
+    ids, _ = core.store.search.scan(Selector(job=job, state="succeeded"), None, 1)
+    for last in core.store.history.describe(ids):
+        if last.started_at and last.finished_at:
+            return (last.finished_at - last.started_at).total_seconds()
+    return 0.0
+
+
+def _blocks_without_timeout(core: Core, run: RunRecord) -> bool:
     spec = core.catalog.spec(run.job)
     elapsed = core.clock.wall - run.started_at
-    usual = core.dispatcher.durations.measured.get(run.job, 0.0)
-    if run.timeout or spec.timeout or elapsed <= _HUNG_TIMES_USUAL * usual:
+    if run.timeout or spec.timeout or elapsed <= 0:
         return False
     slots = run.blocked_slots
     if run.schedule == CODE_SCHEDULE and spec.schedule and spec.schedule.counts_from_finish:
@@ -127,8 +143,8 @@ def _is_hung(core: Core, run: RunRecord) -> bool:
     return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
 
 
-def describe_running(core: Core, run: RunRecord) -> str:
+def describe_running(core: Core, run: RunRecord, is_hung: bool) -> str:
     text = f"Run {run.id} has been running for {holds.rounded(core.clock.wall - run.started_at)}"
     if run.blocked_slots:
         text += f", and has made the schedule skip {run.blocked_slots} of its slots"
-    return f"{text}. It may be hung: `sched cancel {run.id}` ends it." if _is_hung(core, run) else f"{text}."
+    return f"{text}. It may be hung: `sched cancel {run.id}` ends it." if is_hung else f"{text}."

@@ -5,6 +5,7 @@ import pytest
 from sched_jobs import every
 from sched_protocol.errors import TryAgain
 from sched_protocol.jobs import JobSpec, RetryPolicy
+from sched_protocol.pool.messages import Outcome
 from sched_protocol.requests import ListProblems
 from sched_protocol.values import unpack_call
 from sched_supervisor.core.core import Core
@@ -280,3 +281,17 @@ def test_a_run_that_has_started_is_not_starved_for_its_earlier_wait(rig):
     rig.client.enqueue("export")
     rig.advance("11m")
     assert found(rig) == []
+
+
+def test_a_run_that_is_as_long_as_usual_is_not_hung_after_a_restart(rig):
+    rig.slow = {"report"}
+    rig.boot(MINUTELY)
+    rig.advance("330s")
+    [task] = rig.running
+    rig.engine.pool.end(Outcome(task.run, task.attempt, "succeeded", rig.now - 270, rig.now))
+    rig.work()
+    rig.restart()
+    rig.advance("13m")
+    assert found(rig) == []
+    rig.advance("2m")
+    assert [each.kind for each in rig.client.health()] == ["hung"]
