@@ -38,6 +38,17 @@ def tab(page, name):
     return page.get_by_label("State").get_by_role("link", name=name).locator("small")
 
 
+def test_a_failed_reload_keeps_the_lines_of_its_traceback(site, page, visit):
+    site.supervisor.write("jobs.py", "import missing_module")
+    assert site.supervisor.sched("reload", check=False).returncode == 1
+    visit("/")
+    lines = page.locator("#attention li p").inner_text().splitlines()
+    site.supervisor.write("jobs.py", TROUBLED_JOBS)
+    site.client.reload()
+    assert lines[0].startswith("Workers cannot boot")
+    assert lines[-1] == "ModuleNotFoundError: No module named 'missing_module'"
+
+
 def test_one_failing_schedule_among_good_ones_is_named_on_every_page(site, page, visit):
     for tenant in "acme", "broken-globex":
         site.client.schedule("jobs.sync", tenant, every("100ms"), args=(tenant,))
