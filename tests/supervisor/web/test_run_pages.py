@@ -389,9 +389,13 @@ def test_a_workflow_shows_its_steps_and_waits_in_order_and_takes_a_message(site,
         "Waits for the message",
     ]
     expect(page.locator(".steps li")).to_contain_text(story)
-    first, second = (page.locator(f"[data-key='{step.id}'] .bar").bounding_box() for step in (mail, child))
+    # They are measured at one moment, as an update with other ticks removes a bar or turns it into a tick.
+    first, second, bars, times = page.evaluate(
+        "(parts) => parts.map((part) => document.querySelector(part).getBoundingClientRect().toJSON())",
+        [f"[data-key='{step.id}'] .bar" for step in (mail, child)]
+        + [f"[data-key='{mail.id}'] > {part}" for part in ("svg", ".clock")],
+    )
     assert first["x"] < second["x"]
-    bars, times = (page.locator(f"[data-key='{mail.id}'] > *").nth(place).bounding_box() for place in (1, 2))
     assert times["x"] >= bars["x"] + bars["width"]
 
     page.get_by_role("link", name=f"#{child.id} jobs.child").click()
