@@ -49,6 +49,14 @@ def test_a_failed_reload_keeps_the_lines_of_its_traceback(site, page, visit):
     assert lines[-1] == "ModuleNotFoundError: No module named 'missing_module'"
 
 
+def test_a_store_that_refuses_writes_is_named_and_the_workers_are_not_blamed(supervisor):
+    with closing(Site(supervisor, TROUBLED_JOBS)) as site, supervisor.failing_writes():
+        wait_until(lambda: "cannot be used" in site.http.get("/").text)
+        assert "0 workers" not in site.http.get("/").text
+        for path in "/jobs", "/workers":
+            assert "No worker has reported" in site.http.get(path).text
+
+
 def test_one_failing_schedule_among_good_ones_is_named_on_every_page(site, page, visit):
     for tenant in "acme", "broken-globex":
         site.client.schedule("jobs.sync", tenant, every("100ms"), args=(tenant,))
