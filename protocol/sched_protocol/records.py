@@ -223,6 +223,11 @@ class JobInfo(Struct, frozen=True, kw_only=True):
     is_skipping: bool = False
     """A schedule of it has skipped a slot behind a run that is still unfinished."""
 
+    @property
+    def has_only_held_schedules(self) -> bool:
+        """Some of its schedules are held, and any others are paused."""
+        return self.held_schedules > 0 and self.held_schedules + self.paused_schedules >= self.schedules
+
 
 class LastResult(Struct, frozen=True):
     """This is how a schedule's latest run ended. It outlives the run's place in the history."""

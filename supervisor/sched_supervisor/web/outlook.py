@@ -52,7 +52,7 @@ class Outlooks:
             return Outlook(None, "paused", cause)
         if job.paused_schedules == job.schedules > 0:
             return Outlook(None, "paused", "Each schedule is paused by itself.")
-        if job.paused_schedules + job.held_schedules >= job.schedules > 0:
+        if job.has_only_held_schedules:
             return Outlook(None, "held")
         return Outlook(job.next_at, "skipping" if job.is_skipping else None)
 

@@ -32,7 +32,7 @@ FILTERS = (
     "waiting",
 )
 _FILTER_TYPES = {field.name: field.type for field in msgspec.structs.fields(Selector)}
-_SEARCH_SECONDS = 1.0
+SEARCH_SECONDS = 1.0
 
 
 class Listing(NamedTuple, Generic[T]):
@@ -119,7 +119,7 @@ async def find_runs(
 ) -> RunPage:
     """The newest matches. A search for something rare stops after a second, with a cursor to go on from."""
     runs: list[RunInfo] = []
-    deadline = time.monotonic() + _SEARCH_SECONDS
+    deadline = time.monotonic() + SEARCH_SECONDS
     while True:
         chunk = await client.request(ListRuns(selector, before, limit - len(runs)))
         runs += chunk.runs

@@ -84,10 +84,7 @@ def outcome(run: RunInfo) -> str:
 
 def coming(source: JobInfo | ScheduleInfo, form: Callable[[datetime | None], str] = relative) -> str:
     """The next slot, with what stands against its getting a run then."""
-    if (
-        isinstance(source, JobInfo)
-        and 0 < source.held_schedules >= source.schedules - source.paused_schedules
-    ):
+    if isinstance(source, JobInfo) and source.has_only_held_schedules:
         return "held"
     slot = source.next_at
     if slot and between(slot, None) > _OVERDUE_SECONDS:

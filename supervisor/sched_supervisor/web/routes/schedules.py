@@ -13,11 +13,10 @@ from sched_protocol.jobs import Name, ScheduleName
 from sched_protocol.records import ScheduleInfo
 from sched_protocol.requests import FindSchedules, SchedulePage, SearchText
 from sched_supervisor.web.outlook import fetch_outlooks
-from sched_supervisor.web.queries import checked, choice, client_of
+from sched_supervisor.web.queries import SEARCH_SECONDS, checked, choice, client_of
 from sched_supervisor.web.rendering import page
 
 _SCHEDULES_A_PAGE = 50
-_SEARCH_SECONDS = 1.0
 _VIEWS: dict[str, Literal["failing", "paused"] | None] = {
     "all": None,
     "failing": "failing",
@@ -58,7 +57,7 @@ async def schedules(request: Request) -> Response:
 async def _find(client: AsyncClient, request: FindSchedules) -> SchedulePage:
     """A search for something rare stops after a second, with a cursor to go on from."""
     found: list[ScheduleInfo] = []
-    deadline = time.monotonic() + _SEARCH_SECONDS
+    deadline = time.monotonic() + SEARCH_SECONDS
     while True:
         # One more than fits tells whether there is a next page.
         chunk = await client.request(replace(request, limit=_SCHEDULES_A_PAGE + 1 - len(found)))
