@@ -146,8 +146,8 @@ def test_a_check_in_is_closed_for_a_run_that_was_killed(supervisor, inbox, victi
 
 
 def test_the_pages_examples_work(supervisor):
-    source = "\n".join(documented("tracing.md", "python"))
+    source = "\n".join(documented("reference/tracing.md", "python"))
     supervisor.serve(source, workers=1, env={"SENTRY_DSN": ""})
-    session = supervisor.write("session.txt", "\n".join(documented("tracing.md", "pycon")))
+    session = supervisor.write("session.txt", "\n".join(documented("reference/tracing.md", "pycon")))
 
     assert "4 passed" in supervisor.run(sys.executable, "-m", "doctest", "-v", session).stdout

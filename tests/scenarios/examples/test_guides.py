@@ -8,11 +8,11 @@ from sched_jobs.client.enqueue import RunOptions
 from sched_jobs.define.options import JobOptions
 from tests.harness import ROOT, documented
 
-DOCS = ROOT / "docs"
+DOCS = ROOT / "docs/reference"
 
 
 def blocks(page, language):
-    return "\n".join(documented(page, language))
+    return "\n".join(documented(f"reference/{page}", language))
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ def test_the_readmes_first_jobs_run_as_shown(supervisor):
     assert "jobs.back_up is pending" in shown
 
 
-@pytest.mark.parametrize("name", ["docs/testing.md", "docs/workflows.md"])
+@pytest.mark.parametrize("name", ["docs/reference/testing.md", "docs/reference/workflows.md"])
 def test_the_tests_on_a_page_pass(supervisor, name):
     supervisor.write("test_page.py", source := "\n".join(blocks(page(name), "python")))
     assert (
@@ -46,7 +46,7 @@ def test_the_tests_on_a_page_pass(supervisor, name):
 
 
 @pytest.mark.parametrize(
-    "path", [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+    "path", [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/**/*.md"))], ids=lambda path: path.name
 )
 def test_links_lead_to_files_and_headings_that_exist(path):
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", path.read_text()):

@@ -10,7 +10,7 @@ from sched_supervisor.cli import supervisor
 from sched_supervisor.cli.sched import main
 from tests.harness import ROOT, program
 
-REFERENCE = ROOT / "docs" / "commands.md"
+REFERENCE = ROOT / "docs/reference/commands.md"
 
 
 def test_the_version_is_the_distributions(cli):

@@ -29,7 +29,7 @@ def nginx(site, tmp_path):
     def start(scheme, host_line, prefix=None, upstream=None):
         with socket.create_server(("127.0.0.1", 0)) as one, socket.create_server(("127.0.0.1", 0)) as two:
             port, other_port = one.getsockname()[1], two.getsockname()[1]
-        server, prefixed = documented("deployment.md", "nginx")
+        server, prefixed = documented("reference/deployment.md", "nginx")
         if prefix:
             server = re.sub(
                 r"location / \{.*?\}", lambda _: prefixed.replace("/sched", prefix), server, flags=re.S

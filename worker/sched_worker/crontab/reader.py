@@ -1,4 +1,4 @@
-"""The reader parses a user crontab as cron does. docs/crontab.md lists the forms."""
+"""The reader parses a user crontab as cron does. docs/reference/crontab.md lists the forms."""
 
 import re
 import shutil

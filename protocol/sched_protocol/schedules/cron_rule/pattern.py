@@ -1,7 +1,7 @@
 """The parser reads a cron expression into the values that it names.
 
 Libraries differ on the edges of the syntax, and guess where they should refuse. So the text is read here,
-once, and they are handed plain values. docs/cron.md lists the forms.
+once, and they are handed plain values. docs/reference/cron.md lists the forms.
 """
 
 import re

@@ -19,7 +19,7 @@ def store(served):
 
 
 def test_next_shows_what_the_guide_does(cli):
-    [block] = documented("calendars.md", "console")
+    [block] = documented("reference/calendars.md", "console")
     command, _, expected = block.partition("\n")
     shown = cli(*shlex.split(command)[2:]).stdout
     assert doctest.OutputChecker().check_output(expected, shown, doctest.ELLIPSIS), shown
