@@ -39,6 +39,8 @@ class Firing:
         self._clock = state.clock
         self._skip_errors: dict[int, str] = {}
         """These are the errors of the skipped runs that the schedules at hand may extend."""
+        self._retry_errors: dict[int, str] = {}
+        """These are the errors of the retries that their slots may replace."""
 
     def fire(
         self, spec: JobSpec, schedule: ScheduleState, unfinished: list[RunRecord], cache: DueSlotsCache
@@ -173,6 +175,10 @@ class Firing:
     def load_skips(self, schedules: Iterable[ScheduleState]) -> None:
         self._skip_errors = self._store.history.skip_errors([each.skip for each in schedules if each.skip])
 
+    def load_retries(self, lines: Iterable[list[RunRecord]]) -> None:
+        retries = [run.id for line in lines for run in line if _awaits_retry(run)]
+        self._retry_errors = {run.id: run.error or "" for run in self._store.history.describe(retries)}
+
     def unfinished(self, job: str, names: Collection[str]) -> dict[str, list[RunRecord]]:
         unfinished: dict[str, list[RunRecord]] = {}
         if names and self._store.runs.counts.count(job, UNFINISHED):
@@ -188,9 +194,10 @@ class Firing:
             run.stage = "delayed"
 
     def _replace_retries(self, unfinished: list[RunRecord]) -> list[RunRecord]:
-        if retries := [run for run in unfinished if run.stage == "delayed" and run.attempts]:
-            self._transitions.move(retries, "failed")
-            self._catalog.note_finish(retries[0].job, "failed", self._clock.wall)
+        """Each fails with the error of its last attempt."""
+        for run in filter(_awaits_retry, unfinished):
+            self._transitions.move([run], "failed", error=self._retry_errors[run.id])
+            self._catalog.note_finish(run.job, "failed", self._clock.wall)
         return [run for run in unfinished if run.stage in UNFINISHED]
 
     def _skip_overlap(self, spec: JobSpec, schedule: ScheduleState, slot: float, previous: RunRecord) -> None:
@@ -220,6 +227,10 @@ class Firing:
 
 def _is_waiting(run: RunRecord) -> bool:
     return run.stage == "waiting"
+
+
+def _awaits_retry(run: RunRecord) -> bool:
+    return run.stage == "delayed" and run.attempts > 0
 
 
 def _without_backfill(runs: list[RunRecord]) -> list[RunRecord]:

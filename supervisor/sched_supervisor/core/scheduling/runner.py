@@ -150,6 +150,7 @@ class ScheduleRunner:
                 break
             spec = self._catalog.spec(job)
             unfinished = self.firing.unfinished(job, [schedule.name for schedule in schedules])
+            self.firing.load_retries(unfinished.values())
             for schedule in schedules:
                 if len(new_runs) >= _MOST_RUNS or size >= _MOST_BYTES or cache.is_spent:
                     break

@@ -53,7 +53,7 @@ class Streaks:
                 # The job may have had no schedule yet when the same call failed.
                 self.forget(run.job, {schedule, run.schedule}, ["failing", "missed"])
             elif state == "failed":
-                self.extend((run.job, "failing", schedule), now, 1, run.id, error)
+                self.extend((run.job, "failing", schedule), now, 1, run.id, error or "")
             elif reason == "expired" and run.scheduled_for is not None and self._is_missed(run):
                 self.extend((run.job, "missed", schedule), run.scheduled_for, 1, run.id, error)
 
@@ -109,10 +109,6 @@ class Streaks:
             if name is not None and (job, name) not in known:
                 self._end((job, kind, name))
         streaks = [streak for key in self._unsaved if (streak := self.get(*key))]
-        # A run that the next slot has replaced fails with the error of its last attempt.
-        unexplained = {each.run: each for each in streaks if each.kind == "failing" and each.cause is None}
-        for run in self._store.history.describe(unexplained):
-            unexplained[run.id].cause = clip(run.error or "", _CAUSE_CHARACTERS)
         self._store.streaks.replace(self._unsaved, streaks)
         self._unsaved = set()
         self._begun = set()

@@ -49,6 +49,18 @@ def test_the_next_slot_replaces_a_waiting_retry(rig):
     assert [run.state for run in rig.client.runs()] == ["queued", "failed"]
 
 
+def test_a_replaced_retry_fails_with_the_error_of_its_last_attempt(rig):
+    rig.error_of = lambda task: f"OSError: run {task.run}"
+    rig.boot(JobSpec("job", retry=RetryPolicy(attempts=5, backoff=60)))
+    for name in "ab":
+        rig.client.schedule("job", name, every(10))
+    with rig.client.events(names="failed", timeout=0) as events:
+        rig.advance(20)
+        told = {event.run: event.data["error"] for event in events}
+    stored = {run.id: run.error for run in rig.client.runs(state="failed")}
+    assert told == stored == {1: "OSError: run 1", 2: "OSError: run 2"}
+
+
 def test_cancelling_the_run_ahead_releases_the_one_that_waits(rig):
     rig.boot(JobSpec("job", every(10), overlap="queue"))
     rig.engine.pool.offer([])
