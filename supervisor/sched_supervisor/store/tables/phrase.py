@@ -22,6 +22,8 @@ _CASED_LETTERS = 2
 _SIGMAS = "\N{GREEK SMALL LETTER FINAL SIGMA}\N{GREEK SMALL LETTER SIGMA}\N{GREEK CAPITAL LETTER SIGMA}"
 _COLLECTIONS = (list, tuple, set, frozenset)
 
+_Value = int | float | date | None
+
 
 class _Needle(NamedTuple):
     data: bytes
@@ -39,10 +41,10 @@ class Phrase:
         self._name = _folded(name.strip()) if name and value.strip() else None
         wanted = text if self._name is None else _unquoted(value.strip())
         self._wanted = _folded(wanted)
-        self._value = _value_of(self._wanted)
+        is_none = self._name is not None and self._wanted == "none"
+        self._values: list[_Value] = [None] if is_none else _values_of(self._wanted)
         self._forms = _text_forms(wanted)
-        is_packed = self._value is not None or (self._name is not None and self._wanted == "none")
-        self._needles = [*self._forms, _packed(self._value)] if is_packed else self._forms
+        self._needles = [*self._forms, *map(_packed, self._values)]
 
     def may_be_in(self, database: Database, blobs: list[str], texts: list[str]) -> tuple[str, list[Any]]:
         """A condition on these columns, and its values. It holds for each match, and few other rows."""
@@ -101,7 +103,7 @@ class Phrase:
     def _has_value(self, kind: type, values: list[Any]) -> bool:
         if kind is datetime:
             kind, values = date, [each.date() for each in values]
-        return self._value is not None and kind is type(self._value) and self._value in values
+        return any(kind is type(value) and value in values for value in self._values)
 
 
 def _unquoted(text: str) -> str:
@@ -137,17 +139,20 @@ def _text_forms(text: str) -> list[_Needle]:
     return [_Needle(form, form != form.upper()) for form in sorted(forms)]
 
 
-def _value_of(text: str) -> int | float | date | None:
-    """The number, date or truth value that the text stands for."""
+def _values_of(text: str) -> list[_Value]:
+    """The date or truth value that the text stands for, or its number as an int and as a float."""
     with suppress(ValueError):
         if number := _NUMBER.fullmatch(text):
-            return float(text) if number[1] else int(text)
+            real = float(text)
+            if number[1]:
+                return [real, int(real)] if real.is_integer() else [real]
+            return [int(text), real] if int(text) == real else [int(text)]
         if _DATE.fullmatch(text):
-            return date.fromisoformat(text)
-    return {"true": True, "false": False}.get(text)
+            return [date.fromisoformat(text)]
+    return [text == "true"] if text in ("true", "false") else []
 
 
-def _packed(value: int | float | date | None) -> _Needle:
+def _packed(value: _Value) -> _Needle:
     """A date and a datetime both begin with the number of their day."""
     data = pack(value.toordinal() if isinstance(value, date) else value, "the phrase")
     return _Needle(data.removeprefix(HAS_MARKERS))

@@ -72,6 +72,19 @@ def test_a_run_is_found_by_any_kind_of_value_and_by_nothing_else(client):
     assert ids(client.runs(search=4711)) == [runs["4711"]]
 
 
+@pytest.mark.parametrize("text", ["20", "20.0", "size=20", "size=20.0"])
+def test_a_number_is_found_whether_it_is_an_int_or_a_float(client, text):
+    for size in 20, 20.0, 20.5, 200:
+        client.enqueue("ship", size=size)
+    assert ids(client.runs(search=text)) == [2, 1]
+
+
+@pytest.mark.parametrize("text", ["1", "1.0", "false", str(2**53 + 1), "9" * 400, "1e+300", "1e+400"])
+def test_a_number_is_not_taken_for_a_truth_value_or_a_number_near_it(client, text):
+    client.enqueue("ship", True, 0, 0.0, float(2**53), "\x01")
+    assert client.runs(search=text) == []
+
+
 def test_a_run_is_found_by_its_keywords_meta_keys_schedule_and_error(rig, client):
     rig.error_of = lambda task: "OSError: Disk Full" if task.job == "mail" else None
     runs = {
