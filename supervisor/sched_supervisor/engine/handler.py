@@ -15,7 +15,7 @@ from sched_protocol.errors import Refused, ReloadFailed, StoreFailed, TryAgain
 from sched_protocol.pool.messages import OutputWritten, Reloaded
 from sched_protocol.wire import Reply, encode
 from sched_supervisor.core.backfill import backfill
-from sched_supervisor.core.queries import answers, health, views
+from sched_supervisor.core.queries import answers, health, run_views
 from sched_supervisor.core.store import StoreError
 
 from .inbox import InboxReader
@@ -149,13 +149,13 @@ class RequestHandler:
             case requests.FindRequest():
                 return self._find_request(incoming, request.request_id)
             case requests.GetRun():
-                status = views.own_status(core, request.run)
+                status = run_views.own_status(core, request.run)
                 if not status.finished and self._run_polls.hold(request.run, incoming, request.wait):
                     return _LATER
                 is_result = request.is_for_result and status.state == "succeeded"
-                return status if is_result else views.with_steps(core, status)
+                return status if is_result else run_views.with_steps(core, status)
             case requests.ReadOutput():
-                page = views.output_page(core, request)
+                page = run_views.output_page(core, request)
                 idle = not (page.chunks or page.finished)
                 return _LATER if idle and self._run_polls.hold(request.run, incoming, request.wait) else page
             case requests.ReadEvents():

@@ -23,7 +23,7 @@ from sched_protocol.records import Problem
 from sched_protocol.requests import Enqueue, FindRun, Request, Send
 from sched_protocol.text import storable
 from sched_protocol.wire import check_readable, encode, time_of
-from sched_supervisor.core.queries import views
+from sched_supervisor.core.queries import run_views
 from sched_supervisor.core.store import StoreError
 from sched_supervisor.store.inbox import Inbox
 
@@ -122,7 +122,7 @@ class InboxReader:
 
         If that may take long, a run that is in the store will do.
         """
-        run = views.run_with_key(self._state.core, request.job, request.unique)
+        run = run_views.run_with_key(self._state.core, request.job, request.unique)
         if run is None and (error := self._state.store_error):  # No inbox is taken meanwhile.
             raise type(error)(*error.args)
         behind = [each for each in self._taken if each.has_left(request_id)]

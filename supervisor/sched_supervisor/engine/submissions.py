@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from sched_protocol.errors import REFUSALS, Refused, TryAgain, UnknownRun
 from sched_protocol.requests import Enqueue, PutSchedule, RemoveSchedule, RunRef, Send
-from sched_supervisor.core.queries import views
+from sched_supervisor.core.queries import run_views, views
 from sched_supervisor.core.stages import UNFINISHED
 from sched_supervisor.store.inbox import Inbox
 
@@ -77,7 +77,7 @@ class Submissions:
 
     def _run_with_key(self, key: tuple[str, str], row: InboxRow | None) -> int | None:
         """Unless an unfinished run holds the key, the one that is meant may still be in another inbox."""
-        run = views.run_with_key(self._state.core, *key)
+        run = run_views.run_with_key(self._state.core, *key)
         if row and (run is None or self._state.store.runs.stages([run]).get(run) not in UNFINISHED):
             others = [inbox for inbox in self._inboxes if inbox is not row.inbox]
             if any(oldest < row.request_id for inbox in others for oldest, _ in inbox.read().rows[:1]):

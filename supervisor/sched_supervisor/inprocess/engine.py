@@ -15,7 +15,7 @@ from sched_protocol.records import RunStatus
 from sched_supervisor.core.clock import Now
 from sched_supervisor.core.core import Settings
 from sched_supervisor.core.model import CODE_SCHEDULE
-from sched_supervisor.core.queries import views
+from sched_supervisor.core.queries import run_views
 from sched_supervisor.core.stages import UNFINISHED
 from sched_supervisor.core.state.catalog import Catalog
 from sched_supervisor.engine import Engine, Identity, IncomingRequest, TurnInput, TurnResult
@@ -67,7 +67,7 @@ class InProcessEngine:
 
     def run_status(self, run: int) -> RunStatus:
         with self._lock:
-            return views.run_status(self._engine.state.core, run)
+            return run_views.run_status(self._engine.state.core, run)
 
     def is_unfinished(self, run: int) -> bool:
         with self._lock:

@@ -14,7 +14,7 @@ from sched_protocol.locations import INBOX
 from sched_protocol.records import REVISION, Status, to_datetime
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.core import Core, Settings
-from sched_supervisor.core.queries import answers, views
+from sched_supervisor.core.queries import answers, run_views
 from sched_supervisor.store import Store, StoreError
 from sched_supervisor.store.database import Row
 from sched_supervisor.store.location import MEMORY, postgres_url, require_psycopg, sqlite_path
@@ -68,9 +68,9 @@ class StoredAnswers:
     def _answer(self, request: requests.Request[Any]) -> Any:
         match request:
             case requests.GetRun():
-                return views.run_status(self._core, request.run)
+                return run_views.run_status(self._core, request.run)
             case requests.ReadOutput():
-                return views.output_page(self._core, request)
+                return run_views.output_page(self._core, request)
             case requests.GetStatus():
                 return self._status()
         return answers.read(self._core, request)

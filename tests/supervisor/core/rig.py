@@ -6,7 +6,7 @@ from sched_protocol.pool import messages
 from sched_protocol.requests import ChangeRuns, Declared, Enqueue, Options, Selector
 from sched_supervisor.core.clock import Clock, Now
 from sched_supervisor.core.core import Core, Settings
-from sched_supervisor.core.queries import views
+from sched_supervisor.core.queries import run_views
 from sched_supervisor.store import open_store
 
 START = 1_800_000_000.0
@@ -85,7 +85,7 @@ class Rig:
 
     def status(self, run):
         status = self.store.history.status(run)
-        return status and views.with_steps(self.core, status)
+        return status and run_views.with_steps(self.core, status)
 
     def states(self, *runs):
         return [status.state if (status := self.status(run)) else None for run in runs]

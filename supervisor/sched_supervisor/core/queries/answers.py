@@ -6,18 +6,18 @@ from sched_protocol import requests
 from sched_protocol.errors import InvalidRequest
 from sched_supervisor.core.core import Core
 
-from . import explanation, views
+from . import explanation, run_views, views
 from .run_explanation import explain_run
 
 
 def read(core: Core, request: requests.Request[Any]) -> Any:
     match request:
         case requests.ListRuns():
-            return views.run_page(core, request)
+            return run_views.run_page(core, request)
         case requests.CountRuns():
-            return views.run_count(core, request)
+            return run_views.run_count(core, request)
         case requests.ListFailures():
-            return views.failure_page(core, request)
+            return run_views.failure_page(core, request)
         case requests.ListMessages():
             return core.store.history.messages(request.run)
         case requests.FindSchedules():
@@ -25,9 +25,9 @@ def read(core: Core, request: requests.Request[Any]) -> Any:
         case requests.ExplainRun():
             return explain_run(core, request.run)
         case requests.ListCalls():
-            return views.call_page(core, request)
+            return run_views.call_page(core, request)
         case requests.ReadWorkflowLogs():
-            return views.log_page(core, request)
+            return run_views.log_page(core, request)
         case requests.ListJobs():
             return views.job_page(core, request.after)
         case requests.ListSchedules():
