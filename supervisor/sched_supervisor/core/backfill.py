@@ -15,6 +15,7 @@ from sched_protocol.values import pack_meta
 from .core import Core
 from .counts import ROW_BYTES
 from .model import ScheduleState
+from .scheduling.slots import rule_of
 
 MOST_SLOTS = 10_000
 _CHUNK_BYTES = 16 * MIB
@@ -44,9 +45,7 @@ def backfill(core: Core, request: Backfill) -> BackfillPage:
 def _schedule_of(core: Core, job: str, name: str | None) -> ScheduleState:
     """With no name, it is the one in the job's code, which sorts first, or else the job's only one."""
     if name is not None:
-        if found := core.store.schedules.get(job, [name]):
-            return found[0]
-        raise InvalidRequest(f"{job} has no schedule named {quoted(name)}")
+        return core.job_admin.find_schedule(job, name)
     found = core.store.schedules.page(job, ("", ""), 2)
     if not found:
         raise InvalidRequest(f"{job} has no schedule")
@@ -57,9 +56,7 @@ def _schedule_of(core: Core, job: str, name: str | None) -> ScheduleState:
 
 def _slots(schedule: ScheduleState, start: float, end: float, limit: int) -> list[float]:
     """The first few slots of the range, which is refused as a whole if it has too many."""
-    rule, anchor = schedule.rule, schedule.anchor
-    if rule is None:
-        raise ValueError("its stored rule cannot be read")
+    rule, anchor = rule_of(schedule), schedule.anchor
     if rule.counts_from_finish or isinstance(rule, AtStart):
         raise ValueError(f"its schedule ({rule}) has no fixed slots")
     if (first := rule.next_slot(just_before(start), anchor)) is None:

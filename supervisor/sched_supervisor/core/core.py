@@ -143,7 +143,7 @@ class Core:
         wait = min(self.transitions.next_expiry, self.workflow_logs.next_due) - self.clock.wall
         if self.transitions.next_due is not None:
             wait = min(wait, self.transitions.next_due - self.clock.wall)
-        if awake and self.schedule_runner.next_due is not None:
+        if awake:
             wait = min(wait, self.schedule_runner.next_due - self.clock.wall)
         if self.lanes.held and self.limits.deadline is not None:
             wait = min(wait, self.limits.deadline - self.clock.monotonic)

@@ -42,14 +42,18 @@ class JobAdmin:
                 self._lanes.reopen(gate)
             self._schedule_runner.resume()
 
+    def find_schedule(self, job: str, name: str) -> ScheduleState:
+        if found := self._schedules.get(job, [name]):
+            return found[0]
+        which = f"named {quoted(name)}" if name else "in its code"
+        raise InvalidRequest(f"{job} has no schedule {which}")
+
     def set_schedule_paused(self, request: SetSchedulePaused) -> None:
         job = self._catalog.find(request.job).spec.name
-        if not (found := self._schedules.get(job, [request.schedule])):
-            which = f"named {quoted(request.schedule)}" if request.schedule else "in its code"
-            raise InvalidRequest(f"{job} has no schedule {which}")
-        if found[0].paused and not request.paused:
+        schedule = self.find_schedule(job, request.schedule)
+        if schedule.paused and not request.paused:
             self._catalog.resumed_at["schedule", job, request.schedule] = self._clock.wall
-        self._schedules.set_paused(found[0], request.paused)
+        self._schedules.set_paused(schedule, request.paused)
         if request.paused:
             self._streaks.forget(job, [request.schedule], ["starved"])
         else:

@@ -285,7 +285,7 @@ class ScheduleStore(Protocol):
     def page(
         self, job: str | None, after: tuple[str, str], limit: int, calls: bool = True
     ) -> list[ScheduleState]: ...
-    def stored(self, job: str, after: str, limit: int) -> list[ScheduleState]:
+    def from_clients(self, job: str, after: str, limit: int) -> list[ScheduleState]:
         """The job's schedules by name, without the one in its code. Large arguments are left empty."""
 
     def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
@@ -293,9 +293,11 @@ class ScheduleStore(Protocol):
 
     def summary(self, jobs: Collection[str]) -> dict[str, ScheduleSummary]: ...
     def next_unparked(self, job: str) -> float | None: ...
-    def next_due(self) -> float | None: ...
+    def next_due(self) -> float:
+        """It is infinite if no slot is coming."""
+
     def due(self, now: float, limit: int, max_bytes: int) -> list[ScheduleState]:
-        """The earliest, up to the first whose arguments bring theirs past `max_bytes`."""
+        """The earliest, up to the first whose arguments bring theirs to `max_bytes`."""
 
     def park(self, schedules: Sequence[ScheduleState]) -> None:
         """Leave them out of `due` and `next_due`."""

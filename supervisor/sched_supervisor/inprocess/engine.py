@@ -142,7 +142,7 @@ class InProcessEngine:
 
     def _has_due_slots(self) -> bool:
         next_due = self._engine.state.core.schedule_runner.next_due
-        return next_due is not None and next_due <= self.now.wall and not self._engine.state.stopping
+        return next_due <= self.now.wall and not self._engine.state.stopping
 
     def _turn(self, inputs: list[TurnInput], dispatch: bool, fire: bool) -> None:
         if self.pool.events or not self._session.is_settled or self._engine.state.store_error:

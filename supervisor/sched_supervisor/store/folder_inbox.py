@@ -12,12 +12,10 @@ from sched_protocol.inbox.folder import FAILURES, transaction
 from sched_protocol.locations import INBOX, INBOX_FIFO, INBOX_STORE
 
 from .inbox import Chunk, read_chunk
-from .sqlite.disk import sync_path
+from .sqlite.disk import COARSEST_FILE_TIME, sync_path
 
 _LOCK_SECONDS = 0.05
 """A client may be frozen while it has the file, and must not hold a turn up for longer than this."""
-_COARSEST_FILE_TIME = 2.0
-"""Two changes that are closer than this may leave the file with the same time."""
 _CREATE = """
     PRAGMA auto_vacuum = FULL;
     CREATE TABLE IF NOT EXISTS inbox (token BLOB PRIMARY KEY, request BLOB NOT NULL, refusal TEXT)"""
@@ -90,7 +88,7 @@ class FolderInbox:
                 chunk = read_chunk(lambda sql, *values: inbox.execute(sql, values).fetchall())
             # SQLite takes any type in any column.
             rows = [row for row in chunk.rows if all(type(value) is bytes for value in row)]
-            if not rows and abs(time() - changed_at) > _COARSEST_FILE_TIME:
+            if not rows and abs(time() - changed_at) > COARSEST_FILE_TIME:
                 self._empty_since = changed_at
             return Chunk(rows, chunk.has_more and bool(rows))
         return Chunk([], False, self._error or "another process has it locked")

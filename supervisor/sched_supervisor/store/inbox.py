@@ -1,11 +1,10 @@
 """An inbox is a table of requests whose clients have gone on, in a state folder or a PostgreSQL store."""
 
-from bisect import bisect_left
 from collections.abc import Callable, Collection, Mapping
-from itertools import accumulate
 from typing import Any, NamedTuple, Protocol
 
 from sched_protocol.limits import MIB
+from sched_supervisor.core.chunks import fitting
 
 _CHUNK = 200
 _CHUNK_BYTES = MIB
@@ -39,5 +38,5 @@ def read_chunk(read: Callable[..., list[Any]]) -> Chunk:
     """`read` runs a query with its values. A follower has a later request id than its parents."""
     waiting = "FROM inbox WHERE refusal IS NULL ORDER BY token LIMIT ?"
     sizes = [size for (size,) in read(f"SELECT length(request) {waiting}", _CHUNK + 1)]
-    count = min(bisect_left(list(accumulate(sizes)), _CHUNK_BYTES) + 1, _CHUNK, len(sizes))
+    count = fitting(sizes[:_CHUNK], _CHUNK_BYTES)
     return Chunk(read(f"SELECT token, request {waiting}", count) if count else [], count < len(sizes))

@@ -164,7 +164,7 @@ def harmed(request, opener, tmp_path, monkeypatch):
     store, copy = opener(str(tmp_path / "state" / "sched.db")), tmp_path / "backup.db"
     committed(store, 2)
     backup(store.label, copy)
-    monkeypatch.setattr(watch, "_COARSEST_TICK", 0.02)
+    monkeypatch.setattr(watch, "COARSEST_FILE_TIME", 0.02)
     wait_until(lambda: store.keep_alive() or store.database.file.watch._checked)
     committed(store)
     HARMS[request.param](store.label, copy)

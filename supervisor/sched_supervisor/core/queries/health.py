@@ -68,10 +68,8 @@ def describe_held(core: Core, job: str) -> str | None:
         return None
     [first] = core.store.history.describe([run.id for run in core.store.runs.page(job, "held", 0, 1)])
     schedule = f" (schedule {first.schedule})" if first.schedule else ""
-    others = f" So {'is' if count == 2 else 'are'} {count - 1:,} more." if count > 1 else ""
-    return (
-        f"Run {first.id} of {job}{schedule} is held until the code is changed to fit: {first.error}.{others}"
-    )
+    subject = f"Run {first.id} of {job}{schedule}"
+    return f"{subject} is held until the code is changed to fit: {first.error}.{_so_are(count - 1)}"
 
 
 def describe_unfit_schedules(core: Core, job: str) -> str | None:
@@ -86,22 +84,27 @@ def describe_stalled_schedules(core: Core, job: str) -> str | None:
     if job not in core.catalog.jobs or not (causes := core.schedule_runner.stalled.get(job)):
         return None
     name, cause = next(iter(causes.items()))
-    others = f" So {'is' if len(causes) == 2 else 'are'} {len(causes) - 1:,} more." if len(causes) > 1 else ""
+    others = _so_are(len(causes) - 1)
     schedule = f"The schedule {name or 'in the code'} of {job}"
     return f"{schedule} is held until the supervisor is restarted and knows its holidays: {cause}.{others}"
+
+
+def _so_are(others: int) -> str:
+    return f" So {'is' if others == 1 else 'are'} {others:,} more." if others else ""
 
 
 def _stranded(core: Core, jobs: Iterable[str]) -> Iterator[Problem]:
     """Ready runs that no worker can take."""
     for name in jobs:
         for (queue, stage), count in core.store.runs.counts.by_job[name].items():
-            if stage != "ready" or core.catalog.paused(name, queue):
-                continue
-            if _has_no_worker(core, name, queue):
+            if (
+                stage == "ready"
+                and not core.catalog.paused(name, queue)
+                and _has_no_worker(core, name, queue)
+            ):
                 cause = f"no worker has that job and serves queue {queue}"
-                yield Problem(
-                    "no_worker", name, f"{plural(count, 'run')} of {name} cannot start: {cause}.", name
-                )
+                text = f"{plural(count, 'run')} of {name} cannot start: {cause}."
+                yield Problem("no_worker", name, text, name)
 
 
 def _has_no_worker(core: Core, job: str, queue: str) -> bool:
@@ -137,9 +140,8 @@ def _blocks_without_timeout(core: Core, run: RunRecord) -> bool:
     slots = run.blocked_slots
     if run.schedule == CODE_SCHEDULE and spec.schedule and spec.schedule.counts_from_finish:
         # It skips nothing, and a long run is the very reason for such a schedule, so only the hour counts.
-        slots = min(
-            provisional(spec.schedule).span(run.started_at, core.clock.wall, run.started_at, 0).count - 1, 1
-        )
+        span = provisional(spec.schedule).span(run.started_at, core.clock.wall, run.started_at, 0)
+        slots = min(span.count - 1, 1)
     return slots >= _HUNG_SLOTS or (slots > 0 and elapsed > _HUNG_SECONDS)
 
 

@@ -103,22 +103,23 @@ def expiry(core: Core, run: int, at: float) -> str:
 def of_queued(core: Core, run: RunRecord) -> Iterator[str]:
     """What holds this run now if it is ready, or would once it were. It takes no read of the store."""
     is_ready = run.stage == "ready"
-    paused = [*pauses(core, run.job, [run.queue])]
-    yield from paused
+    causes = [*pauses(core, run.job, [run.queue])]
     if not ((job := core.catalog.get(run.job)) and job.code_ids):
-        yield NO_CODE
+        yield from (*causes, NO_CODE)
         return
-    is_held = False
-    if is_ready and not paused:
-        bounds = [
-            each for each in core.limits.bounds(run.job, run.limit_key, run.waits > 0) if is_limit(each.gate)
-        ]
-        causes = [*crash_loop(core, run.job), *(text for bound in bounds for text in limit(core, bound))]
-        causes += [NO_ROOM] if run.job in core.space.blocked else []
-        is_held = bool(causes)
-        yield from causes
-    needs_only_worker = is_ready and not (paused or is_held)
-    yield from lack_of_workers(core, run.job, run.queue, run.priority if needs_only_worker else None)
+    if is_ready and not causes:
+        causes += _limits_of(core, run)
+    yield from causes
+    yield from lack_of_workers(core, run.job, run.queue, run.priority if is_ready and not causes else None)
+
+
+def _limits_of(core: Core, run: RunRecord) -> Iterator[str]:
+    yield from crash_loop(core, run.job)
+    for bound in core.limits.bounds(run.job, run.limit_key, run.waits > 0):
+        if is_limit(bound.gate):
+            yield from limit(core, bound)
+    if run.job in core.space.blocked:
+        yield NO_ROOM
 
 
 def rounded(seconds: float) -> str:

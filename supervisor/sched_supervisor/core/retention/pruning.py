@@ -1,10 +1,9 @@
 """The pruner deletes the history that is past `keep_runs` and `keep_for`, and old idempotency records."""
 
-from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
-from itertools import accumulate
+from collections.abc import Callable, Iterator
 
 from sched_protocol.limits import MIB
+from sched_supervisor.core.chunks import fitting
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.stages import PRUNABLE, TRANSITIONS
 from sched_supervisor.core.state import State
@@ -12,7 +11,8 @@ from sched_supervisor.core.store import FinishedRun, StoreProtocol
 
 IDEMPOTENCY_SECONDS = 300.0
 """A request can be resent for this long without being repeated. Clients give up sooner."""
-CHUNK_BYTES = 8 * MIB
+DELETED_BYTES = 8 * MIB
+"""One turn deletes about this much."""
 _LONGEST_REST = 30.0
 
 
@@ -43,7 +43,7 @@ class Pruner:
 
     def _chunks(self) -> Iterator[bool]:
         store = self._store
-        counts = self._store.runs.counts
+        counts = store.runs.counts
         # The records age only by the rests between sweeps, so no leap or outage cuts their time short.
         store.idempotency.age(self._rest)
         while store.idempotency.prune(IDEMPOTENCY_SECONDS, self._clock.wall):
@@ -77,13 +77,8 @@ def oldest_first(
 ) -> Iterator[list[FinishedRun]]:
     """A job's history in chunks that one turn can delete, until the rest must be younger than `age`."""
     while chunk := store.search.finished(job, after, clock.wall):
-        chunk = chunk[: fitting(0 if run.is_pinned else run.size for run in chunk)]
+        chunk = chunk[: fitting([0 if run.is_pinned else run.size for run in chunk], DELETED_BYTES)]
         yield chunk
         if clock.wall - age < chunk[-1].enqueued_at <= clock.wall:
             return
         after = chunk[-1].id
-
-
-def fitting(sizes: Iterable[int]) -> int:
-    """How many runs of these sizes one turn may delete. The first always fits."""
-    return bisect_left(list(accumulate(sizes)), CHUNK_BYTES) + 1

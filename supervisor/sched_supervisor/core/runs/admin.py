@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 
 from sched_protocol.errors import UnknownRun
 from sched_protocol.pool.messages import Cancel
-from sched_protocol.requests import CHUNK, Action, Changed, ChangeRuns
+from sched_protocol.requests import CHUNK, Action, Changed, ChangeRuns, Selector
+from sched_supervisor.core.chunks import fitting
 from sched_supervisor.core.model import ParentStatus, RunFields, RunRecord
-from sched_supervisor.core.retention.pruning import fitting
+from sched_supervisor.core.retention.pruning import DELETED_BYTES
 from sched_supervisor.core.scheduling.firing import Firing
 from sched_supervisor.core.stages import QUEUED, RETRYABLE, TRANSITIONS, UNFINISHED, Stage
 from sched_supervisor.core.state import State
@@ -44,17 +45,12 @@ class RunAdmin:
         selected = self._store.runs.get(ids)
         runs = [run for run in selected if run.stage in _APPLIES_TO[request.action]]
         if request.action == "retry" and (request.is_by_filter or request.selector.ids is None):
-            # Their old arguments would run beside the newer ones, or after them.
-            superseded = self._store.unique_keys.superseded([run.id for run in runs])
-            runs = [run for run in runs if run.id not in superseded]
-            if request.selector.parent is None:  # A step's workflow may have made up for it, as by a refund.
-                runs = [run for run in runs if not run.workflow or run.stage in ("dead", "abandoned")]
-                runs = self._workflows.without_needed_steps(runs)
-        if request.action == "delete":
+            runs = self._retried_by_filter(runs, request.selector)
+        elif request.action == "delete":
             runs = self._workflows.without_needed_steps(runs, going={run.id for run in runs})
-        if request.action == "delete" and (count := fitting(run.size for run in reversed(runs))) < len(runs):
-            runs = runs[-count:]
-            cursor = runs[0].id
+            if (count := fitting([run.size for run in reversed(runs)], DELETED_BYTES)) < len(runs):
+                runs = runs[-count:]
+                cursor = runs[0].id
         if not request.dry_run:
             match request.action:
                 case "cancel":
@@ -103,9 +99,10 @@ class RunAdmin:
         blocked = {run for run, (_, status) in worst.items() if status is not ParentStatus.SUCCEEDED}
         early = {run.id for run in runs if keep_delays and not run.attempts and run.due_at > now}
         free = [run for run in runs if run.id not in blocked]
-        held = [run for run in runs if run.id in blocked]
-        fresh = RunFields(error=None, reason=None, result=None, progress=None, finished_at=None)
-        fresh["cancelling"] = False
+        following = [run for run in runs if run.id in blocked]
+        fresh = RunFields(
+            error=None, reason=None, result=None, progress=None, finished_at=None, cancelling=False
+        )
         self._transitions.move([run for run in free if run.id in early], "delayed", **fresh)
         fresh["due_at"] = now
         due = [run for run in free if run.id not in early]
@@ -113,12 +110,12 @@ class RunAdmin:
         self._transitions.move([run for run in due if run.id not in in_line], "ready", **fresh)
         self._transitions.move([run for run in due if run.id in in_line], "waiting", **fresh)
         self._followers.announce(free)
-        for run in held:
+        for run in following:
             run.due_at = run.due_at if run.id in early else now
             run.cancelling = False
-        self._store.runs.update([run.id for run in held], cancelling=False)
-        self._store.runs.update([run.id for run in held if run.id not in early], due_at=now)
-        self._followers.review(held)
+        self._store.runs.update([run.id for run in following], cancelling=False)
+        self._store.runs.update([run.id for run in following if run.id not in early], due_at=now)
+        self._followers.review(following)
 
     def delete(self, runs: Sequence[RunRecord]) -> None:
         self.cancel(runs, is_forced=True)
@@ -131,6 +128,17 @@ class RunAdmin:
     def prune(self, ids: list[int]) -> None:
         self._followers.announce_finished()  # A run's followers must learn of its end before it goes.
         self._transitions.delete(self._store.runs.get(ids))
+
+    def _retried_by_filter(self, runs: list[RunRecord], selector: Selector) -> list[RunRecord]:
+        """Leave out the runs that are retried only by whoever names them, or their workflow."""
+        # Their old arguments would run beside the newer ones, or after them.
+        superseded = self._store.unique_keys.superseded([run.id for run in runs])
+        runs = [run for run in runs if run.id not in superseded]
+        if selector.parent is not None:
+            return runs
+        # A step's workflow may have made up for it, as by a refund.
+        runs = [run for run in runs if not run.workflow or run.stage in ("dead", "abandoned")]
+        return self._workflows.without_needed_steps(runs)
 
     def _lift_expiries(self, runs: Sequence[RunRecord]) -> None:
         """Whoever retries a run that is past its expiry wants it all the same."""

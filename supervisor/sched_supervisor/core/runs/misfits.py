@@ -71,7 +71,7 @@ class Misfits:
                 self._transitions.move(runs, "held", **unfit(cause))
             yield True
         after = ""
-        while schedules := self._store.schedules.stored(name, after, CHUNK):
+        while schedules := self._store.schedules.from_clients(name, after, CHUNK):
             after = schedules[-1].name
             for schedule in schedules:
                 self._schedule_runner.check_fit(schedule)

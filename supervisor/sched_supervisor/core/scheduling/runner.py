@@ -130,8 +130,7 @@ class ScheduleRunner:
 
     def fire(self, awake_since: float) -> None:
         now = self._clock.wall
-        is_due = self.next_due is not None and self.next_due <= now
-        if not is_due or self._clock_steps.are_revising_schedules:
+        if self.next_due > now or self._clock_steps.are_revising_schedules:
             return
         # A backlog takes several turns. All of it is timed as of the first, or its tail would look missed.
         noticed = now if self._backlog_since is None else min(self._backlog_since, now)
@@ -172,7 +171,7 @@ class ScheduleRunner:
         self._schedules.advance(fired + stalled)
         self._transitions.add(new_runs)
         self.find_next_due()
-        self._backlog_since = noticed if self.next_due is not None and self.next_due <= noticed else None
+        self._backlog_since = noticed if self.next_due <= noticed else None
 
     def follow_up(self, finished: Iterable[RunRecord]) -> None:
         """Start what waited for these runs: the schedule's next run, or its `after_finish` interval."""
@@ -222,8 +221,8 @@ class ScheduleRunner:
             yield from schedules
 
     def _expect(self, slot: float | None) -> None:
-        if slot is not None and (self.next_due is None or slot < self.next_due):
-            self.next_due = slot
+        if slot is not None:
+            self.next_due = min(self.next_due, slot)
 
 
 def _by_job(schedules: Iterable[ScheduleState]) -> dict[str, list[ScheduleState]]:

@@ -72,7 +72,7 @@ class DueSlotsCache:
 
     def due(self, spec: JobSpec, schedule: ScheduleState, first: float) -> DueSlots:
         """Apply the job's `missed` policy to the slots from `first` on. ValueError: the rule is bad."""
-        rule = _rule_of(schedule)
+        rule = rule_of(schedule)
         anchor = schedule.anchor if rule.counts_real_time or first < schedule.anchor else None
         case = rule, anchor, first, schedule.resumed_at, schedule.stalled, spec.missed, spec.slot_window
         if (due := self._known.get(case)) is None:
@@ -81,7 +81,7 @@ class DueSlotsCache:
 
     def _work_out(self, spec: JobSpec, schedule: ScheduleState, first: float) -> DueSlots:
         now = self._now
-        rule = _rule_of(schedule)
+        rule = rule_of(schedule)
         # Since the slot was named, the calendar may have been edited or a new holiday become known.
         if cause := rule.excludes(first):
             left_out = MissedSlots(first, first, 1, "left_out", cause)
@@ -126,7 +126,7 @@ def missed_until(schedule: ScheduleState, now: float, reason: Reason, policy: Mi
     """All the slots that are overdue."""
     if schedule.next_at is not None and schedule.next_at <= now:
         with suppress(ValueError):
-            rule = provisional(_rule_of(schedule))
+            rule = provisional(rule_of(schedule))
             until = schedule.next_at if rule.counts_from_finish else now
             span = rule.span(schedule.next_at, until, schedule.anchor, 1)
             return MissedSlots(schedule.next_at, span.latest[-1], span.count, reason, policy)
@@ -163,7 +163,7 @@ def set_back(spec: JobSpec, schedule: ScheduleState, now: float, seconds: float)
     schedule.seen_at = now
     schedule.resumed_at -= seconds
     with suppress(ValueError):  # A bad rule is reported when it falls due.
-        rule = provisional(_rule_of(schedule))
+        rule = provisional(rule_of(schedule))
         step = schedule.anchor, now - spec.slot_window, seconds
         if schedule.next_at is not None:
             schedule.next_at, schedule.anchor = rule.set_back(schedule.next_at, *step)
@@ -172,14 +172,14 @@ def set_back(spec: JobSpec, schedule: ScheduleState, now: float, seconds: float)
     return True
 
 
-def _rule_of(schedule: ScheduleState) -> Schedule:
+def rule_of(schedule: ScheduleState) -> Schedule:
     if schedule.rule is None:
         raise ValueError("its stored rule cannot be read")
     return schedule.rule
 
 
 def _reason(schedule: ScheduleState, first: float, awake_since: float) -> Reason:
-    if first < schedule.anchor and not _rule_of(schedule).counts_real_time:
+    if first < schedule.anchor and not rule_of(schedule).counts_real_time:
         return "added_too_late"
     if schedule.stalled:
         return "missed_without_holidays"

@@ -6,10 +6,7 @@ from msgspec import Struct
 
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.pool.messages import Outcome
-from sched_protocol.workflows import (
-    AnyEntry,
-    Commands,
-)
+from sched_protocol.workflows import AnyEntry, Commands
 from sched_supervisor.core.model import ParentStatus, RunRecord, WorkflowRecord
 from sched_supervisor.core.runs.followers import STATUS_OF
 

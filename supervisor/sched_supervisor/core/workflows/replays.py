@@ -21,7 +21,7 @@ from sched_protocol.workflows import (
 from sched_supervisor.core.counts import ROW_BYTES
 from sched_supervisor.core.retention.space import DiskSpace
 from sched_supervisor.core.runs.admin import RunAdmin
-from sched_supervisor.core.runs.outcomes import Outcomes
+from sched_supervisor.core.runs.outcomes import CANCELLED, Outcomes
 from sched_supervisor.core.state import State
 from sched_supervisor.core.state.workers import WorkerRecord
 
@@ -87,7 +87,7 @@ class Replays:
         replay.run.began_at = replay.record.began_at
         has_succeeded = outcome.ending == "succeeded"
         if replay.run.cancelling and not has_succeeded:
-            replay.outcome = replace(outcome, ending="cancelled", error="cancelled on request")
+            replay.outcome = replace(outcome, ending="cancelled", error=CANCELLED["error"])
             return 0
         try:
             commands = decode_commands(outcome.commands or b"")

@@ -1,10 +1,7 @@
 """The steps that replays ask for are checked and started here, and run again after a workflow's retry."""
 
 from sched_protocol.requests import check_enqueue
-from sched_protocol.workflows import (
-    Commands,
-    MessageSent,
-)
+from sched_protocol.workflows import Commands, MessageSent
 from sched_supervisor.core.model import RunRecord
 from sched_supervisor.core.runs.admin import RunAdmin
 from sched_supervisor.core.runs.enqueue import Admission
@@ -52,10 +49,9 @@ class Steps:
         keys = [(runs[0].job, key) for *_, start, runs in others if (key := start.request.options.unique)]
         holders = self._admission.find_holders(keys)
         for replay, commands, start, runs in others:
-            held = holders.get((runs[0].job, start.request.options.unique or ""))
-            if not self._admission.admit(
-                runs, start.request.options, replay.statuses(start.after), 0.0, holders
-            ):
+            options = start.request.options
+            held = holders.get((runs[0].job, options.unique or ""))
+            if not self._admission.admit(runs, options, replay.statuses(start.after), holders=holders):
                 stand_ins.append((runs[0].id, replay.run.id))
             elif held and held[0].run == replay.run.id and replay.outcome.ending == "succeeded":
                 self._hand_on_messages(replay, commands, runs[0].id)
@@ -80,9 +76,8 @@ class Steps:
     def hand_over_failures(self, accepted: list[Accepted]) -> None:
         pairs = {(run, replay.run.id) for replay, commands in accepted for run in commands.failed_steps}
         steps = self._store.runs.get({run for run, _ in pairs})
-        self._transitions.mark_dealt_with(
-            [r for r in steps if r.stage == "dead" and (r.id, r.workflow) in pairs]
-        )
+        dead = [step for step in steps if step.stage == "dead" and (step.id, step.workflow) in pairs]
+        self._transitions.mark_dealt_with(dead)
 
     def _hand_on_messages(self, replay: EndedReplay, commands: Commands, successor: int) -> None:
         """What a workflow has not received goes to the successor that takes its key."""

@@ -46,7 +46,8 @@ class CurveSocket:
         self.keyring = keyring
         self._deliver = deliver
         self._unsent: dict[zmq.MessageTracker, int] = {}
-        self._refused_addresses: set[bytes] = set()
+        self._logged: set[bytes] = set()
+        """A refusal of each of these addresses is in the log."""
         self._zmq = zmq.Context()
         self._zap: zmq.Socket[bytes] = self._zmq.socket(zmq.REP)
         self._zap.bind(_ZAP)
@@ -112,12 +113,8 @@ class CurveSocket:
             role = self.keyring.roles.get(credentials[0]) if mechanism == b"CURVE" else None
             status = [b"200", b"", role.encode()] if role else [b"400", b"", b""]
             self._zap.send_multipart([version, number, *status, b""])
-            if (
-                not role
-                and address not in self._refused_addresses
-                and len(self._refused_addresses) < _LOGGED_REFUSALS
-            ):
-                self._refused_addresses.add(address)
+            if not role and address not in self._logged and len(self._logged) < _LOGGED_REFUSALS:
+                self._logged.add(address)
                 log.warning("Refused a connection from %s: its key is unknown or revoked.", address.decode())
 
     def _drain(self) -> None:

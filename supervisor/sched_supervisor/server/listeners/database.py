@@ -9,7 +9,6 @@ from functools import partial
 from time import monotonic
 
 from sched_jobs.net.postgres.questions import BATCH_BYTES, BATCH_ROWS, CHANNEL
-from sched_protocol.errors import TryAgain
 from sched_protocol.remote.messages import Call
 from sched_protocol.wire import Reply, encode
 from sched_supervisor.server.handover import Doorbell, Handover
@@ -18,7 +17,7 @@ from sched_supervisor.store.postgres.keys import KEYS_CHANNEL
 from sched_supervisor.store.postgres.questions import Asked, QuestionSession, QuestionTable
 
 from .buffers import SMALL_BYTES
-from .remote_calls import RemoteCalls
+from .remote_calls import NO_ROOM, RemoteCalls
 from .services import ListenerServices
 
 _SWEEP_SECONDS = 1.0
@@ -66,9 +65,7 @@ class DatabaseListener:
             number = int.from_bytes(key)
             reserved = len(message) if len(message) > SMALL_BYTES else 0
             if reserved and not self._buffers.remote.reserve(reserved):
-                self._send(
-                    _PEER, number, Reply.refusing(b"", TryAgain("too many large requests are waiting"))
-                )
+                self._send(_PEER, number, NO_ROOM)
             elif incoming := self._calls.take(_PEER, Call(number, message), admin=False, reserved=reserved):
                 # A long poll may have waited for this leader, and its client's deadline has not moved.
                 incoming.until = monotonic() + getattr(incoming.request, "wait", 0) - age

@@ -14,6 +14,7 @@ from .services import ListenerServices
 
 _MOST_CALLS = 10_000
 """Long polls and other requests each have this bound, so that the polls never keep the others out."""
+NO_ROOM = Reply.refusing(b"", TryAgain("too many large requests are waiting"))
 
 
 @dataclass(unsafe_hash=True, slots=True)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import partial
 from math import inf
 
-from sched_protocol.errors import TryAgain
 from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import JobsDefined, pool_id_of
 from sched_protocol.pool.session import CommandBatch, Report
@@ -21,7 +20,7 @@ from sched_supervisor.store.tables.keys import Keyring
 from .connections import BUSY_SECONDS, QUIET_SECONDS
 from .curve import CurveSocket
 from .reassembly import Dropped, Reassembler, Whole
-from .remote_calls import RemoteCalls
+from .remote_calls import NO_ROOM, RemoteCalls
 from .services import ListenerServices
 from .tcp_connections import TcpConnection
 
@@ -31,7 +30,6 @@ _PROBE_SECONDS = 30.0
 _RELOAD_SECONDS = 600.0
 _SLOWEST_BYTES_A_SECOND = MIB
 _POOL_NAME = re.compile(r"[^@\x00-\x1f]{1,100}\.\w{1,32}")
-_NO_ROOM = Reply.refusing(b"", TryAgain("too many large requests are waiting"))
 
 log = logging.getLogger("sched")
 
@@ -109,7 +107,7 @@ class TcpListener:
                 case Whole(message):
                     self._take_message(peer, message)
                 case Dropped(number):
-                    self._answer(peer, number, _NO_ROOM)
+                    self._answer(peer, number, NO_ROOM)
         except (ValueError, RecursionError) as error:
             self._send_to(peer, messages.Rejected(str(error)))
 

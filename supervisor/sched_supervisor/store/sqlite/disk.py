@@ -8,6 +8,9 @@ import sys
 from sched_protocol.locations import disk_room
 from sched_supervisor.core.store import Room
 
+COARSEST_FILE_TIME = 2.0
+"""Two changes that are closer than this may leave a file with the same time."""
+
 
 def sync_path(path: str) -> None:
     """Make a file with its metadata, or a folder's entries, outlast a power cut."""

@@ -9,11 +9,13 @@ import os
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from sched_protocol.limits import MIB
 from sched_supervisor.core.store import Room
 
 from . import disk
+from .store_file import pragma
 
 PAGE = 4096
 SPARE_SUFFIX = ".spare"
@@ -73,6 +75,7 @@ class FileSpace:
         self._path = path
         self._folder = os.path.dirname(path)
         self._connection = connection
+        self._pragma = partial(pragma, connection)
         self._wal = wal
         self._spare = spare
         self._room = self._measure()
@@ -112,7 +115,7 @@ class FileSpace:
 
         Doing so after each deletion keeps the free list short, and so the cost of a page constant.
         """
-        free_pages = self._pragma("freelist_count")
+        free_pages: int = self._pragma("freelist_count")
         if free_pages <= self._wal_pages:
             return False
         before_writing()
@@ -139,7 +142,3 @@ class FileSpace:
         free += os.path.getsize(self._path) - pages * PAGE  # The next checkpoint takes the difference.
         self._pragma(f"max_page_count = {min(pages + max(free - self._spare.margin, 0) // PAGE, 2**30)}")
         return Room(free + self._pragma("freelist_count") * PAGE, reserve)
-
-    def _pragma(self, text: str) -> int:
-        rows = self._connection.execute(f"PRAGMA {text}").fetchall()
-        return int(rows[0][0]) if rows else 0

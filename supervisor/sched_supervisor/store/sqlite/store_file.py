@@ -84,7 +84,7 @@ def create(path: str) -> None:
         )
     with drafting(path) as draft, closing(connect(draft, "rw")) as connection:
         create_tables(connection)
-        connection.execute("PRAGMA journal_mode = WAL").fetchall()
+        pragma(connection, "journal_mode = WAL")
 
 
 def check_log(path: str) -> None:
@@ -107,14 +107,14 @@ def prepare_for_use(connection: sqlite3.Connection, path: str) -> None:
     migrate(connection, path)
     if is_backup(connection):
         connection.execute("UPDATE meta SET fingerprint = ?", [A_COPY])
-        if _pragma(connection, "journal_mode = WAL") != "wal":
+        if pragma(connection, "journal_mode = WAL") != "wal":
             raise StoreError(f"The store {path} needs a local disk, on which SQLite can keep a WAL.")
     format_of(connection)  # A read opens the WAL.
 
 
 def is_backup(connection: sqlite3.Connection) -> bool:
     """A store has a WAL from its first moment, and a backup has none until it is used."""
-    return bool(_pragma(connection, "journal_mode") != "wal")
+    return bool(pragma(connection, "journal_mode") != "wal")
 
 
 def fingerprint(path: str) -> str:
@@ -122,7 +122,7 @@ def fingerprint(path: str) -> str:
 
 
 def format_of(connection: sqlite3.Connection) -> int:
-    return int(_pragma(connection, "user_version"))
+    return int(pragma(connection, "user_version"))
 
 
 def migrate(connection: sqlite3.Connection, path: str) -> None:
@@ -138,8 +138,10 @@ def migrate(connection: sqlite3.Connection, path: str) -> None:
         os.remove(path + redo.SUFFIX)
 
 
-def _pragma(connection: sqlite3.Connection, text: str) -> Any:
-    return connection.execute(f"PRAGMA {text}").fetchall()[0][0]
+def pragma(connection: sqlite3.Connection, text: str) -> Any:
+    """Returns its first value, or None if it gives none."""
+    rows = connection.execute(f"PRAGMA {text}").fetchall()
+    return rows[0][0] if rows else None
 
 
 @contextmanager
@@ -177,7 +179,7 @@ def check(path: str) -> None:
     # Closing a writable connection would fold a log into the file. A read-only one would leave a new log.
     with closing(connect(path, "ro" if os.path.exists(f"{path}-wal") else "rw")) as connection:
         schema.check_format(path, check_identity(connection, path))
-        if size % _pragma(connection, "page_size") and not os.path.getsize(f"{path}-wal"):
+        if size % pragma(connection, "page_size") and not os.path.getsize(f"{path}-wal"):
             raise StoreError(f"The store {path} is damaged: the file ends in the middle of a page. {_ADVICE}")
 
 
@@ -188,7 +190,7 @@ def check_size(path: str, size: int) -> None:
 
 def check_identity(connection: sqlite3.Connection, path: str) -> int:
     """Returns the store's format."""
-    if _pragma(connection, "application_id") != _APPLICATION_ID:
+    if pragma(connection, "application_id") != _APPLICATION_ID:
         raise StoreError(f"{path} is a database, but not a store of this scheduler. It was left as it is.")
     return format_of(connection)
 

@@ -10,10 +10,10 @@ from contextlib import ExitStack, suppress
 
 from sched_supervisor.core.store import StoreLost
 
+from .disk import COARSEST_FILE_TIME
+
 _HEADER_BYTES = 20
 """They never change in a live store. In a backup they do not name a write-ahead log."""
-_COARSEST_TICK = 2.0
-"""Within this long of a change, a file system may give the next one the same time."""
 
 
 class FileWatch:
@@ -53,7 +53,7 @@ class FileWatch:
                     raise self._lost(path, "replaced")
         except FileNotFoundError as error:
             raise self._lost(error.filename, "deleted or moved") from None
-        if time.time() > folder.st_ctime + _COARSEST_TICK:
+        if time.time() > folder.st_ctime + COARSEST_FILE_TIME:
             self._checked = version
 
     def prepare_close(self, connection: sqlite3.Connection) -> None:

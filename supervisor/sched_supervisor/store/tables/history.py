@@ -1,9 +1,7 @@
 """The history keeps what people read about runs: attempts, output and progress."""
 
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import accumulate
 from typing import Any
 
 from msgspec import msgpack
@@ -23,6 +21,7 @@ from sched_protocol.records import (
 )
 from sched_protocol.values import PREVIEWED_BYTES, brief, only_size, show, show_call, unpack_meta
 from sched_protocol.workflows import MessageSent, RunEnded, decode_wait
+from sched_supervisor.core.chunks import fitting
 from sched_supervisor.core.model import Endings, ParentStatus, RunRecord
 from sched_supervisor.core.stages import STATE_OF
 from sched_supervisor.store.database import Database, add_rows, put
@@ -52,7 +51,7 @@ _IS_STOPPING = (
 _INFO = ", ".join((*_DERIVED, _IS_STOPPING, "backfill", *_WAIT, *_KEYS, *_PLAIN, *_TIMES))
 _ATTEMPT = "number, worker, ending, started_at, finished_at, error, traceback, error_types, due_at"
 _APART_BYTES = MIB
-"""A listing reads so much of the arguments that are stored apart, and gives the size of the rest."""
+"""A listing reads about so much of the arguments that are stored apart, and gives the size of the rest."""
 
 _decode_progress = msgpack.Decoder(Progress).decode
 
@@ -185,7 +184,7 @@ class HistoryTables:
             f"SELECT id, call, {CALL_BYTES}, {_INFO} FROM runs WHERE {condition}", *values
         )
         sizes = {run: size for run, call, size, *_ in rows if call is None and size <= PREVIEWED_BYTES}
-        wanted = [*sizes][: bisect_right([*accumulate(sizes.values())], _APART_BYTES)]
+        wanted = [*sizes][: fitting(sizes.values(), _APART_BYTES)]
         apart: dict[int, bytes] = (
             dict(self._database.read("SELECT run, call FROM calls WHERE run IN ?", wanted)) if wanted else {}
         )

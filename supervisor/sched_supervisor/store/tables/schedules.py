@@ -1,9 +1,8 @@
 """These tables hold the schedules, how far each has come, and the clock steps under way."""
 
-from bisect import bisect_right
 from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from math import inf
 from operator import attrgetter
 from typing import Any
 
@@ -14,6 +13,7 @@ from sched_protocol.limits import MIB
 from sched_protocol.requests import FindSchedules
 from sched_protocol.schedules import Schedule
 from sched_protocol.values import pack_meta
+from sched_supervisor.core.chunks import fitting
 from sched_supervisor.core.model import ClockStep, LastRun, ScheduleState
 from sched_supervisor.core.store import ScheduleSummary
 from sched_supervisor.store.database import Columns, Database, change, check_key, put, read_value
@@ -104,10 +104,8 @@ class ScheduleTable:
             index, bounds = f"{index} AND (job, name) <= (?, ?)", [*bounds, *cursor]
         # In a CASE, the tests have no say in the choice of index.
         matching = f"{index} AND CASE WHEN {' AND '.join(tests)} THEN TRUE END ORDER BY job, name LIMIT ?"
-        sizes = self._database.read(
-            f"SELECT {_SIZE} FROM schedules WHERE {matching}", *bounds, *values, request.limit + 1
-        )
-        count = min(bisect_right([*accumulate(size for (size,) in sizes)], _PAGE_BYTES) + 1, request.limit)
+        sizes = self._sizes(matching, *bounds, *values, request.limit + 1)
+        count = fitting(sizes[: request.limit], _PAGE_BYTES)
         found = self._select(matching, *bounds, *values, count) if sizes else []
         if len(sizes) > count:
             cursor = found[-1].key
@@ -130,23 +128,15 @@ class ScheduleTable:
         index, bounds = _following(job, after)
         return self._select(f"{index} ORDER BY job, name LIMIT ?", *bounds, limit, call=_CALL[calls])
 
-    def stored(self, job: str, after: str, limit: int) -> list[ScheduleState]:
+    def from_clients(self, job: str, after: str, limit: int) -> list[ScheduleState]:
         return self._select("job = ? AND name > ? ORDER BY name LIMIT ?", job, after, limit, call=_SMALL_CALL)
 
     def soonest(self, job: str, limit: int, calls: bool = True) -> list[ScheduleState]:
-        schedules = self._select(
-            "job = ? AND next_at IS NOT NULL AND NOT paused ORDER BY next_at, name LIMIT ?",
-            job,
-            limit,
-            call=_CALL[calls],
-        )
+        firing = "job = ? AND next_at IS NOT NULL AND NOT paused ORDER BY next_at, name LIMIT ?"
+        schedules = self._select(firing, job, limit, call=_CALL[calls])
         if missing := limit - len(schedules):
-            schedules += self._select(
-                "job = ? AND (next_at IS NULL OR paused) ORDER BY name LIMIT ?",
-                job,
-                missing,
-                call=_CALL[calls],
-            )
+            others = "job = ? AND (next_at IS NULL OR paused) ORDER BY name LIMIT ?"
+            schedules += self._select(others, job, missing, call=_CALL[calls])
         return schedules
 
     def summary(self, jobs: Collection[str]) -> dict[str, ScheduleSummary]:
@@ -163,16 +153,15 @@ class ScheduleTable:
         query = f"SELECT next_at FROM schedules WHERE {firing} ORDER BY next_at LIMIT 1"
         return read_value(self._database, float, query, job)
 
-    def next_due(self) -> float | None:
+    def next_due(self) -> float:
         firing = "parked = FALSE AND next_at IS NOT NULL"
         query = f"SELECT next_at FROM schedules WHERE {firing} ORDER BY next_at LIMIT 1"
-        return read_value(self._database, float, query)
+        due = read_value(self._database, float, query)
+        return inf if due is None else due
 
     def due(self, now: float, limit: int, max_bytes: int) -> list[ScheduleState]:
         earliest = "parked = FALSE AND next_at <= ? ORDER BY next_at, job, name LIMIT ?"
-        sizes = self._database.read(f"SELECT {_SIZE} FROM schedules WHERE {earliest}", now, limit)
-        fitting = bisect_right(list(accumulate(size for (size,) in sizes)), max_bytes)
-        return self._select(earliest, now, min(fitting + 1, limit))
+        return self._select(earliest, now, fitting(self._sizes(earliest, now, limit), max_bytes))
 
     def park(self, schedules: Sequence[ScheduleState]) -> None:
         if schedules:
@@ -207,7 +196,7 @@ class ScheduleTable:
             self._database.write("DELETE FROM clock_steps WHERE number = ?", clock_step.number)
             return
         job, name = clock_step.schedules_after or (None, None)
-        fields = {name: getattr(clock_step, name) for name in ("seconds", "noticed_at", "runs_below")}
+        fields = {each: getattr(clock_step, each) for each in ("seconds", "noticed_at", "runs_below")}
         put(self._database, "clock_steps", {"number": clock_step.number}, fields | {"job": job, "name": name})
 
     def _keyed(self, keys: set[tuple[str, str]], condition: str, call: str = "call") -> list[ScheduleState]:
@@ -215,6 +204,10 @@ class ScheduleTable:
         joined = [job + name for job, name in keys]
         schedules = self._select(f"{SCHEDULE_KEY} IN ? AND {condition}", joined, call=call) if keys else []
         return sorted((each for each in schedules if each.key in keys), key=attrgetter("key"))
+
+    def _sizes(self, condition: str, *values: Any) -> list[int]:
+        rows = self._database.read(f"SELECT {_SIZE} FROM schedules WHERE {condition}", *values)
+        return [size for (size,) in rows]
 
     def _select(self, condition: str, *values: Any, call: str = "call") -> list[ScheduleState]:
         columns = ", ".join(("job", "name", "rule", call, *_PROGRESS, "paused", "options", *_LAST_RUN))

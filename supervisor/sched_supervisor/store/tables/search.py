@@ -1,13 +1,13 @@
 """A search finds runs, and looks at a bounded number of rows in each call."""
 
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, starmap
+from itertools import starmap
 from typing import Any
 
 from sched_protocol.failures import LEFT_OUT, error_group
 from sched_protocol.limits import MIB
 from sched_protocol.requests import CHUNK, Selector
+from sched_supervisor.core.chunks import fitting
 from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import PRUNABLE, QUEUED, STATE_OF, Stage
 from sched_supervisor.core.store import FinishedRun
@@ -61,10 +61,12 @@ class RunSearch:
         if selector.ids is not None:
             named = sorted({run for run in selector.ids if run < before}, reverse=True)
             return _chunk(self._matching(selector, named), limit, None)
-        indexed = WORKFLOW_KEY, SCHEDULE_NAME, LIMIT_KEY
-        for column, name in zip(
-            indexed, (selector.parent, selector.schedule, selector.limit_key), strict=True
-        ):
+        indexed = {
+            WORKFLOW_KEY: selector.parent,
+            SCHEDULE_NAME: selector.schedule,
+            LIMIT_KEY: selector.limit_key,
+        }
+        for column, name in indexed.items():
             if name:
                 index = f"{column} IS NOT NULL AND {column} = ? AND {ID_KEY} < ?"
                 return self._scan(selector, limit, ID_KEY, index, name, before)
@@ -193,7 +195,7 @@ class RunSearch:
         if ids and selector.search:
             query = f"SELECT id, {CALL_BYTES} FROM runs WHERE id IN ?"
             sizes = sorted(self._database.read(query, ids), reverse=True)
-            count = bisect_right([*accumulate(size for _, size in sizes)], _READ_BYTES) + 1
+            count = fitting([size for _, size in sizes], _READ_BYTES)
             if count < len(sizes):
                 cursor = sizes[count - 1][0]
             ids = self._having(Phrase(selector.search), [run for run, _ in sizes[:count]])
@@ -212,11 +214,8 @@ class RunSearch:
 def _stages(selector: Selector) -> list[Stage]:
     stages = [stage for stage, state in STATE_OF.items() if selector.state in (None, state)]
     if selector.waiting:
-        return [
-            stage
-            for stage in stages
-            if stage in QUEUED and (stage == "ready") == (selector.waiting == "ready")
-        ]
+        wanted = {"ready"} if selector.waiting == "ready" else QUEUED - {"ready"}
+        return [stage for stage in stages if stage in wanted]
     return stages
 
 

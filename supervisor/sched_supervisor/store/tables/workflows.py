@@ -30,11 +30,11 @@ class WorkflowTables:
 
     def get(self, runs: Collection[int]) -> dict[int, WorkflowRecord]:
         rows = self._database.read(f"{_SELECT} WHERE run IN ?", runs) if runs else []
-        return {row[0]: _record(*row) for row in rows}
+        return {row[0]: _record(row) for row in rows}
 
     def page(self, after: int, limit: int) -> dict[int, WorkflowRecord]:
         rows = self._database.read(f"{_SELECT} WHERE run > ? ORDER BY run LIMIT ?", after, limit)
-        return {row[0]: _record(*row) for row in rows}
+        return {row[0]: _record(row) for row in rows}
 
     def save(self, records: Collection[WorkflowRecord]) -> None:
         chunks = []
@@ -67,7 +67,7 @@ class WorkflowTables:
 
     def due(self, now: float, limit: int) -> list[WorkflowRecord]:
         query = f"{_SELECT} WHERE {_TIMED} AND wake_at <= ? ORDER BY wake_at, run LIMIT ?"
-        return [_record(*row) for row in self._database.read(query, now, limit)]
+        return [_record(row) for row in self._database.read(query, now, limit)]
 
     def watch(self, pairs: Collection[tuple[int, int]]) -> None:
         for run, workflow in pairs:
@@ -102,28 +102,12 @@ def forget_workflows(database: Database, runs: Collection[int]) -> None:
 
 def _row(each: WorkflowRecord) -> Row:
     times = each.began_at, each.wake_at, each.is_delay
-    return (
-        each.run,
-        each.entries,
-        each.size,
-        each.is_cancelling,
-        *times,
-        each.wait and encode(each.wait),
-        each.tail,
-    )
+    wait = each.wait and encode(each.wait)
+    return each.run, each.entries, each.size, each.is_cancelling, *times, wait, each.tail
 
 
-def _record(
-    run: int,
-    entries: int,
-    size: int,
-    is_cancelling: bool,
-    began_at: float | None,
-    wake_at: float | None,
-    is_delay: bool,
-    wait: bytes | None,
-    tail: bytes,
-) -> WorkflowRecord:
+def _record(row: Row) -> WorkflowRecord:
+    run, entries, size, is_cancelling, began_at, wake_at, is_delay, wait, tail = row
     waits = decode_wait(wait) if wait else None
     return WorkflowRecord(
         run, entries, size, bool(is_cancelling), began_at, wake_at, bool(is_delay), waits, tail, is_new=False

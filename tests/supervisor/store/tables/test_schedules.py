@@ -45,8 +45,8 @@ def test_a_parked_schedule_is_not_due_until_its_job_resumes(schedules):
     ]
 
 
-def test_due_schedules_are_read_only_until_their_arguments_pass_the_bound(schedules):
-    assert [len(schedules.due(NOW + 9, 9, most_bytes)) for most_bytes in (0, 4, 8)] == [1, 2, 3]
+def test_due_schedules_are_read_only_until_their_arguments_reach_the_bound(schedules):
+    assert [len(schedules.due(NOW + 9, 9, most_bytes)) for most_bytes in (0, 4, 5, 9)] == [1, 1, 2, 3]
 
 
 def test_the_schedules_in_the_code_of_many_jobs_are_read_together(schedules):
