@@ -9,7 +9,7 @@ from sched_protocol.durations import timestamp
 from sched_protocol.limits import LATEST_TIME, NAME_CHARACTERS
 from sched_protocol.schedules import Schedule
 from sched_protocol.schedules.zones import zone_name
-from sched_protocol.text import clip, quoted
+from sched_protocol.text import quoted, storable
 
 T = TypeVar("T")
 
@@ -19,7 +19,7 @@ _LARGEST = 2**31 - 1
 def name(value: object, field: str) -> str:
     if not isinstance(value, str) or not 0 < len(value) <= NAME_CHARACTERS:
         raise ValueError(f"{field} must be text of 1 to {NAME_CHARACTERS} characters, not {quoted(value)}")
-    if clip(value, NAME_CHARACTERS) != value:
+    if storable(value) != value:
         raise ValueError(f"{field} cannot hold a NUL or a lone surrogate, as {quoted(value)} does")
     return str.__str__(value)  # The plain text of a StrEnum or another subclass.
 

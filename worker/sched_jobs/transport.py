@@ -54,12 +54,15 @@ def default(timeout: Duration | None = None) -> Transport:
 
 def configured(timeout: Duration | None = None) -> Transport:
     """The transport to the supervisor that the environment or the project names."""
-    return to(named_address() or _address_of_project(os.getcwd()), timeout)
+    if address := named_address():
+        return to(address, timeout)
+    folder = os.getcwd()
+    return to(_address_of_project(folder), timeout, folder)
 
 
-def to(address: str, timeout: Duration | None = None) -> Transport:
+def to(address: str, timeout: Duration | None = None, working_folder: str = "") -> Transport:
     """The transport to an address. All who ask for it share its connections."""
-    base = "" if address.startswith("/") or "://" in address else os.getcwd()
+    base = "" if address.startswith("/") or "://" in address else working_folder or os.getcwd()
     if timeout is None:
         timeout = os.environ.get("SCHED_TIMEOUT") or DEFAULT_TIMEOUT
         return _transport_for(base, address, timeout, "SCHED_TIMEOUT")

@@ -19,7 +19,7 @@ class Delivery(NamedTuple):
             join(self.connection, submission)
         elif self.on_commit and in_transaction():
             submission.hold()
-            after_commit(submission.send)
+            after_commit(submission.release)
         else:
             submission.send()
         return submission

@@ -42,27 +42,32 @@ class Submission(Generic[Answer]):
     def is_message(self) -> bool:
         return type(self._request) is Send
 
-    @property
-    def _is_held(self) -> bool:
-        return self.receipt.state == "held"
-
     def send(self) -> None:
-        for each, request in self._due():
+        request, receipt = self._ready_request(), self.receipt
+        if self.remote:
+            self._note_answer(self.remote.submit(receipt.request_id, request, receipt.state == "held"))
+        else:
+            self._note_answer(self.transport.request(request))
+
+    async def asend(self) -> None:
+        request, receipt = self._ready_request(), self.receipt
+        if self.remote:
+            self._note_answer(await self.remote.asubmit(receipt.request_id, request, receipt.state == "held"))
+        else:
+            self._note_answer(await self.transport.arequest(request))
+
+    def release(self) -> None:
+        """Send what was held, now that its transaction has committed."""
+        for each in self._due():
             try:
-                if each.remote:
-                    each.answer = each.remote.submit(each.receipt.request_id, request, each._is_held)
-                else:
-                    each.answer = each.transport.request(request)
+                each.send()
             except SchedError as error:
                 each.receipt.error = error
 
-    async def asend(self) -> None:
-        for each, request in self._due():
+    async def arelease(self) -> None:
+        for each in self._due():
             try:
-                if each.remote:
-                    each.answer = await each.remote.asubmit(each.receipt.request_id, request, each._is_held)
-                else:
-                    each.answer = await each.transport.arequest(request)
+                await each.asend()
             except SchedError as error:
                 each.receipt.error = error
 
@@ -82,21 +87,21 @@ class Submission(Generic[Answer]):
         self.receipt.state = "in_transaction"
         return self.receipt.request_id, message
 
-    def _due(self) -> "Iterator[tuple[Submission[Any], Request[Any]]]":
+    def _due(self) -> "Iterator[Submission[Any]]":
         """This one unless it must wait, then those that have waited for it. It raises any error last."""
         due: list[Submission[Any]] = [self]
         error = None
         for each in due:
             if not each._awaits_parent():
-                yield each, each._ready_request()
-                due += each._note_sent()
+                yield each
+                due += each._end_hold()
                 error = error or each.receipt.error
         if error:
             raise error
 
     def _awaits_parent(self) -> bool:
         """A parent's transaction may commit after this one's. If it never does, this run is not needed."""
-        for run in self._parents if self._is_held else ():
+        for run in self._parents:
             if isinstance(run, Pending) and (parent := run.receipt).state == "held":
                 parent.followers[self] = True
                 # If another thread has sent the parent meanwhile, whoever pops the follower sends it.
@@ -122,14 +127,16 @@ class Submission(Generic[Answer]):
             return replace(request, run=next(iter(ids), None), ref=next(iter(refs), None))
         return replace(self._request, options=replace(request.options, after=(*ids,), after_refs=(*refs,)))
 
-    def _note_sent(self) -> "list[Submission[Any]]":
+    def _note_answer(self, answer: Answer | None) -> None:
+        self.answer = answer
+        if type(self._request) is Enqueue and isinstance(answer, int):
+            self.receipt.ids = range(answer, answer + len(self._request.calls))
+
+    def _end_hold(self) -> "list[Submission[Any]]":
         """Returns the submissions that have waited for this one."""
-        receipt = self.receipt
-        if type(self._request) is Enqueue and isinstance(self.answer, int):
-            receipt.ids = range(self.answer, self.answer + len(self._request.calls))
-        receipt.state = "sent"
-        followers = receipt.followers
-        return [each for each in list(followers) if followers.pop(each, False)] if followers else []
+        self.receipt.state = "sent"
+        followers = self.receipt.followers
+        return [each for each in list(followers) if followers.pop(each, False)]
 
 
 def _request_id_after(parents: Sequence[int | Pending]) -> bytes:

@@ -26,7 +26,7 @@ class Watch:
         self._socket = connection
         self._deadline = deadline
         self._patience = patience
-        self._look_at = deadline if patience == "full" else monotonic() + _LOOK_SECONDS
+        self._look_at = monotonic() + _LOOK_SECONDS
         self._idle_looks = 0
 
     def next_wait(self) -> float:
@@ -34,15 +34,19 @@ class Watch:
         now = monotonic()
         if now >= self._deadline or self._idle_looks == _LOOKS:
             raise TimeoutError
-        return max(min(self._look_at, self._deadline) - now, 0)
+        if self._patience == "full":
+            return self._deadline - now
+        if now >= self._look_at:
+            self._look()
+            if self._idle_looks == _LOOKS:
+                return 0  # The socket is tried once more, as a supervisor that has just replied is idle too.
+        return min(self._look_at, self._deadline) - now
 
-    def look(self) -> None:
-        """Call this before the socket is tried, as a supervisor that has just replied is idle too."""
-        if monotonic() >= self._look_at and self._patience != "full":
-            states = _thread_states(self._socket)
-            is_idle = not states & _BUSY if self._patience == "while_busy" else bool(states & _STOPPED)
-            self._idle_looks = self._idle_looks + 1 if is_idle else 0
-            self._look_at = monotonic() + _LOOK_SECONDS
+    def _look(self) -> None:
+        states = _thread_states(self._socket)
+        is_idle = not states & _BUSY if self._patience == "while_busy" else bool(states & _STOPPED)
+        self._idle_looks = self._idle_looks + 1 if is_idle else 0
+        self._look_at = monotonic() + _LOOK_SECONDS
 
 
 def _thread_states(connection: socket.socket) -> set[bytes]:

@@ -8,7 +8,7 @@ from typing import Self
 from .io import READ, Waits
 from .retry import NoReply
 
-_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
+NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class PendingResult:
@@ -27,7 +27,7 @@ class PendingResult:
         with self._lock:
             if self._is_open:
                 self.result = result
-                self._waker.send(b".", _NO_SIGPIPE)
+                self._waker.send(b".", NO_SIGPIPE)
 
     def wait(self, deadline: float) -> Waits[None]:
         while self.result is None and (left := deadline - monotonic()) > 0:

@@ -81,6 +81,7 @@ class RetryingTransport:
     def __init__(self, link: Link, timeout: float) -> None:
         self._link = link
         self._timeout = timeout
+        self._shortest_try = min(_SHORTEST_TRY, timeout)
         self._per_thread = threading.local()
         self._warned_at = -_WARNING_SECONDS
 
@@ -200,7 +201,7 @@ class RetryingTransport:
 
     def _end_of_try(self, request: Request[Any], deadline: float, patience: Patience = "full") -> float:
         now = monotonic()
-        shortest = _RELOAD_TIMEOUT if type(request) is Reload else min(_SHORTEST_TRY, self._timeout)
+        shortest = _RELOAD_TIMEOUT if type(request) is Reload else self._shortest_try
         return max(now + shortest, deadline if patience == "full" else min(deadline, now + _LONGEST_OFFER))
 
     def _time_for(self, request: Request[Any]) -> float:

@@ -12,11 +12,11 @@ from sched_protocol.wire import Deframer, frame
 from .io import READ, WRITE, Waits
 from .local_inbox import LocalInbox
 from .patience import Watch
+from .pending import NO_SIGPIPE
 from .retry import NoReply, Patience
 
 _IDLE_CONNECTIONS = 32
 _READ_BYTES = 64 * 1024
-_NO_SIGPIPE = int(getattr(socket, "MSG_NOSIGNAL", 0))
 
 
 class UnixLink:
@@ -39,13 +39,11 @@ class UnixLink:
                 rest = memoryview(data)
                 while rest := rest[count:]:
                     yield WRITE, connection.descriptor, watch.next_wait()
-                    watch.look()
                     count = connection.send(rest)
             sent = True
             replies = None
             while not replies:
                 yield READ, connection.descriptor, watch.next_wait()
-                watch.look()
                 replies = connection.receive()
         except BaseException as error:  # Even after Ctrl-C, the next request must not get this one's reply.
             connection.close()
@@ -63,22 +61,22 @@ class UnixLink:
     def _begin(self, data: bytes) -> tuple["_Connection", int]:
         """Returns a connection, and how much it took. One that has closed while idle costs no try."""
         while True:
-            was_idle = bool(self._idle)
-            connection = self._take()
+            idle = self._take_idle()
+            connection = idle or self._connect()
             try:
                 return connection, connection.send(data)
             except OSError as error:
                 connection.close()
                 _close_all(self._idle)
-                if not was_idle:
+                if not idle:
                     raise NoReply(_cause(error), sent=False) from None
 
-    def _take(self) -> "_Connection":
+    def _take_idle(self) -> "_Connection | None":
         try:
             while (connection := self._idle.pop()).pid != os.getpid():
                 connection.close()
         except IndexError:
-            return self._connect()
+            return None
         return connection
 
     def _connect(self) -> "_Connection":
@@ -113,7 +111,7 @@ class _Connection:
 
     def send(self, data: bytes | memoryview) -> int:
         try:
-            return self.socket.send(data, _NO_SIGPIPE)
+            return self.socket.send(data, NO_SIGPIPE)
         except BlockingIOError:
             return 0
 

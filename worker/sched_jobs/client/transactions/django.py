@@ -23,7 +23,7 @@ class Django(Driver):
             return row
 
     def send_after_commit(self, submission: Submission[Any]) -> Statements:
-        after_commit(submission.send, only=self._connection)
+        after_commit(submission.release, only=self._connection)
         yield from ()
 
 

@@ -43,7 +43,7 @@ def _deliver(held: dict[str, Submission[Any]], channel: str, payload: str) -> bo
             del held[oldest]
         submission = held.pop(payload)
         try:
-            submission.send()
+            submission.release()
         except Exception:  # The library is in the middle of reading, and would lose its place or the error.
             loss = "message was not sent" if submission.is_message else "run was not enqueued"
             logging.getLogger("sched").exception(f"A transaction has committed, but its {loss}.")

@@ -69,7 +69,7 @@ class _Held:
 def _send(submissions: list[Submission[Any]]) -> None:
     with ExitStack() as sends:  # It goes on after a failure, and then raises it.
         for submission in reversed(submissions):
-            sends.callback(submission.send)
+            sends.callback(submission.release)
 
 
 def _start_sending(submissions: list[Submission[Any]]) -> Callable[[], None]:
@@ -79,7 +79,7 @@ def _start_sending(submissions: list[Submission[Any]]) -> Callable[[], None]:
     async def send() -> None:
         async with AsyncExitStack() as sends:
             for submission in reversed(submissions):
-                sends.push_async_callback(submission.asend)
+                sends.push_async_callback(submission.arelease)
 
     task = asyncio.create_task(send())
     _sending.add(task)
