@@ -10,12 +10,7 @@ from sched_jobs.values.signature import TypedSignature
 from sched_protocol.errors import InvalidArguments, InvalidRequest
 from sched_protocol.jobs import JobSpec, Shape, SlotOptions
 from sched_protocol.limits import ENQUEUE_RUNS, MESSAGE_BYTES, MIB
-from sched_protocol.requests import (
-    Declared,
-    Origin,
-    PutSchedule,
-    RemoveSchedule,
-)
+from sched_protocol.requests import Declared, Origin, PutSchedule, RemoveSchedule
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 from sched_protocol.values import UnsupportedValue

@@ -14,14 +14,7 @@ from sched_protocol.durations import Duration, positive_seconds, seconds
 from sched_protocol.jobs import SlotOptions
 from sched_protocol.limits import PARENT_RUNS
 from sched_protocol.records import ScheduleInfo, to_datetime
-from sched_protocol.requests import (
-    Answer,
-    Debounce,
-    Enqueue,
-    Options,
-    PutSchedule,
-    Request,
-)
+from sched_protocol.requests import Answer, Debounce, Enqueue, Options, PutSchedule, Request
 
 from .calls import EncodedCalls
 from .delivery import Delivery
