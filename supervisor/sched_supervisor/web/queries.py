@@ -16,6 +16,7 @@ from sched_protocol.jobs import Id
 from sched_protocol.records import RunInfo, Status
 from sched_protocol.requests import ListRuns, RunPage, Selector
 from sched_protocol.text import quoted
+from sched_supervisor.outlook import Outlooks
 
 T = TypeVar("T")
 
@@ -54,6 +55,10 @@ async def leader_status(client: AsyncClient) -> Status:
     if (status := await client.status()).standby:
         raise Unreachable(f"This supervisor is standing by. {status.standby}")
     return status
+
+
+async def fetch_outlooks(client: AsyncClient) -> Outlooks:
+    return Outlooks(await leader_status(client), await client.queues())
 
 
 def checked(value: object, kind: Any, field: str) -> Any:

@@ -16,9 +16,9 @@ from sched_protocol.schedules import Schedule
 from sched_protocol.schedules.calendars.stretches import just_before
 from sched_protocol.schedules.rules import SHORTEST_INTERVAL
 from sched_supervisor.formatting import local, shown_state
+from sched_supervisor.outlook import Outlooks, time_in
 
 from .axis import SCALES, Axis
-from .outlook import Outlooks, time_in
 from .queries import find_runs
 
 MARKS = ("failed", "missed", "skipped", "held", "cancelled", "running", "queued", "ran", "backfill", "coming")

@@ -19,12 +19,12 @@ from sched_protocol.workflows import Commands, decode_commands
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.pool import crontab_option, setup_option
-from sched_supervisor.cli.options.selection import workflow_names
 from sched_supervisor.cli.options.settings import Configured
 from sched_supervisor.cli.options.types import MODULE, RUN
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.json import print_json
 from sched_supervisor.cli.output.text import note
+from sched_supervisor.cli.queries import workflow_names
 from sched_worker.child.attempt import Attempt, call_hook, is_async
 from sched_worker.child.main_loop import MainLoop
 from sched_worker.child.not_run import watch_coroutines

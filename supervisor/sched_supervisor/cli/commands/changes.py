@@ -11,13 +11,14 @@ from sched_protocol.records import RunInfo
 from sched_protocol.requests import CHUNK, Action, ListRuns, Selector
 from sched_protocol.text import plural
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import filter_options, workflow_names
+from sched_supervisor.cli.options.selection import filter_options
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.options.types import RUN
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import note, say
 from sched_supervisor.cli.output.wording import first_few
+from sched_supervisor.cli.queries import workflow_names
 from sched_supervisor.formatting import PAST_TENSE, shown_state
 
 _SHOWN = 5

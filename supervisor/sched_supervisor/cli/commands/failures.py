@@ -10,12 +10,13 @@ from sched_protocol.durations import format_duration
 from sched_protocol.records import FailureGroup
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.looking import connect_or_read
-from sched_supervisor.cli.options.selection import note_if_misspelt, origin_options, text_options
+from sched_supervisor.cli.options.selection import origin_options, text_options
 from sched_supervisor.cli.options.types import count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import labelled, note, say
 from sched_supervisor.cli.output.wording import in_full
+from sched_supervisor.cli.queries import note_if_misspelt
 
 _GROUPS_SHOWN = 10
 

@@ -9,7 +9,7 @@ from sched_protocol.records import JobInfo, RunInfo
 from sched_protocol.text import plural
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.looking import connect_or_read
-from sched_supervisor.cli.options.selection import filter_options, note_if_misspelt, paused_jobs, run_pages
+from sched_supervisor.cli.options.selection import filter_options
 from sched_supervisor.cli.options.types import count
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, paged_table, table
@@ -22,6 +22,7 @@ from sched_supervisor.cli.output.wording import (
     took,
     zone_name,
 )
+from sched_supervisor.cli.queries import fetch_outlooks, note_if_misspelt, run_pages
 from sched_supervisor.formatting import relative, shown_state, size
 
 _RUNS_IN_TABLE = 50
@@ -38,12 +39,12 @@ def jobs(as_json: bool) -> None:
     if as_json:
         print_array(found)
         return
-    paused = set(paused_jobs(client, found))
+    outlooks = fetch_outlooks(client)
     rows = (
         (
             job.name,
-            _state(job, job.name in paused),
-            None if job.name in paused else coming(job),
+            _state(job, is_paused=bool(outlooks.pause_of(job))),
+            coming(outlooks.of_job(job)),
             job.runs["queued"],
             job.runs["failed"],
             _schedules(job),

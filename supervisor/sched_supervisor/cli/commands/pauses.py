@@ -1,17 +1,16 @@
 """`sched pause` holds back a job, a schedule, a queue or everything, and `sched resume` lets it go."""
 
-from shlex import quote
 
 import click
 
-from sched_jobs import Client
-from sched_protocol.records import JobInfo
+from sched_protocol.requests import FindSchedules
 from sched_protocol.text import one_line
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import complete_job, complete_queue, paused_jobs
+from sched_supervisor.cli.options.selection import complete_job, complete_queue
 from sched_supervisor.cli.options.settings import together
 from sched_supervisor.cli.output.text import note, say
 from sched_supervisor.cli.output.wording import first_few
+from sched_supervisor.cli.queries import fetch_outlooks
 
 _JOBS_SHOWN = 10
 
@@ -58,31 +57,23 @@ def resume(job: str | None, queue: str | None, schedule: str | None) -> None:
     scope = _scope(job, queue, schedule)
     client = connect(wait=True)
     client.resume(job, queue=queue, schedule=schedule)
+    outlooks = fetch_outlooks(client)
     why = client.why(job) if job else None
-    if others := _wider_pauses(client, why.job if why else None, queue, schedule):
+    if why and schedule is not None:
+        found = client.request(FindSchedules(why.job.name, names=(schedule,))).schedules
+        queue = found[0].options.queue if found else None
+    if others := [*outlooks.pauses(why.job if why else None, queue)]:
         say(f"Lifted any pause of {scope} itself, but it stays paused:")
         for other in others:
-            say(f"  {one_line(other)} lets it go on.")
+            say(one_line(f"  {other.text}: `{other.command}` lets it go on."))
         return
     say(f"Resumed {scope}.")
     jobs = [] if why else [each for each in client.jobs() if queue in (None, each.spec.queue)]
-    if held := paused_jobs(client, jobs):
+    if held := [each.name for each in jobs if outlooks.pause_of(each)]:
         names = first_few(held, _JOBS_SHOWN)
         note(one_line(f"Another pause still holds {names}. `sched why {held[0]}` says which."))
     elif why and schedule is None and any(each.paused for each in why.schedules):
         note(one_line(f"Another pause still holds a schedule of {job}. `sched why {job}` says which."))
-
-
-def _wider_pauses(client: Client, job: JobInfo | None, queue: str | None, schedule: str | None) -> list[str]:
-    """While everything is paused, a queue's own pause cannot be told from that."""
-    found = []
-    if (job or queue) and client.status().paused:
-        found.append("Everything is paused: `sched resume`")
-    elif job and any(each.paused and each.name == job.spec.queue for each in client.queues()):
-        found.append(f"Queue {job.spec.queue} is paused: `sched resume --queue {quote(job.spec.queue)}`")
-    if job and job.paused and schedule is not None:
-        found.append(f"The job is paused: `sched resume {quote(job.name)}`")
-    return found
 
 
 def _scope(job: str | None, queue: str | None, schedule: str | None) -> str:

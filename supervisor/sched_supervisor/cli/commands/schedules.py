@@ -6,20 +6,22 @@ import click
 from msgspec import to_builtins
 
 from sched_protocol import values
-from sched_protocol.records import LastResult, ScheduleInfo
+from sched_protocol.records import JobInfo, LastResult, ScheduleInfo
 from sched_protocol.schedules import CalendarOptions, parse_schedule
 from sched_protocol.text import one_line, quoted
 from sched_supervisor.cli.options.calendar import calendar_options
 from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, call_argument, read_call, run_options
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.looking import connect_or_read
-from sched_supervisor.cli.options.selection import complete_job, paused_jobs
+from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import ZONE
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array, print_json
 from sched_supervisor.cli.output.text import say, table
 from sched_supervisor.cli.output.wording import coming, in_full, in_zone, zone_name
+from sched_supervisor.cli.queries import fetch_outlooks
 from sched_supervisor.formatting import relative
+from sched_supervisor.outlook import Outlooks
 
 _ARGUMENT_CHARACTERS = 200
 
@@ -105,30 +107,31 @@ def list_schedules(job: str | None, job_option: str | None, search: str | None, 
     if as_json:
         print_array(found)
         return
-    paused = set(paused_jobs(client, client.jobs()))
+    outlooks = fetch_outlooks(client)
+    jobs = {each.name: each for each in client.jobs()}
     rows = (
         (
             each.job,
             each.name or "(code)",
             each.rule or "cannot be read",
-            _next(each, each.job in paused),
+            _next(outlooks, jobs[each.job], each),
             _last(each.last),
             ", ".join(f"{name}={value}" for name, value in to_builtins(each.options).items()),
             values.show_call(each.packed_call, _ARGUMENT_CHARACTERS),
         )
         for each in found
+        if each.job in jobs  # A job may have been renamed between the two requests.
     )
     headings = "JOB", "NAME", "SCHEDULE", f"NEXT ({zone_name()})", "LAST", "OPTIONS", "ARGUMENTS"
     table(headings, rows, "No schedules match." if search else "There are no schedules.")
 
 
-def _next(schedule: ScheduleInfo, is_job_paused: bool) -> str:
+def _next(outlooks: Outlooks, job: JobInfo, schedule: ScheduleInfo) -> str:
     if schedule.paused:
         return "paused"
-    if schedule.hold:
-        return "held"
-    # One with a queue of its own goes on while only the job's queue is paused.
-    return "job paused" if is_job_paused and not schedule.options.queue else coming(schedule, in_zone)
+    if (outlook := outlooks.of_schedule(job, schedule)).state == "paused":
+        return "job paused" if outlooks.pause_of(job) else "queue paused"
+    return coming(outlook, in_zone)
 
 
 def _last(last: LastResult | None) -> str | None:

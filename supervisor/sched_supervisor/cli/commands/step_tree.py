@@ -9,8 +9,8 @@ from msgspec import Struct
 from sched_jobs import Client
 from sched_protocol.records import RunInfo, RunState, RunStatus
 from sched_protocol.text import clip, plural
-from sched_supervisor.cli.options.selection import run_pages, workflow_names
 from sched_supervisor.cli.output.wording import outcome
+from sched_supervisor.cli.queries import run_pages, workflow_names
 
 _URGENCY: tuple[RunState, ...] = ("failed", "running", "queued", "cancelled", "skipped", "succeeded")
 _MOST_PLAIN = 12

@@ -8,7 +8,7 @@ from sched_protocol.durations import DAY
 from sched_protocol.records import Explanation, JobInfo, RunInfo, ScheduleInfo
 from sched_protocol.text import one_line, plural
 from sched_supervisor.cli.options.connection import connect
-from sched_supervisor.cli.options.selection import complete_job, paused_jobs
+from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.output.calendar import left_out_lines
 from sched_supervisor.cli.output.json import json_option, print_json
 from sched_supervisor.cli.output.text import say, section
@@ -20,6 +20,8 @@ from sched_supervisor.cli.output.wording import (
     requested_at,
     zone_name,
 )
+from sched_supervisor.cli.queries import fetch_outlooks
+from sched_supervisor.outlook import Outlooks
 
 _NOT_IN_HOLDS = ("failing", "missed", "starved", "late")
 _SKIPPING = ", but slots are being skipped behind an unfinished run"
@@ -35,12 +37,12 @@ def why(job: str, as_json: bool) -> None:
     if as_json:
         print_json(explanation)
         return
-    is_paused = bool(paused_jobs(client, [explanation.job]))
-    say(one_line(_headline(explanation.job, is_paused)))
+    outlooks = fetch_outlooks(client)
+    say(one_line(_headline(explanation.job, is_paused=bool(outlooks.pause_of(explanation.job)))))
     problems = [each for each in explanation.problems if each.kind in _NOT_IN_HOLDS or not explanation.holds]
     section("Needs attention", [line for problem in problems for line in problem_lines(problem)])
-    zone = client.status().zone
-    section("Schedules", _schedule_lines(explanation, zone, is_paused))
+    zone = outlooks.status.zone
+    section("Schedules", _schedule_lines(explanation, outlooks))
     left_out = [line for schedule in explanation.schedules for line in _left_out(schedule, zone)]
     section("Left out, from a week ago to the next slot", left_out)
     if explanation.holds or not problems:
@@ -64,32 +66,32 @@ def _headline(job: JobInfo, is_paused: bool) -> str:
     return " ".join(sentences)
 
 
-def _schedule_lines(explanation: Explanation, zone: str | None, is_paused: bool) -> list[str]:
+def _schedule_lines(explanation: Explanation, outlooks: Outlooks) -> list[str]:
     job = explanation.job
     if not job.schedules:
         return ["None. It runs when it is enqueued."]
-    lines = [_schedule_line(schedule, zone, is_paused) for schedule in explanation.schedules]
+    lines = [_schedule_line(outlooks, job, schedule) for schedule in explanation.schedules]
     if (more := job.schedules - len(lines)) > 0:
         lines.append(f"And {more:,} more: `sched schedule list {job.name}` shows all.")
     return lines
 
 
-def _schedule_line(schedule: ScheduleInfo, zone: str | None, is_paused: bool) -> str:
+def _schedule_line(outlooks: Outlooks, job: JobInfo, schedule: ScheduleInfo) -> str:
     name = f"{schedule.name}: " if schedule.name else ""
     if schedule.rule is None:
         return f"{name}It cannot be read, and has stopped."
-    coming = (
-        f"Next at {in_full(schedule.next_at)}{_SKIPPING * schedule.is_skipping}."
-        if schedule.next_at
-        else "No slot is due."
-    )
+    outlook = outlooks.of_schedule(job, schedule)
     if schedule.paused:
         coming = "It is paused."
     elif schedule.hold:
         coming = "It is held."
-    elif is_paused and schedule.next_at and not schedule.options.queue:
+    elif not schedule.next_at:
+        coming = "No slot is due."
+    elif outlook.state == "paused":
         coming = "It waits for the pause to end."
-    return f"{name}{schedule.rule.in_zone(zone).describe()}. {coming}"
+    else:
+        coming = f"Next at {in_full(outlook.at)}{_SKIPPING if schedule.is_skipping else ''}."
+    return f"{name}{schedule.rule.in_zone(outlooks.status.zone).describe()}. {coming}"
 
 
 def _left_out(schedule: ScheduleInfo, zone: str | None) -> list[str]:

@@ -1,17 +1,13 @@
 """These options select runs, and complete the names of jobs, queues and workflows in a shell."""
 
 import re
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, get_args
 
 import click
 
-from sched_jobs import Client, SchedError, UnknownJob
-from sched_jobs.client.queries import check_supervisor_knows, read_selector
-from sched_protocol.records import JobInfo, RunInfo, RunState
-from sched_protocol.requests import CHUNK, ListRuns
-from sched_supervisor.cli.output.text import note
+from sched_jobs import Client, SchedError
+from sched_protocol.records import RunState
 
 from .connection import connect
 from .settings import together
@@ -33,38 +29,6 @@ def _completing(names: Callable[[Client, dict[str, Any]], list[str]]) -> Callabl
         return [name for name in found if name.startswith(typed) and name.isprintable()]
 
     return complete
-
-
-def run_pages(client: Client, where: dict[str, Any], limit: int | None = None) -> Iterator[list[RunInfo]]:
-    """The runs as they are found, since a history can outgrow the memory. A search has empty pages too."""
-    given = {name: value for name, value in where.items() if value is not None}
-    selector = client._perform(read_selector(given, time.time()))
-    client._perform(check_supervisor_knows(selector))
-    cursor = None
-    while limit != 0:
-        page = client.request(ListRuns(selector, cursor, min(limit or CHUNK, CHUNK)))
-        yield page.runs
-        if (cursor := page.cursor) is None:
-            return
-        limit = limit and limit - len(page.runs)
-
-
-def note_if_misspelt(client: Client, job: str | None) -> None:
-    if job:
-        try:
-            client.why(job)
-        except UnknownJob as error:
-            note(str(error))
-
-
-def paused_jobs(client: Client, jobs: list[JobInfo]) -> list[str]:
-    """A job's state does not tell, as it is "running" while any of its runs is."""
-    queues = {queue.name for queue in client.queues() if queue.paused}
-    return [job.name for job in jobs if job.paused or job.spec.queue in queues]
-
-
-def workflow_names(client: Client) -> set[str]:
-    return {job.name for job in client.jobs() if job.spec.is_workflow}
 
 
 def _waiting_workflows(client: Client, params: dict[str, Any]) -> list[str]:

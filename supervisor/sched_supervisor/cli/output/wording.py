@@ -6,9 +6,10 @@ from datetime import datetime
 
 import click
 
-from sched_protocol.records import AttemptInfo, JobInfo, Problem, Progress, RunInfo, ScheduleInfo
+from sched_protocol.records import AttemptInfo, Problem, Progress, RunInfo
 from sched_protocol.text import plural
 from sched_supervisor.formatting import WITH_ZONE, awaited, between, duration, local, relative, shown_state
+from sched_supervisor.outlook import Outlook
 
 FROM_STORE = "sched.from_store"
 """A command that reads the store, in place of a supervisor, sets this key of its context."""
@@ -82,14 +83,14 @@ def outcome(run: RunInfo) -> str:
     return ": ".join(filter(None, [f"{state} ({costs})" if costs else state, remark(run)]))
 
 
-def coming(source: JobInfo | ScheduleInfo, form: Callable[[datetime | None], str] = relative) -> str:
-    """The next slot, with what stands against its getting a run then."""
-    if isinstance(source, JobInfo) and source.has_only_held_schedules:
+def coming(outlook: Outlook, form: Callable[[datetime | None], str] = relative) -> str:
+    """The next slot, with what stands against its getting a run then. A pause leaves no text."""
+    if outlook.state == "held":
         return "held"
-    slot = source.next_at
+    slot = outlook.at
     if slot and between(slot, None) > _OVERDUE_SECONDS:
         return f"overdue ({form(slot)})"
-    return f"skipping ({form(slot)})" if slot and source.is_skipping else form(slot)
+    return f"skipping ({form(slot)})" if slot and outlook.state == "skipping" else form(slot)
 
 
 def problem_lines(problem: Problem) -> list[str]:

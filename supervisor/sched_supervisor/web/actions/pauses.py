@@ -4,7 +4,7 @@ from sched_jobs import AsyncClient
 from sched_protocol.errors import UnknownJob
 from sched_protocol.requests import FindSchedules
 from sched_protocol.text import plural
-from sched_supervisor.web.outlook import Outlooks
+from sched_supervisor.outlook import Outlooks
 
 from .orders import Order, Outcome
 

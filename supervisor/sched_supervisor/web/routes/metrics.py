@@ -23,8 +23,8 @@ from sched_protocol.records import (
     WorkerInfo,
     WorkerState,
 )
-from sched_supervisor.web.outlook import Outlooks, fetch_outlooks
-from sched_supervisor.web.queries import client_of
+from sched_supervisor.outlook import Outlooks
+from sched_supervisor.web.queries import client_of, fetch_outlooks
 
 _CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _JOB = "job_name"  # Prometheus sets a label "job" of its own

@@ -18,8 +18,15 @@ from sched_protocol.requests import ReadActivity, Selector
 from sched_supervisor.web import charts
 from sched_supervisor.web.axis import SCALES, Axis, Scale
 from sched_supervisor.web.gaps import find_gaps
-from sched_supervisor.web.outlook import fetch_outlooks
-from sched_supervisor.web.queries import checked, choice, client_of, find_runs, leader_status, page_of
+from sched_supervisor.web.queries import (
+    checked,
+    choice,
+    client_of,
+    fetch_outlooks,
+    find_runs,
+    leader_status,
+    page_of,
+)
 from sched_supervisor.web.rendering import page
 from sched_supervisor.web.timeline import fetch_row, fitting_scale
 

@@ -15,8 +15,8 @@ from sched_protocol.records import AttemptInfo, RunStatus, ScheduleInfo
 from sched_protocol.requests import ExplainRun, FindSchedules, ListMessages, ReadOutput
 from sched_protocol.text import printable
 from sched_supervisor.formatting import between
+from sched_supervisor.outlook import Outlooks
 from sched_supervisor.web import steps
-from sched_supervisor.web.outlook import Outlooks
 from sched_supervisor.web.queries import checked, client_of, run_id
 from sched_supervisor.web.rendering import is_refresh, page, url
 

@@ -12,8 +12,7 @@ from sched_jobs import AsyncClient
 from sched_protocol.jobs import Name, ScheduleName
 from sched_protocol.records import ScheduleInfo
 from sched_protocol.requests import FindSchedules, SchedulePage, SearchText
-from sched_supervisor.web.outlook import fetch_outlooks
-from sched_supervisor.web.queries import SEARCH_SECONDS, checked, choice, client_of
+from sched_supervisor.web.queries import SEARCH_SECONDS, checked, choice, client_of, fetch_outlooks
 from sched_supervisor.web.rendering import page
 
 _SCHEDULES_A_PAGE = 50

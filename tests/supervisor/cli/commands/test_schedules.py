@@ -38,6 +38,32 @@ def test_a_schedule_takes_options_and_is_paused_by_itself(cli, listing):
     cli("schedule", "remove", "jobs.send", "t7")
 
 
+@pytest.mark.parametrize(
+    ("scope", "shown"),
+    [
+        ([], "job paused"),
+        (["jobs.send"], "job paused"),
+        (["--queue", "bulk"], "queue paused"),
+        (["--queue", "mail"], None),
+    ],
+)
+def test_a_schedule_with_its_own_queue_waits_for_any_pause_but_that_of_its_jobs_queue(cli, scope, shown):
+    cli("schedule", "add", "jobs.send", "t7", "1h", '"a"', "--queue", "bulk")
+    cli("pause", *scope)
+    listed, why = cli("schedule", "list", "jobs.send").stdout, cli("why", "jobs.send").stdout
+    resumed = cli("resume", "jobs.send", "--schedule", "t7").stdout
+    cli("resume", *scope)
+    cli("schedule", "remove", "jobs.send", "t7")
+    if shown:
+        assert shown in listed
+        assert "It waits for the pause to end." in why
+        assert f"`{' '.join(['sched resume', *scope])}` lets it go on" in resumed
+    else:
+        assert "paused" not in listed
+        assert "Next at" in why
+        assert resumed == "Resumed the schedule t7 of jobs.send.\n"
+
+
 def test_a_bad_schedule_is_not_stored(cli, listing):
     assert "hour" in cli("schedule", "add", "jobs.echo", "x", "0 25 * * *", code=2).stderr
     assert "'to'" in cli("schedule", "add", "jobs.send", "x", "1h", code=2).stderr

@@ -1,22 +1,29 @@
-"""An outlook says when a job or a schedule fires next, or what keeps it from firing, alike on every page."""
+"""An outlook says when a job or a schedule fires next, or what keeps it from firing.
+
+The commands and the dashboard both go by it, so that they agree.
+"""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from itertools import islice
+from shlex import quote
 from time import time
 from typing import Literal, NamedTuple
 
-from sched_jobs import AsyncClient
 from sched_protocol.records import JobInfo, QueueInfo, ScheduleInfo, Status
 from sched_protocol.schedules import Calendar, Once, Schedule
 from sched_protocol.schedules.calendars.stretches import just_before
 from sched_protocol.schedules.zones import offset_at
 from sched_supervisor.formatting import WITH_ZONE, local, zone
 
-from .queries import leader_status
-
 _DAYS_OFF = 3
+
+
+class Pause(NamedTuple):
+    text: str
+    command: str
+    """This command lifts it."""
 
 
 class Outlook(NamedTuple):
@@ -38,14 +45,20 @@ class Outlooks:
         self.queues = queues
         self.paused_queues = {queue.name for queue in queues if queue.paused}
 
-    def pause_of(self, job: JobInfo, queue: str | None = None) -> str:
-        """The pause that holds the job's runs, in words. It also holds while an earlier run goes on."""
+    def pauses(self, job: JobInfo | None, queue: str | None = None) -> Iterator[Pause]:
+        """The pauses that hold the job's runs in this queue, or else in the job's own."""
+        queue = queue or (job.spec.queue if job else None)
         if self.status.paused:
-            return "Everything is paused."
-        if job.paused:
-            return "The job is paused."
-        queue = queue or job.spec.queue
-        return f"Queue {queue} is paused." if queue in self.paused_queues else ""
+            yield Pause("Everything is paused", "sched resume")
+        if job and job.paused:
+            yield Pause("The job is paused", f"sched resume {quote(job.name)}")
+        # While everything is paused, a queue's own pause cannot be told from that.
+        if queue in self.paused_queues and not self.status.paused:
+            yield Pause(f"Queue {queue} is paused", f"sched resume --queue {quote(queue)}")
+
+    def pause_of(self, job: JobInfo, queue: str | None = None) -> str:
+        """The first of those in a sentence, or no text. The job's state hides it while a run goes on."""
+        return next((f"{pause.text}." for pause in self.pauses(job, queue)), "")
 
     def of_job(self, job: JobInfo) -> Outlook:
         if cause := self.pause_of(job):
@@ -104,7 +117,3 @@ def time_in(own: tzinfo | None, slot: float) -> str:
     """The slot's time in a schedule's own zone, or nothing if the reader's clocks show the same."""
     differs = own and offset_at(own, slot) != offset_at(zone(), slot)
     return local(slot, "%a %H:%M %Z", own) if differs else ""
-
-
-async def fetch_outlooks(client: AsyncClient) -> Outlooks:
-    return Outlooks(await leader_status(client), await client.queues())
