@@ -1,6 +1,5 @@
 """`sched pause` holds back a job, a schedule, a queue or everything, and `sched resume` lets it go."""
 
-
 import click
 
 from sched_protocol.requests import FindSchedules

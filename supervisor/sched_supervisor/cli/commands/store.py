@@ -8,7 +8,14 @@ import click
 
 from sched_protocol.limits import MIB
 from sched_protocol.text import one_line, plural
-from sched_supervisor.cli.options.connection import address, connect, is_local, listens, store_setting
+from sched_supervisor.cli.options.connection import (
+    address,
+    connect,
+    is_local,
+    listens,
+    required_store_in,
+    store_setting,
+)
 from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import say
@@ -62,7 +69,7 @@ def _store_in_use() -> str:
         if (status := connect().status()).standby:
             raise Failure("This supervisor stands by for a PostgreSQL store, which pg_dump backs up.")
         return status.store
-    return store_setting() or os.path.join(folder, DEFAULT_FILE)
+    return store_setting() or required_store_in(folder)
 
 
 def _local_folder() -> str:

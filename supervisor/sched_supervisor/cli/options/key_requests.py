@@ -11,11 +11,11 @@ from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 from sched_supervisor.server.offline import offline_store
 from sched_supervisor.store import StoreError
-from sched_supervisor.store.location import DEFAULT_FILE, MEMORY, postgres_url, require_psycopg, sqlite_path
+from sched_supervisor.store.location import MEMORY, postgres_url, require_psycopg, sqlite_path
 from sched_supervisor.store.tables.keys import KeyTables
 from sched_worker.system.pid_lock import LockHeld
 
-from .connection import address, connect, is_local, listens, patience, store_setting
+from .connection import address, connect, is_local, listens, patience, required_store_in, store_setting
 
 KeyRequest = AddKey | RevokeKey | ListKeys
 
@@ -56,8 +56,9 @@ def _ask_postgres(request: KeyRequest, url: str) -> Any:
 
 
 def _ask_sqlite(request: KeyRequest, location: str | None, folder: str) -> Any:
-    _check_folder(location, folder)
-    path = sqlite_path(location or os.path.join(folder, DEFAULT_FILE))
+    if os.geteuid() == 0 and os.path.isdir(folder) and os.stat(folder).st_uid != 0:
+        raise Failure(f"Run this as the owner of {folder}, whose supervisor could not open root's files.")
+    path = sqlite_path(location or required_store_in(folder))
     if not (isinstance(request, AddKey) or os.path.exists(path)):
         return _without_store(request, path)
     if path == MEMORY:
@@ -72,13 +73,3 @@ def _ask_sqlite(request: KeyRequest, location: str | None, folder: str) -> Any:
 def _without_store(request: KeyRequest, label: str) -> Any:
     note(f"There is no store at {label}.")
     return [] if isinstance(request, ListKeys) else False
-
-
-def _check_folder(location: str | None, folder: str) -> None:
-    if not os.path.isdir(folder):
-        return
-    if os.geteuid() == 0 and os.stat(folder).st_uid != 0:
-        raise Failure(f"Run this as the owner of {folder}, whose supervisor could not open root's files.")
-    names = os.listdir(folder)
-    if not location and "workers" in names and DEFAULT_FILE not in names:
-        raise Failure(f"The supervisor of {folder} keeps its store elsewhere. Name that with --store.")

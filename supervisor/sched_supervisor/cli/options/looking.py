@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, cast
 import click
 
 from sched_jobs import Client
-from sched_jobs.net.local_inbox import LocalInbox
 from sched_protocol.errors import Forbidden, Unreachable
 from sched_protocol.locations import DEFAULT_STATE
 from sched_protocol.postgres_urls import postgres_url
@@ -17,7 +16,17 @@ from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 from sched_supervisor.cli.output.wording import FROM_STORE
 
-from .connection import address, client_of, connect, glance, is_local, listens, not_running, store_setting
+from .connection import (
+    address,
+    client_of,
+    connect,
+    glance,
+    is_local,
+    listens,
+    not_running,
+    store_in,
+    store_setting,
+)
 
 if TYPE_CHECKING:
     from sched_supervisor.server.stored_answers import StoredAnswers
@@ -93,15 +102,12 @@ def _stand_in(stored: "StoredAnswers", absence: str) -> Client:
 
 
 def _store_of(folder: str) -> str:
-    from sched_supervisor.store.location import DEFAULT_FILE
     from sched_supervisor.store.reader import NoStore
 
     # The settings' store may be in use by a supervisor whose folder was misspelt.
     if (setting := store_setting()) and (folder == DEFAULT_STATE or os.path.isdir(folder)):
         return setting
-    path = os.path.join(folder, DEFAULT_FILE)
-    # A file that `sched migrate` has left behind would pass for the store.
-    if LocalInbox(folder).store() or (os.path.isdir(f"{folder}/workers") and not os.path.exists(path)):
+    if (path := store_in(folder)) is None:
         raise NoStore("Its store is elsewhere: to read that, name it in SCHED_STORE.")
     return path
 

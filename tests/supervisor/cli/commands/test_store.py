@@ -19,7 +19,7 @@ def test_a_backup_needs_a_store_on_this_machine(cli):
     assert "supervisor's machine" in cli("--address", "tcp://127.0.0.1:1", "backup", "copy.db", code=1).stderr
 
 
-def test_a_stopped_supervisors_store_moves_to_postgresql(cli, supervisor, postgres_url):
+def test_a_stopped_supervisors_store_moves_to_postgresql_for_good(cli, supervisor, postgres_url):
     supervisor.serve(JOBS, workers=1)
     run = supervisor.client.using(delay="1h").enqueue("jobs.send", "a")
     assert str(supervisor.pid) in cli("migrate", postgres_url, code=1).stderr
@@ -27,3 +27,8 @@ def test_a_stopped_supervisors_store_moves_to_postgresql(cli, supervisor, postgr
     assert "with 1 run" in cli("migrate", postgres_url).stdout
     supervisor.start("jobs", "--store", postgres_url, workers=1)
     assert supervisor.client.show(run.id).args == ("a",)
+
+    supervisor.stop()
+    # The file that was left behind is no longer the store.
+    for words in ["backup", "copy.db"], ["keys", "list"], ["keys", "add", "shop", "--role", "client"]:
+        assert "keeps its store elsewhere" in cli(*words, code=1).stderr
