@@ -1,4 +1,4 @@
-"""A pool starts each worker process by running this module."""
+"""A pool starts each worker process, or with `--preload` their template, by running this module."""
 
 import os
 import sys
@@ -6,7 +6,12 @@ import sys
 import msgspec
 
 from .child.main import Worker
-from .messages import WORKER_ARGS, WorkerArgs
+from .messages import WORKER_ARGS, TemplateArgs, WorkerArgs
 
 if __name__ == "__main__":  # multiprocessing imports this again in a job's children.
-    sys.exit(Worker(msgspec.json.decode(os.environ.pop(WORKER_ARGS), type=WorkerArgs)).serve())
+    args = msgspec.json.decode(os.environ.pop(WORKER_ARGS), type=WorkerArgs | TemplateArgs)
+    if isinstance(args, WorkerArgs):
+        sys.exit(Worker(args.crash_log).serve(args))
+    from .child.template import Template
+
+    sys.exit(Template(args).serve())

@@ -41,3 +41,5 @@ class PoolConfig(Struct, frozen=True):
     """How long running jobs may take to finish at a stop."""
     watch: bool = False
     """Whether to reload when a loaded file of the project changes."""
+    preload: bool = False
+    """Whether the workers are forked from a process that has imported the code."""

@@ -2,7 +2,7 @@
 
 import signal
 import struct
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ WORKER_ARGS = "SCHED_WORKER_ARGS"
 MARK = "SCHED_WORKER_MARK"
 """Every process that a worker starts inherits this variable, by which it is found when the worker is gone."""
 SOCKET = "pool.sock"
+FORK_MESSAGE_BYTES = 128 * 1024
 STACK_SIGNAL = signal.SIGUSR2
 """It makes a worker write down its stacks, even while C code holds the GIL."""
 
@@ -46,7 +47,7 @@ class Role(Struct):
         return queue not in self.excluded if self.queues is None else queue in self.queues
 
 
-class WorkerArgs(Struct):
+class WorkerArgs(Struct, tag=True):
     """A new worker starts from these alone."""
 
     role: Role
@@ -64,6 +65,34 @@ class WorkerArgs(Struct):
     def descriptors(self) -> tuple[int, ...]:
         """The worker inherits these."""
         return self.tickets, self.control, self.parent_pipe, self.output
+
+
+class TemplateArgs(Struct, tag=True):
+    """A template starts from these. Of the role, only what it loads counts."""
+
+    role: Role
+    crash_log: str
+    requests: int
+    """Each request for a fork brings a socket, on which the fork says Launched and gets BecomeWorker."""
+    reports: int
+    parent_pipe: int
+
+    @property
+    def descriptors(self) -> tuple[int, ...]:
+        """The template inherits these."""
+        return self.requests, self.reports, self.parent_pipe
+
+
+class Launched(NamedTuple):
+    pid: int
+    started_at: float
+
+
+class BecomeWorker(NamedTuple):
+    """It comes with the descriptor for the worker's output, and then those of the arguments."""
+
+    args: WorkerArgs
+    mark: str
 
 
 class Batch(Message):
@@ -138,6 +167,10 @@ class SourcesLoaded(Message):
     paths: list[str]
 
 
+class Preloaded(Message):
+    """The template is ready to fork."""
+
+
 class RunsDone(Message):
     outcomes: list[Outcome]
 
@@ -166,6 +199,7 @@ class AuditReply(Message):
 ToWorker = Batch | Start | Probe | Audit | ReportLost | Shutdown
 Control = HaltRun | WithdrawHalt | RenewAllowance
 """These go through the control pipe, as the worker's main thread may be busy with a job."""
+FromTemplate = SourcesLoaded | Preloaded
 FromWorker = (
     Booted
     | StartConfirmed

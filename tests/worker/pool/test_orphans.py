@@ -11,7 +11,7 @@ from tests.harness import is_alive, wait_until
 def test_a_worker_whose_pool_died_before_arming_the_parent_pipe_ends_by_itself(
     tmp_path, monkeypatch, reactor
 ):
-    monkeypatch.setattr(process, "_kill_group_when_closed", lambda *_: None)
+    monkeypatch.setattr(process, "kill_group_when_closed", lambda *_: None)
     worker = process.WorkerProcess(
         reactor,
         SubprocessLauncher(reactor),

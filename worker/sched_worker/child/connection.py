@@ -28,13 +28,13 @@ class PoolConnection:
     """This connects a worker to its pool. The main thread receives, and any thread may send, in order."""
 
     def __init__(self) -> None:
-        self._context = zmq.Context()
         self._lock = threading.RLock()
-        self._pid = os.getpid()
-        self._receiver: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
-        self._sender: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
 
     def connect(self, folder: str) -> None:
+        self._pid = os.getpid()
+        self._context = zmq.Context()
+        self._receiver: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
+        self._sender: zmq.Socket[bytes] = self._context.socket(zmq.DEALER)
         with socket_path(folder, messages.SOCKET) as path:
             for socket, identity in (self._receiver, f"{self._pid}"), (self._sender, f"{self._pid}+"):
                 socket.set(zmq.ROUTING_ID, identity.encode())

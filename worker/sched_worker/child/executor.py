@@ -46,6 +46,11 @@ class Executor:
         watch_coroutines()
         os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
 
+    def after_fork(self) -> None:
+        """This process is a worker that a template has forked, and not a job's child."""
+        self._is_fork = False
+        self._main_loop.after_fork()
+
     def add_jobs(self, jobs: dict[str, Job[..., Any]]) -> None:
         self._jobs |= jobs
         self.async_jobs |= {name for name, job in jobs.items() if is_async(job)}

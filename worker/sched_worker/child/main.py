@@ -32,32 +32,52 @@ _decode_control = msgspec.msgpack.Decoder(messages.Control).decode
 
 
 class Worker:
-    def __init__(self, args: messages.WorkerArgs) -> None:
-        self._args = args
-        self._role = args.role
-        for descriptor in args.descriptors:
-            os.set_inheritable(descriptor, False)
-        self._crash_log = os.open(args.crash_log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    """A template makes and loads one too, which each of its forks then serves with."""
+
+    def __init__(self, crash_log: str) -> None:
+        """This prepares the process for the user's code. It starts no thread, and connects to nothing."""
+        self._crash_log = _open_crash_log(crash_log)
         faulthandler.enable(self._crash_log)
         faulthandler.register(messages.STACK_SIGNAL, self._crash_log)
-        self._output = Output(args.output, args.descriptors)
-        self._journal = Journal(args.journal)
-        self._tickets = Tickets(args.tickets, self._journal)
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Else it ends the main thread alone, and runs hang.
+        self._output = Output()
         self._connection = PoolConnection()
         self._sender = OutcomeSender(self._connection.send)
         self._executor = Executor(self._connection)
         self._side_by_side: SideBySide | None = None
-        self._sources = LoadedSources()
+        self._program: Program | None = None
+        self.sources = LoadedSources()
 
-    def serve(self) -> int:
+    def load(self, role: messages.Role) -> Program:
+        """Import the code, once. Raises BootError."""
+        if self._program is None:
+            self._program = discover(role.code, threads=role.threads)
+            self._executor.add_jobs(self._program.jobs)
+        return self._program
+
+    def note_boot_error(self, error: BootError) -> None:
+        os.write(self._crash_log, str(error).encode(errors="backslashreplace"))
+
+    def after_fork(self, crash_log: str) -> None:
+        os.dup2(own := _open_crash_log(crash_log), self._crash_log, inheritable=False)
+        os.close(own)
+        self._executor.after_fork()
+
+    def serve(self, args: messages.WorkerArgs) -> int:
+        self._args = args
+        self._role = args.role
+        for descriptor in args.descriptors:
+            os.set_inheritable(descriptor, False)
+        self._output.capture.watch(args.output, args.descriptors)
+        self._journal = Journal(args.journal)
+        self._tickets = Tickets(args.tickets, self._journal)
         # gevent cannot patch a process in which `threading` knows a second thread.
         start_new_thread(self._read_control_pipe, ())
         self._connection.connect(self._args.folder)  # It waits even for a dead pool, so the thread is first.
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Else it ends the main thread alone, and runs hang.
         try:
             program = self._boot()
         except BootError as error:
-            os.write(self._crash_log, str(error).encode(errors="backslashreplace"))
+            self.note_boot_error(error)
             if self._role.reports_sources:
                 self._report_sources(error)
                 self._connection.close()
@@ -83,8 +103,7 @@ class Worker:
         return 0
 
     def _boot(self) -> Program:
-        program = discover(self._role.code, threads=self._role.threads).serving(self._role.serves)
-        self._executor.add_jobs(program.jobs)
+        program = self.load(self._role).serving(self._role.serves)
         for hook in program.boot:
             if failure := call_hook(hook, self._complete):
                 raise BootError(failure)
@@ -101,7 +120,7 @@ class Worker:
         self._executor.async_runner().complete(work)
 
     def _report_sources(self, error: BaseException | None = None) -> None:
-        if paths := self._sources.new(error):
+        if paths := self.sources.new(error):
             self._connection.send(messages.SourcesLoaded(paths))
 
     def _receive(self) -> messages.ToWorker:
@@ -161,3 +180,7 @@ class Worker:
         except OSError:
             return  # A job closed the pipe, so the worker ends after that job.
         os.killpg(0, signal.SIGKILL)  # The pool is gone.
+
+
+def _open_crash_log(path: str) -> int:
+    return os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -29,6 +29,9 @@ class MainLoop:
         self._thread = threading.get_native_id()
         when_imported("asyncio", self._follow)
 
+    def after_fork(self) -> None:
+        self._thread = threading.get_native_id()
+
     def get(self) -> "AbstractEventLoop":
         """The loop, which is now the current one. From here on, the application cannot choose another."""
         loop = self._make_current()

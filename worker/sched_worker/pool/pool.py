@@ -17,8 +17,8 @@ from .accounting.ports import Emit
 from .lease import Lease
 from .recovery import recover
 from .shedding import Shedder
+from .workers.files import WorkerFiles
 from .workers.manager import WorkerManager
-from .workers.process import WorkerFiles
 
 _UNLEASED_HEARTBEAT = 5.0
 _RESULT_BYTES = 16 * MIB

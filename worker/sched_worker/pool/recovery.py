@@ -10,7 +10,7 @@ from sched_protocol.pool.messages import AttemptsEnded, pid_of
 from sched_worker.system.journal import SIZE, Journal
 from sched_worker.system.process_tree import is_our_session, kill_marked, kill_trees
 
-from .workers.process import JOURNAL_SUFFIX, WorkerFiles
+from .workers.files import WorkerFiles, marks_in
 
 _DYING_SECONDS = 0.5
 
@@ -30,7 +30,7 @@ class _FoundWorker(NamedTuple):
 
 def recover(folder: str) -> Recovered:
     """End all that the last pool in this folder left."""
-    marks = _marks_in(folder)
+    marks = marks_in(folder)
     endings = _end(marks, _find_workers(folder, marks))
     return Recovered(endings, [WorkerFiles.of(folder, mark) for mark in marks])
 
@@ -38,7 +38,7 @@ def recover(folder: str) -> Recovered:
 def evict(folder: str, workers: Collection[str]) -> list[AttemptsEnded]:
     """End those of these workers that live in another pool's folder. Returns the ones seen to be dead."""
     try:
-        found = [each for each in _find_workers(folder, _marks_in(folder)) if each.journal.worker in workers]
+        found = [each for each in _find_workers(folder, marks_in(folder)) if each.journal.worker in workers]
     except OSError:  # the folder is out of sight, or its pool is tidying it
         return []
     endings = _end({each.mark for each in found}, found)
@@ -46,15 +46,11 @@ def evict(folder: str, workers: Collection[str]) -> list[AttemptsEnded]:
     return [ended for ended in endings if _dies(pid_of(ended.worker), deadline)]
 
 
-def _marks_in(folder: str) -> set[str]:
-    return {name.removesuffix(JOURNAL_SUFFIX) for name in os.listdir(folder) if name.endswith(JOURNAL_SUFFIX)}
-
-
 def _find_workers(folder: str, marks: Collection[str]) -> list[_FoundWorker]:
     found = []
     for mark in marks:
         path = WorkerFiles.of(folder, mark).journal
-        if (status := os.stat(path)).st_size == SIZE:
+        if os.path.exists(path) and (status := os.stat(path)).st_size == SIZE:
             journal = Journal(path)
             if pid := pid_of(journal.worker):
                 found.append(_FoundWorker(mark, journal, pid, started_at=status.st_mtime))

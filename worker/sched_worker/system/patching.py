@@ -1,7 +1,8 @@
 """A worker wraps some functions of other modules, where Python has no hook for what it must know."""
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import update_wrapper
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
@@ -10,6 +11,8 @@ from typing import Any
 
 IMPORTLIB = "<frozen importlib._bootstrap>"
 """A warning passes over the frames of this file, and names their caller."""
+FIND_AND_LOAD = "_find_and_load"
+"""Each first import of a module goes through this function of importlib's."""
 
 
 def wrap(owner: Any, name: str, wrapper: Callable[..., Any], file: str | None = None) -> None:
@@ -29,6 +32,17 @@ def wrap(owner: Any, name: str, wrapper: Callable[..., Any], file: str | None = 
     if isinstance(owner, ModuleType):
         replacement.__module__ = owner.__name__  # pickle looks for it there.
     setattr(owner, name, replacement)
+
+
+@contextmanager
+def wrapping(owner: Any, name: str, wrapper: Callable[..., Any], file: str | None = None) -> Iterator[None]:
+    """Wrap the function for the block alone."""
+    original = getattr(owner, name)
+    wrap(owner, name, wrapper, file)
+    try:
+        yield
+    finally:
+        setattr(owner, name, original)
 
 
 def pass_for(file: str, *functions: Any) -> None:

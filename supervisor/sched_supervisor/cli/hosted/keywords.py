@@ -26,6 +26,7 @@ class Keywords(TypedDict, total=False):
     max_memory: int | str | None
     grace: Duration | None
     watch: bool | None
+    preload: bool | None
     setup: str | None
     crontab: PathLike | Sequence[PathLike] | None
     state: PathLike | None

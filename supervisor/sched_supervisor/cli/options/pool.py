@@ -1,5 +1,6 @@
 """Every command that starts workers takes these options, which say what code to load and how to run it."""
 
+import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,9 +16,7 @@ from .types import DURATION, FUNCTION, MODULE, NAMES, POOL, SIZE, count
 
 _DEFAULTS = PoolConfig()
 
-setup_option = setting(
-    "--setup", type=FUNCTION, help="Call this in each worker before job modules are imported."
-)
+setup_option = setting("--setup", type=FUNCTION, help="Call this before job modules are imported.")
 crontab_option = setting(
     "--crontab",
     multiple=True,
@@ -42,6 +41,11 @@ pool_options = together(
         help="How long running jobs may take to finish at a stop.",
     ),
     setting("--watch/--no-watch", default=False, help="Reload when a loaded file of the project changes."),
+    setting(
+        "--preload/--no-preload",
+        default=False,
+        help="Import the code once and fork the workers, which then share its memory.",
+    ),
     click.argument("modules", nargs=-1, type=MODULE, envvar="SCHED_MODULES", metavar="[MODULE | FILE.py]..."),
     setup_option,
     crontab_option,
@@ -59,6 +63,8 @@ log_options = together(
 
 def pool_of(options: Mapping[str, Any]) -> PoolConfig:
     """Make a pool's configuration from what `pool_options` collected."""
+    if options["preload"] and sys.platform != "linux":
+        raise click.UsageError("--preload works only on Linux. Start with --no-preload here.")
     dedicated: dict[str, int] = {}
     for queue, workers in options["pool"]:
         if queue in dedicated:
@@ -75,4 +81,5 @@ def pool_of(options: Mapping[str, Any]) -> PoolConfig:
         max_memory=options["max_memory"],
         grace=options["grace"],
         watch=options["watch"],
+        preload=options["preload"],
     )

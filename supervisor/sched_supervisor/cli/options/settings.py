@@ -22,7 +22,7 @@ version_option = click.version_option(package_name="sched-supervisor", message="
 
 LISTS = frozenset({"modules", "crontab", "queues", "pool", "notify"})
 KEYS = LISTS | {
-    *("setup", "workers", "threads", "async-limit", "max-runs", "max-memory", "grace", "watch"),
+    *("setup", "workers", "threads", "async-limit", "max-runs", "max-memory", "grace", "watch", "preload"),
     *("state", "store", "paused", "keep-runs", "keep-for", "keep-bytes", "socket-group", "listen", "web"),
     *("log-format", "log-level", "lease", "connect", "address"),
 }

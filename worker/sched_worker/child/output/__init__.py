@@ -11,9 +11,9 @@ from .log_records import LogRecords
 
 
 class Output:
-    def __init__(self, reading_end: int, essential: tuple[int, ...]) -> None:
+    def __init__(self) -> None:
         """From now on, the standard streams and the log records of this process go to the pool."""
-        self.capture = OutputCapture(reading_end, essential)
+        self.capture = OutputCapture()
         for name in ("stdout", "stderr", "__stdout__", "__stderr__"):
             setattr(sys, name, self.capture.stream)
         self._records = LogRecords(self.capture)

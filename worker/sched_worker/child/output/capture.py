@@ -42,11 +42,15 @@ _collected: ContextVar[_Pieces | None] = ContextVar("sched_collected", default=N
 class OutputCapture(io.RawIOBase):
     name = "<output>"
 
-    def __init__(self, reading_end: int, essential: tuple[int, ...]) -> None:
+    def __init__(self) -> None:
         self._pipe = os.dup(1)
         self._unfinished_lines: dict[int | None, bytes] = {}
         self._relays: dict[_Relay, int] = {}
         os.register_at_fork(after_in_child=self._relays.clear)
+        self.stream = Stream(self)
+
+    def watch(self, reading_end: int, essential: tuple[int, ...]) -> None:
+        """Call this before the first run, with the descriptors that no job may close."""
         self._reading_end = reading_end
         watch = select.poll()
         for descriptor in (1, 2, self._pipe, *essential):
@@ -54,7 +58,6 @@ class OutputCapture(io.RawIOBase):
             watch.register(descriptor, select.POLLHUP)
         watch.register(reading_end, select.POLLIN)
         self._poll = watch.poll
-        self.stream = Stream(self)
 
     @contextmanager
     def collecting(self) -> Iterator[_Pieces]:

@@ -15,13 +15,10 @@ from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from sched_jobs.attempt import current
-from sched_worker.system.patching import IMPORTLIB, when_imported, wrap
+from sched_worker.system.patching import FIND_AND_LOAD, IMPORTLIB, when_imported, wrap
 
 from .attributes import Attributes
 from .settings import OF_MODULES, SETTINGS, Setting, Undo
-
-_IMPORT = "_find_and_load"
-"""Each first import of a module goes through this function of importlib's."""
 
 
 class _Change(NamedTuple):
@@ -56,7 +53,7 @@ class ProcessState:
         self._attributes = Attributes()
         self._is_noting = True
         wrap(threading.Thread, "start", self._start_thread)
-        wrap(vars(importlib)["_bootstrap"], _IMPORT, self._attributes.import_, IMPORTLIB)
+        wrap(vars(importlib)["_bootstrap"], FIND_AND_LOAD, self._attributes.import_, IMPORTLIB)
 
     def restore(self, run: int) -> str | None:
         """The run is no longer executing. Returns what could not be put back, if anything."""
@@ -125,4 +122,4 @@ class ProcessState:
 
 
 def _is_importing() -> bool:
-    return any(frame.f_code.co_name == _IMPORT for frame, _ in walk_stack(sys._getframe()))
+    return any(frame.f_code.co_name == FIND_AND_LOAD for frame, _ in walk_stack(sys._getframe()))

@@ -37,7 +37,7 @@ class Assignments:
         """It has the runs that are known to have been executing. The others are in a batch."""
         self._handed_at = 0.0
         self._journaled: dict[int, Outcome] = {}
-        self._output = OutputReader(port, clock, self.held, emit)
+        self._output = OutputReader(port.read_output, f"worker {port.pid}", clock, self.held, emit)
         self.halts = Halts(port, clock, stop_graces, self.kill, self._withdraw_if_unstarted)
         self._stall: Timer | None = None
         self._killed_because: str | None = None

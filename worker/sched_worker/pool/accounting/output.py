@@ -1,7 +1,7 @@
 """The output reader finds out which run wrote a worker's output, and bounds how much of it is kept."""
 
 import codecs
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from logging import WARNING, getLevelName
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from sched_protocol.pool.messages import LogEntry, OutputWritten, Task
 from sched_protocol.text import storable
 from sched_worker.messages import END_OF_RUN, FLAG, HEADER, RECORD_PART, TEXT
 
-from .ports import Emit, PoolClock, Timer, WorkerPort
+from .ports import Emit, PoolClock, Timer
 
 _TAIL_BYTES = OUTPUT_BYTES // 16
 _HEAD_BYTES = OUTPUT_BYTES - _TAIL_BYTES - 1024  # the rest is for the notices
@@ -36,8 +36,12 @@ class _Tagged(NamedTuple):
 
 
 class OutputReader:
-    def __init__(self, port: WorkerPort, clock: PoolClock, held: Mapping[int, Task], emit: Emit) -> None:
-        self._port = port
+    def __init__(
+        self, read: Callable[[], bytes], speaker: str, clock: PoolClock, held: Mapping[int, Task], emit: Emit
+    ) -> None:
+        """What none of the `held` runs has written is logged under the name `speaker`."""
+        self._read = read
+        self._speaker = speaker
         self._clock = clock
         self._held = held
         self._emit = emit
@@ -48,7 +52,7 @@ class OutputReader:
 
     def collect(self, finished: Iterable[int], shared: bool) -> None:
         """Read the pipe. `finished` must have been known before."""
-        if not (data := self._port.read_output()):
+        if not (data := self._read()):
             return
         pieces: dict[int | None, list[_Piece]] = {}
         ended = set(finished)
@@ -99,7 +103,7 @@ class OutputReader:
                 piece if isinstance(piece, LogEntry) else LogEntry.printed(piece.decode(errors="replace"))
                 for piece in pieces
             ]
-            log_entries(entries, f"worker {self._port.pid}")
+            log_entries(entries, self._speaker)
             return
         if run not in self._transcripts:
             self._transcripts[run] = _Transcript(self._held[run])

@@ -2,7 +2,6 @@
 
 import errno
 import logging
-import signal
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -17,8 +16,7 @@ from sched_worker.pool.accounting.ports import Emit
 from sched_worker.system.process_tree import describe_exit
 from sched_worker.system.reactor import Reactor
 
-from .launcher import Launcher
-from .subprocess_launcher import SubprocessLauncher
+from .launcher import BootFailure, Launcher
 
 _RESPAWN_SECONDS = 0.005  # the dead worker's run goes first
 _FIRST_BACKOFF = 0.25
@@ -54,12 +52,14 @@ class Generations:
         reactor: Reactor,
         code_id: str,
         emit: Emit,
+        new_launcher: Callable[[Code], Launcher],
         start_worker: Callable[[WorkerSpec], WorkerHandle],
     ) -> None:
         self._config = config
         self._reactor = reactor
         self._code_id = code_id
         self._emit = emit
+        self._new_launcher = new_launcher
         self._start_worker = start_worker
         self.failure: str | None = None
         """Why the first generation could not boot."""
@@ -70,12 +70,13 @@ class Generations:
         """For each booting worker, how many failed in a row before it."""
         self._defined: JobsDefined | None = None
         self._boot_error: str | None = None
+        self._reload_has_failed = False
         self._numbers = count(1)
 
     @property
     def boots(self) -> bool:
-        """Whether the last worker that tried could boot."""
-        return self._boot_error is None
+        """Whether the files on disk could be booted at the last try."""
+        return self._boot_error is None and not self._reload_has_failed
 
     def snapshot(self) -> list[PoolEvent]:
         events: list[PoolEvent] = [self._defined] if self._defined else []
@@ -90,7 +91,7 @@ class Generations:
         except ValueError as error:
             self._abandon_boot(str(error))
             return
-        self._booting = Generation(next(self._numbers), code, SubprocessLauncher(self._reactor))
+        self._booting = Generation(next(self._numbers), code, self._new_launcher(code))
         for spec in self._specs_of(self._booting):
             self._spawn(spec)
         self._promote_if_booted()
@@ -120,13 +121,10 @@ class Generations:
         if handle.booted:
             log.warning("Worker %d %s. Starting another.", handle.port.pid, describe_exit(code))
             self._reactor.after(_RESPAWN_SECONDS, partial(self._spawn, spec))
-        elif code == -signal.SIGKILL and failed_boots < _KILLED_BOOTS:
-            self._spawn(spec, failed_boots + 1)
         else:
-            error = handle.port.crash_log()
-            if not (code == 1 and error):  # else the worker itself has said why
-                error = f"a worker {describe_exit(code)} while booting\n{error}".strip()
-            self._fail_boot(spec, failed_boots, error)
+            self._fail_boot(
+                spec, failed_boots, BootFailure.of_exit("a worker", code, handle.port.crash_log())
+            )
 
     def _specs_of(self, generation: Generation) -> list[WorkerSpec]:
         config = self._config
@@ -141,17 +139,22 @@ class Generations:
         return [handle for handle, spec in self._specs.items() if spec.generation is generation]
 
     def _spawn(self, spec: WorkerSpec, failed_boots: int = 0) -> None:
-        if spec.generation not in (self.serving, self._booting):
-            return
+        if spec.generation in (self.serving, self._booting):
+            spec.generation.launcher.prepare(
+                partial(self._launch, spec, failed_boots), partial(self._fail_boot, spec, failed_boots)
+            )
+
+    def _launch(self, spec: WorkerSpec, failed_boots: int) -> None:
         try:
             handle = self._start_worker(spec)
         except OSError as error:
             # On a full disk the process must stay up, so that runs can be deleted to make room.
-            waits_for_room = error.errno in (errno.ENOSPC, errno.EDQUOT) and not self.serving
-            react = self._retry_boot if waits_for_room else self._fail_boot
-            react(spec, failed_boots, f"cannot start a worker: {error}")
+            if error.errno in (errno.ENOSPC, errno.EDQUOT) and not self.serving:
+                self._retry_boot(spec, failed_boots, f"cannot start a worker: {error}")
+            else:
+                self._fail_boot(spec, failed_boots, BootFailure(f"cannot start a worker: {error}"))
         else:
-            handle.may_recycle = self.boots
+            handle.may_recycle = self._boot_error is None
             self._specs[handle] = spec
             self._failed_boots[handle] = failed_boots
 
@@ -172,17 +175,20 @@ class Generations:
         self.serving = self._booting
         self._booting = None
         self._retire(previous)
+        self._reload_has_failed = False
         self._set_boot_error(None)
         if previous:
             self._emit(Reloaded(None))
 
-    def _fail_boot(self, spec: WorkerSpec, failed_boots: int, error: str) -> None:
-        if spec.generation is self._booting:
-            self._abandon_boot(error)
-            if self.serving:  # A replacement would import the same files.
-                self._set_boot_error(f"{_FAILED_RELOAD} {error}")
-        else:
-            self._retry_boot(spec, failed_boots, error)
+    def _fail_boot(self, spec: WorkerSpec, failed_boots: int, failure: BootFailure) -> None:
+        if failure.is_killed and failed_boots < _KILLED_BOOTS:
+            self._spawn(spec, failed_boots + 1)
+        elif spec.generation is self._booting:
+            self._abandon_boot(failure.error)
+            if self.serving and not self.serving.launcher.keeps_code:
+                self._set_boot_error(f"{_FAILED_RELOAD} {failure.error}")
+        elif spec.generation is self.serving:
+            self._retry_boot(spec, failed_boots, failure.error)
 
     def _retry_boot(self, spec: WorkerSpec, failed_boots: int, error: str) -> None:
         self._set_boot_error(error)
@@ -193,6 +199,7 @@ class Generations:
         self._retire(self._booting)
         self._booting = None
         if self.serving:
+            self._reload_has_failed = True
             self._emit(Reloaded(error))
         else:
             self.failure = error

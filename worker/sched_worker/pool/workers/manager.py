@@ -8,7 +8,7 @@ from itertools import count
 
 from sched_protocol.pool.messages import Cancel, PoolEvent, ReportLost, WorkerCommand, WorkerStarted, pid_of
 from sched_protocol.text import one_line
-from sched_worker.config import PoolConfig
+from sched_worker.config import Code, PoolConfig
 from sched_worker.messages import (
     AllowanceSpent,
     Booted,
@@ -25,10 +25,13 @@ from sched_worker.pool.lease import Lease
 from sched_worker.system.process_tree import describe_exit
 from sched_worker.system.reactor import Reactor, Timer
 
+from .files import WorkerFiles
 from .generations import Generations, WorkerSpec
-from .process import WorkerFiles, WorkerProcess
+from .launcher import Launcher
+from .process import WorkerProcess
 from .socket import WorkerSocket
 from .source_watch import SourceWatch
+from .subprocess_launcher import SubprocessLauncher
 
 _INSPECT_SECONDS = 1.0
 
@@ -57,7 +60,9 @@ class WorkerManager:
         self._emit = emit
         self._discard = discard
         self.stopping = False
-        self._generations = Generations(config, reactor, code_id, emit, self._start_worker)
+        self._generations = Generations(
+            config, reactor, code_id, emit, self._new_launcher, self._start_worker
+        )
         self._socket = WorkerSocket(reactor, folder, self._on_message)
         self._handles: dict[int, WorkerHandle] = {}
         self._marks: dict[int, str] = {}
@@ -142,6 +147,22 @@ class WorkerManager:
         log.info("Reloading, as %s has changed.", one_line(os.path.relpath(path)))
         self.reload()
 
+    def _on_sources(self, paths: list[str], loaded_after: float) -> None:
+        assert self._source_watch
+        self._source_watch.add(paths, loaded_after)
+
+    def _new_mark(self) -> str:
+        """All are equally long, as a forked worker writes its own over its template's."""
+        return f"{self._pool}-{next(self._numbers):010x}"
+
+    def _new_launcher(self, code: Code) -> Launcher:
+        if not self._config.preload:
+            return SubprocessLauncher(self._reactor)
+        from .fork_launcher import ForkLauncher
+
+        role = Role(code, self._config.threads, None, [], self._config.watch)
+        return ForkLauncher(self._reactor, role, self._folder, self._new_mark, self._on_sources)
+
     def _start_worker(self, spec: WorkerSpec) -> WorkerHandle:
         """Raises OSError."""
         config = self._config
@@ -153,7 +174,7 @@ class WorkerManager:
             role=Role(spec.generation.code, config.threads, spec.queues, spec.excluded, config.watch),
             folder=self._folder,
             pool=self._pool,
-            mark=f"{self._pool}-{next(self._numbers)}",
+            mark=self._new_mark(),
         )
         profile = WorkerStarted(
             worker=process.id,
@@ -193,8 +214,7 @@ class WorkerManager:
                 self._awaiting_allowance[pid] = handle
                 self.admit_results(self._admits_results)
             case SourcesLoaded():
-                assert self._source_watch
-                self._source_watch.add(message.paths, loaded_after=handle.started_at)
+                self._on_sources(message.paths, handle.started_at)
             case _:
                 handle.receive(message)
                 if isinstance(message, Spoiled) and handle.needs_recycling():

@@ -1,0 +1,28 @@
+"""An event loop that an import has made stays the same object, and each worker gives it new descriptors."""
+
+import selectors
+import sys
+from typing import Any
+
+from .objects import instances_of
+
+
+class Loops:
+    def __init__(self) -> None:
+        """A loop that watches more than its own wake-up socket is left out, and so refused."""
+        loops = instances_of("asyncio.selector_events", "BaseSelectorEventLoop")
+        self._of_asyncio: list[Any] = [
+            loop
+            for loop in loops
+            if not (loop.is_closed() or loop._signal_handlers) and len(loop._selector.get_map()) == 1
+        ]
+        for loop in self._of_asyncio:  # asyncio has no public way to carry a loop over a fork.
+            loop._close_self_pipe()
+            loop._selector.close()
+
+    def renew(self) -> None:
+        for loop in self._of_asyncio:
+            loop._selector = selectors.DefaultSelector()
+            loop._make_self_pipe()
+        if gevent := sys.modules.get("gevent"):
+            gevent.reinit()
