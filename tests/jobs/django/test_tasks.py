@@ -36,6 +36,43 @@ def test_a_task_gives_its_result_with_all_that_django_documents(site):
     """)
 
 
+def test_a_run_has_only_the_arguments_that_the_task_was_given(site):
+    site.check("""
+        at_once = tasks.echo.enqueue("plain", size=1)
+        with transaction.atomic():
+            after_commit = tasks.echo.enqueue("plain", size=1)
+        for result in at_once, after_commit:
+            assert finished(result).status == "SUCCESSFUL"
+        runs = Client().runs(job="shop.tasks.echo", limit=2)
+        assert [run.arguments for run in runs] == ["'plain', size=1"] * 2
+        assert Client().runs(search="default") == []
+    """)
+
+
+def test_a_result_names_the_backend_that_it_went_through(site):
+    site.check("""
+        for alias in "default", "hasty":
+            result = finished(tasks.ship.using(backend=alias).enqueue(0))
+            found = tasks.ship.get_result(result.id)
+            assert (found.backend, found.task.backend, found.kwargs) == (alias, alias, {})
+    """)
+
+
+def test_a_run_that_the_first_release_stored_keeps_its_id_and_backend(site):
+    site.check("""
+        from sched_jobs.django import result_ids
+
+        early = result_ids.new("shop.tasks.ship")
+        order = Order.objects.create(item="stored")
+        label = {"id": early, "backend": "hasty"}
+        assert Client().enqueue("shop.tasks.ship", order.pk, _django=label).result(60) == "stored"
+        assert Signal.objects.filter(result_id=early).count() == 2
+        found = tasks.ship.get_result(Client().runs(limit=1)[0].id)
+        assert (found.id, found.backend, found.kwargs) == (early, "hasty", {})
+        order.delete()
+    """)
+
+
 def test_a_failure_keeps_its_class_and_traceback(site):
     site.check("""
         for how, kind in {"own": tasks.OutOfStock, "builtin": KeyError, "unserialisable": TypeError}.items():

@@ -13,7 +13,7 @@ from sched_jobs.durable import current_workflow
 from sched_protocol.errors import UnknownRun
 
 from . import result_ids
-from .results import LABEL, Label, amend, new_result, result_of
+from .results import amend, backend_key, new_result, result_of
 from .task_jobs import job_for, task_of
 from .tasks_api import BaseTaskBackend, Task, TaskResult, TaskResultDoesNotExist, task_enqueued
 
@@ -43,8 +43,9 @@ class Backend(BaseTaskBackend):
             priority=int(task.priority),
             at=task.run_after and task.run_after.astimezone(),  # It is naive if USE_TZ is off.
             unique=early_id,
+            meta=None if self._is_declared_for(job.name) else {backend_key(job.name): self.alias},
             on_commit=waits,
-        ).enqueue(*result.args, **result.kwargs, **{LABEL: Label(id=early_id, backend=self.alias)})
+        ).enqueue(*result.args, **result.kwargs)
 
         def announce() -> str:
             amend(result, id=early_id or run.ref, enqueued_at=(now := timezone.now()))
@@ -74,3 +75,9 @@ class Backend(BaseTaskBackend):
         if not str(result_id).isdigit():  # A run that went through the inbox does not know its ref.
             amend(result, id=result_id)
         return result
+
+    def _is_declared_for(self, job: str) -> bool:
+        try:
+            return task_of(job).backend == self.alias
+        except ImportError:
+            return False

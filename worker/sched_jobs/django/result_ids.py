@@ -19,11 +19,16 @@ def new(job: str) -> str:
     return f"{_digest(job)}-{token_hex(12)}"
 
 
+def is_early(text: str) -> bool:
+    """Whether `new` could have made this."""
+    return bool(re.fullmatch(r"[0-9a-f]{12}-[0-9a-f]{24}", text))
+
+
 def find(result_id: str) -> Run[Any]:
     """Raises UnknownRun."""
     client = Client()
-    if early := re.fullmatch(r"([0-9a-f]{12})-[0-9a-f]{24}", result_id):
-        if run := client.find(_job_with(early[1]), result_id):
+    if is_early(result_id):
+        if run := client.find(_job_with(result_id.partition("-")[0]), result_id):
             return run
         raise UnknownRun.named(result_id)
     return client.get(result_id)

@@ -6,20 +6,21 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, ParamSpec, TypedDict, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from django.conf import settings
 from django.utils import timezone
 
 from sched_protocol.records import AttemptInfo, Ending, RunState, RunStatus
 
+from . import result_ids
 from .tasks_api import Task, TaskError, TaskResult, TaskResultStatus, normalize_json
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 LABEL = "_django"
-"""This keyword argument carries the Label. Runs from `sched run` and from schedules have none."""
+"""In the runs that release 0.1.0 has stored, this keyword argument holds the result's id and its backend."""
 
 _STATUS: dict[RunState, TaskResultStatus] = {
     "queued": TaskResultStatus.READY,
@@ -34,11 +35,12 @@ _NO_ERROR = (None, "succeeded", "deferred")
 _NO_EXCEPTION = "sched_jobs.RunFailed"
 
 
-class Label(TypedDict, total=False):
-    """A label holds what Django knows of a run and the supervisor does not."""
+def backend_key(job: str) -> str:
+    """A run's meta has this if it went through another backend than its task's own.
 
-    id: str | None
-    backend: str
+    It names the job, as a job may pass its meta on to the tasks that it enqueues.
+    """
+    return f"backend of {job}"
 
 
 def new_result(
@@ -62,9 +64,10 @@ def new_result(
 
 def result_of(task: Task[..., Any], status: RunStatus) -> TaskResult[..., Any]:
     kwargs = status.kwargs
-    label: Label = kwargs.pop(LABEL, {})
+    label = kwargs.pop(LABEL, {})
+    early_id = status.unique if result_ids.is_early(status.unique or "") else label.get("id")
     task = task.using(
-        backend=label.get("backend"),
+        backend=status.meta.get(backend_key(status.job)) or label.get("backend"),
         queue_name=status.queue,
         priority=status.priority,
         run_after=_local(status.scheduled_for),
@@ -72,7 +75,7 @@ def result_of(task: Task[..., Any], status: RunStatus) -> TaskResult[..., Any]:
     attempts = status.history
     result: TaskResult[..., Any] = TaskResult(
         task=task,
-        id=label.get("id") or str(status.id),
+        id=early_id or str(status.id),
         status=_STATUS.get(status.state, TaskResultStatus.FAILED),
         enqueued_at=_local(status.enqueued_at),
         started_at=_local(attempts[0].started_at) if attempts else None,
