@@ -1,5 +1,6 @@
 """A fan-out takes few replays, and a workflow past a limit fails with its name."""
 
+import sys
 from contextlib import suppress
 
 import pytest
@@ -127,3 +128,40 @@ def test_timeouts_do_not_make_it_linger(sched, steps):
 
     start = sched.now
     assert (flow.enqueue().wait().finished_at - start).total_seconds() == pytest.approx(7200, abs=1)
+
+
+def test_a_step_equals_no_other_handle_and_comparing_them_takes_no_wait(sched, steps):
+    part = steps("part")
+    other = part.enqueue(1)
+    replays = []
+
+    @workflow
+    def flow():
+        replays.append(1)
+        step = part.enqueue(2)
+        return [step == other, other == step, step != other, step in [other, step]]
+
+    assert flow.enqueue().result() == [False, False, True, True]
+    assert len(replays) == 1
+
+
+def test_a_loop_over_first_calls_no_function_for_each_part_that_is_left(sched, steps):
+    part = steps("part")
+
+    @workflow
+    def flow(count):
+        left = part.enqueue_many([(n,) for n in range(count)])
+        left[-1].result()
+        left.reverse()
+        calls, order = [], []
+        sys.setprofile(lambda frame, event, arg: event == "call" and calls.append(1))
+        try:
+            while left:
+                order.append(done := context().first(*left))
+                left.remove(done)
+        finally:
+            sys.setprofile(None)
+        assert [each.result() for each in order] == [*range(count)]
+        return len(calls)
+
+    assert flow.enqueue(200).result() <= 10 * flow.enqueue(20).result()

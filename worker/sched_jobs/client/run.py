@@ -68,6 +68,8 @@ class Handle(Connected, Generic[R_co]):
     """A handle stands for one run, with the operations that Run and AsyncRun share."""
 
     __slots__ = ("_is_own", "_run", "_signature")
+    _is_step = False
+    """A step equals only itself, as asking for its id can make its workflow wait."""
 
     def __init__(
         self,
@@ -176,8 +178,10 @@ class Handle(Connected, Generic[R_co]):
         return changed.count > 0
 
     def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Handle) or other._is_step:
+            return False
         try:
-            return isinstance(other, Handle) and (self.ref == other.ref or self.id == other.id)
+            return self.ref == other.ref or self.id == other.id
         except NotCommitted:
             return False
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from functools import partial
 from inspect import isawaitable, unwrap
+from itertools import repeat
 from math import inf
 from traceback import clear_frames
 from typing import Any, NoReturn
@@ -29,7 +30,7 @@ from .keys import key_of
 from .log import Log
 from .new_calls import NewCalls
 from .retries import Failures
-from .step import Step, has_result, status_of, target_of
+from .step import Step, has_result, status_of, target_of, targets_of
 from .waits import join_fan_out, sleep_times, timed_out, timeout_seconds
 
 _DEBOUNCED_AT_A_TIME = 100
@@ -135,11 +136,12 @@ class Replay:
         return end if type(end) is RunEnded and has_result(end) else None
 
     def wait(self, run: Any, timeout: Duration | None) -> RunStatus:
-        return status_of(self._first_end([run], timeout), run)
+        _, end = self._first_end([run], timeout)
+        return status_of(end, run)
 
     def first(self, runs: Sequence[T], timeout: Duration | None) -> T:
-        winner = self._first_end(runs, timeout).run
-        return next(run for run in runs if target_of(run) == winner)
+        winner, _ = self._first_end(runs, timeout)
+        return winner
 
     def sleep(self, length: Duration | datetime) -> None:
         seconds, until = sleep_times(length)
@@ -205,20 +207,20 @@ class Replay:
             self._new.commands.cancels.append(target)
         return bool(unpack(answer))
 
-    def _first_end(self, runs: Sequence[Any], timeout: Duration | None) -> RunEnded:
-        wait = Wait([*map(target_of, runs)], seconds=timeout_seconds(timeout))
+    def _first_end(self, runs: Sequence[T], timeout: Duration | None) -> tuple[T, RunEnded]:
+        wait = Wait(targets_of(runs), seconds=timeout_seconds(timeout))
         if timeout is not None and (positions := self.log.timeouts.get(tuple(wait.runs))):
             self._hear(positions[0], wait)
             raise self._meet(positions.popleft(), timed_out(wait))
-        ends = self.log.ends
-        if (position := min((ends[run] for run in wait.runs if run in ends), default=None)) is None:
+        unfinished = len(self.log.entries)
+        if (position := min(map(self.log.ends.get, wait.runs, repeat(unfinished)))) == unfinished:
             self._suspend(wait, [target_of(run) for run in runs if not isinstance(run, Step)])
         self._hear(position, wait)
         end = self.log.entries[position]
         assert type(end) is RunEnded
         if end.state != "succeeded":
             self._failures.meet_run(position, end.run)
-        return end
+        return runs[wait.runs.index(end.run)], end
 
     def _once(self, subject: str, call: bytes, make: Callable[[], bytes]) -> bytes:
         key = key_of(call)

@@ -1,5 +1,6 @@
 """A workflow holds this handle on each of its steps. It is answered from the log, and sends no request."""
 
+from collections.abc import Iterable
 from typing import Any, Protocol
 
 from sched_jobs import transport
@@ -9,10 +10,8 @@ from sched_jobs.values.signature import TypedSignature
 from sched_protocol.durations import Duration
 from sched_protocol.records import RunStatus, to_datetime
 from sched_protocol.text import quoted
-from sched_protocol.values import pack_call
+from sched_protocol.values import NO_ARGUMENTS
 from sched_protocol.workflows import RunEnded
-
-_NO_CALL = pack_call((), {})
 
 
 class StepOwner(Protocol):
@@ -23,14 +22,15 @@ class StepOwner(Protocol):
 
 
 class Step(Run[R_co]):
-    __slots__ = ("_owner", "call", "number", "order")
+    __slots__ = ("_owner", "call", "number", "order", "target")
+    _is_step = True
 
     def __init__(
         self, owner: StepOwner, target: int, signature: TypedSignature, call: bytes, number: int, order: int
     ) -> None:
         """The `number` is that of its call in the log, and `order` counts the calls of this replay."""
         self._owner = owner
-        self._run = target
+        self._run = self.target = target
         self._signature = signature
         self._is_own = True
         self.call = call
@@ -52,11 +52,6 @@ class Step(Run[R_co]):
             return result
         return super().result(timeout)
 
-    @property
-    def target(self) -> int:
-        assert isinstance(self._run, int)
-        return self._run
-
     def _perform(self, steps: Any) -> Any:
         """Waits and cancels go to the workflow, and end before their first request."""
         try:
@@ -73,8 +68,7 @@ class Step(Run[R_co]):
             raise RuntimeError("A step's output would differ between replays: pass its id to a step.")
         return transport.default()
 
-    def __eq__(self, other: object) -> bool:
-        return self is other
+    __eq__ = object.__eq__  # It is written in C, which keeps `remove()` quick on a long list of steps.
 
     def __hash__(self) -> int:
         """A set of steps then has the same order at each replay."""
@@ -88,6 +82,11 @@ def target_of(run: object) -> int:
     if not isinstance(run, Handle):
         raise TypeError(f"a workflow waits for the handle that enqueue() gave, not for {quoted(run)}")
     return id_in_workflow(read_run(run))
+
+
+def targets_of(runs: Iterable[object]) -> list[int]:
+    """A loop over `first()` passes all the parts that are left each time, so a step costs no call here."""
+    return [run.target if type(run) is Step else target_of(run) for run in runs]
 
 
 def status_of(end: RunEnded, run: object) -> RunStatus:
@@ -113,7 +112,7 @@ def status_of(end: RunEnded, run: object) -> RunStatus:
         progress=None,
         history=[end.last_failure] if end.last_failure else [],
         waiting_for=[],
-        packed_call=run.call if isinstance(run, Step) else _NO_CALL,
+        packed_call=run.call if isinstance(run, Step) else NO_ARGUMENTS,
         packed_result=end.result,
     )
 
