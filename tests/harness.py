@@ -18,6 +18,7 @@ from sched_protocol.errors import Unreachable
 from sched_protocol.requests import GetStatus, ListWorkers
 
 ROOT = Path(__file__).parents[1]
+CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 TIMEOUT = 60.0
 """Only a failing test waits this long, however loaded the machine is."""
 
@@ -26,10 +27,14 @@ def program(name):
     return str(Path(sys.executable).with_name(name))
 
 
+def code_blocks(path):
+    """The language and the text of each."""
+    return CODE_BLOCK.findall(path.read_text())
+
+
 def documented(page, language):
     """The page's code blocks in that language."""
-    text = (ROOT / "docs" / page).read_text()
-    blocks = re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    blocks = [text for each, text in code_blocks(ROOT / "docs" / page) if each == language]
     assert blocks
     return blocks
 

@@ -59,7 +59,7 @@ def squatter(tmp_path):
 def wheel(source, project):
     """Each of these prepares the project as the docs say, and gives the arguments of `pip install`."""
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", project / "requirements", source)
-    page = (ROOT / "docs/reference/deployment.md").read_text()
+    page = (ROOT / "docs/how-to/deploying.md").read_text()
     (everywhere,) = set(
         re.findall(r"(?<!`)pip install (?:--no-cache-dir )?(.*?) *(?:#.*)?$", page, re.MULTILINE)
     )

@@ -1,8 +1,6 @@
 """The example shop, under a real Uvicorn, with orders arriving over HTTP."""
 
 import shutil
-import socket
-import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +11,7 @@ import pytest
 import sqlalchemy
 
 from tests.harness import ROOT, TIMEOUT, wait_until
+from tests.scenarios.examples.reader import uvicorn
 
 ADDRESS = {"name": "Tea Room", "city": "Leeds"}
 CUSTOMERS = 4
@@ -27,17 +26,8 @@ def shop(supervisor):
 
 @contextmanager
 def serving(shop, app):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        command = sys.executable, "-m", "uvicorn", app, "--no-access-log", "--fd", str(listener.fileno())
-        server = subprocess.Popen(command, cwd=shop.folder, env=shop.env, pass_fds=[listener.fileno()])
-        try:
-            with httpx.Client(
-                base_url=f"http://127.0.0.1:{listener.getsockname()[1]}", timeout=TIMEOUT
-            ) as web:
-                yield web
-        finally:
-            server.terminate()
-            server.wait(TIMEOUT)
+    with uvicorn(shop, app) as address, httpx.Client(base_url=f"http://{address}", timeout=TIMEOUT) as web:
+        yield web
 
 
 def order(web, sku="tea", quantity=1):

@@ -64,9 +64,7 @@ def test_a_socket_group_may_enqueue_read_and_cancel_but_not_administer(host, gro
 
 @needs_root
 def test_a_socket_group_keeps_its_access_under_the_documented_unit(host):
-    unit = dict(
-        re.findall(r"^(\w+)=(.*)", "".join(documented("reference/deployment.md", "ini")), re.MULTILINE)
-    )
+    unit = dict(re.findall(r"^(\w+)=(.*)", "".join(documented("how-to/deploying.md", "ini")), re.MULTILINE))
     gid = STRANGER if unit.get("Group") == "www-data" else 0
 
     def prepare_as_systemd_does():
