@@ -9,7 +9,6 @@ from sched_jobs import Client
 from sched_jobs.client.events import MISSED, Subscription
 from sched_protocol.durations import DAY
 from sched_protocol.records import MISSED_WHILE_AWAY, RunState
-from sched_protocol.requests import CHUNK, ListRuns, Selector
 
 _STATES: tuple[RunState, ...] = ("failed", "skipped")
 _READ_SECONDS = 1.0
@@ -53,7 +52,6 @@ class Feed:
             kind = None if is_cut else _kind_of(event.event, data["reason"])
             if kind and event.job and event.run and (event.run, at) not in self._looked_up:
                 found.append(Failure(kind, event.job, data["schedule"], event.run, at, data["error"] or ""))
-        found = self._with_errors(found)
         self._has_gap = is_cut
         if found:
             self.read_until = found[-1].at
@@ -69,13 +67,6 @@ class Feed:
         ]
         self._looked_up = {(each.run, each.at) for each in found}
         return sorted(found, key=attrgetter("at"))
-
-    def _with_errors(self, found: list[Failure]) -> list[Failure]:
-        """The event of a retry that the next slot has replaced lacks the error of its last attempt."""
-        if not (ids := [each.run for each in found if not each.error][-CHUNK:]):
-            return found
-        errors = {run.id: run.error for run in self._client.request(ListRuns(Selector(tuple(ids)))).runs}
-        return [each._replace(error=each.error or errors.get(each.run) or "") for each in found]
 
 
 def _kind_of(state: str, reason: str | None) -> str | None:
