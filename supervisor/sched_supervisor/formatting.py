@@ -1,4 +1,4 @@
-"""These functions write numbers and times, in the same way for the commands and the dashboard."""
+"""These functions write numbers, times and states in the same way for the commands and the dashboard."""
 
 import time
 from contextvars import ContextVar
@@ -12,6 +12,11 @@ from sched_protocol.schedules.posix_zones import PREFIX
 
 WITH_ZONE = "%Y-%m-%d %H:%M:%S %Z"
 PAST_TENSE = {"cancel": "Cancelled", "retry": "Retried", "delete": "Deleted"}
+CHANGE_RULES = {
+    "cancel": "only a queued or running run can be cancelled",
+    "retry": "only a failed or cancelled run can be retried",
+    "delete": "a running run must be cancelled first, and a step stays while its workflow may need it",
+}
 _GIB = 1024 * MIB
 
 reader_zone: ContextVar[tzinfo | None] = ContextVar("reader_zone", default=None)

@@ -100,30 +100,18 @@ class Registrations:
         checks.given(policy, Policy.__annotations__, "a Scheduler's job")
         if not (function is None or callable(function)):
             raise TypeError(f"a job's function must be callable, and {quoted(function)} is not")
-        if schedule and self.tick:
-            schedule = schedule.rounded_up(self.tick)
         options = read_options({"name": checks.name(name, "the job's name"), **policy})
         made = make_job(function or _HOST_JOB, options)  # It is this Scheduler's, and no worker's.
         check_call(name, made.spec.parameters, (0, ()))
-        self._define(
-            None if function is None else made,
-            replace(
-                made.spec,
-                schedule=schedule and schedule.spread_by(name),
-                queue=HOST_QUEUE
-                if function is None
-                else WORKFLOW_QUEUE
-                if made.spec.is_workflow
-                else OWN_QUEUE,
-                concurrency=1,
-                slot_window=window,
-            ),
-        )
+        schedule = schedule and schedule.spread_by(name)
+        spec = replace(made.spec, schedule=schedule, concurrency=1, slot_window=window)
+        if function is None:
+            self._define(None, replace(spec, queue=HOST_QUEUE))
+        else:
+            self._define(made, replace(spec, queue=WORKFLOW_QUEUE if spec.is_workflow else OWN_QUEUE))
 
     def adopt(self, job: Job[..., Any], schedule: Schedule | None = None) -> None:
         """Take a workflow or a step under its own name, with those of its options that need no worker."""
-        if schedule and self.tick:
-            schedule = schedule.rounded_up(self.tick)
         self._define(job, replace(job.spec, schedule=schedule, queue=WORKFLOW_QUEUE, on_failure=None))
 
     def adopt_steps(self, packed: bytes) -> bytes:
@@ -199,6 +187,8 @@ class Registrations:
 
     def _define(self, job: Job[..., Any] | None, spec: JobSpec) -> None:
         name = spec.name
+        if spec.schedule and self.tick:
+            spec = replace(spec, schedule=spec.schedule.rounded_up(self.tick))
         with self.engine() as engine:
             priority = -self._order.setdefault(name, next(self._next_in_order))
             spec = replace(spec, priority=priority, sharing="sync")

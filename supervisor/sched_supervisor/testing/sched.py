@@ -99,10 +99,9 @@ class Sched:
                 on_turn=self._observe,
             )
             cleanup.callback(self._engine.close)
-            hooks = registry.view(self._scope.has)
-            self.transport = VirtualTransport(self._engine, self._prepare, self._wait, hooks)
-            self.client = Client(self.transport)
             self._worker = FixtureWorker(self._engine, self._scope, self._errors, cleanup)
+            self.transport = VirtualTransport(self._engine, self._prepare, self._wait, self._worker.hooks)
+            self.client = Client(self.transport)
             if discover:
                 self._worker.discover()
             self._cleanup = cleanup.pop_all()

@@ -36,12 +36,11 @@ class FixtureWorker(Runner):
         self.jobs: dict[str, Job[..., Any]] = {}
         self._scope = scope
         self._errors = errors
-        self._hooks = registry.view(scope.has)
+        self.hooks = registry.view(scope.has)
         self._booted = False
         self._loop_cleanup = cleanup.enter_context(ExitStack())
-        self._cleanup = cleanup.enter_context(
-            ExitStack()
-        )  # It is left first, as its hooks may need the loop.
+        # This one is left first, as its hooks may need the loop.
+        self._cleanup = cleanup.enter_context(ExitStack())
         watch_coroutines()
 
     def discover(self) -> Program:
@@ -65,7 +64,7 @@ class FixtureWorker(Runner):
             self._cleanup.callback(self._call_hooks, program.shutdown)
 
     def _new_attempt(self, engine: InProcessEngine, task: Task) -> Attempt:
-        return Attempt(task, self.jobs[task.job], engine.send, lambda: engine.now.wall, self._hooks)
+        return Attempt(task, self.jobs[task.job], engine.send, lambda: engine.now.wall, self.hooks)
 
     def _execute(self, attempt: Attempt) -> Outcome:
         is_async = traits_of(self.jobs[attempt.task.job].function).is_async

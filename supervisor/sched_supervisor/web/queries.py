@@ -1,12 +1,13 @@
 """These helpers read a request's parameters, and fetch listings that come in chunks."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from math import ceil
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.inspect import type_info
+from msgspec.structs import replace
 from starlette.requests import Request
 
 from sched_jobs import AsyncClient
@@ -14,11 +15,13 @@ from sched_protocol.durations import seconds
 from sched_protocol.errors import InvalidRequest, Unreachable
 from sched_protocol.jobs import Id
 from sched_protocol.records import RunInfo, Status
-from sched_protocol.requests import ListRuns, RunPage, Selector
+from sched_protocol.requests import FailurePage, ListRuns, RunCount, RunPage, Selector
+from sched_protocol.requests import Request as Question
 from sched_protocol.text import quoted
 from sched_supervisor.outlook import Outlooks
 
 T = TypeVar("T")
+Chunk = TypeVar("Chunk", RunPage, RunCount, FailurePage)
 
 FILTERS = (
     "state",
@@ -119,15 +122,34 @@ def selector_of(query: Mapping[str, str]) -> Selector:
     return Selector(**{name: checked(value, _FILTER_TYPES[name], name) for name, value in fields.items()})
 
 
+async def chunks(client: AsyncClient, request: Question[Chunk]) -> AsyncIterator[Chunk]:
+    """The answers to a request that goes back through the history, until its end."""
+    while True:
+        yield (chunk := await client.request(request))
+        if chunk.cursor is None:
+            return
+        request = replace(request, before=chunk.cursor)
+
+
+async def gather_runs(
+    client: AsyncClient, selector: Selector, limit: int, before: int | None
+) -> AsyncIterator[RunPage]:
+    """After each chunk, this yields all the matches so far, newest first."""
+    runs: list[RunInfo] = []
+    while True:
+        chunk = await client.request(ListRuns(selector, before, limit - len(runs)))
+        runs, before = runs + chunk.runs, chunk.cursor
+        yield RunPage(runs, before)
+        if before is None or len(runs) >= limit:
+            return
+
+
 async def find_runs(
     client: AsyncClient, selector: Selector, limit: int, before: int | None = None
 ) -> RunPage:
     """The newest matches. A search for something rare stops after a second, with a cursor to go on from."""
-    runs: list[RunInfo] = []
     deadline = time.monotonic() + SEARCH_SECONDS
-    while True:
-        chunk = await client.request(ListRuns(selector, before, limit - len(runs)))
-        runs += chunk.runs
-        before = chunk.cursor
-        if before is None or len(runs) >= limit or time.monotonic() > deadline:
-            return RunPage(runs, before)
+    async for found in gather_runs(client, selector, limit, before):
+        if time.monotonic() > deadline:
+            return found
+    return found

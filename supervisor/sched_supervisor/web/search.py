@@ -10,9 +10,9 @@ from starlette.requests import Request
 
 from sched_protocol.failures import FailureGroups
 from sched_protocol.records import RunInfo, RunState
-from sched_protocol.requests import CountRuns, ListFailures, ListRuns, RunPage, Selector
+from sched_protocol.requests import CountRuns, ListFailures, ListRuns, RunPage
 
-from .queries import client_of, filters_of, selector_of
+from .queries import chunks, client_of, filters_of, gather_runs, selector_of
 from .scans import Finding, scan
 
 RUNS_A_PAGE = 50
@@ -38,7 +38,8 @@ class Search:
 
     async def runs(self, before: int | None) -> Finding[RunPage]:
         key = "runs", self._key, self.selector.state, before
-        found = await scan(self._request, key, self._find(before), _RESULT_SECONDS)
+        walk = gather_runs(self._client, self.selector, RUNS_A_PAGE, before)
+        found = await scan(self._request, key, walk, _RESULT_SECONDS)
         if found.is_kept:
             return replace_field(found, value=await self._updated(found.value, before))
         return found
@@ -59,36 +60,17 @@ class Search:
         ids = sorted(runs, reverse=True)[:RUNS_A_PAGE]
         return RunPage([runs[run] for run in ids], ids[-1] if len(runs) > len(ids) else page.cursor)
 
-    async def _find(self, before: int | None) -> AsyncIterator[RunPage]:
-        runs: list[RunInfo] = []
-        while True:
-            chunk = await self._client.request(ListRuns(self.selector, before, RUNS_A_PAGE - len(runs)))
-            runs = runs + chunk.runs
-            yield RunPage(runs, before := chunk.cursor)
-            if before is None or len(runs) == RUNS_A_PAGE:
-                return
-
     async def _count(self) -> AsyncIterator[Counter[RunState]]:
         counts = Counter[RunState]()
-        cursor = None
-        while True:
-            chunk = await self._client.request(CountRuns(replace(self.selector, state=None), cursor))
+        async for chunk in chunks(self._client, CountRuns(replace(self.selector, state=None))):
             yield (counts := counts + Counter(chunk.states))
-            if (cursor := chunk.cursor) is None:
-                return
 
     async def _group(self) -> AsyncIterator[Failures]:
         groups = FailureGroups()
         known = set()
-        cursor = None
-        while True:
-            chunk = await self._client.request(ListFailures(self._failed, cursor))
+        async for chunk in chunks(self._client, ListFailures(replace(self.selector, state="failed"))):
             groups.add(chunk.groups)
             known |= {(group.job, group.error_group) for group in chunk.groups}
-            yield Failures(groups, cursor := chunk.cursor)
-            if cursor is None or len(known) >= _MOST_GROUPS:
+            yield Failures(groups, chunk.cursor)
+            if len(known) >= _MOST_GROUPS:
                 return
-
-    @property
-    def _failed(self) -> Selector:
-        return replace(self.selector, state="failed")

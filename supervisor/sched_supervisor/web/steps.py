@@ -18,7 +18,7 @@ from sched_protocol.durations import DAY, HOUR, MINUTE
 from sched_protocol.records import MessageInfo, RunInfo, RunState, RunStatus
 from sched_protocol.requests import CHUNK, ListRuns, Selector
 
-from .queries import client_of
+from .queries import chunks, client_of
 from .scans import Finding, scan
 
 _READ_SECONDS = 0.4
@@ -132,12 +132,8 @@ def chart(run: RunStatus, found: Finding[Steps], messages: Sequence[MessageInfo]
 async def _walk(client: AsyncClient, run: int) -> AsyncIterator[Steps]:
     steps: Steps = {}
     now = time.time()
-    cursor = None
-    while True:
-        chunk = await client.request(ListRuns(Selector(parent=run), cursor))
+    async for chunk in chunks(client, ListRuns(Selector(parent=run))):
         yield add_steps(steps, chunk.runs, now)
-        if (cursor := chunk.cursor) is None:
-            return
 
 
 def add_steps(steps: Steps, newest_first: Iterable[RunInfo], now: float) -> Steps:

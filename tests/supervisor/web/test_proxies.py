@@ -110,7 +110,7 @@ def test_under_a_prefix_no_link_or_request_leaves_it(site, page, nginx, prefix, 
     workflow = site.client.enqueue("jobs.approval", "go")
     strays = []
     page.on("response", lambda answer: answer.status == 404 and strays.append(answer.url))
-    page.goto(f"{root}/runs/?id={run.id}")
+    page.goto(f"{root}/runs/?search=%23{run.id}")
     page.get_by_label("Token").fill(site.token)
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"{root}/runs/{run.id}")

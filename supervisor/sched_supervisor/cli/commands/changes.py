@@ -19,17 +19,11 @@ from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import note, say
 from sched_supervisor.cli.output.wording import first_few
 from sched_supervisor.cli.queries import workflow_names
-from sched_supervisor.formatting import PAST_TENSE, shown_state
+from sched_supervisor.formatting import CHANGE_RULES, PAST_TENSE, shown_state
 
-_SHOWN = 5
 _SETTLE_SECONDS = 0.5
 """Most jobs end this soon after a cancel, and need not be reported as stopping."""
 _POLL_SECONDS = 0.02
-_RULES: dict[Action, str] = {
-    "cancel": "only queued and running runs can be cancelled",
-    "retry": "only failed and cancelled runs can be retried",
-    "delete": "a running run must be cancelled first, and a step stays while its workflow may need it",
-}
 _DELETE_WARNING = "Queued runs that are deleted never run, and nor do the runs that follow them."
 
 change_options = together(
@@ -98,7 +92,7 @@ def _change(
             " --schedule, --parent, --search or --error-group."
         )
     client = connect(wait=True)
-    rule = _RULES[action]
+    rule = CHANGE_RULES[action]
     verb = f"Would {action}" if dry_run else PAST_TENSE[action]
     plan = _confirmed(client, action, runs, how | where) if ask and not dry_run else None
     with progress_display() as report:
@@ -131,7 +125,7 @@ def _confirmed(client: Client, action: Action, runs: tuple[int | str, ...], how:
     if plan.runs:
         if action == "delete" and how.get("state", "queued") == "queued":
             note(_DELETE_WARNING)
-        question = f"{action.capitalize()} {plural(len(plan.runs), 'run')} ({first_few(plan.runs, _SHOWN)})?"
+        question = f"{action.capitalize()} {plural(len(plan.runs), 'run')} ({first_few(plan.runs)})?"
         if not click.confirm(question, err=True):
             raise Failure("Nothing was changed.")
     return plan
@@ -149,14 +143,14 @@ def _report_cancel(client: Client, count: int, ids: list[int], where: dict[str, 
     if count > len(left):
         say(f"Cancelled {plural(count - len(left), 'run')}.")
     if left:
-        say(f"Stopping {plural(len(left), 'run')}: {first_few(left, _SHOWN)}.")
+        say(f"Stopping {plural(len(left), 'run')}: {first_few(left)}.")
     if any(run.job not in workflows for run in stopping):
         note("A running job has its stop_grace to end by itself, and is killed after that.")
     if cleaning := sorted(run.id for run in stopping if run.job in workflows):
         subject = (
             f"Run {cleaning[0]} is a workflow"
             if len(cleaning) == 1
-            else f"Runs {first_few(cleaning, _SHOWN)} are workflows"
+            else f"Runs {first_few(cleaning)} are workflows"
         )
         note(f"{subject}, and may first run steps to clean up. A second cancel ends that at once.")
 

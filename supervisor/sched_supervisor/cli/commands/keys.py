@@ -1,6 +1,6 @@
 """`sched keys` manages the keys of remote workers and clients."""
 
-from typing import Any, get_args
+from typing import get_args
 
 import click
 
@@ -8,6 +8,7 @@ from sched_protocol.records import Role
 from sched_protocol.remote.keys import Key, new_secret, public_half
 from sched_protocol.requests import AddKey, ListKeys, RevokeKey
 from sched_protocol.text import quoted
+from sched_supervisor.cli.options.key_requests import ask_about_keys
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.json import json_option, print_array
 from sched_supervisor.cli.output.text import note, say, table
@@ -41,7 +42,7 @@ def add(name: str, role: Role, store: str | None) -> None:
       SCHED_KEY=sched_... sched-worker --connect tcp://10.0.0.5:7700    # on another machine
     """
     secret = new_secret()
-    server = _ask(AddKey(name.strip(), role, public_half(secret)), store)
+    server = ask_about_keys(AddKey(name.strip(), role, public_half(secret)), store)
     note(f"Set SCHED_KEY to this {role} key. It is a secret, and is shown only now.")
     say(Key(secret, server).write())
 
@@ -51,7 +52,7 @@ def add(name: str, role: Role, store: str | None) -> None:
 @store_option
 def list_keys(as_json: bool, store: str | None) -> None:
     """List the keys by name and role."""
-    found = _ask(ListKeys(), store)
+    found = ask_about_keys(ListKeys(), store)
     if as_json:
         print_array(found)
     else:
@@ -64,13 +65,6 @@ def list_keys(as_json: bool, store: str | None) -> None:
 @store_option
 def revoke(name: str, store: str | None) -> None:
     """Revoke a key, and cut off those who are connected with it."""
-    if not _ask(RevokeKey(name.strip()), store):
+    if not ask_about_keys(RevokeKey(name.strip()), store):
         raise Failure("There is no key of that name. `sched keys list` shows the names.", Exit.NOT_FOUND)
     say(f"Revoked the key {quoted(name)}.")
-
-
-def _ask(request: AddKey | RevokeKey | ListKeys, store: str | None) -> Any:
-    # It is imported only now, so that `sched --help` does not load the store.
-    from sched_supervisor.cli.options.key_requests import ask_about_keys
-
-    return ask_about_keys(request, store)

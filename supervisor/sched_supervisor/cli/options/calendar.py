@@ -13,6 +13,7 @@ from sched_protocol.schedules.calendars.options import Skipped
 from sched_protocol.schedules.calendars.stretches import Shift
 from sched_protocol.text import quoted
 
+from .settings import together
 from .types import DURATION, INSTANT, ValueType
 
 
@@ -32,7 +33,7 @@ def _days(word: str) -> Skipped:
         raise ValueError(f"it must be {forms}, not {quoted(word)}") from None
 
 
-_OPTIONS = (
+_flags = together(
     click.option(
         "--skip",
         type=ValueType("DAYS,...", _skipped),
@@ -54,7 +55,4 @@ def calendar_options(command: Callable[..., None]) -> Callable[..., None]:
         given = {name: value for name in CalendarOptions.__annotations__ if (value := flags.pop(name))}
         command(calendar=given, **flags)
 
-    decorated: Callable[..., None] = gather
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return _flags(gather)

@@ -48,7 +48,7 @@ def took(span: RunInfo | AttemptInfo) -> str | None:
     return None
 
 
-def first_few(items: Sequence[object], limit: int) -> str:
+def first_few(items: Sequence[object], limit: int = 5) -> str:
     return ", ".join(map(str, items[:limit])) + (", ..." if len(items) > limit else "")
 
 
@@ -64,7 +64,9 @@ def progress(report: Progress | None) -> str | None:
 def remark(run: RunInfo) -> str | None:
     """What a listing shows about a run beside its state."""
     if run.state == "running":
-        return "; ".join(filter(None, ["as last stored" * is_from_store(), progress(run.progress)]))
+        return "; ".join(
+            filter(None, ["as last stored" if is_from_store() else None, progress(run.progress)])
+        )
     parts = [run.error.partition("\n")[0]] if run.error else []
     if run.waits_for:
         parts.insert(0, f"waits for {awaited(run)}")

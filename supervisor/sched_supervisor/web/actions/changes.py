@@ -14,17 +14,12 @@ from sched_protocol.limits import MIB
 from sched_protocol.records import RunState
 from sched_protocol.requests import CHUNK, Action, ChangeRuns, ListRuns, Selector
 from sched_protocol.text import plural
-from sched_supervisor.formatting import PAST_TENSE
+from sched_supervisor.formatting import CHANGE_RULES, PAST_TENSE
 from sched_supervisor.web.queries import filters_of, run_id, selector_of
 from sched_supervisor.web.rendering import url
 
 from .orders import Order, Outcome
 
-_RULES: dict[Action, str] = {
-    "cancel": "only a queued or running run can be cancelled",
-    "retry": "only a failed or cancelled run can be retried",
-    "delete": "a running run must be cancelled first, and a step stays while its workflow may need it",
-}
 _PACKED_CHARACTERS = MIB - 4096
 """A plan comes back in a request's body, beside a few other fields."""
 _UNPACKED_BYTES = 64 * MIB
@@ -104,14 +99,14 @@ async def _count(client: AsyncClient, plan: Plan, state: RunState) -> int:
 
 
 def _nothing_to(action: Action, had_runs: bool) -> Outcome:
-    cause = f"{_RULES[action]}, and a run may be gone" if had_runs else "no run that matches allows it"
+    cause = f"{CHANGE_RULES[action]}, and a run may be gone" if had_runs else "no run that matches allows it"
     return Outcome(f"Nothing to {action}: {cause}.", "warn")
 
 
 def _left_out(action: Action, count: int) -> str:
     if count <= 0:
         return ""
-    return f" That leaves out {plural(count, 'run')}: {_RULES[action]}, and a run may be gone."
+    return f" That leaves out {plural(count, 'run')}: {CHANGE_RULES[action]}, and a run may be gone."
 
 
 def _pack(plan: Plan) -> str:

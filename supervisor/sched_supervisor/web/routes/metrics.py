@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
@@ -41,10 +41,10 @@ Rows = Iterable[tuple[Sequence[str], float]]
 
 class _Scrape(Collector):
     def __init__(self, *groups: Iterable[Metric]) -> None:
-        self._groups = groups
+        self._metrics = chain(*groups)
 
     def collect(self) -> Iterable[Metric]:
-        return (metric for group in self._groups for metric in group)
+        return self._metrics
 
 
 async def metrics(request: Request) -> Response:

@@ -40,7 +40,7 @@ _TIMELINE_ROWS_A_PAGE = 25
 
 async def overview(request: Request) -> Response:
     client = client_of(request)
-    name, span = choice(request, "range", _SPANS, "5m")
+    _, span = choice(request, "range", _SPANS, "5m")
     outlooks = await fetch_outlooks(client)
     jobs = await client.jobs()
     coming = [job for job in jobs if outlooks.of_job(job).at]
@@ -57,7 +57,7 @@ async def overview(request: Request) -> Response:
         period_form=charts.period_form(activity),
         gaps=find_gaps(activity),
         charts=charts.of_activity(activity, span, sum(queue.ready for queue in outlooks.queues)),
-        span=name,
+        span=span,
         spans=_SPANS,
     )
 

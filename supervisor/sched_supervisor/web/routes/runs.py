@@ -33,8 +33,6 @@ class Counts(NamedTuple):
 
 async def runs(request: Request) -> Response:
     query = request.query_params
-    if query.get("id"):
-        return RedirectResponse(url(f"/runs/{run_id(query['id'])}"), 303)
     search = Search(request)
     numbered = await _numbered(request, search.selector.search)
     if numbered and query["search"].strip().startswith("#"):

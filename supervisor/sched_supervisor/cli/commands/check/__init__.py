@@ -31,7 +31,7 @@ from sched_worker.crontab.reader import read_crontab
 from sched_worker.discovery import Program, discover
 
 from .misfits import Misfit, find_misfits
-from .replayer import Replayer
+from .replayer import Replayer, Surroundings
 from .workflows import Finding, WorkflowCheck
 
 _LISTED = {"modules", "setup", "crontab", "state"}
@@ -64,17 +64,13 @@ def check(as_json: bool, **options: Any) -> None:
     """
     pool = supervisor.config_of(options).pool
     code = pool.code
-    folder = os.getcwd()
     MainLoop()  # Its import may ask for the event loop, as it can in a worker.
-    environment = dict(os.environ)
+    before_imports = Surroundings()
     with redirect_stdout(sys.stderr):  # for what modules print as they are imported
         program = discover(code, threads=pool.threads)
     queues = {*pool.queues, *pool.dedicated} if pool.queues else None
     workflows = WorkflowCheck(program, Replayer(program), queues)
-    os.chdir(folder)
-    os.environ.clear()  # Django sets TZ, but slots fall in the supervisor's zone
-    os.environ.update(environment)
-    time.tzset()
+    before_imports.restore()  # Django sets TZ, but slots fall in the supervisor's zone.
     for notice in program.notices:
         note(f"Note: {notice}")
     specs = [program.jobs[name].spec for name in sorted(program.jobs)]

@@ -14,8 +14,6 @@ from sched_supervisor.cli.output.text import note
 from sched_supervisor.cli.output.wording import first_few
 from sched_worker.discovery import Program
 
-_SHOWN = 5
-
 
 class Misfit(Struct):
     """These runs and schedules of one job have the same thing wrong with their arguments."""
@@ -26,9 +24,7 @@ class Misfit(Struct):
 
     def __str__(self) -> str:
         kinds: dict[str, list[Any]] = {"run": self.runs, "schedule": self.schedules}
-        named = [
-            f"{plural(len(each), kind)} ({first_few(each, _SHOWN)})" for kind, each in kinds.items() if each
-        ]
+        named = [f"{plural(len(each), kind)} ({first_few(each)})" for kind, each in kinds.items() if each]
         return f"{' and '.join(named)} would be held: {self.cause}"
 
 

@@ -23,14 +23,27 @@ _PATIENCE = 10.0
 _LEAST_PATIENCE = 1.0
 
 
+class Surroundings:
+    """These are the working directory and the variables as they are now. An import may change both."""
+
+    def __init__(self) -> None:
+        self._folder = os.getcwd()
+        self._variables = dict(os.environ)
+
+    def restore(self) -> None:
+        os.chdir(self._folder)
+        os.environ.clear()
+        os.environ.update(self._variables)
+        time.tzset()
+
+
 class Replayer:
     """`begin` gives it runs, and `next_verdict` then gives their verdicts in order."""
 
     def __init__(self, program: Program) -> None:
         """Make it just after the imports, as replays get the variables and the folder that those leave."""
         self._program = program
-        self._environment = dict(os.environ)
-        self._folder = os.getcwd()
+        self._surroundings = Surroundings()
         self._child: tuple[BaseProcess, Connection] | None = None
 
     def begin(self, runs: Sequence[LoggedRun]) -> None:
@@ -88,7 +101,4 @@ class Replayer:
         enqueue_hooks.hooks.clear()
         signal.signal(signal.SIGALRM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
-        os.chdir(self._folder)
-        os.environ.clear()
-        os.environ.update(self._environment)
-        time.tzset()
+        self._surroundings.restore()

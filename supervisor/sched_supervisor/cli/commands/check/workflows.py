@@ -16,7 +16,6 @@ from sched_worker.discovery import Program
 from .replayer import DIED, Replayer
 from .verdicts import Level, Verdict
 
-_SHOWN = 5
 _MOST_DEATHS = 3
 """Each hang takes long, so a workflow's other runs are skipped after so many."""
 
@@ -31,7 +30,7 @@ class Finding(Struct):
 
     def __str__(self) -> str:
         example = f"as in run {self.runs[0]}, " if len(self.runs) > 1 and self.level != "skipped" else ""
-        runs = f"{plural(len(self.runs), 'run')} of {self.job} ({first_few(self.runs, _SHOWN)})"
+        runs = f"{plural(len(self.runs), 'run')} of {self.job} ({first_few(self.runs)})"
         return f"{runs}: {example}{self.cause}"
 
 
