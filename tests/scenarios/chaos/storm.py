@@ -1,6 +1,7 @@
 """Kill and freeze real workers and supervisors under load, and judge by what the jobs themselves record."""
 
 import os
+import re
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -20,13 +21,16 @@ from .verdict import Verdict, judge
 
 _MIX = {"quick": 90, "slow": 3, "once": 2, "awaits": 3, "parent": 2}
 _WORKERS = 4
+_KILLS_PER_TEMPLATE_STRIKE = 5
 _KEEP_RUNS = 10**9
 _QUIET_SECONDS = 0.5
 
 
 class Storm:
-    def __init__(self, supervisor: Supervisor, seed: int) -> None:
-        self._supervisor, self._random = supervisor, Random(seed)
+    def __init__(self, supervisor: Supervisor, seed: int, preload: bool = False) -> None:
+        self._supervisor = supervisor
+        self._random = Random(seed)
+        self._preload = preload
         self._evidence = supervisor.folder / "evidence"
         self._kinds: dict[int, str] = {}
         self._numbers: dict[int, int] = {}
@@ -41,9 +45,12 @@ class Storm:
         supervisor, random = self._supervisor, self._random
         (supervisor.folder / "locks").mkdir()
         source = Path(__file__).with_name("storm_jobs.py").read_text()
-        supervisor.serve(source, "--keep-runs", _KEEP_RUNS, workers=_WORKERS)
+        preload = "--preload" if self._preload else "--no-preload"
+        supervisor.serve(source, preload, "--keep-runs", _KEEP_RUNS, workers=_WORKERS)
         strikes = [self._kill_worker] * worker_kills + [self._kill_supervisor] * supervisor_kills
         strikes += [self._freeze] * freezes
+        if self._preload:
+            strikes += [self._strike_template] * (worker_kills // _KILLS_PER_TEMPLATE_STRIKE)
         random.shuffle(strikes)
         with ThreadPoolExecutor(2) as producer:
             for index, strike in enumerate(strikes):
@@ -110,6 +117,14 @@ class Storm:
         self._feed_workflows()
         self._supervisor.restart()
 
+    def _strike_template(self) -> None:
+        """Kill or freeze it, just as it is asked for a worker. Nothing here thaws it."""
+        self._kill_worker()
+        time.sleep(self._random.uniform(0, 0.02))
+        *_, latest = re.findall(r"Process (\d+) has preloaded", self._supervisor.log)
+        for template in self._living({int(latest)}):
+            self._random.choice((template.kill, template.suspend))()
+
     def _freeze(self) -> None:
         victim = psutil.Process(self._supervisor.pid) if self._random.random() < 0.3 else self._busy_worker()
         victim.suspend()
@@ -175,10 +190,11 @@ def _thaw(process: psutil.Process) -> None:
 @click.option("--supervisor-kills", default=100)
 @click.option("--freezes", default=200, help="Each is a SIGSTOP of a worker or of the supervisor.")
 @click.option("--seed", default=0, help="It sets the order of the blows, but not how processes are timed.")
-def main(seed: int, **sizes: int) -> None:
+@click.option("--preload", is_flag=True, help="Fork the workers, and kill and freeze their template too.")
+def main(seed: int, preload: bool, **sizes: int) -> None:
     started = time.monotonic()
     with scratch_supervisor() as supervisor:
-        verdict = Storm(supervisor, seed).rage(**sizes)
+        verdict = Storm(supervisor, seed, preload).rage(**sizes)
     figures = sizes | {"repeats": verdict.repeats, "at-most-once runs failed": verdict.at_most_once_failures}
     figures |= {"workflows": verdict.workflows, "steps": verdict.steps, "messages": verdict.messages}
     figures["messages left in the inbox"] = verdict.messages_in_inbox

@@ -12,6 +12,12 @@ def test_nothing_is_lost_doubled_or_left_over_in_a_short_storm(supervisor):
     assert verdict.messages > verdict.messages_in_inbox > 0
 
 
+def test_forked_workers_keep_the_promises_in_a_storm_that_also_hits_their_template(supervisor):
+    storm = Storm(supervisor, seed=1, preload=True)
+
+    assert not storm.rage(runs=1000, worker_kills=15, supervisor_kills=1, freezes=2).faults
+
+
 @pytest.mark.parametrize(
     ("evidence", "fault"),
     [
