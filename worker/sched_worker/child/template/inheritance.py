@@ -5,13 +5,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from sched_jobs.tracing import tracers
-
-from .buffers import flush_buffers
+from .buffers import flush_buffers, stop_queue_listeners
 from .descriptors import open_descriptors
 from .idle_connections import close_idle_connections
 from .leftovers import Leftovers
 from .loops import Loops
+from .native_threads import end_openmp_threads
+from .objects import instances_of
 from .seeds import Seeds
 
 
@@ -26,13 +26,16 @@ class Inheritance:
         """Import the user's code in the block. Raises BootError."""
         with self._leftovers.watching(), self._seeds.watching():
             yield
+        self._listeners = stop_queue_listeners()
         self._leftovers.wait_for_threads()
-        tracers.flush()
         flush_buffers()
         close_idle_connections()
+        end_openmp_threads()
+        for folder in instances_of("tempfile", "TemporaryDirectory"):
+            folder._finalizer.atexit = False  # The first worker to exit would take it from the others.
         gc.collect()  # Garbage may hold a connection.
         self._loops = Loops()
-        self._leftovers.refuse(())
+        self._leftovers.refuse(self._loops.are_renewing)
         self._outputs = [each for each in open_descriptors() if each.target == self._output]
         self._files = [each for each in self._leftovers.descriptors() if each.is_file_for_reading]
 
@@ -44,3 +47,5 @@ class Inheritance:
             file.reopen()
         self._loops.renew()
         self._seeds.renew()
+        for listener in self._listeners:
+            listener.start()

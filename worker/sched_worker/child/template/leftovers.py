@@ -4,7 +4,7 @@ import importlib
 import sys
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from sched_worker.config import BootError
 from sched_worker.system.patching import FIND_AND_LOAD, IMPORTLIB, wrapping
 
 from .descriptors import Descriptor, open_descriptors
+from .native_threads import native_hazards
 
 _RESTART_THEIR_THREADS = {"sentry_sdk", "opentelemetry"}
 _ENDING_SECONDS = 1.0
@@ -53,13 +54,14 @@ class Leftovers:
                 return
             time.sleep(0.01)
 
-    def refuse(self, renewed: Collection[int]) -> None:
-        """Raises BootError. Each worker gets its own of the `renewed` descriptors."""
+    def refuse(self, is_renewed: Callable[[Descriptor], bool]) -> None:
+        """Raises BootError. Each worker gets its own of a descriptor that `is_renewed`."""
         lines = {
             f"- {hazard}, {origin}": None
             for each, origin in self._of_user().items()
-            if not (isinstance(each, Descriptor) and each.number in renewed) and (hazard := _hazard(each))
+            if not (isinstance(each, Descriptor) and is_renewed(each)) and (hazard := _hazard(each))
         }
+        lines |= {f"- {hazard}": None for hazard in native_hazards()}
         if lines:
             title = "--preload cannot fork workers, as the imports have left what does not survive a fork:"
             raise BootError("\n".join([title, *lines, _ADVICE]))
@@ -113,10 +115,11 @@ def _hazard(leftover: _Leftover) -> str | None:
         return leftover.hazard()
     if isinstance(leftover, threading._DummyThread):  # It stands for a greenlet, or for a thread of C's.
         return None
-    module = getattr(getattr(leftover, "_target", None), "__module__", None) or type(leftover).__module__
+    code = getattr(leftover, "_target", None) or type(leftover)
+    module = str(getattr(code, "__module__", None))
     if module.partition(".")[0] in _RESTART_THEIR_THREADS:
         return None
-    return f"the thread {leftover.name!r} of {module}"
+    return f"the thread {leftover.name!r} ({module}.{getattr(code, '__qualname__', type(code).__name__)})"
 
 
 def _file_of(module: str) -> str:

@@ -4,6 +4,7 @@ import selectors
 import sys
 from typing import Any
 
+from .descriptors import Descriptor
 from .objects import instances_of
 
 
@@ -19,6 +20,11 @@ class Loops:
         for loop in self._of_asyncio:  # asyncio has no public way to carry a loop over a fork.
             loop._close_self_pipe()
             loop._selector.close()
+
+    def are_renewing(self, descriptor: Descriptor) -> bool:
+        """gevent does not say which eventfd is its own. Another library's comes with an epoll of its own."""
+        hub = gevent._hub_local.get_hub_if_exists() if (gevent := sys.modules.get("gevent")) else None
+        return hub is not None and (descriptor.number == hub.loop.fileno() or "eventfd" in descriptor.target)
 
     def renew(self) -> None:
         for loop in self._of_asyncio:

@@ -9,6 +9,8 @@ from weakref import WeakSet
 
 from sched_worker.system.patching import when_imported, wrap, wrapping
 
+from .objects import instances_of
+
 
 class Seeds:
     """A generator that a module has made with a seed of its choice keeps that."""
@@ -16,14 +18,22 @@ class Seeds:
     def __init__(self) -> None:
         self._of_python: WeakSet[random.Random] = WeakSet()
         self._of_numpy: list[Any] = []
+        self._entropies: set[int] = set()
+        """NumPy has drawn these for the generators that were given no seed."""
         self._is_watching = True
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        when_imported("numpy.random", lambda module: wrap(module, "default_rng", self._default_rng))
+        when_imported("numpy.random", lambda module: wrap(module.bit_generator, "randbits", self._draw))
         with wrapping(random.Random, "seed", self._seed):
             yield
         self._is_watching = False
+        for bits in instances_of("numpy.random", "BitGenerator"):
+            if (
+                type(entropy := getattr(bits._seed_seq, "entropy", None)) is int
+                and entropy in self._entropies
+            ):
+                self._of_numpy.append(bits)
 
     def renew(self) -> None:
         """Python has seeded the functions of `random` already."""
@@ -39,8 +49,8 @@ class Seeds:
         if type(generator) is random.Random:
             (self._of_python.add if a is None else self._of_python.discard)(generator)
 
-    def _default_rng(self, original: Callable[..., Any], seed: Any = None) -> Any:
-        generator = original(seed)
-        if seed is None and self._is_watching:
-            self._of_numpy.append(generator.bit_generator)
-        return generator
+    def _draw(self, original: Callable[[int], int], bits: int) -> int:
+        entropy = original(bits)
+        if self._is_watching:
+            self._entropies.add(entropy)
+        return entropy

@@ -134,6 +134,7 @@ class ForkLauncher:
         self._fail_requests(BootFailure(f"the template has not forked a worker in {_FORK_SECONDS:g} s"))
 
     def _on_template_exit(self, template: TemplateProcess, code: int) -> None:
+        template.has_lost_pid = bool(template.workers)
         if template is not self._template:
             return
         template.read()

@@ -42,6 +42,8 @@ class TemplateProcess:
         self._on_loaded = on_loaded
         self.files = WorkerFiles.of(folder, mark)
         self.is_loaded = False
+        self.has_lost_pid = False
+        """Whether it has died before its workers, so that another process may have its number by the end."""
         self.workers: set[int] = set()
         """These are the living workers that it has forked."""
         self._deframer = Deframer()
@@ -86,6 +88,6 @@ class TemplateProcess:
 
     def close(self) -> None:
         """Kill it, and all that its imports have started."""
-        kill_marked({self._mark}, {self.pid})
+        kill_marked({self._mark}, () if self.has_lost_pid else {self.pid})
         self._output.collect((), shared=False)
         self._resources.close()
