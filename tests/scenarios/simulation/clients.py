@@ -40,7 +40,14 @@ class Clients:
     def are_done(self) -> bool:
         return not (self.unanswered or self._observer.is_tenant_paused)
 
-    def enqueue(self, job: str | None = None, size: int | None = None, key: str | None = None) -> None:
+    def enqueue(
+        self,
+        job: str | None = None,
+        size: int | None = None,
+        key: str | None = None,
+        parents: tuple[int, ...] = (),
+        then: Callable[[int], None] = lambda _: None,
+    ) -> None:
         world = self._world
         random = world.random
         spec = ENQUEUED[job or random.choice(("quick", "quick", *ENQUEUED))]
@@ -51,7 +58,7 @@ class Clients:
             1, {"quick": 12, "awaits": 4, "rated": 4, "flaky": 3, "single": 2, "quote": 3}.get(spec.name, 1)
         )
         calls = [b"call %d" % next(self._serial) for _ in range(size)]
-        parents = tuple(self._some_runs(2)) if world.chance(0.2) else ()
+        parents = parents or (tuple(self._some_runs(2)) if world.chance(0.2) else ())
         key = random.choice((None, "a", "a")) if spec.limits else key
         expiry = self._draw_expiry(calls) if world.chance(0.25) else {}
         options = requests.Options(
@@ -64,6 +71,7 @@ class Clients:
             world.record("acknowledged", f"{size} of {spec.name} from {first}, after {parents}")
             for run, call in enumerate(calls, first):
                 self._acknowledge(run, call)
+            then(first)
 
         origin = requests.Declared(spec.queue, spec.priority)
         self.request(requests.Enqueue(spec.name, calls, origin, options), acknowledged)
@@ -85,6 +93,15 @@ class Clients:
         self.enqueue(CROWDED, 40, "noisy")
         for number in range(2):
             self._world.after(self._world.random.uniform(0, 1), self.enqueue, CROWDED, 1, f"quiet {number}")
+
+    def follow_and_retry(self) -> None:
+        """A run that may well fail gets a follower, and is retried once it has had the time to fail."""
+
+        def follow(parent: int) -> None:
+            self.enqueue("quick", 1, parents=(parent,))
+            self._world.after(self._world.random.uniform(1, 3), self.retry, [parent])
+
+        self.enqueue("hangs", then=follow)
 
     def add_schedule(self) -> None:
         call = pack_call((), {})
@@ -116,8 +133,8 @@ class Clients:
             self._observer.runs[run].cancelled = True
         self._change("cancel", runs)
 
-    def retry(self) -> None:
-        runs = self._some_runs(20)
+    def retry(self, runs: list[int] | None = None) -> None:
+        runs = runs or self._some_runs(20)
         for run in runs:
             self._observer.runs[run].retries += 1
         self._change("retry", runs)

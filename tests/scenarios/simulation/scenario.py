@@ -122,6 +122,8 @@ class Scenario:
             world.after(random.choice(enqueues), clients.flood)
         if world.chance(0.2):
             world.after(random.choice(enqueues), clients.enqueue, POISON, 8)
+        if not self._has_workflows:  # Their brief history could lose the parent before its retry.
+            world.after(random.choice(enqueues), clients.follow_and_retry)
         if self._has_workflows:
             enqueues += self._schedule_workflows()
         self._schedule_faults(_FAULTS, kinds, enqueues)
@@ -216,8 +218,9 @@ def simulate(seed: int, with_workflows: bool | None = None) -> World:
     return scenario.world
 
 
-def is_caught(complaint: str, with_workflows: bool) -> bool:
-    for seed in range(_SEEDS_FOR_A_PLANTED_FAULT):
+def is_caught(complaint: str, known_seed: int, with_workflows: bool) -> bool:
+    """The seed that is known to catch it goes first. After a change to the code, it may take another."""
+    for seed in dict.fromkeys([known_seed, *range(_SEEDS_FOR_A_PLANTED_FAULT)]):
         try:
             simulate(seed, with_workflows)
         except Broken as broken:

@@ -27,6 +27,7 @@ def check_end(disk: Disk, observer: Observer) -> None:
     for run, stage, last in disk.read("SELECT id, stage, call FROM runs WHERE job = ?", DEBOUNCED):
         seen = observer.runs[run]
         calls = [call for call in observer.debounced.values() if call.run == run]
+        require(calls, f"no debounced call was answered with run {run}")
         is_stale = any(call.made_at > observer.debounced[last].answered_at for call in calls)
         require(not is_stale, f"run {run} does not have the arguments of its last call")
         require(

@@ -140,28 +140,28 @@ def retry_the_failures_that_a_workflow_has_gone_on_from(patch):
 
 
 @pytest.mark.parametrize(
-    ("plant", "complaint"),
+    ("plant", "complaint", "known_seed"),
     [
-        (forget_the_steps_at_a_retry, "was started twice"),
-        (drop_the_steps_of_a_last_replay, "a step was lost"),
-        (overlook_what_came_during_a_replay, "never recovered"),
-        (drop_a_message_that_comes_early, "missed its message"),
-        (deliver_a_message_both_as_sent_and_from_the_inbox, "received the messages [0"),
-        (receive_the_newest_message_first, "received the messages [1"),
-        (let_a_late_result_undo_a_timeout, "kind='timed out'"),
-        (record_afresh_at_each_replay, "kind='recorded'"),
-        (halve_each_wait, "too early"),
-        (forget_the_sleepers_at_a_restart, "sleeps past the time of workflow"),
-        (leave_sleeps_behind_when_the_clock_is_set_back, "is to wake too late"),
-        (hold_concurrency_through_a_wait, "a run of solo flow waits"),
-        (prune_the_steps_of_a_waiting_workflow, "pruned before its workflow had finished"),
-        (never_tell_of_a_step_that_stands_in, "never recovered"),
-        (cancel_without_a_clean_up, "without its clean-up"),
-        (retry_the_failures_that_a_workflow_has_gone_on_from, "Diverged"),
+        (forget_the_steps_at_a_retry, "was started twice", 5),
+        (drop_the_steps_of_a_last_replay, "a step was lost", 1),
+        (overlook_what_came_during_a_replay, "never recovered", 6),
+        (drop_a_message_that_comes_early, "missed its message", 2),
+        (deliver_a_message_both_as_sent_and_from_the_inbox, "received the messages [0", 25),
+        (receive_the_newest_message_first, "received the messages [1", 3),
+        (let_a_late_result_undo_a_timeout, "kind='timed out'", 4),
+        (record_afresh_at_each_replay, "kind='recorded'", 1),
+        (halve_each_wait, "too early", 0),
+        (forget_the_sleepers_at_a_restart, "sleeps past the time of workflow", 0),
+        (leave_sleeps_behind_when_the_clock_is_set_back, "is to wake too late", 29),
+        (hold_concurrency_through_a_wait, "a run of solo flow waits", 1),
+        (prune_the_steps_of_a_waiting_workflow, "pruned before its workflow had finished", 0),
+        (never_tell_of_a_step_that_stands_in, "never recovered", 1),
+        (cancel_without_a_clean_up, "without its clean-up", 2),
+        (retry_the_failures_that_a_workflow_has_gone_on_from, "Diverged", 30),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )
-def test_a_planted_fault_is_caught(plant, complaint, monkeypatch):
+def test_a_planted_fault_is_caught(plant, complaint, known_seed, monkeypatch):
     plant(monkeypatch.setattr)
 
-    assert is_caught(complaint, with_workflows=True)
+    assert is_caught(complaint, known_seed, with_workflows=True)
