@@ -4,6 +4,7 @@ from typing import get_args
 
 import click
 
+from sched_jobs import checks
 from sched_protocol.records import Role
 from sched_protocol.remote.keys import Key, new_secret, public_half
 from sched_protocol.requests import AddKey, ListKeys, RevokeKey
@@ -42,7 +43,7 @@ def add(name: str, role: Role, store: str | None) -> None:
       SCHED_KEY=sched_... sched-worker --connect tcp://10.0.0.5:7700    # on another machine
     """
     secret = new_secret()
-    server = ask_about_keys(AddKey(name.strip(), role, public_half(secret)), store)
+    server = ask_about_keys(AddKey(_checked(name), role, public_half(secret)), store)
     note(f"Set SCHED_KEY to this {role} key. It is a secret, and is shown only now.")
     say(Key(secret, server).write())
 
@@ -65,6 +66,10 @@ def list_keys(as_json: bool, store: str | None) -> None:
 @store_option
 def revoke(name: str, store: str | None) -> None:
     """Revoke a key, and cut off those who are connected with it."""
-    if not ask_about_keys(RevokeKey(name.strip()), store):
+    if not ask_about_keys(RevokeKey(_checked(name)), store):
         raise Failure("There is no key of that name. `sched keys list` shows the names.", Exit.NOT_FOUND)
     say(f"Revoked the key {quoted(name)}.")
+
+
+def _checked(name: str) -> str:
+    return checks.name(name.strip(), "the key's name")

@@ -20,7 +20,7 @@ from sched_supervisor.cli.output.exits import Failure
 from sched_supervisor.cli.output.progress import progress_display
 from sched_supervisor.cli.output.text import say
 from sched_supervisor.store import StoreError
-from sched_supervisor.store.location import DEFAULT_FILE
+from sched_supervisor.store.location import postgres_url
 
 
 @click.command()
@@ -44,7 +44,7 @@ def backup(file: str, store: str | None) -> None:
 
 @click.command()
 @click.argument("url")
-@click.option("--from", "source", metavar="FILE", help="The store to move.  [default: the state folder's]")
+@click.option("--from", "source", metavar="FILE", help="The store to move.  [default: the supervisor's]")
 def migrate(url: str, source: str | None) -> None:
     """Copy the whole SQLite store into PostgreSQL. Stop the supervisor first.
 
@@ -56,7 +56,7 @@ def migrate(url: str, source: str | None) -> None:
     """
     from sched_supervisor.store.transfer import transfer
 
-    source = source or os.path.join(_local_folder(), DEFAULT_FILE)
+    source = source or _store_to_move()
     with _copying():
         runs = transfer(source, url)
     say(one_line(f"Copied {source}, with {plural(runs, 'run')}, into PostgreSQL."))
@@ -70,6 +70,13 @@ def _store_in_use() -> str:
             raise Failure("This supervisor stands by for a PostgreSQL store, which pg_dump backs up.")
         return status.store
     return store_setting() or required_store_in(folder)
+
+
+def _store_to_move() -> str:
+    """The settings may name the target already."""
+    folder = _local_folder()
+    setting = store_setting()
+    return setting if setting and not postgres_url(setting) else required_store_in(folder, "--from")
 
 
 def _local_folder() -> str:

@@ -79,10 +79,10 @@ def store_in(folder: str) -> str | None:
     return None if has_served_without_it or LocalInbox(folder).store() else path
 
 
-def required_store_in(folder: str) -> str:
-    """This is `store_in` for a command that has a `--store`."""
+def required_store_in(folder: str, flag: str = "--store") -> str:
+    """This is `store_in` for a command that has a flag to name another."""
     if (path := store_in(folder)) is None:
-        raise Failure(f"The supervisor of {folder} keeps its store elsewhere. Name that with --store.")
+        raise Failure(f"The supervisor of {folder} keeps its store elsewhere. Name that with {flag}.")
     return path
 
 

@@ -6,7 +6,6 @@ from contextlib import closing
 from typing import Any, cast
 
 from sched_protocol.requests import AddKey, ListKeys, Request, RevokeKey
-from sched_protocol.wire import check_readable, encode_request
 from sched_supervisor.cli.output.exits import Exit, Failure
 from sched_supervisor.cli.output.text import note
 from sched_supervisor.server.offline import offline_store
@@ -23,7 +22,6 @@ _POLL_SECONDS = 0.05
 
 
 def ask_about_keys(request: KeyRequest, store: str | None) -> Any:
-    check_readable(encode_request(b"", request))  # There may be no supervisor to check it.
     where = address()
     deadline = time.monotonic() + patience()
     while postgres_url(store or "") or (is_local(where) and not listens(where)):
