@@ -104,7 +104,9 @@ def page_of(request: Request, items: Sequence[T], size: int) -> Listing[T]:
 
 def filters_of(query: Mapping[str, str]) -> dict[str, Any]:
     """The filters that are set, as `url` and the client take them. An empty `schedule` is the code's."""
-    given = {name: query[name] for name in FILTERS if query.get(name, "").strip()}
+    given: dict[str, Any] = {name: query[name] for name in FILTERS if query.get(name, "").strip()}
+    if "parent" in given:
+        given["parent"] = run_id(given["parent"], "parent")
     return given | ({"schedule": query["schedule"]} if "schedule" in query else {})
 
 
@@ -112,8 +114,6 @@ def selector_of(query: Mapping[str, str]) -> Selector:
     fields = filters_of(query)
     if "search" in fields:
         fields["search"] = fields["search"].strip()
-    if "parent" in fields:
-        fields["parent"] = run_id(fields["parent"], "parent")
     if "since" in fields:
         try:
             fields["since"] = max(time.time() - seconds(query["since"], "since"), 0.0)

@@ -290,3 +290,13 @@ def test_a_bad_value_is_refused_in_plain_words(site, path, words):
     text = site.http.get(path).text
     assert words in text
     assert "Expected" not in text
+
+
+@pytest.mark.parametrize("parent", ["{}", "%23{}", "+{}"])
+def test_a_button_takes_a_workflows_id_in_each_form_that_its_page_takes(site, parent):
+    run = site.client.using(delay="1h").enqueue("jobs.approval")
+    filters = f"state=queued&parent={parent.format(run.id)}"
+    assert site.http.get(f"/runs?{filters}").status_code == 200
+    answer = site.http.post(f"/questions/cancel?{filters}")
+    run.cancel()
+    assert "Nothing to cancel" in answer.text

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 
 import click
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from sched_supervisor.cli.options.selection import complete_job
 from sched_supervisor.cli.options.types import INSTANT, ZONE, count
 from sched_supervisor.cli.output.calendar import left_out_lines
 from sched_supervisor.cli.output.json import json_option, print_array
-from sched_supervisor.cli.output.text import say
+from sched_supervisor.cli.output.text import say, section
 from sched_supervisor.formatting import relative
 
 _MEANT_AS_EXPRESSION = r"(?is)(?!\w+\.[a-z_])[\d*@?.-].*|(every|daily|cron|once)\s.*|(\S+\s+){2}.*"
@@ -132,22 +132,11 @@ def _print(
         say("  No slot is coming.")
         return
     last = slots[-1].at.timestamp()
-    _print_left_out(rules, after, last, anchors)
+    left_out = (left_out_lines(name, rule, after, last, anchors[name]) for name, rule in rules.items())
+    section("Left out", [*chain(*left_out)])
     known = [rule for name, rule in rules.items() if local_zone or name not in local]
     if effects := dict.fromkeys(text for rule in known for text in _effects(rule, tz, after, last)):
         say("\n" + "\n".join(effects))
-
-
-def _print_left_out(rules: dict[str, Schedule], after: float, last: float, anchors: dict[str, float]) -> None:
-    lines = [
-        line
-        for name, rule in rules.items()
-        for line in left_out_lines(name, rule, after, last, anchors[name])
-    ]
-    if lines:
-        say("\nLeft out:")
-        for line in lines:
-            say(f"  {one_line(line)}")
 
 
 def _effects(rule: Schedule, tz: str | None, after: float, last: float) -> Iterator[str]:

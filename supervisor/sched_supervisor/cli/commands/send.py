@@ -3,7 +3,7 @@
 import click
 
 from sched_protocol.text import one_line
-from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, read_json
+from sched_supervisor.cli.options.call import TAKES_NEGATIVE_NUMBERS, read_json, refuse_flag
 from sched_supervisor.cli.options.connection import connect
 from sched_supervisor.cli.options.selection import complete_message, complete_workflow
 from sched_supervisor.cli.options.types import RUN
@@ -25,9 +25,8 @@ def send(run: int | str, name: str, value: str) -> None:
       sched send 42 packed '[1, 2]'
       sched send "$(sched find shop.fulfil order-7)" approved
     """
-    for word in name, value:
-        if word.startswith("--"):
-            raise click.NoSuchOption(word)
+    refuse_flag(name)
+    refuse_flag(value)
     message = read_json(value)
     handle = connect(wait=True).get(run)
     is_unfinished = handle.send(name, message)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from difflib import get_close_matches
 from typing import Any
 
 import click
@@ -35,8 +36,7 @@ def read_call(words: Iterable[str]) -> tuple[list[Any], dict[str, Any]]:
     kwargs: dict[str, Any] = {}
     for word in words:
         name, equals, text = word.partition("=")
-        if name.startswith("--"):
-            raise _no_such_option(name)
+        refuse_flag(name)
         if not (equals and name.isidentifier()):
             args.append(read_json(word))
         elif name in kwargs:
@@ -57,8 +57,8 @@ def read_json(text: str) -> Any:
         raise click.UsageError(f"The argument {quoted(text)} is not JSON{hint}") from None
 
 
-def _no_such_option(flag: str) -> click.NoSuchOption:
-    from difflib import get_close_matches
-
-    flags = [known for param in click.get_current_context().command.params for known in param.opts]
-    return click.NoSuchOption(flag, possibilities=get_close_matches(flag, flags, n=1))
+def refuse_flag(word: str) -> None:
+    """A command that takes negative numbers gets its misspelt flags as arguments too."""
+    if word.startswith("--"):
+        flags = [flag for param in click.get_current_context().command.params for flag in param.opts]
+        raise click.NoSuchOption(word, possibilities=get_close_matches(word, flags, n=1))

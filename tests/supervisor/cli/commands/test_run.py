@@ -72,3 +72,7 @@ def test_waiting_shows_progress_and_ctrl_c_leaves_the_run_going(spawn, served):
     assert "goes on" in waiter.stderr.read()
     assert waiter.wait() == 130
     assert [run.state for run in served.client.runs()] == ["running"]
+
+
+def test_a_misspelt_flag_is_not_taken_for_a_message(cli):
+    assert "Did you mean '--timeout'" in cli("send", 1, "--tiemout", code=2).stderr
