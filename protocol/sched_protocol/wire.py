@@ -5,7 +5,7 @@ import struct
 import time
 from functools import cache, reduce
 from operator import or_
-from typing import TYPE_CHECKING, Any, cast, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import msgspec
 from msgspec import Raw, Struct
@@ -45,7 +45,8 @@ class Reply(Struct, array_like=True, gc=False):
         if self.refusal:
             kind, message = self.refusal
             raise REFUSALS.get(kind, Refused)(message)
-        return cast(Answer, _answer_decoder(type(request)).decode(self.answer))
+        answer: Answer = _answer_decoder(type(request)).decode(self.answer)
+        return answer
 
 
 class Unreadable(Exception):
@@ -143,6 +144,9 @@ class Deframer:
 
     def feed(self, data: bytes | memoryview) -> list[bytes]:
         partial = self._partial
+        size = len(data) - _LENGTH.size
+        if not partial and 0 < size <= MESSAGE_BYTES and _LENGTH.unpack_from(data)[0] == size:
+            return [bytes(data[-size:])]  # Most reads bring one whole message.
         messages = []
         position = 0
         if partial:

@@ -154,10 +154,11 @@ class Handle(Connected, Generic[R_co]):
         in_job = current.get() is not None
         # Its own child is refused even if that happens to be done, so that the mistake shows every time.
         if not (in_job and self._is_own):
-            patience = None if timeout is None else seconds(timeout, "timeout") + _LATE_ID_SECONDS
-            run_id = yield from find_id(self._run, patience)
+            if not isinstance(run := self._run, int):
+                patience = None if timeout is None else seconds(timeout, "timeout") + _LATE_ID_SECONDS
+                run = yield from find_id(run, patience)
             for wait in self._polls(0 if in_job else timeout):
-                status = yield from send(GetRun(run_id, wait, is_for_result))
+                status: RunStatus = yield GetRun(run, wait, is_for_result)
                 if status.finished:
                     return status
         if in_job:

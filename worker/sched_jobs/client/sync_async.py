@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Iterator
 from contextlib import suppress
 from functools import wraps
+from math import inf
 from time import monotonic, time
 from types import MethodType
 from typing import Any, Concatenate, Generic, ParamSpec, TypeAlias, TypeVar, overload
@@ -58,10 +59,11 @@ class Connected:
 
     def _polls(self, timeout: Duration | None) -> Iterator[float]:
         """How long each poll may wait until the timeout is over. There is at least one."""
-        now = getattr(self._transport(), "monotonic", monotonic)
-        left = float("inf") if timeout is None else seconds(timeout, "timeout")
+        transport = self._transport()
+        now = getattr(transport, "monotonic", monotonic)
+        left = inf if timeout is None else seconds(timeout, "timeout")
         deadline = now() + left
-        longest = getattr(self._transport(), "longest_poll", LONG_POLL_SECONDS)
+        longest = getattr(transport, "longest_poll", LONG_POLL_SECONDS)
         yield min(left, longest)
         while (left := deadline - now()) > 1e-6:
             yield min(left, longest)

@@ -6,6 +6,8 @@ import struct
 from contextlib import suppress
 from time import monotonic
 
+from msgspec import Struct
+
 from .retry import Patience
 
 _LOOK_SECONDS = 0.01
@@ -17,17 +19,14 @@ _STOPPED = {b"T", b"t"}
 _CREDENTIALS = struct.Struct("3i")
 
 
-class Watch:
+class Watch(Struct, gc=False):
     """A watch says how long to go on waiting for one reply."""
 
-    __slots__ = ("_deadline", "_idle_looks", "_look_at", "_patience", "_socket")
-
-    def __init__(self, connection: socket.socket, deadline: float, patience: Patience) -> None:
-        self._socket = connection
-        self._deadline = deadline
-        self._patience = patience
-        self._look_at = monotonic() + _LOOK_SECONDS
-        self._idle_looks = 0
+    _socket: socket.socket
+    _deadline: float
+    _patience: Patience
+    _look_at: float | None = None
+    _idle_looks: int = 0
 
     def next_wait(self) -> float:
         """Raises TimeoutError."""
@@ -36,7 +35,9 @@ class Watch:
             raise TimeoutError
         if self._patience == "full":
             return self._deadline - now
-        if now >= self._look_at:
+        if self._look_at is None:
+            self._look_at = now + _LOOK_SECONDS
+        elif now >= self._look_at:
             self._look()
             if self._idle_looks == _LOOKS:
                 return 0  # The socket is tried once more, as a supervisor that has just replied is idle too.

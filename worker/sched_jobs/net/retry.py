@@ -139,7 +139,7 @@ class RetryingTransport:
     ) -> Waits[Answer | None]:
         link = self._link
         message = encode_request(request_id, request)
-        deadline = start + self._time_for(request)
+        deadline = start + (self._timeout if inbox else self._time_for(request))
         patience = _patience_for(request) if inbox else "full"
         in_doubt = False
         delay = 0.0
