@@ -85,7 +85,8 @@ class TemplateArgs(Struct, tag=True):
 
 class Launched(NamedTuple):
     pid: int
-    started_at: float
+    born_at: float
+    """A fork may have waited as a spare since then."""
 
 
 class BecomeWorker(NamedTuple):

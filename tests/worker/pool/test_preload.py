@@ -3,7 +3,8 @@
 import os
 import re
 import signal
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -13,7 +14,7 @@ from tests.harness import Supervisor, is_alive, processes_in, wait_until
 
 JOBS = """
     import ctypes, os, subprocess, sys, time
-    from sched_jobs import job, on_boot
+    from sched_jobs import context, job, on_boot
 
     VERSION = 1
     IMPORTER = os.getpid()
@@ -36,6 +37,12 @@ JOBS = """
     def die(how):
         os._exit(7) if how == "exit" else ctypes.string_at(0)
 
+    @job(name="overstay", timeout=0.2)
+    def overstay():
+        with open("child", "w") as file:
+            print(subprocess.Popen(["sleep", "600"]).pid, file=file)
+        context().cancelled.wait()
+
     @job(name="leave_orphan")
     def leave_orphan(how):
         reading, writing = os.pipe()
@@ -54,6 +61,15 @@ JOBS = """
 
 def template_of(supervisor):
     return supervisor.client.enqueue("pids").result()[0]
+
+
+def spare_of(supervisor, template):
+    def find():
+        children = psutil.Process(supervisor.pid).children()
+        with suppress(ProcessLookupError):
+            return [each.pid for each in children if each.pid != template == os.getsid(each.pid)]
+
+    return wait_until(find)[0]
 
 
 def replace_worker(supervisor):
@@ -96,6 +112,29 @@ def test_a_frozen_template_delays_no_replacement(shared):
     os.kill(template, signal.SIGSTOP)
     replace_worker(shared)
     assert template_of(shared) == template
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_spare_fork_may_be_killed_or_frozen(shared, blow):
+    template = template_of(shared)
+    os.kill(spare_of(shared, template), blow)
+    for _ in range(2):
+        replace_worker(shared)
+    assert template_of(shared) == template
+
+
+def test_a_timeout_kills_only_the_children_of_its_own_run_in_a_fork_that_has_waited(shared):
+    spare = psutil.Process(spare_of(shared, template_of(shared)))
+    wait_until(lambda: time.time() - spare.create_time() > 2)
+    replace_worker(shared)
+    worker, earlier = shared.client.enqueue("leave_orphan", "exec").result()
+    born = time.monotonic()
+    wait_until(lambda: time.monotonic() - born > 0.1)  # Births are told apart by the kernel's ticks.
+    with pytest.raises(RunFailed, match="timed out"):
+        shared.client.enqueue("overstay").result()
+    wait_until(lambda: not is_alive(int(shared.lines("child")[0])))
+    assert worker == spare.pid
+    assert is_alive(earlier)
 
 
 def test_workers_outlive_their_template_and_the_next_gets_a_new_one(shared):

@@ -6,7 +6,9 @@ import select
 import socket
 import time
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from os import _exit, fork, waitpid  # gevent would replace these with functions that need its loop.
 from socket import socket as Socket
 
@@ -42,15 +44,51 @@ class Template:
         if select.select([self._args.parent_pipe], [], [], 0)[0]:  # The pool has died before that.
             return 0
         inheritance = self._load()
-        while descriptors := socket.recv_fds(self._requests, 1, 1)[1]:
-            connection = Socket(fileno=descriptors[0])
-            connection.setblocking(True)  # An import may have set a default timeout.
-            with connection:
-                if not _fork_orphan(connection):
-                    continue
-                args = self._become_worker(connection, inheritance)
-            return self._worker.serve(args)
-        _exit(0)
+        with self._fork_workers() as connection:
+            args = self._become_worker(connection, inheritance)
+        return self._worker.serve(args)
+
+    def _fork_workers(self) -> Socket:
+        """Returns only in a fork, with the request that it is to answer.
+
+        A spare is forked ahead of each request, as that is the slowest part of replacing a worker.
+        """
+        while True:
+            reading, writing = os.pipe()
+            if self._fork_orphan(on_error=lambda _: None):
+                os.close(reading)
+                connection = self._next_request()
+                with suppress(BrokenPipeError):  # The template has died.
+                    os.write(writing, b"\0")
+                os.close(writing)
+                return connection
+            os.close(writing)
+            was_used = os.read(reading, 1)
+            os.close(reading)
+            if not was_used:  # The next fork may fail too, so it waits until there is someone to tell.
+                connection = self._next_request()
+                if self._fork_orphan(on_error=partial(_send_error, connection)):
+                    return connection
+                connection.close()
+
+    def _next_request(self) -> Socket:
+        if not (descriptors := socket.recv_fds(self._requests, 1, 1)[1]):
+            _exit(0)
+        connection = Socket(fileno=descriptors[0])
+        connection.setblocking(True)  # An import may have set a default timeout.
+        return connection
+
+    def _fork_orphan(self, on_error: Callable[[OSError], None]) -> bool:
+        """Returns True in a new process, whose parent exits so that the pool adopts it."""
+        if (parent := _fork(on_error)) == 0:
+            self._forked_at = time.time()
+            if _fork(on_error) == 0:
+                return True
+            _exit(0)
+        if parent:
+            with suppress(ChildProcessError):  # An import has had SIGCHLD ignored.
+                waitpid(parent, 0)
+        return False
 
     def _load(self) -> Inheritance:
         role = self._args.role
@@ -84,7 +122,7 @@ class Template:
         os.close(self._args.parent_pipe)
         data = b""
         with suppress(ConnectionError):
-            connection.send(_encode(messages.Launched(os.getpid(), time.time())))
+            connection.send(_encode(messages.Launched(os.getpid(), self._forked_at)))
             data, descriptors, *_ = socket.recv_fds(
                 connection, messages.FORK_MESSAGE_BYTES, _MOST_DESCRIPTORS
             )
@@ -98,24 +136,16 @@ class Template:
         return replace(args, tickets=tickets, control=control, parent_pipe=parent_pipe, output=reading_end)
 
 
-def _fork_orphan(connection: Socket) -> bool:
-    """Returns True in a new process, whose parent exits so that the pool adopts it."""
-    if (parent := _fork(connection)) == 0:
-        if _fork(connection) == 0:
-            return True
-        _exit(0)
-    if parent:
-        with suppress(ChildProcessError):  # An import has had SIGCHLD ignored.
-            waitpid(parent, 0)
-    return False
-
-
-def _fork(connection: Socket) -> int | None:
+def _fork(on_error: Callable[[OSError], None]) -> int | None:
     try:
         # Python warns of any other thread, and those that are left are known to be safe.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             return fork()
     except OSError as error:
-        with suppress(ConnectionError):
-            connection.send(_encode(f"cannot fork a worker: {error}"))
+        on_error(error)
         return None
+
+
+def _send_error(connection: Socket, error: OSError) -> None:
+    with suppress(ConnectionError):
+        connection.send(_encode(f"cannot fork a worker: {error}"))

@@ -18,7 +18,8 @@ from sched_worker.system.reactor import Reactor
 
 from .launcher import BootFailure, Launcher
 
-_RESPAWN_SECONDS = 0.005  # the dead worker's run goes first
+_RESPAWN_SECONDS = 0.005
+"""Starting an interpreter holds the pool up, so the dead worker's run goes first."""
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 15.0
 _KILLED_BOOTS = 5
@@ -120,7 +121,7 @@ class Generations:
             return
         if handle.booted:
             log.warning("Worker %d %s. Starting another.", handle.port.pid, describe_exit(code))
-            self._reactor.after(_RESPAWN_SECONDS, partial(self._spawn, spec))
+            self._reactor.after(0 if self._config.preload else _RESPAWN_SECONDS, partial(self._spawn, spec))
         else:
             self._fail_boot(
                 spec, failed_boots, BootFailure.of_exit("a worker", code, handle.port.crash_log())

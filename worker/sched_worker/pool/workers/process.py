@@ -57,7 +57,8 @@ class WorkerProcess:
                 parent_pipe=parent_pipe,
                 output=self.output,
             )
-            self.pid, self.started_at = launcher.launch(args, mark, output)
+            self.started_at = reactor.wall_time()
+            self.pid, self._born_at = launcher.launch(args, mark, output)
             self.id = self.journal.worker = worker_id(self.pid, pool)
             kill_group_when_closed(parent_pipe, self.pid)
             on_failure.pop_all()
@@ -101,7 +102,7 @@ class WorkerProcess:
         kill_trees([self.pid])
 
     def kill_descendants(self, since: float) -> None:
-        kill_descendants(self.pid, self.mark, born_after=since - self.started_at - _BIRTH_TIME_ERROR)
+        kill_descendants(self.pid, self.mark, born_after=since - self._born_at - _BIRTH_TIME_ERROR)
 
     def kill_marked(self) -> None:
         kill_marked({self.mark}, {self.pid})
