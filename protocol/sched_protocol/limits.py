@@ -26,6 +26,8 @@ WORKFLOW_BYTES = 64 * MIB
 WORKFLOW_SMALL_BYTES = 64
 """A full log still takes a value of this size, so that its workflow can clean up."""
 EVENT_BYTES = 256 * 1024
+EVENT_NAMES = 100
+"""Names that one subscription selects."""
 OUTPUT_BYTES = MIB
 """Output kept for one attempt."""
 HISTORY_BYTES = 2048 * MIB

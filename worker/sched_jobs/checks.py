@@ -76,8 +76,12 @@ def _django_zone() -> str | None:
 
 
 def several(value: Any) -> tuple[Any, ...]:
-    """The items of an option that takes one or many. Text counts as one."""
-    return tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    """The items of an option that takes one or many. Text counts as one.
+
+    So do bytes, whose items would otherwise be taken for the ids of runs.
+    """
+    is_one = isinstance(value, str | bytes | bytearray | memoryview) or not isinstance(value, Iterable)
+    return (value,) if is_one else tuple(value)
 
 
 def given(options: Mapping[str, Any], known: Collection[str], where: str) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from sched_protocol.jobs import Id, Name
-from sched_protocol.limits import MIB
+from sched_protocol.limits import EVENT_NAMES, MIB
 from sched_protocol.records import (
     Activity,
     Event,
@@ -85,7 +85,7 @@ class ReadEvents(Request[EventPage], frozen=True):
 
     subscription: Name
     channel: Name
-    names: Annotated[tuple[Name, ...], Meta(max_length=100)] = ()
+    names: Annotated[tuple[Name, ...], Meta(max_length=EVENT_NAMES)] = ()
     cursor: Id | None = None
     wait: Wait = 0
 

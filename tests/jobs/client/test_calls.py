@@ -151,6 +151,11 @@ def test_a_bad_schedule_is_refused(send, sent, name, rule, args, cause):
     assert sent == []
 
 
+def test_a_schedules_keywords_must_be_a_dict(send):
+    with pytest.raises(TypeError, match="kwargs must be a dict, not 'to'"):
+        send.schedule("n", every(1), kwargs="to")
+
+
 def test_a_transport_in_use_yields_to_a_later_one_and_comes_back(send, sent):
     with transport.use(Recorder()) as inner:
         send.enqueue("inner")

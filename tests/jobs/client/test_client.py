@@ -1,7 +1,7 @@
 """Every operation of Client and of AsyncClient, against the real engine on the virtual clock."""
 
 import asyncio
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from inspect import iscoroutine
 
 import pytest
@@ -61,6 +61,7 @@ def test_runs_are_listed_newest_first_across_pages(client, sched):
     assert [run.id for run in client.runs(queue="mail")] == [late.id]
     assert [run.id for run in client.runs(since=sched.now - timedelta(minutes=1))] == [late.id]
     assert len(client.runs(since="1d")) == MANY + 1
+    assert client.runs(since=datetime(9999, 1, 1, tzinfo=UTC)) == []
     assert client.runs(limit=0) == []
 
 
@@ -92,7 +93,23 @@ def test_a_bulk_change_must_say_what_it_is_for(client):
         client.delete(job="mail", stat="failed")
     with pytest.raises(ValueError, match="state must be one of"):
         client.delete(state="done")
+    with pytest.raises(TypeError, match="progress must be a function"):
+        client.delete(job="mail", progress=True)
     assert len(client.runs()) == 1
+
+
+def test_an_id_in_bytes_is_not_taken_for_the_runs_that_its_bytes_number(client):
+    client.enqueue_many("divide", [(1,)] * 60)
+    with pytest.raises(TypeError, match="not by b'12'"):
+        client.delete(b"12")
+    with pytest.raises(TypeError, match="not by b'12'"):
+        client.using(after=b"12")
+    assert len(client.runs()) == 60
+
+
+def test_a_subscription_to_too_many_names_is_refused():
+    with pytest.raises(ValueError, match="names takes 100 at most"):
+        Client().events(names=map(str, range(101)))
 
 
 def test_a_handle_retries_and_deletes_its_run(client):

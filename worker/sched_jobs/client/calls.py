@@ -81,6 +81,8 @@ class CallEncoder:
         rule = checks.schedule(rule)
         if not isinstance(args, tuple | list):
             raise InvalidArguments(f"args must be a tuple, such as ({quoted(args)},)")
+        if not isinstance(kwargs, Mapping | None):
+            raise InvalidArguments(f"kwargs must be a dict, not {quoted(kwargs)}")
         encoded = self.one(tuple(args), dict(kwargs or {}))
         return PutSchedule(self.name, name, rule, encoded.calls[0], encoded.origin, options)
 

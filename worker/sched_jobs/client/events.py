@@ -10,7 +10,8 @@ from typing import Self
 from sched_jobs import checks
 from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, seconds
-from sched_protocol.errors import Unreachable
+from sched_protocol.errors import InvalidRequest, Unreachable
+from sched_protocol.limits import EVENT_NAMES
 from sched_protocol.records import Event
 from sched_protocol.requests import ReadEvents, Unsubscribe
 from sched_protocol.values import pack
@@ -29,6 +30,8 @@ class _EventReader(Connected):
         self._id = os.urandom(12).hex()
         self._channel = checks.name(channel, "channel")
         self._names = tuple(checks.name(name, "names") for name in checks.several(names))
+        if len(self._names) > EVENT_NAMES:
+            raise InvalidRequest(f"names takes {EVENT_NAMES} at most: leave it out to get all events")
         self._timeout = None if timeout is None else seconds(timeout, "timeout")
         self._cursor: int | None = None
         self._unread: deque[Event] = deque()

@@ -15,7 +15,7 @@ from sched_jobs.transport import Transport
 from sched_protocol.durations import Duration, seconds, timestamp
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.failures import FailureGroups
-from sched_protocol.limits import SEARCH_CHARACTERS
+from sched_protocol.limits import LATEST_TIME, SEARCH_CHARACTERS
 from sched_protocol.records import REVISION, FailureGroup, RunInfo, RunState, ScheduleInfo, SlotInfo
 from sched_protocol.requests import (
     CHUNK,
@@ -210,6 +210,8 @@ def _change_request(
     for name, whose in _NEWER_FILTERS.items():
         if name in how and name not in given:
             raise ValueError(f"{name}=None would {action} the runs of {whose}: to do that, leave it out")
+    if "progress" in given and not callable(progress := given["progress"]):
+        raise TypeError(f"progress must be a function that takes the count so far, not {quoted(progress)}")
     selector = yield from read_selector(given, now)
     if not runs and selector == Selector():
         raise ValueError(f"name the runs to {action}, or select them by: {', '.join(Filter.__annotations__)}")
@@ -277,7 +279,7 @@ def read_selector(where: dict[str, Any], now: float) -> Steps[Selector]:
         job=checks.optional_name(where.get("job"), "job"),
         queue=checks.optional_name(where.get("queue"), "queue"),
         state=None if state is None else checks.choice(state, "state", RunState),
-        since=None if since is None else max(0.0, since),
+        since=None if since is None else min(max(0.0, since), LATEST_TIME),
         limit_key=None if limit_key is None else checks.key(limit_key, "limit_key"),
         schedule=schedule if schedule is None or schedule == "" else checks.key(schedule, "schedule"),
         parent=parent,
