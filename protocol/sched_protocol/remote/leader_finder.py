@@ -74,7 +74,7 @@ class LeaderFinder:
         return bool(due)
 
     def receive(self) -> list[CallReply | CommandsMessage]:
-        """Read all connections, update `lead`, and return what the leader has sent."""
+        """Read all connections, update `leader`, and return what the leader has sent."""
         used = self.leader and self.leader.connection
         messages = [message for each in self._connections for message in each.receive() if each is used]
         leads = [

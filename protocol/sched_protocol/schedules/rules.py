@@ -33,6 +33,9 @@ class Span(Struct, frozen=True):
     """False if `count` is an estimate."""
 
 
+NO_SLOTS = Span(0, [], exact=True)
+
+
 class Rule(Struct, frozen=True, tag=True):
     """This is the base of all schedules, with the answers that most of them share."""
 
@@ -85,6 +88,18 @@ class Rule(Struct, frozen=True, tag=True):
     def next_slot(self, after: float, anchor: float) -> float | None:
         """The first slot strictly later than `after`."""
         raise NotImplementedError
+
+    def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
+        """Count the slots from the slot `first` to `until`, and list the last `keep`."""
+        if until < first:
+            return NO_SLOTS
+        later = self._span_after(first, until, anchor, keep)
+        latest = [first, *later.latest] if len(later.latest) < keep else later.latest
+        return Span(1 + later.count, latest, later.exact)
+
+    def _span_after(self, first: float, until: float, anchor: float, keep: int) -> Span:
+        """Like `span`, but without `first` itself."""
+        return NO_SLOTS
 
     def excludes(self, instant: float) -> str | None:
         """Why its calendar allows no slot at that instant, if it does not."""
@@ -144,13 +159,10 @@ class Every(Rule, frozen=True):
     def next_slot(self, after: float, anchor: float) -> float | None:
         return self._slot(self._number_at(after, anchor) + 1, anchor)
 
-    def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
-        """Count the slots from the slot `first` to `until`, and list the last `keep`."""
-        if until < first:
-            return Span(0, [], exact=True)
+    def _span_after(self, first: float, until: float, anchor: float, keep: int) -> Span:
         later = range(self._number_at(first, anchor) + 1, self._number_at(until, anchor) + 1)
         latest = [self._slot(number, anchor) for number in later[max(0, len(later) - keep) :]]
-        return Span(1 + len(later), [first, *latest] if len(latest) < keep else latest, exact=True)
+        return Span(len(later), latest, exact=True)
 
     def rounded_up(self, tick: float) -> Self:
         ticks = max(ceil(round(self.interval / tick, 9)), 1)
@@ -203,8 +215,8 @@ class AtStart(Every, frozen=True):
     def next_slot(self, after: float, anchor: float) -> None:
         return None
 
-    def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
-        return Once(first).span(first, until, anchor, keep)
+    def _span_after(self, first: float, until: float, anchor: float, keep: int) -> Span:
+        return NO_SLOTS
 
     def set_back(
         self, next_at: float, anchor: float, now: float, seconds: float
@@ -264,16 +276,14 @@ class Cron(Rule, frozen=True):
     def next_slot(self, after: float, anchor: float) -> float | None:
         return cron_rule.next_slot(self.expr, zone(self.tz), after)
 
-    def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
-        if until < first:
-            return Span(0, [], exact=True)
+    def _span_after(self, first: float, until: float, anchor: float, keep: int) -> Span:
         following = self.next_slot(first, anchor)
         if following is None or following > until:
-            return Span(1, [first][:keep], exact=True)
+            return NO_SLOTS
         start = ceil(following)
         stop = floor(until) + 1
         count, latest, exact = cron_rule.span(self.expr, zone(self.tz), start, stop, keep)
-        return Span(1 + count, [first, *latest] if len(latest) < keep else list(latest), exact)
+        return Span(count, list(latest), exact)
 
     def has_slot(self, slot: float, anchor: float) -> bool:
         return self.next_slot(slot - 1, anchor) == slot
@@ -335,10 +345,6 @@ class Once(Rule, frozen=True):
 
     def next_slot(self, after: float, anchor: float) -> float | None:
         return self.at if self.at > after else None
-
-    def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
-        slots = [first] if first <= until else []
-        return Span(len(slots), slots[:keep], exact=True)
 
     def describe(self) -> str:
         return f"Once, at {self._instant()}"

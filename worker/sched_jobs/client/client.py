@@ -15,7 +15,6 @@ from sched_protocol.requests import Answer, Request
 from sched_protocol.schedules import Schedule
 from sched_protocol.text import quoted
 
-from .backfill import backfill_slots
 from .calls import Arguments, CallEncoder
 from .enqueue import DEFAULT_OPTIONS, RunOptions, expected_info
 from .events import AsyncSubscription, Subscription
@@ -25,6 +24,7 @@ from .queries import (
     Plan,
     RetryOptions,
     apply_plan,
+    backfill_slots,
     change_runs,
     find_once,
     find_run,

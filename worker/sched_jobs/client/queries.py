@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import partial
 from heapq import nsmallest
 from operator import attrgetter
-from typing import Any, NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict, TypeVar
 
 from msgspec.structs import replace
 
@@ -16,11 +16,22 @@ from sched_protocol.durations import Duration, seconds, timestamp
 from sched_protocol.errors import InvalidRequest
 from sched_protocol.failures import FailureGroups
 from sched_protocol.limits import LATEST_TIME, SEARCH_CHARACTERS
-from sched_protocol.records import REVISION, FailureGroup, RunInfo, RunState, ScheduleInfo, SlotInfo
+from sched_protocol.records import (
+    REVISION,
+    BackfilledSlot,
+    FailureGroup,
+    RunInfo,
+    RunState,
+    ScheduleInfo,
+    SlotInfo,
+)
 from sched_protocol.requests import (
     CHUNK,
     Action,
+    Backfill,
+    BackfillPage,
     ChangeRuns,
+    FailurePage,
     FindRun,
     FindSchedules,
     GetStatus,
@@ -29,6 +40,7 @@ from sched_protocol.requests import (
     ListSchedules,
     ListSlots,
     Request,
+    SchedulePage,
     Selector,
     Waiting,
 )
@@ -51,6 +63,7 @@ _NEWER_FILTERS = {
 
 Named = tuple[RunLike | Iterable[RunLike], ...]
 Progress = Callable[[int], object]
+_Page = TypeVar("_Page", bound=BackfillPage | FailurePage | SchedulePage)
 
 
 class Plan(NamedTuple):
@@ -106,6 +119,14 @@ def list_all(page_after: Callable[[T | None], Request[list[T]]]) -> Steps[list[T
             return found
 
 
+def _read_pages(request: Request[_Page], field: str) -> Steps[list[_Page]]:
+    """Each page's cursor goes in this `field` of the request for the next."""
+    pages = [(yield from send(request))]
+    while (cursor := pages[-1].cursor) is not None:
+        pages.append((yield from send(replace(request, **{field: cursor}))))
+    return pages
+
+
 def list_runs(where: Filter, limit: int | None, before: RunLike | None, now: float) -> Steps[list[RunInfo]]:
     selector = yield from read_selector(checks.given(where, Filter.__annotations__, "runs()"), now)
     cursor = None if before is None else (yield from find_id(read_run(before)))
@@ -124,12 +145,9 @@ def list_failures(where: Filter, now: float) -> Steps[list[FailureGroup]]:
     selector = yield from read_selector(checks.given(where, Filter.__annotations__, "failures()"), now)
     yield from _check_revision("group failures")
     groups = FailureGroups()
-    cursor = None
-    while True:
-        page = yield from send(ListFailures(selector, cursor))
+    for page in (yield from _read_pages(ListFailures(selector), "before")):
         groups.add(page.groups)
-        if (cursor := page.cursor) is None:
-            return groups.newest_first()
+    return groups.newest_first()
 
 
 def list_schedules(job: str | None, search: str | int | None) -> Steps[list[ScheduleInfo]]:
@@ -139,13 +157,8 @@ def list_schedules(job: str | None, search: str | int | None) -> Steps[list[Sche
         )
     request = FindSchedules(job, _search_text(search, "search"))
     yield from _check_revision("search schedules")
-    found: list[ScheduleInfo] = []
-    while True:
-        page = yield from send(request)
-        found += page.schedules
-        if page.cursor is None:
-            return found
-        request = replace(request, after=page.cursor)
+    pages = yield from _read_pages(request, "after")
+    return [schedule for page in pages for schedule in page.schedules]
 
 
 def find_run(names: Iterable[str], key: str | int) -> Steps[int | None]:
@@ -180,6 +193,17 @@ def list_slots(job: str, count: int, start: datetime | None) -> Steps[list[SlotI
         if len(found) == count or len(earliest) < request.limit:
             return found
         request = replace(request, after=(found[-1].at, found[-1].schedule))
+
+
+def backfill_slots(
+    job: str, start: datetime, end: datetime, schedule: str | int | None, dry_run: bool
+) -> Steps[list[BackfilledSlot]]:
+    name = None if schedule in (None, "") else checks.key(schedule, "schedule")
+    first, last = checks.instant(start, "start"), checks.instant(end, "end")
+    pages = yield from _read_pages(
+        Backfill(checks.name(job, "job"), first, last, name, bool(dry_run)), "start"
+    )
+    return [slot for page in pages for slot in page.slots]
 
 
 def change_runs(action: Action, runs: Named, how: ChangeOptions, now: float) -> Steps[int]:

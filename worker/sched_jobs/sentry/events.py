@@ -29,7 +29,7 @@ def describe_run(scope: sentry_sdk.Scope, attempt: TracedAttempt, send_arguments
     tags = {
         "job": task.job,
         "run_id": task.run,
-        "attempt": task.attempt - task.waits,
+        "attempt": attempt.context.attempt,
         "queue": task.details and task.details.queue,
         "schedule": task.details and task.details.schedule,
     }

@@ -67,9 +67,8 @@ class Replay:
             if not self._is_unwinding:
                 self._new.check_divergence()
                 raise
-            clear_frames(
-                error.__traceback__
-            )  # A generator's `finally` must run now, while it can do nothing.
+            # A generator's `finally` must run now, while it can do nothing.
+            clear_frames(error.__traceback__)
         finally:
             current_workflow.reset(token)
         if self._error:

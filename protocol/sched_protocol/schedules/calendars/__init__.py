@@ -1,15 +1,16 @@
 """A calendar wraps an interval or a cron rule, and leaves out days, bounds it in time or adds jitter."""
 
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, tzinfo
+from datetime import date, datetime, tzinfo
 from math import inf
 from typing import NamedTuple, Self
 
 from msgspec.structs import replace
 
 from sched_protocol.durations import DAY, HOUR, YEAR, format_duration, seconds, timestamp
-from sched_protocol.schedules.cron_rule import pattern_of
+from sched_protocol.schedules.cron_rule import CALENDAR_CYCLE, HORIZON, PRESENT_RULES, pattern_of
 from sched_protocol.schedules.rules import (
+    NO_SLOTS,
     SHORTEST_INTERVAL,
     Cron,
     Daily,
@@ -23,15 +24,9 @@ from sched_protocol.schedules.zones import FIRST_INSTANT, LAST_INSTANT, ClockCha
 from .days import DaysOff, UnknownHolidays
 from .stretches import Days, Shift, Stretch, just_after, just_before, on_every_day, span_of
 
-_HORIZON = 50 * YEAR
-"""A calendar that has no slot for this long has no more."""
-_COUNTED = 28 * YEAR
-"""The slots of a longer time are estimated from this much of it."""
 _EARLIEST = FIRST_INSTANT + 2 * YEAR
 _LATEST = LAST_INSTANT - 2 * YEAR
 """These leave room to look for the days to which slots move."""
-_CHECKED_FROM = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
-"""Validation reads no clock, so that code which booted once still boots after its `end`."""
 _OFFSETS = [f"Etc/GMT{hours:+}" for hours in range(-14, 13)]
 _ROUNDING = SHORTEST_INTERVAL / 2
 
@@ -149,23 +144,19 @@ class Calendar(Rule, frozen=True, omit_defaults=True):
         if not self.skip:
             return self._source(anchor).within(start, stop).first()
         interval = self.rule.interval if isinstance(self.rule, Every) else 0
-        return self._days(anchor).first_slot(start, min(stop, start + interval + _HORIZON))
+        return self._days(anchor).first_slot(start, min(stop, start + interval + HORIZON))
 
-    def span(self, first: float, until: float, anchor: float, keep: int) -> Span:
-        if until < first:
-            return Span(0, [], exact=True)
+    def _span_after(self, first: float, until: float, anchor: float, keep: int) -> Span:
         start, stop = self._bounded(just_after(first), just_after(until))
         if start >= stop:
-            later = Span(0, [], exact=True)
-        elif not self.skip:
-            later = self._source(anchor).within(start, stop).span(keep)
-        else:
-            counted = max(start, stop - _COUNTED)
-            later = span_of(self._days(anchor).stretches(counted, stop), keep)
-            if counted > start:
-                later = Span(round(later.count * (stop - start) / _COUNTED), later.latest, exact=False)
-        latest = [first, *later.latest] if len(later.latest) < keep else later.latest
-        return Span(1 + later.count, latest, later.exact)
+            return NO_SLOTS
+        if not self.skip:
+            return self._source(anchor).within(start, stop).span(keep)
+        counted = max(start, stop - CALENDAR_CYCLE)
+        span = span_of(self._days(anchor).stretches(counted, stop), keep)
+        if counted == start:
+            return span
+        return Span(round(span.count * (stop - start) / CALENDAR_CYCLE), span.latest, exact=False)
 
     def excludes(self, instant: float) -> str | None:
         if self.start is not None and instant < self.start:
@@ -269,7 +260,8 @@ class Calendar(Rule, frozen=True, omit_defaults=True):
                     "or none, by the day on which it begins: use cron(), or give it a start"
                 )
             probe = replace(probe, rule=Every(HOUR))  # Its anchor is not known, so any open day will do.
-        earliest = min(_CHECKED_FROM, inf if self.end is None else self.end - _HORIZON)
+        # It reads no clock, so that code which booted once still boots after its `end`.
+        earliest = min(PRESENT_RULES, inf if self.end is None else self.end - HORIZON)
         after = just_before(earliest if self.start is None else self.start)
         # The local zone that counts is the supervisor's, so between close bounds any zone's slot will do.
         zones = _OFFSETS if self.end is not None and self.end - after < YEAR else ["UTC"]

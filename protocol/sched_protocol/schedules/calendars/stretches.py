@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from sched_protocol.durations import DAY
 from sched_protocol.schedules.cron_rule import pattern_of
 from sched_protocol.schedules.cron_rule.syntax import MACROS
-from sched_protocol.schedules.rules import MICROSECONDS, Cron, Every, Span
+from sched_protocol.schedules.rules import MICROSECONDS, NO_SLOTS, Cron, Every, Span
 
 from .days import DaysOff
 
@@ -39,7 +39,7 @@ class Stretch(NamedTuple):
 
     def span(self, keep: int) -> Span:
         if (first := self.first()) is None:
-            return Span(0, [], exact=True)
+            return NO_SLOTS
         return self.rule.span(first, just_before(self.stop), self.anchor, keep)
 
     def within(self, start: float, stop: float) -> "Stretch":

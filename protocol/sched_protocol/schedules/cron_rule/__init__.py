@@ -16,10 +16,11 @@ from .hashing import spread as spread
 from .pattern import Pattern, parse
 from .wall_clock import LONGEST_WAIT_YEARS, count_matches, first_match
 
-_HORIZON = LONGEST_WAIT_YEARS * YEAR
-_CALENDAR_CYCLE = int(28 * YEAR)
+HORIZON = LONGEST_WAIT_YEARS * YEAR
+"""A schedule that has no slot for this long has no more."""
+CALENDAR_CYCLE = int(28 * YEAR)
 """Dates fall on the same weekdays again after this, so longer spans are estimated from one cycle."""
-_PRESENT_RULES = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
+PRESENT_RULES = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
 """An instant from which zones follow today's rules. Validation starts here, so that it needs no clock."""
 
 pattern_of = lru_cache(maxsize=16_384)(parse)
@@ -27,9 +28,9 @@ pattern_of = lru_cache(maxsize=16_384)(parse)
 
 def check(expr: str, tz: tzinfo) -> None:
     """Raise ValueError unless the expression is well formed and ever fires."""
-    if next_slot(expr, tz, _PRESENT_RULES) is not None:
+    if next_slot(expr, tz, PRESENT_RULES) is not None:
         return
-    if next_slot(expr, UTC, _PRESENT_RULES) is not None:
+    if next_slot(expr, UTC, PRESENT_RULES) is not None:
         raise ValueError(f"cron expression {quoted(expr)} never fires: clocks in {tz} skip all its times")
     raise ValueError(
         f"cron expression {quoted(expr)} never fires: that day of the month never comes in that month. "
@@ -51,7 +52,7 @@ def _shared_first_slot(expr: str, tz: tzinfo, start: int) -> float | None:
 
 
 def _first_slot(pattern: Pattern, tz: tzinfo, start: int) -> int | None:
-    horizon = start + _HORIZON
+    horizon = start + HORIZON
     offset = offset_at(tz, start)
     reading = start + offset if pattern.follows_wall_clock else _first_new_reading(tz, start)
     match = first_match(pattern, reading)
@@ -80,7 +81,7 @@ def span(expr: str, tz: tzinfo, start: int, stop: int, keep: int) -> tuple[int, 
     stop = min(stop, int(LAST_INSTANT))
     if stop <= start:
         return 0, (), True
-    counted = min(stop - start, _CALENDAR_CYCLE)
+    counted = min(stop - start, CALENDAR_CYCLE)
     count = _count(pattern, tz, stop - counted, stop) * (stop - start) // counted
     latest = _latest(pattern, tz, start, stop, keep, (stop - start) // max(count, 1)) if keep else ()
     return max(count, len(latest)), latest, counted == stop - start
