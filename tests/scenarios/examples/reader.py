@@ -25,7 +25,8 @@ from tests.harness import TIMEOUT, code_blocks, wait_until
 
 FILE_NAME = re.compile(r"# (\w[\w/]*\.\w+)(, continued)?\n")
 VARYING = re.compile(
-    r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\((just now|\w+ ago)\)|\bin \d+[dh]\w*|\b\d[\d.]*m?s\b|\b[0-9a-f]{32}-0\b"
+    r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d|\((just now|\w+ ago)\)|\bin \d+[dh]\w*|\b\d[\d.]*m?s\b"
+    r"|\b[0-9a-f]{32}-0\b"
 )
 ONLY_LOOKS = re.compile(r"sched (show|runs|logs|jobs|why|failures|health)\b|sort |curl -s \S+$")
 CHANGES_THE_MACHINE = ("pip ", "sudo ", "git ", "scripts/")
