@@ -4,6 +4,8 @@ import pytest
 from msgspec.msgpack import encode
 
 from sched_jobs import Cancelled, context, job, workflow
+from sched_protocol.errors import UnknownRun
+from sched_protocol.limits import MIB
 from sched_protocol.pool.messages import AttemptsEnded, Outcome
 from sched_protocol.requests import CHUNK, Selector
 from sched_protocol.values import pack, pack_call
@@ -42,8 +44,8 @@ class Driver:
         self.report(self.replay())
         return self.status
 
-    def send(self, name):
-        self.rig.core.messages.send(self.run, name, pack(None, "nothing"))
+    def send(self, name, value=None):
+        self.rig.core.messages.send(self.run, name, pack(value, "the message"))
 
     @property
     def status(self):
@@ -112,6 +114,43 @@ def test_steps_that_find_no_room_are_started_once_there_is_some(drive, monkeypat
     driver.rig.clock.move_to(Now(START + 5, 5.0))
     status = driver.go_on()
     assert (len(status.steps), status.error) == (1, None)
+
+
+def test_a_step_that_ends_in_the_turn_of_a_replay_is_logged_though_history_must_make_room(drive, monkeypatch):
+    def flow():
+        started = step.enqueue()
+        context().receive("go")
+        started.result()
+
+    driver = drive(flow)
+    rig = driver.rig
+    rig.change("cancel", old := rig.enqueue("step", call=bytes(10_000)))
+    [started] = driver.go_on().steps
+    rig.add_worker("w2", jobs=["step"])
+    rig.turn(after=60)
+    driver.send("go")
+    outcome = driver.replay()
+    monkeypatch.setattr(rig.store, "room", lambda incoming: Room(0 if rig.status(old) else MIB, 1000))
+
+    rig.end(started.id)
+    driver.report(outcome)
+
+    assert (rig.status(old), driver.status.waits_for) == (None, None)
+    assert driver.go_on().state == "succeeded"
+
+
+def test_a_message_leaves_no_log_if_its_workflow_is_deleted_to_make_room_for_it(drive, monkeypatch):
+    driver = drive(lambda: None)
+    rig = driver.rig
+    driver.send("early", bytes(10_000))
+    rig.change("cancel", driver.run)
+    rig.turn(after=60)
+    monkeypatch.setattr(rig.store, "room", lambda incoming: Room(0 if driver.status else MIB, 1000))
+
+    with pytest.raises(UnknownRun):
+        driver.send("late")
+
+    assert rig.store.workflows.get([driver.run]) == {}
 
 
 def test_a_sleep_keeps_its_length_across_a_restart_and_a_step_back_of_the_clock(drive):

@@ -21,9 +21,9 @@ class Messages:
 
     def send(self, run: int, name: str, value: bytes) -> bool:
         """Returns whether the workflow is unfinished."""
+        self._space.require(len(value))  # It goes first, as it may delete the run to make room.
         if not (runs := self.check({run: len(name) + len(value)})):
             raise UnknownRun.named(run)
-        self._space.require(len(value))
         self._logs.deliver({run: [MessageSent(name, value)]}, runs)
         return runs[0].stage in UNFINISHED
 

@@ -56,17 +56,13 @@ class Replays:
     def settle(self, worker: WorkerRecord, outcomes: Sequence[Outcome]) -> None:
         """Settle these outcomes, among which some have commands."""
         held = {each.run: each for each in outcomes if each.commands and worker.holds(each.run, each.attempt)}
-        records = self._logs.open([worker.runs[run] for run in held])
-        replays = {run: EndedReplay(worker.runs[run], records[run], outcome) for run, outcome in held.items()}
-        size = 0
-        for replay in replays.values():
-            size += self._check(replay, size)
+        replays = self._check_all(worker, held)
         accepted = [(replay, replay.commands) for replay in replays.values() if replay.commands]
         watches = self._steps.start(accepted)
         answered = [replay.run for replay in replays.values() if self._log(replay)]
         succeeded = {run for run, replay in replays.items() if replay.outcome.ending == "succeeded"}
         self._store.workflows.remove(succeeded)
-        self._logs.save([record for run, record in records.items() if run not in succeeded])
+        self._logs.save([replay.record for run, replay in replays.items() if run not in succeeded])
         self._outcomes.settle(
             worker, [replays[each.run].outcome if held.get(each.run) is each else each for each in outcomes]
         )
@@ -80,6 +76,18 @@ class Replays:
                 watches += self._steps.rerun(replay, commands)
         self._logs.watch(watches)
         self._steps.hand_over_failures(accepted)
+
+    def _check_all(self, worker: WorkerRecord, held: dict[int, Outcome]) -> dict[int, EndedReplay]:
+        unannounced = self._transitions.finished
+        records = self._logs.open([worker.runs[run] for run in held])
+        replays = {run: EndedReplay(worker.runs[run], records[run], outcome) for run, outcome in held.items()}
+        size = 0
+        for replay in replays.values():
+            size += self._check(replay, size)
+        if self._transitions.finished is not unannounced:
+            # Making room has announced those ends, perhaps in these logs, so the records are stale.
+            return self._check_all(worker, held)
+        return replays
 
     def _check(self, replay: EndedReplay, taken: int) -> int:
         """Accept its commands, or change its outcome. Returns the bytes that it will store."""
