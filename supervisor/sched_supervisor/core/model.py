@@ -143,6 +143,8 @@ class WorkflowRecord(Struct, gc=False):
     """It is None until its attempt first waits."""
     tail: bytes = b""
     """The end of its log."""
+    counted_size: int | None = None
+    """If its run is history, the history's bytes include this much of its log."""
     is_new: bool = True
 
 

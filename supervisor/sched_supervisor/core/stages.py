@@ -54,3 +54,5 @@ QUEUED: frozenset[Stage] = frozenset({"waiting", "delayed", "ready", "held", "su
 UNFINISHED: frozenset[Stage] = QUEUED | {"running"}
 RETRYABLE: frozenset[Stage] = frozenset({"failed", "dead", "cancelled", "abandoned"})
 PRUNABLE: frozenset[Stage] = frozenset({"succeeded", "failed", "cancelled", "skipped"})
+KEPT_WITH_LOG: frozenset[Stage] = PRUNABLE & RETRYABLE
+"""In these stages a workflow is history, but still has its log for a retry."""

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from sched_supervisor.core.stages import KEPT_WITH_LOG
 from sched_supervisor.core.store import StoreError
 
 FORMAT = 2
@@ -145,11 +146,15 @@ LIMIT_KEY = "nullif(limit_key, '')"
 SCHEDULE_NAME = "schedule || ''"
 WORKFLOW_KEY = "workflow + 0"
 
+_LOG_SIZE = "coalesce((SELECT size FROM workflows WHERE run = id), 0)"
 SIZE = (
     "coalesce(length(call), 0) + coalesce(length(result), 0) + coalesce(length(meta), 0)"
     " + coalesce((SELECT bytes FROM sizes WHERE run = id), 0)"
 )
 """The bytes of a run's arguments, metadata, result, output and errors."""
+WITH_LOG = f"stage || '' IN {tuple(sorted(KEPT_WITH_LOG))}"
+HISTORY_SIZE = f"{SIZE} + CASE WHEN is_workflow AND {WITH_LOG} THEN {_LOG_SIZE} ELSE 0 END"
+"""What a run counts for in the history. A log grows apart from its run's record, so `SIZE` leaves it out."""
 CALL = "coalesce(call, (SELECT call FROM calls WHERE run = id))"
 CALL_BYTES = "coalesce(length(call), (SELECT length(call) FROM calls WHERE run = id))"
 

@@ -41,7 +41,7 @@ class Store:
         self._counts_table = RunCountsTable(database)
         self.runs = RunTable(database, self._counts_table)
         self.dependencies = DependencyTables(database)
-        self.workflows = WorkflowTables(database)
+        self.workflows = WorkflowTables(database, self._counts_table)
         self.unique_keys = UniqueKeyTable(database)
         self.rate_log = RateLogTable(database)
         self.search = RunSearch(database, self.runs.counts)

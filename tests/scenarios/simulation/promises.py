@@ -10,7 +10,7 @@ from sched_supervisor.core.core import Core
 from sched_supervisor.core.counts import ROW_BYTES
 from sched_supervisor.core.stages import PRUNABLE
 from sched_supervisor.engine import TurnResult
-from sched_supervisor.store.schema import SIZE
+from sched_supervisor.store.schema import HISTORY_SIZE
 
 from .broken import Broken, require
 from .disk import Disk
@@ -74,7 +74,7 @@ def check_end(disk: Disk, observer: Observer, core: Core) -> None:
     _check_slots(disk, core.clock.wall)
     counted = Counter(dict(disk.read("SELECT stage, count(*) FROM runs GROUP BY stage")))
     require(counted == Counter(core.store.runs.counts.by_stage), "the run counts differ from the runs")
-    ((size,),) = disk.read(f"SELECT total({SIZE} + {ROW_BYTES}) FROM runs WHERE stage IN ?", PRUNABLE)
+    ((size,),) = disk.read(f"SELECT total({HISTORY_SIZE} + {ROW_BYTES}) FROM runs WHERE stage IN ?", PRUNABLE)
     require(size == core.store.runs.counts.history_bytes, "the history's bytes differ from its runs'")
 
 

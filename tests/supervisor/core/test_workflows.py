@@ -153,6 +153,37 @@ def test_a_message_leaves_no_log_if_its_workflow_is_deleted_to_make_room_for_it(
     assert rig.store.workflows.get([driver.run]) == {}
 
 
+def test_the_log_of_a_cancelled_workflow_counts_against_keep_bytes_as_it_grows(drive):
+    driver = drive(lambda: context().receive("go"), keep_bytes=MIB)
+    driver.send("other", bytes(600_000))
+    driver.go_on()
+    driver.rig.change("cancel", driver.run)
+    driver.go_on()
+    driver.rig.turn(after=61)
+    assert driver.status.state == "cancelled"
+
+    driver.send("other", bytes(600_000))
+    driver.rig.turn(after=1)
+
+    assert (driver.status, driver.rig.store.runs.counts.history_bytes) == (None, 0)
+
+
+def test_a_log_is_counted_only_while_its_workflow_is_history_and_under_its_present_name(drive):
+    driver = drive(lambda: None)
+    rig, counts = driver.rig, driver.rig.store.runs.counts
+    rig.change("cancel", driver.run)
+    driver.send("early", bytes(50_000))
+    counted = counts.history_bytes
+    rig.store.commit()
+    rig.store.reload()
+    assert 50_000 < counted == counts.history_bytes < 51_000
+
+    rig.core.transitions.rename(rig.store.runs.get([driver.run]), "renamed")
+    assert (counts.history_bytes_of("flow"), counts.history_bytes_of("renamed")) == (0, counted)
+    rig.change("retry", driver.run)
+    assert counts.history_bytes == 0
+
+
 def test_a_sleep_keeps_its_length_across_a_restart_and_a_step_back_of_the_clock(drive):
     driver = drive(lambda: context().sleep("1h"))
     driver.go_on()

@@ -22,7 +22,7 @@ from sched_protocol.workflows import (
 )
 from sched_supervisor.core.clock import Clock
 from sched_supervisor.core.model import RunRecord, WorkflowRecord
-from sched_supervisor.core.stages import UNFINISHED
+from sched_supervisor.core.stages import KEPT_WITH_LOG, UNFINISHED
 from sched_supervisor.core.store import StoreProtocol
 
 from .transitions import Transitions
@@ -51,11 +51,14 @@ class WorkflowLogs:
     def open(self, runs: Collection[RunRecord]) -> dict[int, WorkflowRecord]:
         """Those that have no log yet get one."""
         records = self._workflows.get([run.id for run in runs])
-        new = [run.id for run in runs if run.id not in records]
-        self._store.runs.update(new, is_workflow=True)
+        self._store.runs.update([run.id for run in runs if run.id not in records], is_workflow=True)
         for run in runs:
             run.is_workflow = True
-        return records | {run: WorkflowRecord(run) for run in new}
+            if run.id not in records:
+                records[run.id] = WorkflowRecord(
+                    run.id, counted_size=0 if run.stage in KEPT_WITH_LOG else None
+                )
+        return records
 
     def add(self, record: WorkflowRecord, entries: Sequence[AnyEntry]) -> None:
         parts = [record.tail]

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from sched_supervisor.core.counts import RunCounts
 from sched_supervisor.core.stages import Stage
 from sched_supervisor.store.database import Database, add_rows
-from sched_supervisor.store.schema import SIZE
+from sched_supervisor.store.schema import HISTORY_SIZE
 
 Group = tuple[str, str, Stage]
 """A job, a queue and a stage."""
@@ -38,8 +38,8 @@ class RunCountsTable:
         self._counted_to: int = rows[0][0]
         stored = [row[1:] for row in rows if row[1] is not None]
         recent = read(
-            f"SELECT job, queue, stage, count(*), CAST(sum({SIZE}) AS bigint), max(id) FROM runs"
-            " WHERE id > ? GROUP BY job, queue, stage",
+            f"SELECT job, queue, stage, count(*), CAST(sum({HISTORY_SIZE}) AS bigint), max(id)"
+            " FROM runs WHERE id > ? GROUP BY job, queue, stage",
             self._counted_to,
         )
         self.counts.clear()

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, Unpack, cast
 
 from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRecord
-from sched_supervisor.core.stages import PRUNABLE, STATE_OF, UNFINISHED, Stage
+from sched_supervisor.core.stages import KEPT_WITH_LOG, PRUNABLE, STATE_OF, UNFINISHED, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key, read_value
 from sched_supervisor.store.schema import (
@@ -116,8 +116,11 @@ class RunTable:
         groups = _groups(runs)
         for group, members in groups:
             self._count(group, members, -1)
+        self._count_logs(groups, -1)
         for run in runs:
             run.stage = stage
+        if stage in KEPT_WITH_LOG:
+            self._count_logs(_groups(runs), +1)
         if results := each.get("result"):
             for run, result in zip(runs, results, strict=True):
                 run.size += len(result or b"")
@@ -144,6 +147,7 @@ class RunTable:
             self._database.write(f"DELETE FROM unique_keys WHERE {RUN_KEY} IN ?", ids)
             forget_runs(self._database, ids)
             if workflows := [run.id for run in runs if run.is_workflow]:
+                self._count_logs(_groups(runs), -1)
                 forget_workflows(self._database, workflows)
                 self._database.write("DELETE FROM messages WHERE run IN ?", workflows)
             for group, members in _groups(runs):
@@ -167,9 +171,12 @@ class RunTable:
     def rename(self, runs: Sequence[RunRecord], job: str) -> None:
         self._database.write("UPDATE runs SET job = ? WHERE id IN ?", job, _ids(runs))
         self._counts_table.note_change(0)
-        for (old, queue, stage), members in _groups(runs):
+        groups = _groups(runs)
+        for (old, queue, stage), members in groups:
             self._count((old, queue, stage), members, -1)
             self._count((job, queue, stage), members, +1)
+        self._count_logs(groups, -1)
+        self._count_logs([((job, queue, stage), members) for (_, queue, stage), members in groups], +1)
         for run in runs:
             run.job = job
         self.lanes.note_ready(run for run in runs if run.stage == "ready")
@@ -276,6 +283,12 @@ class RunTable:
         _, _, stage = group
         size = sum(map(_size_of, runs)) if stage in PRUNABLE else 0
         self._counts_table.add(group, sign * len(runs), sign * size)
+
+    def _count_logs(self, groups: list[tuple[Group, list[RunRecord]]], sign: int) -> None:
+        """The store is asked, as a message may have given a run its log since its record was read."""
+        if kept := {run.id: group for group, runs in groups if group[2] in KEPT_WITH_LOG for run in runs}:
+            for run, size in self._database.read("SELECT run, size FROM workflows WHERE run IN ?", [*kept]):
+                self._counts_table.add(kept[run], 0, sign * size)
 
     def _select(self, condition: str, *values: Any) -> list[RunRecord]:
         return list(map(_run, self._database.read(f"SELECT {_RUN} FROM runs WHERE {condition}", *values)))

@@ -15,11 +15,11 @@ from sched_supervisor.store.database import Database, read_value
 from sched_supervisor.store.schema import (
     CALL,
     CALL_BYTES,
+    HISTORY_SIZE,
     ID_KEY,
     LIMIT_KEY,
     RUN_KEY,
     SCHEDULE_NAME,
-    SIZE,
     WORKFLOW_KEY,
 )
 
@@ -83,7 +83,7 @@ class RunSearch:
         stages = PRUNABLE.intersection(stage for _, stage in self._counts.by_job.get(job, ()))
         ids = self._from_indexes([(stage, job) for stage in sorted(stages)], after, "ASC", CHUNK)
         query = (
-            f"SELECT id, enqueued_at, finished_at, {SIZE},"
+            f"SELECT id, enqueued_at, finished_at, {HISTORY_SIZE},"
             f" (SELECT 1 FROM unique_keys WHERE {RUN_KEY} = id + 0 AND until > ? LIMIT 1) IS NOT NULL"
             " OR (SELECT 1 FROM dependencies WHERE parent = id LIMIT 1) IS NOT NULL"
             " OR (SELECT 1 FROM workflows WHERE run = workflow) IS NOT NULL"

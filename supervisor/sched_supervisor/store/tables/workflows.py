@@ -7,17 +7,22 @@ from sched_protocol.wire import encode
 from sched_protocol.workflows import decode_wait
 from sched_supervisor.core.model import StepCancel, WorkflowRecord
 from sched_supervisor.store.database import Database, Row, add_rows, change, put, read_value
+from sched_supervisor.store.schema import WITH_LOG
+
+from .counts import RunCountsTable
 
 _TAIL_BYTES = 2000
 """The end of a log stays in the workflow's row up to this size, so a short log takes no other row."""
 _COLUMNS = ("run", "entries", "size", "is_cancelling", "began_at", "wake_at", "is_delay", "wait", "tail")
-_SELECT = f"SELECT {', '.join(_COLUMNS)} FROM workflows"
+_COUNTED_SIZE = f"(SELECT size FROM runs WHERE id = run AND {WITH_LOG})"
+_SELECT = f"SELECT {', '.join(_COLUMNS)}, {_COUNTED_SIZE} FROM workflows"
 _TIMED = "wake_at IS NOT NULL"
 
 
 class WorkflowTables:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, counts_table: RunCountsTable) -> None:
         self._database = database
+        self._counts_table = counts_table
         self.load()
 
     def load(self) -> None:
@@ -47,6 +52,8 @@ class WorkflowTables:
         if rows := [_row(each) for each in records if not each.is_new]:
             columns = dict(zip(_COLUMNS, map(list, zip(*rows, strict=True)), strict=True))
             change(self._database, "workflows", {"run": columns.pop("run")}, {}, columns)
+        if grown := {each.run: each for each in records if each.counted_size not in (None, each.size)}:
+            self._count_growth(grown)
 
     def remove(self, runs: Collection[int]) -> None:
         forget_workflows(self._database, runs)
@@ -94,6 +101,15 @@ class WorkflowTables:
         if workflows:
             self._database.write("DELETE FROM step_cancels WHERE workflow IN ?", workflows)
 
+    def _count_growth(self, records: dict[int, WorkflowRecord]) -> None:
+        """Messages and the ends of steps still reach a workflow that has joined the history."""
+        query = "SELECT id, job, queue, stage FROM runs WHERE id IN ?"
+        for run, job, queue, stage in self._database.read(query, [*records]):
+            record = records[run]
+            self._counts_table.add((job, queue, stage), 0, record.size - (record.counted_size or 0))
+            record.counted_size = record.size
+        self._counts_table.note_change(min(records))
+
 
 def forget_workflows(database: Database, runs: Collection[int]) -> None:
     for table in ("workflows", "workflow_logs") if runs else ():
@@ -107,8 +123,9 @@ def _row(each: WorkflowRecord) -> Row:
 
 
 def _record(row: Row) -> WorkflowRecord:
-    run, entries, size, is_cancelling, began_at, wake_at, is_delay, wait, tail = row
+    run, entries, size, is_cancelling, began_at, wake_at, is_delay, wait, tail, counted_size = row
     waits = decode_wait(wait) if wait else None
+    times = began_at, wake_at, bool(is_delay)
     return WorkflowRecord(
-        run, entries, size, bool(is_cancelling), began_at, wake_at, bool(is_delay), waits, tail, is_new=False
+        run, entries, size, bool(is_cancelling), *times, waits, tail, counted_size, is_new=False
     )
