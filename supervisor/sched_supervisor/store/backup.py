@@ -1,6 +1,7 @@
 """A backup is a copy of a SQLite store, which can be made even while a supervisor is using it."""
 
 import os
+from contextlib import closing, suppress
 
 from sched_supervisor.core.store import StoreError
 
@@ -41,8 +42,12 @@ def _check_replaceable(path: str, copy: str) -> None:
         return
     if not os.path.isfile(copy):
         raise StoreError(f"{copy} is not a file. Name the file to write.")
-    if os.path.getsize(copy):
-        try:
-            existing_store(copy)
-        except StoreError:
-            raise StoreError(f"{copy} exists and is not an earlier backup. It was left as it is.") from None
+    if os.path.getsize(copy) and not _is_backup(copy):
+        raise StoreError(f"{copy} exists and is not an earlier backup. It was left as it is.")
+
+
+def _is_backup(path: str) -> bool:
+    """A store whose supervisor has stopped is a single file too, but is no backup."""
+    with suppress(StoreError), closing(store_file.connect(existing_store(path), "rw")) as connection:
+        return store_file.is_backup(connection)
+    return False

@@ -234,3 +234,12 @@ def test_a_backup_that_would_do_harm_is_refused(store, tmp_path, monkeypatch, so
     with pytest.raises(StoreError, match=report):
         backup(source, target)
     assert Path("notes.txt").read_text() == "mine"
+
+
+def test_a_backup_does_not_replace_another_store_whose_supervisor_has_stopped(store, opener, url, tmp_path):
+    other = tmp_path / "other.db"
+    opener(str(other)).close()
+    before = other.read_bytes()
+    with pytest.raises(StoreError, match="not an earlier backup"):
+        backup(url, other)
+    assert other.read_bytes() == before
