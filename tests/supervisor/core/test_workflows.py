@@ -184,6 +184,17 @@ def test_a_log_is_counted_only_while_its_workflow_is_history_and_under_its_prese
     assert counts.history_bytes == 0
 
 
+def test_a_chunk_of_a_deletion_is_bounded_by_the_logs_too(drive, monkeypatch):
+    monkeypatch.setattr("sched_supervisor.core.runs.admin.DELETED_BYTES", 10_000)
+    driver = drive(lambda: None)
+    other = driver.rig.enqueue("flow")
+    driver.rig.core.messages.send(other, "large", bytes(10_000))
+
+    driver.rig.change("delete", driver.run, other)
+
+    assert driver.rig.states(driver.run, other) == ["queued", None]
+
+
 def test_a_sleep_keeps_its_length_across_a_restart_and_a_step_back_of_the_clock(drive):
     driver = drive(lambda: context().sleep("1h"))
     driver.go_on()

@@ -48,7 +48,9 @@ class RunAdmin:
             runs = self._retried_by_filter(runs, request.selector)
         elif request.action == "delete":
             runs = self._workflows.without_needed_steps(runs, going={run.id for run in runs})
-            if (count := fitting([run.size for run in reversed(runs)], DELETED_BYTES)) < len(runs):
+            logs = self._store.workflows.get([run.id for run in runs if run.is_workflow])
+            sizes = [run.size + (logs[run.id].size if run.id in logs else 0) for run in reversed(runs)]
+            if (count := fitting(sizes, DELETED_BYTES)) < len(runs):
                 runs = runs[-count:]
                 cursor = runs[0].id
         if not request.dry_run:
