@@ -2,13 +2,12 @@
 
 import os
 import time
-from importlib.util import find_spec
 
 from sched_protocol.inbox.postgres import STORE_NAME
-from sched_supervisor.core.store import Room, StoreError
+from sched_supervisor.core.store import Room
 
 from .database import Database, read_value
-from .location import DEFAULT_FILE, postgres_url, sqlite_path
+from .location import DEFAULT_FILE, postgres_url, require_psycopg, sqlite_path
 from .sqlite.database import Sqlite
 from .tables.activity import ActivityTables
 from .tables.counts import RunCountsTable
@@ -145,8 +144,7 @@ def open_database(location: str) -> Database:
     url = postgres_url(location)
     if url is None:
         return Sqlite(sqlite_path(location))
-    if find_spec("psycopg") is None:
-        raise StoreError("A PostgreSQL store needs psycopg: pip install 'psycopg[binary]'")
+    require_psycopg()
     from .postgres.database import Postgres
 
     return Postgres(url)
