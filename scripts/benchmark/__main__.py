@@ -12,7 +12,7 @@ import click
 
 from benchmark import chart, machine, report, trials
 from benchmark.rows import Results
-from benchmark.suites import cluster, peers, scale, wide, workflows
+from benchmark.suites import cluster, deployed, peers, scale, wide, workflows
 from benchmark.systems import PEERS, WORKFLOW_PEERS
 
 RESULTS_FOLDER = Path(__file__).parents[2] / "build" / "bench"
@@ -90,6 +90,14 @@ def peers_suite(peer_names, sync_delay, row_names, **options):
         raise click.UsageError("The sync-* rows need --sync-delay, such as 2ms, or 0ms only to count.")
     rows = [*peers.ROWS, *slow] if row_names else slow or peers.ROWS
     run_suite(rows, row_names, peer_names=peer_names, **options)
+
+
+@bench.command("deployed")
+@suite_options(deployed.ROWS, repeat=3)
+@names_option("--peers", "peer_names", ["none"], "Ours alone")
+def deployed_suite(**options):
+    """Ours beside the peers with heavy imports, a distant database and a slow disk (about 8 minutes)."""
+    run_suite(deployed.ROWS, **options)
 
 
 @bench.command("scale")

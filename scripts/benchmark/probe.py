@@ -1,7 +1,7 @@
 """The job bodies that every system runs, and the traces that they leave for the measuring process.
 
 A run counts when its body executes, a moment before any system has recorded it as finished.
-Workers import this module, so it imports nothing that would add to their start-up or memory.
+Workers import this module, so it adds nothing to their start-up or memory but what the trial asks for.
 """
 
 import os
@@ -10,6 +10,9 @@ import time
 FOLDER = os.environ["BENCH_FOLDER"]  # private to one trial
 SERVER_URL = os.environ.get("BENCH_SERVER_URL")  # the trial's own Redis or PostgreSQL
 LINGER_SECONDS = 0.3
+
+for module in os.environ.get("BENCH_IMPORTS", "").split():
+    __import__(module)
 
 
 def _open_trace(name):
@@ -36,7 +39,13 @@ def linger():
     time.sleep(LINGER_SECONDS)
 
 
-_BODIES = {"count": count, "stamp": stamp, "linger": linger}
+def occupy():
+    """Keep a worker for the rest of the trial."""
+    stamp()
+    time.sleep(3600)
+
+
+_BODIES = {"count": count, "stamp": stamp, "linger": linger, "occupy": occupy}
 
 
 def perform(body, padding=None):

@@ -6,12 +6,16 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from benchmark import network
+from benchmark.network import HOST
 from benchmark.processes import BenchError, kill_tree, spawn, wait_until
 
-HOST = "127.0.0.1"
+ROUND_TRIP_SECONDS = 0.001
 POSTGRES_USER = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
 
 
@@ -29,8 +33,8 @@ def free_port():
 
 
 @contextmanager
-def _serving(command, folder, stop_signal, **options):
-    log = folder / "server.log"
+def _serving(command, folder, stop_signal, log_name="server.log", **options):
+    log = folder / log_name
     process = spawn(command, log, cwd=folder, **options)
 
     def is_ready():
@@ -74,6 +78,15 @@ def postgres(folder, env):
 
 
 @contextmanager
+def distant_postgres(folder, env):
+    with postgres(folder, env) as (url, pid):
+        port, server_port = free_port(), str(urlsplit(url).port)
+        command = [sys.executable, "-m", network.__name__, port, server_port, str(ROUND_TRIP_SECONDS)]
+        with _serving(command, folder, signal.SIGKILL, "proxy.log"):
+            yield url.replace(server_port, port), pid
+
+
+@contextmanager
 def no_server(folder, env):
     yield "", None
 
@@ -83,6 +96,7 @@ SERVERS = {
     "redis": redis,
     "redis-fsync": functools.partial(redis, flags=["--appendonly", "yes", "--appendfsync", "always"]),
     "postgres": postgres,
+    "distant-postgres": distant_postgres,
 }
 
 

@@ -12,6 +12,7 @@ class System:
 
 
 DRAMATIQ_TUNING = {"dramatiq_queue_prefetch": "1000", "dramatiq_worker_timeout": "10"}
+HEAVY_IMPORTS = {"BENCH_IMPORTS": "pandas django.db.models django.core.handlers.wsgi sqlalchemy.orm"}
 
 OURS = {
     "ours": System("ours", "ours"),
@@ -34,4 +35,10 @@ WORKFLOW_PEERS = {
     "absurd": System("Absurd (PostgreSQL)", "workflows.absurd", "postgres"),
     "flexiq": System("flexiq (SQLite, no fsync)", "workflows.flexiq"),
 }
-SYSTEMS = OURS | PEERS | WORKFLOW_PEERS
+DEPLOYED = {
+    "ours-heavy": System("ours", "ours", env=HEAVY_IMPORTS),
+    "celery-heavy": System("Celery (prefork)", "celery", "redis", HEAVY_IMPORTS),
+    "ours-distant": System("ours", "ours", "distant-postgres"),
+    "pgqueuer-distant": System("PgQueuer", "pgqueuer", "distant-postgres"),
+}
+SYSTEMS = OURS | PEERS | WORKFLOW_PEERS | DEPLOYED

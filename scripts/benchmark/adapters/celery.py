@@ -20,6 +20,6 @@ def enqueue(body, times=1):
         perform.delay(body)
 
 
-def commands():
-    worker = [sys.executable, "-m", "celery", "--app", __name__, "worker", f"--concurrency={WORKERS}"]
+def commands(workers=WORKERS):
+    worker = [sys.executable, "-m", "celery", "--app", __name__, "worker", f"--concurrency={workers}"]
     return [[*worker, "--loglevel=WARNING", "--without-gossip", "--without-mingle", "--without-heartbeat"]]

@@ -19,6 +19,10 @@ def enqueue_many(body, size):
     perform.enqueue_many([(body, number) for number in range(size)])  # equal calls are stored faster
 
 
+def round_trip(body):
+    perform.enqueue(body).result(timeout=30)
+
+
 def schedule(name, expression, body):
     perform.schedule(name, cron(expression, tz="UTC"), args=(body,))
 

@@ -2,10 +2,12 @@
 
 import functools
 import sys
+from datetime import timedelta
 
 import asyncpg
 import uvloop
 from pgqueuer import AsyncpgDriver, PgQueuer, Queries
+from pgqueuer.core.completion import CompletionWatcher
 
 from benchmark import probe
 from benchmark.adapters import WORKERS
@@ -48,8 +50,22 @@ def enqueue_many(body, size):
     loop.run_until_complete(_queries().enqueue(["perform"] * size, [body.encode()] * size, [0] * size))
 
 
-def commands():
-    return [[sys.executable, "-m", __name__]] * WORKERS
+@functools.cache
+def _watcher():
+    watcher = CompletionWatcher(_driver(), queries=_queries(), debounce=timedelta(0))
+    return loop.run_until_complete(watcher.__aenter__())
+
+
+def round_trip(body):
+    async def call(queries, watcher):
+        (job_id,) = await queries.enqueue("perform", body.encode())
+        await watcher.wait_for(job_id)
+
+    loop.run_until_complete(call(_queries(), _watcher()))
+
+
+def commands(batch=DEQUEUE_BATCH):
+    return [[sys.executable, "-m", __name__, str(batch)]] * WORKERS
 
 
 async def _work(driver):
@@ -59,7 +75,7 @@ async def _work(driver):
     async def perform(job):
         probe.perform(job.payload.decode())
 
-    await queuer.run(batch_size=DEQUEUE_BATCH)
+    await queuer.run(batch_size=int(sys.argv[1]))
 
 
 if __name__ == "__main__":

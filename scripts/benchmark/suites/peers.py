@@ -53,8 +53,8 @@ def concurrent(system, sync_delay=None):
     return Trial(system, "throughput.concurrent", {"runs": runs, "clients": CLIENTS}, sync_delay)
 
 
-def latency(system):
-    return Trial(system, "response.latency", {"samples": 100})
+def latency(system, sync_delay=None):
+    return Trial(system, "response.latency", {"samples": 100}, sync_delay)
 
 
 def lateness(system):
@@ -84,7 +84,7 @@ def _each(trial, systems=PEERS, but=()):
 ROWS = [
     Row(
         "bulk", "Bulk enqueue to finished", RATE, bulk("ours"), (bulk("pgqueuer"),),
-        on_request=(bulk("rq"),), must=times(3), aim=times(5),
+        on_request=(bulk("rq"),), must=times(4), aim=times(6),
     ),
     Row(
         "single", "Single calls to finished", RATE, single("ours"), (single("huey-sqlite"),),
@@ -148,12 +148,14 @@ ROWS = [
 def slow_disk_rows(delay):
     """Speed and syncs for each run, with the delay added to every sync of every process."""
     cases = [
-        ("single", "1 client", single, DURABLE_QUEUES),
-        ("clients", "8 clients", concurrent, DURABLE_QUEUES),
-        ("bulk", "bulk", bulk, ["pgqueuer"]),
+        ("single", "1 client", single, DURABLE_QUEUES, RATE, times(1.6), times(1.8)),
+        ("clients", "8 clients", concurrent, DURABLE_QUEUES, RATE, times(2), times(2.5)),
+        ("latency", "idle enqueue to start, p50", latency, DURABLE_QUEUES, P50, times(1.5), times(2)),
+        ("bulk", "bulk", bulk, ["pgqueuer"], RATE, None, None),
     ]
-    for name, title, trial, peers in cases:
+    for name, title, trial, peers, metric, must, aim in cases:
         ours, rivals = trial("ours", delay), tuple(trial(peer, delay) for peer in peers)
         disk = f"Syncs {1000 * delay:g} ms slower"
-        yield Row(f"sync-{name}", f"{disk}: {title}", RATE, ours, rivals)
-        yield Row(f"sync-{name}", f"{disk}: {title}, syncs per run", SYNCS, ours, rivals)
+        yield Row(f"sync-{name}", f"{disk}: {title}", metric, ours, rivals, must=must, aim=aim)
+        if metric is RATE:
+            yield Row(f"sync-{name}", f"{disk}: {title}, syncs per run", SYNCS, ours, rivals)

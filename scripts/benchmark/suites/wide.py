@@ -30,7 +30,7 @@ _IN_THE_STORE = Trial("ours-postgres", "application.transactions", {"runs": 2000
 ROWS = [
     _case("sync", "`enqueue`", "throughput.single", runs=10_000),
     _case("sync", "`enqueue_many`", "throughput.bulk", runs=100_000),
-    _case("sync", "`enqueue().result()`, p50", "wide.round_trip", P50, samples=500),
+    _case("sync", "`enqueue().result()`, p50", "response.result", P50, samples=500),
     _case("asyncio", "`aenqueue`, 1 task", "wide.asyncio_calls", runs=5000, tasks=1),
     _case("asyncio", "`aenqueue`, 100 tasks", "wide.asyncio_calls", runs=10_000, tasks=100),
     _case("asyncio", "`aenqueue_many`", "wide.asyncio_bulk", runs=100_000),

@@ -1,6 +1,14 @@
 """What is measured. A workload takes a Rig and its settings, and returns a dictionary of figures."""
 
 import math
+import time
+
+
+def durations(call, samples):
+    for _ in range(samples):
+        began = time.perf_counter()
+        call()
+        yield time.perf_counter() - began
 
 
 def percentiles(seconds):

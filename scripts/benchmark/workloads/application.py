@@ -9,9 +9,8 @@ from sqlalchemy.orm import Session
 
 from benchmark import probe
 from benchmark.adapters.ours import perform
-from benchmark.workloads import percentiles
+from benchmark.workloads import durations, percentiles
 from benchmark.workloads.throughput import timed
-from benchmark.workloads.wide import durations
 
 
 def _enqueue_times(samples):

@@ -7,7 +7,7 @@ import time
 
 from benchmark import probe, processes
 from benchmark.processes import BenchError
-from benchmark.workloads import percentiles
+from benchmark.workloads import durations, percentiles
 
 
 def latency(rig, samples):
@@ -20,6 +20,27 @@ def latency(rig, samples):
         time.sleep(gaps.uniform(0.02, 0.06))
         delays.append(rig.wait_for_stamp(number).at - sent)
     return percentiles(delays)
+
+
+def result(rig, samples, **options):
+    """From the enqueue call until the caller knows of the job's success."""
+    rig.warm_up(**options)
+    return percentiles(durations(lambda: rig.adapter.round_trip("count"), samples))
+
+
+def replacement(rig, workers, kills, **options):
+    """The idle system's memory, and the time from SIGKILL of a busy worker to its successor's first job."""
+    rig.warm_up(workers=workers, **options)
+    memory = processes.pss_mib(rig.members())
+    rig.adapter.enqueue("occupy", workers + kills)
+    rig.wait_for_stamp(workers)
+    delays = []
+    for number, victim in enumerate(probe.stamps()[:kills], workers + 1):
+        rig.settle()
+        killed = time.time()
+        os.kill(victim.pid, signal.SIGKILL)
+        delays.append(rig.wait_for_stamp(number).at - killed)
+    return percentiles(delays) | {"mib": memory}
 
 
 def crash(rig, kills):

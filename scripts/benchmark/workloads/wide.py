@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmark import probe
 from benchmark.jobs import varied
 from benchmark.processes import BenchError
-from benchmark.workloads import batches, percentiles
+from benchmark.workloads import batches, durations, percentiles
 from benchmark.workloads.scale import sched
 from benchmark.workloads.throughput import timed
 
@@ -18,13 +18,6 @@ from benchmark.workloads.throughput import timed
 def _timed(rig, runs, submit, **options):
     rig.warm_up(module=varied.__name__, **options)
     return timed(rig, runs, submit)
-
-
-def durations(call, samples):
-    for _ in range(samples):
-        began = time.perf_counter()
-        call()
-        yield time.perf_counter() - began
 
 
 def feature(rig, job, runs, **options):
@@ -79,11 +72,6 @@ def asyncio_bulk(rig, runs):
             await varied.perform.aenqueue_many([("count",)] * size)
 
     return _timed(rig, runs, lambda: asyncio.run(caller()))
-
-
-def round_trip(rig, samples):
-    rig.warm_up()
-    return percentiles(durations(lambda: varied.perform.enqueue("count").result(timeout=30), samples))
 
 
 def command(rig, arguments, samples):
