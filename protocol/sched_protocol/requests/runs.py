@@ -1,6 +1,6 @@
 """These requests find, read and change runs."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Struct
 
@@ -15,12 +15,22 @@ Waiting = Literal["ready", "delayed"]
 Action = Literal["cancel", "retry", "delete"]
 
 
-class GetRun(Request[RunStatus], frozen=True):
+class Success(NamedTuple):
+    """This is all that a wait for a result needs of a run that has succeeded."""
+
+    id: int
+    job: str
+    packed_result: bytes | None
+    error: str | None
+    """It says why the result could not be kept."""
+
+
+class GetRun(Request[RunStatus | Success], frozen=True):
     run: Id
     wait: Wait = 0
     """How long to wait for the run to finish."""
     is_for_result: bool = False
-    """The answer may then leave out the steps of a workflow that has succeeded."""
+    """Only then may the answer be a Success."""
 
 
 class FindRun(Request[int | None], frozen=True):

@@ -149,11 +149,7 @@ class RequestHandler:
             case requests.FindRequest():
                 return self._find_request(incoming, request.request_id)
             case requests.GetRun():
-                status = run_views.own_status(core, request.run)
-                if not status.finished and self._run_polls.hold(request.run, incoming, request.wait):
-                    return _LATER
-                is_result = request.is_for_result and status.state == "succeeded"
-                return status if is_result else run_views.with_steps(core, status)
+                return self._get_run(incoming, request)
             case requests.ReadOutput():
                 page = run_views.output_page(core, request)
                 idle = not (page.chunks or page.finished)
@@ -208,6 +204,20 @@ class RequestHandler:
             case requests.ReadMeters():
                 return state.metrics.jobs
         return answers.read(core, request)
+
+    def _get_run(self, incoming: IncomingRequest, request: requests.GetRun) -> Any:
+        """A short run is waited for, and its result given, without a read of the store."""
+        core, run = self._state.core, request.run
+        if request.is_for_result and (success := core.transitions.results.by_run.get(run)):
+            return success
+        if core.workers.holder(run) and self._run_polls.hold(run, incoming, request.wait):
+            return _LATER
+        status = run_views.own_status(core, run)
+        if not status.finished and self._run_polls.hold(run, incoming, request.wait):
+            return _LATER
+        if request.is_for_result and status.state == "succeeded":
+            return requests.Success(run, status.job, status.packed_result, status.error)
+        return run_views.with_steps(core, status)
 
     def _find_request(self, incoming: IncomingRequest, request_id: bytes) -> Any:
         try:

@@ -1,6 +1,6 @@
 """A handle lets its holder wait for a run, read it and change it."""
 
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 from sched_jobs.attempt import current
 from sched_jobs.durable import current_workflow
@@ -12,7 +12,15 @@ from sched_jobs.values.signature import TypedSignature
 from sched_protocol.durations import Duration, format_duration, seconds
 from sched_protocol.errors import SchedError
 from sched_protocol.records import OutputChunk, RunInfo, RunStatus
-from sched_protocol.requests import LONG_POLL_SECONDS, Action, ChangeRuns, GetRun, ReadOutput, Selector
+from sched_protocol.requests import (
+    LONG_POLL_SECONDS,
+    Action,
+    ChangeRuns,
+    GetRun,
+    ReadOutput,
+    Selector,
+    Success,
+)
 from sched_protocol.text import quoted
 from sched_protocol.values import unpack
 
@@ -104,13 +112,13 @@ class Handle(Connected, Generic[R_co]):
     @operation
     def wait(self, timeout: Duration | None = None) -> Steps[RunStatus]:
         """The status once the run has finished, in whichever way. Raises TimeoutError."""
-        return self._wait(timeout)
+        return cast("Steps[RunStatus]", self._wait(timeout))
 
     @operation
     def result(self, timeout: Duration | None = None) -> Steps[R_co]:
         """What the job returned. Raises RunFailed, or TimeoutError, after which the run goes on."""
         status = yield from self._wait(timeout, is_for_result=True)
-        if status.state != "succeeded":
+        if isinstance(status, RunStatus) and status.state != "succeeded":
             raise RunFailed(status)
         if status.error and status.packed_result is None:
             raise ResultUnavailable(f"Run {status.id} of {status.job} succeeded, but {status.error}")
@@ -148,7 +156,7 @@ class Handle(Connected, Generic[R_co]):
                 f"Run {run} of {job} succeeded, but this process's code does not fit {error}"
             ) from None
 
-    def _wait(self, timeout: Duration | None, is_for_result: bool = False) -> Steps[RunStatus]:
+    def _wait(self, timeout: Duration | None, is_for_result: bool = False) -> Steps[RunStatus | Success]:
         if workflow := current_workflow.get():
             return workflow.wait(self, timeout)
         in_job = current.get() is not None
@@ -158,9 +166,10 @@ class Handle(Connected, Generic[R_co]):
                 patience = None if timeout is None else seconds(timeout, "timeout") + _LATE_ID_SECONDS
                 run = yield from find_id(run, patience)
             for wait in self._polls(0 if in_job else timeout):
-                status: RunStatus = yield GetRun(run, wait, is_for_result)
-                if status.finished:
-                    return status
+                answer: RunStatus | Success = yield GetRun(run, wait, is_for_result)
+                if isinstance(answer, Success) or answer.finished:
+                    return answer
+                status = answer
         if in_job:
             raise RuntimeError(
                 f"A job cannot wait for run {self.ref}, which may need this very worker. "
@@ -238,7 +247,7 @@ def id_in_workflow(run: int | Pending) -> int:
 
 
 def read_status(run: int | Pending) -> Steps[RunStatus]:
-    return (yield from send(GetRun((yield from find_id(run)))))
+    return cast(RunStatus, (yield from send(GetRun((yield from find_id(run))))))
 
 
 def read_output(run: int | Pending, follow: bool) -> Stream[OutputChunk]:

@@ -12,6 +12,7 @@ from sched_supervisor.core.store import StoreProtocol
 
 from .lanes import Lanes
 from .limits import Limits
+from .results import RecentResults
 from .streaks import Streaks
 
 _CHUNK = 1000
@@ -46,6 +47,7 @@ class Transitions:
         self.changes: list[RunChange] = []
         self.finished: list[RunRecord] = []
         """These runs have yet to be announced to their followers and schedules."""
+        self.results = RecentResults()
 
     def add(self, runs: Sequence[RunRecord], alike: bool = False) -> None:
         """Queue new runs. If they are `alike`, they differ in their arguments alone."""
@@ -86,6 +88,8 @@ class Transitions:
             self._track(runs)
             if outcomes or stage == "suspended":
                 self._streaks.note_requeued(runs)
+        elif stage == "succeeded":
+            self.results.note(runs, outcomes)
         if "running" in origins:
             self._limits.release(runs)
         if stage == "running":
@@ -116,6 +120,7 @@ class Transitions:
     def delete(self, runs: Sequence[RunRecord]) -> None:
         self._dependencies.retire([run.id for run in runs if run.stage != "succeeded"])
         self._run_store.delete(runs)
+        self.results.forget(runs)
 
     def note_started(self, runs: Iterable[RunRecord]) -> None:
         """A run that was in line in a batch counts as started only once its worker has come to it."""
