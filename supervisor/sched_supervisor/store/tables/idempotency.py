@@ -22,11 +22,12 @@ class IdempotencyTable:
             "SELECT idempotency_clock,"
             " (SELECT request_id FROM idempotency ORDER BY request_id DESC LIMIT 1) FROM meta"
         )
-        self._newest: bytes = newest or b""
-        """No stored request id is past this. Request ids rise with time, so most need no look-up."""
+        self._known_after: bytes = newest or b""
+        self._recent: set[bytes] = set()
+        """It has every stored request id past `_known_after`. Ids rise with time, so most need no look-up."""
 
     def get(self, request_id: bytes) -> bytes | None:
-        if request_id > self._newest:
+        if request_id > self._known_after and request_id not in self._recent:
             return None
         query = "SELECT answer FROM idempotency WHERE request_id = ?"
         return read_value(self._database, bytes, query, request_id)
@@ -36,7 +37,11 @@ class IdempotencyTable:
         return dict(read_by_bytes(self._database, query, request_ids))
 
     def add(self, request_id: bytes, answer: bytes) -> None:
-        self._newest = max(self._newest, request_id)
+        self._recent.add(request_id)
+        if len(self._recent) > 2 * _CHUNK:
+            ordered = sorted(self._recent)
+            self._known_after = max(self._known_after, ordered[_CHUNK])
+            self._recent = set(ordered[_CHUNK:])
         sql = "INSERT INTO idempotency (request_id, given_at, answer) VALUES (?, ?, ?) ON CONFLICT DO NOTHING"
         self._database.write(sql, request_id, self._clock, answer)
 

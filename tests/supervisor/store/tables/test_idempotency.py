@@ -13,6 +13,16 @@ def test_idempotency_are_found_in_any_order_and_after_a_restart(store, reopen):
     assert list(map(reopen(store).idempotency.get, request_ids)) == answers
 
 
+def test_ids_that_cross_on_their_way_cost_no_look_up_and_none_is_forgotten(store, monkeypatch):
+    request_ids = [(number ^ 3).to_bytes(4) for number in range(5000)]
+    with monkeypatch.context() as patch:
+        patch.setattr("sched_supervisor.store.tables.idempotency.read_value", None)
+        for request_id in request_ids:
+            assert store.idempotency.get(request_id) is None
+            store.idempotency.add(request_id, b"answer")
+    assert set(map(store.idempotency.get, request_ids)) == {b"answer"}
+
+
 def test_old_idempotency_go_whatever_their_clients_clock_said(store):
     random, request_ids = Random(1), {}
     for age, skews in [(400, [0, -(10**6), 10**6]), (0, [0, -(10**6)])]:
