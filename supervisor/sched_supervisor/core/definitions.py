@@ -77,7 +77,7 @@ class Definitions:
             self._schedule_runner.unfit.pop(old, None)
             if job := self._catalog.jobs.get(new):
                 self._misfits.note_new_parameters(job)
-            self._lanes.reset(self._store.runs.heads())
+            self._lanes.reset(self._store.lanes.heads())
 
     def _put(self, spec: JobSpec, stored: ScheduleState | None, code_id: str, starting: bool) -> None:
         known = self._catalog.jobs.get(spec.name)

@@ -1,6 +1,6 @@
 """The core asks this of a store. Calls take batches, and all those of one turn commit together."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple, Protocol, Unpack
 
 from sched_protocol.pool.messages import Outcome, OutputWritten
@@ -114,8 +114,6 @@ class RunStore(Protocol):
     def running(self) -> list[tuple[str, RunRecord]]:
         """Each running run with its worker's id, in the order of dispatch."""
 
-    def heads(self) -> list[tuple[Lane, Rank]]: ...
-    def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]: ...
     def next_due(self) -> float | None: ...
     def due(self, now: float, limit: int) -> list[RunRecord]: ...
     def next_expiry(self) -> float:
@@ -134,6 +132,18 @@ class RunStore(Protocol):
         A schedule's backfill counts as a backlog of its own. If all that it gives of a schedule are waiting,
         so are the rest.
         """
+
+
+class LaneStore(Protocol):
+    """It has the ready runs, by lane and in the order of their ranks."""
+
+    def heads(self) -> list[tuple[Lane, Rank]]: ...
+    def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]: ...
+    def is_known(self, lane: Lane, count: int) -> bool:
+        """Whether `ready` can give the lane's first `count` runs without a read."""
+
+    def read_ahead(self, heads: Iterable[tuple[Lane, Rank]]) -> bool:
+        """Learn the first runs of the first of these lanes, all in one read. Returns whether it took one."""
 
 
 class DependencyStore(Protocol):
@@ -349,6 +359,8 @@ class IdempotencyStore(Protocol):
 class StoreProtocol(Protocol):
     @property
     def runs(self) -> RunStore: ...
+    @property
+    def lanes(self) -> LaneStore: ...
     @property
     def dependencies(self) -> DependencyStore: ...
     @property

@@ -39,6 +39,7 @@ class Store:
         """Whether there may be free space to give back to the disk. On a server, autovacuum sees to that."""
         self._counts_table = RunCountsTable(database)
         self.runs = RunTable(database, self._counts_table)
+        self.lanes = self.runs.lanes
         self.dependencies = DependencyTables(database)
         self.workflows = WorkflowTables(database, self._counts_table)
         self.unique_keys = UniqueKeyTable(database)
@@ -74,7 +75,7 @@ class Store:
     def rollback(self) -> None:
         """Undo the turn, in the run counts too. Never fails."""
         self._counts_table.rollback()
-        self.runs.lanes.forget_scan_hints()
+        self.lanes.fronts.clear()
 
     def reload(self) -> None:
         """Start afresh after a failure, which may have hidden a commit that did land."""

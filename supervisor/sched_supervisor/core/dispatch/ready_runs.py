@@ -21,7 +21,7 @@ from .durations import Durations
 from .take import Take
 
 ROUND_READS = 64
-"""Each is a round trip to the store: for a chunk of a lane, or for arguments that are stored apart."""
+"""Each is a round trip to the store: for the first runs of lanes, or for arguments that are stored apart."""
 LOCAL_ROUND_READS = 1024
 """A file answers each in microseconds."""
 ROUND_ROWS = 4096
@@ -53,6 +53,7 @@ class ReadyRuns:
 
     def __init__(self, state: State, durations: Durations, space: DiskSpace) -> None:
         self._run_store = state.store.runs
+        self._lane_store = state.store.lanes
         self._workflows = state.store.workflows
         self._workflow_logs = state.workflow_logs
         self._expiry = state.expiry
@@ -110,7 +111,7 @@ class ReadyRuns:
             if count > 1 and self._lanes.order.is_untried(first):
                 count = 1
             self._steps_left -= 1
-            runs, size, head = self._draw(lane, count, first.entry.head, max_bytes)
+            runs, size, head = self._draw(first, count, max_bytes)
             if runs:
                 self._limits.spend(bounds, runs)
                 worker.divide_time(self._clock.monotonic)
@@ -138,11 +139,9 @@ class ReadyRuns:
             return Gate("disk", lane.job)
         return None
 
-    def _draw(
-        self, lane: Lane, count: int, head: Rank, max_bytes: int
-    ) -> tuple[list[RunRecord], int, Rank | None]:
+    def _draw(self, first: Candidate, count: int, max_bytes: int) -> tuple[list[RunRecord], int, Rank | None]:
         """Runs of the head's priority, the size of their arguments, and the lane's next head."""
-        read = self._read(lane, count + 1)
+        read, head = self._read(first, count + 1), first.entry.head
         start = read.taken
         end = bisect_right(read.runs, (head[0], inf), start, min(start + count, len(read.runs)), key=_rank_of)
         runs, size = self._with_calls(read.runs[start:end], min(max_bytes, self._bytes_left))
@@ -168,15 +167,16 @@ class ReadyRuns:
                 return runs[:count], size
         return runs, size
 
-    def _read(self, lane: Lane, ahead: int) -> _Read:
+    def _read(self, first: Candidate, ahead: int) -> _Read:
+        lane, store = first.entry.lane, self._lane_store
         read = self._reads[lane]
         missing = read.taken + ahead - len(read.runs)
         if missing > 0 and not read.exhausted:
-            # Doubling keeps interleaved lanes from costing a query for each run.
-            limit = max(missing, min(len(read.runs), 64))
-            more = self._expiry.unexpired(self._run_store.ready(lane, len(read.runs), limit))
-            self._reads_left -= 1
+            if not store.is_known(lane, read.taken + ahead):
+                self._reads_left -= store.read_ahead(self._lanes.heads_from(first))
+                self._reads_left -= not store.is_known(lane, read.taken + ahead)
+            more = self._expiry.unexpired(store.ready(lane, len(read.runs), missing))
             self._rows_left -= len(more)
             read.runs += more
-            read.exhausted = len(more) < limit
+            read.exhausted = len(more) < missing
         return read

@@ -24,7 +24,7 @@ class State:
         self.lanes = Lanes(self._route_of)
         self.limits = Limits(store.rate_log, self.catalog, self.lanes, clock)
         self.limits.recount(self.workers.running())
-        self.lanes.reset(store.runs.heads())
+        self.lanes.reset(store.lanes.heads())
         self.streaks = Streaks(store, self.catalog, clock)
         self.transitions = Transitions(store, self.lanes, self.limits, self.streaks, clock)
         self.expiry = Expiry(store, self.transitions, self.lanes, clock)

@@ -108,6 +108,12 @@ class Lanes:
         heads = (each.head for lane, each in self._entries.items() if (lane.job, lane.queue) == (job, queue))
         return max((-head[0] for head in heads), default=None)
 
+    def heads_from(self, first: Candidate) -> Iterator[tuple[Lane, Rank]]:
+        """The lane that `first` named and those that are likely to go soon after it, with their heads."""
+        held_at = first.entry.held_at
+        entries = self.held[held_at[0]][held_at[1]] if held_at else self.order.entries_from(first)
+        return ((entry.lane, entry.head) for entry in entries)
+
     def is_outranked(self, priority: int, kind: WorkerKind) -> bool:
         """Whether a run of a higher priority waits for that kind of worker."""
         first = self.order.first(kind)

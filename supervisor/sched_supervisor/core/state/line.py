@@ -1,6 +1,6 @@
 """A line keeps its members in the order of their places, which may change."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from heapq import heapify, heappop, heappush
 from itertools import count
 from typing import Generic, TypeVar
@@ -23,6 +23,17 @@ class Line(Generic[Member]):
 
     def __len__(self) -> int:
         return len(self._items)
+
+    def __iter__(self) -> Iterator[Member]:
+        """The members in order. Only as much of the heap is walked as is asked for."""
+        heap = self._heap
+        edge = [(heap[0], 0)] if heap else []
+        while edge:
+            item, index = heappop(edge)
+            if self._items.get(item[2]) is item:
+                yield item[2]
+            for child in range(2 * index + 1, min(2 * index + 3, len(heap))):
+                heappush(edge, (heap[child], child))
 
     def put(self, member: Member, place: Place) -> None:
         item = self._items[member] = place, _next_number(), member

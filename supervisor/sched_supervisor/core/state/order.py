@@ -5,7 +5,7 @@ workers' time, and then that job's lane that has had least. Each kind of worker 
 """
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from math import inf
 from typing import NamedTuple
@@ -124,6 +124,10 @@ class Order:
             return None
         group = first[2]
         return Candidate(group.lanes.first()[2], group.key[1], kind)
+
+    def entries_from(self, first: Candidate) -> Iterator[Entry]:
+        for group in self._jobs(first.kind, first.route.is_slot).lines[first.route.sharing]:
+            yield from group.lanes
 
     def is_untried(self, first: Candidate) -> bool:
         """Whether the lane is new and has rivals. It then gives one run, so that none waits long."""

@@ -1,16 +1,26 @@
 """This index has the ready runs by lane and rank. Reading them costs the same however many there are."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from sched_supervisor.core.model import Lane, Rank, RunRecord
-from sched_supervisor.store.database import Database
+from sched_supervisor.store.database import Database, Row
 from sched_supervisor.store.schema import LANE_KIND, READY, SIZE
+
+from .fronts import BEFORE_ALL, Fronts
 
 _LANE = {"job": "job", "queue": "queue", "limit_key": "limit_key", "alone": "alone", "kind": LANE_KIND}
 """These are the columns of the lanes' index, by the names that `head` gives them."""
 _SLOT, _RESUMED = 1, 2
-_BEFORE_ALL = (-(2**63), 0)
-_MOST_SCAN_HINTS = 1000
+_MOST_READ_AHEAD = 1024
+_RUNS_OF_EACH = 4
+"""A read of many lanes gets so many runs of each."""
+_ROW = (
+    "sort_priority, id, due_at, call, attempts, timeout, schedule, scheduled_for, meta, expires_at, backfill,"
+    f" workflow, CASE WHEN is_workflow THEN waits END, {SIZE}"
+)
+"""This is what a dispatch needs of a run, beside its lane."""
 
 
 def _first_run(condition: str, depth: int) -> str:
@@ -42,54 +52,94 @@ _HEADS = f"""WITH RECURSIVE head AS (
 class LaneIndex:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._scan_from: dict[Lane, Rank] = {}
-        """No run of the lane ranks before this. Until it is vacuumed, PostgreSQL's index keeps an entry for
-        every run that has left, and a read from the start would have to pass them all."""
+        self.fronts = Fronts()
+        """It must be told of every change to a run that is ready, or turns so."""
+
+    def note_added(self, runs: Sequence[RunRecord], was_empty: bool) -> None:
+        """These new runs are ready, and have one lane and one priority."""
+        self.fronts.note_added(runs[0].lane, map(_row, runs), runs[0].rank, len(runs), was_empty)
 
     def note_ready(self, runs: Iterable[RunRecord]) -> None:
-        """Call for each run that turns ready, unless it was called for one before it in its lane."""
-        if self._scan_from:
-            for run in runs:
-                if run.rank < self._scan_from.get(lane := run.lane, _BEFORE_ALL):
-                    self._scan_from[lane] = run.rank
-
-    def forget_scan_hints(self) -> None:
-        self._scan_from.clear()
+        for run in runs if self.fronts.by_lane else ():
+            self.fronts.note_ready(run.lane, run.rank)
 
     def heads(self) -> list[tuple[Lane, Rank]]:
-        return [
-            (Lane(job, queue, key, bool(alone), kind == _SLOT, kind == _RESUMED), (sort_priority, run_id))
-            for job, queue, key, alone, kind, sort_priority, run_id in self._database.read(_HEADS)
-        ]
+        return [(_lane(*row[:-2]), row[-2:]) for row in self._database.read(_HEADS)]
+
+    def is_known(self, lane: Lane, count: int) -> bool:
+        front = self.fronts.by_lane.get(lane)
+        return front is not None and front.has(count)
+
+    def read_ahead(self, heads: Iterable[tuple[Lane, Rank]]) -> bool:
+        self.fronts.make_room()
+        ids = []
+        for lane, (_, run) in islice(heads, _MOST_READ_AHEAD // _RUNS_OF_EACH):
+            if lane in self.fronts.by_lane:
+                break
+            ids.append(run)
+        if len(ids) < 2:
+            return False
+        found: defaultdict[Row, set[Row]] = defaultdict(set)
+        for row in self._database.read(_firsts_of_lanes(self._database.shared), ids):
+            found[row[: len(_LANE)]].add(row[len(_LANE) :])
+        for columns, rows in found.items():
+            if (lane := _lane(*columns)) not in self.fronts.by_lane:  # A head may have changed its lane.
+                self.fronts.extend(lane, sorted(row for row in rows if row[1]), _RUNS_OF_EACH)
+        return True
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
-        job, queue, key, alone, is_slot, is_resumed = lane
-        rows = self._database.read(
-            "SELECT id, -sort_priority, due_at, call, attempts, timeout, schedule, scheduled_for, meta,"
-            f" expires_at, workflow, CASE WHEN is_workflow THEN waits END, {SIZE} FROM runs"
-            f" WHERE {READY} AND job = ? AND queue = ? AND limit_key = ? AND alone = ? AND {LANE_KIND} = ?"
-            " AND (sort_priority, id) >= (?, ?) ORDER BY sort_priority, id LIMIT ? OFFSET ?",
-            *(job, queue, key, alone, _RESUMED if is_resumed else int(is_slot)),
-            *self._scan_from.get(lane, _BEFORE_ALL),
-            limit,
-            offset,
-        )
-        runs = [
+        if not self.is_known(lane, offset + limit):
+            self._extend(lane, offset + limit)
+        job, queue, key, alone, _, _ = lane
+        return [
             RunRecord(  # Keywords would cost a dict for each run.
-                run_id, job, queue, priority, "ready", due_at, call, key, attempts, alone, False, timeout,
-                schedule, slot, meta, expiry, None, schedule is not None and not (is_slot or is_resumed),
-                workflow, waits is not None, waits or 0, size,
+                run_id, job, queue, -sort_priority, "ready", due_at, call, key, attempts, alone, False,
+                timeout, schedule, slot, meta, expiry, None, bool(backfill), workflow, waits is not None,
+                waits or 0, size,
             )
             for (
-                run_id, priority, due_at, call, attempts, timeout, schedule, slot, meta, expiry,
-                workflow, waits, size,
-            ) in rows
+                sort_priority, run_id, due_at, call, attempts, timeout, schedule, slot, meta, expiry,
+                backfill, workflow, waits, size,
+            ) in islice(self.fronts.by_lane[lane].rows.values(), offset, offset + limit)
         ]  # fmt: skip
-        if is_resumed and (scheduled := {run.id: run for run in runs if run.schedule is not None}):
-            for (run_id,) in self._database.read("SELECT id FROM runs WHERE id IN ? AND backfill", scheduled):
-                scheduled[run_id].backfill = True
-        if runs and not offset:
-            if len(self._scan_from) >= _MOST_SCAN_HINTS:
-                self._scan_from.clear()
-            self._scan_from[lane] = runs[0].rank
-        return runs
+
+    def _extend(self, lane: Lane, count: int) -> None:
+        """Each read of a lane is twice as long as the last, so a long one costs few round trips."""
+        self.fronts.make_room()
+        front = self.fronts.by_lane.get(lane)
+        limit = max(count - len(front.rows), min(2 * front.last_read, _MOST_READ_AHEAD)) if front else count
+        job, queue, key, alone, is_slot, is_resumed = lane
+        rows = self._database.read(
+            f"SELECT {_ROW} FROM runs WHERE {READY} AND {' = ? AND '.join(_LANE.values())} = ?"
+            " AND (sort_priority, id) > (?, ?) ORDER BY sort_priority, id LIMIT ?",
+            *(job, queue, key, alone, _RESUMED if is_resumed else int(is_slot)),
+            *(front.known_to if front else BEFORE_ALL),
+            limit,
+        )
+        self.fronts.extend(lane, rows, limit)
+
+
+def _firsts_of_lanes(is_postgres: bool) -> str:
+    """The first few runs of the lanes that the given runs are in. An empty lane gives one row of nulls."""
+    names = ", ".join(f"{column} AS its_{name}" for name, column in _LANE.items())
+    in_lane = " AND ".join(f"{column} = its_{name}" for name, column in _LANE.items())
+    firsts = (
+        f"SELECT id FROM runs WHERE {READY} AND {in_lane} ORDER BY sort_priority, id LIMIT {_RUNS_OF_EACH}"
+    )
+    # Given IN, PostgreSQL would test every run against each lane's list.
+    among = f"= ANY(ARRAY({firsts}))" if is_postgres else f"IN ({firsts})"
+    return (
+        f"SELECT lanes.*, {_ROW}"
+        f" FROM (SELECT {names} FROM runs WHERE id IN ?) AS lanes LEFT JOIN runs ON id {among}"
+    )
+
+
+def _lane(job: str, queue: str, limit_key: str, alone: int, kind: int) -> Lane:
+    return Lane(job, queue, limit_key, bool(alone), kind == _SLOT, kind == _RESUMED)
+
+
+def _row(new: RunRecord) -> Row:
+    return (
+        -new.priority, new.id, new.due_at, new.call, new.attempts, new.timeout, new.schedule,
+        new.scheduled_for, new.meta, new.expires_at, new.backfill, new.workflow, None, new.size,
+    )  # fmt: skip

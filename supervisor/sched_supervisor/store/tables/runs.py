@@ -6,7 +6,7 @@ from math import inf
 from operator import attrgetter
 from typing import Any, Unpack, cast
 
-from sched_supervisor.core.model import Lane, Rank, RunColumns, RunFields, RunRecord
+from sched_supervisor.core.model import RunColumns, RunFields, RunRecord
 from sched_supervisor.core.stages import KEPT_WITH_LOG, PRUNABLE, STATE_OF, UNFINISHED, Stage
 from sched_supervisor.core.store import OLDEST_RUNS, StoreError
 from sched_supervisor.store.database import Columns, Database, Row, add_rows, change, check_key, read_value
@@ -88,8 +88,10 @@ class RunTable:
         else:
             add_rows(self._database, "runs", _NEW_COLUMNS, [_new_row(run, now) for run in runs])
         for group in [runs] if alike else [[*members] for _, members in groupby(runs, _kind_of)]:
-            self._count(_group_of(group[0]), group, +1)
-            self.lanes.note_ready(group[:1])
+            job, queue, stage = _group_of(group[0])
+            if stage == "ready":
+                self.lanes.note_added(group, was_empty=(queue, stage) not in self.counts.by_job[job])
+            self._count((job, queue, stage), group, +1)
 
     def replace(self, old: RunRecord, new: RunRecord) -> None:
         self.check_lane(new)
@@ -105,7 +107,8 @@ class RunTable:
         self._counts_table.note_change(old.id)
         self._count(_group_of(old), [old], -1)
         self._count(_group_of(new), [new], +1)
-        self.lanes.note_ready([new])
+        self.lanes.fronts.note_gone([old.id])
+        self.lanes.note_ready([new] if new.stage == "ready" else [])
 
     def move(self, runs: Sequence[RunRecord], stage: Stage, same: RunFields, each: RunColumns) -> None:
         if not runs:
@@ -113,6 +116,7 @@ class RunTable:
         ids = _ids(runs)
         change(self._database, "runs", {"id": ids}, {"stage": stage, **same}, cast(Columns, each))
         self._counts_table.note_change(min(ids))
+        self.lanes.fronts.note_gone(ids)
         groups = _groups(runs)
         for group, members in groups:
             self._count(group, members, -1)
@@ -132,15 +136,18 @@ class RunTable:
     def update(self, ids: list[int], **fields: Unpack[RunFields]) -> None:
         if ids:
             change(self._database, "runs", {"id": ids}, fields, {})
+            self.lanes.fronts.note_changed(ids)
 
     def grow(self, run: RunRecord, size: int) -> None:
         """Count this many more bytes that an unfinished run has in other tables."""
         run.size += size
         self._add_size(run.id, size)
+        self.lanes.fronts.note_changed([run.id])
 
     def delete(self, runs: Sequence[RunRecord]) -> None:
         if ids := _ids(runs):
             self._database.write("DELETE FROM runs WHERE id IN ?", ids)
+            self.lanes.fronts.note_gone(ids)
             self.has_deleted = True
             for table in _PARTS:
                 self._database.write(f"DELETE FROM {table} WHERE run IN ?", ids)
@@ -179,6 +186,7 @@ class RunTable:
         self._count_logs([((job, queue, stage), members) for (_, queue, stage), members in groups], +1)
         for run in runs:
             run.job = job
+        self.lanes.fronts.note_gone(_ids(runs))
         self.lanes.note_ready(run for run in runs if run.stage == "ready")
 
     def get(self, ids: Collection[int]) -> list[RunRecord]:
@@ -200,12 +208,6 @@ class RunTable:
             " ORDER BY started_at, sort_priority, id"
         )
         return [(worker, _run(fields)) for worker, *fields in rows]
-
-    def heads(self) -> list[tuple[Lane, Rank]]:
-        return self.lanes.heads()
-
-    def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
-        return self.lanes.ready(lane, offset, limit)
 
     def next_due(self) -> float | None:
         if not self.counts.by_stage["delayed"]:
@@ -239,6 +241,7 @@ class RunTable:
         for place, column in enumerate(("due_at", "expires_at"), 1):
             if ids := [row[0] for row in rows if row[place] and row[0] not in exempt]:
                 self._database.write(f"UPDATE runs SET {column} = {column} + ? WHERE id IN ?", seconds, ids)
+                self.lanes.fronts.note_changed(ids)
         if ids := [row[0] for row in rows if row[3] and row[0] not in exempt]:
             sql = "UPDATE workflows SET wake_at = wake_at + ? WHERE run IN ? AND is_delay"
             self._database.write(sql, seconds, ids)

@@ -9,6 +9,7 @@ from sched_protocol.limits import MIB
 from sched_protocol.pool import messages
 from sched_protocol.requests import SetPaused
 from sched_supervisor.core.dispatch import ready_runs
+from sched_supervisor.core.dispatch.dispatcher import Dispatcher
 from sched_supervisor.core.dispatch.ready_runs import ROUND_BYTES, ROUND_READS, ROUND_ROWS
 
 A, B, AWAITS = JobSpec("a"), JobSpec("b"), JobSpec("awaits", sharing="async")
@@ -16,16 +17,17 @@ A, B, AWAITS = JobSpec("a"), JobSpec("b"), JobSpec("awaits", sharing="async")
 
 @pytest.fixture
 def reads(rig, monkeypatch):
-    """Counts the calls by which dispatch reads the store, which passes for a server."""
+    """Counts the queries that dispatch sends to the store, which passes for a server."""
     rig.store.runs.is_remote = True
     counts = Counter()
+    read, dispatch = rig.store.database.read, Dispatcher.dispatch
 
-    def count(name):
-        read = getattr(rig.store.runs, name)
-        monkeypatch.setattr(rig.store.runs, name, lambda *args: counts.update([name]) or read(*args))
+    def counting(dispatcher):
+        with monkeypatch.context() as patch:
+            patch.setattr(rig.store.database, "read", lambda *query: counts.update(query[:1]) or read(*query))
+            return dispatch(dispatcher)
 
-    count("ready")
-    count("call_of")
+    monkeypatch.setattr(Dispatcher, "dispatch", counting)
     return counts
 
 
@@ -95,15 +97,38 @@ def test_lanes_whose_job_has_no_runs_left_cost_no_reads(rig, reads):
     run = rig.enqueue("b")
 
     assert rig.turn() == {"w1": [run]}
-    assert reads.total() == 1
+    assert not reads
 
 
-def test_emptied_lanes_are_passed_a_few_at_a_time(rig, reads):
+def test_a_run_that_finds_its_queue_empty_is_given_out_without_a_read(rig, reads):
     rig.boot(A)
-    rig.change("cancel", *(rig.enqueue("a", limit_key=str(n)) for n in range(300)))
+    for _ in range(3):
+        run = rig.enqueue("a")
+        assert rig.turn() == {"w1": [run]}
+        rig.end(run)
+    assert not reads
+
+
+@pytest.mark.parametrize("paused", [False, True])
+def test_runs_that_each_have_their_own_key_share_their_reads(rig, reads, paused):
+    rig.boot(AWAITS, workers=0)
+    rig.core.job_admin.set_paused(SetPaused(paused))
+    add_wide(rig)
+    runs = [rig.enqueue("awaits", limit_key=str(key)) for key in range(1000)]
+    held = rig.turn() if paused else {}
+    rig.core.job_admin.set_paused(SetPaused(False))
+
+    assert (held, rig.turn()) == ({}, {"wide": runs})
+    assert reads.total() < 10
+
+
+@pytest.mark.parametrize(("action", "idle_rounds"), [("cancel", 0), ("delete", 9)])
+def test_emptied_lanes_are_passed_with_few_reads_in_each_round(rig, reads, action, idle_rounds):
+    rig.boot(A)
+    rig.change(action, *(rig.enqueue("a", limit_key=str(n)) for n in range(300)))
     run = rig.enqueue("a")
 
-    assert rounds(rig, reads) == [[], [], [], [], [run]]
+    assert rounds(rig, reads) == [[]] * idle_rounds + [[run]]
 
 
 def test_paused_lanes_are_set_aside_a_few_at_a_time(rig, reads, monkeypatch):

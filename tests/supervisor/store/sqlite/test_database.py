@@ -131,7 +131,7 @@ def test_a_log_without_its_store_is_not_taken_for_a_fresh_start(opener, url, suf
 
 def test_a_turn_that_only_reads_writes_nothing(store, url):
     before = Path(f"{url}-wal").read_bytes()
-    assert store.runs.heads() == []
+    assert store.lanes.heads() == []
     store.commit()
     store.tidy()
     assert Path(f"{url}-wal").read_bytes() == before

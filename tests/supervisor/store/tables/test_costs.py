@@ -15,9 +15,10 @@ FAN_IN = 4 * MANY
 MAIL = Lane("mail", "default", "", False, False)
 
 CALLS = {
-    "start": lambda s: (s.reload(), s.runs.heads(), s.runs.running(), s.schedules.broken(5)),
+    "start": lambda s: (s.reload(), s.lanes.heads(), s.runs.running(), s.schedules.broken(5)),
     "get": lambda s: (s.runs.get([1, 5]), s.runs.call_of(1), s.history.describe([1, 5])),
-    "ready": lambda s: s.runs.ready(MAIL, 0, 5),
+    "ready": lambda s: (s.lanes.fronts.clear(), s.lanes.ready(MAIL, 0, 5)),
+    "read ahead": lambda s: (s.lanes.fronts.clear(), s.lanes.read_ahead(s.lanes.heads())),
     "due": lambda s: (s.runs.next_due(), s.runs.due(NOW, 5)),
     "unfinished": lambda s: s.runs.unfinished_of("mail", ["a", "b"]),
     "move": lambda s: s.runs.move(s.runs.get([1, 5]), "failed", {}, {"finished_at": [1.0, 2.0]}),
@@ -116,14 +117,15 @@ def test_the_first_runs_of_any_number_of_lanes_take_one_read(store, monkeypatch)
     firsts = [add(store, 3, job=job, limit_key=str(key))[0] for job in "ab" for key in range(200)]
     read, reads = store.database.read, []
     monkeypatch.setattr(store.database, "read", lambda *statement: reads.append(1) or read(*statement))
-    assert sorted(store.runs.heads()) == sorted((first.lane, first.rank) for first in firsts)
+    assert sorted(store.lanes.heads()) == sorted((first.lane, first.rank) for first in firsts)
     assert len(reads) == 1
 
 
 def test_a_drained_lane_is_not_read_again_from_its_start(store):
-    finish(store, add(store, MANY + 5)[:MANY])
-    store.runs.ready(MAIL, 0, 5)
-    assert _cost(store, CALLS["ready"]) < 100
+    finish(store, add(store, MANY + 20)[:MANY])
+    store.lanes.fronts.clear()
+    store.lanes.ready(MAIL, 0, 1)
+    assert 0 < _cost(store, lambda s: s.lanes.ready(MAIL, 1, 5)) < 100
 
 
 def _fill(store):

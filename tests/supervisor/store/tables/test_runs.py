@@ -35,7 +35,7 @@ def test_an_id_is_never_used_again_after_its_run_is_deleted(store, reopen):
 def test_long_arguments_are_stored_apart(store):
     calls = [b"a" * INLINE_BYTES, b"b" * (INLINE_BYTES + 1), b"c" * 3_000_000]
     store.runs.add([run(call=call) for call in calls], NOW)
-    assert [found.call for found in store.runs.ready(MAIL, 0, 9)] == [calls[0], None, None]
+    assert [found.call for found in store.lanes.ready(MAIL, 0, 9)] == [calls[0], None, None]
     assert [store.runs.call_of(run_id) for run_id in (1, 2, 3)] == calls
     assert store.history.status(3).packed_call == calls[2]
 
@@ -43,12 +43,12 @@ def test_long_arguments_are_stored_apart(store):
 def test_a_run_that_is_queued_again_goes_back_to_its_place(store):
     first, *_ = add(store, 3)
     store.runs.move([first], "running", {"worker": "w"}, {})
-    assert ids(store.runs.ready(MAIL, 0, 9)) == [2, 3]
+    assert ids(store.lanes.ready(MAIL, 0, 9)) == [2, 3]
     store.runs.move([first], "ready", {}, {})
-    assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 3]
+    assert ids(store.lanes.ready(MAIL, 0, 9)) == [1, 2, 3]
     add(store, priority=1)
-    assert ids(store.runs.ready(MAIL, 0, 2)) == [4, 1]
-    assert ids(store.runs.ready(MAIL, 2, 9)) == [2, 3]
+    assert ids(store.lanes.ready(MAIL, 0, 2)) == [4, 1]
+    assert ids(store.lanes.ready(MAIL, 2, 9)) == [2, 3]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -60,13 +60,16 @@ def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
         rows = [run for run in store.runs.get(range(500)) if run.stage == "ready" and run.lane == lane]
         rows.sort(key=lambda run: run.rank)
         for offset in 0, 1:
-            for fetched in store.runs.ready(lane, offset, 2):
+            for fetched in store.lanes.ready(lane, offset, 2):
                 fetched.attempts += 1  # as a dispatch does
-            assert store.runs.ready(lane, offset, 2) == rows[offset : offset + 2]
+            assert store.lanes.ready(lane, offset, 2) == rows[offset : offset + 2]
 
     def change():
         lane = random.choice(lanes)
-        ready = store.runs.ready(lane, 0, random.choice([1, 9]))
+        if random.random() < 0.2:
+            store.lanes.fronts.clear()
+            store.lanes.read_ahead(store.lanes.heads())
+        ready = store.lanes.ready(lane, 0, random.choice([1, 9]))
         match random.choice(["add", "add", "add", "finish", "delete", "amend", "rename", "roll back"]):
             case "add":
                 fields = {"job": lane.job, "limit_key": lane.limit_key, "priority": random.randrange(2)}
@@ -89,7 +92,7 @@ def test_a_lane_has_its_ready_rows_whatever_has_been_done_to_them(store, seed):
             check(lane)
         store.commit()
         for lane in random.sample(lanes, random.choice([2, 4])):
-            store.runs.delete(store.runs.ready(lane, 0, 99))
+            store.runs.delete(store.lanes.ready(lane, 0, 99))
 
 
 def test_running_runs_are_listed_in_the_order_of_dispatch(store):
@@ -147,13 +150,13 @@ def test_a_rename_takes_runs_keys_and_rates_along(store):
     add(store, 2, job="old")
     finish(store, add(store, job="old"))
     add(store)
-    assert ids(store.runs.ready(MAIL, 0, 9)) == [4]
+    assert ids(store.lanes.ready(MAIL, 0, 9)) == [4]
     store.unique_keys.hold("old", UniqueKey(1, NOW, "k"))
     store.rate_log.add([(Gate("job", "old", ""), NOW + 1)], NOW)
     store.runs.rename(store.runs.of_job("old", 9), "mail")
     store.unique_keys.rename("old", "mail")
     store.rate_log.rename("old", "mail")
-    assert ids(store.runs.ready(MAIL, 0, 9)) == [1, 2, 4]
+    assert ids(store.lanes.ready(MAIL, 0, 9)) == [1, 2, 4]
     assert counts(store) == {("mail", "default", "ready"): 3, ("mail", "default", "succeeded"): 1}
     assert store.unique_keys.holder("mail", "k") == UniqueKey(1, NOW, "k")
     assert store.rate_log.starts(NOW) == [(Gate("job", "mail", ""), NOW + 1)]
@@ -190,8 +193,8 @@ def test_lanes_and_counts_match_a_model_through_rollbacks_and_restarts(store, re
         for queued in sorted(model.values(), key=lambda run: run.rank):
             if queued.stage == "ready":
                 lanes.setdefault(queued.lane, []).append(queued)
-        assert dict(store.runs.heads()) == {lane: runs[0].rank for lane, runs in lanes.items()}
-        assert {lane: store.runs.ready(lane, 0, 999) for lane in lanes} == lanes
+        assert dict(store.lanes.heads()) == {lane: runs[0].rank for lane, runs in lanes.items()}
+        assert {lane: store.lanes.ready(lane, 0, 999) for lane in lanes} == lanes
         assert counts(store) == Counter((run.job, run.queue, run.stage) for run in model.values())
 
 
