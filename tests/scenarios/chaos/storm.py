@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import time
 from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -118,12 +119,13 @@ class Storm:
         self._supervisor.restart()
 
     def _strike_template(self) -> None:
-        """Kill or freeze it, just as it is asked for a worker. Nothing here thaws it."""
+        """Kill or freeze it, perhaps with its spare, as it is asked for a worker. Nothing here thaws it."""
         self._kill_worker()
         time.sleep(self._random.uniform(0, 0.02))
         *_, latest = re.findall(r"Process (\d+) has preloaded", self._supervisor.log)
         for template in self._living({int(latest)}):
-            self._random.choice((template.kill, template.suspend))()
+            send = self._random.choice((os.kill, os.killpg))
+            send(template.pid, self._random.choice((signal.SIGKILL, signal.SIGSTOP)))
 
     def _freeze(self) -> None:
         victim = psutil.Process(self._supervisor.pid) if self._random.random() < 0.3 else self._busy_worker()

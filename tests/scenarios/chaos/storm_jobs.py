@@ -8,12 +8,18 @@ import subprocess
 import time
 from contextlib import contextmanager
 
-from sched_jobs import context, job, workflow
+from sched_jobs import context, job, on_boot, workflow
 
-WORKER = f"{os.getpid()}-{time.time_ns()}"
 EVIDENCE = os.open("evidence", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 STEPS = os.open("steps", os.O_WRONLY | os.O_APPEND | os.O_CREAT)
 NEVER = 10**6
+
+
+@on_boot
+def name_worker():
+    """With --preload, the import is its template's."""
+    global WORKER
+    WORKER = f"{os.getpid()}-{time.time_ns()}"
 
 
 @contextmanager

@@ -47,8 +47,11 @@ def test_a_frozen_pool_loses_its_run_before_another_gets_it_and_works_again_when
     traces.assert_no_overlap()
 
 
-def test_a_killed_pool_leaves_nothing_running_even_after_its_watchdog_was_replaced(leader, machine, traces):
-    pool = machine().work(leader.key("worker"), leader)
+@pytest.mark.parametrize("flag", ["--no-preload", "--preload"])
+def test_a_killed_pool_leaves_nothing_running_even_after_its_watchdog_was_replaced(
+    leader, machine, traces, flag
+):
+    pool = machine().work(leader.key("worker"), leader, args=[flag])
     leader.client.enqueue("jobs.tick", daemon=True)
     first = traces.wait_for_attempt(1, processes=2)
     watchdog_of(pool).kill()
