@@ -12,7 +12,7 @@ import click
 
 from benchmark import chart, machine, report, trials
 from benchmark.rows import Results
-from benchmark.suites import cluster, deployed, peers, scale, wide, workflows
+from benchmark.suites import cluster, deployed, features, peers, scale, wide, workflows
 from benchmark.systems import PEERS, WORKFLOW_PEERS
 
 RESULTS_FOLDER = Path(__file__).parents[2] / "build" / "bench"
@@ -113,6 +113,13 @@ def scale_suite(runs, **options):
 def wide_suite(**options):
     """Ours through each interface and feature."""
     run_suite(wide.ROWS, **options)
+
+
+@bench.command("features")
+@suite_options(features.ROWS, repeat=1)
+def features_suite(**options):
+    """Each of six features through each interface, small and at ten times the size."""
+    run_suite(features.ROWS, **options)
 
 
 @bench.command("cluster")

@@ -1,22 +1,21 @@
 """How soon an operator has an answer among very many runs or schedules, and what that costs a schedule."""
 
-import os
-import secrets
 import time
 from functools import partial
-from urllib.request import ProxyHandler, Request, build_opener
 
 from benchmark import probe
 from benchmark.adapters import ours
-from benchmark.servers import free_port
 from benchmark.workloads import batches, percentiles
+from benchmark.workloads.dashboard import start_with_dashboard
 from benchmark.workloads.scale import sched, slot_delays
 from sched_jobs import Client
+
+TICKING = "benchmark.jobs.ticking"
 
 
 def search(rig, runs):
     """The runs have finished, and the first has the lowest order number."""
-    page = _start(rig)
+    page = start_with_dashboard(rig, TICKING)
     target = probe.counted() + runs
     numbers = iter(range(runs))
     for size in batches(runs):
@@ -34,7 +33,7 @@ def search(rig, runs):
 
 
 def schedules(rig, count):
-    page = _start(rig)
+    page = start_with_dashboard(rig, TICKING)
     for number in range(count):
         ours.schedule(f"tenant-{number}", f"{number % 60} {number % 24} 29 2 *", "count")
     last = f"tenant-{count - 1}"
@@ -55,22 +54,6 @@ def _order(number):
         "email": f"customer-{number}@example.com",
         "note": "Leave it next door",
     }
-
-
-def _start(rig):
-    """Returns a function that loads a page of the dashboard."""
-    port = free_port()
-    os.environ["SCHED_WEB_TOKEN"] = token = secrets.token_hex()
-    rig.warm_up(module="benchmark.jobs.ticking", flags=["--web", port])
-    opener = build_opener(ProxyHandler({}))
-
-    def page(path):
-        request = Request(f"http://127.0.0.1:{port}{path}", headers={"Authorization": f"Bearer {token}"})
-        with opener.open(request) as response:
-            response.read()
-
-    page("/workers")  # The first page compiles the templates that all share.
-    return page
 
 
 def _time(rig, **questions):
