@@ -11,6 +11,8 @@ BEFORE_ALL: Rank = (-(2**63), 0)
 AFTER_ALL: Rank = (2**63, 0)
 MOST_KEPT = 4096
 """No more lanes than this are kept, and no more runs, but for those of the last read."""
+_MOST_GUESSED = MOST_KEPT * 3 // 4
+"""Reading ahead stops at this many runs, so that it never pushes out what it has read before."""
 
 
 class Front(Struct, eq=False):
@@ -32,10 +34,18 @@ class Fronts:
     def __init__(self) -> None:
         self.by_lane: dict[Lane, Front] = {}
         self._by_run: dict[int, Front] = {}
+        self.found_empty: set[Lane] = set()
+        """Reading ahead found no run in these. Each counts as one until it is asked for."""
+
+    @property
+    def room_ahead(self) -> int:
+        """How many runs one read may fetch before they are needed. It leaves most room to other jobs."""
+        return max(_MOST_GUESSED - len(self._by_run) - len(self.found_empty), 0) // 3
 
     def clear(self) -> None:
         self.by_lane.clear()
         self._by_run.clear()
+        self.found_empty.clear()
 
     def make_room(self) -> None:
         """Call before a read. Lanes that are in use soon have their fronts again."""

@@ -73,7 +73,7 @@ class LaneIndex:
     def read_ahead(self, heads: Iterable[tuple[Lane, Rank]]) -> bool:
         self.fronts.make_room()
         ids = []
-        for lane, (_, run) in islice(heads, _MOST_READ_AHEAD // _RUNS_OF_EACH):
+        for lane, (_, run) in islice(heads, self.fronts.room_ahead // _RUNS_OF_EACH):
             if lane in self.fronts.by_lane:
                 break
             ids.append(run)
@@ -85,11 +85,14 @@ class LaneIndex:
         for columns, rows in found.items():
             if (lane := _lane(*columns)) not in self.fronts.by_lane:  # A head may have changed its lane.
                 self.fronts.extend(lane, sorted(row for row in rows if row[1]), _RUNS_OF_EACH)
+                if not self.fronts.by_lane[lane].rows:
+                    self.fronts.found_empty.add(lane)
         return True
 
     def ready(self, lane: Lane, offset: int, limit: int) -> list[RunRecord]:
         if not self.is_known(lane, offset + limit):
             self._extend(lane, offset + limit)
+        self.fronts.found_empty.discard(lane)
         job, queue, key, alone, _, _ = lane
         return [
             RunRecord(  # Keywords would cost a dict for each run.

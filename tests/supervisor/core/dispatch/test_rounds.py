@@ -31,12 +31,12 @@ def reads(rig, monkeypatch):
     return counts
 
 
-def add_wide(rig, name="wide"):
+def add_wide(rig, name="wide", jobs=("awaits",)):
     worker = rig.worker(name)
     rig.core.worker_events.observe(
         worker, messages.WorkerStarted(worker.id, 1, "host", 0.0, None, [], 1, 100_000)
     )
-    rig.core.worker_events.observe(worker, messages.WorkerReady(worker.id, frozenset({"awaits"})))
+    rig.core.worker_events.observe(worker, messages.WorkerReady(worker.id, frozenset(jobs)))
 
 
 def rounds(rig, reads):
@@ -120,6 +120,25 @@ def test_runs_that_each_have_their_own_key_share_their_reads(rig, reads, paused)
 
     assert (held, rig.turn()) == ({}, {"wide": runs})
     assert reads.total() < 10
+
+
+@pytest.mark.parametrize(("jobs", "each", "cancelled"), [(6, 4, False), (20, 1, False), (20, 1, True)])
+def test_jobs_that_take_turns_do_not_have_their_lanes_read_again_and_again(rig, jobs, each, cancelled):
+    names = [f"job{number}" for number in range(jobs)]
+    rig.boot(*(JobSpec(name, sharing="async") for name in names), workers=0)
+    for key in range(300):
+        runs = [rig.enqueue(name, each, limit_key=str(key)) for name in names]
+        if cancelled:
+            rig.change("cancel", *runs)
+    for name in names:
+        rig.enqueue(name)
+    add_wide(rig, jobs=names)
+    reads, read = [], rig.store.database.read
+    rig.store.database.read = lambda *query: reads.append(read(*query)) or reads[-1]
+
+    rig.turn()
+
+    assert 1000 < sum(map(len, reads)) < 4 * ROUND_ROWS
 
 
 @pytest.mark.parametrize(("action", "idle_rounds"), [("cancel", 0), ("delete", 9)])
