@@ -99,3 +99,4 @@ class Fronts:
         front.known_to = rank[0], rank[1] - 1
         while front.rows and next(reversed(front.rows.values()))[:2] >= rank:
             del self._by_run[front.rows.popitem()[0]]
+            front.last_read = 0  # Among retries, what is read ahead would only be cut off again.

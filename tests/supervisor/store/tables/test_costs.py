@@ -128,6 +128,18 @@ def test_a_drained_lane_is_not_read_again_from_its_start(store):
     assert 0 < _cost(store, lambda s: s.lanes.ready(MAIL, 1, 5)) < 100
 
 
+def test_runs_that_keep_coming_back_do_not_have_their_lane_read_far_ahead(store, monkeypatch):
+    add(store, MANY)
+    store.lanes.fronts.clear()
+    read, reads = store.database.read, []
+    monkeypatch.setattr(store.database, "read", lambda *query: reads.append(read(*query)) or reads[-1])
+    for _ in range(20):
+        taken = store.lanes.ready(MAIL, 0, 5)[:2]
+        store.runs.move(taken, "running", {"worker": "w"}, {})
+        store.runs.move(taken, "ready", {}, {})
+    assert sum(map(len, reads)) == 20 * 5
+
+
 def _fill(store):
     add(store, MANY, stage="succeeded", limit_key="busy", workflow=2)
     store.workflows.save([WorkflowRecord(run, wake_at=NOW + 1) for run in range(1, MANY)])
