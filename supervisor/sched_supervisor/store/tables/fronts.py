@@ -39,7 +39,7 @@ class Fronts:
 
     @property
     def room_ahead(self) -> int:
-        """How many runs one read may fetch before they are needed. It leaves most room to other jobs."""
+        """How many runs one read may fetch before they are needed. It leaves most room to other lanes."""
         return max(_MOST_GUESSED - len(self._by_run) - len(self.found_empty), 0) // 3
 
     def clear(self) -> None:

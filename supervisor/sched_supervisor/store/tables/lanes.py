@@ -13,7 +13,6 @@ from .fronts import BEFORE_ALL, Fronts
 _LANE = {"job": "job", "queue": "queue", "limit_key": "limit_key", "alone": "alone", "kind": LANE_KIND}
 """These are the columns of the lanes' index, by the names that `head` gives them."""
 _SLOT, _RESUMED = 1, 2
-_MOST_READ_AHEAD = 1024
 _RUNS_OF_EACH = 4
 """A read of many lanes gets so many runs of each."""
 _ROW = (
@@ -110,7 +109,9 @@ class LaneIndex:
         """Each read of a lane is twice as long as the last, so a long one costs few round trips."""
         self.fronts.make_room()
         front = self.fronts.by_lane.get(lane)
-        limit = max(count - len(front.rows), min(2 * front.last_read, _MOST_READ_AHEAD)) if front else count
+        limit = count
+        if front:
+            limit = max(count - len(front.rows), min(2 * front.last_read, self.fronts.room_ahead))
         job, queue, key, alone, is_slot, is_resumed = lane
         rows = self._database.read(
             f"SELECT {_ROW} FROM runs WHERE {READY} AND {' = ? AND '.join(_LANE.values())} = ?"

@@ -140,6 +140,16 @@ def test_runs_that_keep_coming_back_do_not_have_their_lane_read_far_ahead(store,
     assert sum(map(len, reads)) == 20 * 5
 
 
+def test_long_lanes_that_take_turns_have_each_row_read_once(store, monkeypatch):
+    lanes = [add(store, 2000, limit_key=str(key))[0].lane for key in range(10)]
+    store.lanes.fronts.clear()
+    read, reads = store.database.read, []
+    monkeypatch.setattr(store.database, "read", lambda *query: reads.append(read(*query)) or reads[-1])
+    for lane in lanes * 20:
+        store.runs.move(store.lanes.ready(lane, 0, 100), "running", {"worker": "w"}, {})
+    assert sum(map(len, reads)) == 20_000
+
+
 def _fill(store):
     add(store, MANY, stage="succeeded", limit_key="busy", workflow=2)
     store.workflows.save([WorkflowRecord(run, wake_at=NOW + 1) for run in range(1, MANY)])
