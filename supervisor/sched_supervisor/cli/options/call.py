@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any
 
 import click
@@ -60,5 +59,7 @@ def read_json(text: str) -> Any:
 def refuse_flag(word: str) -> None:
     """A command that takes negative numbers gets its misspelt flags as arguments too."""
     if word.startswith("--"):
+        from difflib import get_close_matches  # Only a mistake should pay for the import.
+
         flags = [flag for param in click.get_current_context().command.params for flag in param.opts]
         raise click.NoSuchOption(word, possibilities=get_close_matches(word, flags, n=1))
