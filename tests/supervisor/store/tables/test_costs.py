@@ -115,8 +115,7 @@ def test_no_call_reads_the_queue_or_the_history(store, statistics, monkeypatch):
 
 def test_the_first_runs_of_any_number_of_lanes_take_one_read(store, monkeypatch):
     firsts = [add(store, 3, job=job, limit_key=str(key))[0] for job in "ab" for key in range(200)]
-    read, reads = store.database.read, []
-    monkeypatch.setattr(store.database, "read", lambda *statement: reads.append(1) or read(*statement))
+    reads = _record_reads(store, monkeypatch)
     assert sorted(store.lanes.heads()) == sorted((first.lane, first.rank) for first in firsts)
     assert len(reads) == 1
 
@@ -131,8 +130,7 @@ def test_a_drained_lane_is_not_read_again_from_its_start(store):
 def test_runs_that_keep_coming_back_do_not_have_their_lane_read_far_ahead(store, monkeypatch):
     add(store, MANY)
     store.lanes.fronts.clear()
-    read, reads = store.database.read, []
-    monkeypatch.setattr(store.database, "read", lambda *query: reads.append(read(*query)) or reads[-1])
+    reads = _record_reads(store, monkeypatch)
     for _ in range(20):
         taken = store.lanes.ready(MAIL, 0, 5)[:2]
         store.runs.move(taken, "running", {"worker": "w"}, {})
@@ -143,11 +141,17 @@ def test_runs_that_keep_coming_back_do_not_have_their_lane_read_far_ahead(store,
 def test_long_lanes_that_take_turns_have_each_row_read_once(store, monkeypatch):
     lanes = [add(store, 2000, limit_key=str(key))[0].lane for key in range(10)]
     store.lanes.fronts.clear()
-    read, reads = store.database.read, []
-    monkeypatch.setattr(store.database, "read", lambda *query: reads.append(read(*query)) or reads[-1])
+    reads = _record_reads(store, monkeypatch)
     for lane in lanes * 20:
         store.runs.move(store.lanes.ready(lane, 0, 100), "running", {"worker": "w"}, {})
     assert sum(map(len, reads)) == 20_000
+
+
+def _record_reads(store, monkeypatch):
+    """The list gets the rows of each read from now on."""
+    read, reads = store.database.read, []
+    monkeypatch.setattr(store.database, "read", lambda *query: reads.append(read(*query)) or reads[-1])
+    return reads
 
 
 def _fill(store):
